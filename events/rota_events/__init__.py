@@ -1,0 +1,1 @@
+"""The vocabulary: inputs, facts, the state they fold into, the log and the bus."""

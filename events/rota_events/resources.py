@@ -1,0 +1,60 @@
+"""Amounts of resources: integers, with the unit in the name. A missing name means zero."""
+
+from collections.abc import Mapping
+
+Resources = dict[str, int]
+
+CPU = "cpu_milli"
+MEMORY = "memory_bytes"
+GPU = "gpu_milli"
+MILLI = 1000
+
+
+def add(total: Resources, amounts: Mapping[str, int], times: int = 1) -> None:
+    """Add in place. Zeros are dropped, so that equal totals compare equal."""
+    for name, amount in amounts.items():
+        if result := total.get(name, 0) + amount * times:
+            total[name] = result
+        else:
+            total.pop(name, None)
+
+
+def plus(total: Mapping[str, int], amounts: Mapping[str, int], times: int = 1) -> Resources:
+    result = dict(total)
+    add(result, amounts, times)
+    return result
+
+
+def scaled(amounts: Mapping[str, int], times: int) -> Resources:
+    return {name: amount * times for name, amount in amounts.items()}
+
+
+def fits(need: Mapping[str, int], room: Mapping[str, int]) -> bool:
+    for name, amount in need.items():  # noqa: SIM110 - the hottest loop; all() is twice as slow
+        if amount > room.get(name, 0):
+            return False
+    return True
+
+
+def copies(need: Mapping[str, int], room: Mapping[str, int], at_most: int) -> int:
+    """How many times `need` fits in `room`."""
+    for name, amount in need.items():
+        if amount > 0:
+            at_most = min(at_most, room.get(name, 0) // amount)
+    return max(at_most, 0)
+
+
+def describe(amounts: Mapping[str, int]) -> str:
+    """As people write it: `cpu 2, memory 4Gi`."""
+    return ", ".join(describe_amount(name, amounts[name]) for name in sorted(amounts)) or "nothing"
+
+
+def describe_amount(name: str, amount: int) -> str:
+    if name in (CPU, GPU):
+        return f"{name.removesuffix('_milli')} {amount / MILLI:.10g}"
+    if name == MEMORY:
+        for power, suffix in ((40, "Ti"), (30, "Gi"), (20, "Mi"), (10, "Ki")):
+            if abs(amount) >= 1 << power:
+                return f"memory {round(amount / (1 << power), 2):g}{suffix}"
+        return f"memory {amount}"
+    return f"{name} {amount}"

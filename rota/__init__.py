@@ -1,0 +1,1 @@
+"""Rota: a batch scheduler that can prove what it did."""

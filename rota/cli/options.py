@@ -1,0 +1,16 @@
+"""Options that many commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Dir = Annotated[
+    Path | None,
+    typer.Option("--dir", envvar="ROTA_DIR", help="The local cluster's folder."),
+]
+Url = Annotated[
+    str | None,
+    typer.Option("--url", envvar="ROTA_URL", help="A NATS server; it wins over --dir."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]

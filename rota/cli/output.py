@@ -1,0 +1,28 @@
+"""Printing results. Users' text stays text: it can neither colour nor rewrite the terminal."""
+
+import sys
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+
+def plain(text: object) -> str:
+    """With control characters spelled out."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(text))
+
+
+def print_json(value: object) -> None:
+    sys.stdout.flush()
+    sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def print_note(text: str) -> None:
+    print("rota:", *map(plain, text.splitlines()), file=sys.stderr)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = [list(header), *([plain(cell) for cell in row] for row in rows)]
+    widths = [max(len(row[column]) for row in table) for column in range(len(header))]
+    for row in table:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())

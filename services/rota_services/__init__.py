@@ -1,0 +1,1 @@
+"""The three workers, and what starts them."""

@@ -1,0 +1,1 @@
+"""The node-manager: starts, signals and reaps the work of one node."""

@@ -1,0 +1,1 @@
+"""The queue-watcher: hands on what waits in queues outside the log."""

@@ -1,0 +1,1 @@
+"""The scheduler: the only writer of the log, and the maker of every decision."""
