@@ -1,0 +1,324 @@
+"""The node-manager's decisions, with no I/O and no clock.
+
+`handle` takes orders from the scheduler and reports from the back end, and gives messages for the
+scheduler and commands for the back end. The core keeps nothing that must survive it: a new one is
+made from the back end's reports, a higher incarnation and the last value of `cluster`.
+
+Any message may be lost. The node repeats its own until they are acknowledged, and its heartbeats
+make the scheduler repeat its orders.
+"""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rota_events.inputs import End, Join, Progress, Report
+from rota_events.messages import AnyOrder, Discard, Heartbeat, Orders, Start, Stop
+from rota_events.resources import Resources
+from rota_events.spec import Value
+from rota_events.times import SECOND
+from rota_services.node_manager.commands import Command, Forget, Launch, Renew, Terminate
+from rota_services.node_manager.outbox import Outbox
+
+JOIN_RETRY_US = SECOND
+REFUSED_RETRY_US = 10 * SECOND
+LONGEST_BEAT_US = 5 * SECOND
+BEATS_PER_TIMEOUT = 6
+MAX_UNANSWERED_BEATS = 64
+
+
+class Resize(Value, frozen=True):
+    """The node's capacity has changed."""
+
+    capacity: Resources
+
+
+Event = Orders | Report | Resize
+
+
+class Instructions(Struct, gc=False):
+    """Save `NodeManager.cluster` if it changed, then carry out `commands`, then `send`."""
+
+    commands: list[Command] = []
+    send: list[Join | Progress | Heartbeat] = []
+    warnings: list[str] = []
+
+
+class Held(Struct, gc=False):
+    ended: bool = False
+    stopping: bool = False
+    discarded: bool = False
+    needs_lease: bool = False
+
+
+class NodeManager:
+    """`node` describes the node; its `batch`, `running` and `ended` are filled in here.
+
+    Call `handle([], now_us)` at first, and again at each `next_deadline_us()`. Without `heartbeats`
+    there are no leases either: a simulation that skips them concludes what they would have shown.
+    """
+
+    def __init__(
+        self,
+        node: Join,
+        taken_back: Iterable[Report] = (),
+        *,
+        heartbeats: bool = True,
+        linger_us: int = 0,
+    ) -> None:
+        self.cluster = node.cluster
+        self.standing = "unknown"
+        self._node = node
+        self._heartbeats = heartbeats
+        self._held: dict[str, Held] = {}
+        self._outbox = Outbox(linger_us)
+        self._heard = (0, 0)
+        self._clusters_left: list[str] = []
+        self._warning = ""
+        self._join_batch = self._outbox.next_number()
+        self._join_at_us: int | None = 0
+        self._beat = 0
+        self._beat_at_us = 0
+        self._beats_sent_us: dict[int, int] = {}
+        self._node_timeout_us = 0
+        self._lease_until_us = 0
+        for report in taken_back:
+            # Only the back end still knows which of these have a lease.
+            self._held[report.allocation] = Held(
+                ended=report.end is not None, stopping=bool(report.signals), needs_lease=True
+            )
+            self._outbox.put(report)
+
+    @property
+    def busy(self) -> bool:
+        """Whether any allocation has yet to end."""
+        return any(not held.ended for held in self._held.values())
+
+    def handle(self, events: Iterable[Event], now_us: int) -> Instructions:
+        out = Instructions()
+        for event in events:
+            if isinstance(event, Report):
+                self._on_report(event, out)
+            elif isinstance(event, Orders):
+                self._on_orders(event, now_us, out)
+            elif self.standing != "removed":
+                self._node = replace(self._node, capacity=event.capacity)
+                self._join_again(now_us)
+        self._send_due(now_us, out)
+        return out
+
+    def next_deadline_us(self) -> int | None:
+        """It may be in the past."""
+        deadline = self._join_at_us
+        if self.standing == "member":
+            beat_at_us = self._beat_at_us if self._heartbeats else None
+            for other in (beat_at_us, self._outbox.next_deadline_us()):
+                if other is not None and (deadline is None or other < deadline):
+                    deadline = other
+        return deadline
+
+    def _on_report(self, report: Report, out: Instructions) -> None:
+        held = self._held.get(report.allocation)
+        if held is None or held.ended:
+            return
+        held.ended = report.end is not None
+        if report.signals:
+            held.stopping = True
+        if not held.discarded:
+            self._outbox.put(report)
+        elif held.ended:
+            self._forget(report.allocation, out)
+            self._beat_at_us = 0
+
+    def _on_orders(self, orders: Orders, now_us: int, out: Instructions) -> None:
+        if orders.incarnation != self._node.incarnation or self.standing == "removed":
+            return
+        if orders.cluster != self.cluster and not self._change_cluster(orders, now_us, out):
+            return
+        if (orders.epoch, orders.seq) < self._heard:
+            return
+        self._heard = (orders.epoch, orders.seq)
+        self._node_timeout_us = orders.node_timeout_us
+        if orders.standing != "member":
+            self._on_outsider(orders, now_us, out)
+            return
+        if self.standing != "member":
+            self.standing, self._warning, self._beat_at_us = "member", "", 0
+            self._outbox.retry_now()
+        for batch in orders.acked:
+            self._on_receipt(batch, out)
+        if orders.beat is not None:
+            self._renew_lease(orders.beat, out)
+        for order in orders.orders:
+            self._obey(order, now_us, out)
+
+    def _change_cluster(self, orders: Orders, now_us: int, out: Instructions) -> bool:
+        """Whether to heed these orders. Ids repeat between clusters, so work never crosses."""
+        if orders.cluster in self._clusters_left:
+            return False
+        if not self.cluster:
+            self.cluster = orders.cluster
+            return True
+        if self.busy:
+            # A wrong address must not cost a running job.
+            self._warn(
+                f"this node still runs work of cluster {self.cluster}, "
+                f"and joins cluster {orders.cluster} once that has ended",
+                out,
+            )
+            self.standing = "refused"
+            self._join_again(now_us + REFUSED_RETRY_US)
+            return False
+        for allocation in list(self._held):
+            self._forget(allocation, out)
+        self._clusters_left.append(self.cluster)
+        self.cluster, self.standing = orders.cluster, "unknown"
+        self._heard, self._lease_until_us = (0, 0), 0
+        self._beats_sent_us.clear()
+        self._join_again(now_us)
+        return False
+
+    def _on_outsider(self, orders: Orders, now_us: int, out: Instructions) -> None:
+        self.standing = orders.standing
+        if orders.standing == "removed":
+            self._warn(f"removed from the cluster: {orders.detail or 'restart to rejoin'}", out)
+            self._join_at_us = None
+            for allocation in list(self._held):
+                self._discard(allocation, out)
+        elif orders.standing == "refused":
+            self._warn(f"refused by the cluster: {orders.detail}", out)
+            self._join_again(now_us + REFUSED_RETRY_US)
+        elif self._join_at_us is None:
+            self._join_again(now_us)
+        elif self._join_batch in orders.acked:
+            self._join_again(self._join_at_us)
+
+    def _on_receipt(self, batch: int, out: Instructions) -> None:
+        if batch == self._join_batch:
+            self._join_at_us = None
+        for report in self._outbox.acknowledge(batch):
+            if report.end:
+                self._forget(report.allocation, out)
+
+    def _renew_lease(self, beat: int, out: Instructions) -> None:
+        """It runs from the sending, since the scheduler's own count began no earlier."""
+        sent_us = self._beats_sent_us.pop(beat, None)
+        if sent_us is None or sent_us + self._node_timeout_us <= self._lease_until_us:
+            return
+        self._lease_until_us = sent_us + self._node_timeout_us
+        if any(held.needs_lease for held in self._held.values()):
+            out.commands.append(Renew(self._lease_until_us))
+
+    def _obey(self, order: AnyOrder, now_us: int, out: Instructions) -> None:
+        if isinstance(order, Start):
+            self._start(order, now_us, out)
+        elif isinstance(order, Stop):
+            self._stop(order, out)
+        elif isinstance(order, Discard):
+            self._discard(order.allocation, out)
+        elif order.allocation in self._held:
+            out.commands.append(order)
+
+    def _start(self, order: Start, now_us: int, out: Instructions) -> None:
+        if order.allocation in self._held:
+            return
+        leased = (
+            self._heartbeats and not order.placeholder and order.spec.when_disconnected == "stop"
+        )
+        if leased and now_us >= self._lease_until_us:
+            # The answer to a heartbeat brings both a lease and this order again.
+            self._beat_at_us = 0
+            return
+        if order.replaces is not None and order.replaces in self._held:
+            self._forget(order.replaces, out)
+        self._held[order.allocation] = Held(needs_lease=leased)
+        lease_until_us = self._lease_until_us if leased else None
+        out.commands.append(Launch(self.cluster, order, now_us + order.within_us, lease_until_us))
+
+    def _stop(self, order: Stop, out: Instructions) -> None:
+        if held := self._held.get(order.allocation):
+            self._terminate(order.allocation, held, out)
+        else:
+            self._held[order.allocation] = Held(ended=True)
+            end = End(how="stopped")
+            self._outbox.put(Report(allocation=order.allocation, token=order.token, end=end))
+
+    def _discard(self, allocation: str, out: Instructions) -> None:
+        held = self._held.get(allocation)
+        if held is None:
+            return
+        if held.ended:
+            self._forget(allocation, out)
+        else:
+            held.discarded = True
+            self._outbox.drop(allocation)
+            self._terminate(allocation, held, out)
+
+    def _terminate(self, allocation: str, held: Held, out: Instructions) -> None:
+        if not held.ended and not held.stopping:
+            held.stopping = True
+            out.commands.append(Terminate(allocation))
+
+    def _forget(self, allocation: str, out: Instructions) -> None:
+        del self._held[allocation]
+        self._outbox.drop(allocation)
+        out.commands.append(Forget(allocation))
+
+    def _warn(self, warning: str, out: Instructions) -> None:
+        if warning != self._warning:
+            self._warning = warning
+            out.warnings.append(warning)
+
+    def _join_again(self, at_us: int) -> None:
+        self._join_batch = self._outbox.next_number()
+        self._join_at_us = at_us
+
+    def _send_due(self, now_us: int, out: Instructions) -> None:
+        if self._join_at_us is not None and now_us >= self._join_at_us:
+            self._join_at_us = now_us + JOIN_RETRY_US
+            out.send.append(self._join())
+        if self.standing != "member":
+            return
+        for batch, reports in self._outbox.take_due(now_us):
+            out.send.append(
+                Progress(
+                    node=self._node.node,
+                    incarnation=self._node.incarnation,
+                    cluster=self.cluster,
+                    batch=batch,
+                    reports=reports,
+                )
+            )
+        if self._heartbeats and now_us >= self._beat_at_us:
+            out.send.append(self._heartbeat(now_us))
+
+    def _join(self) -> Join:
+        return replace(
+            self._node,
+            cluster=self.cluster,
+            batch=self._join_batch,
+            running=self._allocations(ended=False),
+            ended=self._allocations(ended=True),
+        )
+
+    def _heartbeat(self, now_us: int) -> Heartbeat:
+        self._beat += 1
+        self._beats_sent_us[self._beat] = now_us
+        self._beats_sent_us.pop(self._beat - MAX_UNANSWERED_BEATS, None)
+        period_us = min(LONGEST_BEAT_US, self._node_timeout_us // BEATS_PER_TIMEOUT)
+        self._beat_at_us = now_us + max(period_us, 1)
+        running = self._allocations(ended=False)
+        return Heartbeat(
+            node=self._node.node,
+            incarnation=self._node.incarnation,
+            cluster=self.cluster,
+            beat=self._beat,
+            as_of=self._heard[1],
+            running=running,
+            stopping=[allocation for allocation in running if self._held[allocation].stopping],
+            ended=self._allocations(ended=True),
+        )
+
+    def _allocations(self, *, ended: bool) -> list[str]:
+        return [allocation for allocation, held in self._held.items() if held.ended == ended]
