@@ -1,0 +1,90 @@
+"""A configuration file, and the same mapping inside a scenario."""
+
+from pathlib import Path
+from typing import get_args
+
+from rota_events.config import Config, Policy, PoolConfig, Provider, QueueConfig
+from rota_events.files.document import read_document
+from rota_events.files.node import Fields, Node
+from rota_events.files.units import MAX_INDEX, parse_price
+from rota_events.validation import Invalid, check_config
+
+
+def _count(node: Node) -> int:
+    return node.integer(0, MAX_INDEX)
+
+
+def _positive(node: Node) -> int:
+    return node.integer(1, MAX_INDEX)
+
+
+def _options(node: Node) -> dict[str, str | list[str]]:
+    return {key.text(): value.text_or_texts() for key, value in node.pairs()}
+
+
+QUEUE_FIELDS: Fields = {
+    "guaranteed": ("guaranteed", Node.capacity),
+    "max": ("max", Node.amounts),
+    "max_running": ("max_running", _count),
+    "user_max": ("user_max", Node.amounts),
+    "user_max_running": ("user_max_running", _count),
+    "max_priority": ("max_priority", Node.priority),
+    "default_time_limit": ("default_time_limit_us", Node.duration),
+    "max_time_limit": ("max_time_limit_us", Node.duration),
+    "fair_users": ("fair_users", Node.boolean),
+    "preempt_after": ("preempt_after_us", Node.duration),
+    "preempt_lower_priority": ("preempt_lower_priority", Node.boolean),
+    "enforce_max_after": ("enforce_max_after_us", Node.duration),
+}
+POOL_FIELDS: Fields = {
+    "provider": ("provider", lambda node: node.choice(get_args(Provider))),
+    "capacity": ("capacity", Node.capacity),
+    "labels": ("labels", Node.text_mapping),
+    "price": ("price_micro", lambda node: node.parsed(parse_price)),
+    "max_nodes": ("max_nodes", _count),
+    "boot_time": ("boot_time_us", Node.duration),
+    "boot_timeout": ("boot_timeout_us", Node.duration),
+    "idle_timeout": ("idle_timeout_us", Node.duration),
+    "lifetime": ("lifetime_us", Node.duration),
+    "options": ("options", _options),
+}
+
+
+def _queues(node: Node) -> dict[str, QueueConfig]:
+    return {key.name(): QueueConfig(**value.fields(QUEUE_FIELDS)) for key, value in node.pairs()}
+
+
+def _pools(node: Node) -> dict[str, PoolConfig]:
+    return {
+        key.name(): PoolConfig(**value.fields(POOL_FIELDS, required=("provider", "capacity")))
+        for key, value in node.pairs()
+    }
+
+
+CONFIG_FIELDS: Fields = {
+    "queues": ("queues", _queues),
+    "policy": ("policy", lambda node: node.choice(get_args(Policy))),
+    "placement": ("placement", lambda node: node.choice(("pack", "spread"))),
+    "pools": ("pools", _pools),
+    "start_timeout": ("start_timeout_us", Node.duration),
+    "max_start_failures": ("max_start_failures", _positive),
+    "node_timeout": ("node_timeout_us", Node.duration),
+    "max_jobs": ("max_jobs", _positive),
+}
+
+
+def config_from(node: Node) -> Config:
+    """Read and checked as a whole."""
+    config = Config(**node.fields(CONFIG_FIELDS))
+    try:
+        check_config(config)
+    except Invalid as error:
+        raise node.find(error.path).error(str(error)) from None
+    return config
+
+
+def read_config(path: str | Path) -> Config:
+    document = read_document(path)
+    if document.is_null:  # Applying a file that was cut to nothing would drop every queue.
+        raise document.error("the file is empty; write {} for the default configuration")
+    return config_from(document)

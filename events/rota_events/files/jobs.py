@@ -1,0 +1,106 @@
+"""A jobs file, and the fields of one job, which scenarios share."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import get_args
+
+from rota_events.errors import BadInput
+from rota_events.files.document import read_document
+from rota_events.files.node import Fields, Node
+from rota_events.files.text import STANDARD_INPUT, read_lines
+from rota_events.files.units import job_resources, parse_array
+from rota_events.spec import MAX_GANG_MEMBERS, ArraySpec, Fake, JobSpec, OnDisconnect
+from rota_events.validation import Invalid, check_jobs
+
+MAX_RETRIES = 1_000_000
+
+
+def _array(node: Node) -> ArraySpec:
+    if node.is_mapping:
+        return _lines(node.fields({"lines": ("lines", lambda value: value)}, ["lines"])["lines"])
+    parts = node.items() if node.is_list else [node]
+    return ArraySpec(ranges=sorted(each for part in parts for each in part.parsed(parse_array)))
+
+
+def _lines(node: Node) -> ArraySpec:
+    if node.is_list:
+        return array_of_lines(node.texts())
+    if node.text() == STANDARD_INPUT:
+        raise node.error("`lines` takes a file or a list")
+    return node.parsed(lambda path: array_of_lines(read_lines(Path(path).expanduser())))
+
+
+def array_of_lines(lines: list[str]) -> ArraySpec:
+    return ArraySpec(ranges=[(0, len(lines) - 1, 1)] if lines else [], lines=lines)
+
+
+JOB_FIELDS: Fields = {
+    "name": ("name", Node.name),
+    "command": ("command", Node.text_or_texts),
+    "resources": ("resources", lambda node: job_resources(node.amounts())),
+    "queue": ("queue", Node.name),
+    "priority": ("priority", Node.priority),
+    "count": ("count", lambda node: node.integer(1, MAX_GANG_MEMBERS)),
+    "array": ("array", _array),
+    "after": ("after", Node.texts),
+    "retries": ("retries", lambda node: node.integer(0, MAX_RETRIES)),
+    "backoff": ("backoff_us", Node.duration),
+    "time_limit": ("time_limit_us", Node.duration),
+    "grace": ("grace_us", Node.duration),
+    "env": ("env", Node.text_mapping),
+    "cwd": ("cwd", Node.text),
+    "image": ("image", Node.text),
+    "mounts": ("mounts", Node.texts),
+    "labels": ("labels", Node.text_mapping),
+    "node": ("node", Node.name),
+    "preemptible": ("preemptible", Node.boolean),
+    "on_disconnect": ("on_disconnect", lambda node: node.choice(get_args(OnDisconnect))),
+}
+FAKE_FIELDS: Fields = {
+    "duration": ("duration_us", Node.duration),
+    "exit_code": ("exit_code", lambda node: node.integer(0, 255)),
+    "start_delay": ("start_delay_us", Node.duration),
+    "stop_delay": ("stop_delay_us", Node.duration),
+}
+_FAKE_JOB_FIELDS: Fields = {**JOB_FIELDS, **FAKE_FIELDS}
+
+
+def job_from(node: Node, *, fake: bool = False, ignored: Collection[str] = ()) -> JobSpec:
+    """One job as written, not yet checked. With `fake`, a scenario's test job."""
+    if not fake:
+        for resource in ("cpu", "memory", "gpu"):
+            if misplaced := node.get(resource):
+                raise misplaced.error(f"`{resource}` belongs in `resources: {{{resource}: ...}}`")
+        return JobSpec(**node.fields(JOB_FIELDS, ignored=ignored))
+    fields = node.fields(_FAKE_JOB_FIELDS, ignored=ignored)
+    acted = {name: fields.pop(name) for name, _ in FAKE_FIELDS.values() if name in fields}
+    return JobSpec(**fields, fake=Fake(**acted))
+
+
+def check_placed(specs: list[JobSpec], nodes: list[Node]) -> None:
+    """`check_jobs`, with the error placed at the node that the job was read from."""
+    try:
+        check_jobs(specs)
+    except Invalid as error:
+        if not error.path:
+            raise BadInput(f"{nodes[0].source}: {error}") from None
+        raise nodes[int(error.path[0])].find(error.path[1:]).error(str(error)) from None
+
+
+def read_jobs(path: str | Path) -> list[JobSpec]:
+    """The jobs as written and checked. `submitter.as_submitted` adds their folder and PATH."""
+    document = read_document(path)
+    nodes = _job_nodes(document)
+    specs = [job_from(node) for node in nodes]
+    check_placed(specs, nodes)
+    return specs
+
+
+def _job_nodes(document: Node) -> list[Node]:
+    if document.is_list:
+        nodes = document.items()
+    else:
+        nodes = document.fields({"jobs": ("jobs", Node.items)}).get("jobs", [])
+    if not nodes:
+        raise document.error("the file has no jobs: list them under `jobs:`")
+    return nodes
