@@ -1,0 +1,260 @@
+"""The bus over NATS.
+
+Each connection is used until it breaks, and then replaced. Left to itself, nats-py would give
+up in the end, stay closed after some server errors, and send late what was published meanwhile.
+"""
+
+import asyncio
+import os
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any, Self
+
+from nats import errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
+
+from rota_events.bus import (
+    MAX_MESSAGE_BYTES,
+    Bus,
+    Delivery,
+    Handler,
+    Message,
+    NoAnswer,
+    NobodyListening,
+)
+from rota_events.bus.connection import Connection
+from rota_events.bus.parts import Joiner, split
+from rota_events.bus.work_queue import FAULTS, Consumer, store
+from rota_events.errors import BadInput, Unreachable
+
+PART_HEADER = "Rota-Part"
+HEADER_ROOM_BYTES = 4096
+CONNECT_TIMEOUT_S = 5
+RECONNECT_S = 0.2
+PING_S = 3
+MAX_UNANSWERED_PINGS = 3
+
+Note = Callable[..., Any]
+"""Takes an event and keyword details, as a structlog method does."""
+
+
+class _Listener:
+    def __init__(self, pattern: str, callback: Callable[[Msg], Awaitable[None]]) -> None:
+        self.pattern = pattern
+        self.callback = callback
+        self.subscription: Subscription | None = None
+
+    async def attach(self, client: Client) -> None:
+        self.subscription = await client.subscribe(
+            self.pattern, cb=self.callback, pending_bytes_limit=MAX_MESSAGE_BYTES
+        )
+
+    async def detach(self) -> None:
+        if self.subscription:
+            with suppress(*FAULTS):
+                await self.subscription.unsubscribe()
+
+
+class NatsBus(Bus):
+    """`client` is the current connection, for JetStream's API. It changes on reconnecting."""
+
+    def __init__(self, connection: Connection, note: Note) -> None:
+        super().__init__(connection.user)
+        self.connection = connection
+        self.client = Client()
+        self._note = note
+        self._broken = asyncio.Event()
+        self._last_error: Exception | None = None
+        self._listeners = [_Listener(f"{self._inbox}.*", self._on_answer)]
+        self._joiner = Joiner()
+        self._outbox: deque[Message] = deque()
+        self._outbox_bytes = 0
+        self._posted = asyncio.Event()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._consumer = Consumer(lambda: self.client, self.publish, note)
+
+    @classmethod
+    async def connect(
+        cls, connection: Connection, *, wait: bool = False, note: Note = lambda *_, **__: None
+    ) -> Self:
+        """Raises Unreachable unless told to `wait`. Once made, a bus reconnects for ever."""
+        bus = cls(connection, note)
+        await (bus._open_patiently() if wait else bus._open())
+        bus._spawn(bus._stay_connected())
+        bus._spawn(bus._send_for_ever())
+        return bus
+
+    @property
+    def connected(self) -> bool:
+        return self.client.is_connected
+
+    def publish(self, subject: str, data: bytes, reply: str = "") -> None:
+        if not self.connected:
+            return
+        if self._outbox_bytes + len(data) > MAX_MESSAGE_BYTES:
+            self._note("message dropped", subject=subject, bytes=len(data))
+            return
+        self._outbox.append(Message(subject, data, reply))
+        self._outbox_bytes += len(data)
+        self._posted.set()
+
+    async def subscribe(self, pattern: str, handler: Handler) -> Callable[[], None]:
+        async def receive(received: Msg) -> None:
+            if (data := self._rejoin(received)) is not None:
+                handler(Message(received.subject, data, received.reply))
+
+        def unsubscribe() -> None:
+            self._listeners.remove(listener)
+            self._spawn(listener.detach())
+
+        listener = _Listener(pattern, receive)
+        self._listeners.append(listener)
+        if self.connected:
+            with suppress(*FAULTS):
+                await listener.attach(self.client)
+                await self.client.flush(CONNECT_TIMEOUT_S)
+        return unsubscribe
+
+    async def enqueue(self, message: Message) -> None:
+        await store(self.client, message, self._part_bytes)
+
+    async def consume(self, handler: Callable[[Delivery], None]) -> None:
+        await self._consumer.run(handler)
+
+    def settle(self, position: int) -> None:
+        self._consumer.settle(position)
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        with suppress(*FAULTS):
+            async with asyncio.timeout(CONNECT_TIMEOUT_S):
+                await self._send_posted()
+                await self.client.close()
+
+    @property
+    def _part_bytes(self) -> int:
+        limit = self.client.max_payload
+        return max(limit - HEADER_ROOM_BYTES, limit // 2)
+
+    def _spawn(self, work: Awaitable[None]) -> None:
+        task = asyncio.ensure_future(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _open(self) -> None:
+        for server in self.connection.servers:
+            client = Client()
+            try:
+                await self._dial(client, server)
+            except FAULTS as error:
+                if not isinstance(error, errors.NoServersError):
+                    self._last_error = error
+                with suppress(*FAULTS, AssertionError):
+                    await client.close()
+                if "invalid" in str(error) and "url" in str(error):
+                    raise BadInput(f"{self.connection!r} is not a NATS address") from None
+                continue
+            self._broken.clear()
+            self.client = client
+            for listener in list(self._listeners):
+                await listener.attach(client)
+            return
+        raise Unreachable(f"cannot reach NATS at {self.connection!r}: {_explain(self._last_error)}")
+
+    async def _dial(self, client: Client, server: str) -> None:
+        async def on_error(error: Exception) -> None:
+            self._last_error = error
+            if client.is_connected and not isinstance(error, errors.UnexpectedEOF):
+                self._note("bus error", error=repr(error))
+
+        async def on_closed() -> None:
+            if client is self.client:
+                self._broken.set()
+
+        await client.connect(
+            server,
+            token=self.connection.token or None,
+            inbox_prefix=self._inbox.encode() + b"-api",
+            allow_reconnect=False,
+            max_reconnect_attempts=1,
+            reconnect_time_wait=0,
+            connect_timeout=CONNECT_TIMEOUT_S,
+            ping_interval=PING_S,
+            max_outstanding_pings=MAX_UNANSWERED_PINGS,
+            error_cb=on_error,
+            closed_cb=on_closed,
+        )
+
+    async def _open_patiently(self) -> None:
+        said = ""
+        while True:
+            try:
+                return await self._open()
+            except (Unreachable, *FAULTS) as error:
+                if said != str(error):
+                    self._note("waiting for NATS", reason=(said := str(error)))
+                await asyncio.sleep(RECONNECT_S)
+
+    async def _stay_connected(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(PING_S):
+                    await self._broken.wait()
+            if not self.connected:  # not every way of closing reaches the callback
+                self._outbox.clear()
+                self._outbox_bytes = 0
+                await self._open_patiently()
+                self._note("reconnected")
+            self._broken.clear()
+
+    async def _send_for_ever(self) -> None:
+        while True:
+            await self._posted.wait()
+            self._posted.clear()
+            await self._send_posted()
+
+    async def _send_posted(self) -> None:
+        while self._outbox:
+            message = self._outbox.popleft()
+            self._outbox_bytes -= len(message.data)
+            try:
+                await self._send(self.client, message)
+            except FAULTS as error:
+                if self.connected:
+                    self._note("message dropped", subject=message.subject, error=repr(error))
+
+    async def _send(self, client: Client, message: Message) -> None:
+        subject, data, reply = message
+        size = self._part_bytes
+        if len(data) <= size:
+            await client.publish(subject, data, reply)
+            return
+        whole, total = os.urandom(8).hex(), -(-len(data) // size)
+        for index, part in enumerate(split(data, size)):
+            await client.publish(subject, part, reply, {PART_HEADER: f"{whole} {index} {total}"})
+
+    def _rejoin(self, received: Msg) -> bytes | None:
+        if received.headers and (label := received.headers.get(PART_HEADER)):
+            return self._joiner.add(received.subject, label, received.data)
+        return received.data
+
+    async def _on_answer(self, received: Msg) -> None:
+        result: bytes | NoAnswer | None
+        if received.headers and received.headers.get("Status") == "503":
+            result = NobodyListening("nobody is listening")
+        else:
+            result = self._rejoin(received)
+        if result is not None:
+            self._resolve(received.subject, result)
+
+
+def _explain(error: Exception | None) -> str:
+    if "authorization" in str(error).lower():
+        return "it refused the secret (set ROTA_TOKEN_FILE or ROTA_TOKEN)"
+    if isinstance(error, ConnectionRefusedError):
+        return "nothing is listening there (is `rota up` running?)"
+    return str(error) or "no answer"

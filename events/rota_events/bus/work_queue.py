@@ -1,0 +1,239 @@
+"""The JetStream work queue that holds submissions until they are committed.
+
+The stream refuses new messages when full, and never drops old ones. A submission above the
+payload limit is stored as parts that no consumer reads, and then one message that names them:
+so it enters the queue whole or not at all, and goes to a single queue-watcher.
+"""
+
+import asyncio
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from nats import errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.js import api
+from nats.js.errors import APIError, NoStreamResponseError, NotFoundError
+
+from rota_events import subjects
+from rota_events.bus import (
+    MAX_QUEUED_BYTES,
+    MAX_QUEUED_SUBMISSIONS,
+    MAX_SUBMISSION_BYTES,
+    Delivery,
+    Message,
+    NoAnswer,
+    NobodyListening,
+    QueueFull,
+    encode,
+)
+from rota_events.bus.parts import split
+from rota_events.errors import BadInput, Unreachable
+
+FAULTS = (errors.Error, OSError, TimeoutError)
+
+STREAM = "ROTA_SUBMISSIONS"
+CONSUMER = "queue-watcher"
+REPLY_HEADER = "Rota-Reply"
+PARTS_HEADER = "Rota-Parts"
+STORE_FAILED = 10077
+
+API_TIMEOUT_S = 10
+ACK_WAIT_S = 3
+KEEP_ALIVE_S = 1.0
+MAX_HELD = 1000
+PULL_BATCH = 250
+ORPHAN_AGE_S = 600
+
+
+async def ensure_stream(client: Client) -> None:
+    """One that exists is left as it is, so that an operator may give it replicas or room."""
+    streams = client.jetstream(timeout=API_TIMEOUT_S)
+    try:
+        await streams.stream_info(STREAM)
+    except NotFoundError:
+        await streams.add_stream(
+            name=STREAM,
+            subjects=[subjects.ALL_SUBMIT, subjects.ALL_PARTS],
+            retention=api.RetentionPolicy.WORK_QUEUE,
+            discard=api.DiscardPolicy.NEW,
+            max_msgs=MAX_QUEUED_SUBMISSIONS,
+            max_bytes=MAX_QUEUED_BYTES,
+        )
+
+
+async def store(client: Client, message: Message, part_bytes: int) -> None:
+    if not client.is_connected:
+        raise NobodyListening("not connected")
+    subject, data, reply = message
+    headers = {REPLY_HEADER: reply}
+    try:
+        if len(data) > part_bytes:
+            whole = os.urandom(8).hex()
+            for index, part in enumerate(split(data, part_bytes)):
+                await _append(client, subjects.part(subject, whole, index), part, None)
+            headers[PARTS_HEADER] = f"{whole} {index + 1}"
+            data = b""
+        await _append(client, subject, data, headers)
+    except APIError as error:
+        if error.err_code == STORE_FAILED and "maximum" in str(error.description):
+            raise QueueFull from None
+        reason = error.description or "JetStream is not enabled"
+        raise Unreachable(f"NATS did not store the submission: {reason}") from None
+    except FAULTS as error:
+        raise NoAnswer(f"NATS did not confirm the submission: {error}") from None
+
+
+async def _append(
+    client: Client, subject: str, data: bytes, headers: dict[str, str] | None
+) -> None:
+    streams = client.jetstream(timeout=API_TIMEOUT_S)
+    try:
+        await streams.publish(subject, data, headers=headers)
+    except NoStreamResponseError:
+        await ensure_stream(client)
+        await streams.publish(subject, data, headers=headers)
+
+
+class _Held(NamedTuple):
+    receipt: str
+    parts: str
+
+
+class Consumer:
+    """Keeps a pull request open, so that a submission is delivered the moment it is stored."""
+
+    def __init__(
+        self,
+        client: Callable[[], Client],
+        publish: Callable[[str, bytes], None],
+        note: Callable[..., Any],
+    ) -> None:
+        self._client = client
+        self._publish = publish
+        self._note = note
+        self._held: dict[int, _Held] = {}
+
+    async def run(self, handler: Callable[[Delivery], None]) -> None:
+        said = ""
+        try:
+            while True:
+                try:
+                    await self._consume(self._client(), handler)
+                except FAULTS as error:
+                    if self._client().is_connected and said != str(error):
+                        self._note("work queue unavailable", reason=(said := str(error)))
+                await asyncio.sleep(KEEP_ALIVE_S / 5)
+        finally:
+            for held in self._held.values():
+                self._publish(held.receipt, b"-NAK")
+            self._held.clear()
+
+    def settle(self, position: int) -> None:
+        if held := self._held.pop(position, None):
+            self._publish(held.receipt, b"+ACK")
+            if held.parts:
+                self._purge({"filter": held.parts})
+
+    def _purge(self, request: dict[str, str | int]) -> None:
+        self._publish(f"$JS.API.STREAM.PURGE.{STREAM}", encode(request))
+
+    async def _consume(self, client: Client, handler: Callable[[Delivery], None]) -> None:
+        """Until this connection breaks."""
+        if not client.is_connected:
+            return
+        await self._prepare(client)
+        arrived: asyncio.Queue[Msg] = asyncio.Queue()
+        subscription = await client.subscribe(client.new_inbox(), cb=arrived.put)
+        chores = asyncio.gather(self._keep_alive(), self._sweep(client), return_exceptions=True)
+        try:
+            while client.is_connected:
+                await self._pull(client, subscription.subject, arrived, handler)
+        finally:
+            chores.cancel()
+            with suppress(*FAULTS):
+                await subscription.unsubscribe()
+
+    async def _prepare(self, client: Client) -> None:
+        await ensure_stream(client)
+        consumer = await client.jetstream(timeout=API_TIMEOUT_S).add_consumer(
+            STREAM,
+            durable_name=CONSUMER,
+            filter_subject=subjects.ALL_SUBMIT,
+            ack_policy=api.AckPolicy.EXPLICIT,
+            ack_wait=ACK_WAIT_S,
+            max_ack_pending=MAX_HELD,
+        )
+        if (consumer.num_ack_pending or 0) > len(self._held):
+            # What a dead queue-watcher held is older than the rest: let it come back first.
+            await asyncio.sleep(ACK_WAIT_S + KEEP_ALIVE_S / 2)
+
+    async def _pull(
+        self,
+        client: Client,
+        inbox: str,
+        arrived: asyncio.Queue[Msg],
+        handler: Callable[[Delivery], None],
+    ) -> None:
+        request = encode({"batch": PULL_BATCH, "expires": int(KEEP_ALIVE_S * 1e9)})
+        await client.publish(f"$JS.API.CONSUMER.MSG.NEXT.{STREAM}.{CONSUMER}", request, inbox)
+        for _ in range(PULL_BATCH):
+            async with asyncio.timeout(2 * KEEP_ALIVE_S):
+                received = await arrived.get()
+            if not received.reply:
+                status = (received.headers or {}).get("Status")
+                if status == "408":
+                    return
+                raise errors.Error(f"the pull was answered with status {status}")
+            await self._deliver(client, received, handler)
+
+    async def _deliver(
+        self, client: Client, received: Msg, handler: Callable[[Delivery], None]
+    ) -> None:
+        position = received.metadata.sequence.stream
+        headers = received.headers or {}
+        data, problem, parts = received.data, "", ""
+        if label := headers.get(PARTS_HEADER):
+            whole, _, total = label.partition(" ")
+            try:
+                data = await _gather(client, received.subject, whole, total)
+                parts = subjects.part(received.subject, whole, "*")
+            except BadInput as error:
+                problem = str(error)
+        self._held[position] = _Held(received.reply, parts)
+        message = Message(received.subject, data, headers.get(REPLY_HEADER, ""))
+        handler(Delivery(position, message, problem))
+
+    async def _keep_alive(self) -> None:
+        while True:
+            for held in self._held.values():
+                self._publish(held.receipt, b"+WPI")
+            await asyncio.sleep(KEEP_ALIVE_S)
+
+    async def _sweep(self, client: Client) -> None:
+        """Old parts that no queued submission names were left by a client that died."""
+        streams = client.jetstream(timeout=API_TIMEOUT_S)
+        while True:
+            old = (await streams.stream_info(STREAM)).state.last_seq
+            await asyncio.sleep(ORPHAN_AGE_S)
+            consumer = await streams.consumer_info(STREAM, CONSUMER)
+            if old and not consumer.num_pending and not consumer.num_ack_pending:
+                self._purge({"filter": subjects.ALL_PARTS, "seq": old + 1})
+
+
+async def _gather(client: Client, subject: str, whole: str, total: str) -> bytes:
+    if not (total.isascii() and total.isdigit() and len(total) < 9 and len(whole) <= 64):
+        raise BadInput(f"its {PARTS_HEADER} header is malformed")
+    streams = client.jetstream(timeout=API_TIMEOUT_S)
+    data = bytearray()
+    for index in range(int(total)):
+        try:
+            part = await streams.get_last_msg(STREAM, subjects.part(subject, whole, index))
+        except NotFoundError:
+            raise BadInput(f"part {index + 1} of {total} is missing") from None
+        data += part.data or b""
+        if len(data) > MAX_SUBMISSION_BYTES:
+            raise BadInput(f"it is larger than {MAX_SUBMISSION_BYTES >> 20} MiB")
+    return bytes(data)

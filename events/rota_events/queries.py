@@ -1,0 +1,107 @@
+"""Questions that change nothing, and their answers. An answer shows only what is committed."""
+
+from typing import Annotated, Generic, TypeVar
+
+from msgspec import Meta, Struct
+
+from rota_events.entities import Job
+from rota_events.spec import Name, Value
+from rota_events.times import MINUTE
+from rota_events.views import JobView
+
+T = TypeVar("T")
+Natural = Annotated[int, Meta(ge=0, le=2**62)]
+
+
+class Query(Value, frozen=True, kw_only=True, tag_field="type"):
+    pass
+
+
+class Answer(Struct, Generic[T], kw_only=True, omit_defaults=True):
+    """What the scheduler sends back for any query: a value, or why there is none."""
+
+    value: T | None = None
+    error: str = ""
+
+
+class ViewCluster(Query, frozen=True, kw_only=True, tag="cluster"):
+    """Gives a `ClusterView`, with no jobs, the unfinished ones, or the `finished` too."""
+
+    jobs: bool = True
+    finished: bool = False
+
+
+class FindJobs(Query, frozen=True, kw_only=True, tag="jobs"):
+    """Gives `Found`: for each of `refs` (an id, or the latest of that name), or the asker's `key`.
+
+    With `tasks`, an array is followed by the tasks that it has introduced.
+    """
+
+    refs: list[str] = []
+    key: str = ""
+    tasks: bool = False
+
+
+class Found(Struct, kw_only=True):
+    """`jobs` and `views` are the same jobs in the same order."""
+
+    cluster: str
+    seq: int
+    jobs: list[Job]
+    views: list[JobView]
+
+
+class WaitFor(Query, frozen=True, kw_only=True, tag="wait"):
+    """Gives `Waited` once the jobs have finished, or after `within_us`, whichever is first.
+
+    With no `refs` it means every job and array that is unfinished now.
+    """
+
+    refs: list[str] = []
+    within_us: Annotated[int, Meta(ge=0, le=MINUTE)] = 0
+
+
+class Waited(Struct, kw_only=True):
+    """`jobs` are the ids that the refs stood for, in order; `finished` are those that have."""
+
+    jobs: list[str]
+    finished: list[JobView]
+
+
+class ReadRecords(Query, frozen=True, kw_only=True, tag="records"):
+    """Gives `Records`, from record `number`, or from the one that holds fact `seq`."""
+
+    number: Natural = 1
+    seq: Natural | None = None
+
+
+class Records(Struct, kw_only=True):
+    """A few megabytes of records as stored, from number `first`, and where the log ends."""
+
+    first: int
+    stored: list[bytes]
+    last_number: int
+    last_seq: int
+
+
+AnyQuery = ViewCluster | FindJobs | WaitFor | ReadRecords
+
+MAX_OUTPUT_CHUNK = 512 * 1024
+
+
+class ReadOutput(Value, frozen=True, kw_only=True):
+    """Asked of the node that ran the attempt, which answers with `Output`."""
+
+    job: Name
+    attempt: Natural
+    rank: Natural = 0
+    offset: Natural = 0
+    cluster: str = ""
+
+
+class Output(Value, frozen=True, kw_only=True):
+    """At most MAX_OUTPUT_CHUNK bytes. `complete`: the attempt has ended, and this is its last."""
+
+    data: bytes = b""
+    complete: bool = False
+    error: str = ""

@@ -1,0 +1,121 @@
+"""Where messages go. A subject's last token names who speaks or is spoken to.
+
+NATS can restrict what subjects a connection uses, but not what it writes in a body. So a
+receiver takes the user or node from the subject, and answers only into that speaker's inbox.
+
+| Subject                       | From          | To            | Body                      |
+|-------------------------------|---------------|---------------|---------------------------|
+| `rota.submit.USER`            | client        | work queue    | `Submit`                  |
+| `rota.part.ID.INDEX.USER`     | client        | work queue    | a piece of a large one    |
+| `rota.intake.USER`            | queue-watcher | scheduler     | `Submit`s and `Reject`s   |
+| `rota.control.USER`           | client        | scheduler     | a request about own jobs  |
+| `rota.admin.USER`             | client        | scheduler     | any request               |
+| `rota.query.USER`             | client        | scheduler     | a query                   |
+| `rota.output.NODE.USER`       | client        | node-manager  | `ReadOutput`              |
+| `rota.inbox.USER.ID.N`        | whoever asked | that user     | an answer                 |
+| `rota.report.NODE`            | node-manager  | scheduler     | `Join`, `Progress`, beats |
+| `rota.orders.NODE`            | scheduler     | node-manager  | `Orders`                  |
+| `rota.provide.POOL`           | scheduler     | provider      | `PoolOrder`               |
+| `rota.provided.POOL`          | provider      | scheduler     | `Provided`                |
+| `rota.records`                | scheduler     | followers     | a record, as stored       |
+"""
+
+import re
+from functools import lru_cache
+from urllib.parse import unquote
+
+from rota_events.errors import BadInput
+
+RECORDS = "rota.records"
+
+ALL_SUBMIT = "rota.submit.*"
+ALL_PARTS = "rota.part.*.*.*"
+ALL_INTAKE = "rota.intake.*"
+ALL_CONTROL = "rota.control.*"
+ALL_ADMIN = "rota.admin.*"
+ALL_QUERY = "rota.query.*"
+ALL_REPORT = "rota.report.*"
+ALL_PROVIDE = "rota.provide.*"
+ALL_PROVIDED = "rota.provided.*"
+
+_UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
+_EMPTY = "%"
+
+
+def _spell_out(match: re.Match[str]) -> str:
+    return "".join(f"%{byte:02X}" for byte in match[0].encode(errors="surrogatepass"))
+
+
+@lru_cache(maxsize=16384)
+def escape(name: str) -> str:
+    """One token, with no wildcard, dot or space in it. Different names give different tokens."""
+    return _UNSAFE.sub(_spell_out, name) or _EMPTY
+
+
+def speaker(subject: str) -> str:
+    """The user, node or pool that a subject ends in. Each name has only one spelling."""
+    token = subject.rpartition(".")[2]
+    name = unquote(token)
+    if escape(name) != token:
+        raise BadInput(f"the subject {subject[:100]!r} does not end in an escaped name")
+    return name
+
+
+def may_answer(subject: str, reply: str) -> bool:
+    """Whether `reply` is in the speaker's own inbox. Otherwise it could be a node's orders."""
+    prefix = f"rota.inbox.{subject.rpartition('.')[2]}."
+    return reply.startswith(prefix) and bool(
+        re.fullmatch(r"[\w-]{1,64}(\.[\w-]{1,64}){0,3}", reply[len(prefix) :], re.ASCII)
+    )
+
+
+def inbox(user: str) -> str:
+    return f"rota.inbox.{escape(user)}"
+
+
+def submit(user: str) -> str:
+    return f"rota.submit.{escape(user)}"
+
+
+def part(submit_subject: str, whole: str, index: int | str) -> str:
+    return f"rota.part.{escape(whole)}.{index}.{submit_subject.rpartition('.')[2]}"
+
+
+def intake(user: str) -> str:
+    return f"rota.intake.{escape(user)}"
+
+
+def control(user: str) -> str:
+    return f"rota.control.{escape(user)}"
+
+
+def admin(user: str) -> str:
+    return f"rota.admin.{escape(user)}"
+
+
+def query(user: str) -> str:
+    return f"rota.query.{escape(user)}"
+
+
+def output(node: str, user: str) -> str:
+    return f"rota.output.{escape(node)}.{escape(user)}"
+
+
+def all_output(node: str) -> str:
+    return f"rota.output.{escape(node)}.*"
+
+
+def report(node: str) -> str:
+    return f"rota.report.{escape(node)}"
+
+
+def orders(node: str) -> str:
+    return f"rota.orders.{escape(node)}"
+
+
+def provide(pool: str) -> str:
+    return f"rota.provide.{escape(pool)}"
+
+
+def provided(pool: str) -> str:
+    return f"rota.provided.{escape(pool)}"

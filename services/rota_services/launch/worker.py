@@ -1,0 +1,59 @@
+"""What every worker's process does around its own work: logs, the bus, and a clean stop."""
+
+import asyncio
+import signal
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+
+import structlog
+
+from rota_events.bus import Bus
+from rota_events.bus.connection import Connection, find_connection, forget_secrets
+from rota_events.bus.nats import NatsBus
+from rota_events.errors import Unreachable
+from rota_services import logs
+
+log = structlog.get_logger()
+
+LOOK_AGAIN_S = 0.2
+
+
+def run_worker(
+    name: str, folder: Path | None, url: str | None, work: Callable[[Bus], Awaitable[None]]
+) -> None:
+    """Wait for the server, then run `work` until it returns or TERM or INT cancels it."""
+    logs.set_up(name)
+
+    async def main() -> None:
+        task = asyncio.create_task(_connect_and_work(folder, url, work))
+        for stop in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(stop, task.cancel)
+        with suppress(asyncio.CancelledError):
+            await task
+
+    asyncio.run(main())
+
+
+async def _connect_and_work(
+    folder: Path | None, url: str | None, work: Callable[[Bus], Awaitable[None]]
+) -> None:
+    connection = await _await_cluster(folder, url)
+    forget_secrets()
+    bus = await NatsBus.connect(connection, wait=True, note=log.warning)
+    try:
+        await work(bus)
+    finally:
+        await bus.close()
+
+
+async def _await_cluster(folder: Path | None, url: str | None) -> Connection:
+    said = False
+    while True:
+        try:
+            return find_connection(folder, url)
+        except Unreachable as error:
+            if not said:
+                log.warning("waiting for a cluster", reason=str(error))
+            said = True
+            await asyncio.sleep(LOOK_AGAIN_S)
