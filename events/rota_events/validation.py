@@ -19,7 +19,7 @@ from rota_events.spec import MAX_ARRAY_TASKS, ArraySpec, IndexRange, JobSpec
 from rota_events.times import describe_duration
 
 MAX_SUBMISSION_JOBS = 200_000
-MAX_SUBMISSION_BYTES = 128 << 20
+MAX_SUBMISSION_BYTES = 64 << 20
 MAX_INTERLEAVED_RANGES = 16
 MAX_QUEUE_DEPTH = 16
 

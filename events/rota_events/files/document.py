@@ -25,7 +25,14 @@ _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _PLAIN_TAGS = {f"tag:yaml.org,2002:{tag}" for tag in ("str", "int", "float", "bool", "map", "seq")}
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\n{}\[\]]|[^\s,:{}\[\]]+')
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
-_FALSE_INDENT = re.compile(r"^ *[\t\xa0]", re.MULTILINE)
+_SYNTAX_HINTS = {
+    r"^ *\t": "indent with plain spaces",
+    r"\xa0": "a no-break space stands where a plain one should",
+    r"^\s*```": "remove the Markdown fence",
+    r"^\s*//": "a comment starts with #",
+    r"^[^{]*: [^{]*: ": "quote a value that holds `: `",
+    r""": +(["']).*\1 *[^\s,#\]}]""": "quote the whole value, or none of it",
+}
 
 
 def read_document(path: str | Path) -> Node:
@@ -58,18 +65,22 @@ class _Tree:
     def scalar(self, node: Node, anchor: str | None = None) -> None:
         if anchor:
             self._anchors[anchor] = node, 1, len(node.value)
-        self._add(node, 1, len(node.value))
+        self._count(node, 1, len(node.value))
+        self._add(node)
 
     def alias(self, anchor: str, place: Node) -> None:
         if anchor not in self._anchors:
             hint = did_you_mean(anchor, self._anchors)
             raise place.error(f"*{anchor} names no finished anchor{hint}; quote it if it is text")
-        self._add(*self._anchors[anchor])
+        node, values, characters = self._anchors[anchor]
+        self._count(place, values, characters)
+        self._add(node)
 
     def begin(self, node: Node, anchor: str | None = None) -> None:
         if len(self._open) >= MAX_DEPTH:
             raise node.error(f"nested deeper than the limit of {MAX_DEPTH}")
-        self._add(node, 1, 0)
+        self._count(node, 1, 0)
+        self._add(node)
         self._open.append((node, [], anchor, self.values - 1, self.characters))
 
     def end(self) -> None:
@@ -78,12 +89,14 @@ class _Tree:
         if anchor:
             self._anchors[anchor] = node, self.values - values, self.characters - characters
 
-    def _add(self, node: Node, values: int, characters: int) -> None:
+    def _count(self, node: Node, values: int, characters: int) -> None:
         self.values += values
         self.characters += characters
         if self.values > MAX_VALUES or self.characters > MAX_CHARACTERS:
             limit = f"{MAX_VALUES:,} values or {MAX_CHARACTERS >> 20} MiB"
             raise node.error(f"with its aliases written out, the file is over {limit}")
+
+    def _add(self, node: Node) -> None:
         if self._open:
             self._open[-1][1].append(node)
         elif self.root is None or self.root.is_null:
@@ -176,8 +189,9 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str, first_lin
     cause = f"not valid YAML or JSON: {error.problem}"
     if error.context and error.context_mark:
         cause += f", {error.context} from line {first_line + error.context_mark.line}"
-    if _FALSE_INDENT.match("".join(text.split("\n")[line : line + 1])):
-        cause += " (indent with plain spaces)"
-    elif "mapping values" in cause:
-        cause += " (check the indentation, and quote a value that holds `: `)"
+    nearby = text.split("\n")[max(line - 1, 0) : line + 1]
+    for pattern, hint in _SYNTAX_HINTS.items():
+        if any(re.search(pattern, each[:200]) for each in nearby):
+            cause += f" ({hint})"
+            break
     return Node("", source, first_line + line, column + 1).error(cause)

@@ -96,8 +96,8 @@ class Node:
         return _BOOLEANS[self.value.lower()]
 
     def choice(self, choices: Collection[str]) -> str:
-        if (text := self.text()) not in choices:
-            hint = did_you_mean(text.lower(), choices)
+        if (text := self.text().strip().lower()) not in choices:
+            hint = did_you_mean(text[:80], choices)
             raise self.error(f"expected one of {', '.join(choices)}, not {text[:80]!r}{hint}")
         return text
 
