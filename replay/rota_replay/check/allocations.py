@@ -1,0 +1,252 @@
+"""Facts about allocations: what they are charged to, and their one fate."""
+
+from rota_events import facts
+from rota_events.resources import add, describe_amount
+from rota_replay.check import laws, lines
+from rota_replay.check.books import Allocation, Books, Job, Node, Queue, few
+from rota_replay.check.jobs import report_not_live, report_wrong_token
+
+_STOPPING_REASONS = frozenset({"preempted", "replaced", "cancelled", "timeout"})
+
+
+def made(books: Books, fact: facts.AllocationMade) -> None:
+    """Whatever rule it breaks, it is charged, so that its later facts make sense."""
+    name = fact.allocation
+    if name in books.allocations or name in books.released:
+        live = books.allocations.get(name)
+        earlier = live.made_seq if live else books.released.pop(name)
+        books.report("unique-ids", f"Allocation {name} is made a second time.", earlier)
+        if live:
+            return
+    job, node = books.jobs.get(fact.job), books.nodes.get(fact.node)
+    allocation = Allocation(name, books.seq, job, node, fact.resources, fact.gpus)
+    books.allocations[name] = allocation
+    if job is None or node is None:
+        _report_strangers(books, fact)
+    elif job.kind.test != node.test:
+        job_is, node_is = ("Test", "real") if job.kind.test else ("Real", "test")
+        message = f"{job_is} job {job.id} is allocated on {node_is} node {node.name}."
+        books.report("test-work-apart", message, job.submitted_seq, node.capacity_seq)
+    if node is not None:
+        _charge_node(books, allocation, node)
+    if job is not None:
+        _charge_job(books, allocation, job, fact)
+
+
+def _report_strangers(books: Books, fact: facts.AllocationMade) -> None:
+    unknown = []
+    if fact.job in books.finished:
+        report_not_live(books, fact.job, "allocated")
+    elif fact.job not in books.jobs:
+        unknown.append(f"job {fact.job}")
+    if fact.node not in books.nodes:
+        unknown.append(f"node {fact.node}")
+    if unknown:
+        books.report_unknown(*unknown)
+
+
+def _charge_node(books: Books, allocation: Allocation, node: Node) -> None:
+    if node.closed or node.lost_seq:
+        books.report(
+            "node-in-service",
+            f"Allocation {allocation.id} is made on node {node.name}, "
+            f"which is {node.closed or 'lost'}.",
+            node.closed_seq or node.lost_seq,
+        )
+    used, capacity, over = node.used, node.capacity, None
+    for resource, amount in allocation.resources.items():
+        used[resource] = total = used.get(resource, 0) + amount
+        if total > capacity.get(resource, 0) and amount > 0:
+            over = resource
+    if over is not None:
+        books.report(
+            "node-capacity",
+            f"Allocation {allocation.id} takes node {node.name} to "
+            f"{describe_amount(over, used[over])}, "
+            f"above its capacity of {describe_amount(over, capacity.get(over, 0))}.",
+            node.capacity_seq,
+            *few(node.allocations.values()),
+        )
+    if allocation.gpus:
+        _judge_gpus(books, allocation, node)
+    node.allocations[allocation.id] = allocation.made_seq
+
+
+def _judge_gpus(books: Books, allocation: Allocation, node: Node) -> None:
+    for name in node.allocations:
+        other = books.allocations[name]
+        if shared := [gpu for gpu in other.gpus if gpu in allocation.gpus]:
+            message = f"Allocation {allocation.id} is given GPU {shared[0]}, which {name} holds."
+            books.report("gpu-exclusive", message, other.made_seq)
+            return
+
+
+def _charge_job(books: Books, allocation: Allocation, job: Job, fact: facts.AllocationMade) -> None:
+    job.allocations[allocation.id] = allocation.made_seq
+    if fact.replaces is None:
+        job.members_made += 1
+    if fact.token != job.token:
+        report_wrong_token(books, job, fact.token, "allocated")
+        lines.review(books, job)
+    over = None
+    for queue in job.queues:
+        used, bound = queue.used, queue.max
+        for resource, amount in allocation.resources.items():
+            used[resource] = total = used.get(resource, 0) + amount
+            if resource in bound and total > bound[resource] and amount > 0:
+                over = queue, resource
+    if over is not None:
+        _report_over_max(books, allocation, *over)
+
+
+def _report_over_max(books: Books, allocation: Allocation, queue: Queue, resource: str) -> None:
+    sharing = (
+        other.made_seq
+        for other in books.allocations.values()
+        if other.job and other.resources.get(resource) and queue in other.job.queues
+    )
+    books.report(
+        "queue-max",
+        f"Allocation {allocation.id} takes queue {queue.name} to "
+        f"{describe_amount(resource, queue.used[resource])}, "
+        f"above its max of {describe_amount(resource, queue.max[resource])}.",
+        queue.configured_seq,
+        *few(sharing),
+    )
+
+
+def _report_gone(books: Books, name: str, what: str) -> None:
+    if name in books.released:
+        message = f"Allocation {name} is {what} after its release."
+        books.report("one-fate", message, books.released[name])
+    else:
+        books.report_unknown(f"allocation {name}")
+
+
+def mentioned(books: Books, fact: facts.AllocationFact) -> bool:
+    """Whether it is known. These facts may lawfully come after the release."""
+    known = fact.allocation in books.allocations or fact.allocation in books.released
+    if not known:
+        books.report_unknown(f"allocation {fact.allocation}")
+    return known
+
+
+def dispatched(books: Books, fact: facts.AllocationDispatched) -> None:
+    allocation = books.allocations.get(fact.allocation)
+    if allocation is None:
+        mentioned(books, fact)
+    elif not allocation.known_seq:
+        allocation.known_seq = books.seq
+
+
+def started(books: Books, fact: facts.AllocationStarted) -> None:
+    allocation = books.allocations.get(fact.allocation)
+    if allocation is None:
+        _report_gone(books, fact.allocation, "started")
+        return
+    allocation.known_seq = allocation.known_seq or books.seq
+    job = allocation.job
+    if job is not None and job.kind.members > 1 and job.members_made < job.kind.members:
+        books.report(
+            "whole-gang",
+            f"A member of gang {job.id} starts with only {job.members_made} "
+            f"of its {job.kind.members} members allocated.",
+            job.submitted_seq,
+            *few(job.allocations.values()),
+        )
+
+
+def signalled(books: Books, fact: facts.AllocationSignalled) -> None:
+    name = fact.allocation
+    if not mentioned(books, fact):
+        return
+    if fact.signal == "TERM":
+        books.sent_term.add(name)
+    elif fact.signal == "KILL" and name not in books.sent_term:
+        live = books.allocations.get(name)
+        cited = (live.made_seq, live.stopping_seq) if live else (books.released[name],)
+        message = f"Allocation {name} gets KILL with no earlier TERM."
+        books.report("term-before-kill", message, *cited)
+
+
+def stopping(books: Books, fact: facts.AllocationStopping) -> None:
+    allocation = books.allocations.get(fact.allocation)
+    if allocation is None:
+        _report_gone(books, fact.allocation, "stopped")
+    elif allocation.stopping_seq:
+        _report_second_fate(books, allocation, f"stopped as {fact.reason}")
+    else:
+        allocation.stopping, allocation.stopping_seq = fact.reason, books.seq
+        if allocation.job is not None:
+            if fact.law:
+                laws.judge_preemption(books, allocation, allocation.job, fact)
+            for queue in allocation.job.queues:
+                add(queue.stopping, allocation.resources)
+
+
+def _report_second_fate(books: Books, allocation: Allocation, what: str) -> None:
+    books.report(
+        "one-fate",
+        f"Allocation {allocation.id} is {what}, "
+        f"though it was already stopping as {allocation.stopping}.",
+        allocation.made_seq,
+        allocation.stopping_seq,
+    )
+
+
+def released(books: Books, fact: facts.AllocationReleased) -> None:
+    name, reason = fact.allocation, fact.reason
+    books.changed_seq = books.seq
+    allocation = books.allocations.pop(name, None)
+    if allocation is None:
+        _report_gone(books, name, "released again")
+        return
+    books.released[name] = books.seq
+    if allocation.stopping_seq and reason != allocation.stopping and reason in _STOPPING_REASONS:
+        _report_second_fate(books, allocation, f"released as {reason}")
+    if reason == "missing":
+        _judge_absence(books, allocation)
+    if books.debts and (debt := books.debts.get(name)):
+        debt.released_seq, debt.released_us = books.seq, books.at_us
+    _refund(books, allocation, reason)
+
+
+def _refund(books: Books, allocation: Allocation, reason: str) -> None:
+    node, job, amounts = allocation.node, allocation.job, allocation.resources.items()
+    if node is not None:
+        del node.allocations[allocation.id]
+        for resource, amount in amounts:
+            node.used[resource] -= amount
+    if job is None:
+        return
+    del job.allocations[allocation.id]
+    for queue in job.queues:
+        for resource, amount in amounts:
+            queue.used[resource] -= amount
+        if allocation.stopping_seq:
+            add(queue.stopping, allocation.resources, -1)
+    if reason == "timeout" or reason not in _STOPPING_REASONS:
+        job.ended_by_itself = True
+    if job.token is None:
+        lines.review(books, job)
+
+
+def _judge_absence(books: Books, allocation: Allocation) -> None:
+    as_of = allocation.absent_as_of
+    if as_of is None:
+        fault = "no successful look at its node lists it as absent"
+    elif not allocation.known_seq:
+        fault = "it was never dispatched or started"
+    elif as_of < allocation.known_seq:
+        fault = (
+            f"the look began at seq {as_of}, "
+            f"before its dispatch or start at seq {allocation.known_seq}"
+        )
+    else:
+        return
+    books.report(
+        "absence-needs-fresh-look",
+        f"Allocation {allocation.id} is released as missing, but {fault}.",
+        allocation.known_seq or allocation.made_seq,
+        allocation.look_seq,
+    )

@@ -1,0 +1,175 @@
+"""The checker's own account of the cluster.
+
+Live things have an entry, which remembers the `seq` of each fact that a violation may cite
+(0 for none). Of a finished job or a released allocation only the id and one `seq` remain.
+Entries never refer to each other in a cycle, so they are kept from the garbage collector.
+"""
+
+from collections.abc import Hashable, Iterable
+from itertools import islice
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from rota_events.config import QueueConfig, lineage
+from rota_events.resources import Resources
+from rota_events.spec import JobSpec
+
+MOST_CITED = 8
+
+
+class Violation(Struct, frozen=True):
+    """The fact at `seq` breaks `rule`; `related` are the other facts that make it so."""
+
+    rule: str
+    seq: int
+    message: str
+    related: list[int]
+
+
+class Queue(Struct, gc=False):
+    """Usage counts all queues below it too. `stopping` is the part that is on its way out."""
+
+    name: str
+    used: Resources = {}
+    stopping: Resources = {}
+    max: Resources = {}
+    guaranteed: Resources = {}
+    settings: QueueConfig | None = None
+    configured_seq: int = 0
+
+    def staying(self, resource: str) -> int:
+        return self.used.get(resource, 0) - self.stopping.get(resource, 0)
+
+
+class Node(Struct, gc=False):
+    """`closed` says why it takes no work. Being lost is apart, so that a hold outlasts it."""
+
+    name: str
+    capacity: Resources
+    capacity_seq: int
+    test: bool = False
+    closed: str = ""
+    closed_seq: int = 0
+    lost_seq: int = 0
+    drain_deadline_us: int | None = None
+    used: Resources = {}
+    allocations: dict[str, int] = {}
+
+
+class Kind(NamedTuple):
+    """Jobs of one kind must be served in first-seen order."""
+
+    queue: str
+    priority: int
+    resources: frozenset[tuple[str, int]]
+    members: int
+    class_: Hashable
+    test: bool
+
+
+class Job(Struct, gc=False):
+    """A job, or an array with `pending` tasks not yet introduced.
+
+    `token` is that of the current lock. After an unlock under a wrong token it is unknown whether
+    the lock stands: `lock_in_doubt` then lets either reading pass.
+    """
+
+    id: str
+    submitted_seq: int
+    seen: int
+    kind: Kind
+    queues: list[Queue]
+    spec: JobSpec | None
+    pending: int | None = None
+    priority_seq: int = 0
+    held: bool = False
+    deferred: bool = False
+    cancelling: bool = False
+    waits_as: Kind | None = None
+    token: int | None = None
+    highest_token: int | None = None
+    locked_seq: int = 0
+    lock_in_doubt: bool = False
+    unlocked_seq: int = 0
+    displaced_seq: int = 0
+    allocations: dict[str, int] = {}
+    members_made: int = 0
+    preempted_seq: int = 0
+    ended_by_itself: bool = False
+
+
+class Allocation(Struct, gc=False):
+    """`known_seq` is its dispatch or start, whichever came first.
+
+    `job` or `node` is None where the fact that made it named one that is not in the books.
+    """
+
+    id: str
+    made_seq: int
+    job: Job | None
+    node: Node | None
+    resources: Resources
+    gpus: list[str]
+    known_seq: int = 0
+    stopping: str = ""
+    stopping_seq: int = 0
+    look_seq: int = 0
+    absent_as_of: int | None = None
+
+
+class Debt(Struct, gc=False):
+    """A preemption for which no room has been kept yet."""
+
+    preemptor: Job
+    stopping_seq: int
+    released_seq: int = 0
+    released_us: int = 0
+
+
+class Books:
+    """`seq` and `at_us` are those of the fact in hand.
+
+    `changed_seq` is the last fact that could give the scheduler cause to change its mind.
+    """
+
+    def __init__(self) -> None:
+        self.seq = 0
+        self.at_us = 0
+        self.changed_seq = 0
+        self.nodes: dict[str, Node] = {}
+        self.queues: dict[str, Queue] = {}
+        self.jobs: dict[str, Job] = {}
+        self.allocations: dict[str, Allocation] = {}
+        self.finished: dict[str, int] = {}
+        self.released: dict[str, int] = {}
+        self.sent_term: set[str] = set()
+        self.lines: dict[Kind, list[tuple[int, str, Job]]] = {}
+        self.kept_for: dict[str, Job] = {}
+        self.debts: dict[str, Debt] = {}
+        self.found: list[Violation] = []
+        self._paths: dict[str, list[Queue]] = {}
+
+    def path(self, queue: str) -> list[Queue]:
+        """The queue's ancestors and itself, from the top. A queue needs no introduction."""
+        path = self._paths.get(queue)
+        if path is None:
+            path = [self.queues.setdefault(name, Queue(name)) for name in lineage(queue)]
+            self._paths[queue] = path
+        return path
+
+    def report(self, rule: str, message: str, *related: int, seq: int = 0) -> None:
+        seq = seq or self.seq
+        self.found.append(Violation(rule, seq, message, sorted(set(related) - {0, seq})))
+
+    def report_unknown(self, *things: str) -> None:
+        self.report("known-references", f"The log has not introduced {' or '.join(things)}.")
+
+
+def few(seqs: Iterable[int]) -> list[int]:
+    return list(islice(seqs, MOST_CITED))
+
+
+def name_allocations(allocations: dict[str, int]) -> str:
+    first, others = next(iter(allocations)), len(allocations) - 1
+    return f"allocation {first} and {others} more" if others else f"allocation {first}"

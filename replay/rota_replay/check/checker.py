@@ -1,0 +1,89 @@
+"""One pass over the facts. Each type has one handler, which judges the fact and then books it."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from msgspec import Struct
+
+from rota_events import facts
+from rota_events.facts import Entry, Fact
+from rota_replay.check import allocations, jobs, laws, nodes
+from rota_replay.check.books import Books, Violation
+from rota_replay.check.custom import Rule
+
+Handler = Callable[[Books, Any], object]
+
+_HANDLERS: dict[type[Fact], Handler] = {
+    facts.ConfigApplied: nodes.note_change,
+    facts.QueueConfigured: nodes.queue_configured,
+    facts.QueueDropped: nodes.note_change,
+    facts.PoolBlocked: nodes.note_change,
+    facts.PoolUnblocked: nodes.note_change,
+    **dict.fromkeys(facts.NodeFact.__subclasses__(), nodes.changed),
+    facts.NodeRequested: nodes.requested,
+    facts.NodeJoined: nodes.joined,
+    facts.NodeObserved: nodes.observed,
+    **dict.fromkeys(facts.JobFact.__subclasses__(), jobs.changed),
+    facts.JobSubmitted: jobs.submitted,
+    facts.ArraySubmitted: jobs.array_submitted,
+    facts.JobReserved: jobs.reservation_changed,
+    facts.JobUnreserved: jobs.reservation_changed,
+    facts.JobLocked: jobs.locked,
+    facts.JobUnlocked: jobs.unlocked,
+    facts.JobFinished: jobs.finished,
+    facts.ArrayFinished: jobs.finished,
+    **dict.fromkeys(facts.AllocationFact.__subclasses__(), allocations.mentioned),
+    facts.AllocationMade: allocations.made,
+    facts.AllocationDispatched: allocations.dispatched,
+    facts.AllocationStarted: allocations.started,
+    facts.AllocationStopping: allocations.stopping,
+    facts.AllocationSignalled: allocations.signalled,
+    facts.AllocationReleased: allocations.released,
+}
+
+
+class Findings(Struct):
+    events: int
+    violations: list[Violation]
+
+
+class Checker:
+    def __init__(self, rules: Iterable[Rule] = ()) -> None:
+        self.books = Books()
+        self.events = 0
+        self._handlers = dict(_HANDLERS)
+        for rule in rules:
+            for each in rule.types:
+                self._handlers[each] = _preceded(rule, self._handlers.get(each))
+
+    def feed(self, entry: Entry) -> list[Violation]:
+        """The violations that this fact brings to light."""
+        return self.feed_all((entry,))
+
+    def feed_all(self, entries: Iterable[Entry]) -> list[Violation]:
+        books, handler_of, debts = self.books, self._handlers.get, self.books.debts
+        events = 0
+        for books.seq, books.at_us, fact in entries:
+            events += 1
+            if debts:
+                laws.call_in_debts(books)
+            if handler := handler_of(type(fact)):
+                handler(books, fact)
+        self.events += events
+        found, books.found = books.found, []
+        return found
+
+
+def _preceded(rule: Rule, handler: Handler | None) -> Handler:
+    def both(books: Books, fact: Fact) -> None:
+        rule.apply(books, fact)
+        if handler:
+            handler(books, fact)
+
+    return both
+
+
+def check(entries: Iterable[Entry], rules: Iterable[Rule] = ()) -> Findings:
+    checker = Checker(rules)
+    violations = sorted(checker.feed_all(entries), key=lambda violation: violation.seq)
+    return Findings(checker.events, violations)

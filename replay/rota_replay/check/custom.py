@@ -1,0 +1,77 @@
+"""Users' own rules: a function of a fact and the books as they stood just before it."""
+
+import runpy
+import traceback
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+
+from rota_events.errors import BadInput, did_you_mean
+from rota_events.facts import AnyFact, Fact
+from rota_replay.check.books import Books
+from rota_replay.check.rules import RULES
+
+Verdict = str | tuple[str, Iterable[int]] | None
+Judge = Callable[[Any, Books], Verdict]
+
+_TYPES = {str(each.__struct_config__.tag): each for each in get_args(AnyFact)}
+
+
+class Rule(NamedTuple):
+    name: str
+    types: tuple[type[Fact], ...]
+    judge: Judge
+
+    def apply(self, books: Books, fact: Fact) -> None:
+        try:
+            verdict = self.judge(fact, books)
+        except Exception as error:
+            place = _explain(error, self.judge.__code__.co_filename)
+            raise BadInput(f"rule {self.name} failed at seq {books.seq}: {place}") from error
+        match verdict:
+            case None:
+                pass
+            case str():
+                books.report(self.name, verdict)
+            case (str() as message, list() | tuple() | set() as related):
+                books.report(self.name, message, *related)
+            case _:
+                raise BadInput(
+                    f"rule {self.name} returned {verdict!r} at seq {books.seq}: "
+                    "return None, a message, or a message and a list of related seqs"
+                )
+
+
+def rule(name: str, *types: str) -> Callable[[Judge], Rule]:
+    """Make a rule of `judge(fact, books)`, which sees the facts of these types, or else all.
+
+    It returns None, a message, or a message and the related seqs.
+    """
+    if name in RULES:
+        raise BadInput(f"{name} is the name of a built-in rule")
+    for each in types:
+        if each not in _TYPES:
+            raise BadInput(f"no fact has the type {each!r}{did_you_mean(each, _TYPES)}")
+    return lambda judge: Rule(name, tuple(_TYPES[each] for each in types or _TYPES), judge)
+
+
+def load_rules(paths: Iterable[Path]) -> list[Rule]:
+    """Run Python files, and take the rules that they define."""
+    rules = []
+    for path in paths:
+        try:
+            defined = runpy.run_path(str(path)).values()
+        except Exception as error:
+            raise BadInput(_explain(error, str(path))) from error
+        found = [each for each in defined if isinstance(each, Rule)]
+        if not found:
+            raise BadInput(f"{path} defines no rule: mark a function with @rule(NAME, TYPE)")
+        rules += found
+    return rules
+
+
+def _explain(error: Exception, file: str) -> str:
+    frames = [each for each in traceback.extract_tb(error.__traceback__) if each.filename == file]
+    place = f"{file}:{frames[-1].lineno}" if frames else file
+    kind = "" if isinstance(error, BadInput) else f"{type(error).__name__}: "
+    return f"{place}: {kind}{error}"

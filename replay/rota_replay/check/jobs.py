@@ -1,0 +1,184 @@
+"""Facts about jobs and arrays: their order, their locks and their ends."""
+
+import msgspec
+
+from rota_events import facts
+from rota_events.ranges import size_of
+from rota_replay.check import laws, lines
+from rota_replay.check.books import Books, Job, Kind, few, name_allocations
+
+_new = tuple.__new__  # a named tuple's own constructor is three times slower
+
+
+def submitted(books: Books, fact: facts.JobSubmitted) -> None:
+    job = _introduce(books, fact)
+    if job is None:
+        return
+    if fact.array and (array := _live(books, fact.array)):
+        job.spec = job.spec or array.spec
+        if fact.seen is None:
+            job.seen = array.seen
+        if array.pending:
+            array.pending -= 1
+            if not array.pending:
+                lines.leave(books, array)
+    lines.review(books, job)
+
+
+def array_submitted(books: Books, fact: facts.ArraySubmitted) -> None:
+    if array := _introduce(books, fact):
+        array.pending = size_of(fact.tasks.ranges)
+        lines.review(books, array)
+
+
+def _introduce(books: Books, fact: facts.Submitted) -> Job | None:
+    name = fact.job
+    seq = books.changed_seq = books.seq
+    if name in books.jobs or name in books.finished:
+        earlier = books.jobs[name].submitted_seq if name in books.jobs else books.finished[name]
+        books.report("unique-ids", f"Job {name} is submitted a second time.", earlier)
+        return None
+    resources, class_ = fact.resources, fact.class_
+    if 0 in resources.values():
+        resources = {resource: amount for resource, amount in resources.items() if amount}
+    if class_ is not None and type(class_) is not str:
+        class_ = msgspec.json.encode(class_, order="sorted")
+    shape = frozenset(resources.items())
+    kind = _new(Kind, (fact.queue, fact.priority, shape, fact.count, class_, fact.test))
+    seen = seq if fact.seen is None else fact.seen
+    job = books.jobs[name] = Job(name, seq, seen, kind, books.path(fact.queue), fact.spec)
+    return job
+
+
+def _live(books: Books, name: str) -> Job | None:
+    job = books.jobs.get(name)
+    if job is None and name not in books.finished:
+        books.report_unknown(f"job {name}")
+    return job
+
+
+def report_not_live(books: Books, name: str, what: str) -> None:
+    if name in books.finished:
+        message = f"Job {name} is {what} after it finished."
+        books.report("final-is-final", message, books.finished[name])
+    else:
+        books.report_unknown(f"job {name}")
+
+
+def changed(books: Books, fact: facts.JobFact) -> None:
+    """A change of priority or readiness."""
+    books.changed_seq = books.seq
+    job = _live(books, fact.job)
+    if job is None:
+        return
+    match fact:
+        case facts.JobReprioritized() | facts.ArrayReprioritized():
+            job.kind, job.priority_seq = job.kind._replace(priority=fact.priority), books.seq
+        case facts.JobHeld() | facts.JobResumed():
+            job.held = isinstance(fact, facts.JobHeld)
+        case facts.JobDeferred() | facts.JobReady():
+            job.deferred = isinstance(fact, facts.JobDeferred)
+        case facts.JobCancelling():
+            job.cancelling = True
+    lines.review(books, job)
+
+
+def reservation_changed(books: Books, fact: facts.JobReserved | facts.JobUnreserved) -> None:
+    job = _live(books, fact.job)
+    if job and isinstance(fact, facts.JobReserved) and fact.kept:
+        books.kept_for[job.id] = job
+        laws.settle_debts(books, job)
+    else:
+        books.kept_for.pop(fact.job, None)
+
+
+def locked(books: Books, fact: facts.JobLocked) -> None:
+    job = books.jobs.get(fact.job)
+    if job is None:
+        report_not_live(books, fact.job, "locked")
+        return
+    if job.highest_token is not None or job.allocations:
+        _judge_next_attempt(books, job, fact.token)
+    if job.highest_token is None or fact.token > job.highest_token:
+        job.highest_token = fact.token
+    job.token, job.locked_seq = fact.token, books.seq
+    lines.leave(books, job)
+    line = books.lines.get(job.kind)
+    if line and line[0][0] < job.seen:
+        _report_passed_over(books, job, line[0][2])
+    if books.kept_for or books.debts:
+        books.kept_for.pop(job.id, None)
+        laws.settle_debts(books, job)
+
+
+def _judge_next_attempt(books: Books, job: Job, token: int) -> None:
+    fault = ""
+    if job.token is not None and not job.lock_in_doubt:
+        fault = f"while it holds the lock with token {job.token}"
+    elif job.allocations:
+        fault = f"with {name_allocations(job.allocations)} not released"
+    elif job.highest_token is not None and token <= job.highest_token:
+        fault = f"with token {token}, which does not rise above {job.highest_token}"
+    if fault:
+        cited = job.locked_seq, *few(job.allocations.values())
+        books.report("one-live-attempt", f"Job {job.id} is locked {fault}.", *cited)
+    job.members_made = job.preempted_seq = 0
+    job.lock_in_doubt = job.ended_by_itself = False
+
+
+def _report_passed_over(books: Books, job: Job, earlier: Job) -> None:
+    books.report(
+        "first-seen-order",
+        f"Job {job.id} is locked while its equal {earlier.id}, seen earlier, is ready and waits.",
+        *(job.submitted_seq, job.priority_seq),
+        *(earlier.submitted_seq, earlier.priority_seq, earlier.unlocked_seq),
+    )
+
+
+def report_wrong_token(books: Books, job: Job, token: int, what: str) -> None:
+    truth = "it is not locked" if job.token is None else f"its lock has token {job.token}"
+    books.report(
+        "one-live-attempt",
+        f"Job {job.id} is {what} with token {token}, but {truth}.",
+        job.locked_seq or job.submitted_seq,
+        job.unlocked_seq if job.token is None else 0,
+    )
+
+
+def unlocked(books: Books, fact: facts.JobUnlocked) -> None:
+    job = books.jobs.get(fact.job)
+    if job is None:
+        report_not_live(books, fact.job, "unlocked")
+        return
+    if fact.token == job.token:
+        job.token, job.unlocked_seq = None, books.seq
+        lines.review(books, job)
+    else:
+        report_wrong_token(books, job, fact.token, "unlocked")
+        job.lock_in_doubt = True
+    if fact.reason == "displaced":
+        if job.displaced_seq > books.changed_seq:
+            message = f"Job {job.id} is displaced again, though nothing has changed since."
+            books.report("no-lock-flapping", message, job.displaced_seq, job.locked_seq)
+        job.displaced_seq = books.seq
+    laws.judge_unlock(books, job, fact)
+
+
+def finished(books: Books, fact: facts.Finished) -> None:
+    books.changed_seq = books.seq
+    job = books.jobs.pop(fact.job, None)
+    if job is None:
+        report_not_live(books, fact.job, "finished again")
+        return
+    if job.allocations:
+        books.report(
+            "final-is-final",
+            f"Job {job.id} finishes with {name_allocations(job.allocations)} not released.",
+            *few(job.allocations.values()),
+        )
+    books.finished[job.id] = books.seq
+    job.pending = 0  # so that a late release cannot put it back in line
+    if job.waits_as is not None:
+        lines.leave(books, job)
+    if books.kept_for:
+        books.kept_for.pop(job.id, None)

@@ -1,0 +1,182 @@
+"""The laws of preemption. Only a stopping that names its `law` is held to them.
+
+Usage is judged without the allocations that are already stopping: nobody may die for room that is
+being freed anyway. A gang falls whole, so its later members need no cause on their own node or
+in their queue's max.
+"""
+
+from itertools import chain
+
+from rota_events import facts
+from rota_events.resources import describe_amount
+from rota_replay.check.books import Allocation, Books, Debt, Job, Queue
+
+
+def judge_preemption(
+    books: Books, allocation: Allocation, victim: Job, fact: facts.AllocationStopping
+) -> None:
+    if fact.law != "drain" and victim.spec and not victim.spec.preemptible:
+        message = f"Job {victim.id} is preempted, though it is not preemptible."
+        books.report("preemptible-only", message, victim.submitted_seq, allocation.made_seq)
+    preemptor = _named(books, fact.for_)
+    if fault := _fault(books, allocation, victim, preemptor, fact):
+        jobs = [victim, preemptor] if preemptor else [victim]
+        books.report(
+            f"{fact.law}-law",
+            f"Job {victim.id} is preempted by the {fact.law} law, but {fault}.",
+            allocation.made_seq,
+            *chain.from_iterable((job.submitted_seq, job.priority_seq) for job in jobs),
+            *(queue.configured_seq for job in jobs for queue in job.queues),
+        )
+    victim.preempted_seq = victim.preempted_seq or books.seq
+    if preemptor and not any(_alike(preemptor, job) for job in books.kept_for.values()):
+        books.debts[allocation.id] = Debt(preemptor, books.seq)
+
+
+def _named(books: Books, name: str | None) -> Job | None:
+    if name and name not in books.jobs and name not in books.finished:
+        books.report_unknown(f"job {name}")
+    return books.jobs.get(name or "")
+
+
+def _fault(
+    books: Books,
+    allocation: Allocation,
+    victim: Job,
+    preemptor: Job | None,
+    fact: facts.AllocationStopping,
+) -> str:
+    if victim.preempted_seq and fact.law in ("max", "drain", "node"):
+        return ""
+    if fact.law == "max":
+        return _max_fault(allocation, victim)
+    if fact.law == "drain":
+        return _drain_fault(allocation, books.at_us)
+    if fact.law not in ("priority", "guarantee", "node"):
+        return ""
+    if preemptor is None:
+        unknown = fact.for_ and fact.for_ not in books.finished
+        return "" if unknown else "no unfinished job is named that it makes way for"
+    if fact.law == "priority":
+        return _priority_fault(victim, preemptor)
+    if fact.law == "node":
+        return _node_fault(allocation, victim, preemptor)
+    return _claim_fault(preemptor, victim) or _loss_fault(allocation, victim, preemptor)
+
+
+def _max_fault(allocation: Allocation, victim: Job) -> str:
+    above = any(
+        allocation.resources.get(resource) and queue.staying(resource) > bound
+        for queue in victim.queues
+        for resource, bound in queue.max.items()
+    )
+    return "" if above else "none of its queues is above its max in a resource that it uses"
+
+
+def _drain_fault(allocation: Allocation, now_us: int) -> str:
+    node = allocation.node
+    if node is None or (node.drain_deadline_us is not None and node.drain_deadline_us <= now_us):
+        return ""
+    return f"no drain of node {node.name} has reached its deadline"
+
+
+def _priority_fault(victim: Job, preemptor: Job) -> str:
+    queue = victim.queues[-1]
+    if preemptor.kind.queue != queue.name:
+        return f"{preemptor.id} is in another queue"
+    if not (queue.settings and queue.settings.preempt_lower_priority):
+        return f"queue {queue.name} does not set preempt_lower_priority"
+    return _rank_fault(victim, preemptor)
+
+
+def _rank_fault(loser: Job, winner: Job) -> str:
+    low, high = loser.kind.priority, winner.kind.priority
+    return "" if low < high else f"its priority {low} is not below the {high} of {winner.id}"
+
+
+def _node_fault(allocation: Allocation, victim: Job, preemptor: Job) -> str:
+    if allocation.node and not (preemptor.spec and preemptor.spec.node == allocation.node.name):
+        return f"{preemptor.id} is not tied to node {allocation.node.name}"
+    if victim.spec and victim.spec.node:
+        return "it is tied to that node itself"
+    if victim.kind.priority > preemptor.kind.priority:
+        return f"it has a higher priority than {preemptor.id}"
+    return ""
+
+
+def _side(job: Job, other: Job) -> list[Queue]:
+    """The job's queues below the ancestor that it has in common with the other."""
+    shared = {queue.name for queue in other.queues}
+    return [queue for queue in job.queues if queue.name not in shared]
+
+
+def _claim_fault(preemptor: Job, victim: Job) -> str:
+    fault = f"no guarantee applies to {preemptor.id} that the victim does not share"
+    for queue in _side(preemptor, victim):
+        for resource, amount in sorted(preemptor.kind.resources):
+            if resource not in queue.guaranteed:
+                continue
+            if (
+                queue.staying(resource) + amount * preemptor.kind.members
+                > queue.guaranteed[resource]
+            ):
+                return f"{preemptor.id} would take {_describe(queue, resource, 'above')}"
+            fault = ""
+    return fault
+
+
+def _loss_fault(allocation: Allocation, victim: Job, preemptor: Job) -> str:
+    for queue in _side(victim, preemptor):
+        spare = {
+            resource: queue.staying(resource) - guarantee
+            for resource, guarantee in queue.guaranteed.items()
+            if allocation.resources.get(resource)
+        }
+        for resource, amount in spare.items():
+            if 0 <= amount < allocation.resources[resource]:
+                return f"that pushes {_describe(queue, resource, 'below')}"
+        if spare and max(spare.values()) < 0:
+            return f"queue {queue.name} is already below its guarantee"
+    return ""
+
+
+def _describe(queue: Queue, resource: str, side: str) -> str:
+    guarantee = describe_amount(resource, queue.guaranteed[resource])
+    return f"queue {queue.name} {side} its guarantee of {guarantee}"
+
+
+def judge_unlock(books: Books, job: Job, fact: facts.JobUnlocked) -> None:
+    if fact.spends and job.preempted_seq and not job.ended_by_itself:
+        message = f"Job {job.id} spends a {fact.spends} on an attempt that was preempted."
+        books.report("preemption-is-free", message, job.preempted_seq)
+    winner = _named(books, fact.for_) if fact.reason == "displaced" else None
+    if winner and (fault := _rank_fault(job, winner)):
+        books.report(
+            "displace-by-rank",
+            f"Job {job.id} is displaced, but {fault}.",
+            *(job.submitted_seq, job.priority_seq, winner.submitted_seq, winner.priority_seq),
+        )
+
+
+def _alike(one: Job, other: Job) -> bool:
+    return one.kind == other.kind
+
+
+def settle_debts(books: Books, served: Job) -> None:
+    """Room is kept for this job, or it is locked. An equal may stand in for the preemptor."""
+    for name in [name for name, debt in books.debts.items() if _alike(debt.preemptor, served)]:
+        del books.debts[name]
+
+
+def call_in_debts(books: Books) -> None:
+    """One decision may release a victim before it keeps the room, so wait for time to move on."""
+    for name, debt in list(books.debts.items()):
+        if debt.released_seq and debt.released_us < books.at_us:
+            del books.debts[name]
+            books.report(
+                "room-is-kept",
+                f"Allocation {name} made way for {debt.preemptor.id}, but no room was kept for it.",
+                debt.stopping_seq,
+                debt.preemptor.submitted_seq,
+                seq=debt.released_seq,
+            )

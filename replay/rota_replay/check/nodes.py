@@ -1,0 +1,103 @@
+"""Facts about nodes, queues and pools."""
+
+from rota_events import facts
+from rota_replay.check.books import Books, Node, few, name_allocations
+
+_FOR_GOOD = ("leaving", "removed", "abandoned")
+_PAUSED = ("held", "draining")
+
+
+def note_change(books: Books, _fact: facts.Fact) -> None:
+    books.changed_seq = books.seq
+
+
+def queue_configured(books: Books, fact: facts.QueueConfigured) -> None:
+    queue = books.path(fact.queue)[-1]
+    queue.max = fact.max or {}
+    queue.guaranteed = fact.guaranteed or {}
+    queue.settings = fact.settings
+    queue.configured_seq = books.changed_seq = books.seq
+
+
+def requested(books: Books, fact: facts.NodeRequested) -> None:
+    _close(books, _introduce(books, fact), "still booting")
+
+
+def joined(books: Books, fact: facts.NodeJoined) -> None:
+    node = _introduce(books, fact)
+    node.lost_seq = 0
+    if node.closed not in _PAUSED:
+        _open(node)
+
+
+def _introduce(books: Books, fact: facts.NodeRequested | facts.NodeJoined) -> Node:
+    """A name that comes back is still charged with whatever was never released."""
+    node = books.nodes.setdefault(fact.node, Node(fact.node, fact.capacity, books.seq))
+    node.capacity, node.test = fact.capacity, fact.test
+    node.capacity_seq = books.changed_seq = books.seq
+    return node
+
+
+def changed(books: Books, fact: facts.NodeFact) -> None:
+    books.changed_seq = books.seq
+    node = books.nodes.get(fact.node)
+    if node is None:
+        books.report_unknown(f"node {fact.node}")
+        return
+    match fact:
+        case facts.NodeResized():
+            node.capacity, node.capacity_seq = fact.capacity, books.seq
+        case facts.NodeHeld() if node.closed not in _FOR_GOOD:
+            _close(books, node, "held")
+        case facts.NodeDraining() if node.closed not in _FOR_GOOD:
+            _close(books, node, "draining")
+            if fact.deadline_us is not None:
+                node.drain_deadline_us = fact.deadline_us
+        case facts.NodeResumed() if node.closed in _PAUSED:
+            _open(node)
+        case facts.NodeLost():
+            node.lost_seq = books.seq
+        case facts.NodeReturned():
+            node.lost_seq = 0
+        case facts.NodeAbandoned():
+            _close(books, node, "abandoned")
+        case facts.NodeLeaving():
+            _close(books, node, "leaving")
+        case facts.NodeRemoved():
+            _remove(books, node)
+
+
+def _remove(books: Books, node: Node) -> None:
+    if node.allocations:
+        books.report(
+            "drain-before-remove",
+            f"Node {node.name} is removed with {name_allocations(node.allocations)} not released.",
+            node.closed_seq,
+            *few(node.allocations.values()),
+        )
+    _close(books, node, "removed")
+
+
+def _close(books: Books, node: Node, why: str) -> None:
+    node.closed, node.closed_seq = why, books.seq
+
+
+def _open(node: Node) -> None:
+    node.closed, node.closed_seq, node.drain_deadline_us = "", 0, None
+
+
+def observed(books: Books, fact: facts.NodeObserved) -> None:
+    """An allocation remembers the freshest good look that missed it, or else the last bad one."""
+    node = books.nodes.get(fact.node)
+    if node is None:
+        books.report_unknown(f"node {fact.node}")
+        return
+    for name in fact.absent:
+        allocation = books.allocations.get(name)
+        if allocation is None:
+            continue
+        best = allocation.absent_as_of
+        if fact.ok and allocation.node is node and (best is None or fact.as_of > best):
+            allocation.look_seq, allocation.absent_as_of = books.seq, fact.as_of
+        elif best is None:
+            allocation.look_seq = books.seq
