@@ -34,6 +34,10 @@ def read_text(path: str | Path) -> str:
         raise BadInput(f"{source}: {getattr(error, 'strerror', error)}") from None
     if len(data) > MAX_FILE_BYTES:
         raise BadInput(f"{source}: the file is over the limit of {MAX_FILE_BYTES >> 20} MiB")
+    return decode_text(data, source)
+
+
+def decode_text(data: bytes, source: str) -> str:
     encoding = _encoding_of(data)
     try:
         text = data.decode(encoding)

@@ -291,7 +291,7 @@ class NodeManager:
                 )
             )
         if self._heartbeats and now_us >= self._beat_at_us:
-            out.send.append(self._heartbeat(now_us))
+            out.send.append(self.heartbeat(now_us))
 
     def _join(self) -> Join:
         return replace(
@@ -302,7 +302,8 @@ class NodeManager:
             ended=self._allocations(ended=True),
         )
 
-    def _heartbeat(self, now_us: int) -> Heartbeat:
+    def heartbeat(self, now_us: int) -> Heartbeat:
+        """`handle` sends these by itself. A simulation without them asks for one when it must."""
         self._beat += 1
         self._beats_sent_us[self._beat] = now_us
         self._beats_sent_us.pop(self._beat - MAX_UNANSWERED_BEATS, None)

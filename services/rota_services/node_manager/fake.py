@@ -19,6 +19,7 @@ KILLED = End(how="stopped", exit_code=128 + 9)
 NEVER_STARTED = End(how="stopped")
 TOO_SLOW = End(how="start-timeout", detail="it did not start in time")
 NOT_A_FAKE = End(how="start-failed", detail="a fake node runs only test jobs")
+BROKEN = End(how="start-failed", detail="the node was told to fail this start")
 
 
 class Pretence(Struct, gc=False):
@@ -35,9 +36,10 @@ class Pretence(Struct, gc=False):
 class FakeBackend:
     """Call `handle([], now_us)` at each `next_deadline_us()`, whether or not a core is alive."""
 
-    __slots__ = ("_jobs", "_news", "_timers")
+    __slots__ = ("_jobs", "_news", "_timers", "starts_to_fail")
 
     def __init__(self) -> None:
+        self.starts_to_fail = 0
         self._jobs: dict[str, Pretence] = {}
         self._timers: list[tuple[int, str]] = []
         self._news: dict[str, Report] = {}
@@ -66,6 +68,13 @@ class FakeBackend:
         news = list(self._news.values())
         self._news.clear()
         return news
+
+    def end(self, allocation: str, end: End, now_us: int) -> None:
+        """Cut a running job short. The next `handle` reports it."""
+        job = self._jobs.get(allocation)
+        if job and job.report.started and not job.report.end:
+            how = "stopped" if job.report.signals and end.how == "exited" else end.how
+            self._step(job, replace(job.report, end=replace(end, how=how)), now_us)
 
     def next_deadline_us(self) -> int | None:
         while self._timers:
@@ -98,6 +107,9 @@ class FakeBackend:
         ready_us = now_us + (0 if order.replaces else job.fake.start_delay_us)
         if fake is None:
             self._plan(job, now_us, replace(report, end=NOT_A_FAKE))
+        elif self.starts_to_fail:
+            self.starts_to_fail -= 1
+            self._plan(job, now_us, replace(report, end=BROKEN))
         elif ready_us > launch.start_by_us:
             self._plan(job, launch.start_by_us, replace(report, end=TOO_SLOW))
         elif order.placeholder:
