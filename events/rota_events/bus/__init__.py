@@ -17,8 +17,7 @@ import msgspec
 from rota_events import subjects
 from rota_events.errors import BadInput, Unreachable
 
-MAX_MESSAGE_BYTES = 256 << 20
-MAX_SUBMISSION_BYTES = 64 << 20
+MAX_MESSAGE_BYTES = 512 << 20
 MAX_QUEUED_SUBMISSIONS = 10_000
 MAX_QUEUED_BYTES = 256 << 20
 

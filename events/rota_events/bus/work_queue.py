@@ -21,7 +21,6 @@ from rota_events import subjects
 from rota_events.bus import (
     MAX_QUEUED_BYTES,
     MAX_QUEUED_SUBMISSIONS,
-    MAX_SUBMISSION_BYTES,
     Delivery,
     Message,
     NoAnswer,
@@ -234,6 +233,4 @@ async def _gather(client: Client, subject: str, whole: str, total: str) -> bytes
         except NotFoundError:
             raise BadInput(f"part {index + 1} of {total} is missing") from None
         data += part.data or b""
-        if len(data) > MAX_SUBMISSION_BYTES:
-            raise BadInput(f"it is larger than {MAX_SUBMISSION_BYTES >> 20} MiB")
     return bytes(data)

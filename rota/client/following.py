@@ -1,0 +1,74 @@
+"""Reading the log over the bus. Records are published as they commit; gaps are asked for."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+
+from rota.client.session import Session
+from rota_events import subjects
+from rota_events.bus import Message
+from rota_events.errors import BadInput
+from rota_events.log.chain import Head, Link, extend, open_link
+from rota_events.queries import ReadRecords, Records
+
+SOURCE = "the cluster's log"
+QUIET_S = 2.0
+MAX_BUFFERED = 256
+
+
+async def read_links(session: Session, start: ReadRecords, follow: bool) -> AsyncGenerator[Link]:
+    """In order, each once, and each checked against the one before."""
+    published: asyncio.Queue[bytes] = asyncio.Queue(MAX_BUFFERED)
+
+    def buffer(message: Message) -> None:
+        with suppress(asyncio.QueueFull):
+            published.put_nowait(message.data)
+
+    unsubscribe = await session.bus.subscribe(subjects.RECORDS, buffer) if follow else None
+    try:
+        page = await session.ask(start, Records)
+        end, wanted = page.last_number, page.first
+        head = Head() if wanted == 1 else None
+        while True:
+            for stored in page.stored:
+                if not follow and wanted > end:
+                    return
+                link = open_link(SOURCE, wanted, stored)
+                head = extend(SOURCE, head, link) if head else link.head
+                wanted += 1
+                yield link
+            if not follow and wanted > end:
+                return
+            while wanted > page.last_number and head and (fresh := await _next(published, head)):
+                head, wanted = fresh.head, wanted + 1
+                yield fresh
+            if head is None and wanted > page.last_number:
+                await _receive(published)
+            ask = session.ask_until_answered if follow else session.ask
+            page = await ask(ReadRecords(number=wanted), Records)
+            if head and page.last_number < head.number:
+                raise BadInput(f"{SOURCE} now ends before record {head.number}: it was replaced")
+    finally:
+        if unsubscribe:
+            unsubscribe()
+
+
+async def _receive(published: asyncio.Queue[bytes]) -> bytes | None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(QUIET_S):
+            return await published.get()
+    return None
+
+
+async def _next(published: asyncio.Queue[bytes], head: Head) -> Link | None:
+    """The record after `head`, or nothing if it is time to ask the scheduler."""
+    while (stored := await _receive(published)) is not None:
+        try:
+            link = open_link(SOURCE, head.number + 1, stored)
+            extend(SOURCE, head, link)
+        except BadInput:
+            if published.empty():
+                return None
+        else:
+            return link
+    return None

@@ -1,0 +1,94 @@
+"""A job's output stays on the node that ran it, which serves it a chunk at a time."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from rota.client.session import ANSWER_TIMEOUT_S, Session, read_answer
+from rota_events import subjects
+from rota_events.bus import NoAnswer, encode
+from rota_events.errors import BadInput
+from rota_events.queries import FindJobs, Found, Output, ReadOutput
+
+LOOK_AGAIN_S = 0.1
+
+
+class OutputReader:
+    def __init__(self, session: Session, found: Found, rank: int) -> None:
+        self._session = session
+        self._cluster = found.cluster
+        self._job = job = found.jobs[0]
+        self._rank = rank
+        if job.tasks is not None:
+            raise BadInput(f"{job.id} is an array: name one of its tasks, as {job.id}.INDEX")
+        if job.spec.fake is not None:
+            raise BadInput(f"{job.id} is a test job, which has no output")
+        if not 0 <= rank < job.count:
+            raise BadInput(f"{job.id} has no member of rank {rank}")
+
+    async def read(self, attempt: int | None) -> AsyncIterator[bytes]:
+        """What there is so far."""
+        job, offset = self._job, 0
+        if attempt is not None and not 1 <= attempt <= job.attempt:
+            raise BadInput(f"{job.id} has had {job.attempt} attempts, so none numbered {attempt}")
+        while job.attempt:
+            chunk = await self._fetch(attempt or job.attempt, offset)
+            if chunk.error and job.state != "locked":
+                raise BadInput(f"{job.id}: {chunk.error}")
+            if chunk.data:
+                yield chunk.data
+            if chunk.complete or not chunk.data:
+                return
+            offset += len(chunk.data)
+
+    async def follow(self, attempt: int | None) -> AsyncIterator[bytes]:
+        """To the end of that attempt; or, from the latest on, until the job has finished."""
+        current = attempt or max(self._job.attempt, 1)
+        while True:
+            while self._job.attempt < current:
+                if self._job.outcome:
+                    return
+                await self._look_again()
+            async for data in self._follow_attempt(current):
+                yield data
+            if attempt:
+                return
+            current += 1
+
+    async def _follow_attempt(self, attempt: int) -> AsyncIterator[bytes]:
+        offset = 0
+        while True:
+            job = self._job
+            over = not job.locked or job.attempt > attempt
+            try:
+                chunk = await self._fetch(attempt, offset)
+            except NoAnswer:
+                if job.outcome:
+                    raise
+                chunk = Output()
+            if chunk.error and job.outcome and job.attempt == attempt and job.started_us:
+                raise BadInput(f"{job.id}: {chunk.error}")
+            offset += len(chunk.data)
+            if chunk.data:
+                yield chunk.data
+            if chunk.complete or (over and not chunk.data):
+                return
+            if not chunk.data:
+                await self._look_again()
+
+    async def _look_again(self) -> None:
+        await asyncio.sleep(LOOK_AGAIN_S)
+        found = await self._session.ask_until_answered(FindJobs(refs=[self._job.id]), Found)
+        self._job = found.jobs[0]
+
+    async def _fetch(self, attempt: int, offset: int) -> Output:
+        job = self._job
+        if self._rank >= len(job.nodes):
+            return Output(error="it has not reached a node")
+        node = job.nodes[self._rank]
+        where = ReadOutput(
+            job=job.id, attempt=attempt, rank=self._rank, offset=offset, cluster=self._cluster
+        )
+        subject = subjects.output(node, self._session.bus.user)
+        whom = f"the node-manager of {node}, which holds the output,"
+        data = await self._session.call(subject, encode(where), ANSWER_TIMEOUT_S, whom=whom)
+        return read_answer(data, Output)

@@ -1,0 +1,120 @@
+"""Asking the scheduler: what is safe to ask again is asked again, for as long as `patience`."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from time import monotonic
+from typing import Any, TypeVar
+
+import msgspec
+
+from rota_events import subjects
+from rota_events.bus import Bus, NoAnswer, NobodyListening, decode, encode
+from rota_events.errors import BadInput, Unreachable
+from rota_events.inputs import AnyRequest
+from rota_events.messages import Reply
+from rota_events.queries import Answer, AnyQuery
+
+T = TypeVar("T")
+
+ASK_AGAIN_S = 0.05
+ANSWER_TIMEOUT_S = 30.0
+LOST_ANSWER_S = 4.0
+
+
+@cache
+def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind)
+
+
+def read_answer(data: bytes, kind: type[T]) -> T:
+    try:
+        answer: T = decode(data, _decoder(kind))
+    except BadInput as error:
+        raise Unreachable(f"the cluster's answer cannot be read: {error}") from None
+    return answer
+
+
+def read_reply(data: bytes) -> Reply:
+    reply = read_answer(data, Reply)
+    if reply.error:
+        raise BadInput(reply.error)
+    return reply
+
+
+def encode_text(value: object) -> bytes:
+    try:
+        return encode(value)
+    except UnicodeEncodeError as error:
+        raise BadInput(f"{error.object[:80]!a} is not valid UTF-8") from None
+
+
+class Session:
+    def __init__(self, bus: Bus, patience: float, admin: bool) -> None:
+        self.bus = bus
+        self.patience = patience
+        self._requests = (subjects.admin if admin else subjects.control)(bus.user)
+
+    async def send(self, request: AnyRequest) -> Reply:
+        """Never repeated once it may have arrived: somebody else's request may have followed."""
+        try:
+            data = await self.call(self._requests, encode_text(request), ANSWER_TIMEOUT_S)
+        except NobodyListening:
+            raise
+        except NoAnswer as error:
+            raise NoAnswer(f"{error}; the request may still take effect") from None
+        return read_reply(data)
+
+    async def ask(
+        self,
+        query: AnyQuery,
+        kind: type[T],
+        patience: float | None = None,
+        timeout: float = ANSWER_TIMEOUT_S,
+    ) -> T:
+        data = await self.call(subjects.query(self.bus.user), encode_text(query), timeout, patience)
+        answer: Answer[T] = read_answer(data, Answer[kind])  # type: ignore[valid-type]
+        if answer.value is None:
+            raise BadInput(answer.error)
+        return answer.value
+
+    async def ask_until_answered(self, query: AnyQuery, kind: type[T], takes: float = 0) -> T:
+        """For waiting and following, which outlast a restart of the scheduler or of NATS."""
+        timeout = takes + LOST_ANSWER_S
+        while True:
+            try:
+                return await self.ask(query, kind, timeout=timeout)
+            except NobodyListening:
+                await asyncio.sleep(ASK_AGAIN_S)
+            except NoAnswer:
+                timeout = min(2 * timeout, takes + ANSWER_TIMEOUT_S)
+
+    async def call(
+        self,
+        subject: str,
+        data: bytes,
+        timeout: float,
+        patience: float | None = None,
+        whom: str = "the scheduler",
+    ) -> bytes:
+        give_up = monotonic() + (self.patience if patience is None else patience)
+        with _naming(whom, self.bus):
+            while True:
+                try:
+                    return await self.bus.request(subject, data, timeout)
+                except NobodyListening:
+                    if monotonic() >= give_up:
+                        raise
+                await asyncio.sleep(ASK_AGAIN_S)
+
+
+@contextmanager
+def _naming(whom: str, bus: Bus) -> Iterator[None]:
+    try:
+        yield
+    except NobodyListening:
+        problem = f"{whom} is not running" if bus.connected else "the connection to NATS is down"
+        raise NobodyListening(problem) from None
+    except NoAnswer as error:
+        raise NoAnswer(f"{whom} gave {error}") from None

@@ -1,0 +1,76 @@
+"""A submission is stored in the work queue first, and answered once the scheduler commits it."""
+
+import asyncio
+from time import monotonic
+
+from msgspec import Struct
+
+from rota.client.session import ASK_AGAIN_S, LOST_ANSWER_S, Session, encode_text, read_reply
+from rota_events import subjects
+from rota_events.bus import Message, NoAnswer, NobodyListening
+from rota_events.errors import Unreachable
+from rota_events.inputs import Submit
+from rota_events.queries import FindJobs, Found
+
+LOOK_UP_EVERY_S = 1.0
+SLOWEST_BYTES_PER_S = 200_000
+
+
+class Submission(Struct, frozen=True, kw_only=True):
+    """`jobs` are ids, one for each job or array. `repeat` says that the key had been used.
+
+    A `pending` one has no ids yet: it is stored, and will be committed when the scheduler and a
+    queue-watcher are running. Its `key` finds it then, and makes submitting it again harmless.
+    """
+
+    key: str
+    jobs: list[str] = []
+    pending: bool = False
+    repeat: bool = False
+    notes: list[str] = []
+    seq: int = 0
+
+
+async def submit(session: Session, request: Submit, timeout: float | None) -> Submission:
+    key, data = request.key, encode_text(request)
+    with session.bus.expecting() as (reply_to, answer):
+        await _store(session, Message(subjects.submit(session.bus.user), data, reply_to), key)
+        stored_at = monotonic()
+        limit = float("inf") if timeout is None else timeout + len(data) / SLOWEST_BYTES_PER_S
+        while True:
+            left = stored_at + limit - monotonic()
+            await asyncio.wait([answer], timeout=max(0, min(LOOK_UP_EVERY_S, left)))
+            # The answer is lost if the connection was down when it came.
+            found, running = (None, True) if answer.done() else await _look_up(session, key)
+            if answer.done():
+                reply = read_reply(answer.result())
+                return Submission(
+                    key=key, jobs=reply.jobs, repeat=reply.repeat, notes=reply.notes, seq=reply.seq
+                )
+            waited = monotonic() - stored_at
+            overdue = waited >= limit or (
+                timeout is not None and not running and waited >= session.patience
+            )
+            if found and found.jobs and (overdue or waited >= LOST_ANSWER_S):
+                return Submission(key=key, jobs=[job.id for job in found.jobs], seq=found.seq)
+            if overdue:
+                return Submission(key=key, pending=True)
+
+
+async def _store(session: Session, message: Message, key: str) -> None:
+    give_up = monotonic() + session.patience
+    while True:
+        try:
+            return await session.bus.enqueue(message)
+        except NoAnswer as error:
+            if monotonic() >= give_up:
+                raise Unreachable(f"{error}; it is safe to submit again with key {key}") from None
+        await asyncio.sleep(ASK_AGAIN_S)
+
+
+async def _look_up(session: Session, key: str) -> tuple[Found | None, bool]:
+    """What the key gave so far, and whether a scheduler is running."""
+    try:
+        return await session.ask(FindJobs(key=key), Found, 0, LOOK_UP_EVERY_S), True
+    except NoAnswer as error:
+        return None, not isinstance(error, NobodyListening)
