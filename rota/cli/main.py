@@ -12,6 +12,8 @@ from rota_events.errors import RotaError
 COMMANDS = {
     "run": "run:run",
     "up": "up:up",
+    "scheduler": "workers:scheduler",
+    "queue-watcher": "workers:queue_watcher",
     "submit": "submit:submit",
 }
 

@@ -17,6 +17,7 @@ from rota_events.bus.connection import find_connection
 from rota_events.config import Config
 from rota_events.entities import Job
 from rota_events.errors import BadInput, Unreachable
+from rota_events.files.submitter import as_submitted
 from rota_events.messages import Reply
 from rota_events.queries import FindJobs, Found, ReadRecords, ViewCluster, Waited, WaitFor
 from rota_events.spec import MAX_NAME_LENGTH, JobSpec
@@ -84,8 +85,11 @@ class Client:
         key: str | None = None,
         timeout: float | None = 10.0,
     ) -> Submission:
-        """All of the jobs or none. Returns after the commit, or as pending after `timeout`."""
-        specs = [jobs] if isinstance(jobs, JobSpec) else list(jobs)
+        """All of the jobs or none. Returns after the commit, or as pending after `timeout`.
+
+        A job runs in this folder and with this PATH, unless its spec says otherwise.
+        """
+        specs = as_submitted([jobs] if isinstance(jobs, JobSpec) else jobs)
         check_jobs(specs)
         if key is not None and not 0 < len(key) <= MAX_NAME_LENGTH:
             raise BadInput(f"a key has 1 to {MAX_NAME_LENGTH} characters")

@@ -10,28 +10,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
-from typing import NamedTuple, TypeVar
-
-import msgspec
+from typing import NamedTuple
 
 from rota_events import subjects
 from rota_events.errors import BadInput, Unreachable
+from rota_events.wire import decode as decode
+from rota_events.wire import encode as encode
 
 MAX_MESSAGE_BYTES = 512 << 20
 MAX_QUEUED_SUBMISSIONS = 10_000
 MAX_QUEUED_BYTES = 256 << 20
-
-T = TypeVar("T")
-
-encode = msgspec.json.Encoder().encode
-
-
-def decode(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
-    """Raises BadInput for every way in which bytes can be malformed."""
-    try:
-        return decoder.decode(data)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise BadInput(str(error)[:500]) from None
 
 
 class NoAnswer(Unreachable):
@@ -72,6 +60,8 @@ Handler = Callable[[Message], None]
 class Bus(ABC):
     def __init__(self, user: str) -> None:
         self.user = user
+        self.connections = 0
+        """Rises with each reconnection, so that a brief gap in listening can be noticed."""
         self._inbox = f"{subjects.inbox(user)}.{os.urandom(8).hex()}"
         self._numbers = count()
         self._awaited: dict[str, asyncio.Future[bytes]] = {}

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from rota_events.errors import BadInput, Unreachable
 
+LOG_FILE = "log.db"
 URL_FILE = "url"
 TOKEN_FILE = "token"
 SECRET_VARIABLES = ("ROTA_TOKEN", "ROTA_TOKEN_FILE")

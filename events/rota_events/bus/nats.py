@@ -160,6 +160,7 @@ class NatsBus(Bus):
                 continue
             self._broken.clear()
             self.client = client
+            self.connections += 1
             for listener in list(self._listeners):
                 await listener.attach(client)
             return

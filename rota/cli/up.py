@@ -1,0 +1,63 @@
+"""`rota up`."""
+
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from rota.cli.options import Dir
+from rota.cli.output import print_note
+from rota.cli.workers import AllowTestEvents, ConfigFile
+
+MAX_NODES = 256
+
+
+def up(
+    folder: Dir = None,
+    cpu: Annotated[
+        str | None,
+        typer.Option(envvar="ROTA_CPU", metavar="N", help="Cores of each node. Default: all."),
+    ] = None,
+    nodes: Annotated[
+        int,
+        typer.Option(
+            envvar="ROTA_UP_NODES", min=0, max=MAX_NODES, help="How many node-managers to start."
+        ),
+    ] = 1,
+    config: ConfigFile = None,
+    allow_test_events: AllowTestEvents = False,
+    stop_jobs: Annotated[
+        bool,
+        typer.Option(
+            "--stop-jobs",
+            envvar="ROTA_STOP_JOBS",
+            help="On stopping, stop running jobs and queue them again. Otherwise they go on.",
+        ),
+    ] = False,
+) -> None:
+    """Run a cluster on this machine, in the foreground, until Ctrl-C."""
+    import asyncio
+
+    from rota_events.bus.connection import cluster_folder
+    from rota_events.files.config import read_config
+    from rota_events.files.units import parse_amount
+    from rota_services import logs
+    from rota_services.launch.up import Plan, run_cluster
+
+    if cpu is not None:
+        parse_amount("cpu", cpu)
+    plan = Plan(
+        folder=cluster_folder(folder),
+        nodes=nodes,
+        node_options=[] if cpu is None else ["--cpu", cpu],
+        config=read_config(config) if config else None,
+        allow_test_events=allow_test_events,
+        stop_jobs=stop_jobs,
+    )
+    logs.set_up("up")
+    asyncio.run(run_cluster(plan, lambda: print("rota: ready", flush=True), _note))
+
+
+def _note(text: str) -> None:
+    with suppress(OSError):  # the terminal may be what has gone away
+        print_note(text)

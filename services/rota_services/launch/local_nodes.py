@@ -1,0 +1,125 @@
+"""The nodes of `rota up`: `local-1` and so on, each with a folder that outlasts restarts."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import ExitStack, asynccontextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from rota_events import subjects
+from rota_events.bus import Bus, Message, NoAnswer
+from rota_events.config import Config
+from rota_events.errors import BadInput
+from rota_events.inputs import AnyRequest, Configure, DrainNode, RemoveNode, ResumeNode
+from rota_events.messages import Orders, Reply
+from rota_events.queries import Answer, ViewCluster
+from rota_events.views import ClusterView, NodeView
+from rota_events.wire import decode, encode
+
+ANSWER_TIMEOUT_S = 5.0
+COMMIT_TIMEOUT_S = 30.0
+LOOK_AGAIN_S = 0.05
+SURPLUS = "`rota up` was started with fewer nodes"
+
+_VIEW = msgspec.json.Decoder(Answer[ClusterView])
+_REPLY = msgspec.json.Decoder(Reply)
+_ORDERS = msgspec.json.Decoder(Orders)
+
+
+class LocalNodes:
+    def __init__(self, bus: Bus, folder: Path, count: int) -> None:
+        self.folder = folder
+        self._bus = bus
+        self._names = [f"local-{number}" for number in range(1, count + 1)]
+
+    async def choose(self) -> list[str]:
+        """The nodes to start, once the scheduler answers.
+
+        Those of an earlier, larger cluster must get no more work. One that still has some is
+        started too, so that its jobs are taken back.
+        """
+        members = await self._members_patiently()
+        asked = list(self._names)
+        for name, node in members.items():
+            if name in asked:
+                if node.reason == SURPLUS:
+                    await self._send(ResumeNode(node=name))
+            elif name.startswith("local-") and "/" not in name and (self.folder / name).is_dir():
+                await self._send(DrainNode(node=name, reason=SURPLUS))
+                if (await self._members_patiently()).get(name, node).jobs:
+                    self._names.append(name)
+                else:
+                    await self._send(RemoveNode(node=name, reason=SURPLUS, force=True))
+        return self._names
+
+    async def configure(self, config: Config) -> None:
+        if refusal := (await self._send(Configure(config=config))).error:
+            raise BadInput(refusal)
+
+    @asynccontextmanager
+    async def joining(self, names: list[str]) -> AsyncIterator[asyncio.Future[None]]:
+        """The log already lists a node that is coming back, so listen for its welcome instead."""
+        joined: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        left = set(names)
+
+        def overhear(name: str, message: Message) -> None:
+            orders = decode(message.data, _ORDERS)
+            if orders.standing == "member" and orders.acked:
+                left.discard(name)
+            if joined.done():
+                return
+            if orders.standing == "refused":
+                joined.set_exception(BadInput(f"node {name} was refused: {orders.detail}"))
+            elif not left:
+                joined.set_result(None)
+
+        if not left:
+            joined.set_result(None)
+        with ExitStack() as stack:
+            for name in names:
+                listener = partial(overhear, name)
+                stack.callback(await self._bus.subscribe(subjects.orders(name), listener))
+            yield joined
+
+    async def wanted(self, child: str) -> bool:
+        """False for a node that somebody removed."""
+        return child not in self._names or child in await self._members_patiently()
+
+    async def leave(self, stop_jobs: bool, note: Callable[[str], None]) -> None:
+        with suppress(NoAnswer, BadInput):
+            if not stop_jobs:
+                if count := await self._count_jobs():
+                    note(
+                        f"{count} running job(s) go on, and the next `rota up` takes them back. "
+                        "With --stop-jobs, they would be stopped and queued again."
+                    )
+                return
+            for name in self._names:
+                await self._send(RemoveNode(node=name, reason="`rota up` stopped"))
+            if count := await self._count_jobs():
+                note(f"stopping {count} job(s), to be queued again; Ctrl-C to stop waiting")
+            while await self._count_jobs():
+                await asyncio.sleep(LOOK_AGAIN_S)
+
+    async def _count_jobs(self) -> int:
+        members = await self._members()
+        return len({job for name in self._names if name in members for job in members[name].jobs})
+
+    async def _members(self) -> dict[str, NodeView]:
+        subject, query = subjects.query(self._bus.user), encode(ViewCluster(jobs=False))
+        answer = decode(await self._bus.request(subject, query, ANSWER_TIMEOUT_S), _VIEW)
+        if answer.value is None:
+            raise NoAnswer(answer.error)
+        return {node.node: node for node in answer.value.nodes}
+
+    async def _members_patiently(self) -> dict[str, NodeView]:
+        while True:
+            with suppress(NoAnswer):
+                return await self._members()
+            await asyncio.sleep(LOOK_AGAIN_S)
+
+    async def _send(self, request: AnyRequest) -> Reply:
+        subject = subjects.admin(self._bus.user)
+        return decode(await self._bus.request(subject, encode(request), COMMIT_TIMEOUT_S), _REPLY)

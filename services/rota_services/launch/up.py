@@ -1,0 +1,170 @@
+"""A whole cluster in one folder: a private NATS server and the three workers, as processes.
+
+Jobs belong to each node's supervisor, not to these processes. So they go on when the cluster
+stops, and are taken back when it starts again.
+"""
+
+import asyncio
+import fcntl
+import os
+import signal
+import sys
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+import structlog
+from msgspec import Struct
+
+from rota_events.bus.connection import SECRET_VARIABLES, TOKEN_FILE, URL_FILE
+from rota_events.config import Config
+from rota_events.errors import BadInput, RotaError
+from rota_services.launch.children import Child, Roster
+from rota_services.launch.local_nodes import LocalNodes
+from rota_services.launch.nats_server import NatsServer, write_private
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+
+ROSTER_FILE = "children.json"
+# Settings that `up` hands to its children itself, or that would make all its nodes one.
+OWN_VARIABLES = (
+    *SECRET_VARIABLES,
+    "ROTA_URL",
+    "ROTA_DIR",
+    "ROTA_CONFIG",
+    "ROTA_ALLOW_TEST_EVENTS",
+)
+
+
+class Plan(Struct, kw_only=True):
+    """`node_options` go to each node-manager."""
+
+    folder: Path
+    nodes: int = 1
+    node_options: list[str] = []
+    config: Config | None = None
+    allow_test_events: bool = False
+    stop_jobs: bool = False
+
+
+async def run_cluster(plan: Plan, ready: Callable[[], None], note: Callable[[str], None]) -> None:
+    """Until TERM, INT or HUP. A second signal skips the wait for jobs to stop."""
+    task = asyncio.create_task(_LocalCluster(plan, note).run(ready))
+    for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if stop != signal.SIGHUP or signal.getsignal(stop) != signal.SIG_IGN:  # under nohup
+            asyncio.get_running_loop().add_signal_handler(stop, task.cancel)
+    try:
+        with suppress(asyncio.CancelledError):
+            await task
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise BadInput(f"cannot run a cluster in {plan.folder}: {error}") from None
+
+
+@contextmanager
+def _only_one_in(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with open(folder / "up.lock", "a+") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            lock.seek(0)
+            raise BadInput(
+                f"`rota up` is already running in {folder} (process {lock.read() or 'unknown'})"
+            ) from None
+        lock.truncate(0)
+        lock.write(str(os.getpid()))
+        lock.flush()
+        yield
+
+
+class _LocalCluster:
+    def __init__(self, plan: Plan, note: Callable[[str], None]) -> None:
+        self._plan = plan
+        self._note = note
+        self._roster = Roster(plan.folder / ROSTER_FILE)
+        self._env = {name: text for name, text in os.environ.items() if name not in OWN_VARIABLES}
+        self._children: list[Child] = []
+
+    async def run(self, ready: Callable[[], None]) -> None:
+        folder = self._plan.folder
+        async with AsyncExitStack() as stack:
+            stack.enter_context(_only_one_in(folder))
+            await self._roster.end_leftovers()
+            server = NatsServer(folder)
+            output = stack.enter_context(open(folder / "nats.log", "wb"))
+            stack.push_async_callback(self._stop_children)
+            await self._start(Child("nats-server", server.command, self._env, self._roster, output))
+            bus = await self._unless_a_child_exits(server.connect())
+            stack.push_async_callback(bus.close)
+            # Gone after a stop, so that no client offers the secret to the port's next owner.
+            write_private(folder / URL_FILE, server.connection.url + "\n")
+            stack.callback((folder / URL_FILE).unlink, missing_ok=True)
+            nodes = LocalNodes(bus, folder / "nodes", self._plan.nodes)
+            await self._start_workers(server.connection.url, nodes)
+            log.info("ready", dir=str(folder), url=server.connection.url, nodes=self._plan.nodes)
+            ready()
+            try:
+                await asyncio.gather(*(each.keep_running(nodes.wanted) for each in self._children))
+            finally:
+                await nodes.leave(self._plan.stop_jobs, self._note)
+
+    async def _start_workers(self, url: str, nodes: LocalNodes) -> None:
+        plan = self._plan
+        options = ["--allow-test-events"] if plan.allow_test_events else []
+        scheduler = self._worker("scheduler", url, plan.folder, "scheduler", *options)
+        await self._start(scheduler)
+        await self._start(self._worker("queue-watcher", url, plan.folder, "queue-watcher"))
+        names = await self._unless_a_child_exits(nodes.choose())
+        if plan.config is not None:
+            # Not the scheduler's own option: its restart would undo a later `config apply`.
+            await nodes.configure(plan.config)
+        async with nodes.joining(names) as joined:
+            for name in names:
+                arguments = ["node-manager", "--name", name, *plan.node_options]
+                await self._start(self._worker(name, url, nodes.folder / name, *arguments))
+            await self._unless_a_child_exits(joined)
+
+    def _worker(self, name: str, url: str, folder: Path, *arguments: str) -> Child:
+        # -P: a folder named `rota` in the user's working directory must not be imported.
+        command = [sys.executable, "-P", "-m", "rota", *arguments]
+        env = self._env | {"ROTA_TOKEN_FILE": str(self._plan.folder / TOKEN_FILE)}
+        return Child(name, [*command, "--dir", str(folder), "--url", url], env, self._roster)
+
+    async def _start(self, child: Child) -> None:
+        self._children.append(child)
+        await child.start()
+
+    async def _unless_a_child_exits(self, step: Awaitable[T]) -> T:
+        """A child that cannot even start would not be helped by restarts."""
+        main = asyncio.ensure_future(step)
+        exits = {asyncio.create_task(child.exited()): child.name for child in self._children}
+        try:
+            await asyncio.wait([main, *exits], return_when=asyncio.FIRST_COMPLETED)
+            if main.done():
+                return main.result()
+            name, status = next((exits[each], each.result()) for each in exits if each.done())
+            where = (
+                f"see {self._plan.folder / 'nats.log'}" if name == "nats-server" else "see above"
+            )
+            kind = BadInput if status == BadInput.exit_status else RotaError
+            raise kind(f"{name} exited with status {status} while starting: {where}")
+        finally:
+            for task in (main, *exits):
+                task.cancel()
+
+    async def _stop_children(self) -> None:
+        """The server last. More signals do not cut this short."""
+
+        async def in_order() -> None:
+            await asyncio.gather(*(child.stop() for child in self._children[1:]))
+            await asyncio.gather(*(child.stop() for child in self._children[:1]))
+
+        stopping = asyncio.create_task(in_order())
+        while not stopping.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.shield(stopping)

@@ -1,0 +1,120 @@
+"""The queue-watcher's decisions, with no I/O and no clock.
+
+Submissions are handed on oldest first, one batch at a time, so that none overtakes another. A
+batch is sent until it is answered: its keys make a repeat harmless. Only an answer, which follows
+the commit, lets a submission leave the work queue. What is malformed goes the same way, as a
+`Reject`, so that it leaves its trace in the log first.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+from sortedcontainers import SortedDict
+
+from rota_events import subjects
+from rota_events.errors import BadInput
+from rota_events.inputs import Reject, Submit
+from rota_events.messages import Reply
+from rota_events.times import SECOND
+from rota_events.validation import check_jobs
+from rota_events.wire import decode
+
+MAX_BATCH = 250
+MAX_BATCH_BYTES = 1 << 20
+FIRST_RETRY_US = 2 * SECOND
+LAST_RETRY_US = 30 * SECOND
+RETRY_US_PER_BYTE = 2
+UNHEARD_RETRY_US = SECOND // 10
+
+_SUBMIT = msgspec.json.Decoder(Submit)
+
+
+class Batch(NamedTuple):
+    """A repeat has the same `number`, so a late answer to an earlier try counts."""
+
+    number: int
+    inputs: list[Submit | Reject]
+
+
+class Settled(NamedTuple):
+    """Give the submitter this reply, then take the submission out of the work queue."""
+
+    position: int
+    reply: Reply
+
+
+def read_submission(subject: str, data: bytes, problem: str = "") -> Submit | Reject:
+    """The user is the subject's, whatever the body claims."""
+    user = key = ""
+    try:
+        user = subjects.speaker(subject)
+        if problem:
+            raise BadInput(problem)
+        submit = decode(data, _SUBMIT)
+        key = submit.key
+        check_jobs(submit.jobs)
+    except BadInput as error:
+        return Reject(input="job.submit", reason=str(error), user=user, key=key)
+    return replace(submit, user=user, admin=False, earlier=[], past={})
+
+
+class QueueWatcher:
+    """After any event, and at `next_deadline_us()`, send what `due` gives."""
+
+    def __init__(self) -> None:
+        self._held: SortedDict[int, tuple[Submit | Reject, int]] = SortedDict()
+        self._positions: list[int] = []
+        self._number = 0
+        self._retry_us = 0
+        self._retry_at_us = 0
+
+    def take(self, position: int, submission: Submit | Reject, size: int = 0) -> None:
+        """`position` is its place in the work queue, and `size` is in bytes."""
+        self._held.setdefault(position, (submission, size))
+
+    def due(self, now_us: int) -> Batch | None:
+        if not self._positions:
+            if not self._held:
+                return None
+            self._begin_batch()
+        elif now_us < self._retry_at_us:
+            return None
+        self._retry_at_us = now_us + self._retry_us
+        if self._retry_us < LAST_RETRY_US:
+            self._retry_us *= 2
+        return Batch(self._number, [self._held[position][0] for position in self._positions])
+
+    def next_deadline_us(self) -> int | None:
+        if self._positions:
+            return self._retry_at_us
+        return 0 if self._held else None
+
+    def unheard(self, now_us: int) -> None:
+        """The last try reached no scheduler, so there is no answer to wait for."""
+        self._retry_at_us = now_us + UNHEARD_RETRY_US
+        self._retry_us = self._patience_us()
+
+    def answered(self, number: int, replies: Iterable[Reply]) -> list[Settled]:
+        answers = list(replies)
+        if number != self._number or len(answers) != len(self._positions):
+            return []
+        positions, self._positions = self._positions, []
+        for position in positions:
+            del self._held[position]
+        return list(map(Settled, positions, answers))
+
+    def _begin_batch(self) -> None:
+        size = 0
+        for position in self._held.islice(stop=MAX_BATCH):
+            size += self._held[position][1]
+            if self._positions and size > MAX_BATCH_BYTES:
+                break
+            self._positions.append(position)
+        self._number += 1
+        self._retry_us = self._patience_us()
+
+    def _patience_us(self) -> int:
+        size = sum(self._held[position][1] for position in self._positions)
+        return FIRST_RETRY_US + size * RETRY_US_PER_BYTE

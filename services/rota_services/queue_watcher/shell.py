@@ -1,0 +1,82 @@
+"""The queue-watcher on a bus: from the work queue to the scheduler, and the answers back."""
+
+import asyncio
+from time import monotonic_ns
+
+import msgspec
+import structlog
+
+from rota_events import subjects
+from rota_events.bus import Bus, Delivery, Message, NoAnswer, NobodyListening
+from rota_events.errors import BadInput
+from rota_events.inputs import Reject
+from rota_events.messages import Reply
+from rota_events.times import SECOND
+from rota_events.wire import decode, encode
+from rota_services.queue_watcher.core import Batch, QueueWatcher, read_submission
+
+log = structlog.get_logger()
+
+_REPLIES = msgspec.json.Decoder(list[Reply])
+
+
+async def run_queue_watcher(bus: Bus) -> None:
+    """Until cancelled."""
+    shell = _Shell(bus)
+    log.info("watching")
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(bus.consume(shell.take))
+        tasks.create_task(shell.hand_on())
+
+
+def _now_us() -> int:
+    return monotonic_ns() // 1000
+
+
+class _Shell:
+    def __init__(self, bus: Bus) -> None:
+        self._bus = bus
+        self._core = QueueWatcher()
+        self._askers: dict[int, Message] = {}
+        self._taken = asyncio.Event()
+
+    def take(self, delivery: Delivery) -> None:
+        position, (subject, data, reply), problem = delivery
+        if position in self._askers:
+            return
+        try:
+            submission = read_submission(subject, data, problem)
+        except Exception as error:  # it would come back after every restart, and block the rest
+            log.exception("reading failed", subject=subject)
+            submission = Reject(input="job.submit", reason=f"internal error: {error!r}")
+        self._askers[position] = Message(subject, b"", reply)
+        self._core.take(position, submission, len(data))
+        self._taken.set()
+
+    async def hand_on(self) -> None:
+        while True:
+            if batch := self._core.due(_now_us()):
+                await self._send(batch)
+            elif self._core.next_deadline_us() is None:
+                self._taken.clear()
+                await self._taken.wait()
+            else:
+                await asyncio.sleep(self._seconds_left())
+
+    def _seconds_left(self) -> float:
+        return max(0, (self._core.next_deadline_us() or 0) - _now_us()) / SECOND
+
+    async def _send(self, batch: Batch) -> None:
+        subject = subjects.intake(self._bus.user)
+        try:
+            data = await self._bus.request(subject, encode(batch.inputs), self._seconds_left())
+            replies = decode(data, _REPLIES)
+        except NobodyListening:
+            self._core.unheard(_now_us())
+            return
+        except (NoAnswer, BadInput) as error:
+            log.warning("batch unanswered", size=len(batch.inputs), reason=str(error))
+            return
+        for position, reply in self._core.answered(batch.number, replies):
+            self._bus.answer(self._askers.pop(position), encode(reply))
+            self._bus.settle(position)

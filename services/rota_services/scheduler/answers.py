@@ -1,0 +1,175 @@
+"""Answers to queries. They are given between commits, when the state holds nothing uncommitted.
+
+That also rules out a race in waiting: a job is either finished and in the log's index, or live,
+and then its waiter is in place before the next decision.
+"""
+
+import asyncio
+from collections.abc import Iterable
+
+import structlog
+
+from rota_events.bus import Bus, Message
+from rota_events.entities import Job
+from rota_events.errors import BadInput, did_you_mean
+from rota_events.log.reader import LogReader
+from rota_events.queries import (
+    Answer,
+    FindJobs,
+    Found,
+    ReadRecords,
+    Records,
+    ViewCluster,
+    Waited,
+    WaitFor,
+)
+from rota_events.state import State
+from rota_events.times import SECOND, rfc3339
+from rota_events.views import ClusterView, JobView, view_job, view_jobs, view_nodes, view_queues
+from rota_events.wire import encode
+from rota_services.scheduler.core.fitness import never_fits
+from rota_services.scheduler.inbox import BUSY, Question
+
+log = structlog.get_logger()
+
+PAGE_BYTES = 2 << 20
+MAX_WAITERS = 50_000
+MAX_NAMES_TO_SUGGEST_FROM = 2_000
+
+
+class Waiter:
+    def __init__(self, asker: Message, waited: Waited, left: set[str]) -> None:
+        self.asker = asker
+        self.waited = waited
+        self.left = left
+
+
+class Answers:
+    def __init__(self, bus: Bus, history: LogReader) -> None:
+        self._bus = bus
+        self._history = history
+        self._timers: dict[Waiter, asyncio.TimerHandle] = {}
+        self._waiting_for: dict[str, set[Waiter]] = {}
+
+    def answer(self, state: State, question: Question) -> None:
+        query, user, asker = question
+        try:
+            if isinstance(query, WaitFor):
+                self._wait(state, query, user, asker)
+            elif isinstance(query, FindJobs):
+                self._send(asker, self._find(state, query, user))
+            elif isinstance(query, ViewCluster):
+                self._send(asker, self._view(state, query))
+            else:
+                self._send(asker, self._records(query))
+        except BadInput as error:
+            self._bus.answer(asker, encode(Answer[None](error=str(error))))
+        except Exception as error:  # a query has changed nothing, so scheduling can go on
+            log.exception("query failed", user=user)
+            self._bus.answer(asker, encode(Answer[None](error=f"internal error: {error!r}")))
+
+    def finished(self, state: State, jobs: Iterable[Job]) -> None:
+        for job in jobs:
+            for waiter in self._waiting_for.pop(job.id, ()):
+                waiter.left.remove(job.id)
+                waiter.waited.finished.append(view_job(state, job))
+                if not waiter.left:
+                    self._release(waiter)
+
+    def close(self) -> None:
+        for waiter in list(self._timers):
+            self._release(waiter)
+
+    def _send(self, asker: Message, value: object) -> None:
+        self._bus.answer(asker, encode(Answer(value=value)))
+
+    def _view(self, state: State, query: ViewCluster) -> ClusterView:
+        jobs = list(state.jobs.values()) if query.jobs else []
+        if query.finished:
+            jobs += self._history.finished_jobs()
+        return ClusterView(
+            seq=state.seq,
+            at=rfc3339(state.at_us),
+            nodes=view_nodes(state),
+            jobs=_with_misfits(state, view_jobs(state, jobs)),
+            queues=view_queues(state),
+        )
+
+    def _find(self, state: State, query: FindJobs, user: str) -> Found:
+        refs = query.refs + (self._history.keyed(user, query.key) if query.key else [])
+        jobs = []
+        for ref in refs:
+            jobs.append(job := self._look_up(state, ref, user))
+            if query.tasks and job.tasks is not None:
+                live = [state.jobs[task] for task in job.tasks.live if task in state.jobs]
+                tasks = live + self._history.finished_tasks(job.id)
+                jobs += sorted(tasks, key=lambda task: task.index or 0)
+        views = _with_misfits(state, [view_job(state, job) for job in jobs])
+        return Found(cluster=state.snapshot.cluster, seq=state.seq, jobs=jobs, views=views)
+
+    def _look_up(self, state: State, ref: str, user: str) -> Job:
+        """By id; else the last submitted with this name, the user's own first."""
+        if job := state.jobs.get(ref):
+            return job
+        past = self._history.finished(ref, user)
+        if past and past.id == ref:
+            return past
+        named = [state.jobs[each] for each in state.named.get(ref, ())] + ([past] if past else [])
+        if named:
+            return max(named, key=lambda job: (job.user == user, job.seen))
+        array, dot, _ = ref.rpartition(".")
+        if dot and array in state.jobs and state.jobs[array].tasks is not None:
+            raise BadInput(f"array {array} has not started a task {ref!r}")
+        names = state.named if len(state.named) <= MAX_NAMES_TO_SUGGEST_FROM else ()
+        raise BadInput(f"there is no job {ref[:300]!r}{did_you_mean(ref[:300], names)}")
+
+    def _wait(self, state: State, query: WaitFor, user: str, asker: Message) -> None:
+        jobs = [self._look_up(state, ref, user) for ref in query.refs]
+        if not query.refs:
+            jobs = [job for job in state.jobs.values() if not job.array]
+        waited = Waited(
+            jobs=[job.id for job in jobs],
+            finished=[view_job(state, job) for job in jobs if job.outcome],
+        )
+        waiter = Waiter(asker, waited, {job.id for job in jobs if not job.outcome})
+        if not waiter.left or not query.within_us:
+            self._send(asker, waited)
+            return
+        if len(self._timers) >= MAX_WAITERS:
+            raise BadInput(BUSY)
+        loop = asyncio.get_running_loop()
+        self._timers[waiter] = loop.call_later(query.within_us / SECOND, self._release, waiter)
+        for job_id in waiter.left:
+            self._waiting_for.setdefault(job_id, set()).add(waiter)
+
+    def _release(self, waiter: Waiter) -> None:
+        self._timers.pop(waiter).cancel()
+        for job_id in waiter.left:
+            self._waiting_for[job_id].remove(waiter)
+            if not self._waiting_for[job_id]:
+                del self._waiting_for[job_id]
+        self._send(waiter.asker, waiter.waited)
+
+    def _records(self, query: ReadRecords) -> Records:
+        head = self._history.head
+        first = max(1, query.number if query.seq is None else self._history.number_at(query.seq))
+        stored, size = [], 0
+        for link in self._history.links(first):
+            stored.append(link.stored)
+            size += len(link.stored)
+            if size >= PAGE_BYTES:
+                break
+        return Records(first=first, stored=stored, last_number=head.number, last_seq=head.seq)
+
+
+def _with_misfits(state: State, views: list[JobView]) -> list[JobView]:
+    """Say of each waiting job that no node could ever hold, why not."""
+    known: dict[str, str] = {}
+    for view in views:
+        job = state.jobs.get(view.job)
+        if job and not view.reason and job.waiting:
+            shape = repr((job.queue, job.resources, job.count, job.class_, job.user, job.test))
+            if shape not in known:
+                known[shape] = never_fits(state, job)
+            view.reason = known[shape]
+    return views

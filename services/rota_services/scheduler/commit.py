@@ -1,0 +1,83 @@
+"""Where a record becomes final. Until `commit` returns, nothing of its decision may leave."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Protocol
+
+import structlog
+
+from rota_events.entities import Job
+from rota_events.log.chain import Head
+from rota_events.log.database import WriteFailed
+from rota_events.log.reader import LogReader
+from rota_events.log.store import LogFile
+from rota_events.record import Record
+from rota_events.state import State
+
+log = structlog.get_logger()
+
+FIRST_RETRY_S = 0.05
+LAST_RETRY_S = 1.0
+
+
+class CommitPoint(Protocol):
+    """One that is shared ends the lead by raising from `commit`: nothing more is then sent."""
+
+    @property
+    def log(self) -> LogReader:
+        """Holds every record committed so far, and no other."""
+
+    @property
+    def head(self) -> Head: ...
+
+    async def restore(self) -> State:
+        """The state as of `head`."""
+
+    async def commit(self, stored: bytes, record: Record, finished: list[Job]) -> None: ...
+
+    async def keep_up(self, state: State) -> None:
+        """Chores between commits. `state` is as of `head`, and stays so during the call."""
+
+
+class FileCommit:
+    """The scheduler's own file is the commit point. A thread writes it, while the loop listens."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.log = LogFile(path)
+        self._writer = ThreadPoolExecutor(1, "log")
+
+    def close(self) -> None:
+        self._writer.shutdown()
+        self.log.close()
+
+    @property
+    def head(self) -> Head:
+        return self.log.head
+
+    async def restore(self) -> State:
+        return await asyncio.wrap_future(self._writer.submit(self.log.restore))
+
+    async def commit(self, stored: bytes, record: Record, finished: list[Job]) -> None:
+        delay = 0.0
+        while True:
+            try:
+                await asyncio.wrap_future(
+                    self._writer.submit(self.log.append, stored, record, finished)
+                )
+            except WriteFailed as error:
+                if not delay:
+                    log.error("append failed, retrying", record=record.number, reason=str(error))
+                delay = min(2 * delay or FIRST_RETRY_S, LAST_RETRY_S)
+                await asyncio.sleep(delay)
+            else:
+                if delay:
+                    log.info("append recovered", record=record.number)
+                return
+
+    async def keep_up(self, state: State) -> None:
+        if self.log.snapshot_due:
+            try:
+                await asyncio.wrap_future(self._writer.submit(self.log.save_snapshot, state))
+            except WriteFailed as error:
+                log.warning("snapshot failed", reason=str(error))
