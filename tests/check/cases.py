@@ -1,0 +1,255 @@
+"""Stories that break each rule, and lawful ones that come close."""
+
+from tests.support.stories import (
+    allocate,
+    array,
+    fact,
+    finish,
+    job,
+    lock,
+    node,
+    on,
+    queue,
+    release,
+    running,
+    stop,
+    submit,
+    then,
+    unlock,
+)
+
+# fmt: off
+A = [node(), *running("a")]
+LOCKED = [node(), submit("a"), lock("a")]
+TWO = [submit("a"), submit("b")]
+TERM, KILL = then("signalled", "a", signal="TERM"), then("signalled", "a", signal="KILL")
+DISPATCHED = [*LOCKED, allocate("a"), then("dispatched", "a")]
+MISSING, STALE = release("a", "missing"), "!absence-needs-fresh-look"
+OUT, ORDER, LIVE = "!node-in-service", "!first-seen-order", "!one-live-attempt"
+FINAL, UNKNOWN = "!final-is-final", "!known-references"
+FLAP = [node(), submit("a"), submit("z", 2), lock("a"), unlock("a")]
+AGAIN = [lock("a", 2), unlock("a", 2)]
+GANG = [node(), submit("g", count=2), lock("g"), allocate("g1", job="g")]
+
+
+def look(as_of, name="n", ok=True, absent=("a",)):
+    return on("observed", name, ok=ok, as_of=as_of, absent=absent)
+
+
+RULE_CASES = {
+    "removed while busy": [A, on("removed"), "!drain-before-remove", release("a"), finish("a")],
+    "removed while stopping": [A, stop("a"), on("removed"), "!drain-before-remove"],
+    "removed in order": [A, on("leaving", reason=""), release("a", "node-removed"), on("removed")],
+    "another node removed": [A, node("m"), on("removed", "m")],
+
+    "held": [LOCKED, on("held"), allocate("a"), OUT, release("a")],
+    "draining": [LOCKED, on("draining"), allocate("a"), OUT],
+    "removed": [LOCKED, on("removed"), allocate("a"), OUT],
+    "lost": [LOCKED, on("lost"), on("resumed"), allocate("a"), OUT],
+    "leaving for good": [LOCKED, on("leaving", reason=""), on("held"), on("resumed"),
+                         allocate("a"), OUT],
+    "hold outlasts loss": [LOCKED, on("held"), on("lost"), on("returned"), allocate("a"), OUT],
+    "booting": [LOCKED, on("requested", "m", pool="p", capacity={"cpu": 1}),
+                allocate("a", node="m"), OUT],
+    "resumed": [LOCKED, on("held"), on("draining"), on("resumed"), allocate("a")],
+    "returned": [LOCKED, on("lost"), on("returned"), allocate("a")],
+    "rejoined": [LOCKED, on("held"), on("lost"), on("removed"), node(cpu=9), allocate("a", 9)],
+
+    "exactly full": [A, running("b", 3)],
+    "over": [A, submit("b"), lock("b"), allocate("b", 4), "!node-capacity", release("b"),
+             running("c", 3)],
+    "stopping is charged": [A, stop("a"), submit("b"), lock("b"), allocate("b", 4),
+                            "!node-capacity"],
+    "absent resource": [LOCKED, allocate("a", resources={"gpu": 1, "x": 1}), "!node-capacity"],
+    "shrink, then other resources": [A, on("resized", capacity={"cpu": 0, "gpu": 1}),
+                                     running("b", resources={"gpu": 1, "cpu": 0})],
+    "shrink, then more": [A, on("resized", capacity={"cpu": 1}), submit("b"), lock("b"),
+                          allocate("b"), "!node-capacity"],
+
+    "ancestor's max": [node(), running("a", queue="r.x"), queue("r", max={"cpu": 1}),
+                       submit("b", queue="r.y.z"), lock("b"), allocate("b"), "!queue-max"],
+    "a prefix is no ancestor": [node(), queue("r", max={"cpu": 0}), running("a", queue="rx")],
+    "a child's max": [node(), queue("q.x", max={"cpu": 0}), running("a")],
+    "max of zero": [LOCKED, queue("q", max={"cpu": 0}), allocate("a"), "!queue-max"],
+    "max names others": [node(), queue("q", max={"gpu": 0}), running("a", 4)],
+    "max lifted": [node(), queue("q", max={"cpu": 0}), queue("q"), running("a")],
+    "max refunded": [queue("q", max={"cpu": 1}), A, release("a"), running("b")],
+
+    "stopped twice": [A, stop("a"), stop("a"), "!one-fate", release("a", "preempted")],
+    "other fate": [A, stop("a", "timeout"), release("a", "cancelled"), "!one-fate"],
+    "after release": [A, release("a"), stop("a"), "!one-fate", then("started", "a"), "!one-fate",
+                      MISSING, "!one-fate"],
+    "ended first": [A, stop("a"), release("a", "exited")],
+    "released with no stopping": [A, release("a", "cancelled")],
+
+    "locked twice": [LOCKED, lock("a", 2), LIVE, allocate("a", token=2)],
+    "locked with leftovers": [A, unlock("a"), lock("a", 2), LIVE],
+    "token stands still": [LOCKED, unlock("a"), lock("a"), LIVE],
+    "token below the highest": [submit("a"), lock("a", 5), unlock("a", 5, "lost"), lock("a", 1),
+                                LIVE, unlock("a", 1, "lost"), lock("a", 2), LIVE],
+    "tokens skip": [submit("a"), lock("a", 0), unlock("a", 0), lock("a", 7)],
+    "old token": [LOCKED, unlock("a"), lock("a", 2), allocate("a"), LIVE, release("a")],
+    "no lock": [node(), submit("a"), allocate("a"), LIVE],
+    "stale unlock, then the real": [LOCKED, unlock("a", 0, "lost"), LIVE, unlock("a")],
+    "stale unlock, then a lock": [LOCKED, unlock("a", 0), LIVE, lock("a", 2)],
+
+    "after the finish": [LOCKED, finish("a"), lock("a", 2), FINAL, unlock("a"), FINAL,
+                         allocate("a"), FINAL, release("a"), finish("a"), FINAL],
+    "finished while running": [A, finish("a"), FINAL, release("a"), running("b")],
+    "late priority": [LOCKED, finish("a"), job("reprioritized", "a", priority=1)],
+
+    "flaps": [FLAP, look(1), AGAIN, "!no-lock-flapping"],
+    "unlocked otherwise": [FLAP, lock("a", 2), unlock("a", 2, "lost")],
+    **{
+        f"flap after {change.type}": [FLAP, change, AGAIN]
+        for change in (
+            submit("b"), finish("z"), job("reprioritized", "z", priority=1), job("held", "z"),
+            node("m"), on("held"), queue("r"), fact("pool.unblocked", pool="p"),
+        )
+    },
+
+    "passed over": [TWO, lock("b"), ORDER, lock("a")],
+    "in order": [TWO, lock("a"), lock("b")],
+    "seen wins over seq": [submit("a"), submit("b", seen=0), lock("a"), ORDER],
+    "seen is shared": [submit("a"), submit("b", seen=1), lock("b")],
+    "made equal": [submit("a", priority=1), submit("b"), job("reprioritized", "a", priority=0),
+                   lock("b"), ORDER],
+    "made unequal": [TWO, job("reprioritized", "b", priority=1), lock("b")],
+    "equal however spelled": [submit("a", class_={"x": 1, "y": 2}),
+                              submit("b", class_={"y": 2, "x": 1}, resources={"cpu": 1, "gpu": 0}),
+                              lock("b"), ORDER],
+    **{
+        f"differs in {name}": [submit("a"), submit("b", **{name: value}), lock("b")]
+        for name, value in {"queue": "r", "priority": 1, "cpu": 2, "count": 2, "class_": "x"}.items()
+    },
+    **{
+        f"passes over {change.type}": [TWO, change, lock("b")]
+        for change in (
+            job("held", "a"), job("deferred", "a", reason="x"), job("cancelling", "a"), finish("a")
+        )
+    },
+    "ready again": [TWO, job("held", "a"), job("resumed", "a"), lock("b"), ORDER],
+    "resumed but deferred": [TWO, job("held", "a"), job("deferred", "a", reason="x"),
+                             job("resumed", "a"), lock("b")],
+    "not yet released": [A, unlock("a"), submit("b"), submit("c"), lock("b"), release("a"),
+                         lock("c"), ORDER],
+    "array waits": [array("r", 2), submit("b"), submit("r.0", array="r", seen=1), lock("r.0"),
+                    lock("b"), ORDER],
+    "array is used up": [array("r", 1), submit("b"), submit("r.0", array="r"), lock("r.0"),
+                         lock("b")],
+    "array is held": [array("r", 2), submit("b"), job("held", "r"), lock("b")],
+    "array moved": [array("r", 2), submit("b"), fact("array.reprioritized", job="r", priority=-1),
+                    lock("b")],
+
+    "fresh look": [DISPATCHED, look(5), look(1), look(9, ok=False), MISSING],
+    "fresh for the dispatch": [DISPATCHED, then("started", "a"), look(5), MISSING],
+    "fresh for the start": [A, look(5), MISSING],
+    "stale look": [DISPATCHED, look(4), MISSING, STALE],
+    "failed look": [DISPATCHED, look(5, ok=False), MISSING, STALE],
+    "look elsewhere": [DISPATCHED, node("m"), look(6, "m"), MISSING, STALE],
+    "look found it": [DISPATCHED, look(5, absent=()), MISSING, STALE],
+    "never dispatched": [LOCKED, allocate("a"), look(4), MISSING, STALE],
+
+    "kill first": [A, KILL, "!term-before-kill"],
+    "term for another": [A, running("b"), then("signalled", "b", signal="TERM"), KILL,
+                         "!term-before-kill"],
+    "kill reported late": [A, TERM, release("a"), KILL],
+
+    "strangers": [lock("a"), UNKNOWN, on("held"), UNKNOWN, KILL, UNKNOWN, look(1), UNKNOWN,
+                  job("held", "a"), UNKNOWN, release("a"), UNKNOWN],
+    "allocated among strangers": [allocate("a"), UNKNOWN, then("started", "a"), release("a")],
+    "job twice": [submit("a"), submit("a"), "!unique-ids", lock("a")],
+    "allocation twice": [A, allocate("a", 4), "!unique-ids", release("a"), finish("a")],
+
+    "half a gang": [GANG, then("started", "g1"), "!whole-gang"],
+    "whole gang": [GANG, allocate("g2", job="g"), then("started", "g1"), release("g1"),
+                   then("started", "g2")],
+    "one member twice": [GANG, release("g1"), allocate("g2", job="g", replaces="g1"),
+                         then("started", "g2"), "!whole-gang"],
+    "gang's next attempt": [GANG, release("g1"), unlock("g"), lock("g", 2),
+                            allocate("g2", job="g", token=2), then("started", "g2"), "!whole-gang"],
+    "shared GPU": [LOCKED, allocate("a", gpus=["0"]), allocate("b", job="a", gpus=["1", "0"]),
+                   "!gpu-exclusive"],
+    "GPU handed on": [LOCKED, node("m"), allocate("a", gpus=["0"]),
+                      allocate("b", job="a", node="m", gpus=["0"]), release("a"),
+                      allocate("c", job="a", gpus=["0"])],
+    "real on test": [node(test=True), submit("a"), lock("a"), allocate("a"), "!test-work-apart"],
+    "test on real": [node(), submit("a", test=True), lock("a"), allocate("a"), "!test-work-apart"],
+    "test on test": [node(test=True), running("a", test=True)],
+}
+
+KEEP = job("reserved", "p", nodes=["n"], kept=True)
+RANKED = [queue("q", settings={"preempt_lower_priority": True}), node()]
+URGENT = [*RANKED, *running("a"), submit("p", priority=1)]
+SHARED = [node(cpu=9), queue("x", guaranteed={"cpu": 2}), queue("y", guaranteed={"cpu": 2})]
+BORROWED = [*SHARED, *running("a", queue="y"), *running("b", 2, queue="y")]
+TIED, FIXED, OWED = {"node": "n"}, {"preemptible": False}, "!guarantee-law"
+GONE = [release("a", "preempted"), on("held")]
+
+
+def by(law, victim="a"):
+    return stop(victim, law=law, for_="p")
+
+
+LAW_CASES = {
+    "priority": [URGENT, KEEP, by("priority"), GONE, unlock("a", reason="preempted")],
+    "equal priority": [RANKED, running("a"), submit("p"), by("priority"), "!priority-law"],
+    "other queue": [RANKED, running("a"), submit("p", priority=1, queue="r"), by("priority"),
+                    "!priority-law"],
+    "not asked for": [A, submit("p", priority=1), by("priority"), "!priority-law"],
+    "for nobody": [URGENT, stop("a", law="priority"), "!priority-law"],
+    "for a stranger": [A, by("priority"), UNKNOWN],
+    "no law named": [node(), running("a", spec=FIXED), stop("a", for_="p"), GONE],
+    "not preemptible": [RANKED, running("a", spec=FIXED), submit("p", priority=1), by("priority"),
+                        "!preemptible-only"],
+    "task not preemptible": [RANKED, array("r", 1, spec=FIXED), running("a", array="r"),
+                             submit("p", priority=1), by("priority"), "!preemptible-only"],
+    "drain": [node(), running("a", spec=FIXED), on("draining", deadline_us=7_000_000),
+              stop("a", law="drain")],
+    "drain too soon": [A, on("draining", deadline_us=7_000_001), stop("a", law="drain"),
+                       "!drain-law"],
+
+    "guarantee": [BORROWED, submit("p", 2, queue="x.sub"), by("guarantee")],
+    "beyond its guarantee": [BORROWED, submit("p", queue="x", count=3), by("guarantee"), OWED],
+    "no guarantee": [BORROWED, submit("p", queue="z"), by("guarantee"), OWED],
+    "pushed below": [BORROWED, submit("p", queue="x"), by("guarantee", "b"), OWED],
+    "stopping does not count": [SHARED, running("a", queue="y"), running("b", queue="y"),
+                                running("c", queue="y"), submit("p", 2, queue="x"),
+                                by("guarantee"), by("guarantee", "b"), OWED],
+    "already below": [SHARED, running("a", queue="y"), submit("p", queue="x"), by("guarantee"),
+                      OWED],
+    "above in one resource": [node(capacity={"cpu": 9, "gpu": 9}),
+                              queue("x", guaranteed={"cpu": 1}),
+                              queue("y", guaranteed={"cpu": 0, "gpu": 5}),
+                              running("a", queue="y", resources={"cpu": 1, "gpu": 1}),
+                              submit("p", queue="x"), by("guarantee")],
+    "siblings": [SHARED, queue("x.p", guaranteed={"cpu": 1}), running("a", 2, queue="x.v"),
+                 submit("p", queue="x.p"), by("guarantee")],
+    "a shared guarantee": [SHARED, running("a", queue="x.v"), submit("p", queue="x.p"),
+                           by("guarantee"), OWED],
+
+    "tied": [A, submit("p", spec=TIED), by("node")],
+    "not tied": [A, submit("p", 2), by("node"), "!node-law"],
+    "both tied": [node(), running("a", spec=TIED), submit("p", spec=TIED), by("node"), "!node-law"],
+    "tied but lower": [A, submit("p", spec=TIED, priority=-1), by("node"), "!node-law"],
+
+    "max, and no more": [A, running("b"), queue("q", max={"cpu": 1}), stop("a", law="max"),
+                         stop("b", law="max"), "!max-law"],
+    "a gang falls whole": [GANG, allocate("g2", job="g"), queue("q", max={"cpu": 1}),
+                           stop("g1", law="max"), stop("g2", law="max")],
+
+    "no room kept": [URGENT, job("reserved", "p", nodes=["n"]), by("priority"), GONE[0],
+                     "!room-is-kept", GONE[1]],
+    "room kept after": [URGENT, by("priority"), KEEP, GONE],
+    "room passed on": [URGENT, submit("o", priority=1), by("priority"),
+                       job("reserved", "o", nodes=["n"], kept=True), GONE],
+    "spends": [URGENT, KEEP, by("priority"), GONE, unlock("a", reason="x", spends="retry"),
+               "!preemption-is-free"],
+    "failed first": [URGENT, KEEP, by("priority"), release("a"),
+                     unlock("a", reason="x", spends="retry")],
+    "displaced by rank": [LOCKED, submit("p", priority=1), unlock("a", for_="p")],
+    "displaced by an equal": [LOCKED, submit("p"), unlock("a", for_="p"), "!displace-by-rank"],
+}
+# fmt: on
+
+CASES = RULE_CASES | LAW_CASES
