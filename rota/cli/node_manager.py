@@ -1,0 +1,117 @@
+"""`rota node-manager`."""
+
+import os
+import socket
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from msgspec.structs import replace
+
+from rota.cli.options import Dir, Url
+from rota_events.bus import Bus
+from rota_events.bus.connection import cluster_folder
+from rota_events.errors import BadInput
+from rota_events.files.units import parse_amount, parse_duration
+from rota_events.spec import MAX_NAME_LENGTH
+from rota_services import logs
+from rota_services.launch.worker import run_worker
+from rota_services.node_manager.backend import Backend, LiveFake
+from rota_services.node_manager.containers import find_runtime
+from rota_services.node_manager.discovery import discover
+from rota_services.node_manager.home import node_folder
+from rota_services.node_manager.process import ProcessBackend
+from rota_services.node_manager.shell import NodeShell
+
+LEAST_OUTPUT_BYTES = 1024
+
+
+def setting(flag: str, meaning: str, metavar: str | None = None) -> Any:
+    variable = f"ROTA_NODE_{flag.upper().replace('-', '_')}"
+    return typer.Option(f"--{flag}", envvar=variable, help=meaning, metavar=metavar)
+
+
+def node_manager(
+    name: Annotated[str | None, setting("name", "By default the host's name.")] = None,
+    cpu: Annotated[str | None, setting("cpu", "Cores to offer; by default all.")] = None,
+    memory: Annotated[str | None, setting("memory", "Memory to offer, such as 16Gi.")] = None,
+    gpu: Annotated[str | None, setting("gpu", "GPUs to offer; by default all.")] = None,
+    resource: Annotated[
+        list[str] | None, setting("resource", "Something else to offer.", "NAME=COUNT")
+    ] = None,
+    label: Annotated[
+        list[str] | None, setting("label", "For jobs to ask for.", "KEY=VALUE")
+    ] = None,
+    address: Annotated[str | None, setting("address", "Where a gang's peers reach it.")] = None,
+    backend: Annotated[str, setting("backend", "process, container or fake.")] = "process",
+    containers: Annotated[str, setting("containers", "auto, podman, docker or none.")] = "auto",
+    lifetime: Annotated[
+        str | None, setting("lifetime", "Take no job that would outlast this, such as 4h.")
+    ] = None,
+    max_output: Annotated[
+        str | None, setting("max-output", "Keep at most this of an attempt's output, such as 1Gi.")
+    ] = None,
+    authenticated: Annotated[
+        bool, setting("authenticated", "Users' names are proven: as root, run jobs as them.")
+    ] = False,
+    admin: Annotated[
+        list[str] | None, setting("admin", "Who may then read others' output.", "USER")
+    ] = None,
+    folder: Dir = None,
+    url: Url = None,
+) -> None:
+    """Run one node's share of the work. Its jobs run on when it stops."""
+    logs.set_up("node-manager")
+    name = socket.gethostname() if name is None else name
+    if not 1 <= len(name) <= MAX_NAME_LENGTH or not name.isprintable():
+        raise BadInput(f"a node's name has 1 to {MAX_NAME_LENGTH} printable characters")
+    amounts = [
+        *_pairs("--resource", resource).items(),
+        ("cpu", cpu),
+        ("memory", memory),
+        ("gpu", gpu),
+    ]
+    node = discover(name, dict(parse_amount(key, text) for key, text in amounts if text))
+    node = replace(
+        node,
+        labels=_pairs("--label", label),
+        address=address or node.address,
+        lifetime_us=parse_duration(lifetime) if lifetime else None,
+    )
+    own_folder = node_folder(cluster_folder(folder), name)
+    as_submitter = authenticated and os.geteuid() == 0
+    chosen = _backend(backend, own_folder, containers, as_submitter, max_output)
+    admins = frozenset(admin or ()) if as_submitter else None
+
+    async def work(bus: Bus) -> None:
+        await NodeShell(bus, own_folder, node, chosen, admins=admins).run()
+
+    run_worker("node-manager", folder, url, work)
+
+
+def _backend(
+    kind: str, folder: Path, containers: str, as_submitter: bool, max_output: str | None
+) -> Backend:
+    if kind == "fake":
+        return LiveFake()
+    if kind not in ("process", "container"):
+        raise BadInput(f"--backend is process, container or fake, not {kind!r}")
+    max_output_bytes = parse_amount("memory", max_output)[1] if max_output else 0
+    if 0 < max_output_bytes < LEAST_OUTPUT_BYTES:
+        raise BadInput("--max-output is at least 1Ki")
+    runtime = find_runtime(containers)
+    if kind == "container" and runtime is None:
+        raise BadInput("--backend container needs podman, or docker with its engine running")
+    return ProcessBackend(
+        folder, runtime=runtime, as_submitter=as_submitter, max_output_bytes=max_output_bytes
+    )
+
+
+def _pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
+    pairs = {}
+    for text in texts or ():
+        key, _, value = text.partition("=")
+        if not key or not value or not text.isprintable():
+            raise BadInput(f"{flag} takes NAME=VALUE, not {text!r}")
+        pairs[key] = value
+    return pairs

@@ -1,0 +1,174 @@
+"""Jobs with an `image`, as plans for the supervisor.
+
+The container is created, then started by an attached client, then removed. The client carries the
+output, the exit code and TERM, so the supervisor treats it as it would the job. KILL ends only the
+client, and the removal that always follows ends the container.
+"""
+
+import os
+import shutil
+import subprocess
+
+from msgspec.structs import replace
+
+from rota_events.errors import BadInput
+from rota_events.messages import Start
+from rota_events.resources import CPU, MEMORY, MILLI
+from rota_events.spec import JobSpec, Value
+from rota_services.node_manager.environment import node_variables
+from rota_services.node_manager.supervisor.protocol import (
+    MARKER,
+    NODE_AT_FAULT,
+    OUT_OF_MEMORY,
+    Plan,
+)
+
+RUNTIMES = ("podman", "docker")
+PROBE_TIMEOUT_S = 20
+LEAST_CPU_MILLI = 10
+CLIENT_VARIABLES = (
+    "CONTAINERS_CONF",
+    "CONTAINERS_STORAGE_CONF",
+    "CONTAINERS_REGISTRIES_CONF",
+    "REGISTRY_AUTH_FILE",
+    "DOCKER_HOST",
+    "DOCKER_CONFIG",
+    "DOCKER_CONTEXT",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "XDG_RUNTIME_DIR",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "PATH",
+)
+
+# In these scripts $0 is the runtime. Users' text reaches them only as arguments.
+BLAME = f'{{ "$0" info >/dev/null || exit {NODE_AT_FAULT}; exit 125; }}'
+PULL = f'"$0" image inspect "$1" >/dev/null 2>&1 || "$0" pull --quiet "$1" >/dev/null || {BLAME}'
+CREATE = f'"$0" create "$@" >/dev/null || {BLAME}'
+REMOVE = f"""
+out_of_memory=$("$0" container inspect --format '{{{{.State.OOMKilled}}}}' "$1" 2>/dev/null)
+"$0" rm --force --volumes "$@" >/dev/null || {{ sleep 2; exit 1; }}
+[ "$out_of_memory" != true ] || exit {OUT_OF_MEMORY}
+"""
+
+# A container dies with its first process, and a shell dies of TERM at once. So this one passes
+# TERM to everything in the container, and stays until the rest has gone.
+SHELL = """
+trap 'stopping=1; kill -TERM -1' TERM
+/bin/sh -c "$1" &
+wait $!; code=$?
+if [ "$stopping" ]; then
+  wait $! 2>/dev/null; code=$?
+  while kill -0 -1 2>/dev/null; do sleep 0.1 || sleep 1; done
+fi
+exit $code
+"""
+
+
+class Runtime(Value, frozen=True):
+    name: str
+    program: str
+
+    def contain(
+        self, plan: Plan, name: str, order: Start, variables: dict[str, str], base: dict[str, str]
+    ) -> Plan:
+        """`variables` go into the container. The client gets none of the job's, only `base`."""
+        client = base if plan.account else base | node_variables(CLIENT_VARIABLES)
+        plan = replace(plan, env=client | {MARKER: variables[MARKER]}, cwd="/", proxy=True)
+        if order.placeholder:
+            return replace(plan, prepare=self._script(PULL, order.spec.image))
+        create = [
+            f"--name={name}",
+            "--init",
+            *self._manner(plan),
+            *self._limits(order),
+            *_folders(order.spec),
+            *(f"--env={key}={value}" for key, value in _inside(variables, order).items()),
+            "--entrypoint=",
+            order.spec.image,
+            *_command(order.spec),
+        ]
+        at_once = ["--time=0", "--ignore"] if self.name == "podman" else []
+        return replace(
+            plan,
+            prepare=self._script(CREATE, *create),
+            argv=[self.program, "start", "--attach", name],
+            cleanup=self._script(REMOVE.replace('"$@"', " ".join([*at_once, '"$1"'])), name),
+        )
+
+    def _script(self, script: str, *arguments: str) -> list[str]:
+        return ["/bin/sh", "-c", script, self.program, *arguments]
+
+    def _manner(self, plan: Plan) -> list[str]:
+        if self.name == "podman":
+            return ["--pid=private", "--log-driver=none"]
+        # Docker's daemon would otherwise leave root's files in the user's folders.
+        uid, gid = (plan.account.uid, plan.account.gid) if plan.account else _own_account()
+        return [f"--user={uid}:{gid}", "--log-driver=none"]
+
+    def _limits(self, order: Start) -> list[str]:
+        limits = []
+        if cpu_milli := order.resources.get(CPU):
+            # Docker refuses more cores than the machine has, which a node may be told to offer.
+            cores = min(max(cpu_milli, LEAST_CPU_MILLI) / MILLI, os.cpu_count() or 1)
+            limits.append(f"--cpus={cores}")
+        if memory_bytes := order.resources.get(MEMORY):
+            limits += [f"--memory={memory_bytes}", f"--memory-swap={memory_bytes}"]
+        if self.name == "podman":
+            limits += [f"--device=nvidia.com/gpu={gpu}" for gpu in order.gpus]
+        elif order.gpus:
+            limits.append(f'--gpus="device={",".join(order.gpus)}"')
+        return limits
+
+
+def find_runtime(choice: str = "auto") -> Runtime | None:
+    """`auto`, `none` or a runtime's name. A client whose engine does not answer is no runtime."""
+    if choice not in ("auto", "none", *RUNTIMES):
+        raise BadInput(f"the container runtime is auto, none, podman or docker, not {choice!r}")
+    for name in RUNTIMES:
+        program = shutil.which(name) if choice in ("auto", name) else None
+        if program and _answers(program):
+            return Runtime(name, os.path.abspath(program))
+    if choice in RUNTIMES:
+        raise BadInput(f"{choice} is not installed, or `{choice} ps` fails")
+    return None
+
+
+def _answers(program: str) -> bool:
+    try:
+        subprocess.run(
+            [program, "ps", "-q"], capture_output=True, timeout=PROBE_TIMEOUT_S, check=True
+        )
+    except (OSError, subprocess.SubprocessError):
+        return False
+    return True
+
+
+def _own_account() -> tuple[int, int]:
+    return os.getuid(), os.getgid()
+
+
+def _command(spec: JobSpec) -> list[str]:
+    if isinstance(spec.command, str):
+        return ["/bin/sh", "-c", SHELL, "sh", spec.command]
+    return spec.command
+
+
+def _folders(spec: JobSpec) -> list[str]:
+    """The job's folder is mounted where it stands, unless it is meant to be the image's own."""
+    volumes = []
+    for mount in spec.mounts:
+        source, _, rest = mount.partition(":")
+        source = os.path.normpath(os.path.join(spec.cwd or "/", source))
+        volumes.append(f"{source}:{rest or source}")
+    targets = [volume.split(":")[1] for volume in volumes]
+    if spec.cwd not in ("/", *targets) and os.path.isdir(spec.cwd):
+        volumes.append(f"{spec.cwd}:{spec.cwd}")
+    workdir = [f"--workdir={spec.cwd}"] if spec.cwd else []
+    return [*(f"--volume={volume}" for volume in volumes), *workdir]
+
+
+def _inside(variables: dict[str, str], order: Start) -> dict[str, str]:
+    """A container has only its own GPUs, and numbers them from 0."""
+    inside = variables | {"CUDA_VISIBLE_DEVICES": ",".join(map(str, range(len(order.gpus))))}
+    return inside if order.gpus else inside | {"NVIDIA_VISIBLE_DEVICES": "void"}

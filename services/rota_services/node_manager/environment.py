@@ -1,0 +1,60 @@
+"""What a job runs, as whom, and with which variables.
+
+Of the node-manager's own environment a job gets only the few variables named here, so a secret
+cannot leak by being forgotten.
+"""
+
+import os
+import pwd
+
+from rota_events.messages import Start
+from rota_events.spec import JobSpec
+from rota_services.node_manager.supervisor.protocol import MARKER, Account
+
+FROM_NODE = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "TZ", "LANG")
+FROM_NODE_FOR_ANY_ACCOUNT = ("TZ", "LANG")
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+
+
+def argv_of(spec: JobSpec) -> list[str]:
+    return ["/bin/sh", "-c", spec.command] if isinstance(spec.command, str) else spec.command
+
+
+def node_variables(names: tuple[str, ...] = FROM_NODE) -> dict[str, str]:
+    """A value that is not valid text could not be sent to the supervisor, and is left out."""
+    return {"PATH": SYSTEM_PATH} | {
+        name: value
+        for name, value in os.environ.items()
+        if (name in names or name.startswith("LC_")) and value.isprintable()
+    }
+
+
+def account_of(user: str) -> tuple[Account, dict[str, str]] | None:
+    """The user's account on this machine, and the variables that go with it."""
+    try:
+        entry = pwd.getpwnam(user)
+    except (KeyError, ValueError):
+        return None
+    account = Account(entry.pw_uid, entry.pw_gid, os.getgrouplist(user, entry.pw_gid))
+    own = {"HOME": entry.pw_dir, "USER": user, "LOGNAME": user, "SHELL": entry.pw_shell}
+    return account, node_variables(FROM_NODE_FOR_ANY_ACCOUNT) | own
+
+
+def job_variables(cluster: str, order: Start) -> dict[str, str]:
+    """The job's own `env`, and over it what Rota tells the job."""
+    variables = order.spec.env | {
+        "ROTA_JOB": order.job,
+        "ROTA_INDEX": str(order.index or 0),
+        "ROTA_ATTEMPT": str(order.attempt),
+        MARKER: f"{cluster}/{order.allocation}",
+        "CUDA_VISIBLE_DEVICES": ",".join(order.gpus),
+    }
+    if order.gpus:  # CUDA's own numbering is otherwise fastest first, unlike nvidia-smi's
+        variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+    if order.line is not None:
+        variables["ROTA_LINE"] = order.line
+    if order.nodes:
+        variables["ROTA_RANK"] = str(order.rank)
+        variables["ROTA_NODES"] = ",".join(order.nodes)
+        variables["ROTA_ADDRESSES"] = ",".join(order.addresses)
+    return variables

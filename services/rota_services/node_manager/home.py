@@ -1,0 +1,80 @@
+"""A node's folder: who the node is, and the lock that keeps a second node-manager out."""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from hashlib import sha256
+from pathlib import Path
+
+import msgspec
+
+from rota_events.errors import BadInput
+from rota_events.subjects import escape
+
+IDENTITY_FILE = "node.json"
+LONGEST_FILE_NAME = 128
+
+
+class Identity(msgspec.Struct):
+    home: str
+    incarnation: int = 0
+    cluster: str = ""
+
+
+def file_name(name: str) -> str:
+    """Safe as one part of a path, and different for different names."""
+    escaped = escape(name)
+    if len(escaped) <= LONGEST_FILE_NAME:
+        return escaped
+    return f"{escaped[:32]}+{sha256(escaped.encode()).hexdigest()}"
+
+
+def node_folder(cluster_folder: Path, node: str) -> Path:
+    """Several nodes of one machine may be given the same `--dir`."""
+    return cluster_folder / "nodes" / file_name(node)
+
+
+@contextmanager
+def occupy(folder: Path) -> Iterator[Identity]:
+    """Hold the folder, as a new incarnation of its node."""
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(0o711, parents=True, exist_ok=True)
+            lock = stack.enter_context(open(folder / "lock", "wb", opener=_private))
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise BadInput(f"another node-manager is running in {folder}") from None
+        except OSError as error:
+            raise BadInput(f"cannot use the folder {folder}: {error.strerror}") from None
+        identity = _load(folder / IDENTITY_FILE)
+        # Two nodes given one name hear each other's orders, and tell them apart by this number.
+        identity.incarnation = max(identity.incarnation + 1, time.time_ns() // 1000)
+        save(folder, identity)
+        yield identity
+
+
+def save(folder: Path, identity: Identity) -> None:
+    draft = folder / f"{IDENTITY_FILE}.new"
+    try:
+        with open(draft, "wb", opener=_private) as file:
+            file.write(msgspec.json.encode(identity))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(folder / IDENTITY_FILE)
+    except OSError as error:
+        raise BadInput(f"cannot write in {folder}: {error.strerror}") from None
+
+
+def _load(path: Path) -> Identity:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=Identity)
+    except FileNotFoundError:
+        return Identity(home=os.urandom(8).hex())
+    except (OSError, ValueError, msgspec.DecodeError) as error:
+        raise BadInput(f"cannot read {path} ({error}); delete it to join as a new node") from None
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)

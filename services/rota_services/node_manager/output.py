@@ -1,0 +1,32 @@
+"""Jobs' output: one file for each attempt and rank, holding standard output and error.
+
+A job writes straight to its file. A pipe would tie the job's life to whoever read it.
+"""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from rota_services.node_manager.home import file_name
+
+MOST_TAIL_BYTES = 1 << 20
+CUT = b"\n[rota: output over the node's limit was dropped here]\n"
+
+
+def output_path(folder: Path, cluster: str, job: str, attempt: int, rank: int = 0) -> Path:
+    """`folder` is the node's."""
+    task = ".".join(map(file_name, job.split(".")))
+    return Path(f"{folder}/output/{file_name(cluster)}/{task}-{attempt}-{rank}.log")
+
+
+def trim(path: str, limit_bytes: int) -> None:
+    """Keep the beginning and the end of a file that is over the limit. The job runs on."""
+    with suppress(OSError):
+        if os.stat(path).st_size <= limit_bytes:
+            return
+        with open(path, "a+b") as file:
+            tail_bytes = min(limit_bytes // 4, MOST_TAIL_BYTES)
+            file.seek(-tail_bytes, os.SEEK_END)
+            tail = file.read(tail_bytes)
+            file.truncate(limit_bytes // 2)
+            file.write(CUT + tail)

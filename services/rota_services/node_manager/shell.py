@@ -1,0 +1,160 @@
+"""The node-manager's core, joined to a bus, a back end, a folder and a clock.
+
+Whatever has arrived since the last turn goes to the core at once, so a busy node sends few, large
+messages, and an idle one answers without delay.
+"""
+
+import asyncio
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import msgspec
+import structlog
+from msgspec.structs import replace
+
+from rota_events import subjects
+from rota_events.bus import Bus, Message, decode, encode
+from rota_events.errors import BadInput
+from rota_events.inputs import Join, Report
+from rota_events.messages import Orders
+from rota_events.resources import Resources, describe
+from rota_events.times import SECOND
+from rota_services.node_manager import home
+from rota_services.node_manager.backend import Backend
+from rota_services.node_manager.commands import Command, Forget, Launch
+from rota_services.node_manager.core import Event, NodeManager, Resize
+from rota_services.node_manager.discovery import Node
+from rota_services.node_manager.output import output_path
+from rota_services.node_manager.serving import OutputServer
+from rota_services.node_manager.supervisor.protocol import now_us
+
+log = structlog.get_logger()
+
+LINGER_US = SECOND // 20
+ORDERS = msgspec.json.Decoder(Orders)
+
+
+class NodeShell:
+    """`run` until cancelled, which leaves the jobs running. `joined` is set while a member.
+
+    `folder` is the node's own. With `admins`, only they may read other users' output.
+    """
+
+    def __init__(
+        self,
+        bus: Bus,
+        folder: Path,
+        node: Node,
+        backend: Backend,
+        *,
+        admins: frozenset[str] | None = None,
+    ) -> None:
+        self.joined = asyncio.Event()
+        self._bus = bus
+        self._folder = folder.absolute()
+        self._node = node
+        self._backend = backend
+        self._output = OutputServer(self._folder, admins)
+        self._born_us = now_us()
+        self._events: list[Event] = []
+        self._wake = asyncio.Event()
+
+    def resize(self, capacity: Resources) -> None:
+        self._post(Resize(capacity))
+
+    async def run(self) -> None:
+        async with AsyncExitStack() as stack:
+            identity = stack.enter_context(home.occupy(self._folder))
+            kept = await self._backend.open(self._on_reports)
+            stack.push_async_callback(self._backend.close)
+            stack.callback(self.joined.clear)
+            self._output.writing = {
+                each.report.allocation: each.output for each in kept if not each.report.end
+            }
+            reports = [each.report for each in kept]
+            core = NodeManager(self._join(identity), reports, linger_us=LINGER_US)
+
+            def serve(message: Message) -> None:
+                self._bus.answer(message, encode(self._output.answer(message, core.cluster)))
+
+            name = self._node.name
+            stack.callback(await self._bus.subscribe(subjects.orders(name), self._on_orders))
+            stack.callback(await self._bus.subscribe(subjects.all_output(name), serve))
+            log.info("joining", node=name, capacity=describe(self._node.capacity), kept=len(kept))
+            while True:
+                self._turn(core, identity)
+                await self._sleep_until(core.next_deadline_us())
+
+    def _join(self, identity: home.Identity) -> Join:
+        return Join(
+            node=self._node.name,
+            incarnation=identity.incarnation,
+            cluster=identity.cluster,
+            home=identity.home,
+            capacity=self._node.capacity,
+            labels=self._backend.labels | self._node.labels,
+            gpus=self._node.gpus,
+            address=self._node.address,
+            test=self._backend.test,
+        )
+
+    def _turn(self, core: NodeManager, identity: home.Identity) -> None:
+        self._wake.clear()
+        events, self._events = self._events, []
+        now = now_us()
+        instructions = core.handle(events, now)
+        if core.cluster != identity.cluster:
+            identity.cluster = core.cluster
+            home.save(self._folder, identity)
+        if instructions.commands:
+            self._track_output(instructions.commands)
+            self._backend.carry_out(instructions.commands)
+        for message in instructions.send:
+            if isinstance(message, Join) and self._node.lifetime_us is not None:
+                left_us = self._node.lifetime_us - (now - self._born_us)
+                message = replace(message, lifetime_us=max(left_us, 0))
+            self._bus.publish(subjects.report(self._node.name), encode(message))
+        for warning in instructions.warnings:
+            log.warning(warning, node=self._node.name)
+        if core.standing != "member":
+            self.joined.clear()
+        elif not self.joined.is_set():
+            self.joined.set()
+            log.info("joined", node=self._node.name, cluster=core.cluster)
+
+    async def _sleep_until(self, deadline_us: int | None) -> None:
+        if deadline_us is None:
+            await self._wake.wait()
+            return
+        delay_s = (deadline_us - now_us()) / SECOND
+        timer = asyncio.get_running_loop().call_later(delay_s, self._wake.set)
+        try:
+            await self._wake.wait()
+        finally:
+            timer.cancel()
+
+    def _track_output(self, commands: list[Command]) -> None:
+        for command in commands:
+            if isinstance(command, Launch):
+                order = command.order
+                self._output.writing[order.allocation] = str(
+                    output_path(self._folder, command.cluster, order.job, order.attempt, order.rank)
+                )
+            elif isinstance(command, Forget):
+                self._output.writing.pop(command.allocation, None)
+
+    def _on_orders(self, message: Message) -> None:
+        try:
+            self._post(decode(message.data, ORDERS))
+        except BadInput as error:
+            log.warning("set aside", subject=message.subject, reason=str(error))
+
+    def _on_reports(self, reports: list[Report]) -> None:
+        for report in reports:
+            if report.end:
+                self._output.writing.pop(report.allocation, None)
+            self._post(report)
+
+    def _post(self, event: Event) -> None:
+        self._events.append(event)
+        self._wake.set()

@@ -1,0 +1,95 @@
+"""The supervisor's jobs, written down for its successor.
+
+A job is written before its process is started, so a job that is not here never ran. The file is
+only appended to, and rewritten when it is mostly stale. It is not synced: what loses the page
+cache also ends the jobs, and the scheduler then finds them missing.
+"""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from rota_events.inputs import End, Report
+from rota_services.node_manager.commands import Forget, Renew
+from rota_services.node_manager.supervisor.protocol import Plan
+
+SPARE_ENTRIES = 4096
+
+
+class Job(msgspec.Struct, kw_only=True, omit_defaults=True, tag=True, gc=False):
+    """`group` is that of the stage's process, and `end` is reported after the last stage.
+
+    `kill_at_us` is set from TERM on, and `adopted` says that the group is not our child.
+    """
+
+    plan: Plan
+    report: Report
+    stage: Literal["prepare", "ready", "run", "cleanup", "ended"]
+    group: int = 0
+    started_s: float = 0
+    adopted: bool = False
+    lease_until_us: int | None = None
+    kill_at_us: int | None = None
+    killed: bool = False
+    end: End | None = None
+    cleanups: int = 0
+
+    def renew(self, until_us: int) -> None:
+        if self.lease_until_us is not None:
+            self.lease_until_us = max(self.lease_until_us, until_us)
+
+
+Entry = Job | Forget | Renew
+
+
+class Ledger:
+    """`jobs` is the truth, and the file follows it wherever `intact`."""
+
+    def __init__(self, path: Path) -> None:
+        self.jobs: dict[str, Job] = {}
+        self.intact = True
+        self._path = path
+        self._encode = msgspec.json.Encoder().encode
+        self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        lines = path.read_bytes().split(b"\n")
+        self._entries = len(lines)
+        decode = msgspec.json.Decoder(Entry).decode
+        for line in lines:
+            try:
+                self._apply(decode(line))
+            except msgspec.DecodeError:
+                continue  # torn by a crash or a full disk
+
+    def write(self, entry: Entry) -> bool:
+        """Whether it reached the file."""
+        self._apply(entry)
+        self._entries += 1
+        try:
+            if self.intact and self._entries < SPARE_ENTRIES + 4 * len(self.jobs):
+                line = b"\n" + self._encode(entry)
+                self.intact = os.write(self._file, line) == len(line)
+            else:
+                self._rewrite()
+        except OSError:
+            self.intact = False
+        return self.intact
+
+    def _apply(self, entry: Entry) -> None:
+        if isinstance(entry, Job):
+            self.jobs[entry.plan.allocation] = entry
+        elif isinstance(entry, Forget):
+            self.jobs.pop(entry.allocation, None)
+        else:
+            for job in self.jobs.values():
+                job.renew(entry.lease_until_us)
+
+    def _rewrite(self) -> None:
+        draft = self._path.with_suffix(".new")
+        draft.touch(0o600)
+        draft.write_bytes(b"\n".join(map(self._encode, self.jobs.values())))
+        draft.replace(self._path)
+        file = os.open(self._path, os.O_WRONLY | os.O_APPEND)
+        os.close(self._file)
+        self._file, self._entries, self.intact = file, len(self.jobs), True

@@ -1,0 +1,112 @@
+"""The node-manager's way to its supervisor, which it starts if there is none.
+
+A supervisor lives exactly as long as it holds the lock. Whoever gets the lock makes the socket and
+connects before starting the supervisor, so neither side ever waits for the other to appear.
+"""
+
+import asyncio
+import fcntl
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from rota_events.errors import BadInput, RotaError
+from rota_services.node_manager.supervisor.protocol import VERSION, Hello, Version
+
+MAX_SOCKET_PATH_BYTES = 100
+MAX_LINE_BYTES = 1 << 28
+TRIES = 50
+RETRY_S = 0.1
+
+Link = tuple[Hello, asyncio.StreamReader, asyncio.StreamWriter]
+
+
+async def connect(folder: Path) -> Link:
+    """`folder` is private to the supervisor."""
+    trouble = "it left without a word"
+    for _ in range(TRIES):
+        try:
+            connection = await asyncio.to_thread(_dial, folder)
+            reader, writer = await asyncio.open_unix_connection(
+                sock=connection, limit=MAX_LINE_BYTES
+            )
+        except OSError as error:
+            trouble = str(error)
+        else:
+            try:
+                return _greeting(await reader.readuntil()), reader, writer
+            except (OSError, asyncio.IncompleteReadError):
+                writer.close()  # it was just leaving
+            except BaseException:
+                writer.close()
+                raise
+        await asyncio.sleep(RETRY_S)
+    raise RotaError(f"cannot reach the node's supervisor: {trouble}; see {folder / 'errors.log'}")
+
+
+def _greeting(line: bytes) -> Hello:
+    theirs = msgspec.json.decode(line, type=Version)
+    if theirs.version != VERSION:
+        raise BadInput(
+            f"this node's supervisor (pid {theirs.pid}) speaks version {theirs.version}, and this "
+            f"Rota speaks {VERSION}; use the Rota that started it until its jobs have ended"
+        )
+    return msgspec.json.decode(line, type=Hello)
+
+
+def _dial(folder: Path) -> socket.socket:
+    folder.mkdir(0o700, exist_ok=True)
+    with (
+        open(folder / "lock", "wb") as lock,
+        _short_path(folder) as short,
+        socket.socket(socket.AF_UNIX) as connection,
+    ):
+        address = str(short / "socket")
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            connection.connect(address)
+            return connection.dup()
+        (folder / "socket").unlink(missing_ok=True)
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(address)
+            listener.listen()
+            connection.connect(address)
+            _start(folder, listener.fileno(), lock.fileno())
+        return connection.dup()
+
+
+def _start(folder: Path, listener: int, lock: int) -> None:
+    module = "rota_services.node_manager.supervisor"
+    kept = ("PYTHON", "LANG", "LC_", "LD_LIBRARY_PATH", "HOME")
+    with open(folder / "errors.log", "ab") as errors:
+        started = subprocess.run(
+            [sys.executable, "-P", "-m", module, folder / "ledger", str(listener), str(lock)],
+            stdin=subprocess.DEVNULL,
+            stdout=errors,
+            stderr=errors,
+            env={name: value for name, value in os.environ.items() if name.startswith(kept)},
+            pass_fds=(listener, lock),
+            start_new_session=True,
+        )
+    if started.returncode:
+        raise RotaError(f"the node's supervisor did not start; see {errors.name}")
+
+
+@contextmanager
+def _short_path(folder: Path) -> Iterator[Path]:
+    """A socket's address holds about a hundred bytes."""
+    if len(os.fsencode(folder / "socket")) <= MAX_SOCKET_PATH_BYTES:
+        yield folder
+        return
+    with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
+        shortcut = Path(scratch, "s")
+        shortcut.symlink_to(folder)
+        yield shortcut

@@ -1,0 +1,97 @@
+"""What a node-manager and its supervisor say, as lines of JSON on a private Unix socket.
+
+The supervisor opens with `Hello`. After that each of its lines is a list of `Report`s, and each of
+the manager's a list of `Request`s. A supervisor may be older than its manager, so a change that
+the older one would misread needs a new `VERSION`.
+"""
+
+import time
+
+from rota_events.inputs import Report
+from rota_events.spec import Value
+from rota_services.node_manager.commands import Forget, Renew, Terminate
+
+VERSION = 1
+
+MARKER = "ROTA_ALLOCATION"
+"""A variable that tells an allocation's processes from all others."""
+
+NODE_AT_FAULT = 70
+"""The exit code of a `prepare` that would fail for any job."""
+
+OUT_OF_MEMORY = 71
+"""The exit code of a `cleanup` that did its work, and found the job killed for its memory."""
+
+# A lease must run on while the machine sleeps, which Linux's monotonic clock does not.
+CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+
+
+def now_us() -> int:
+    """The node's clock, which all its processes share."""
+    return time.clock_gettime_ns(CLOCK) // 1000
+
+
+class Account(Value, frozen=True):
+    uid: int
+    gid: int
+    groups: list[int]
+
+
+class Plan(Value, frozen=True, kw_only=True, tag=True):
+    """Run `prepare`, `argv` and `cleanup` in turn, each if given. A placeholder has no `argv`.
+
+    `cleanup` runs however the others end. `memory_bytes` is the limit of `cgroup`, a folder to be
+    made for `argv`. With `proxy`, `argv` only stands for work done elsewhere, and is not measured.
+    """
+
+    allocation: str
+    token: int
+    env: dict[str, str]
+    cwd: str
+    output: str
+    grace_us: int
+    start_by_us: int
+    lease_until_us: int | None = None
+    prepare: list[str] = []
+    argv: list[str] = []
+    cleanup: list[str] = []
+    proxy: bool = False
+    account: Account | None = None
+    cgroup: str = ""
+    memory_bytes: int = 0
+    max_output_bytes: int = 0
+
+
+Request = Plan | Terminate | Forget | Renew
+
+
+class Version(Value, frozen=True):
+    """The part of `Hello` that never changes."""
+
+    version: int
+    pid: int
+
+
+class Kept(Value, frozen=True):
+    """An allocation that outlived a node-manager, and the path of its output."""
+
+    report: Report
+    output: str = ""
+
+
+class Hello(Version, frozen=True):
+    kept: list[Kept]
+
+
+class Lines:
+    """Cuts a stream into lines."""
+
+    def __init__(self) -> None:
+        self._rest = bytearray()
+
+    def feed(self, data: bytes) -> list[bytearray]:
+        self._rest += data
+        if b"\n" not in data:
+            return []
+        *lines, self._rest = self._rest.split(b"\n")
+        return lines

@@ -1,0 +1,169 @@
+"""Starting a process as the leader of a new session, and saying whose fault a failure is.
+
+`posix_spawn` is several times faster than `fork`, but can neither change account nor enter a
+cgroup. So only the jobs that need those are forked.
+"""
+
+import errno
+import os
+import select
+import signal
+from typing import NoReturn
+
+import msgspec
+
+from rota_events.inputs import End
+from rota_services.node_manager import cgroups
+from rota_services.node_manager.supervisor.protocol import Account, Plan
+
+NOT_FOUND = 127
+CANNOT_RUN = 126
+EXEC_WAIT_MS = 5000
+IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+SHORTAGES = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.EIO)
+
+
+class CannotStart(Exception):
+    def __init__(self, end: End) -> None:
+        self.end = end
+
+
+def node_fault(what: str, error: OSError) -> CannotStart:
+    return CannotStart(End(how="start-failed", detail=f"{what}: {error.strerror}", blame="node"))
+
+
+def job_fault(detail: str, exit_code: int = CANNOT_RUN) -> CannotStart:
+    return CannotStart(End(how="start-failed", exit_code=exit_code, detail=detail, blame="job"))
+
+
+def spawn(plan: Plan, argv: list[str], cgroup: str = "") -> int:
+    """The pid. The process reads the supervisor's own input, which is /dev/null."""
+    output = _open_output(plan)
+    try:
+        if plan.account or cgroup:
+            return _fork(plan, argv, cgroup, output)
+        return _posix_spawn(plan, argv, output)
+    except CannotStart as failure:
+        _tell(output, failure.end.detail)
+        raise
+    finally:
+        os.close(output)
+
+
+def _open_output(plan: Plan) -> int:
+    flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW
+    try:
+        try:
+            output = os.open(plan.output, flags, 0o600)
+        except FileNotFoundError:
+            os.makedirs(os.path.dirname(plan.output), 0o711, exist_ok=True)
+            output = os.open(plan.output, flags, 0o600)
+        if plan.account:
+            os.chown(plan.output, plan.account.uid, plan.account.gid, follow_symlinks=False)
+    except OSError as error:
+        raise node_fault(f"cannot write {plan.output}", error) from None
+    return output
+
+
+def _tell(output: int, detail: str) -> None:
+    try:
+        os.write(output, f"rota: {detail}\n".encode())
+    except OSError:
+        return  # the report carries the same words
+
+
+def _posix_spawn(plan: Plan, argv: list[str], output: int) -> int:
+    _enter(plan.cwd)
+    try:
+        return os.posix_spawn(
+            _find(argv[0], plan.env),
+            argv,
+            plan.env,
+            file_actions=[(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2)],
+            setsid=True,
+            setsigdef=IGNORED_BY_PYTHON,
+        )
+    except (OSError, ValueError) as error:
+        raise _fault(f"cannot run {argv[0]!r:.200}", error) from None
+    finally:
+        os.chdir("/")
+
+
+def _fork(plan: Plan, argv: list[str], cgroup: str, output: int) -> int:
+    try:
+        reader, writer = os.pipe()
+        with open(reader, "rb") as complaints:
+            try:
+                pid = os.fork()
+                if pid == 0:
+                    _become(plan, argv, cgroup, output, writer)
+            finally:
+                os.close(writer)
+            # The pipe closes at exec. A child that hangs before then must not hang the node.
+            poll = select.poll()
+            poll.register(reader, select.POLLIN)
+            complaint = complaints.read() if poll.poll(EXEC_WAIT_MS) else b""
+    except OSError as error:
+        raise node_fault("cannot start a process", error) from None
+    if complaint:
+        os.waitpid(pid, 0)
+        raise CannotStart(msgspec.json.decode(complaint, type=End))
+    return pid
+
+
+def _become(plan: Plan, argv: list[str], cgroup: str, output: int, complaints: int) -> NoReturn:
+    try:
+        os.setsid()
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        for number in IGNORED_BY_PYTHON:
+            signal.signal(number, signal.SIG_DFL)
+        _confine(plan.account, cgroup)
+        _enter(plan.cwd)  # only now, so that it is done with the job's own rights
+        try:
+            os.execve(_find(argv[0], plan.env), argv, plan.env)
+        except (OSError, ValueError) as error:
+            raise _fault(f"cannot run {argv[0]!r:.200}", error) from None
+    except CannotStart as failure:
+        os.write(complaints, msgspec.json.encode(failure.end))
+    finally:
+        os._exit(CANNOT_RUN)
+
+
+def _confine(account: Account | None, cgroup: str) -> None:
+    try:
+        if cgroup:
+            cgroups.enter(cgroup)
+        if account:
+            os.setgroups(account.groups)
+            os.setgid(account.gid)
+            os.setuid(account.uid)
+    except OSError as error:
+        raise node_fault("cannot enter the job's cgroup or account", error) from None
+
+
+def _enter(cwd: str) -> None:
+    try:
+        os.chdir(cwd)
+    except (OSError, ValueError) as error:
+        raise _fault(f"cannot enter the folder {cwd!r:.200}", error) from None
+
+
+def _find(program: str, env: dict[str, str]) -> str:
+    """By the job's PATH, where `posix_spawnp` would use the supervisor's."""
+    if "/" in program:
+        return program
+    for folder in env.get("PATH", os.defpath).split(os.pathsep):
+        path = f"{folder or '.'}/{program}"
+        if os.access(path, os.X_OK) and not os.path.isdir(path):
+            return path
+    raise job_fault(f"cannot run {program!r:.200}: it is not on the job's PATH", NOT_FOUND)
+
+
+def _fault(what: str, error: OSError | ValueError) -> CannotStart:
+    if not isinstance(error, OSError):
+        return job_fault(f"{what}: {error}")
+    if error.errno in SHORTAGES:
+        return node_fault(what, error)
+    exit_code = NOT_FOUND if error.errno == errno.ENOENT else CANNOT_RUN
+    return job_fault(f"{what}: {error.strerror}", exit_code)
