@@ -1,5 +1,6 @@
 """A cluster's configuration. It reaches the scheduler as an input, so it is in the log."""
 
+from functools import lru_cache
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -64,7 +65,8 @@ class Config(Value, frozen=True, kw_only=True):
     max_jobs: Positive = 1_000_000
 
 
-def lineage(queue: str) -> list[str]:
+@lru_cache(maxsize=4096)
+def lineage(queue: str) -> tuple[str, ...]:
     """The queue's ancestors and itself, from the top: `a.b` gives `a`, `a.b`."""
     parts = queue.split(".")
-    return [".".join(parts[: depth + 1]) for depth in range(len(parts))]
+    return tuple(".".join(parts[: depth + 1]) for depth in range(len(parts)))

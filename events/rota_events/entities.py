@@ -14,7 +14,7 @@ class Entity(Struct, kw_only=True, omit_defaults=True, gc=False):
 
 
 class Ending(Entity, kw_only=True):
-    """The first release that kept an attempt from succeeding."""
+    """What kept an attempt from succeeding: for a gang, the first thing to go wrong."""
 
     reason: str
     node: str
@@ -85,6 +85,7 @@ class Job(Entity, kw_only=True):
     nodes: list[str] = []
     started_us: int | None = None
     ending: Ending | None = None
+    members_succeeded: int = 0
     retries_spent: int = 0
     starts_spent: int = 0
     failed_on: list[str] = []
@@ -129,6 +130,8 @@ class Allocation(Entity, kw_only=True):
     resources: Resources
     made_seq: int
     made_us: int
+    preemptible: bool = True
+    test: bool = False
     ends_us: int | None = None
     rank: int = 0
     gpus: list[str] = []
@@ -149,7 +152,10 @@ NodeMode = Literal["requested", "booting", "up", "held", "draining", "leaving"]
 
 
 class Node(Entity, kw_only=True):
-    """Being lost is apart from `mode`, so that a hold or a drain outlasts a silence."""
+    """Being lost is apart from `mode`, so that a hold or a drain outlasts a silence.
+
+    `failed_to_start` are the jobs that did so here since the last one started.
+    """
 
     name: str
     capacity: Resources
@@ -167,8 +173,10 @@ class Node(Entity, kw_only=True):
     drain_deadline_us: int | None = None
     lost_us: int | None = None
     lost_seq: int = 0
+    silent_us: int | None = None
+    join_batch: int = 0
     idle_us: int = 0
-    start_failures: int = 0
+    failed_to_start: dict[str, None] = {}
     start_failure: str = ""
 
     @property

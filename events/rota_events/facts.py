@@ -130,6 +130,7 @@ class NodeResized(NodeFact, frozen=True, kw_only=True, tag="node.resized"):
     capacity: Resources
     labels: dict[str, str] | None = None
     gpus: list[str] | None = None
+    batch: int = 0
 
 
 class NodeRestarted(NodeFact, frozen=True, kw_only=True, tag="node.restarted"):
@@ -158,7 +159,10 @@ class NodeResumed(NodeFact, frozen=True, kw_only=True, tag="node.resumed"):
 
 
 class NodeLost(NodeFact, frozen=True, kw_only=True, tag="node.lost"):
-    """What runs on the node is unknown. It takes no work until `node.returned`."""
+    """What runs on the node is unknown. It takes no work until `node.returned`.
+
+    It is `silent`, or has come back with `stray-work` that it must stop first.
+    """
 
     reason: str = ""
 

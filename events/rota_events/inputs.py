@@ -40,6 +40,8 @@ class Past(Value, frozen=True, kw_only=True):
 
     job: str
     outcome: str
+    user: str = ""
+    seen: int = 0
 
 
 class Request(Input, frozen=True, kw_only=True):

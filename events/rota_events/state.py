@@ -6,14 +6,18 @@ links everything. So each total has one place where it is kept.
 """
 
 from collections.abc import Iterable
+from typing import TypeVar
 
 from msgspec import Struct, field
-from sortedcontainers import SortedList
+from sortedcontainers import SortedDict, SortedList
 
 from rota_events.config import DEFAULT_QUEUE, Config, lineage
 from rota_events.entities import Allocation, Job, Node, Pool, Queue
 from rota_events.resources import Resources, add
-from rota_events.waiting import Waiting
+from rota_events.waiting import Lane, Waiting
+
+_Key = TypeVar("_Key")
+_Item = TypeVar("_Item")
 
 
 class Ledger:
@@ -67,10 +71,15 @@ class State:
         self.named: dict[str, dict[str, None]] = {}
         self.dependants: dict[str, dict[str, None]] = {}
         self.reserved: dict[str, Job] = {}
-        self.placeholders: dict[str, Allocation] = {}
+        self.preparing: dict[str, Allocation] = {}
+        """The first placeholder of each gang that has not yet started."""
+        self.yielding: dict[Lane, SortedDict[tuple[int, int], Allocation]] = {}
+        """What could be preempted: the lowest priority first, and then the youngest."""
+        self.starting: dict[str, Allocation] = {}
+        """Allocations whose time limit has not begun to run."""
         self.backoffs: SortedList[tuple[int, str]] = SortedList()
         self.endings: SortedList[tuple[int, str]] = SortedList()
-        """When each allocation that is not stopping would reach its time limit."""
+        """When each running allocation that is not stopping reaches its time limit."""
         self.capacity: dict[bool, Resources] = {False: {}, True: {}}
         """Of the real nodes, and of the test nodes."""
         self.changed_nodes: dict[str, None] = {}
@@ -157,10 +166,7 @@ class State:
                 ledger.jobs += sign
         if reservation is None:
             return
-        if sign > 0:
-            self.reserved[job.id] = job
-        else:
-            del self.reserved[job.id]
+        _enter(self.reserved, job.id, job, sign)
         if reservation.kept:
             for ledger in self.accounts(job.queue, job.user):
                 add(ledger.kept, job.resources, sign * len(reservation.nodes))
@@ -179,17 +185,31 @@ class State:
             else:
                 del ledger.allocations[allocation.id]
         self.link_ending(allocation, sign)
-        if allocation.placeholder:
-            if sign > 0:
-                self.placeholders[allocation.id] = allocation
-            else:
-                del self.placeholders[allocation.id]
+        if allocation.placeholder and allocation.rank == 0:
+            _enter(self.preparing, allocation.id, allocation, sign)
+        if allocation.preemptible and not allocation.stopping:
+            lane = Lane(allocation.queue, allocation.test)
+            if lane not in self.yielding:
+                self.yielding[lane] = SortedDict()
+            key = (allocation.priority, -allocation.made_seq)
+            _enter(self.yielding[lane], key, allocation, sign)
         self.changed_nodes[allocation.node] = None
 
     def link_ending(self, allocation: Allocation, sign: int) -> None:
-        if allocation.ends_us is not None and not allocation.stopping:
+        if allocation.ends_us is None or allocation.stopping:
+            return
+        if allocation.started_us is None:
+            _enter(self.starting, allocation.id, allocation, sign)
+        else:
             entry = (allocation.ends_us, allocation.id)
             (self.endings.add if sign > 0 else self.endings.remove)(entry)
+
+
+def _enter(index: dict[_Key, _Item], key: _Key, item: _Item, sign: int) -> None:
+    if sign > 0:
+        index[key] = item
+    else:
+        index.pop(key, None)
 
 
 def oldest_first(allocations: Iterable[Allocation]) -> list[Allocation]:
