@@ -1,0 +1,32 @@
+"""Choosing nodes for a job that can start now: by node, and never by the cluster's totals."""
+
+from rota_events.entities import Job
+from rota_events.resources import copies
+from rota_events.waiting import Shape
+from rota_services.scheduler.core.fitness import nodes_to_avoid, would_outlast
+from rota_services.scheduler.core.holds import Hold, members_allowed
+from rota_services.scheduler.core.rooms import Rooms
+from rota_services.scheduler.core.turn import Turn
+
+
+def choose_nodes(
+    turn: Turn, rooms: Rooms, job: Job, shape: Shape, binding: list[Hold]
+) -> list[str]:
+    """A node for each member, or for as many as there is room for."""
+    avoided = nodes_to_avoid(turn.state, job)
+    spread = turn.state.config.placement == "spread"
+    room: dict[str, int] = {}
+    found = 0
+    for node in rooms.fitting(shape, job.resources):
+        if node.name in avoided or would_outlast(job, node, turn.now_us):
+            continue
+        members = copies(job.resources, rooms.free[node.name], job.count)
+        if members := members_allowed(binding, job, node.name, members):
+            room[node.name] = members
+            found += 1 if spread else members
+            if found >= job.count:
+                break
+    slots = [(nth, name) for name, members in room.items() for nth in range(members)]
+    if spread:
+        slots.sort(key=lambda slot: slot[0])
+    return [name for _, name in slots[: job.count]]

@@ -1,0 +1,75 @@
+"""Applying a configuration: as a whole, or not at all."""
+
+from msgspec.structs import replace
+
+from rota_events import facts
+from rota_events.config import DEFAULT_QUEUE, Config, QueueConfig, lineage
+from rota_events.errors import BadInput
+from rota_events.inputs import Configure
+from rota_events.messages import Reply
+from rota_events.validation import check_config
+from rota_services.scheduler.core import gangs
+from rota_services.scheduler.core.turn import Turn
+
+_INHERITED = (
+    "fair_users",
+    "preempt_after_us",
+    "preempt_lower_priority",
+    "enforce_max_after_us",
+    "default_time_limit_us",
+)
+_INHERITED_AS_CEILING = ("max_priority", "max_time_limit_us")
+
+
+def configure(turn: Turn, request: Configure) -> Reply:
+    state, config = turn.state, request.config
+    if not request.admin:
+        raise BadInput("only an admin may change the configuration")
+    if config == state.config:
+        return Reply(seq=state.seq, notes=["the configuration is unchanged"])
+    if request.test:
+        _check_no_real_work(turn)
+    check_config(config)
+
+    turn.emit(facts.ConfigApplied(config=config, user=request.user, test=request.test))
+    wanted = queue_settings(config)
+    for name, settings in wanted.items():
+        queue = state.queues.get(name)
+        if queue is None or queue.dropped or queue.settings != settings:
+            rest = replace(settings, max={}, guaranteed={})
+            turn.emit(
+                facts.QueueConfigured(
+                    queue=name,
+                    max=settings.max or None,
+                    guaranteed=settings.guaranteed or None,
+                    settings=None if rest == QueueConfig() else rest,
+                )
+            )
+    dropped = sorted(n for n, q in state.queues.items() if n not in wanted and not q.dropped)
+    for name in dropped:
+        turn.emit(facts.QueueDropped(queue=name))
+    gangs.return_unlawful(turn)
+    return Reply(seq=state.seq, notes=[f"queue {name} drains" for name in dropped])
+
+
+def _check_no_real_work(turn: Turn) -> None:
+    real = next((job for job in turn.state.jobs.values() if not job.test), None)
+    if real:
+        raise BadInput(f"test events may not change the configuration under real work ({real.id})")
+
+
+def queue_settings(config: Config) -> dict[str, QueueConfig]:
+    """Every queue, implied ones too, parents first, with what it inherits filled in."""
+    names = {name for queue in (DEFAULT_QUEUE, *config.queues) for name in lineage(queue)}
+    settings: dict[str, QueueConfig] = {}
+    for name in sorted(names):
+        own = config.queues.get(name, QueueConfig())
+        parent = settings.get(name.rpartition(".")[0], QueueConfig())
+        inherited = {
+            field: getattr(parent, field) for field in _INHERITED if getattr(own, field) is None
+        }
+        for field in _INHERITED_AS_CEILING:
+            values = (getattr(own, field), getattr(parent, field))
+            inherited[field] = min((each for each in values if each is not None), default=None)
+        settings[name] = replace(own, **inherited)
+    return settings

@@ -1,0 +1,137 @@
+"""What happens because time has passed.
+
+Every deadline is a function of the state, so a scheduler that restarts has the same ones. Those
+that could do harm to work that a scheduler was not there to hear of count from when it began
+to lead.
+"""
+
+from collections.abc import Iterator
+
+from sortedcontainers import SortedList
+
+from rota_events import facts
+from rota_events.entities import Allocation, Node
+from rota_events.state import State, oldest_first
+from rota_events.times import SECOND, describe_duration
+from rota_services.scheduler.core import attempts, providers
+from rota_services.scheduler.core.node_control import abandon, leave
+from rota_services.scheduler.core.turn import Turn
+
+STOP_MARGIN_US = 5 * SECOND
+"""Beyond a job's grace, for a silent node's slow clock and for KILL to take effect."""
+
+
+class Deadlines:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._of_node: dict[str, int] = {}
+        self._nodes: SortedList[tuple[int, str]] = SortedList()
+
+    def node_changed(self, name: str) -> None:
+        if name in self._of_node:
+            self._nodes.remove((self._of_node.pop(name), name))
+        node = self._state.nodes.get(name)
+        if node and (node.pool or node.mode != "up" or node.silent_us is not None):
+            at_us = min(self._node_deadlines(node), default=None)
+            if at_us is not None:
+                self._of_node[name] = at_us
+                self._nodes.add((at_us, name))
+
+    def next_us(self) -> int | None:
+        state = self._state
+        times = [each[0][0] for each in (state.backoffs, state.endings, self._nodes) if each]
+        times += map(self._placeholder_deadline, state.preparing.values())
+        times += [
+            p.blocked_until_us for p in state.pools.values() if p.blocked_until_us is not None
+        ]
+        return min(times, default=None)
+
+    def fire_before_placing(self, turn: Turn) -> None:
+        state, now_us = self._state, turn.now_us
+        while state.endings and state.endings[0][0] <= now_us:
+            job = state.jobs[state.allocations[state.endings[0][1]].job]
+            limit = describe_duration(job.spec.time_limit_us or 0)
+            attempts.stop(turn, job, "timeout", detail=f"time limit of {limit} reached")
+        while state.backoffs and state.backoffs[0][0] <= now_us:
+            turn.emit(facts.JobReady(job=state.backoffs[0][1]))
+        for first in oldest_first(state.preparing.values()):
+            if self._placeholder_deadline(first) <= now_us:
+                detail = "its nodes did not all prepare in time"
+                attempts.stop(turn, state.jobs[first.job], "timeout", detail=detail)
+        for name, pool in sorted(state.pools.items()):
+            if pool.blocked_until_us is not None and pool.blocked_until_us <= now_us:
+                turn.emit(facts.PoolUnblocked(pool=name))
+        for node in self._due_nodes(now_us):
+            self._fire_for_node(turn, node)
+
+    def fire_after_placing(self, turn: Turn) -> None:
+        """A node is idle only if placing found it no work."""
+        for node in self._due_nodes(turn.now_us):
+            idle_us = self._idle_deadline(node)
+            if idle_us is not None and idle_us <= turn.now_us:
+                leave(turn, node, "idle" if node.lost_us is None else "lost")
+
+    def _due_nodes(self, now_us: int) -> Iterator[Node]:
+        if self._nodes and self._nodes[0][0] <= now_us:
+            for _, name in list(self._nodes.irange(maximum=(now_us + 1, ""))):
+                if node := self._state.nodes.get(name):
+                    yield node
+
+    def _fire_for_node(self, turn: Turn, node: Node) -> None:
+        state, now_us = self._state, turn.now_us
+        if not node.joined:
+            if self._boot_deadline(node) <= now_us:
+                abandon(turn, node, "boot-timeout")
+                detail = f"{node.name} did not join in time"
+                providers.pause(turn, state.pools[node.pool], "boot-timeout", detail)
+            return
+        for allocation in state.allocations_on(node.name):
+            if allocation.id not in state.allocations:
+                continue
+            stopped_us = self._surely_stopped(node, allocation)
+            if stopped_us is not None and stopped_us <= now_us:
+                attempts.release(turn, allocation, "lost")
+            elif node.drain_deadline_us is not None and node.drain_deadline_us <= now_us:
+                detail = f"node {node.name} reached its drain deadline"
+                job = state.jobs[allocation.job]
+                attempts.stop(turn, job, "preempted", law="drain", detail=detail)
+
+    def _node_deadlines(self, node: Node) -> Iterator[int]:
+        if not node.joined:
+            yield self._boot_deadline(node)
+            return
+        if (idle_us := self._idle_deadline(node)) is not None:
+            yield idle_us
+        if node.silent_us is None and node.drain_deadline_us is None:
+            return
+        for allocation in self._state.on_node(node.name).allocations.values():
+            if node.drain_deadline_us is not None and not allocation.stopping:
+                yield node.drain_deadline_us
+            if (stopped_us := self._surely_stopped(node, allocation)) is not None:
+                yield stopped_us
+
+    def _since(self, at_us: int) -> int:
+        return max(at_us, self._state.snapshot.led_since_us)
+
+    def _placeholder_deadline(self, placeholder: Allocation) -> int:
+        return self._since(placeholder.made_us) + self._state.config.start_timeout_us
+
+    def _boot_deadline(self, node: Node) -> int:
+        return self._since(node.since_us) + self._state.pools[node.pool].config.boot_timeout_us
+
+    def _idle_deadline(self, node: Node) -> int | None:
+        ledger = self._state.on_node(node.name)
+        if not node.pool or node.mode not in ("up", "draining") or ledger.allocations:
+            return None
+        if node.mode == "draining" or node.silent_us is not None:
+            return node.idle_us
+        if ledger.kept:
+            return None
+        return node.idle_us + self._state.pools[node.pool].config.idle_timeout_us
+
+    def _surely_stopped(self, node: Node, allocation: Allocation) -> int | None:
+        """When a silent node will have stopped, by itself, a job that asks for that."""
+        spec = self._state.jobs[allocation.job].spec
+        if node.silent_us is None or spec.when_disconnected != "stop":
+            return None
+        return self._since(node.silent_us) + spec.grace_us + STOP_MARGIN_US

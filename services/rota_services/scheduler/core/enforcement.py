@@ -1,0 +1,63 @@
+"""Bringing a queue back within a max that was lowered under it."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from rota_events.config import lineage
+from rota_events.entities import Queue
+from rota_events.state import State
+from rota_services.scheduler.core import attempts
+from rota_services.scheduler.core.cover import Amounts, Victim, fewest
+from rota_services.scheduler.core.laws import Budget, preference
+from rota_services.scheduler.core.limits import settled_usage
+from rota_services.scheduler.core.turn import Turn
+
+
+def enforce_maxes(turn: Turn) -> Iterator[int]:
+    """Preempt where the time has come, and yield the times of the others. Deepest queue first."""
+    state = turn.state
+    over = [queue for queue in state.queues.values() if _excess(state, queue)]
+    for queue in sorted(over, key=lambda queue: queue.name, reverse=True):
+        due_us = queue.max_since_us + (queue.settings.enforce_max_after_us or 0)
+        if due_us > turn.now_us:
+            yield due_us
+            continue
+        for victim in _victims(state, queue):
+            detail = f"queue {queue.name} is above its max"
+            attempts.stop(turn, victim.job, "preempted", law="max", detail=detail)
+
+
+def _excess(state: State, queue: Queue) -> Amounts:
+    if queue.settings.enforce_max_after_us is None:
+        return {}
+    ledger = state.in_queue(queue.name)
+    return {
+        name: excess
+        for name, most in queue.settings.max.items()
+        if (excess := settled_usage(ledger, name) - most) > 0
+    }
+
+
+def _victims(state: State, queue: Queue) -> list[Victim]:
+    """As near the max as preemptible jobs allow; within the guarantees below it, if that can be."""
+    budget: Budget = {}
+    victims: dict[str, Victim] = {}
+    for each in sorted(state.in_queue(queue.name).allocations.values(), key=preference):
+        if each.stopping or not each.preemptible:
+            continue
+        draws: Counter[tuple[str, str]] = Counter()
+        victim = victims.setdefault(each.job, Victim(state.jobs[each.job], "max", {}, draws))
+        for name, amount in each.resources.items():
+            victim.frees[name] = victim.frees.get(name, 0) + amount
+            for below in lineage(each.queue)[len(lineage(queue.name)) :]:
+                if guaranteed := state.queues[below].settings.guaranteed.get(name):
+                    budget[below, name] = settled_usage(state.in_queue(below), name) - guaranteed
+                    victim.draws[below, name] += amount
+    offered = list(victims.values())
+    short = {
+        name: min(excess, freeable)
+        for name, excess in _excess(state, queue).items()
+        if (freeable := sum(victim.frees.get(name, 0) for victim in offered))
+    }
+    regardless = [victim._replace(draws=Counter()) for victim in offered]
+    return fewest(short, offered, budget) or fewest(short, regardless, {}) or []

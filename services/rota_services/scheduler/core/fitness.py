@@ -1,0 +1,101 @@
+"""Which nodes and pools could hold a job at all, however busy they are now."""
+
+from collections.abc import Mapping
+
+from rota_events.entities import Job, Node, Pool
+from rota_events.resources import copies, describe, describe_amount
+from rota_events.spec import CONTAINERS_LABEL
+from rota_events.state import State
+from rota_events.waiting import Shape, shape_of
+from rota_services.scheduler.core.limits import limits_of
+
+
+def suits(shape: Shape, node: Node) -> bool:
+    """In all but amounts."""
+    if shape.test != node.test or (shape.node and shape.node != node.name):
+        return False
+    return not (shape.labels or shape.image) or _has_labels(shape, node.labels)
+
+
+def _has_labels(shape: Shape, labels: Mapping[str, str]) -> bool:
+    if shape.image and CONTAINERS_LABEL not in labels:
+        return False
+    return all(labels.get(key) == value for key, value in shape.labels)
+
+
+def would_outlast(job: Job, node: Node, now_us: int) -> bool:
+    return node.ends_us is not None and now_us + (job.spec.time_limit_us or 0) > node.ends_us
+
+
+def members_on_new_node(job: Job, shape: Shape, pool: Pool) -> int:
+    """How many of the job's members one of the pool's nodes would hold."""
+    config = pool.config
+    if pool.dropped or shape.node or shape.test != config.test:
+        return 0
+    if config.lifetime_us is not None and (job.spec.time_limit_us or 0) > config.lifetime_us:
+        return 0
+    return copies(job.resources, config.capacity, job.count) * _has_labels(shape, config.labels)
+
+
+def members_in_pools(state: State, job: Job, shape: Shape) -> int:
+    return sum(
+        members_on_new_node(job, shape, pool) * pool.config.max_nodes
+        for pool in state.pools.values()
+    )
+
+
+def nodes_to_avoid(state: State, job: Job) -> list[str]:
+    """Where the job failed to start, so long as the other nodes could hold it."""
+    if not job.failed_on:
+        return []
+    shape, wanted = shape_of(job), job.count
+    for node in state.nodes.values():
+        if node.in_service and node.name not in job.failed_on and suits(shape, node):
+            wanted -= copies(job.resources, node.capacity, wanted)
+            if not wanted:
+                return job.failed_on
+    return []
+
+
+def never_fits(state: State, job: Job) -> str:
+    """Why the job cannot start until the cluster or its configuration changes, or nothing."""
+    for limit in limits_of(state, job):
+        if limit.max_running == 0:
+            return f"{limit} may run no jobs"
+        if limit.never_admits(job):
+            need = describe(limit.bounded(job))
+            return f"it needs {need}, and the max of {limit} is {describe(limit.max)}"
+    shape = shape_of(job)
+    room = members_in_pools(state, job, shape)
+    suitable = []
+    for node in state.nodes.values():
+        if room >= job.count:
+            return ""
+        if node.mode != "leaving" and suits(shape, node):
+            suitable.append(node)
+            counted = node.pool and members_on_new_node(job, shape, state.pools[node.pool])
+            room += 0 if counted else copies(job.resources, node.capacity, job.count)
+    if room >= job.count:
+        return ""
+    if room:
+        return f"the nodes could hold only {room} of its {job.count} members at once"
+    return f"no node could ever hold it: {_what_nodes_lack(state, job, suitable)}"
+
+
+def _what_nodes_lack(state: State, job: Job, suitable: list[Node]) -> str:
+    spec = job.spec
+    if spec.node and spec.node not in state.nodes:
+        return f"it is tied to {spec.node}, and no such node has joined"
+    if not suitable:
+        wants = [f"the label {key}={value}" for key, value in sorted(spec.labels.items())]
+        wants += ["a container runtime"] if spec.image else []
+        if wants and any(node.test == job.test for node in state.nodes.values()):
+            return f"none has {' and '.join(wants)}"
+        pools = any(pool.config.test == job.test for pool in state.pools.values())
+        return "none has joined" + (", and no pool's type fits it" if pools else "")
+    for name, need in sorted(job.resources.items()):
+        most = max(node.capacity.get(name, 0) for node in suitable)
+        if need > most:
+            largest = describe_amount(name, most)
+            return f"it needs {describe_amount(name, need)}, and the most on any node is {largest}"
+    return f"none has all of {describe(job.resources)}"

@@ -1,0 +1,184 @@
+"""Backfilling: what later jobs may take without delaying a blocked job ahead of them.
+
+A blocked head of a queue gets a `Hold`: the time by which its room will be free, going by time
+limits, and what will be spare even then, on its nodes and under its limits. A later job may
+start if it ends by that time or fits in the spare. Where the time is unknown, only the spare
+counts, so the head's turn still comes.
+
+A hold binds the jobs considered after it. One that has been overtaken for `PATIENCE_US` also
+binds the smaller jobs of other queues, which would otherwise keep it waiting for ever by having
+the lower share; it never binds a queue that is below its guarantee.
+
+Holds are worked out only when somebody could overtake, so a plain backlog costs nothing.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from rota_events import facts
+from rota_events.config import lineage
+from rota_events.entities import Job
+from rota_events.resources import Resources, add, copies, fits, plus, scaled
+from rota_events.state import Ledger
+from rota_events.times import MINUTE
+from rota_events.waiting import rank_of, shape_of
+from rota_services.scheduler.core import shadows
+from rota_services.scheduler.core.limits import Limit, limits_of, room_later
+from rota_services.scheduler.core.reservations import reserve
+from rota_services.scheduler.core.rooms import Rooms
+from rota_services.scheduler.core.shares import below_guarantee
+from rota_services.scheduler.core.turn import Turn
+
+PATIENCE_US = 5 * MINUTE
+
+
+class Hold:
+    """`limits` are those to hold room under; with `with_nodes`, nodes are reserved too."""
+
+    def __init__(self, job: Job, limits: list[Limit], *, with_nodes: bool, in_turn: bool) -> None:
+        self.job = job
+        self.limits = limits
+        self.with_nodes = with_nodes
+        self.in_turn = in_turn
+        self.worked_out = False
+        self.until_us = shadows.NEVER
+        self.spare_on: dict[str, Resources] = {}
+        self.spare_under: dict[Ledger, Resources] = {}
+
+
+def _is_smaller(job: Job, than: Job) -> bool:
+    return not fits(scaled(than.resources, than.count), scaled(job.resources, job.count))
+
+
+def _same_lane(one: Job, other: Job) -> bool:
+    return one.queue == other.queue and one.test == other.test
+
+
+def _seniority(job: Job) -> tuple[int, int]:
+    return job.reservation.since_us if job.reservation else shadows.NEVER, job.seen
+
+
+class Holds:
+    def __init__(self, turn: Turn, rooms: Rooms) -> None:
+        self._turn = turn
+        self._state = state = turn.state
+        self._rooms = rooms
+        self._holds: dict[str, Hold] = {}
+        self._started: list[Job] = []
+        for job in sorted(state.reserved.values(), key=_seniority) if state.reserved else ():
+            had = job.reservation
+            if had and not had.kept and job.waiting and turn.now_us - had.since_us >= PATIENCE_US:
+                limits = limits_of(state, job)
+                self._holds[job.id] = Hold(job, limits, with_nodes=bool(had.nodes), in_turn=False)
+
+    def add(self, job: Job, limits: list[Limit], *, with_nodes: bool) -> None:
+        """A job that stands behind an older, larger one gets none, or the two could deadlock."""
+        self._holds.pop(job.id, None)
+        if not any(self._binds_by_age(hold.job, job) for hold in self._holds.values()):
+            self._holds[job.id] = Hold(job, limits, with_nodes=with_nodes, in_turn=True)
+
+    def binding(self, job: Job) -> list[Hold]:
+        """The holds that the job must fit around: not those that it will have left in time."""
+        limit_us = None if self._state.config.policy == "fifo" else job.spec.time_limit_us
+        found = []
+        for hold in self._holds.values():
+            if hold.job.test != job.test or hold.job is job:
+                continue
+            if hold.in_turn or self._binds_by_age(hold.job, job):
+                if not hold.worked_out:
+                    self._work_out(hold)
+                known = limit_us is not None and hold.until_us != shadows.NEVER
+                if not known or self._turn.now_us + (limit_us or 0) > hold.until_us:
+                    found.append(hold)
+        return found
+
+    def served(self, job: Job, nodes: list[str], binding: list[Hold], limits: list[Limit]) -> None:
+        self._holds.pop(job.id, None)
+        self._started.append(job)
+        for hold in self._holds.values():
+            if hold not in binding:
+                hold.worked_out &= hold.in_turn
+                continue
+            for name in nodes:
+                if name in hold.spare_on:
+                    add(hold.spare_on[name], job.resources, -1)
+            for limit in limits:
+                if limit.ledger in hold.spare_under:
+                    add(hold.spare_under[limit.ledger], limit.bounded(job), -1)
+
+    def close(self) -> bool:
+        """End the reservations of jobs no longer at a head. True if one may have bound somebody."""
+        again = False
+        for hold in self._holds.values():
+            job = hold.job
+            if hold.in_turn and job.reservation is None:
+                if any(
+                    not _same_lane(each, job) and _is_smaller(each, job) for each in self._started
+                ):
+                    self._work_out(hold)
+            again |= not hold.in_turn
+        for job in sorted(self._unkept(), key=rank_of):
+            if job.id not in self._holds or not self._holds[job.id].in_turn:
+                self._turn.emit(facts.JobUnreserved(job=job.id, reason="no longer next"))
+        return again
+
+    def _unkept(self) -> Iterator[Job]:
+        reserved = self._state.reserved.values()
+        return (job for job in reserved if job.reservation and not job.reservation.kept)
+
+    def _binds_by_age(self, elder: Job, job: Job) -> bool:
+        return (
+            _seniority(elder)[0] <= self._turn.now_us - PATIENCE_US
+            and elder.test == job.test
+            and elder.queue != job.queue
+            and _seniority(elder) < _seniority(job)
+            and _is_smaller(job, elder)
+            and not any(below_guarantee(self._state, name) for name in lineage(job.queue))
+        )
+
+    def _work_out(self, hold: Hold) -> None:
+        state, now_us, job = self._state, self._turn.now_us, hold.job
+        taken = {
+            name for each in self._holds.values() if each is not hold for name in each.spare_on
+        }
+        members = Counter(
+            reserve(self._turn, self._rooms, job, shape_of(job), taken, with_nodes=hold.with_nodes)
+        )
+        on = {name: shadows.node_outlook(state, name, now_us) for name in members}
+        limits = [limit for limit in hold.limits if limit.bounded(job)]
+        under = [shadows.limit_outlook(state, limit, now_us) for limit in limits]
+        times = [on[name].when(job.resources, count) for name, count in members.items()]
+        times += [each.when(limit.bounded(job)) for limit, each in zip(limits, under, strict=True)]
+        if hold.with_nodes and members.total() < job.count:
+            times.append(shadows.NEVER)
+        hold.until_us = max(times, default=now_us)
+        known = hold.until_us != shadows.NEVER
+
+        hold.spare_on, hold.spare_under = {}, {}
+        for name, outlook in on.items():
+            if known:
+                outlook.move_to(hold.until_us)
+            room = outlook.room if known else shadows.room_without_elders(state, name, job)
+            hold.spare_on[name] = plus(room, job.resources, -members[name])
+        for limit, outlook in zip(limits, under, strict=True):
+            if known:
+                outlook.move_to(hold.until_us)
+            now = {name: room_later(limit.ledger, most, name) for name, most in limit.max.items()}
+            room = outlook.room if known else now
+            hold.spare_under[limit.ledger] = plus(room, limit.bounded(job), -1)
+        hold.worked_out = True
+
+
+def members_allowed(binding: list[Hold], job: Job, node: str, at_most: int) -> int:
+    for hold in binding:
+        if node in hold.spare_on:
+            at_most = copies(job.resources, hold.spare_on[node], at_most)
+    return at_most
+
+
+def held_back_by(binding: list[Hold], job: Job, limit: Limit) -> bool:
+    return any(
+        not fits(limit.bounded(job), hold.spare_under[limit.ledger])
+        for hold in binding
+        if limit.ledger in hold.spare_under
+    )

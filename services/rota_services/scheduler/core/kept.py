@@ -1,0 +1,126 @@
+"""Serving the jobs for which room is kept, before anybody else is considered.
+
+A *claimant* has preempted, and waits unlocked for its victims to go. A *promised* job is locked,
+and waits for a pool's node to boot. Either takes any other room that comes free sooner.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+
+from rota_events import facts
+from rota_events.entities import Job
+from rota_events.state import Ledger, State
+from rota_events.waiting import Line, rank_of, shape_of
+from rota_services.scheduler.core import attempts, providers
+from rota_services.scheduler.core.choice import choose_nodes
+from rota_services.scheduler.core.dispatch import allocate, start
+from rota_services.scheduler.core.fitness import suits, would_outlast
+from rota_services.scheduler.core.limits import limits_of, room_later
+from rota_services.scheduler.core.rooms import Rooms
+from rota_services.scheduler.core.turn import Turn
+
+
+def kept_for(state: State) -> list[Job]:
+    jobs = (job for job in state.reserved.values() if job.reservation and job.reservation.kept)
+    return sorted(jobs, key=rank_of)
+
+
+def nodes_kept(job: Job) -> list[str]:
+    return job.reservation.nodes if job.reservation and job.reservation.kept else []
+
+
+def serve_kept(turn: Turn, rooms: Rooms) -> None:
+    state = turn.state
+    for job in reversed(kept_for(state)):
+        if obstacle := _obstacle(turn, job):
+            _give_up(turn, job, obstacle)
+    served: set[Line] = set()
+    for job in kept_for(state):
+        rooms.catch_up()
+        if not nodes_kept(job):
+            continue
+        if job.locked:
+            if nodes := _room_now(turn, rooms, job):
+                allocate(turn, job, nodes)
+        elif (line := state.waiting.line_of[job.id]) not in served:
+            served.add(line)
+            _serve_line(turn, rooms, line)
+    rooms.catch_up()
+
+
+def _serve_line(turn: Turn, rooms: Rooms, line: Line) -> None:
+    """Room cleared for any job of a line goes to its head, so first-seen order holds."""
+    state = turn.state
+    for _, _, name in sorted(line.claimants):
+        while (claimant := state.jobs[name]) and not claimant.locked and nodes_kept(claimant):
+            nodes = _room_now(turn, rooms, claimant)
+            if not nodes:
+                break
+            head = state.jobs[line.head()]
+            if head is not claimant and nodes_kept(head):
+                turn.emit(facts.JobReserved(job=name, nodes=nodes_kept(head), kept=True))
+            elif head is not claimant:
+                turn.emit(facts.JobUnreserved(job=name, reason=f"passed to {head.id}"))
+            start(turn, head, nodes)
+            rooms.catch_up()
+
+
+def _room_now(turn: Turn, rooms: Rooms, job: Job) -> list[str]:
+    state = turn.state
+    for limit in limits_of(state, job):
+        used = limit.ledger.used
+        if any(used.get(n, 0) + need > limit.max[n] for n, need in limit.bounded(job).items()):
+            return []
+    nodes = nodes_kept(job)
+    if all(state.nodes[name].in_service for name in nodes) and _everywhere(
+        state, job, lambda ledger, most, name, need: ledger.used.get(name, 0) + need <= most
+    ):
+        return nodes
+    nodes = choose_nodes(turn, rooms, job, shape_of(job), [])
+    return nodes if len(nodes) == job.count else []
+
+
+def _everywhere(state: State, job: Job, enough: Callable[[Ledger, int, str, int], bool]) -> bool:
+    return all(
+        enough(state.on_node(node), state.nodes[node].capacity.get(name, 0), name, need * members)
+        for node, members in Counter(nodes_kept(job)).items()
+        for name, need in job.resources.items()
+    )
+
+
+def _obstacle(turn: Turn, job: Job) -> str:
+    """Why the kept room will not serve after all."""
+    state = turn.state
+    if not job.locked and not job.waiting:
+        return "it is not ready"
+    for name in dict.fromkeys(nodes_kept(job)):
+        node = state.nodes.get(name)
+        if node is None or (node.joined and not node.in_service):
+            return f"node {name} is {node.state if node else 'gone'}"
+        if not suits(shape_of(job), node) or would_outlast(job, node, turn.now_us):
+            return f"node {name} no longer suits it"
+    if not _everywhere(
+        state, job, lambda ledger, most, name, _: room_later(ledger, most, name) >= 0
+    ):
+        return "its node has too little"
+    for limit in limits_of(state, job):
+        too_many = limit.max_running is not None and limit.ledger.jobs > limit.max_running
+        if too_many or any(
+            room_later(limit.ledger, limit.max[n], n) < 0 for n in limit.bounded(job)
+        ):
+            return f"{limit} has too little"
+    return ""
+
+
+def _give_up(turn: Turn, job: Job, obstacle: str) -> None:
+    if not job.locked:
+        turn.emit(facts.JobUnreserved(job=job.id, reason=obstacle))
+        return
+    state = turn.state
+    arrived = [node for node in map(state.nodes.get, nodes_kept(job)) if node and node.pool]
+    attempts.unlock(turn, job, "no-room", detail=obstacle)
+    for node in arrived:
+        promised = state.pools[node.pool].config.capacity
+        if any(node.capacity.get(name, 0) < amount for name, amount in promised.items()):
+            detail = f"{node.name} joined with less than the pool's capacity"
+            providers.pause(turn, state.pools[node.pool], "undersized", detail)

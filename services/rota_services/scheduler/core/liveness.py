@@ -1,0 +1,79 @@
+"""Heartbeats. They stay out of the log; what is concluded from them goes in as inputs.
+
+A node is lost only after this scheduler has itself been listening for a whole `node_timeout`.
+A pause, a restart or a lost connection starts that count again.
+"""
+
+from rota_events.inputs import AnyInput, LoseNode, Observe, ReturnNode
+from rota_events.messages import AnyOrder, Discard, Heartbeat, Orders, Stop
+from rota_events.state import State
+from rota_events.times import SECOND
+from rota_services.scheduler.core.membership import notice_for
+from rota_services.scheduler.core.orders import envelope, start_order
+from rota_services.scheduler.core.reports import began_after
+
+TICKS_IN_A_TIMEOUT = 10
+TICKS_THAT_MAKE_A_GAP = 3
+
+
+class Liveness:
+    def __init__(self) -> None:
+        self._due_us: dict[str, tuple[int, int]] = {}
+        """For each node, its incarnation and when it will have been silent for too long."""
+        self._ticked_us: int | None = None
+
+    def period_us(self, state: State) -> int:
+        return max(state.config.node_timeout_us // TICKS_IN_A_TIMEOUT, SECOND // 100)
+
+    def deaf(self) -> None:
+        self._ticked_us = None
+
+    def tick(self, state: State, now_us: int) -> list[AnyInput]:
+        gap_us = TICKS_THAT_MAKE_A_GAP * self.period_us(state)
+        listened = self._ticked_us is not None and 0 <= now_us - self._ticked_us <= gap_us
+        self._ticked_us = now_us
+        afresh_us = now_us + state.config.node_timeout_us
+        earlier, self._due_us = self._due_us, {}
+        lost: list[AnyInput] = []
+        for name, node in state.nodes.items():
+            if not node.joined or node.silent_us is not None:
+                continue
+            incarnation, due_us = earlier.get(name, (None, afresh_us))
+            if not listened or incarnation != node.incarnation:
+                due_us = max(due_us, afresh_us)
+            self._due_us[name] = (node.incarnation, due_us)
+            if due_us <= now_us:
+                lost.append(LoseNode(node=name))
+        return lost
+
+    def heard(self, state: State, beat: Heartbeat, now_us: int) -> tuple[Orders, list[AnyInput]]:
+        """The answer holds whatever orders the node turns out to lack."""
+        notice = notice_for(state, beat.node, beat.incarnation, beat.cluster)
+        if notice.standing != "member":
+            return envelope(state, notice, [], [], beat.beat), []
+        node = state.nodes[beat.node]
+        self._due_us[node.name] = (node.incarnation, now_us + state.config.node_timeout_us)
+
+        charged = state.on_node(node.name).allocations
+        running, stopping, ended = set(beat.running), set(beat.stopping), set(beat.ended)
+        strays = [each for each in beat.running if each not in charged]
+        orders: list[AnyOrder] = [Discard(allocation=each) for each in strays]
+        absent = []
+        for allocation in state.allocations_on(node.name):
+            if allocation.id in ended:
+                continue
+            if allocation.id not in running and allocation.seen_seq is not None:
+                if began_after(beat.as_of, allocation):
+                    absent.append(allocation.id)
+            elif allocation.stopping:
+                if allocation.id not in stopping:
+                    orders.append(Stop(allocation=allocation.id, token=allocation.token))
+            elif allocation.id not in running and node.silent_us is None:
+                orders.append(start_order(state, allocation))
+
+        conclusions: list[AnyInput] = []
+        if absent:
+            conclusions.append(Observe(node=node.name, ok=True, as_of=beat.as_of, absent=absent))
+        if node.lost_us is not None and not strays and beat.as_of >= node.lost_seq:
+            conclusions.append(ReturnNode(node=node.name))
+        return envelope(state, notice, orders, [], beat.beat), conclusions

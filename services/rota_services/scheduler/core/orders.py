@@ -1,0 +1,95 @@
+"""What nodes and providers are told. Orders derive from the state, so they can be sent again."""
+
+from rota_events.entities import Allocation
+from rota_events.messages import AnyOrder, Orders, PoolOrder, Start
+from rota_events.state import State
+from rota_services.scheduler.core.turn import Notice, Turn
+
+
+def start_order(state: State, allocation: Allocation) -> Start:
+    job = state.jobs[allocation.job]
+    nodes = list(job.nodes) if job.count > 1 and not allocation.placeholder else []
+    array = state.jobs.get(job.array)
+    lines = array.tasks.lines if array and array.tasks else []
+    return Start(
+        allocation=allocation.id,
+        job=job.id,
+        token=allocation.token,
+        attempt=job.attempt + allocation.placeholder,
+        user=job.user,
+        priority=job.priority,
+        resources=allocation.resources,
+        spec=job.spec,
+        within_us=state.config.start_timeout_us,
+        gpus=allocation.gpus,
+        index=job.index,
+        line=lines[job.index] if lines and job.index is not None else None,
+        rank=allocation.rank,
+        nodes=nodes,
+        addresses=[state.nodes[name].address if name in state.nodes else "" for name in nodes],
+        placeholder=allocation.placeholder,
+        replaces=allocation.replaces,
+    )
+
+
+def envelope(
+    state: State,
+    notice: Notice,
+    orders: list[AnyOrder],
+    acked: list[int],
+    beat: int | None = None,
+) -> Orders:
+    return Orders(
+        cluster=state.snapshot.cluster,
+        epoch=state.snapshot.epoch,
+        seq=state.seq,
+        incarnation=notice.incarnation,
+        node_timeout_us=state.config.node_timeout_us,
+        standing=notice.standing,
+        detail=notice.detail,
+        acked=acked,
+        beat=beat,
+        orders=orders,
+    )
+
+
+def address_orders(turn: Turn) -> dict[str, Orders]:
+    """One message for each node. A member's comes before a notice to another of its name."""
+    state = turn.state
+    messages = {}
+    for name in {**turn.receipts, **turn.orders, **turn.notices}:
+        orders = [each for each in turn.orders.get(name, ()) if _still_wanted(state, each)]
+        acked = turn.receipts.get(name, [])
+        node = state.nodes.get(name)
+        if node and (orders or acked):
+            messages[name] = envelope(state, Notice(node.incarnation, "member", ""), orders, acked)
+        elif name in turn.notices:
+            messages[name] = envelope(state, turn.notices[name], [], [] if node else acked)
+    return messages
+
+
+def _still_wanted(state: State, order: AnyOrder) -> bool:
+    if not isinstance(order, Start):
+        return True
+    allocation = state.allocations.get(order.allocation)
+    return allocation is not None and not allocation.stopping
+
+
+def pool_orders(state: State) -> list[PoolOrder]:
+    """All that providers still owe an answer to."""
+    orders = []
+    for name, pool in sorted(state.pools.items()):
+        for machine in pool.machines:
+            node = state.nodes.get(machine)
+            if node is None or (node.mode == "requested" and not pool.blocked):
+                orders.append(
+                    PoolOrder(
+                        action="destroy" if node is None else "create",
+                        cluster=state.snapshot.cluster,
+                        epoch=state.snapshot.epoch,
+                        node=machine,
+                        pool=name,
+                        config=pool.config,
+                    )
+                )
+    return orders

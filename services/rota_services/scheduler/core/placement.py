@@ -1,0 +1,165 @@
+"""One pass over the waiting work.
+
+Jobs with room kept for them go first. Then the queues take turns by share, each offering its
+lines in order. A job starts if it can; else it is promised a pool's node; else it preempts; and
+else, if it is its queue's head, it holds its place while later jobs backfill around it.
+"""
+
+from itertools import islice
+
+from rota_events.config import DEFAULT_PREEMPT_AFTER_US
+from rota_events.entities import Job
+from rota_events.waiting import Lane, Line
+from rota_services.scheduler.core import pools
+from rota_services.scheduler.core.choice import choose_nodes
+from rota_services.scheduler.core.dispatch import start
+from rota_services.scheduler.core.enforcement import enforce_maxes
+from rota_services.scheduler.core.fitness import members_in_pools
+from rota_services.scheduler.core.holds import Holds, held_back_by
+from rota_services.scheduler.core.kept import serve_kept
+from rota_services.scheduler.core.laws import Laws, may_ever_preempt
+from rota_services.scheduler.core.limits import Limit, limits_of
+from rota_services.scheduler.core.preemption import Planner, carry_out
+from rota_services.scheduler.core.rooms import Rooms
+from rota_services.scheduler.core.shares import Shares
+from rota_services.scheduler.core.turn import Turn
+from rota_services.scheduler.core.turns import Cursor, first_other, whose_turn
+
+PREEMPTORS_TRIED = 8
+"""Lines of one queue for which a pass looks for victims in vain before it gives up."""
+
+
+def place(turn: Turn, rooms: Rooms) -> int | None:
+    """Returns when placing could next turn out differently though nothing else has changed."""
+    wakes = list(enforce_maxes(turn))
+    while True:
+        rooms.catch_up()
+        if turn.state.reserved:
+            serve_kept(turn, rooms)
+        current = Pass(turn, rooms)
+        if current.run():
+            return min(wakes + current.wakes, default=None)
+
+
+class Pass:
+    def __init__(self, turn: Turn, rooms: Rooms) -> None:
+        self._turn = turn
+        self._state = turn.state
+        self._rooms = rooms
+        self._shares = Shares(turn.state)
+        self._holds = Holds(turn, rooms)
+        self._hopeful: dict[Lane, list[Line]] | None = None
+        self._claimed_free_room = False
+        self.wakes: list[int] = []
+
+    def run(self) -> bool:
+        """False if it must be run again, because it changed what it had already gone past."""
+        state, turn = self._state, self._turn
+        cursors = [
+            Cursor(state, lane, self._shares, turn.now_us)
+            for lane, lines in state.waiting.lanes.items()
+            if lines
+        ]
+        unlocks = turn.unlocks
+        while cursors := [cursor for cursor in cursors if cursor.next]:
+            self._consider(whose_turn(cursors, self._shares))
+            if turn.unlocks != unlocks or self._claimed_free_room:
+                return False
+        return not self._holds.close()
+
+    def _consider(self, cursor: Cursor) -> None:
+        if cursor.next is None:
+            return
+        line = cursor.next[1]
+        job = first_other(self._state, line)
+        limits = limits_of(self._state, job)
+        blocking = [limit for limit in limits if limit.blocks(job)]
+        may_start = not blocking and not line.claimants
+        if (may_start and self._start(job, line, limits)) or self._preempt(
+            cursor, job, line, limits
+        ):
+            self._rooms.catch_up()
+            self._shares.forget(line.lane)
+            cursor.advance(line, served=True)
+        elif cursor.backfilling or self._is_hopeless(job, line, blocking):
+            cursor.advance(line, served=False)
+        elif blocking and blocking[0].user is not None:
+            if not blocking[0].full_of_jobs:
+                self._holds.add(job, blocking[:1], with_nodes=False)
+            cursor.advance(line, served=False)
+        elif any(limit.full_of_jobs for limit in blocking):
+            cursor.next = None
+        else:
+            self._holds.add(job, limits, with_nodes=not blocking)
+            cursor.backfill(line, self._might_be_served)
+
+    def _start(self, job: Job, line: Line, limits: list[Limit]) -> bool:
+        turn, rooms, shape = self._turn, self._rooms, line.shape
+        in_pools = bool(self._state.pools) and members_in_pools(self._state, job, shape) > 0
+        if not in_pools and not any(rooms.fitting(shape, job.resources)):
+            return False
+        binding = self._holds.binding(job)
+        if binding and any(held_back_by(binding, job, limit) for limit in limits):
+            return False
+        nodes = choose_nodes(turn, rooms, job, shape, binding)
+        if len(nodes) == job.count:
+            start(turn, job, nodes)
+        elif not (in_pools and pools.promise(turn, rooms, job, shape, nodes)):
+            return False
+        self._holds.served(job, nodes, binding, limits)
+        return True
+
+    def _preempt(self, cursor: Cursor, job: Job, line: Line, limits: list[Limit]) -> bool:
+        state, turn = self._state, self._turn
+        if not (line.shape.node or may_ever_preempt(state, job.queue)):
+            return False
+        if cursor.plans_failed >= PREEMPTORS_TRIED and not line.shape.node:
+            return False
+        if any(limit.full_of_jobs or limit.never_admits(job) for limit in limits):
+            return False
+        if not self._rooms.capable(line.shape):
+            return False
+        cursor.plans_failed += 1
+        laws = Laws(state, job)
+        if not any(laws.candidates()):
+            return False
+        after_us = state.queues[job.queue].settings.preempt_after_us
+        due_us = job.ready_us + (DEFAULT_PREEMPT_AFTER_US if after_us is None else after_us)
+        if due_us > turn.now_us:
+            self.wakes.append(due_us)
+            return False
+        binding = self._holds.binding(job)
+        plan = Planner(turn, self._rooms, job, line.shape, laws, limits, binding).plan()
+        if plan is None:
+            return False
+        cursor.plans_failed -= 1
+        carry_out(turn, job, plan)
+        self._holds.served(job, [], [], [])
+        self._claimed_free_room = not plan.victims
+        return True
+
+    def _is_hopeless(self, job: Job, line: Line, blocking: list[Limit]) -> bool:
+        """A job that could not start even on an idle cluster blocks nobody."""
+        if any(limit.never_admits(job) for limit in blocking):
+            return True
+        capable = self._rooms.capable(line.shape)
+        room = sum(islice(capable.values(), job.count))
+        return room < job.count and members_in_pools(self._state, job, line.shape) < job.count
+
+    def _might_be_served(self, lane: Lane) -> set[Line]:
+        """The lines behind a blocked head that are worth a look."""
+        state, rooms = self._state, self._rooms
+        if self._hopeful is None:
+            self._hopeful = {}
+            for shape, lines in state.waiting.shapes.items():
+                if (
+                    state.pools
+                    or shape.node
+                    or (rooms.may_fit(shape) and any(rooms.fitting(shape, dict(shape.resources))))
+                ):
+                    for line in lines:
+                        self._hopeful.setdefault(line.lane, []).append(line)
+        found = set(self._hopeful.get(lane, ()))
+        if may_ever_preempt(state, lane.queue):
+            found.update(islice(state.waiting.lanes[lane].values(), PREEMPTORS_TRIED))
+        return found

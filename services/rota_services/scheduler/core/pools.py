@@ -1,0 +1,120 @@
+"""Getting a job a node that does not exist yet.
+
+Booting nodes are packed first; then the cheapest type that fits is requested. Where no more can
+be had, a job that is locked to a booting node makes way, but only for a strictly higher priority:
+among equals nobody is unlocked, so locks cannot flap.
+"""
+
+from itertools import count
+
+from rota_events import facts
+from rota_events.entities import Job, Pool
+from rota_events.resources import Resources, add, copies, plus
+from rota_events.state import State
+from rota_events.waiting import Shape
+from rota_services.scheduler.core import attempts
+from rota_services.scheduler.core.fitness import members_on_new_node
+from rota_services.scheduler.core.kept import kept_for, nodes_kept
+from rota_services.scheduler.core.references import next_to_run
+from rota_services.scheduler.core.rooms import Rooms
+from rota_services.scheduler.core.turn import Turn
+
+
+def promise(turn: Turn, rooms: Rooms, waiting: Job, shape: Shape, at_hand: list[str]) -> bool:
+    """Lock the job to nodes that will come. `at_hand` is the room there is now for some members."""
+    state = turn.state
+    per_node = {n: members_on_new_node(waiting, shape, pool) for n, pool in state.pools.items()}
+    if not any(per_node.values()) or waiting.id in turn.displaced:
+        return False
+    booting = {
+        name: plus(state.nodes[name].capacity, state.on_node(name).kept, -1)
+        for name in sorted(rooms.booting, key=lambda name: (state.nodes[name].since_us, name))
+        if per_node[state.nodes[name].pool]
+    }
+    offers = [
+        (pool, per_node[pool.name], pool.config.max_nodes - len(pool.machines))
+        for pool in sorted(state.pools.values(), key=_price)
+        if per_node[pool.name] and not pool.blocked and len(pool.machines) < pool.config.max_nodes
+    ]
+    wanted = waiting.count - len(at_hand) - sum(members * left for _, members, left in offers)
+    making_way = _making_way(state, waiting, booting, wanted)
+    if making_way is None:
+        return False
+
+    job = next_to_run(turn, waiting)
+    for other in making_way:
+        turn.displaced.add(other.id)
+        attempts.unlock(turn, other, "displaced", for_=job.id)
+    nodes = [*at_hand, *_pack(job, booting)][: job.count]
+    for pool, members, left in offers:
+        for _ in range(left):
+            if len(nodes) >= job.count:
+                break
+            nodes += [_request(turn, pool)] * members
+    turn.emit(facts.JobLocked(job=job.id, token=job.token + 1, nodes=nodes[: job.count]))
+    return True
+
+
+def _price(pool: Pool) -> tuple[int, str]:
+    return pool.config.price_micro, pool.name
+
+
+def _pack(job: Job, booting: dict[str, Resources]) -> list[str]:
+    nodes: list[str] = []
+    for name, room in booting.items():
+        nodes += [name] * copies(job.resources, room, job.count - len(nodes))
+    return nodes
+
+
+def _making_way(
+    state: State, job: Job, booting: dict[str, Resources], wanted: int
+) -> list[Job] | None:
+    """Who must be unlocked for `wanted` members to fit; their room is added to `booting`."""
+
+    def enough() -> bool:
+        return len(_pack(job, booting)) >= wanted
+
+    def give_room(other: Job, sign: int) -> None:
+        for name in nodes_kept(other):
+            if name in booting:
+                add(booting[name], other.resources, sign)
+
+    if enough():
+        return []
+    chosen = []
+    for other in reversed(kept_for(state) if booting else []):
+        if other.locked and outranks(job, other):
+            give_room(other, 1)
+            chosen.append(other)
+            if enough():
+                break
+    else:
+        return None
+    for other in reversed(chosen[:-1]):
+        give_room(other, -1)
+        if enough():
+            chosen.remove(other)
+        else:
+            give_room(other, 1)
+    return chosen
+
+
+def outranks(job: Job, other: Job) -> bool:
+    return job.priority > other.priority
+
+
+def _request(turn: Turn, pool: Pool) -> str:
+    state = turn.state
+    names = (f"{pool.name}-{number}" for number in count(pool.requested + 1))
+    name = next(n for n in names if n not in state.nodes and n not in state.snapshot.removed)
+    config = pool.config
+    turn.emit(
+        facts.NodeRequested(
+            node=name,
+            pool=pool.name,
+            capacity=config.capacity,
+            labels=config.labels,
+            test=config.test,
+        )
+    )
+    return name

@@ -1,0 +1,188 @@
+"""Clearing room for a job.
+
+Nobody is stopped unless the whole plan lets the job run: on its nodes and under its limits. The
+room is then kept for it. Plans count on what is already stopping, and are made afresh from the
+state, so a victim that ended or was claimed first is simply not in the next one.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import NamedTuple
+
+from rota_events import facts
+from rota_events.entities import Allocation, Job
+from rota_events.resources import fits
+from rota_events.waiting import Shape
+from rota_services.scheduler.core import attempts
+from rota_services.scheduler.core.cover import Amounts, Victim, fewest, spare_the_needless
+from rota_services.scheduler.core.fitness import nodes_to_avoid, would_outlast
+from rota_services.scheduler.core.holds import Hold, held_back_by, members_allowed
+from rota_services.scheduler.core.laws import Laws, preference
+from rota_services.scheduler.core.limits import Limit, room_later
+from rota_services.scheduler.core.references import next_to_run
+from rota_services.scheduler.core.rooms import Rooms
+from rota_services.scheduler.core.turn import Turn
+
+PLANS_COMPARED = 16
+LEAST_VICTIMS_COMPARED = 64
+
+
+class Plan(NamedTuple):
+    nodes: list[str]
+    victims: list[Victim]
+
+
+def carry_out(turn: Turn, waiting: Job, plan: Plan) -> None:
+    job = next_to_run(turn, waiting)
+    turn.emit(facts.JobReserved(job=job.id, nodes=plan.nodes, kept=True))
+    for victim in plan.victims:
+        attempts.stop(turn, victim.job, "preempted", for_=job.id, law=victim.law)
+
+
+class Planner:
+    def __init__(
+        self,
+        turn: Turn,
+        rooms: Rooms,
+        job: Job,
+        shape: Shape,
+        laws: Laws,
+        limits: list[Limit],
+        binding: list[Hold],
+    ) -> None:
+        self._state = turn.state
+        self._now_us = turn.now_us
+        self._rooms = rooms
+        self._job = job
+        self._shape = shape
+        self._laws = laws
+        self._limits = limits
+        # A guarantee comes before another queue's reservation.
+        self._binding = [h for h in binding if h.job.queue == job.queue or not laws.reclaiming]
+        self._victims: dict[str, Victim | None] = {}
+
+    def plan(self) -> Plan | None:
+        """Member by member, each on the node where it costs the fewest further victims."""
+        under_limits = self._short_under_limits()
+        anywhere = self._victims_under_limits(under_limits)
+        if anywhere is None:
+            return None
+        plan = Plan([], [])
+        for placed in range(self._job.count):
+            last = placed == self._job.count - 1
+            options = self._options(plan, under_limits if last else {}, anywhere if last else [])
+            best: Plan | None = None
+            for option in islice(options, PLANS_COMPARED):
+                if best is None or len(option.victims) < len(best.victims):
+                    best = option
+                if len(best.victims) <= len(plan.victims) + (
+                    self._job.count == 1 and not under_limits
+                ):
+                    break
+            if best is None:
+                return None
+            plan = best
+        short = {**self._short_on_nodes(plan.nodes), **under_limits}
+        return Plan(plan.nodes, spare_the_needless(short, plan.victims))
+
+    def _options(self, plan: Plan, under_limits: Amounts, anywhere: list[Victim]) -> Iterator[Plan]:
+        taken = {victim.job.id for victim in plan.victims}
+        for name in self._nodes_to_try(plan):
+            short = {
+                **self._short_on_nodes([each for each in plan.nodes if each == name] + [name]),
+                **under_limits,
+            }
+            budget = self._laws.budget
+            here = sorted(self._state.on_node(name).allocations.values(), key=preference)
+            offered = {v.job.id: v for v in chain(filter(None, map(self._victim, here)), anywhere)}
+            if plan.victims:
+                budget = dict(budget)
+                for victim in plan.victims:
+                    short = {
+                        k: rest
+                        for k, n in short.items()
+                        if (rest := n - victim.frees.get(k, 0)) > 0
+                    }
+                    for key, amount in victim.draws.items():
+                        budget[key] -= amount
+            more = fewest(short, [v for job, v in offered.items() if job not in taken], budget)
+            if more is not None:
+                yield Plan([*plan.nodes, name], plan.victims + more)
+
+    def _nodes_to_try(self, plan: Plan) -> Iterator[str]:
+        """Those that may need no victim come first."""
+        job, rooms = self._job, self._rooms
+        capable = rooms.capable(self._shape)
+        free = (node.name for node in rooms.fitting(self._shape, job.resources))
+        clearing = sorted(name for name in rooms.clearing if name in capable and self._clears(name))
+        occupied = (allocation.node for allocation in self._laws.candidates())
+        seen = set(nodes_to_avoid(self._state, job))
+        for name in chain(reversed(plan.nodes), free, clearing, occupied):
+            if name in capable and name not in seen:
+                seen.add(name)
+                if not would_outlast(job, self._state.nodes[name], self._now_us):
+                    yield name
+
+    def _clears(self, name: str) -> bool:
+        ledger, capacity = self._state.on_node(name), self._state.nodes[name].capacity
+        return fits(self._job.resources, {n: room_later(ledger, m, n) for n, m in capacity.items()})
+
+    def _short_on_nodes(self, nodes: list[str]) -> Amounts:
+        """Room that a job ahead is saving up does not count: there, victims must free it all."""
+        short: Amounts = {}
+        for node, members in Counter(nodes).items():
+            ledger, capacity = self._state.on_node(node), self._state.nodes[node].capacity
+            saved = members_allowed(self._binding, self._job, node, members) < members
+            for name, need in self._job.resources.items():
+                room = room_later(ledger, capacity[name], name)
+                if (lacking := need * members - (min(room, 0) if saved else room)) > 0:
+                    short[ledger, name] = lacking
+        return short
+
+    def _short_under_limits(self) -> Amounts:
+        short: Amounts = {}
+        for limit in self._limits:
+            saved = held_back_by(self._binding, self._job, limit)
+            for name, need in limit.bounded(self._job).items():
+                room = room_later(limit.ledger, limit.max[name], name)
+                if (lacking := need - (min(room, 0) if saved else room)) > 0:
+                    short[limit.ledger, name] = lacking
+        return short
+
+    def _victims_under_limits(self, short: Amounts) -> list[Victim] | None:
+        """The preferred ones, on any node: enough of them to leave a choice."""
+        found: dict[str, Victim] = {}
+        freed = dict.fromkeys(short, 0)
+        for victim in filter(None, map(self._victim, self._laws.candidates() if short else ())):
+            if victim.job.id not in found and not freed.keys().isdisjoint(victim.frees):
+                found[victim.job.id] = victim
+                for key in freed:
+                    freed[key] += victim.frees.get(key, 0)
+                plenty = all(freed[key] >= 2 * amount for key, amount in short.items())
+                if plenty and len(found) >= LEAST_VICTIMS_COMPARED:
+                    break
+        enough = all(freed[key] >= amount for key, amount in short.items())
+        return list(found.values()) if enough else None
+
+    def _victim(self, allocation: Allocation) -> Victim | None:
+        if allocation.job not in self._victims:
+            law = self._laws.law_for(allocation)
+            victim = self._weigh(self._state.jobs[allocation.job], law) if law else None
+            if victim is None and allocation.stopping:
+                return None
+            self._victims[allocation.job] = victim
+        return self._victims[allocation.job]
+
+    def _weigh(self, job: Job, law: str) -> Victim:
+        frees: Amounts = {}
+        draws: Counter[tuple[str, str]] = Counter()
+        for member in self._state.allocations_of(job):
+            if member.stopping:
+                continue
+            draws.update(self._laws.draws(member))
+            under = [each.ledger for each in self._limits if member.id in each.ledger.allocations]
+            for ledger in (self._state.on_node(member.node), *under):
+                for name, amount in member.resources.items():
+                    frees[ledger, name] = frees.get((ledger, name), 0) + amount
+        return Victim(job, law, frees, draws)

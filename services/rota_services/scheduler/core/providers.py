@@ -1,0 +1,58 @@
+"""What providers say of a pool's nodes.
+
+A node counts towards `max_nodes` from its request until its provider confirms that it is gone,
+even after a refusal: a repeated request may have been granted where the first was not.
+"""
+
+from rota_events import facts
+from rota_events.entities import Pool
+from rota_events.inputs import Provided
+from rota_events.times import MINUTE, SECOND
+from rota_services.scheduler.core import attempts
+from rota_services.scheduler.core.node_control import abandon, leave
+from rota_services.scheduler.core.turn import Turn
+
+FIRST_PAUSE_US = MINUTE
+RATE_LIMIT_PAUSE_US = 10 * SECOND
+
+
+def provided(turn: Turn, word: Provided) -> None:
+    state = turn.state
+    pool = next((pool for pool in state.pools.values() if word.node in pool.machines), None)
+    if pool is None:
+        return
+    node = state.nodes.get(word.node)
+    if word.outcome == "gone":
+        if node and node.joined:
+            _clear_away(turn, word.node)
+        elif node:
+            abandon(turn, node, "gone", word.detail)
+            pause(turn, pool, "gone", word.detail or f"{node.name} went away before it joined")
+        turn.emit(facts.NodeDestroyed(node=word.node))
+        if node and node.joined and pool.blocked == "quota":
+            turn.emit(facts.PoolUnblocked(pool=pool.name))
+    elif node is None or node.mode != "requested":
+        return
+    elif word.outcome == "created":
+        turn.emit(facts.NodeCreated(node=node.name))
+    elif word.outcome == "rate-limit":
+        pause(turn, pool, word.outcome, word.detail, word.retry_after_us or RATE_LIMIT_PAUSE_US)
+    else:
+        abandon(turn, node, word.outcome, word.detail)
+        pause(turn, pool, word.outcome, word.detail, word.retry_after_us)
+
+
+def _clear_away(turn: Turn, name: str) -> None:
+    """The machine no longer exists, so nothing runs on it, whatever its jobs' `on_disconnect`."""
+    leave(turn, turn.state.nodes[name], "its provider says that it is gone", confirmed=False)
+    if name in turn.state.nodes:
+        for allocation in turn.state.allocations_on(name):
+            attempts.release(turn, allocation, "node-removed")
+
+
+def pause(turn: Turn, pool: Pool, reason: str, detail: str, for_us: int | None = None) -> None:
+    if not pool.blocked:
+        until_us = turn.now_us + (for_us or attempts.doubling(FIRST_PAUSE_US, pool.setbacks + 1))
+        turn.emit(
+            facts.PoolBlocked(pool=pool.name, reason=reason, until_us=until_us, detail=detail)
+        )

@@ -1,0 +1,85 @@
+"""Which jobs an id or a name means."""
+
+import re
+from typing import NamedTuple
+
+from rota_events import facts, ranges
+from rota_events.entities import Job
+from rota_events.errors import BadInput, did_you_mean
+from rota_events.inputs import Past
+from rota_services.scheduler.core.past import past_of
+from rota_services.scheduler.core.turn import Turn
+
+_TASK = re.compile(r"(j[0-9]+)\.([0-9]{1,16})|(.+)\[([0-9]{1,16})\]", re.DOTALL)
+_MOST_NAMES_SUGGESTED = 2000
+
+
+class Live(NamedTuple):
+    """An unfinished job; with an `index`, a task of that array which is not yet introduced."""
+
+    job: Job
+    index: int | None = None
+
+
+def resolve(turn: Turn, ref: str, past: dict[str, Past]) -> tuple[list[Live], list[Past]]:
+    """The unfinished and the finished jobs that `ref` means. An id wins over a name."""
+    state = turn.state
+    if job := state.jobs.get(ref):
+        return [Live(job)], []
+    if job := turn.finished.get(ref):
+        return [], [past_of(job)]
+    finished = [past[ref]] if ref in past else []
+    if finished and finished[0].job == ref:
+        return [], finished
+    finished += [past_of(job) for job in turn.finished.values() if ref and job.name == ref]
+    live = [Live(state.jobs[job]) for job in state.named.get(ref, ())]
+    if task := _TASK.fullmatch(ref):
+        index = int(task[2] or task[4])
+        arrays = [task[1]] if task[1] else state.named.get(task[3], {})
+        for array in filter(None, map(state.jobs.get, arrays)):
+            if array.tasks and ranges.holds(array.tasks.pending, index):
+                live.append(Live(array, index))
+    if not live and not finished:
+        names = state.named if len(state.named) <= _MOST_NAMES_SUGGESTED else ()
+        raise BadInput(f"no job is called {ref!r}{did_you_mean(ref, sorted(names))}")
+    return sorted(live, key=lambda each: each.job.seen), finished
+
+
+def introduce(turn: Turn, live: Live) -> Job:
+    """The job itself, or the array's task, which is as ready as the array is."""
+    array, index = live
+    if index is None:
+        return array
+    task = f"{array.id}.{index}"
+    if task in turn.state.jobs:
+        return turn.state.jobs[task]
+    turn.emit(
+        facts.JobSubmitted(
+            job=task,
+            name=array.name and f"{array.name}[{index}]",
+            user=array.user,
+            queue=array.queue,
+            priority=array.priority,
+            resources=array.resources,
+            count=array.count,
+            class_=array.class_,
+            seen=array.seen,
+            array=array.id,
+            index=index,
+            test=array.test,
+        )
+    )
+    if array.held:
+        turn.emit(facts.JobHeld(job=task))
+    if array.after:
+        turn.emit(facts.JobDeferred(job=task, reason="dependency", after=list(array.after)))
+    return turn.state.jobs[task]
+
+
+def next_to_run(turn: Turn, waiting: Job) -> Job:
+    """The job itself, or an array's next task."""
+    if waiting.tasks is None:
+        return waiting
+    if waiting.reservation:
+        turn.emit(facts.JobUnreserved(job=waiting.id, reason="served"))
+    return introduce(turn, Live(waiting, waiting.tasks.pending[0][0]))

@@ -1,0 +1,167 @@
+"""Where there is room, found without a pass over the nodes.
+
+Nodes in service are sorted by their free GPUs, cores and memory. Packing takes the first that
+fits and spreading the one with most free cores; both use up nodes without free GPUs first.
+For a shape that fitted nowhere, only the nodes that have gained room since are looked at again.
+All of this is a cache: a new `Rooms` over the same state gives the same answers.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from sortedcontainers import SortedList
+
+from rota_events.entities import Node
+from rota_events.resources import CPU, GPU, MEMORY, Resources, copies, fits
+from rota_events.state import State
+from rota_events.waiting import Shape
+from rota_services.scheduler.core.fitness import suits
+from rota_services.scheduler.core.limits import room_in
+
+Key = tuple[int, int, int, str]
+
+_FEW = 32
+_IDLE_SHAPES_KEPT = 512
+_VAST = 2**70
+
+
+class _Scarce(NamedTuple):
+    """A shape that fits on no nodes but, perhaps, these."""
+
+    gpu: int
+    cpu: int
+    memory: int
+    shape: Shape
+    need: Resources
+    nodes: set[str]
+
+
+class Rooms:
+    def __init__(self, state: State, on_change: Callable[[str], None]) -> None:
+        self._state = state
+        self._on_change = on_change
+        self._spread = state.config.placement == "spread"
+        self.free: dict[str, Resources] = {}
+        self.booting: set[str] = set()
+        self.clearing: set[str] = set()
+        """Nodes on which more is stopping than is kept for anybody."""
+        self._keys: dict[str, Key] = {}
+        self._sorted: SortedList[Key] = SortedList()
+        self._builds: dict[str, object] = {}
+        self._scarce: dict[Shape, _Scarce] = {}
+        self._capable: dict[Shape, dict[str, int]] = {}
+
+    def catch_up(self) -> None:
+        state = self._state
+        if self._spread != (state.config.placement == "spread"):
+            self._spread = not self._spread
+            state.changed_nodes.update(dict.fromkeys(state.nodes))
+        if not state.changed_nodes:
+            return
+        for name in state.changed_nodes:
+            self._update(name, state.nodes.get(name))
+            self._on_change(name)
+        state.changed_nodes.clear()
+        for cache in (self._scarce, self._capable):
+            if len(cache) > len(state.waiting.shapes) + _IDLE_SHAPES_KEPT:
+                for shape in [shape for shape in cache if shape not in state.waiting.shapes]:
+                    del cache[shape]
+
+    def fitting(self, shape: Shape, need: Resources) -> Iterator[Node]:
+        """The nodes with room for one member now, the most preferred first."""
+        nodes = self._state.nodes
+        if shape.node:
+            names = [shape.node] if self._fits(shape, need, shape.node) else []
+        elif scarce := self._scarce.get(shape):
+            names = [name for name in scarce.nodes if self._fits(shape, need, name)]
+            scarce.nodes.intersection_update(names)
+            names.sort(key=self._keys.__getitem__)
+        else:
+            yield from self._search(shape, need)
+            return
+        for name in names:
+            yield nodes[name]
+
+    def may_fit(self, shape: Shape) -> bool:
+        """False only if it surely does not. Quick enough to ask of every waiting shape."""
+        scarce = self._scarce.get(shape)
+        return scarce is None or bool(scarce.nodes)
+
+    def capable(self, shape: Shape) -> dict[str, int]:
+        """The nodes in service that would hold the shape if empty, and how many times each."""
+        found = self._capable.get(shape)
+        if found is None:
+            found = self._capable[shape] = {}
+            for name in self.free:
+                self._note_capable(shape, found, name)
+        return found
+
+    def emptiest(self) -> Iterator[str]:
+        return (key[3] for key in (self._sorted if self._spread else reversed(self._sorted)))
+
+    def _fits(self, shape: Shape, need: Resources, name: str) -> bool:
+        free = self.free.get(name)
+        return free is not None and fits(need, free) and suits(shape, self._state.nodes[name])
+
+    def _search(self, shape: Shape, need: Resources) -> Iterator[Node]:
+        gpu, cpu, memory = need.get(GPU, 0), need.get(CPU, 0), need.get(MEMORY, 0)
+        found: set[str] = set()
+        level = gpu
+        while (at := self._sorted.bisect_left((level, -_VAST, 0, ""))) < len(self._sorted):
+            level = self._sorted[at][0]
+            low, high = (-_VAST, -cpu) if self._spread else (cpu, _VAST)
+            for key in self._sorted.irange((level, low, -_VAST, ""), (level, high, _VAST, "")):
+                if abs(key[2]) >= memory and self._fits(shape, need, key[3]):
+                    found.add(key[3])
+                    yield self._state.nodes[key[3]]
+            level += 1
+        if len(found) < _FEW:
+            self._scarce[shape] = _Scarce(gpu, cpu, memory, shape, need, found)
+
+    def _update(self, name: str, node: Node | None) -> None:
+        before = self.free.pop(name, None)
+        if before is not None:
+            self._sorted.remove(self._keys.pop(name))
+        self.clearing.discard(name)
+        (self.booting.add if node and not node.joined else self.booting.discard)(name)
+        if node is None or not node.in_service:
+            if self._builds.pop(name, None):
+                for capable in self._capable.values():
+                    capable.pop(name, None)
+            return
+
+        ledger = self._state.on_node(name)
+        free = {each: max(room_in(ledger, most, each), 0) for each, most in node.capacity.items()}
+        gpu, cpu, memory = free.get(GPU, 0), free.get(CPU, 0), free.get(MEMORY, 0)
+        key = (gpu, -cpu, -memory, name) if self._spread else (gpu, cpu, memory, name)
+        self.free[name], self._keys[name] = free, key
+        self._sorted.add(key)
+        if not fits(ledger.leaving, ledger.kept):
+            self.clearing.add(name)
+
+        build = (node.capacity, node.labels, node.test)
+        if self._builds.get(name) != build:
+            self._builds[name] = build
+            before = None
+            for shape, capable in self._capable.items():
+                self._note_capable(shape, capable, name)
+        if before is None or not fits(free, before):
+            self._note_gain(name, gpu, cpu, memory)
+
+    def _note_gain(self, name: str, gpu: int, cpu: int, memory: int) -> None:
+        hopeful = [
+            each
+            for each in self._scarce.values()
+            if each.cpu <= cpu and each.gpu <= gpu and each.memory <= memory
+        ]
+        for each in hopeful:
+            each.nodes.add(name)
+            if len(each.nodes) > _FEW:
+                del self._scarce[each.shape]
+
+    def _note_capable(self, shape: Shape, capable: dict[str, int], name: str) -> None:
+        node = self._state.nodes[name]
+        if suits(shape, node) and (times := copies(dict(shape.resources), node.capacity, _VAST)):
+            capable[name] = times
+        else:
+            capable.pop(name, None)
