@@ -7,6 +7,7 @@ A fact that a cut leaves unlawful goes with the cut. Facts keep their `seq` unti
 
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -44,6 +45,9 @@ def shrink(
     known = [*RULES, *(each.name for each in rules)]
     if rule is not None and rule not in known:
         raise BadInput(f"there is no rule {rule!r}{did_you_mean(rule, known)}")
+    for earlier, later in pairwise(entries):
+        if later.seq <= earlier.seq:
+            raise BadInput(f"cannot shrink a log in which seq {later.seq} follows {earlier.seq}")
     violations = check(entries, rules).violations
     if not violations:
         raise BadInput("the log breaks no rule, so there is nothing to shrink")

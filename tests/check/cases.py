@@ -14,6 +14,7 @@ from tests.support.stories import (
     running,
     stop,
     submit,
+    tell,
     then,
     unlock,
 )
@@ -120,7 +121,7 @@ RULE_CASES = {
                               lock("b"), ORDER],
     **{
         f"differs in {name}": [submit("a"), submit("b", **{name: value}), lock("b")]
-        for name, value in {"queue": "r", "priority": 1, "cpu": 2, "count": 2, "class_": "x"}.items()
+        for name, value in [("queue", "r"), ("priority", 1), ("cpu", 2), ("count", 2), ("class_", 1)]
     },
     **{
         f"passes over {change.type}": [TWO, change, lock("b")]
@@ -253,3 +254,4 @@ LAW_CASES = {
 # fmt: on
 
 CASES = RULE_CASES | LAW_CASES
+EVERY_FACT = [entry.fact for story in CASES.values() for entry in tell(story)[0]]

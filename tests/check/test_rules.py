@@ -4,10 +4,8 @@ from hypothesis import strategies as st
 
 from rota_events.facts import Entry
 from rota_replay.check import RULES, Checker, check
-from tests.check.cases import CASES, GONE, KEEP, URGENT, by
+from tests.check.cases import CASES, EVERY_FACT, GONE, KEEP, URGENT, by
 from tests.support.stories import busy_log, tell
-
-EVERY_FACT = [entry.fact for story in CASES.values() for entry in tell(story)[0]]
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
+from rota_events.log.reading import read_entries
 from rota_replay.check import check
 
 
 def assert_clean(log):
     """The log, a path or entries, has facts and breaks no rule. Returns its entries."""
-    from rota_events.log.reading import read_entries
-
     warnings = []
     entries = list(read_entries(log, warnings.append) if isinstance(log, str | Path) else log)
     assert not warnings, warnings

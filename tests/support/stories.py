@@ -23,7 +23,7 @@ def queue(name, **fields):
     return fact("queue.configured", queue=name, **fields)
 
 
-def submit(name, cpu=1, type_="job.submitted", **fields):
+def submit(name, /, cpu=1, type_="job.submitted", **fields):
     usual = {"job": name, "queue": "q", "priority": 0, "resources": {"cpu": cpu}}
     return fact(type_, **{**usual, **fields})
 
@@ -66,7 +66,7 @@ def release(name, reason="exited"):
     return then("released", name, reason=reason)
 
 
-def running(name, cpu=1, node="n", **fields):
+def running(name, /, cpu=1, node="n", **fields):
     resources = fields.get("resources", {"cpu": cpu})
     made = allocate(name, node=node, resources=resources)
     return [submit(name, cpu, **fields), lock(name), made, then("started", name)]
