@@ -14,6 +14,7 @@ COMMANDS = {
     "up": "up:up",
     "scheduler": "workers:scheduler",
     "queue-watcher": "workers:queue_watcher",
+    "node-manager": "node_manager:node_manager",
     "submit": "submit:submit",
 }
 
