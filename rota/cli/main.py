@@ -1,11 +1,13 @@
 """The `rota` command. It imports only the module of the command that was asked for."""
 
+import io
 import os
 import sys
 from importlib import import_module
 
 import typer
 
+from rota.cli.output import plain
 from rota_events.errors import RotaError
 
 # A command's name, and the function or `typer.Typer` in this package that it runs.
@@ -16,6 +18,24 @@ COMMANDS = {
     "queue-watcher": "workers:queue_watcher",
     "node-manager": "node_manager:node_manager",
     "submit": "submit:submit",
+    "jobs": "jobs:jobs",
+    "nodes": "nodes:nodes",
+    "queues": "queues:queues",
+    "wait": "wait:wait",
+    "logs": "logs:logs",
+    "cancel": "control:cancel",
+    "hold": "control:hold",
+    "resume": "control:resume",
+    "priority": "control:priority",
+    "retry": "control:retry",
+    "node": "node:app",
+    "config": "config:app",
+}
+
+# What follows a job's program is the job's own, and a priority may be negative.
+PARSING = {
+    "submit": {"allow_interspersed_args": False},
+    "priority": {"ignore_unknown_options": True},
 }
 
 
@@ -33,16 +53,18 @@ def build(names: list[str]) -> typer.Typer:
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
-            app.command(name)(command)
+            app.command(name, context_settings=PARSING.get(name))(command)
     return app
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not fit the locale's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     asked = [word for word in sys.argv[1:2] if word in COMMANDS]
     try:
         build(asked or list(COMMANDS))(prog_name="rota")
     except RotaError as error:
-        print(f"rota: {error}", file=sys.stderr)
+        print("rota:", "\n".join(map(plain, str(error).split("\n"))), file=sys.stderr)
         sys.exit(error.exit_status)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import get_args
 
 from rota_events.errors import BadInput
-from rota_events.files.document import read_document
 from rota_events.files.node import Fields, Node
 from rota_events.files.text import STANDARD_INPUT, read_lines
 from rota_events.files.units import job_resources, parse_array
@@ -24,13 +23,13 @@ def _array(node: Node) -> ArraySpec:
 
 def _lines(node: Node) -> ArraySpec:
     if node.is_list:
-        return array_of_lines(node.texts())
+        return _array_of_lines(node.texts())
     if node.text() == STANDARD_INPUT:
         raise node.error("`lines` takes a file or a list")
-    return node.parsed(lambda path: array_of_lines(read_lines(Path(path).expanduser())))
+    return node.parsed(lambda path: _array_of_lines(read_lines(Path(path).expanduser())))
 
 
-def array_of_lines(lines: list[str]) -> ArraySpec:
+def _array_of_lines(lines: list[str]) -> ArraySpec:
     return ArraySpec(ranges=[(0, len(lines) - 1, 1)] if lines else [], lines=lines)
 
 
@@ -89,6 +88,8 @@ def check_placed(specs: list[JobSpec], nodes: list[Node]) -> None:
 
 def read_jobs(path: str | Path) -> list[JobSpec]:
     """The jobs as written and checked. `submitter.as_submitted` adds their folder and PATH."""
+    from rota_events.files.document import read_document  # Flags use these fields, and no YAML.
+
     document = read_document(path)
     nodes = _job_nodes(document)
     specs = [job_from(node) for node in nodes]

@@ -40,22 +40,22 @@ class LocalNodes:
         Those of an earlier, larger cluster must get no more work. One that still has some is
         started too, so that its jobs are taken back.
         """
-        members = await self._members_patiently()
+        members = await members_patiently(self._bus)
         asked = list(self._names)
         for name, node in members.items():
             if name in asked:
                 if node.reason == SURPLUS:
-                    await self._send(ResumeNode(node=name))
+                    await send(self._bus, ResumeNode(node=name))
             elif name.startswith("local-") and "/" not in name and (self.folder / name).is_dir():
-                await self._send(DrainNode(node=name, reason=SURPLUS))
-                if (await self._members_patiently()).get(name, node).jobs:
+                await send(self._bus, DrainNode(node=name, reason=SURPLUS))
+                if (await members_patiently(self._bus)).get(name, node).jobs:
                     self._names.append(name)
                 else:
-                    await self._send(RemoveNode(node=name, reason=SURPLUS, force=True))
+                    await send(self._bus, RemoveNode(node=name, reason=SURPLUS, force=True))
         return self._names
 
     async def configure(self, config: Config) -> None:
-        if refusal := (await self._send(Configure(config=config))).error:
+        if refusal := (await send(self._bus, Configure(config=config))).error:
             raise BadInput(refusal)
 
     @asynccontextmanager
@@ -85,7 +85,7 @@ class LocalNodes:
 
     async def wanted(self, child: str) -> bool:
         """False for a node that somebody removed."""
-        return child not in self._names or child in await self._members_patiently()
+        return child not in self._names or child in await members_patiently(self._bus)
 
     async def leave(self, stop_jobs: bool, note: Callable[[str], None]) -> None:
         with suppress(NoAnswer, BadInput):
@@ -97,29 +97,32 @@ class LocalNodes:
                     )
                 return
             for name in self._names:
-                await self._send(RemoveNode(node=name, reason="`rota up` stopped"))
+                await send(self._bus, RemoveNode(node=name, reason="`rota up` stopped"))
             if count := await self._count_jobs():
                 note(f"stopping {count} job(s), to be queued again; Ctrl-C to stop waiting")
             while await self._count_jobs():
                 await asyncio.sleep(LOOK_AGAIN_S)
 
     async def _count_jobs(self) -> int:
-        members = await self._members()
+        members = await _members(self._bus)
         return len({job for name in self._names if name in members for job in members[name].jobs})
 
-    async def _members(self) -> dict[str, NodeView]:
-        subject, query = subjects.query(self._bus.user), encode(ViewCluster(jobs=False))
-        answer = decode(await self._bus.request(subject, query, ANSWER_TIMEOUT_S), _VIEW)
-        if answer.value is None:
-            raise NoAnswer(answer.error)
-        return {node.node: node for node in answer.value.nodes}
 
-    async def _members_patiently(self) -> dict[str, NodeView]:
-        while True:
-            with suppress(NoAnswer):
-                return await self._members()
-            await asyncio.sleep(LOOK_AGAIN_S)
+async def _members(bus: Bus) -> dict[str, NodeView]:
+    subject, query = subjects.query(bus.user), encode(ViewCluster(jobs=False))
+    answer = decode(await bus.request(subject, query, ANSWER_TIMEOUT_S), _VIEW)
+    if answer.value is None:
+        raise NoAnswer(answer.error)
+    return {node.node: node for node in answer.value.nodes}
 
-    async def _send(self, request: AnyRequest) -> Reply:
-        subject = subjects.admin(self._bus.user)
-        return decode(await self._bus.request(subject, encode(request), COMMIT_TIMEOUT_S), _REPLY)
+
+async def members_patiently(bus: Bus) -> dict[str, NodeView]:
+    while True:
+        with suppress(NoAnswer):
+            return await _members(bus)
+        await asyncio.sleep(LOOK_AGAIN_S)
+
+
+async def send(bus: Bus, request: AnyRequest) -> Reply:
+    subject = subjects.admin(bus.user)
+    return decode(await bus.request(subject, encode(request), COMMIT_TIMEOUT_S), _REPLY)

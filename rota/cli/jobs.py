@@ -1,0 +1,66 @@
+"""`rota jobs`."""
+
+from typing import Annotated
+
+import typer
+
+from rota.cli.asking import ask, details
+from rota.cli.options import Dir, Json, Url
+from rota.cli.output import print_json, print_note, print_table
+from rota.client import Client
+from rota_events.config import lineage
+from rota_events.resources import describe
+from rota_events.views import JobView
+
+HEADER = ("JOB", "NAME", "STATE", "USER", "QUEUE", "PRIORITY", "RESOURCES", "NODES", "DETAILS")
+
+
+def jobs(
+    named: Annotated[
+        list[str] | None, typer.Argument(metavar="[JOB]...", help="Only these, with their tasks.")
+    ] = None,
+    finished: Annotated[bool, typer.Option("--all", "-a", help="Finished jobs too.")] = False,
+    key: Annotated[str, typer.Option(help="Only those that you submitted with this key.")] = "",
+    queue: Annotated[str, typer.Option(help="Only those in or below this queue.")] = "",
+    user: Annotated[str, typer.Option(help="Only this user's.")] = "",
+    json: Json = False,
+    folder: Dir = None,
+    url: Url = None,
+) -> None:
+    """List the jobs that have not finished, and why any of them waits."""
+
+    async def look(client: Client) -> list[JobView]:
+        if named or key:
+            return (await client.find(*named or (), key=key, tasks=bool(named))).views
+        return await client.jobs(finished=finished)
+
+    found = ask(folder, url, look)
+    views = [
+        view
+        for view in found
+        if user in ("", view.user) and (not queue or queue in lineage(view.queue))
+    ]
+    if json:
+        print_json(views)
+    else:
+        # An array's own row counts its tasks; those that succeeded would bury the rest.
+        shown = (view for view in views if named or not view.array or view.state != "succeeded")
+        print_table(HEADER, map(_row, shown))
+    if key and not found:
+        print_note(f"no job has the key {key}: it is still pending, or it was refused")
+        raise typer.Exit(1)
+
+
+def _row(view: JobView) -> tuple[object, ...]:
+    resources = describe(view.resources)
+    return (
+        view.job,
+        view.name,
+        view.state,
+        view.user,
+        view.queue,
+        view.priority,
+        f"{view.count} x {resources}" if view.count > 1 else resources,
+        "" if view.state == "queued" else ",".join(dict.fromkeys(view.nodes)),
+        details(view),
+    )

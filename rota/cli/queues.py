@@ -1,0 +1,31 @@
+"""`rota queues`."""
+
+from rota.cli.asking import ask
+from rota.cli.options import Dir, Json, Url
+from rota.cli.output import print_json, print_table
+from rota.client import Client
+from rota_events.resources import describe
+from rota_events.views import QueueView
+
+HEADER = ("QUEUE", "STATE", "RUNNING", "QUEUED", "ALLOCATED", "GUARANTEED", "MAX")
+
+
+def queues(json: Json = False, folder: Dir = None, url: Url = None) -> None:
+    """List the queues, with their usage and limits."""
+    views = ask(folder, url, Client.queues)
+    if json:
+        print_json(views)
+    else:
+        print_table(HEADER, map(_row, views))
+
+
+def _row(view: QueueView) -> tuple[object, ...]:
+    return (
+        view.queue,
+        view.state,
+        view.running,
+        view.queued,
+        describe(view.allocated),
+        describe(view.guaranteed),
+        describe(view.max) if view.max else "none",
+    )

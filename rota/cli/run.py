@@ -1,0 +1,99 @@
+"""`rota run`."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rota.cli.asking import describe_job
+from rota.cli.flags import amount_flags
+from rota.cli.options import Json
+from rota.cli.output import plain, print_json, print_note
+from rota.cli.progress import progress_bar
+from rota.cli.workers import ConfigFile
+
+if TYPE_CHECKING:
+    from rota.running.summary import Summary
+
+MOST_SHOWN = 10
+
+Amount = Annotated[str | None, typer.Option(metavar="N", help="Default: all of this machine's.")]
+
+
+def run(
+    jobs: Annotated[Path, typer.Argument(help="A jobs file, in YAML or JSON.")],
+    log: Annotated[
+        Path | None, typer.Option(help="Default: .rota/NAME.db for a file NAME.yaml.")
+    ] = None,
+    cpu: Amount = None,
+    memory: Amount = None,
+    gpu: Amount = None,
+    resource: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=N", help="Another resource to offer.")
+    ] = None,
+    config: ConfigFile = None,
+    retry: Annotated[
+        bool, typer.Option("--retry", help="Run again what failed or was cancelled.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Run a jobs file to its end, with no server. The same command resumes from the log."""
+    from rota.running import Plan, run_to_the_end
+    from rota_events.files.config import read_config
+    from rota_events.files.jobs import read_jobs
+    from rota_services import logs
+
+    specs = read_jobs(jobs)
+    capacity = amount_flags(cpu, memory, gpu, resource).amounts()
+    chosen = read_config(config) if config else None
+    logs.set_up("run", "error")
+    with progress_bar() as show:
+        plan = Plan(
+            jobs=specs,
+            log=log or Path(".rota", f"{jobs.stem}.db"),
+            capacity=capacity,
+            config=chosen,
+            retry=retry,
+            note=_note,
+            show=show,
+        )
+        summary = run_to_the_end(plan)
+    if json:
+        print_json(summary)
+    else:
+        print(*map(plain, _report(summary)), sep="\n", flush=True)
+    for line in _advice(summary):
+        _note(line)
+    raise typer.Exit(summary.exit_status)
+
+
+def _note(text: str) -> None:
+    with suppress(OSError):  # The terminal may be what has gone away.
+        print_note(text)
+
+
+def _first(lines: list[str], of: int = 0) -> list[str]:
+    more = max(of, len(lines)) - MOST_SHOWN
+    return lines[:MOST_SHOWN] + ([f"... and {more:,} more"] if more > 0 else [])
+
+
+def _report(summary: "Summary") -> Iterator[str]:
+    failures = [
+        describe_job(failure.job) + "".join(f"; output: {path}" for path in failure.output)
+        for failure in summary.failures
+    ]
+    yield from _first(failures, summary.failed)
+    yield from _first([describe_job(job) for job in summary.jobs if job.state == "cancelled"])
+    counts = {state: getattr(summary, state) for state in ("failed", "cancelled", "unfinished")}
+    rest = "".join(f", {count:,} {state}" for state, count in counts.items() if count)
+    yield f"{summary.succeeded:,} succeeded{rest}; the log is {summary.log}"
+
+
+def _advice(summary: "Summary") -> Iterator[str]:
+    if summary.failed or summary.cancelled:
+        yield "the same command with --retry runs again only what did not succeed"
+    if summary.signal:
+        yield "interrupted; the same command resumes"
+    yield from _first(summary.stuck)

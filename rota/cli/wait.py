@@ -1,0 +1,36 @@
+"""`rota wait`."""
+
+from typing import Annotated
+
+import typer
+
+from rota.cli.asking import ask, describe_job
+from rota.cli.flags import Flag
+from rota.cli.options import Dir, Json, Url
+from rota.cli.output import plain, print_json
+from rota_events.errors import RotaError
+from rota_events.times import SECOND
+
+
+def wait(
+    jobs: Annotated[
+        list[str] | None, typer.Argument(metavar="[JOB]...", help="Default: all.")
+    ] = None,
+    timeout: Annotated[str | None, typer.Option(metavar="TIME", help="Give up after this.")] = None,
+    json: Json = False,
+    folder: Dir = None,
+    url: Url = None,
+) -> None:
+    """Wait until jobs have finished. Exits 1 unless all that it waited for succeeded."""
+    seconds = None if timeout is None else Flag("--timeout", timeout).duration() / SECOND
+    try:
+        views = ask(folder, url, lambda client: client.wait(*jobs or (), timeout=seconds))
+    except TimeoutError:
+        raise RotaError(f"not finished after {timeout}; `rota jobs` says why") from None
+    if json:
+        print_json(views)
+    else:
+        for view in views:
+            print(plain(describe_job(view)))
+    if any(view.state != "succeeded" for view in views):
+        raise typer.Exit(1)

@@ -1,0 +1,138 @@
+"""Running again what did not succeed. A finish is final, so a retry is a new job.
+
+Each job's retry is submitted under a key made from that job's id. So a job is retried at most
+once however often it is asked, an interrupted call is completed by the next, and the key leads
+from a job to its successor.
+"""
+
+from collections.abc import Sequence
+from graphlib import TopologicalSorter
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rota.client import Client
+from rota_events.entities import Job
+from rota_events.errors import BadInput, Unreachable
+from rota_events.files.units import ranges_of
+from rota_events.ranges import holds
+from rota_events.spec import ArraySpec, JobSpec
+from rota_events.views import JobView
+
+UNSUCCESSFUL = ("failed", "cancelled")
+
+
+class Retried(Struct):
+    """`jobs` gives the new id for each old one."""
+
+    jobs: dict[str, str] = {}
+    notes: list[str] = []
+
+
+def _key(job: str) -> str:
+    return f"retry-of:{job}"
+
+
+async def latest(client: Client, job: Job) -> Job:
+    """The job, or the last in the line of its retries."""
+    while job.outcome in UNSUCCESSFUL and (found := await client.find(key=_key(job.id))).jobs:
+        job = found.jobs[0]
+    return job
+
+
+async def retry_jobs(client: Client, refs: Sequence[str]) -> Retried:
+    """Retry these jobs, and every job that was cancelled because of one of them."""
+    retried = Retried()
+    chosen: dict[str, Job] = {}
+    for job in (await client.find(*refs)).jobs:
+        if job.outcome in UNSUCCESSFUL:
+            chosen[job.id] = job
+        else:
+            retried.notes.append(f"{job.id} is left alone: its state is {job.state}")
+    if not chosen:
+        return retried
+    family = _Family(client, await client.jobs(finished=True))
+    await family.add_dependants(chosen)
+    ordered = sorted(chosen.values(), key=lambda job: job.seen)
+    parents = {job.id: await family.parents_of(job) for job in ordered}
+    graph = {job: [parent.id for parent in others] for job, others in parents.items()}
+    for old in TopologicalSorter(graph).static_order():
+        if old in chosen:
+            await _submit_again(client, chosen[old], parents[old], retried)
+    return retried
+
+
+async def _submit_again(client: Client, job: Job, parents: list[Job], retried: Retried) -> None:
+    after = [(await latest(client, parent)).id for parent in parents]
+    spec = replace(await _unfinished_part(client, job), after=after, retry_of=job.id)
+    try:
+        made = await client.submit(spec, key=_key(job.id))
+    except BadInput as error:
+        done = f" ({len(retried.jobs)} others were retried)" if retried.jobs else ""
+        raise BadInput(f"{job.id} cannot be retried: {error}{done}") from None
+    if made.pending:
+        raise Unreachable("the scheduler went away part-way; it is safe to retry again")
+    retried.jobs[job.id] = made.jobs[0]
+    retried.notes += made.notes
+    if made.repeat:
+        retried.notes.append(f"{job.id} was already retried, as {made.jobs[0]}")
+
+
+async def _unfinished_part(client: Client, job: Job) -> JobSpec:
+    whole = await client.job(job.array) if job.array else job
+    spec = replace(whole.spec, name=whole.name, priority=job.priority)
+    if (tasks := whole.tasks) is None:
+        return spec
+    if job.index is None:
+        indexes, untried = {*tasks.failed, *tasks.cancelled}, tasks.dropped
+    else:
+        indexes, untried = {job.index}, []
+    # A task's line is found by its index, so those that are not needed stay as blanks.
+    lines = [
+        line if index in indexes or holds(untried, index) else ""
+        for index, line in enumerate(tasks.lines)
+    ]
+    ranges = sorted([*ranges_of(indexes), *untried])
+    return replace(spec, array=ArraySpec(ranges=ranges, lines=lines))
+
+
+class _Family:
+    """Who waited for whom, among all the jobs that the cluster has had."""
+
+    def __init__(self, client: Client, views: list[JobView]) -> None:
+        self._client = client
+        self._cancelled = [
+            view.job for view in views if view.state == "cancelled" and not view.array
+        ]
+        self._ids = {view.job for view in views}
+        self._named: dict[str, list[str]] = {}
+        self._fetched: dict[str, list[Job]] = {}
+        for view in views:
+            self._named.setdefault(view.name, []).append(view.job)
+
+    async def add_dependants(self, chosen: dict[str, Job]) -> None:
+        taken_down: dict[str, list[Job]] = {}
+        for job in (await self._client.find(*self._cancelled)).jobs:
+            taken_down.setdefault(job.cause, []).append(job)
+        causes = list(chosen)
+        while causes:
+            for job in taken_down.pop(causes.pop(), ()):
+                chosen[job.id] = job
+                causes.append(job.id)
+
+    async def parents_of(self, job: Job) -> list[Job]:
+        """Those that have not succeeded."""
+        parents = [each for ref in job.spec.after for each in await self._meant_by(ref, job)]
+        return [parent for parent in parents if parent.outcome != "succeeded"]
+
+    async def _meant_by(self, ref: str, job: Job) -> list[Job]:
+        """What `ref` stood for when the job was submitted."""
+        if ref not in self._fetched:
+            ids = [ref] if ref in self._ids else self._named.get(ref, [])
+            self._fetched[ref] = (await self._client.find(*ids)).jobs
+        bearers = self._fetched[ref]
+        together = [each for each in bearers if (each.key, each.user) == (job.key, job.user)]
+        if together and ref != job.name:
+            return together
+        earlier = [each for each in bearers if each.seen < job.seen and each not in together]
+        return sorted(earlier, key=lambda each: (each.user == job.user, each.seen))[-1:]

@@ -1,0 +1,100 @@
+"""The three workers as tasks of one event loop, on a memory bus, with this machine as the node.
+
+The node keeps its folder beside the log. Its jobs belong to a supervisor, so after a crash they
+go on, and the next start on the same log takes them back.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from pathlib import Path
+from typing import Any, TypeVar
+
+from rota_events.bus import Bus
+from rota_events.bus.memory import MemoryBus
+from rota_events.config import Config
+from rota_events.errors import RotaError
+from rota_events.inputs import RemoveNode, ResumeNode
+from rota_events.resources import Resources
+from rota_services.launch.local_nodes import LOOK_AGAIN_S, members_patiently, send
+from rota_services.node_manager.containers import find_runtime
+from rota_services.node_manager.discovery import discover
+from rota_services.node_manager.home import IDENTITY_FILE
+from rota_services.node_manager.process import ProcessBackend
+from rota_services.node_manager.shell import NodeShell
+from rota_services.queue_watcher.shell import run_queue_watcher
+from rota_services.scheduler.shell import run_scheduler
+
+T = TypeVar("T")
+
+NODE = "local"
+
+
+def node_folder_of(log: Path) -> Path:
+    return log.with_name(f"{log.name}.node")
+
+
+class InProcess:
+    """`capacity` overrides what is found on the machine. With no `config`, the log's stands."""
+
+    def __init__(
+        self, log: Path, capacity: Resources, config: Config | None, containers: bool
+    ) -> None:
+        self.bus: Bus = MemoryBus()
+        self._log = log
+        self._folder = node_folder_of(log)
+        self._config = config
+        self._node = discover(NODE, capacity)
+        self._runtime = find_runtime() if containers else None
+
+    async def run(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Call `work` once the node is in service. A worker's error ends it, and is raised."""
+        return await _beside(
+            self._with_node(work),
+            run_scheduler(self.bus, self._log, config=self._config),
+            run_queue_watcher(self.bus),
+        )
+
+    async def stop_jobs(self, reason: str) -> None:
+        """TERM, and KILL after the grace. The jobs are queued again, and spend no retry."""
+        await send(self.bus, RemoveNode(node=NODE, reason=reason))
+        await self._node_gone()
+
+    async def _with_node(self, work: Callable[[], Awaitable[T]]) -> T:
+        earlier = (await members_patiently(self.bus)).get(NODE)
+        if earlier and not (self._folder / IDENTITY_FILE).exists():
+            await send(self.bus, RemoveNode(node=NODE, reason="its folder is gone", force=True))
+        elif earlier and earlier.state == "leaving":
+            await _beside(self._node_gone(), self._shell().run())
+        elif earlier and earlier.state == "held":
+            await send(self.bus, ResumeNode(node=NODE))
+        shell = self._shell()
+
+        async def once_joined() -> T:
+            await shell.joined.wait()
+            return await work()
+
+        return await _beside(once_joined(), shell.run())
+
+    def _shell(self) -> NodeShell:
+        backend = ProcessBackend(self._folder, runtime=self._runtime)
+        return NodeShell(self.bus, self._folder, self._node, backend)
+
+    async def _node_gone(self) -> None:
+        while NODE in await members_patiently(self.bus):
+            await asyncio.sleep(LOOK_AGAIN_S)
+
+
+async def _beside(work: Coroutine[Any, Any, T], *workers: Coroutine[Any, Any, None]) -> T:
+    """Unlike a TaskGroup, this raises a worker's error as it is, and stops the work first."""
+    serving = [asyncio.create_task(worker) for worker in workers]
+    working = asyncio.create_task(work)
+    try:
+        await asyncio.wait([working, *serving], return_when=asyncio.FIRST_COMPLETED)
+        for task in serving:
+            if task.done():
+                raise task.exception() or RotaError("a worker stopped by itself")
+        return working.result()
+    finally:
+        for task in (working, *serving):
+            task.cancel()
+            await asyncio.gather(task, return_exceptions=True)
