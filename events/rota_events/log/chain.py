@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from rota_events.errors import BadInput
-from rota_events.record import FORMAT, Record, decode_record, hash_of
+from rota_events.record import FORMAT, Record, decode_record, encode_record, hash_of
 
 
 class DamagedLog(BadInput):
@@ -43,6 +43,11 @@ class Link(NamedTuple):
     @property
     def head(self) -> Head:
         return Head(self.record.number, self.hash, self.record.last_seq, self.record.at_us)
+
+
+def seal(record: Record) -> Link:
+    stored = encode_record(record)
+    return Link(record, stored, hash_of(stored))
 
 
 class _Versioned(msgspec.Struct):

@@ -48,6 +48,8 @@ CREATE TABLE indexed (jobs INTEGER NOT NULL, mentions INTEGER NOT NULL);
 INSERT INTO indexed VALUES (1, 0);
 COMMIT;
 """
+INSERT_RECORD = "INSERT INTO records VALUES (?, ?, ?)"
+SET_HEAD = "UPDATE head SET number = ?, hash = ?, seq = ?, at_us = ?"
 
 _OUTSIDE_CAUSES = {
     sqlite3.SQLITE_BUSY,

@@ -41,9 +41,9 @@ _decode_snapshot = msgspec.json.Decoder(Snapshot).decode
 
 def _seal(record_hash: str, body: bytes) -> str:
     """It covers the record's hash, so a snapshot of another history does not pass."""
-    digest = sha256(f"{SNAPSHOT_VERSION} {record_hash} ".encode())
+    digest = sha256(record_hash.encode())
     digest.update(body)
-    return digest.hexdigest()
+    return f"{SNAPSHOT_VERSION}:{digest.hexdigest()}"
 
 
 def pack_snapshot(snapshot: Snapshot, record_hash: str) -> tuple[int, str, bytes]:
@@ -63,14 +63,13 @@ def unpack_snapshot(checksum: object, body: object, record_hash: str) -> Snapsho
 
 
 def finished_rows(record: Record, finished: Iterable[Job]) -> Iterator[tuple[object, ...]]:
-    ends = {
-        fact.job: seq
-        for seq, fact in reversed(list(enumerate(record.facts, record.seq)))
-        if isinstance(fact, Finished)
-    }
+    ends: dict[str, list[int]] = {}
+    for seq, fact in enumerate(record.facts, record.seq):
+        if isinstance(fact, Finished):
+            ends.setdefault(fact.job, []).append(seq)
     for job in finished:
         body = _encode(job)
-        yield ends[job.id], job.id, job.name, job.user, job.seen, zlib.crc32(body), body
+        yield ends[job.id].pop(0), job.id, job.name, job.user, job.seen, zlib.crc32(body), body
 
 
 def unpack_job(checksum: object, body: object) -> Job | None:
@@ -103,9 +102,9 @@ def mentioned(fact: Fact) -> list[str]:
         return [fact.node, fact.pool]
     if isinstance(fact, NodeFact):
         return [fact.node]
-    if isinstance(fact, QueueConfigured | QueueDropped):
+    if isinstance(fact, (QueueConfigured, QueueDropped)):
         return [fact.queue]
-    return [fact.pool] if isinstance(fact, PoolBlocked | PoolUnblocked) else []
+    return [fact.pool] if isinstance(fact, (PoolBlocked, PoolUnblocked)) else []
 
 
 def _beside_the_job(fact: JobFact) -> list[str]:

@@ -1,6 +1,6 @@
 """Reading a SQLite log, from any thread, while a scheduler writes it or not.
 
-Every record that is read is checked against its hash and its neighbour. No read holds a
+Every record that is read is checked against its hash and its neighbour. Reading them holds no
 transaction open, so a slow reader never keeps the writer's WAL from being folded in.
 """
 
@@ -64,6 +64,13 @@ class LogReader:
         except (sqlite3.Error, UnicodeError, MemoryError) as error:
             raise explain(self.path, error) from None
 
+    def scan(self, sql: str, *parameters: object) -> Iterator[Row]:
+        """For a whole table, from one thread. This alone holds a transaction while it is read."""
+        try:
+            yield from self.connection.execute(sql, parameters)
+        except (sqlite3.Error, UnicodeError, MemoryError) as error:
+            raise explain(self.path, error) from None
+
     @property
     def head(self) -> Head:
         """Where the log says that it ends."""
@@ -86,7 +93,12 @@ class LogReader:
         """Like `links`, for a caller that says itself where the log ends."""
         if first > last:
             return
-        head = self.link(first - 1).head if first > 1 else Head()
+        if first > 1 and first - 1 == self.archived:
+            # The archive may be elsewhere. A walk that comes from it checks this joint.
+            start = self.link(first).record
+            head = Head(first - 1, start.previous, start.seq - 1, start.at_us)
+        else:
+            head = self.link(first - 1).head if first > 1 else Head()
         while head.number < last:
             for link in self._batch(head.number + 1, last):
                 head = extend(self.path, head, link)
@@ -133,6 +145,11 @@ class LogReader:
         except DamagedLog as damage:
             raise DamagedLog(self.path, damage.cause, number) from None
 
+    @property
+    def archived(self) -> int:
+        """The last record that was moved to an archive, or 0."""
+        return int(self.query("SELECT coalesce(max(last), 0) FROM archives")[0][0])
+
     def _archive_of(self, number: int) -> "LogReader":
         rows = self.query(
             "SELECT first, last, file FROM archives WHERE ? BETWEEN first AND last", number
@@ -159,14 +176,14 @@ class LogReader:
 
     def entries(self, after: int = 0) -> Iterator[Entry]:
         """The facts whose `seq` is above `after`."""
-        for record in self.records(self.number_at(after + 1) if after else 1):
+        for record in self.records(max(1, self.number_at(after + 1)) if after else 1):
             entries = record.entries()
             yield from entries if record.seq > after else (e for e in entries if e.seq > after)
 
     def number_at(self, seq: int) -> int:
         """The last record that begins at or before `seq`; 0 if none does."""
         numbers = range(1, self.head.number + 1)
-        kept = self.query("SELECT coalesce(max(last), 0) FROM archives")[0][0]
+        kept = self.archived
         low = kept if kept < len(numbers) and self.link(kept + 1).record.seq <= seq else 0
         return bisect_right(numbers, seq, low, key=lambda number: self.link(number).record.seq)
 
@@ -235,9 +252,11 @@ class LogReader:
             yield from self._unpack(row[1:] for row in rows)
             after = max(after + 1, rows[-1][0])
 
-    def last_finished(self, count: int, upto: int = END) -> list[Job]:
+    def last_finished(self, count: int, after: int = 0, upto: int = END) -> list[Job]:
         """In the order in which they finished."""
-        return self._jobs("seq <= ? ORDER BY seq DESC LIMIT ?", upto, count)[::-1]
+        return self._jobs("seq > ? AND seq <= ? ORDER BY seq DESC LIMIT ?", after, upto, count)[
+            ::-1
+        ]
 
     def finished_tasks(self, array: str) -> list[Job]:
         """By index. A task's id is its array's, a dot and its index, and `/` follows the dot."""

@@ -9,13 +9,14 @@ length depends on the live work and not on the history.
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
+from sqlite3 import Connection
 
 import msgspec
 
 from rota_events.entities import Job
 from rota_events.fold import apply
 from rota_events.log.chain import DamagedLog, Head, Link, misfit
-from rota_events.log.database import open_writer, sole_writer, transaction
+from rota_events.log.database import INSERT_RECORD, SET_HEAD, open_writer, sole_writer, transaction
 from rota_events.log.derived import finished_rows, key_rows, mentions_in, pack_snapshot
 from rota_events.log.reader import LogReader
 from rota_events.record import Record, hash_of
@@ -90,16 +91,14 @@ class LogFile(LogReader):
                 self._insert(link, finished)
                 head = link.head
                 size += len(link.stored)
-            self._writer.execute("UPDATE head SET number = ?, hash = ?, seq = ?, at_us = ?", head)
+            self._writer.execute(SET_HEAD, head)
         self._head = head
         self._tail_bytes += size
         return head
 
     def _insert(self, link: Link, finished: Sequence[Job]) -> None:
         record, writer = link.record, self._writer
-        writer.execute(
-            "INSERT INTO records VALUES (?, ?, ?)", (record.number, link.hash, link.stored)
-        )
+        writer.execute(INSERT_RECORD, (record.number, link.hash, link.stored))
         if finished:
             rows = finished_rows(record, finished)
             writer.executemany("INSERT INTO finished VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
@@ -121,19 +120,26 @@ class LogFile(LogReader):
         if not head.number:
             return
         self._tail_bytes = 0
-        self._snapshot_bytes, checksum, body = pack_snapshot(state.snapshot, head.hash)
-        mentions = mentions_in(self.records(self.mentions_upto + 1))
-        encode = msgspec.msgpack.Encoder().encode
-        with transaction(self.path, self._writer):
-            self._writer.execute(
-                "INSERT OR REPLACE INTO snapshots VALUES (?, ?, ?, ?, ?, ?)",
-                (head.number, head.seq, head.at_us, self._snapshot_bytes, checksum, body),
-            )
-            self._writer.executemany(
-                "INSERT INTO mentions VALUES (?, ?, ?)",
-                ((name, head.number, encode(mentions[name])) for name in sorted(mentions)),
-            )
-            self._writer.execute("UPDATE indexed SET mentions = ?", (head.number,))
+        self._snapshot_bytes = write_snapshot(self, self._writer, state, head)
+
+
+def write_snapshot(log: LogReader, writer: Connection, state: State, head: Head) -> int:
+    """Store the state as of `head`, index the ids up to there, and give the snapshot's size."""
+    size, checksum, body = pack_snapshot(state.snapshot, head.hash)
+    encode = msgspec.msgpack.Encoder().encode
+    with transaction(log.path, writer):
+        writer.execute(
+            "INSERT OR REPLACE INTO snapshots VALUES (?, ?, ?, ?, ?, ?)",
+            (head.number, head.seq, head.at_us, size, checksum, body),
+        )
+        # Inside the transaction, since `rota log archive` also indexes, beside a scheduler.
+        mentions = mentions_in(log.records(log.mentions_upto + 1, head.number))
+        writer.executemany(
+            "INSERT INTO mentions VALUES (?, ?, ?)",
+            ((name, head.number, encode(mentions[name])) for name in sorted(mentions)),
+        )
+        writer.execute("UPDATE indexed SET mentions = max(mentions, ?)", (head.number,))
+    return size
 
 
 def fold_record(state: State, record: Record) -> list[Job]:

@@ -1,0 +1,111 @@
+"""From a LOG argument, --dir and --url to a log that can be read or followed.
+
+LOG wins, then the URL, then the folder. A folder's log is read as a file, so it needs no server.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+from rota.cli.output import print_note
+from rota_events.errors import BadInput
+from rota_events.facts import Entry
+from rota_events.log.chain import DamagedLog, Link
+from rota_events.log.reader import LogReader
+from rota_events.log.reading import Source
+
+LOG_FILE = "log.db"
+POLL_S = 0.05
+CLUSTER_LOG = "the cluster's log"
+
+_HELP = "A SQLite log, JSON Lines (gzipped or not), or -. By default, the current cluster's log."
+LogArgument = Annotated[str | None, typer.Argument(metavar="[LOG]", help=_HELP, show_default=False)]
+LogOption = Annotated[str | None, typer.Option("--log", metavar="LOG", help=_HELP)]
+
+
+def folder_log(folder: Path | None) -> Path:
+    from rota_events.bus.connection import cluster_folder  # its package loads asyncio
+
+    return cluster_folder(folder) / LOG_FILE
+
+
+def local_log(log: str | None, folder: Path | None) -> str:
+    if log is not None:
+        return log
+    path = folder_log(folder)
+    if not path.exists():
+        raise BadInput(f"there is no log at {path}: name a LOG, or a cluster with --dir or --url")
+    return str(path)
+
+
+@contextmanager
+def open_log(
+    log: str | None, folder: Path | None, url: str | None, *, again: bool = False
+) -> Iterator[Source]:
+    """With `again`, a pipe too can be read more than once. Warnings go to standard error."""
+    if log is not None or not url:
+        with Source(local_log(log, folder), print_note, again=again) as source:
+            yield source
+        return
+    from rota_events.log.copying import write_bare
+
+    with TemporaryDirectory(prefix="rota-") as scratch:
+        write_bare(fetch_links(folder, url), Path(scratch, LOG_FILE))
+        with Source(Path(scratch, LOG_FILE), print_note, name=CLUSTER_LOG) as source:
+            yield source
+
+
+def fetch_links(
+    folder: Path | None, url: str, first: int = 1, follow: bool = False
+) -> Iterator[Link]:
+    import asyncio  # these two are slow to import, and a file needs neither
+
+    from rota.client import Client
+
+    async def some() -> Link | None:
+        return await anext(links, None)
+
+    with asyncio.Runner() as runner:
+        client = runner.run(Client(folder, url).__aenter__())
+        links = client.links(first, follow=follow)
+        try:
+            while link := runner.run(some()):
+                yield link
+        finally:
+            runner.run(links.aclose())
+            runner.run(client.__aexit__())
+
+
+def follow_entries(
+    log: str | None, folder: Path | None, url: str | None, after: int = 0
+) -> Iterator[list[Entry]]:
+    """The facts above `after`, a few at a time, as they commit. Text is read to its end."""
+    if log is None and url:
+        batches = (link.record.entries() for link in fetch_links(folder, url, follow=True))
+        yield from ([entry for entry in batch if entry.seq > after] for batch in batches)
+        return
+    with open_log(log, folder, None) as source:
+        if source.log is None:
+            found = source.batches()
+        else:
+            found = (link.record.entries() for link in _follow_file(source.log, after))
+        yield from ([entry for entry in batch if entry.seq > after] for batch in found)
+
+
+def _follow_file(log: LogReader, after: int) -> Iterator[Link]:
+    number = max(0, log.number_at(after + 1) - 1)
+    opened = log.path.stat()
+    while True:
+        for link in log.links(number + 1):
+            number = link.record.number
+            yield link
+        time.sleep(POLL_S)
+        if not log.path.exists() or log.path.stat().st_ino != opened.st_ino:
+            raise BadInput(f"{log.path} was removed or replaced")
+        if log.head.number < number:
+            raise DamagedLog(log.path, "it was there, and now the log ends before it", number)
