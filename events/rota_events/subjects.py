@@ -10,6 +10,7 @@ receiver takes the user or node from the subject, and answers only into that spe
 | `rota.intake.USER`            | queue-watcher | scheduler     | `Submit`s and `Reject`s   |
 | `rota.control.USER`           | client        | scheduler     | a request about own jobs  |
 | `rota.admin.USER`             | client        | scheduler     | any request               |
+| `rota.publish.USER`           | an admin      | scheduler     | `Published` test events   |
 | `rota.query.USER`             | client        | scheduler     | a query                   |
 | `rota.output.NODE.USER`       | client        | node-manager  | `ReadOutput`              |
 | `rota.inbox.USER.ID.N`        | whoever asked | that user     | an answer                 |
@@ -33,8 +34,10 @@ ALL_PARTS = "rota.part.*.*.*"
 ALL_INTAKE = "rota.intake.*"
 ALL_CONTROL = "rota.control.*"
 ALL_ADMIN = "rota.admin.*"
+ALL_PUBLISH = "rota.publish.*"
 ALL_QUERY = "rota.query.*"
 ALL_REPORT = "rota.report.*"
+ALL_ORDERS = "rota.orders.*"
 ALL_PROVIDE = "rota.provide.*"
 ALL_PROVIDED = "rota.provided.*"
 
@@ -91,6 +94,10 @@ def control(user: str) -> str:
 
 def admin(user: str) -> str:
     return f"rota.admin.{escape(user)}"
+
+
+def publish(user: str) -> str:
+    return f"rota.publish.{escape(user)}"
 
 
 def query(user: str) -> str:

@@ -19,8 +19,10 @@ from rota_events.bus import MAX_MESSAGE_BYTES, Bus, Message
 from rota_events.errors import BadInput
 from rota_events.inputs import AnyInput, AnyRequest, Join, Observe, Progress, Reject, Submit
 from rota_events.messages import Heartbeat, Reply
+from rota_events.publishing import Published
 from rota_events.queries import Answer, AnyQuery
 from rota_events.wire import decode, encode
+from rota_services.scheduler.gate import Gate
 
 MAX_BEATS = 100_000
 MAX_QUESTIONS = 10_000
@@ -30,6 +32,7 @@ _FROM_NODE = msgspec.json.Decoder(Join | Progress | Heartbeat | Observe)
 _REQUEST = msgspec.json.Decoder(AnyRequest)
 _INTAKE = msgspec.json.Decoder(list[Submit | Reject])
 _PROVIDED = msgspec.json.Decoder(inputs.Provided)
+_PUBLISHED = msgspec.json.Decoder(Published)
 _QUERY = msgspec.json.Decoder(AnyQuery)
 
 
@@ -75,10 +78,11 @@ class Lane:
 class Inbox:
     """`pool_of` gives the pool that a known node belongs to ("" for none), or None."""
 
-    def __init__(self, bus: Bus, pool_of: Callable[[str], str | None]) -> None:
+    def __init__(self, bus: Bus, pool_of: Callable[[str], str | None], gate: Gate) -> None:
         self.arrived = asyncio.Event()
         self._bus = bus
         self._pool_of = pool_of
+        self._gate = gate
         self._beats: dict[tuple[str, int], Heartbeat] = {}
         self._questions: deque[Question] = deque()
         self._reports = Lane(100_000, 5_000)
@@ -94,6 +98,7 @@ class Inbox:
             subjects.ALL_INTAKE: self._on_intake,
             subjects.ALL_CONTROL: partial(self._on_request, admin=False),
             subjects.ALL_ADMIN: partial(self._on_request, admin=True),
+            subjects.ALL_PUBLISH: self._on_published,
             subjects.ALL_QUERY: self._on_query,
         }
         return [
@@ -163,6 +168,25 @@ class Inbox:
         lane = self._submissions if isinstance(request, Submit) else self._requests
         if not lane.put(Parcel([request], self._replier(message), len(message.data))):
             self._bus.answer(message, encode(Reply(seq=0, error=BUSY)))
+
+    def _on_published(self, user: str, message: Message) -> None:
+        """A test request may name any user, since it can touch only fakes."""
+        published = decode(message.data, _PUBLISHED)
+        asker = message._replace(data=b"")
+
+        def answer(replies: list[Reply]) -> None:
+            self._bus.answer(asker, encode(replies))
+
+        batch: list[AnyInput] = [
+            _as_from(each.user or user, True, each) if isinstance(each, inputs.Request) else each
+            for each in published.inputs
+        ]
+        if refusal := self._gate.refusal(published):
+            answer([Reply(seq=0, error=refusal)])
+        elif not batch:
+            answer([Reply(seq=self._gate.seq)])
+        elif not self._requests.put(Parcel(batch, answer, len(message.data))):
+            answer([Reply(seq=0, error=BUSY)])
 
     def _on_query(self, user: str, message: Message) -> None:
         """A query changes nothing, so a malformed one is only answered, and not logged."""

@@ -8,6 +8,7 @@ import asyncio
 import os
 import socket
 from contextlib import ExitStack, closing
+from itertools import islice
 from pathlib import Path
 from time import monotonic_ns, time_ns
 
@@ -27,6 +28,7 @@ from rota_events.wire import encode
 from rota_services.scheduler.answers import Answers
 from rota_services.scheduler.commit import CommitPoint, FileCommit
 from rota_services.scheduler.core import Decision, Liveness, Scheduler, attach_past, pool_orders
+from rota_services.scheduler.gate import Gate
 from rota_services.scheduler.inbox import Inbox, Parcel
 
 log = structlog.get_logger()
@@ -64,7 +66,7 @@ class Leader:
         self._commit = commit
         self._core = Scheduler(state)
         self._liveness = Liveness()
-        self._inbox = Inbox(bus, self._pool_of)
+        self._inbox = Inbox(bus, self._pool_of, Gate(lambda: self._core.state))
         self._answers = Answers(bus, commit.log)
         self._deadline_us: int | None = None
         self._listen_at_us = 0
@@ -152,15 +154,26 @@ class Leader:
     async def _settle(self, parcels: list[Parcel]) -> None:
         inputs = [each for parcel in parcels for each in parcel.inputs]
         try:
-            replies = await self._decide(inputs)
+            replies = iter(await self._decide(inputs))
         except Undecidable:
-            replies = [await self._decide_alone(each) for each in inputs]
-        start = 0
+            for parcel in parcels:
+                await self._settle_alone(parcel)
+            return
         for parcel in parcels:
-            end = start + len(parcel.inputs)
+            own = list(islice(replies, len(parcel.inputs)))
             if parcel.answer:
-                parcel.answer(replies[start:end])
-            start = end
+                parcel.answer(own)
+
+    async def _settle_alone(self, parcel: Parcel) -> None:
+        try:
+            replies = [await self._decide_alone(each) for each in parcel.inputs]
+        except Undecidable:
+            # Even a Reject fails, so the fault is in what was logged before. Nothing is
+            # acknowledged, and a cancel or a new configuration may yet end it.
+            self._deadline_us = _wall_us() + STUCK_RETRY_US
+            return
+        if parcel.answer:
+            parcel.answer(replies)
 
     async def _decide_alone(self, suspect: AnyInput) -> Reply:
         try:
@@ -168,12 +181,8 @@ class Leader:
         except Undecidable as error:
             reason = f"the scheduler failed on this input, and set it aside: {error}"
         user, key = getattr(suspect, "user", ""), getattr(suspect, "key", "")
-        try:
-            await self._decide([Reject(input=suspect.type, reason=reason, user=user, key=key)])
-        except Undecidable:
-            # The fault is in what was logged before. A cancel or a new configuration may end it.
-            self._deadline_us = _wall_us() + STUCK_RETRY_US
-        return Reply(seq=self._core.state.seq, error=reason)
+        reject = Reject(input=suspect.type, reason=reason, user=user, key=key)
+        return (await self._decide([reject]))[0]
 
     async def _decide(self, inputs: list[AnyInput]) -> list[Reply]:
         """Decide, commit and announce. The replies are for the caller to send."""
