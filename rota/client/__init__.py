@@ -89,11 +89,13 @@ class Client:
 
         A job runs in this folder and with this PATH, unless its spec says otherwise.
         """
-        specs = as_submitted([jobs] if isinstance(jobs, JobSpec) else jobs)
+        specs = [jobs] if isinstance(jobs, JobSpec) else list(jobs)
+        test = any(spec.fake is not None for spec in specs)
+        if not test:
+            specs = as_submitted(specs)
         check_jobs(specs)
         if key is not None and not 0 < len(key) <= MAX_NAME_LENGTH:
             raise BadInput(f"a key has 1 to {MAX_NAME_LENGTH} characters")
-        test = any(spec.fake is not None for spec in specs)
         request = inputs.Submit(jobs=specs, key=key or os.urandom(12).hex(), test=test)
         return await submitting.submit(self._session, request, timeout)
 

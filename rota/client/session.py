@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 
@@ -30,7 +30,7 @@ def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
 
 def read_answer(data: bytes, kind: type[T]) -> T:
     try:
-        answer: T = decode(data, _decoder(kind))
+        answer: T = decode(data, _decoder(cast(Any, kind)))
     except BadInput as error:
         raise Unreachable(f"the cluster's answer cannot be read: {error}") from None
     return answer
@@ -66,12 +66,17 @@ class Session:
             raise NoAnswer(f"{error}; the request may still take effect") from None
         return read_reply(data)
 
-    async def ask(
-        self,
-        query: AnyQuery,
-        kind: type[T],
-        patience: float | None = None,
-        timeout: float = ANSWER_TIMEOUT_S,
+    async def ask(self, query: AnyQuery, kind: type[T]) -> T:
+        """Twice if need be: a scheduler that dies takes its unanswered queries with it."""
+        try:
+            return await self.ask_once(query, kind, LOST_ANSWER_S)
+        except NobodyListening:
+            raise
+        except NoAnswer:
+            return await self.ask_once(query, kind, ANSWER_TIMEOUT_S)
+
+    async def ask_once(
+        self, query: AnyQuery, kind: type[T], timeout: float, patience: float | None = None
     ) -> T:
         data = await self.call(subjects.query(self.bus.user), encode_text(query), timeout, patience)
         answer: Answer[T] = read_answer(data, Answer[kind])  # type: ignore[valid-type]
@@ -84,7 +89,7 @@ class Session:
         timeout = takes + LOST_ANSWER_S
         while True:
             try:
-                return await self.ask(query, kind, timeout=timeout)
+                return await self.ask_once(query, kind, timeout)
             except NobodyListening:
                 await asyncio.sleep(ASK_AGAIN_S)
             except NoAnswer:

@@ -71,6 +71,6 @@ async def _store(session: Session, message: Message, key: str) -> None:
 async def _look_up(session: Session, key: str) -> tuple[Found | None, bool]:
     """What the key gave so far, and whether a scheduler is running."""
     try:
-        return await session.ask(FindJobs(key=key), Found, 0, LOOK_UP_EVERY_S), True
+        return await session.ask_once(FindJobs(key=key), Found, LOOK_UP_EVERY_S, 0), True
     except NoAnswer as error:
         return None, not isinstance(error, NobodyListening)

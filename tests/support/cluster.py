@@ -9,6 +9,8 @@
 On the way out, the log (if there is one) must pass the checker.
 """
 
+import asyncio
+import inspect
 import json
 import os
 import signal
@@ -42,6 +44,16 @@ def eventually(condition, what="the condition", timeout=PATIENCE):
         assert time.monotonic() < give_up, f"gave up waiting for {what}"
         time.sleep(0.03)
     return value
+
+
+async def until(condition, timeout=PATIENCE):
+    """The same within an event loop. The condition may be async."""
+    async with asyncio.timeout(timeout):
+        while True:
+            value = condition()
+            if value := await value if inspect.isawaitable(value) else value:
+                return value
+            await asyncio.sleep(0.01)
 
 
 def is_gone(process):

@@ -9,6 +9,7 @@ import asyncio
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from nats import errors
@@ -114,6 +115,8 @@ class Consumer:
         self._publish = publish
         self._note = note
         self._held: dict[int, _Held] = {}
+        self._created: datetime | None = None
+        self._first_position = 0
 
     async def run(self, handler: Callable[[Delivery], None]) -> None:
         said = ""
@@ -165,6 +168,11 @@ class Consumer:
             ack_wait=ACK_WAIT_S,
             max_ack_pending=MAX_HELD,
         )
+        if self._created not in (None, consumer.created):
+            # A stream made anew counts from 1 again: an old receipt would settle a stranger.
+            self._held.clear()
+            self._first_position += 1 << 64
+        self._created = consumer.created
         if (consumer.num_ack_pending or 0) > len(self._held):
             # What a dead queue-watcher held is older than the rest: let it come back first.
             await asyncio.sleep(ACK_WAIT_S + KEEP_ALIVE_S / 2)
@@ -191,7 +199,9 @@ class Consumer:
     async def _deliver(
         self, client: Client, received: Msg, handler: Callable[[Delivery], None]
     ) -> None:
-        position = received.metadata.sequence.stream
+        position = self._first_position + received.metadata.sequence.stream
+        if position in self._held:
+            return
         headers = received.headers or {}
         data, problem, parts = received.data, "", ""
         if label := headers.get(PARTS_HEADER):

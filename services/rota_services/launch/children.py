@@ -114,7 +114,7 @@ class Child:
         backoff = FIRST_BACKOFF_S
         while True:
             status = await self.exited()
-            if status == 0 and not await wanted(self.name):
+            if not await wanted(self.name):
                 log.info("not restarting", child=self.name)
                 return
             if monotonic() - self._started >= HEALTHY_AFTER_S:

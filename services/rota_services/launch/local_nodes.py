@@ -30,7 +30,7 @@ _ORDERS = msgspec.json.Decoder(Orders)
 
 class LocalNodes:
     def __init__(self, bus: Bus, folder: Path, count: int) -> None:
-        self.folder = folder
+        self._folder = folder
         self._bus = bus
         self._names = [f"local-{number}" for number in range(1, count + 1)]
 
@@ -46,7 +46,7 @@ class LocalNodes:
             if name in asked:
                 if node.reason == SURPLUS:
                     await send(self._bus, ResumeNode(node=name))
-            elif name.startswith("local-") and "/" not in name and (self.folder / name).is_dir():
+            elif name.startswith("local-") and "/" not in name and (self._folder / name).is_dir():
                 await send(self._bus, DrainNode(node=name, reason=SURPLUS))
                 if (await members_patiently(self._bus)).get(name, node).jobs:
                     self._names.append(name)
@@ -85,7 +85,17 @@ class LocalNodes:
 
     async def wanted(self, child: str) -> bool:
         """False for a node that somebody removed."""
-        return child not in self._names or child in await members_patiently(self._bus)
+        with suppress(NoAnswer):
+            return child not in self._names or child in await _members(self._bus)
+        return True
+
+    async def is_leaving(self, name: str) -> bool:
+        node = (await members_patiently(self._bus)).get(name)
+        return node is not None and node.state == "leaving"
+
+    async def left(self, name: str) -> None:
+        while await self.is_leaving(name):
+            await asyncio.sleep(LOOK_AGAIN_S)
 
     async def leave(self, stop_jobs: bool, note: Callable[[str], None]) -> None:
         with suppress(NoAnswer, BadInput):

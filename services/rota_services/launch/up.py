@@ -29,7 +29,7 @@ log = structlog.get_logger()
 T = TypeVar("T")
 
 ROSTER_FILE = "children.json"
-# Settings that `up` hands to its children itself, or that would make all its nodes one.
+# Settings that `up` hands to its children itself.
 OWN_VARIABLES = (
     *SECRET_VARIABLES,
     "ROTA_URL",
@@ -96,7 +96,7 @@ class _LocalCluster:
             stack.enter_context(_only_one_in(folder))
             await self._roster.end_leftovers()
             server = NatsServer(folder)
-            output = stack.enter_context(open(folder / "nats.log", "wb"))
+            output = stack.enter_context((folder / "nats.log").open("wb"))
             stack.push_async_callback(self._stop_children)
             await self._start(Child("nats-server", server.command, self._env, self._roster, output))
             bus = await self._unless_a_child_exits(server.connect())
@@ -116,24 +116,36 @@ class _LocalCluster:
     async def _start_workers(self, url: str, nodes: LocalNodes) -> None:
         plan = self._plan
         options = ["--allow-test-events"] if plan.allow_test_events else []
-        scheduler = self._worker("scheduler", url, plan.folder, "scheduler", *options)
-        await self._start(scheduler)
-        await self._start(self._worker("queue-watcher", url, plan.folder, "queue-watcher"))
+        await self._start(self._worker("scheduler", url, "scheduler", *options))
+        await self._start(self._worker("queue-watcher", url, "queue-watcher"))
         names = await self._unless_a_child_exits(nodes.choose())
         if plan.config is not None:
             # Not the scheduler's own option: its restart would undo a later `config apply`.
             await nodes.configure(plan.config)
+        managers = [
+            self._worker(name, url, "node-manager", "--name", name, *plan.node_options)
+            for name in names
+        ]
+        for manager in managers:
+            # A removal that the last stop cut short must end before the node can join afresh.
+            if await nodes.is_leaving(manager.name):
+                log.info("waiting for jobs to stop", node=manager.name)
+                await self._start(manager)
+                await self._unless_a_child_exits(nodes.left(manager.name))
+                await manager.stop()
+                self._children.remove(manager)
         async with nodes.joining(names) as joined:
-            for name in names:
-                arguments = ["node-manager", "--name", name, *plan.node_options]
-                await self._start(self._worker(name, url, nodes.folder / name, *arguments))
+            for manager in managers:
+                await self._start(manager)
             await self._unless_a_child_exits(joined)
 
-    def _worker(self, name: str, url: str, folder: Path, *arguments: str) -> Child:
+    def _worker(self, name: str, url: str, *arguments: str) -> Child:
         # -P: a folder named `rota` in the user's working directory must not be imported.
         command = [sys.executable, "-P", "-m", "rota", *arguments]
         env = self._env | {"ROTA_TOKEN_FILE": str(self._plan.folder / TOKEN_FILE)}
-        return Child(name, [*command, "--dir", str(folder), "--url", url], env, self._roster)
+        return Child(
+            name, [*command, "--dir", str(self._plan.folder), "--url", url], env, self._roster
+        )
 
     async def _start(self, child: Child) -> None:
         self._children.append(child)

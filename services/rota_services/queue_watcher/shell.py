@@ -42,8 +42,6 @@ class _Shell:
 
     def take(self, delivery: Delivery) -> None:
         position, (subject, data, reply), problem = delivery
-        if position in self._askers:
-            return
         try:
             submission = read_submission(subject, data, problem)
         except Exception as error:  # it would come back after every restart, and block the rest
