@@ -14,6 +14,8 @@ from rota_events.errors import RotaError
 COMMANDS = {
     "run": "run:run",
     "up": "up:up",
+    "simulate": "simulate:simulate",
+    "publish": "publish:publish",
     "scheduler": "workers:scheduler",
     "queue-watcher": "workers:queue_watcher",
     "node-manager": "node_manager:node_manager",

@@ -1,0 +1,102 @@
+"""A live cluster as the fleet sees it: a way in for test events, and its log as it grows."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+import msgspec
+
+from rota_events import subjects
+from rota_events.bus import Bus
+from rota_events.config import Config
+from rota_events.entities import Job, Node
+from rota_events.errors import BadInput
+from rota_events.facts import ConfigApplied, Entry
+from rota_events.fold import apply
+from rota_events.messages import Heartbeat, Reply
+from rota_events.publishing import NOT_YOUR_TURN, Published, PublishedInput
+from rota_events.record import Record
+from rota_events.state import State
+from rota_events.wire import decode, encode
+from rota_replay.simulator.fleet import FromFleet
+
+RUN_PREFIX = "publish-"
+"""Begins the keys of published jobs and the homes of published nodes, whichever run made them."""
+
+Call = Callable[[str, bytes], Awaitable[bytes]]
+OnReply = Callable[[Reply], None]
+
+_REPLIES = msgspec.json.Decoder(list[Reply])
+
+
+class NotOurTurn(BadInput):
+    pass
+
+
+class Remote:
+    """`real_config` is the last configuration that was not a test's."""
+
+    def __init__(self, bus: Bus, call: Call, run: str) -> None:
+        self.state = State()
+        self.real_config = Config()
+        self.outbox: list[tuple[PublishedInput, OnReply | None]] = []
+        self.stirred = asyncio.Event()
+        self._bus = bus
+        self._call = call
+        self._run = run
+
+    @property
+    def seq(self) -> int:
+        return self.state.seq
+
+    def allocations_on(self, node: str) -> list[str]:
+        return [allocation.id for allocation in self.state.allocations_on(node)]
+
+    def receive(self, message: FromFleet) -> None:
+        if isinstance(message, Heartbeat):
+            self._bus.publish(subjects.report(message.node), encode(message))
+        else:
+            self.outbox.append((message, None))
+
+    def fold(self, record: Record) -> list[Entry]:
+        entries = list(record.entries())
+        for seq, at_us, fact in entries:
+            apply(self.state, seq, at_us, fact)
+            if isinstance(fact, ConfigApplied) and not fact.test:
+                self.real_config = fact.config
+        self.stirred.set()
+        return entries
+
+    def fake_jobs(self) -> list[Job]:
+        jobs = self.state.jobs.values()
+        return [job for job in jobs if job.test and job.key.startswith(RUN_PREFIX)]
+
+    def fake_nodes(self) -> list[Node]:
+        nodes = self.state.nodes.values()
+        return [
+            node for node in nodes if node.test and (node.pool or node.home.startswith(RUN_PREFIX))
+        ]
+
+    async def flush(self) -> None:
+        """Send all that waits as one record, and return once that record has been folded."""
+        batch, self.outbox = self.outbox, []
+        replies = await self._exchange(Published(run=self._run, inputs=[each for each, _ in batch]))
+        await self.caught_up(max(reply.seq for reply in replies))
+        for (_, on_reply), reply in zip(batch, replies, strict=True):
+            if on_reply:
+                on_reply(reply)
+
+    async def keep_turn(self, last: bool = False) -> int:
+        """Gives the log's last `seq`."""
+        return (await self._exchange(Published(run=self._run, last=last)))[0].seq
+
+    async def caught_up(self, seq: int) -> None:
+        while self.seq < seq:
+            self.stirred.clear()
+            await self.stirred.wait()
+
+    async def _exchange(self, published: Published) -> list[Reply]:
+        answer = await self._call(subjects.publish(self._bus.user), encode(published))
+        replies = decode(answer, _REPLIES)
+        if replies[0].error and not replies[0].seq:
+            raise (NotOurTurn if replies[0].error == NOT_YOUR_TURN else BadInput)(replies[0].error)
+        return replies

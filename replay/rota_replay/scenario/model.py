@@ -1,0 +1,212 @@
+"""A scenario is a configuration and steps. A step is a moment and an action.
+
+An action is either a request, exactly as a person would send it to the scheduler, or something
+that happens to the world around the scheduler. Its tag is the step's `type` in a file.
+"""
+
+from typing import Literal
+
+from msgspec.structs import replace
+
+from rota_events.config import Config
+from rota_events.inputs import AnyRequest, Configure, Submit
+from rota_events.resources import Resources
+from rota_events.spec import JobSpec, Value
+
+Pattern = dict[str, str]
+"""Fields that a fact must have, as text. Jobs may be given by name."""
+
+Message = Literal["join", "report", "heartbeat", "order", "receipt", "pool-order", "pool-report"]
+ProviderError = Literal["quota", "capacity", "rate-limit", "error", "never-boots"]
+Worker = Literal["scheduler", "queue-watcher"]
+
+
+class Event(Value, frozen=True, kw_only=True, tag_field="type"):
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class NodeEvent(Event, frozen=True, kw_only=True):
+    node: str
+
+
+class NodeJoins(NodeEvent, frozen=True, kw_only=True, tag="node.join"):
+    """For a node that is already there, silent or removed, a new node-manager starts."""
+
+    capacity: Resources
+    labels: dict[str, str] = {}
+    lifetime_us: int | None = None
+
+
+class NodeResizes(NodeEvent, frozen=True, kw_only=True, tag="node.resize"):
+    capacity: Resources
+
+
+class NodeFallsSilent(NodeEvent, frozen=True, kw_only=True, tag="node.lose"):
+    """No message reaches or leaves the node. Its work goes on."""
+
+
+class NodeReturns(NodeEvent, frozen=True, kw_only=True, tag="node.return"):
+    """A silence ends."""
+
+
+class NodeRestarts(NodeEvent, frozen=True, kw_only=True, tag="node.restart"):
+    """The node-manager dies and starts again. Its work outlives it."""
+
+    down_for_us: int = 0
+
+
+class NodeReboots(NodeEvent, frozen=True, kw_only=True, tag="node.reboot"):
+    """The node-manager and its work die together."""
+
+    down_for_us: int = 0
+
+
+class NodeIsPolled(NodeEvent, frozen=True, kw_only=True, tag="node.poll"):
+    """A look at the node begins now, and its result arrives after `takes_us`."""
+
+    takes_us: int = 0
+    ok: bool = True
+
+
+class StartsFail(NodeEvent, frozen=True, kw_only=True, tag="node.fail_starts"):
+    times: int = 1
+
+
+class JobExits(Event, frozen=True, kw_only=True, tag="job.exit"):
+    """Whatever runs of the job ends now, by itself."""
+
+    name: str
+    exit_code: int = 0
+
+
+class JobVanishes(Event, frozen=True, kw_only=True, tag="job.vanish"):
+    """Whatever runs of the job is gone, and its exit status with it."""
+
+    name: str
+
+
+class MessageFault(Event, frozen=True, kw_only=True):
+    """Befalls the next `times` such messages to or from the node, or any node."""
+
+    message: Message
+    node: str = ""
+    times: int = 1
+
+
+class Drop(MessageFault, frozen=True, kw_only=True, tag="message.drop"):
+    pass
+
+
+class Delay(MessageFault, frozen=True, kw_only=True, tag="message.delay"):
+    by_us: int
+
+
+class Repeat(MessageFault, frozen=True, kw_only=True, tag="message.repeat"):
+    by_us: int = 0
+
+
+class ProviderFails(Event, frozen=True, kw_only=True, tag="provider.fail"):
+    """Befalls the next `times` requests for a node of the pool, or of any pool."""
+
+    error: ProviderError
+    pool: str = ""
+    times: int = 1
+    retry_after_us: int | None = None
+
+
+class ProviderQuota(Event, frozen=True, kw_only=True, tag="provider.quota"):
+    """From now on the provider holds at most so many nodes in all; left out, any number."""
+
+    nodes: int | None = None
+
+
+class Crash(Event, frozen=True, kw_only=True, tag="worker.crash"):
+    """The worker loses all that is not in the log, and starts again."""
+
+    worker: Worker = "scheduler"
+    down_for_us: int = 0
+
+
+class Wait(Event, frozen=True, kw_only=True, tag="wait"):
+    """Nothing happens. It holds back the steps that follow it."""
+
+
+class Expect(Event, frozen=True, kw_only=True, tag="expect"):
+    """`facts` must follow in this order, and none of `never` may, within the time or ever."""
+
+    facts: list[Pattern] = []
+    never: list[Pattern] = []
+    within_us: int | None = None
+
+
+class Together(Event, frozen=True, kw_only=True, tag="together"):
+    """What these actions tell the scheduler shares one record, in this order."""
+
+    steps: list["Step"]
+
+
+FleetEvent = (
+    NodeJoins
+    | NodeResizes
+    | NodeFallsSilent
+    | NodeReturns
+    | NodeRestarts
+    | NodeReboots
+    | NodeIsPolled
+    | StartsFail
+    | JobExits
+    | JobVanishes
+    | Drop
+    | Delay
+    | Repeat
+    | ProviderFails
+    | ProviderQuota
+)
+Action = AnyRequest | FleetEvent | Crash | Wait | Expect | Together
+
+
+class Step(Value, frozen=True, kw_only=True):
+    """Without `at_us`, a step follows the one before it, once the cluster has answered that.
+
+    It then waits for a fact that matches `when`, and then for `delay_us`.
+    """
+
+    action: Action
+    at_us: int | None = None
+    when: Pattern | None = None
+    delay_us: int = 0
+    place: str = ""
+
+    def leaves(self) -> list["Step"]:
+        return self.action.steps if isinstance(self.action, Together) else [self]
+
+
+class Scenario(Value, frozen=True, kw_only=True):
+    steps: list[Step]
+    config: Config | None = None
+
+    def actions(self) -> list[Action]:
+        return [leaf.action for step in self.steps for leaf in step.leaves()]
+
+
+def submission(*jobs: JobSpec, user: str = "") -> Submit:
+    return Submit(jobs=list(jobs), key="unplayed", user=user)
+
+
+def as_played(request: AnyRequest, key: str) -> AnyRequest:
+    """Marked as a test, with a key of its own, and with only the simulated provider in use."""
+    if isinstance(request, Submit):
+        return replace(request, key=key, test=True)
+    if isinstance(request, Configure):
+        pools = {
+            name: replace(pool, provider="simulated", options={})
+            for name, pool in request.config.pools.items()
+        }
+        return replace(request, config=replace(request.config, pools=pools), test=True)
+    return replace(request, test=True)
+
+
+def refusal(step: Step, reason: str) -> str:
+    return f"{step.place}: {step.action.type} was refused: {reason}".removeprefix(": ")

@@ -1,0 +1,72 @@
+"""Matches facts against the patterns of `when` and `expect`.
+
+People think in job names, so a fact is first spelled out: an allocation's fact also gets its
+`job` and `node`, and a job answers to its id, its name, and its array's id and name.
+"""
+
+from typing import NamedTuple, get_args
+
+import msgspec
+
+from rota_events.facts import AllocationFact, AllocationMade, AnyFact, Entry, Submitted
+from rota_replay.scenario.model import Pattern
+
+FACT_TYPES = {str(kind.__struct_config__.tag): kind for kind in get_args(AnyFact)}
+JOB_FIELDS = ("job", "for", "cause")
+
+
+class Seen(NamedTuple):
+    """A fact, with every text that each of its fields answers to."""
+
+    seq: int
+    at_us: int
+    fields: dict[str, list[str]]
+
+    def matches(self, pattern: Pattern) -> bool:
+        return all(wanted in self.fields.get(name, ()) for name, wanted in pattern.items())
+
+
+class Speller:
+    def __init__(self) -> None:
+        self._names: dict[str, list[str]] = {}
+        self._made: dict[str, AllocationMade] = {}
+
+    def spell(self, entry: Entry) -> Seen:
+        fact = entry.fact
+        if isinstance(fact, Submitted):
+            array = self._names.get(getattr(fact, "array", ""), [])
+            self._names[fact.job] = [fact.name or fact.job, fact.job, *array]
+        elif isinstance(fact, AllocationMade):
+            self._made[fact.allocation] = fact
+        fields = {"type": [fact.type]}
+        if isinstance(fact, AllocationFact) and (made := self._made.get(fact.allocation)):
+            fields |= {"job": [made.job], "node": [made.node]}
+            fields["placeholder"] = _texts(made.placeholder)
+        for name, attribute in zip(
+            fact.__struct_encode_fields__, fact.__struct_fields__, strict=True
+        ):
+            fields[name] = _texts(getattr(fact, attribute))
+        for name in JOB_FIELDS:
+            if fields.get(name):
+                fields[name] = self._names.get(fields[name][0], fields[name])
+        return Seen(entry.seq, entry.at_us, fields)
+
+
+def fields_of(fact_type: str) -> list[str]:
+    kind = FACT_TYPES[fact_type]
+    implied = ["job", "node", "placeholder"] if issubclass(kind, AllocationFact) else []
+    return ["type", *kind.__struct_encode_fields__, *implied]
+
+
+def describe_pattern(pattern: Pattern) -> str:
+    rest = (f"{name}={text}" for name, text in pattern.items() if name != "type")
+    return " ".join([pattern["type"], *rest])
+
+
+def _texts(value: object) -> list[str]:
+    """A list answers to each of its members."""
+    if isinstance(value, list):
+        return [text for member in value for text in _texts(member)]
+    if value is None or isinstance(value, dict | msgspec.Struct):
+        return []
+    return [str(value).lower() if isinstance(value, bool) else str(value)]

@@ -1,0 +1,210 @@
+"""Reads a scenario: YAML or JSON with `config` and `steps`, a bare list of steps, or JSON Lines."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+
+from rota_events import inputs
+from rota_events.errors import did_you_mean
+from rota_events.files.config import config_from
+from rota_events.files.document import parse_document
+from rota_events.files.jobs import check_placed, job_from
+from rota_events.files.node import Fields, Node
+from rota_events.files.text import read_text, source_name
+from rota_replay.scenario import model
+from rota_replay.scenario.model import Action, Pattern, Scenario, Step
+from rota_replay.scenario.patterns import FACT_TYPES, fields_of
+
+MAX_TIMES = 1_000_000
+
+
+class Form(NamedTuple):
+    """How one type of step is written."""
+
+    make: Callable[..., Action]
+    fields: Fields
+    required: tuple[str, ...] = ()
+
+
+def _pattern(node: Node) -> Pattern:
+    """A lone type stands for any fact of that type."""
+    kind = node.get("type") if node.is_mapping else node
+    if kind is None:
+        raise node.error("`type` is missing: say which fact is meant")
+    if kind.text() not in FACT_TYPES:
+        raise kind.error(f"no fact is called {kind.text()[:80]!r}{_hint(kind, FACT_TYPES)}")
+    if not node.is_mapping:
+        return {"type": kind.text()}
+    return node.fields({name: (name, Node.text) for name in fields_of(kind.text())})
+
+
+def _patterns(node: Node) -> list[Pattern]:
+    return [_pattern(item) for item in (node.items() if node.is_list else [node])]
+
+
+def _members(node: Node) -> list[Step]:
+    steps = [_step(item) for item in node.items()]
+    for item, step in zip(node.items(), steps, strict=True):
+        if any(item.get(key) for key in TIMING):
+            raise item.error("steps that go together share the timing of their `together`")
+        if isinstance(step.action, model.Together | model.Expect | model.Wait | model.Crash):
+            raise item.error(f"{step.action.type} cannot be one of the steps of a `together`")
+    return steps
+
+
+def _one_of(choices: object) -> Callable[[Node], str]:
+    return lambda node: node.choice(get_args(choices))
+
+
+def _hint(node: Node, known: dict[str, Any]) -> str:
+    return did_you_mean(node.text()[:80].lower(), known) or f" (known: {', '.join(known)})"
+
+
+TIMING: Fields = {
+    "at": ("at_us", Node.duration),
+    "when": ("when", _pattern),
+    "delay": ("delay_us", Node.duration),
+}
+_USER: Fields = {"user": ("user", Node.name)}
+_NODE: Fields = {"node": ("node", Node.name)}
+_NODE_REQUEST: Fields = {**_NODE, **_USER, "reason": ("reason", Node.text)}
+_SIZED: Fields = {**_NODE, "capacity": ("capacity", Node.capacity)}
+_JOBS: Fields = {**_USER, "name": ("jobs", Node.texts)}
+_JOB: Fields = {"name": ("name", Node.name)}
+_TIMES: Fields = {"times": ("times", lambda node: node.integer(1, MAX_TIMES))}
+_DOWN: Fields = {"down_for": ("down_for_us", Node.duration)}
+_MESSAGE: Fields = {**_NODE, **_TIMES, "message": ("message", _one_of(model.Message))}
+_LATE: Fields = {**_MESSAGE, "by": ("by_us", Node.duration)}
+_WITHIN: Fields = {"within": ("within_us", Node.duration)}
+
+FORMS = {
+    "node.join": Form(
+        model.NodeJoins,
+        {
+            **_SIZED,
+            "labels": ("labels", Node.text_mapping),
+            "lifetime": ("lifetime_us", Node.duration),
+        },
+        ("node", "capacity"),
+    ),
+    "node.resize": Form(model.NodeResizes, _SIZED, ("node", "capacity")),
+    "node.hold": Form(inputs.HoldNode, _NODE_REQUEST, ("node",)),
+    "node.drain": Form(
+        inputs.DrainNode, {**_NODE_REQUEST, "deadline": ("within_us", Node.duration)}, ("node",)
+    ),
+    "node.resume": Form(inputs.ResumeNode, _NODE_REQUEST, ("node",)),
+    "node.remove": Form(
+        inputs.RemoveNode, {**_NODE_REQUEST, "force": ("force", Node.boolean)}, ("node",)
+    ),
+    "node.lose": Form(model.NodeFallsSilent, _NODE, ("node",)),
+    "node.return": Form(model.NodeReturns, _NODE, ("node",)),
+    "node.restart": Form(model.NodeRestarts, {**_NODE, **_DOWN}, ("node",)),
+    "node.reboot": Form(model.NodeReboots, {**_NODE, **_DOWN}, ("node",)),
+    "node.poll": Form(
+        model.NodeIsPolled,
+        {**_NODE, "takes": ("takes_us", Node.duration), "ok": ("ok", Node.boolean)},
+        ("node",),
+    ),
+    "node.fail_starts": Form(model.StartsFail, {**_NODE, **_TIMES}, ("node",)),
+    "job.cancel": Form(inputs.Cancel, _JOBS, ("name",)),
+    "job.hold": Form(inputs.Hold, _JOBS, ("name",)),
+    "job.resume": Form(inputs.Resume, _JOBS, ("name",)),
+    "job.reprioritize": Form(
+        inputs.Reprioritize,
+        {**_JOBS, "priority": ("priority", Node.priority)},
+        ("name", "priority"),
+    ),
+    "job.exit": Form(
+        model.JobExits,
+        {**_JOB, "exit_code": ("exit_code", lambda node: node.integer(0, 255))},
+        ("name",),
+    ),
+    "job.vanish": Form(model.JobVanishes, _JOB, ("name",)),
+    "config.set": Form(inputs.Configure, {**_USER, "config": ("config", config_from)}, ("config",)),
+    "message.drop": Form(model.Drop, _MESSAGE, ("message",)),
+    "message.delay": Form(model.Delay, _LATE, ("message", "by")),
+    "message.repeat": Form(model.Repeat, _LATE, ("message",)),
+    "provider.fail": Form(
+        model.ProviderFails,
+        {
+            **_TIMES,
+            "error": ("error", _one_of(model.ProviderError)),
+            "pool": ("pool", Node.name),
+            "retry_after": ("retry_after_us", Node.duration),
+        },
+        ("error",),
+    ),
+    "provider.quota": Form(model.ProviderQuota, {"nodes": ("nodes", Node.integer)}),
+    "worker.crash": Form(model.Crash, {**_DOWN, "worker": ("worker", _one_of(model.Worker))}),
+    "wait": Form(model.Wait, {}),
+    "expect": Form(
+        model.Expect, {**_WITHIN, "facts": ("facts", _patterns), "never": ("never", _patterns)}
+    ),
+    "together": Form(model.Together, {"steps": ("steps", _members)}, ("steps",)),
+}
+_COMMON = ("type", *TIMING)
+
+
+def read_scenario(path: str | Path) -> Scenario:
+    return parse_scenario(read_text(path), source_name(path))
+
+
+def parse_scenario(text: str, source: str = "scenario") -> Scenario:
+    document = _document(text, source)
+    if document.is_list:
+        scenario = Scenario(steps=_steps(document))
+    elif document.get("type"):
+        scenario = Scenario(steps=[_step(document)])
+    else:
+        if jobs := document.get("jobs"):
+            raise jobs.error("this is a jobs file, for `rota run`; a scenario lists `steps:`")
+        fields: Fields = {"config": ("config", config_from), "steps": ("steps", _steps)}
+        scenario = Scenario(**{"steps": [], **document.fields(fields)})
+    if not scenario.steps:
+        raise document.error("the scenario has no steps: list them under `steps:`")
+    return scenario
+
+
+def _document(text: str, source: str) -> Node:
+    """JSON Lines are told by their first two lines, each of which is a whole object."""
+    lines = [
+        (number, line)
+        for number, line in enumerate(text.split("\n"), 1)
+        if line.strip() and not line.lstrip().startswith("#")
+    ]
+    opening = [line.strip() for _, line in lines[:2]]
+    if len(opening) == 2 and opening[0].endswith("}") and all(each[0] == "{" for each in opening):
+        return Node([parse_document(line, source, number) for number, line in lines], source, 1, 1)
+    return parse_document(text, source)
+
+
+def _steps(node: Node) -> list[Step]:
+    return [_step(item) for item in node.items()]
+
+
+def _step(node: Node) -> Step:
+    timing = {
+        attribute: read(value)
+        for key, (attribute, read) in TIMING.items()
+        if (value := node.get(key))
+    }
+    return Step(action=_action(node), place=f"{node.source}:{node.line}", **timing)
+
+
+def _action(node: Node) -> Action:
+    kind = node.get("type")
+    if kind is None:
+        raise node.error("a step is a mapping with a `type`, such as node.join or job.submit")
+    if kind.text() == "job.submit":
+        spec = job_from(node, fake=True, ignored=(*_COMMON, *_USER))
+        check_placed([spec], [node])
+        user = node.get("user")
+        return model.submission(spec, user=user.name() if user else "")
+    form = FORMS.get(kind.text())
+    if form is None:
+        hint = _hint(kind, {"job.submit": None, **FORMS})
+        raise kind.error(f"no step is called {kind.text()[:80]!r}{hint}")
+    action = form.make(**node.fields(form.fields, form.required, _COMMON))
+    if isinstance(action, model.Expect) and not (action.facts or action.never):
+        raise node.error("say what to expect, with `facts`, `never` or both")
+    return action

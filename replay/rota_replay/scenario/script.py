@@ -1,0 +1,140 @@
+"""Says which steps are due, and judges expectations. It has no clock, so it serves live runs too.
+
+A step with `at` opens a thread, and the steps without one that follow it belong to that thread.
+Threads run side by side. Within one, each `when` looks only past the fact that the last matched.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from heapq import heapify, heappop, heappush
+
+from rota_events.facts import Entry
+from rota_events.times import describe_duration
+from rota_replay.scenario.model import Expect, Step, Wait
+from rota_replay.scenario.patterns import Seen, Speller, describe_pattern
+
+
+@dataclass(slots=True)
+class Thread:
+    """Positions count the facts seen. `acted` is where its last action or wait left off."""
+
+    step: int
+    matched: int = 0
+    acted: int | None = None
+    waited: bool = False
+
+
+@dataclass(slots=True)
+class Expectation:
+    place: str
+    expect: Expect
+    first: int
+    until_us: int | None
+
+
+class Script:
+    def __init__(self, steps: list[Step], began_us: int = 0) -> None:
+        self._steps = steps
+        self._timed = [
+            (began_us + (step.at_us or 0), index, Thread(index))
+            for index, step in enumerate(steps)
+            if step.at_us is not None or index == 0
+        ]
+        heapify(self._timed)
+        self._following: list[Thread] = []
+        self._blocked: list[tuple[Thread, int]] = []
+        self._expectations: list[Expectation] = []
+        self._seen: list[Seen] = []
+        self.watches = any(step.when or isinstance(step.action, Expect) for step in steps)
+        self._speller = Speller() if self.watches else None
+
+    @property
+    def judged_at_us(self) -> int:
+        """When the last window of an expectation closes."""
+        return max((each.until_us or 0 for each in self._expectations), default=0)
+
+    def next_us(self) -> int | None:
+        return self._timed[0][0] if self._timed else None
+
+    def see(self, entries: Iterable[Entry], now_us: int) -> None:
+        if self._speller is None:
+            return
+        self._seen += map(self._speller.spell, entries)
+        blocked, self._blocked = self._blocked, []
+        for thread, first in blocked:
+            self._await_fact(thread, first, now_us)
+
+    def settle(self, now_us: int) -> bool:
+        """The cluster has answered all so far. Says whether that frees any step."""
+        following, self._following = self._following, []
+        for thread in following:
+            heappush(self._timed, (now_us, thread.step, thread))
+        return bool(following)
+
+    def due(self, now_us: int) -> list[Step]:
+        """The actions to take now, in order."""
+        due: list[Step] = []
+        while self._timed and self._timed[0][0] <= now_us:
+            thread = heappop(self._timed)[2]
+            step = self._steps[thread.step]
+            if not thread.waited and (step.when or step.delay_us):
+                self._await_fact(thread, thread.matched, now_us)
+                continue
+            if isinstance(step.action, Expect):
+                self._expect(step, step.action, thread, now_us)
+            elif not isinstance(step.action, Wait):
+                thread.acted = len(self._seen)
+                due += step.leaves()
+            self._advance(thread)
+        return due
+
+    def failures(self) -> list[str]:
+        """Once the run is over: the waits that never ended and the expectations that failed."""
+        stuck = (self._steps[thread.step] for thread, _ in self._blocked)
+        return [
+            *(f"{step.place}: {describe_pattern(step.when or {})} never came" for step in stuck),
+            *(failure for each in self._expectations for failure in self._judge(each)),
+        ]
+
+    def _await_fact(self, thread: Thread, first: int, now_us: int) -> None:
+        step = self._steps[thread.step]
+        if step.when:
+            places = range(first, len(self._seen))
+            found = next((place for place in places if self._seen[place].matches(step.when)), None)
+            if found is None:
+                self._blocked.append((thread, len(self._seen)))
+                return
+            thread.matched = thread.acted = found + 1
+        thread.waited = True
+        heappush(self._timed, (now_us + step.delay_us, thread.step, thread))
+
+    def _advance(self, thread: Thread) -> None:
+        thread.step += 1
+        thread.waited = False
+        if thread.step < len(self._steps) and self._steps[thread.step].at_us is None:
+            self._following.append(thread)
+
+    def _expect(self, step: Step, expect: Expect, thread: Thread, now_us: int) -> None:
+        first = len(self._seen) if thread.acted is None else thread.acted
+        until_us = None if expect.within_us is None else now_us + expect.within_us
+        self._expectations.append(Expectation(step.place, expect, first, until_us))
+
+    def _judge(self, expectation: Expectation) -> list[str]:
+        expect, until_us = expectation.expect, expectation.until_us
+        window = [
+            seen
+            for seen in self._seen[expectation.first :]
+            if until_us is None or seen.at_us <= until_us
+        ]
+        limit = "" if expect.within_us is None else f" within {describe_duration(expect.within_us)}"
+        failures = []
+        remaining = iter(window)
+        for position, pattern in enumerate(expect.facts):
+            if not any(seen.matches(pattern) for seen in remaining):
+                past = f" after {describe_pattern(expect.facts[position - 1])}" if position else ""
+                failures.append(f"expected {describe_pattern(pattern)}{past}{limit}, and none came")
+                break
+        for pattern in expect.never:
+            if seq := next((seen.seq for seen in window if seen.matches(pattern)), None):
+                failures.append(f"expected no {describe_pattern(pattern)}{limit}: see seq {seq}")
+        return [f"{expectation.place}: {failure}" for failure in failures]

@@ -1,0 +1,116 @@
+"""Writes a scenario as people would, one step a line. It runs the reader's tables backwards."""
+
+from decimal import Decimal
+from typing import Any
+
+import yaml
+from msgspec import Struct, structs
+
+from rota_events.config import Config, PoolConfig, QueueConfig
+from rota_events.files.config import CONFIG_FIELDS, POOL_FIELDS, QUEUE_FIELDS
+from rota_events.files.jobs import FAKE_FIELDS, JOB_FIELDS
+from rota_events.files.node import Fields
+from rota_events.inputs import Submit
+from rota_events.resources import CPU, GPU, MEMORY, Resources
+from rota_events.spec import ArraySpec, Fake, JobSpec
+from rota_replay.scenario.model import Scenario, Step
+from rota_replay.scenario.reader import FORMS, TIMING
+
+AMOUNTS = {"resources", "capacity", "max", "guaranteed", "user_max"}
+TABLES: dict[type, Fields] = {
+    Config: CONFIG_FIELDS,
+    QueueConfig: QUEUE_FIELDS,
+    PoolConfig: POOL_FIELDS,
+}
+
+
+def write_scenario(scenario: Scenario) -> str:
+    """YAML that reads back as the same scenario."""
+    lines = [] if scenario.config is None else [f"config: {_flow(_written('', scenario.config))}"]
+    lines.append("steps:")
+    lines += (f"  - {_flow(each)}" for step in scenario.steps for each in _steps(step))
+    return "\n".join(lines) + "\n"
+
+
+def _flow(value: object) -> str:
+    return yaml.safe_dump(value, default_flow_style=True, sort_keys=False, width=2**30).strip()
+
+
+def _steps(step: Step) -> list[dict[str, Any]]:
+    """A submission of several jobs becomes one step for each."""
+    action = step.action
+    head = {**_fields(step, TIMING), "type": action.type}
+    if not isinstance(action, Submit):
+        return [head | _fields(action, FORMS[action.type].fields)]
+    user = {"user": action.user} if action.user else {}
+    return [head | _job(spec) | user for spec in action.jobs]
+
+
+def _job(spec: JobSpec) -> dict[str, Any]:
+    fields = _fields(spec, JOB_FIELDS) | _fields(spec.fake or Fake(), FAKE_FIELDS)
+    if CPU not in spec.resources:
+        fields["resources"]["cpu"] = 0
+    return fields
+
+
+def _fields(value: Struct, table: Fields) -> dict[str, Any]:
+    """Those that differ from their defaults."""
+    defaults = {
+        field.name: field.default_factory() if callable(field.default_factory) else field.default
+        for field in structs.fields(value)
+    }
+    return {
+        key: _written(attribute, getattr(value, attribute))
+        for key, (attribute, _) in table.items()
+        if getattr(value, attribute) != defaults[attribute]
+    }
+
+
+def _written(attribute: str, value: Any) -> Any:
+    if attribute.endswith(("_us", "_micro")):
+        return _decimal(value, 6)
+    if attribute in AMOUNTS:
+        return _amounts(value)
+    if attribute in ("queues", "pools"):
+        return {name: _written("", each) for name, each in value.items()}
+    if attribute == "steps":
+        return [each for step in value for each in _steps(step)]
+    if attribute == "jobs" and len(value) == 1:
+        return value[0]
+    if isinstance(value, ArraySpec):
+        ranges = (
+            f"{first}-{last}{f':{step}' if step > 1 else ''}" for first, last, step in value.ranges
+        )
+        return {"lines": list(value.lines)} if value.lines else ",".join(ranges)
+    if isinstance(value, Struct):
+        return _fields(value, TABLES[type(value)])
+    return _copy(value)
+
+
+def _copy(value: Any) -> Any:
+    """YAML would write an object that it meets twice as an alias."""
+    if isinstance(value, dict):
+        return {key: _copy(each) for key, each in value.items()}
+    return [_copy(each) for each in value] if isinstance(value, list) else value
+
+
+def _amounts(amounts: Resources) -> dict[str, Any]:
+    written: dict[str, Any] = {}
+    for name, amount in amounts.items():
+        if name in (CPU, GPU):
+            written[name.removesuffix("_milli")] = _decimal(amount, 3)
+        elif name == MEMORY:
+            units = ((30, "Gi"), (20, "Mi"), (10, "Ki"))
+            whole = (f"{amount >> bits}{unit}" for bits, unit in units if amount % (1 << bits) == 0)
+            written["memory"] = next(whole, amount)
+        else:
+            written[name] = amount
+    return written
+
+
+def _decimal(scaled: int, places: int) -> int | float | str:
+    """Exactly: as text where a float would round."""
+    exact = Decimal(scaled).scaleb(-places)
+    if exact == int(exact):
+        return int(exact)
+    return float(exact) if Decimal(repr(float(exact))) == exact else str(exact)

@@ -1,0 +1,63 @@
+"""The `simulated` provider: a pure core that answers a pool's orders and boots fake nodes.
+
+Orders repeat until they are answered, so each is safe to repeat.
+"""
+
+from rota_events.inputs import Provided
+from rota_events.messages import PoolOrder
+from rota_replay.scenario.model import ProviderFails
+
+
+class SimulatedProvider:
+    def __init__(self) -> None:
+        self.quota: int | None = None
+        self.machines: dict[str, PoolOrder] = {}
+        self._boots_us: dict[str, int] = {}
+        self._destroyed: set[str] = set()
+        self._failures: list[tuple[ProviderFails, int]] = []
+
+    def fail(self, failure: ProviderFails) -> None:
+        self._failures.append((failure, failure.times))
+
+    def handle(self, order: PoolOrder, now_us: int) -> Provided:
+        if order.action == "destroy" or order.node in self._destroyed:
+            self.machines.pop(order.node, None)
+            self._boots_us.pop(order.node, None)
+            self._destroyed.add(order.node)
+            return Provided(node=order.node, outcome="gone")
+        if order.node in self.machines:
+            return Provided(node=order.node, outcome="created")
+        return self._create(order, now_us)
+
+    def next_boot_us(self) -> int | None:
+        return min(self._boots_us.values(), default=None)
+
+    def booted(self, now_us: int) -> list[PoolOrder]:
+        """The machines whose node-managers start now, each given once."""
+        ready = [node for node, boot_us in self._boots_us.items() if boot_us <= now_us]
+        for node in ready:
+            del self._boots_us[node]
+        return [self.machines[node] for node in ready]
+
+    def _create(self, order: PoolOrder, now_us: int) -> Provided:
+        failure = self._next_failure(order.pool)
+        if failure and failure.error != "never-boots":
+            return Provided(
+                node=order.node,
+                outcome=failure.error,
+                detail="simulated",
+                retry_after_us=failure.retry_after_us,
+            )
+        if self.quota is not None and len(self.machines) >= self.quota:
+            return Provided(node=order.node, outcome="quota", detail=f"at most {self.quota} nodes")
+        self.machines[order.node] = order
+        if failure is None:
+            self._boots_us[order.node] = now_us + order.config.boot_time_us
+        return Provided(node=order.node, outcome="created")
+
+    def _next_failure(self, pool: str) -> ProviderFails | None:
+        for position, (failure, left) in enumerate(self._failures):
+            if failure.pool in ("", pool):
+                self._failures[position : position + 1] = [(failure, left - 1)] if left > 1 else []
+                return failure
+        return None

@@ -1,0 +1,127 @@
+"""How the scheduler learns that a node is silent, or out of step with the log.
+
+`Heartbeats` is how a real cluster does it, and never rests. `Conclusions` skips the heartbeats
+of healthy nodes, so a year costs only its events: it declares a node lost after `node_timeout`,
+and has a node beat only from a mishap until it is back in step.
+"""
+
+from functools import partial
+
+from rota_events.inputs import LoseNode
+from rota_events.times import SECOND
+from rota_replay.scenario import model
+from rota_replay.simulator.fleet import Fleet
+from rota_replay.simulator.leader import Leader
+from rota_services.node_manager.core import BEATS_PER_TIMEOUT, LONGEST_BEAT_US
+
+REPEAT_POOL_ORDERS_US = 2 * SECOND
+BEATS_TO_HEAL = 2
+
+
+class Pulse:
+    def __init__(self, leader: Leader, fleet: Fleet) -> None:
+        self._leader = leader
+        self._fleet = fleet
+        self._clock = fleet.network.clock
+
+    def befell(self, event: model.NodeEvent) -> None:
+        """Told of each event after it has happened."""
+
+    def leader_restarted(self) -> None:
+        """Told once the new process is up."""
+
+
+class Heartbeats(Pulse):
+    def __init__(self, leader: Leader, fleet: Fleet) -> None:
+        super().__init__(leader, fleet)
+        self._clock.after(0, self._listen)
+        self._clock.after(0, self._remind_providers)
+
+    def _listen(self) -> None:
+        self._leader.check_liveness()
+        self._clock.after(self._leader.liveness.period_us(self._leader.state), self._listen)
+
+    def _remind_providers(self) -> None:
+        self._leader.repeat_pool_orders()
+        self._clock.after(REPEAT_POOL_ORDERS_US, self._remind_providers)
+
+
+class Conclusions(Pulse):
+    def __init__(self, leader: Leader, fleet: Fleet) -> None:
+        super().__init__(leader, fleet)
+        self._silences: dict[str, object] = {}
+        self._beats_left: dict[str, int] = {}
+        fleet.network.on_trouble = self._on_trouble
+
+    def befell(self, event: model.NodeEvent) -> None:
+        down_for_us = getattr(event, "down_for_us", None)
+        falls_silent = isinstance(event, model.NodeFallsSilent) or down_for_us
+        if falls_silent and event.node not in self._silences:
+            self._count_silence(event.node)
+        if down_for_us is not None:
+            self._clock.after(down_for_us, partial(self._heard_again, event.node))
+        elif isinstance(event, model.NodeReturns | model.NodeJoins) and (
+            event.node in self._silences
+        ):
+            self._heard_again(event.node)
+
+    def leader_restarted(self) -> None:
+        """A scheduler that was down has not listened, so each silence is counted afresh."""
+        self._leader.repeat_pool_orders()
+        for node in self._fleet.machines:
+            if node in self._silences:
+                self._count_silence(node)
+            else:
+                self._wake(node, 0)
+
+    @property
+    def _period_us(self) -> int:
+        timeout_us = self._leader.state.config.node_timeout_us
+        return max(min(LONGEST_BEAT_US, timeout_us // BEATS_PER_TIMEOUT), 1)
+
+    def _on_trouble(self, message: model.Message, node: str) -> None:
+        if message.startswith("pool-"):
+            self._clock.after(REPEAT_POOL_ORDERS_US, self._leader.repeat_pool_orders)
+        else:
+            self._wake(node, self._period_us)
+
+    def _count_silence(self, node: str) -> None:
+        silence = self._silences[node] = object()
+        timeout_us = self._leader.state.config.node_timeout_us
+        self._clock.after(timeout_us, partial(self._conclude_lost, node, silence))
+
+    def _conclude_lost(self, node: str, silence: object) -> None:
+        if self._silences.get(node) is not silence:
+            return
+        if machine := self._fleet.machines.get(node):
+            machine.expire_leases()
+        known = self._leader.state.nodes.get(node)
+        if known and known.joined and known.lost_us is None:
+            self._leader.receive(LoseNode(node=node))
+
+    def _heard_again(self, node: str) -> None:
+        if node not in self._fleet.network.silent:
+            self._silences.pop(node, None)
+            self._wake(node, 0)
+
+    def _wake(self, node: str, delay_us: int) -> None:
+        if node not in self._beats_left:
+            self._clock.after(delay_us, partial(self._beat, node))
+        self._beats_left[node] = BEATS_TO_HEAL
+
+    def _beat(self, node: str) -> None:
+        machine = self._fleet.machines.get(node)
+        core = machine.core if machine and node not in self._silences else None
+        if not machine or not core or core.standing in ("removed", "refused"):
+            del self._beats_left[node]
+            return
+        known = self._leader.state.nodes.get(node)
+        self._beats_left[node] -= 1
+        if core.standing == "member":
+            self._fleet.send(core.heartbeat(machine.now_us))
+        lost = known is not None and known.lost_us is not None
+        if self._beats_left[node] or lost or core.standing != "member":
+            self._beats_left[node] = max(self._beats_left[node], 1)
+            self._clock.after(self._period_us, partial(self._beat, node))
+        else:
+            del self._beats_left[node]

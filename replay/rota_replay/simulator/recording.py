@@ -1,0 +1,55 @@
+"""Saves a simulation as an ordinary log. The file appears only once it is whole."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from rota_events.entities import Job
+from rota_events.errors import BadInput
+from rota_events.log.chain import Link
+from rota_events.log.store import LogFile
+from rota_events.state import State
+
+RECORDS_PER_SYNC = 5_000
+
+
+class Recording:
+    def __init__(self, log: LogFile) -> None:
+        self._log = log
+        self._batch: list[tuple[Link, list[Job]]] = []
+
+    def follow(self, link: Link, finished: list[Job]) -> None:
+        self._batch.append((link, finished))
+        if len(self._batch) >= RECORDS_PER_SYNC:
+            self._flush()
+
+    def finish(self, state: State) -> None:
+        self._flush()
+        self._log.save_snapshot(state)
+
+    def _flush(self) -> None:
+        self._log.append_all(self._batch)
+        self._batch = []
+
+
+@contextmanager
+def recording(path: Path) -> Iterator[Recording]:
+    """An existing file is never replaced, since it may be a real cluster's only log."""
+    _refuse_existing(path)
+    try:
+        with tempfile.TemporaryDirectory(prefix=".rota-", dir=path.parent) as folder:
+            draft = Path(folder, "log.db")
+            with closing(LogFile(draft)) as log:
+                yield Recording(log)
+            _refuse_existing(path)
+            os.replace(draft, path)
+    except OSError as error:
+        raise BadInput(f"{path} cannot be written: {error.strerror}") from None
+
+
+def _refuse_existing(path: Path) -> None:
+    for each in (path, Path(f"{path}-wal")):
+        if each.exists() and (each.is_dir() or each.stat().st_size):
+            raise BadInput(f"{each} already exists; remove it, or give --log another name")

@@ -1,0 +1,89 @@
+"""Runs a scenario to its end, with the checker and the metrics following the log."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from rota_events.entities import Job
+from rota_events.log.chain import Link
+from rota_events.ranges import size_of
+from rota_events.state import State
+from rota_replay.check import Checker, Violation
+from rota_replay.scenario.model import Crash, Scenario
+from rota_replay.simulator.metrics import Metrics
+from rota_replay.simulator.store import Follower, Store
+from rota_replay.simulator.world import World
+from rota_services.scheduler.core.fitness import never_fits
+
+
+class NeverRan(Struct, frozen=True):
+    job: str
+    name: str
+    reason: str
+
+
+@dataclass
+class Outcome:
+    """`unmet` are the scenario's failed expectations, and the waits that never ended."""
+
+    world: World
+    metrics: Metrics
+    violations: list[Violation]
+    unmet: list[str]
+    never_ran: list[NeverRan]
+
+    @property
+    def digest(self) -> str:
+        """The last record's hash, which covers every input, fact and time before it."""
+        return self.world.store.head.hash
+
+
+def simulate(
+    scenario: Scenario,
+    *,
+    seed: int | None = None,
+    followers: Iterable[Follower] = (),
+    keep_records: bool = True,
+) -> Outcome:
+    checker, metrics = Checker(), Metrics()
+    violations: list[Violation] = []
+
+    def follow(link: Link, finished: list[Job]) -> None:
+        metrics.feed(link.record.at_us, link.record.facts)
+        for entry in link.record.entries():
+            violations.extend(checker.feed(entry))
+
+    store = Store(keep_records or any(isinstance(each, Crash) for each in scenario.actions()))
+    store.followers += [follow, *followers]
+    world = World(scenario, store=store, seed=seed)
+    world.run()
+    return Outcome(world, metrics, violations, world.script.failures(), _never_ran(world, metrics))
+
+
+def _never_ran(world: World, metrics: Metrics) -> list[NeverRan]:
+    state = world.leader.state
+    jobs = [*world.store.history.jobs.values(), *state.jobs.values()]
+    found = []
+    for job in sorted(jobs, key=lambda job: (job.seen, job.id)):
+        if job.tasks is None:
+            if metrics.jobs[job.id].first_start_us is None:
+                found.append(NeverRan(job.id, job.name, _obstacle(state, job)))
+        elif tasks := size_of([*job.tasks.pending, *job.tasks.dropped]):
+            found.append(NeverRan(job.id, job.name, f"{tasks:,} tasks: {_obstacle(state, job)}"))
+    return found
+
+
+def _obstacle(state: State, job: Job) -> str:
+    if job.outcome:
+        return ": ".join(filter(None, (job.outcome, job.reason, job.cause)))
+    if job.held:
+        return "it is held"
+    if job.after:
+        names = (state.jobs[each].name or each for each in job.after if each in state.jobs)
+        return f"it waits for {', '.join(names)} to finish"
+    if job.locked:
+        return f"it was given to {', '.join(job.nodes) or 'a node'}, which never started it"
+    if not any(node.in_service for node in state.nodes.values()) and not state.pools:
+        return "no node is in service"
+    return never_fits(state, job) or "the room that it needs never came free"

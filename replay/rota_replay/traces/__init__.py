@@ -1,0 +1,1 @@
+"""Real clusters' histories, read as workloads: the Standard Workload Format and `sacct` output."""

@@ -1,0 +1,56 @@
+"""What every kind of trace is read into, and the rules for which of its rows become jobs.
+
+The rules are those of the published results: a job's size is the processors it asked for, its
+run time is cut to the time it asked for, and one that could not have run is skipped and counted.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from rota_events.spec import MAX_DURATION_US
+
+MAX_PROCESSORS = 10**9
+LAST_TIME_US = 2 * MAX_DURATION_US
+
+
+class TraceJob(NamedTuple):
+    name: str
+    user: str
+    submit_us: int
+    run_us: int
+    processors: int
+    limit_us: int | None
+
+
+@dataclass
+class Trace:
+    """`skipped` counts rows by reason, and `notes` say what had to be assumed."""
+
+    processors: int
+    jobs: list[TraceJob] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, job: TraceJob) -> None:
+        if reason := self._unusable(job):
+            self.skipped[reason] += 1
+        elif job.limit_us is not None and job.run_us > job.limit_us:
+            self.jobs.append(job._replace(run_us=job.limit_us))
+        else:
+            self.jobs.append(job)
+
+    def _unusable(self, job: TraceJob) -> str:
+        if not 0 <= job.submit_us <= LAST_TIME_US:
+            return "no submit time"
+        if job.processors <= 0:
+            return "no processors"
+        if job.processors > self.processors:
+            return "wider than the cluster"
+        if job.run_us <= 0:
+            return "no run time"
+        if job.limit_us is not None and job.limit_us <= 0:
+            return "no time asked"
+        if max(job.run_us, job.limit_us or 0) > MAX_DURATION_US:
+            return "longer than a century"
+        return ""

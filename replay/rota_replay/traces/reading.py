@@ -1,0 +1,82 @@
+"""Tells a trace from a scenario by its content, and turns a trace into a scenario."""
+
+import gzip
+import io
+import re
+import sys
+import zlib
+from pathlib import Path
+
+from rota_events.errors import BadInput
+from rota_events.files.text import STANDARD_INPUT, decode_text, source_name
+from rota_events.resources import CPU, MILLI
+from rota_events.spec import MAX_NAME_LENGTH, Fake, JobSpec
+from rota_replay.scenario.model import NodeJoins, Scenario, Step, submission
+from rota_replay.scenario.reader import parse_scenario
+from rota_replay.traces.model import Trace, TraceJob
+from rota_replay.traces.sacct import read_sacct
+from rota_replay.traces.swf import looks_like_swf, read_swf
+from rota_replay.traces.table import header_line
+
+MAX_TRACE_BYTES = 1 << 30
+GZIP_MARK = b"\x1f\x8b"
+SCENARIO_SUFFIXES = {".yaml", ".yml", ".json", ".jsonl", ".ndjson"}
+NODE = "cluster"
+
+
+def read_workload(
+    path: str | Path, processors: int | None = None, fields: str = "", delimiter: str = ""
+) -> Scenario | Trace:
+    source = source_name(path)
+    text = decode_text(_read_bytes(path, source), source)
+    lines = text.split("\n")
+    first = next((line for line in lines if line.strip()), "")
+    if Path(path).suffix.lower() in SCENARIO_SUFFIXES:
+        return parse_scenario(text, source)
+    if not fields and (looks_like_swf(first) or ".swf" in Path(path).suffixes):
+        trace = read_swf(source, lines, processors)
+    elif fields or header_line(lines) is not None or re.match(r"\s*\"?\d", first):
+        trace = read_sacct(source, lines, processors, fields, delimiter)
+    else:
+        return parse_scenario(text, source)
+    if not trace.jobs:
+        raise BadInput(f"{source} holds no job that could run{describe_skipped(trace, ': ')}")
+    return trace
+
+
+def describe_skipped(trace: Trace, lead: str = "") -> str:
+    counts = ", ".join(f"{count:,} {reason}" for reason, count in trace.skipped.most_common())
+    return counts and f"{lead}skipped {trace.skipped.total():,} rows ({counts})"
+
+
+def as_scenario(trace: Trace) -> Scenario:
+    """One node holds all the processors, since a trace does not say how jobs may be split."""
+    jobs = sorted(trace.jobs, key=lambda job: job.submit_us)
+    join = NodeJoins(node=NODE, capacity={CPU: trace.processors * MILLI})
+    return Scenario(steps=[Step(at_us=jobs[0].submit_us, action=join), *map(_submit, jobs)])
+
+
+def _submit(job: TraceJob) -> Step:
+    spec = JobSpec(
+        name=job.name[:MAX_NAME_LENGTH],
+        resources={CPU: job.processors * MILLI},
+        time_limit_us=job.limit_us,
+        fake=Fake(duration_us=job.run_us),
+    )
+    return Step(at_us=job.submit_us, action=submission(spec, user=job.user))
+
+
+def _read_bytes(path: str | Path, source: str) -> bytes:
+    try:
+        with sys.stdin.buffer if str(path) == STANDARD_INPUT else open(path, "rb") as file:
+            data = file.read(MAX_TRACE_BYTES + 1)
+        if data.startswith(GZIP_MARK):
+            with gzip.GzipFile(fileobj=io.BytesIO(data)) as unpacked:
+                data = unpacked.read(MAX_TRACE_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise BadInput(f"{source}: {getattr(error, 'strerror', None) or error}") from None
+    if len(data) > MAX_TRACE_BYTES:
+        raise BadInput(f"{source}: the file is over the limit of {MAX_TRACE_BYTES >> 30} GiB")
+    if data.startswith(b"SQLite format 3"):
+        raise BadInput(f"{source} is a log; `rota whatif` runs one again")
+    return data
