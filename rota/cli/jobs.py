@@ -45,13 +45,13 @@ def jobs(
     else:
         # An array's own row counts its tasks; those that succeeded would bury the rest.
         shown = (view for view in views if named or not view.array or view.state != "succeeded")
-        print_table(HEADER, map(_row, shown))
+        print_table(HEADER, map(row, shown))
     if key and not found:
         print_note(f"no job has the key {key}: it is still pending, or it was refused")
         raise typer.Exit(1)
 
 
-def _row(view: JobView) -> tuple[object, ...]:
+def row(view: JobView) -> tuple[object, ...]:
     resources = describe(view.resources)
     return (
         view.job,

@@ -16,10 +16,10 @@ def nodes(json: Json = False, folder: Dir = None, url: Url = None) -> None:
     if json:
         print_json(views)
     else:
-        print_table(HEADER, map(_row, views))
+        print_table(HEADER, map(row, views))
 
 
-def _row(view: NodeView) -> tuple[object, ...]:
+def row(view: NodeView) -> tuple[object, ...]:
     return (
         view.node,
         f"{view.state} (test)" if view.test else view.state,

@@ -16,10 +16,10 @@ def queues(json: Json = False, folder: Dir = None, url: Url = None) -> None:
     if json:
         print_json(views)
     else:
-        print_table(HEADER, map(_row, views))
+        print_table(HEADER, map(row, views))
 
 
-def _row(view: QueueView) -> tuple[object, ...]:
+def row(view: QueueView) -> tuple[object, ...]:
     return (
         view.queue,
         view.state,
