@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import time
 from heapq import heappop, heappush
-from itertools import accumulate, takewhile
+from itertools import accumulate, islice, takewhile
 from typing import NamedTuple
 
 from rota_events.entities import Job
@@ -153,9 +153,8 @@ class Timeline:
             state.jobs[each] for each in (*state.named.get(ref, ()), ref) if each in state.jobs
         ]
         if not found or not ref:
-            names = state.named if len(state.named) <= MAX_NAMES_TO_SUGGEST_FROM else ()
             when = "" if position == LATEST else f" as of seq {state.seq}"
-            raise UnknownId(f"{self.source.name} has no job {ref!r}{when}", ref, names)
+            raise UnknownId(f"{self.source.name} has no job {ref!r}{when}", ref, state.named)
         return state, max(found[::-1], key=lambda job: (job.id == ref, job.user == user, job.seen))
 
     def about(self, name: str, upto: Position = LATEST) -> Iterator[Entry]:
@@ -203,8 +202,8 @@ class Timeline:
 
 class UnknownId(BadInput):
     def __init__(self, message: str, ref: str, names: Iterable[str]) -> None:
-        self.hint = did_you_mean(ref[:300], names)
-        super().__init__(message + self.hint)
+        some = islice(names, MAX_NAMES_TO_SUGGEST_FROM)
+        super().__init__(message + did_you_mean(ref[:300], some))
 
 
 def _indexed(log: LogReader, news: list[str]) -> Iterator[Entry]:

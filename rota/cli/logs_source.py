@@ -26,6 +26,14 @@ CLUSTER_LOG = "the cluster's log"
 _HELP = "A SQLite log, JSON Lines (gzipped or not), or -. By default, the current cluster's log."
 LogArgument = Annotated[str | None, typer.Argument(metavar="[LOG]", help=_HELP, show_default=False)]
 LogOption = Annotated[str | None, typer.Option("--log", metavar="LOG", help=_HELP)]
+At = Annotated[
+    str | None,
+    typer.Option(
+        "--at",
+        metavar="SEQ|TIME",
+        help="A seq, a time (UTC), +5m from the start, -5m from the end.",
+    ),
+]
 
 
 def folder_log(folder: Path | None) -> Path:

@@ -32,6 +32,9 @@ COMMANDS = {
     "retry": "control:retry",
     "node": "node:app",
     "config": "config:app",
+    "log": "log:app",
+    "replay": "replay:replay",
+    "history": "history:history",
 }
 
 # What follows a job's program is the job's own, and a priority may be negative.
