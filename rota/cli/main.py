@@ -35,6 +35,9 @@ COMMANDS = {
     "log": "log:app",
     "replay": "replay:replay",
     "history": "history:history",
+    "check": "check:check",
+    "shrink": "shrink:shrink",
+    "report": "report:report",
 }
 
 # What follows a job's program is the job's own, and a priority may be negative.

@@ -1,0 +1,38 @@
+"""`rota report`: a log's timeline as one HTML file."""
+
+from pathlib import Path
+
+from rota.cli.check import RuleFiles
+from rota.cli.logs_source import LogArgument, open_log
+from rota.cli.options import Dir, Json, Url
+from rota.cli.output import plain, print_json
+from rota.cli.saving import Output, refuse_to_overwrite, save
+from rota_replay.check import load_rules
+from rota_replay.report import chart, render
+
+
+def report(
+    output: Output,
+    log: LogArgument = None,
+    rule_files: RuleFiles = None,
+    folder: Dir = None,
+    url: Url = None,
+    as_json: Json = False,
+) -> None:
+    """Draw a log as a timeline, in one HTML file that works offline."""
+    refuse_to_overwrite(output, log)
+    rules = load_rules(rule_files or [])
+    with open_log(log, folder, url) as source:
+        timeline = chart(source.entries(), plain(Path(source.name).name), rules)
+    save(output, render(timeline).encode())
+    counts = {
+        "events": len(timeline.facts.seq),
+        "jobs": len(timeline.jobs),
+        "nodes": len(timeline.nodes),
+        "violations": len(timeline.violations),
+    }
+    if as_json:
+        print_json(counts)
+    elif output != "-":
+        said = ", ".join(f"{name} {count:,}" for name, count in counts.items())
+        print(plain(f"Wrote {output} ({said})."))

@@ -1,0 +1,36 @@
+"""Writing a command's result to `-o FILE`. An earlier result may be replaced; a log never is."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rota_events.errors import BadInput
+from rota_events.log.database import is_database
+
+Output = Annotated[
+    str, typer.Option("--output", "-o", metavar="FILE", help="Where to write it, or -.")
+]
+
+
+def refuse_to_overwrite(output: str, log: str | None) -> None:
+    """Call before the work, so that a mistake costs no wait."""
+    path = Path(output)
+    try:
+        if output == "-" or not path.is_file():
+            return
+        if is_database(path) or (log and Path(log).exists() and path.samefile(log)):
+            raise BadInput(f"{output} is a log: choose another name for the result")
+    except OSError as error:
+        raise BadInput(f"cannot write {output}: {error.strerror}") from None
+
+
+def save(output: str, data: bytes) -> None:
+    if output == "-":
+        sys.stdout.buffer.write(data)
+        return
+    try:
+        Path(output).write_bytes(data)
+    except OSError as error:
+        raise BadInput(f"cannot write {output}: {error.strerror}") from None
