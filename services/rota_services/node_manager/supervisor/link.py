@@ -62,7 +62,7 @@ def _greeting(line: bytes) -> Hello:
 
 
 def _dial(folder: Path) -> socket.socket:
-    folder.mkdir(0o700, exist_ok=True)
+    folder.mkdir(0o700, parents=True, exist_ok=True)
     with (
         open(folder / "lock", "wb") as lock,
         _short_path(folder) as short,
@@ -85,14 +85,14 @@ def _dial(folder: Path) -> socket.socket:
 
 def _start(folder: Path, listener: int, lock: int) -> None:
     module = "rota_services.node_manager.supervisor"
-    kept = ("PYTHON", "LANG", "LC_", "LD_LIBRARY_PATH", "HOME")
+    env = {name: value for name, value in os.environ.items() if not name.startswith("ROTA_")}
     with open(folder / "errors.log", "ab") as errors:
         started = subprocess.run(
             [sys.executable, "-P", "-m", module, folder / "ledger", str(listener), str(lock)],
             stdin=subprocess.DEVNULL,
             stdout=errors,
             stderr=errors,
-            env={name: value for name, value in os.environ.items() if name.startswith(kept)},
+            env=env,
             pass_fds=(listener, lock),
             start_new_session=True,
         )
