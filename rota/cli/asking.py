@@ -43,9 +43,9 @@ def called(view: JobView) -> str:
 def details(view: JobView) -> str:
     """What the state alone does not say."""
     parts = [f"{count} {state}" for state, count in (view.tasks or {}).items() if count]
-    if view.exit_code and view.tasks is None:
+    if view.exit_code and view.tasks is None and "exit code" not in view.reason:
         parts.append(f"exit code {view.exit_code}")
-    if view.reason and view.reason != "exited":
+    if view.reason:
         parts.append(view.reason)
     return ", ".join(parts)
 

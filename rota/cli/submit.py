@@ -28,7 +28,7 @@ def _flag(metavar: str, help: str, *names: str) -> Any:
 
 
 def submit(
-    command: Annotated[Texts, typer.Argument(metavar="-- COMMAND...", show_default=False)] = None,
+    command: Annotated[Texts, typer.Argument(metavar="-- COMMAND", show_default=False)] = None,
     file: Annotated[Path | None, _flag("JOBS", "A jobs file, or -.", "-f", "--file")] = None,
     name: Annotated[Text, _flag("TEXT", "Default: the program's name.")] = None,
     cpu: Annotated[Text, _flag("N", "Cores: 2, 0.5 or 500m. Default: 1.")] = None,

@@ -9,18 +9,22 @@ from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from rota_events.bus import Bus
 from rota_events.bus.memory import MemoryBus
 from rota_events.config import Config
 from rota_events.errors import RotaError
-from rota_events.inputs import RemoveNode, ResumeNode
+from rota_events.inputs import RemoveNode, Report, ResumeNode
 from rota_events.resources import Resources
 from rota_services.launch.local_nodes import LOOK_AGAIN_S, members_patiently, send
+from rota_services.node_manager.backend import Deliver
 from rota_services.node_manager.containers import find_runtime
 from rota_services.node_manager.discovery import discover
 from rota_services.node_manager.home import IDENTITY_FILE
 from rota_services.node_manager.process import ProcessBackend
 from rota_services.node_manager.shell import NodeShell
+from rota_services.node_manager.supervisor.protocol import Kept
 from rota_services.queue_watcher.shell import run_queue_watcher
 from rota_services.scheduler.shell import run_scheduler
 
@@ -31,6 +35,22 @@ NODE = "local"
 
 def node_folder_of(log: Path) -> Path:
     return log.with_name(f"{log.name}.node")
+
+
+class _ResumingBackend(ProcessBackend):
+    """A job that went down with an earlier run did not fail: it is stopped, and so runs again."""
+
+    async def open(self, deliver: Deliver) -> list[Kept]:
+        inherited: set[str] = set()
+
+        def excused(report: Report) -> Report:
+            if report.allocation in inherited and report.end and report.end.how == "vanished":
+                return replace(report, end=replace(report.end, how="stopped"))
+            return report
+
+        kept = await super().open(lambda reports: deliver([excused(each) for each in reports]))
+        inherited.update(each.report.allocation for each in kept)
+        return [replace(each, report=excused(each.report)) for each in kept]
 
 
 class InProcess:
@@ -76,7 +96,7 @@ class InProcess:
         return await _beside(once_joined(), shell.run())
 
     def _shell(self) -> NodeShell:
-        backend = ProcessBackend(self._folder, runtime=self._runtime)
+        backend = _ResumingBackend(self._folder, runtime=self._runtime)
         return NodeShell(self.bus, self._folder, self._node, backend)
 
     async def _node_gone(self) -> None:
@@ -95,6 +115,6 @@ async def _beside(work: Coroutine[Any, Any, T], *workers: Coroutine[Any, Any, No
                 raise task.exception() or RotaError("a worker stopped by itself")
         return working.result()
     finally:
-        for task in (working, *serving):
-            task.cancel()
-            await asyncio.gather(task, return_exceptions=True)
+        for each in (working, *serving):
+            each.cancel()
+            await asyncio.gather(each, return_exceptions=True)

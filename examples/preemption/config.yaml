@@ -1,0 +1,2 @@
+queues:
+  default: {preempt_lower_priority: true, preempt_after: 0}

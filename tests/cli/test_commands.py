@@ -1,0 +1,228 @@
+"""The user's commands, against a real `rota up`."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from rota.cli.main import main
+from tests.support.cluster import PATIENCE, ROTA, Cluster, eventually
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("commands") / "c").up("--cpu", "2") as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def rota(cluster, here, monkeypatch, capsys):
+    """Type a command in this process, which is much quicker than starting one."""
+    monkeypatch.setenv("ROTA_DIR", str(cluster.folder))
+    monkeypatch.delenv("ROTA_URL", raising=False)
+
+    def rota(*words, status=0):
+        monkeypatch.setattr(sys, "argv", ["rota", *words])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        printed = capsys.readouterr()
+        assert ended.value.code == status, printed.err
+        return json.loads(printed.out) if "--json" in words else printed
+
+    return rota
+
+
+def submit(rota, *words):
+    return rota("submit", *words).out.strip()
+
+
+def test_wait_gives_the_commands_exit_code_and_logs_its_bytes(rota, cluster):
+    result = rota("submit", "--wait", "--", r"printf 'a\033[2J\377'; exit 7", status=7)
+    assert "failed: exit code 7" in result.err
+    assert cluster.rota("logs", result.out.strip(), text=False).stdout == b"a\x1b[2J\xff"
+    rota("wait", result.out.strip(), status=1)
+    assert "could not start" in rota("submit", "--wait", "no-such-program", status=127).err
+
+
+def test_a_job_gets_the_users_python_and_folder_but_no_other_variable(rota, here, monkeypatch):
+    program = here / "venv bin" / "python"
+    program.parent.mkdir()
+    program.write_text('#!/bin/sh\necho "$1|$PWD|$GIVEN|$NAMED|$UNNAMED"\n')
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{program.parent}:{os.environ['PATH']}")
+    monkeypatch.setenv("NAMED", "yes")
+    monkeypatch.setenv("UNNAMED", "secret")
+    job = submit(rota, "--wait", "--env", "GIVEN=a=b", "--env", "NAMED", "python", "--cpu $x")
+    assert rota("logs", job).out == f"--cpu $x|{here}|a=b|yes|\n"
+
+
+def test_every_flag_reaches_the_log(rota, cluster, here):
+    flags = (
+        "--name n --cpu 500m --memory 1Gi --gpu 1 --resource seat=2 --priority -3 --count 2"
+        " --queue default --array 1,5 --retries 4 --backoff 2 --time-limit 10:00 --grace 3s"
+        " --image i --mount d:/d --cwd sub --label a=b --node far --no-preemptible"
+        " --on-disconnect stop --key flags -- x y"
+    )
+    result = rota("submit", *flags.split())
+    job = result.out.strip()
+    assert "no node could ever hold it" in result.err
+    assert "no node could ever hold it" in rota("jobs", "--key", "flags").out
+    assert submit(rota, *flags.split()) == job
+    [fact] = [each for each in cluster.facts("array.submitted") if each.key == "flags"]
+    assert fact.tasks.ranges == [(1, 1, 1), (5, 5, 1)]
+    assert fact.spec == type(fact.spec)(
+        name="n",
+        command=["x", "y"],
+        resources={"cpu_milli": 500, "memory_bytes": 1 << 30, "gpu_milli": 1000, "seat": 2},
+        priority=-3,
+        count=2,
+        retries=4,
+        backoff_us=2_000_000,
+        time_limit_us=600_000_000,
+        grace_us=3_000_000,
+        image="i",
+        mounts=[f"{here}/d:/d"],
+        cwd=f"{here}/sub",
+        labels={"a": "b"},
+        node="far",
+        preemptible=False,
+        on_disconnect="stop",
+    )
+    assert "not finished after 0.1s" in rota("wait", job, "--timeout", "0.1s", status=1).err
+    rota("cancel", job)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("submit", "give a command"),
+        ("submit --memory lots x", "--memory: expected memory"),
+        ("submit --count 0 x", "--count: expected at least 1"),
+        ("submit --env NOT_SET_HERE x", "not set here"),
+        ("submit --queue defualt x", "did you mean 'default'"),
+        ("submit --after nobody x", "no job is called 'nobody'"),
+        ("submit --cpu 2 -f jobs.yaml", "--cpu cannot go with it"),
+        ("submit -f jobs.yaml", "jobs.yaml: No such file"),
+        ("cancel", "name some jobs"),
+        ("cancel \x1b[2J", r"\x1b[2J"),
+        ("priority j1 high", "expected a whole number"),
+        ("logs nobody", "no job 'nobody'"),
+        ("retry nobody", "no job 'nobody'"),
+        ("node drain local-2", "did you mean 'local-1'"),
+    ],
+    ids=ascii,
+)
+def test_bad_usage_is_refused_with_the_cause(rota, words, cause):
+    assert cause in rota(*words.split(), status=2).err
+
+
+def test_holds_priorities_and_cancels_decide_what_runs_and_when(rota):
+    rota("node", "hold", "local-1", "--reason", "a new fan")
+    assert "a new fan" in rota("nodes").out
+    a, b, c, d = (submit(rota, "--cpu", "2", f"echo {name} >> order") for name in "abcd")
+    assert rota("hold", a, d).out.split() == [a, d]
+    rota("priority", b, "-5")
+    listed = {job["job"]: (job["held"], job["priority"]) for job in rota("jobs", "--json")}
+    assert [listed[job] for job in (a, b, c)] == [(True, 0), (False, -5), (False, 0)]
+    rota("node", "resume", "local-1")
+    rota("wait", b, c)
+    rota("cancel", d)
+    rota("resume", "--all")
+    rota("wait")
+    assert Path("order").read_text().split() == ["c", "b", "a"]
+    assert rota("jobs", "--json") == []
+    assert {job["job"]: job["state"] for job in rota("jobs", "--all", "--json")}[d] == "cancelled"
+
+
+def test_retry_takes_only_failed_tasks_and_whom_they_took_down(rota):
+    Path("jobs.yaml").write_text("""
+    - {name: end, after: [middle], command: echo end >> ran}
+    - {name: middle, after: [sweep, other, fine], command: echo middle >> ran}
+    - {name: sweep, array: 0-3, command: 'echo $ROTA_INDEX >> ran; [ $ROTA_INDEX -lt 2 -o -e ok ]'}
+    - {name: other, command: 'echo other >> ran; [ -e ok ]'}
+    - {name: fine, command: echo fine >> ran}
+    """)
+    end, middle, sweep, other, fine = rota(
+        "submit", "--wait", "-f", "jobs.yaml", status=1
+    ).out.split()
+    Path("ok").touch()
+    Path("ran").unlink()
+    first = rota("retry", sweep, other, fine, "--json")
+    assert {each["retry_of"] for each in first} == {end, middle, sweep, other}
+    assert rota("retry", sweep, other, "--json") == first
+    rota("wait", *(each["job"] for each in first))
+    *parents, second, last = Path("ran").read_text().split()
+    assert (sorted(parents), second, last) == (["2", "3", "other"], "middle", "end")
+
+
+def test_parents_retried_one_at_a_time_still_lead_to_one_run_of_their_dependant(rota):
+    Path("jobs.yaml").write_text("""
+    - {name: left, command: [test, -e, ok]}
+    - {name: right, command: [test, -e, ok]}
+    - {name: both, after: [left, right], command: echo both >> ran}
+    """)
+    rota("submit", "--wait", "-f", "jobs.yaml", status=1)
+    Path("ok").touch()
+    rota("retry", "left")
+    rota("retry", "right")
+    rota("wait", "both")
+    assert Path("ran").read_text() == "both\n"
+
+
+def test_a_task_for_each_line_and_the_retry_of_one(rota):
+    Path("list").write_text("a b\n$(c)\n")
+    job = rota("submit", "--wait", "--lines", "list", 'echo "$ROTA_LINE"; [ -e ok ]', status=1).out
+    Path("ok").touch()
+    again = rota("retry", f"{job.strip()}.1").out.strip()
+    assert rota("wait", again, "--json")[0]["tasks"]["succeeded"] == 1
+    assert rota("logs", f"{again}.1").out == "$(c)\n"
+
+
+def test_logs_follows_to_the_end(rota, cluster):
+    job = submit(rota, "echo one; until [ -e go ]; do sleep 0.05; done; echo two")
+    follower = cluster.spawn([*ROTA, "logs", "-f", job], stdout=subprocess.PIPE)
+    assert follower.stdout.readline() == b"one\n"
+    Path("go").touch()
+    assert follower.stdout.read() == b"two\n"
+    assert follower.wait(PATIENCE) == 0
+
+
+def test_a_configuration_applies_whole_or_not_at_all(rota):
+    Path("good.yaml").write_text("queues: {lab.nlp: {max: {cpu: 1}}}")
+    Path("bad.yaml").write_text("queues:\n  new: {}\n  b: {max: {cpu: many}}")
+    assert rota("config", "check", "good.yaml").out == "good.yaml is valid\n"
+    rota("config", "apply", "good.yaml")
+    for action in ("check", "apply"):
+        assert "bad.yaml:3:18: expected cpu" in rota("config", action, "bad.yaml", status=2).err
+    limits = {queue["queue"]: queue["max"] for queue in rota("queues", "--json")}
+    assert limits == {"default": {}, "lab": {}, "lab.nlp": {"cpu_milli": 1000}}
+    assert "cpu 1" in rota("queues").out
+
+
+def test_a_name_cannot_steer_the_terminal(rota):
+    job = submit(rota, "--wait", "--name", "\x1b[31m[red]\n", "true")
+    assert r"\x1b[31m[red]\n" in rota("jobs", job).out
+
+
+def test_with_the_scheduler_down_a_submission_is_pending_and_its_key_finds_it(machine):
+    assert "no cluster" in machine.rota("submit", "true", status=3).stderr
+    machine.bare()
+    pending = json.loads(machine.rota("submit", "--json", "true", status=3).stdout)
+    assert pending["pending"]
+    machine.worker("scheduler")
+    machine.worker("queue-watcher")
+    eventually(lambda: machine.rota("jobs", "--key", pending["key"], status=None).returncode == 0)
+    assert [job["job"] for job in machine.json("jobs")] == ["j1"]
+
+
+def test_submit_loads_nothing_that_it_does_not_use(cluster, here):
+    command = [sys.executable, "-X", "importtime", *ROTA[1:], "submit", "--wait", "true"]
+    result = subprocess.run(command, env=cluster.env, capture_output=True, text=True, check=True)
+    loaded = {
+        line.rpartition("|")[2].strip().partition(".")[0] for line in result.stderr.split("\n")
+    }
+    assert "nats" in loaded
+    assert not loaded & {"yaml", "rich", "structlog", "sqlite3", "psutil", "rota_services"}
