@@ -196,12 +196,21 @@ async def test_a_cancel_is_not_stuck_behind_submissions(bus, client):
     assert types[: types.index("job.finished")].count("job.submitted") < 500
 
 
-async def test_a_deadline_is_met_with_no_message_to_prompt_it(bus, path):
+async def test_a_silent_node_is_lost(bus, path):
     async with running(bus, path, config=Config(node_timeout_us=300_000)) as client:
         bus.publish(subjects.report("n"), encode(join("n")))
         with LogReader(path) as log:
             await until(lambda: any(each.fact.type == "node.lost" for each in log.entries()))
         assert [node.state for node in await client.nodes()] == ["lost"]
+
+
+async def test_a_deadline_is_met_with_no_message_to_prompt_it(bus, client):
+    orders = []
+    await bus.subscribe(subjects.orders("n"), orders.append)
+    bus.publish(subjects.report("n"), encode(join("n")))
+    await client.submit(JOB)
+    await client.drain_node("n", within_us=50_000)
+    await until(lambda: any(b'"stop"' in message.data for message in orders), timeout=20)
 
 
 async def test_a_follower_sees_every_fact_once_though_messages_are_lost(bus, client, monkeypatch):

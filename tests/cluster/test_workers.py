@@ -2,7 +2,9 @@
 
 import asyncio
 import signal
+import sys
 
+import psutil
 import pytest
 
 from rota import JobSpec
@@ -55,6 +57,24 @@ async def test_pending_submissions_outlast_kills_and_keep_their_order(tmp_path):
             await client.submit(named("d"), timeout=None)
             assert [job.name for job in await client.jobs()] == ["a", "b", "c", "d"]
             assert [job.name for job in (await client.find(key="b")).jobs] == ["b"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+async def test_a_scheduler_that_cannot_write_acknowledges_nothing_until_it_can(tmp_path):
+    with Cluster(tmp_path / "c").bare() as cluster:
+        cluster.worker("queue-watcher")
+        scheduler = psutil.Process(cluster.worker("scheduler").pid)
+        async with cluster.client(patience=60) as client:
+            await client.submit(named("a"), timeout=None)
+            limits = scheduler.rlimit(psutil.RLIMIT_FSIZE)
+            full = (cluster.folder / "log.db-wal").stat().st_size
+            scheduler.rlimit(psutil.RLIMIT_FSIZE, (full, limits[1]))
+            submitting = asyncio.create_task(client.submit(named("b"), timeout=None))
+            await until(lambda: "append failed" in cluster.output.read_text())
+            assert not submitting.done()
+            scheduler.rlimit(psutil.RLIMIT_FSIZE, limits)
+            assert (await submitting).jobs == ["j2"]
+        assert [fact.name for fact in cluster.facts("job.submitted")] == ["a", "b"]
 
 
 @pytest.fixture(scope="module")

@@ -127,6 +127,7 @@ class Consumer:
                 except FAULTS as error:
                     if self._client().is_connected and said != str(error):
                         self._note("work queue unavailable", reason=(said := str(error)))
+                _heed_cancellation()
                 await asyncio.sleep(KEEP_ALIVE_S / 5)
         finally:
             for held in self._held.values():
@@ -149,12 +150,14 @@ class Consumer:
         await self._prepare(client)
         arrived: asyncio.Queue[Msg] = asyncio.Queue()
         subscription = await client.subscribe(client.new_inbox(), cb=arrived.put)
-        chores = asyncio.gather(self._keep_alive(), self._sweep(client), return_exceptions=True)
+        chores = [asyncio.create_task(each) for each in (self._keep_alive(), self._sweep(client))]
         try:
             while client.is_connected:
+                _heed_cancellation()
                 await self._pull(client, subscription.subject, arrived, handler)
         finally:
-            chores.cancel()
+            for chore in chores:
+                chore.cancel()
             with suppress(*FAULTS):
                 await subscription.unsubscribe()
 
@@ -224,12 +227,19 @@ class Consumer:
     async def _sweep(self, client: Client) -> None:
         """Old parts that no queued submission names were left by a client that died."""
         streams = client.jetstream(timeout=API_TIMEOUT_S)
-        while True:
-            old = (await streams.stream_info(STREAM)).state.last_seq
-            await asyncio.sleep(ORPHAN_AGE_S)
-            consumer = await streams.consumer_info(STREAM, CONSUMER)
-            if old and not consumer.num_pending and not consumer.num_ack_pending:
-                self._purge({"filter": subjects.ALL_PARTS, "seq": old + 1})
+        with suppress(*FAULTS):
+            while client.is_connected:
+                old = (await streams.stream_info(STREAM)).state.last_seq
+                await asyncio.sleep(ORPHAN_AGE_S)
+                consumer = await streams.consumer_info(STREAM, CONSUMER)
+                if old and not consumer.num_pending and not consumer.num_ack_pending:
+                    self._purge({"filter": subjects.ALL_PARTS, "seq": old + 1})
+
+
+def _heed_cancellation() -> None:
+    """nats-py swallows a cancellation that comes while it flushes."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
 
 
 async def _gather(client: Client, subject: str, whole: str, total: str) -> bytes:
