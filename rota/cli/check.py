@@ -51,7 +51,7 @@ def check(
             print_json(findings)
         else:
             _explain(findings.violations, source.entries())
-            print(_summary(findings.events, len(findings.violations)))
+            print(summary(findings.events, len(findings.violations)))
     raise typer.Exit(1 if findings.violations else 0)
 
 
@@ -77,11 +77,11 @@ def _follow(batches: Iterable[list[Entry]], checker: Checker, as_json: bool) -> 
             elif violations:
                 _explain(violations, recent)
                 sys.stdout.flush()
-    print_note(_summary(checker.events, broken))
+    print_note(summary(checker.events, broken))
     return broken
 
 
-def _summary(events: int, broken: int) -> str:
+def summary(events: int, broken: int) -> str:
     verdict = {0: "no rule broken", 1: "1 violation"}.get(broken, f"{broken:,} violations")
     return f"{events:,} {'fact' if events == 1 else 'facts'} checked: {verdict}."
 

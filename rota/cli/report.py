@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rota.cli.check import RuleFiles
+from rota.cli.check import RuleFiles, summary
 from rota.cli.logs_source import LogArgument, open_log
 from rota.cli.options import Dir, Json, Url
 from rota.cli.output import plain, print_json
@@ -25,14 +25,9 @@ def report(
     with open_log(log, folder, url) as source:
         timeline = chart(source.entries(), plain(Path(source.name).name), rules)
     save(output, render(timeline).encode())
-    counts = {
-        "events": len(timeline.facts.seq),
-        "jobs": len(timeline.jobs),
-        "nodes": len(timeline.nodes),
-        "violations": len(timeline.violations),
-    }
+    events, broken = len(timeline.facts.seq), len(timeline.violations)
     if as_json:
-        print_json(counts)
+        sizes = {"jobs": timeline.job_count, "nodes": len(timeline.nodes)}
+        print_json({"events": events, **sizes, "violations": broken})
     elif output != "-":
-        said = ", ".join(f"{name} {count:,}" for name, count in counts.items())
-        print(plain(f"Wrote {output} ({said})."))
+        print(plain(f"Wrote {output}. {summary(events, broken)}"))

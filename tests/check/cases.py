@@ -121,7 +121,7 @@ RULE_CASES = {
                               lock("b"), ORDER],
     **{
         f"differs in {name}": [submit("a"), submit("b", **{name: value}), lock("b")]
-        for name, value in [("queue", "r"), ("priority", 1), ("cpu", 2), ("count", 2), ("class_", 1)]
+        for name, value in {"queue": "r", "priority": 1, "cpu": 2, "count": 2, "class": 1}.items()
     },
     **{
         f"passes over {change.type}": [TWO, change, lock("b")]
@@ -232,6 +232,7 @@ LAW_CASES = {
     "tied": [A, submit("p", spec=TIED), by("node")],
     "not tied": [A, submit("p", 2), by("node"), "!node-law"],
     "both tied": [node(), running("a", spec=TIED), submit("p", spec=TIED), by("node"), "!node-law"],
+    "tied, past a guarantee": [BORROWED, submit("p", spec=TIED), by("node", "b"), "!node-law"],
     "tied but lower": [A, submit("p", spec=TIED, priority=-1), by("node"), "!node-law"],
 
     "max, and no more": [A, running("b"), queue("q", max={"cpu": 1}), stop("a", law="max"),

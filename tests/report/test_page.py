@@ -1,5 +1,7 @@
 """The report in a real browser."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,10 +11,12 @@ from rota_replay.check import check
 from rota_replay.report import chart, render
 from tests.support import stories as s
 from tests.support.browser import CHROMIUM, chromium, drawn
+from tests.support.logs import assert_clean
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH, or $CHROMIUM")
 
-INCIDENTS = sorted((Path(__file__).parents[2] / "examples" / "incidents").glob("*.jsonl"))
+EXAMPLES = Path(__file__).parents[2] / "examples"
+INCIDENTS = sorted((EXAMPLES / "incidents").glob("*.jsonl"))
 DEFAULT_BLUE = [0x5B, 0x8D, 0xEF, 255]
 PREEMPTION = [
     s.node(),
@@ -76,9 +80,9 @@ def test_a_click_on_a_bar_tells_the_story_and_leads_to_the_preemptor(show):
     page.locator("#nodes canvas").click(position=running)
     story = page.locator("#story")
     assert "first started after 3s" in story.inner_text()
-    assert "preempted on n for urgent" in story.inner_text()
+    assert "preempted for urgent · n" in story.inner_text()
     story.get_by_role("button", name="urgent").click()
-    assert "victim preempted on n for urgent" in story.inner_text()
+    assert "victim preempted for urgent · n" in story.inner_text()
 
 
 def test_the_scrubber_and_the_arrow_keys_move_through_the_facts(show):
@@ -141,7 +145,7 @@ def test_users_text_stays_text(show, text):
     page.locator("#nodes canvas").hover(position=spot(page, 0.65))
     assert page.text_content("#title") == text
     assert page.text_content("#tip").startswith(text)
-    assert f"preempted ({text}) on {text}" in page.text_content("#story")
+    assert f"preempted ({text}) · {text}" in page.text_content("#story")
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
 
 
@@ -153,5 +157,18 @@ def test_a_long_log_needs_few_elements_and_its_last_node_can_be_reached(show):
     page.fill("#search", "j4999")
     page.click("#results .link")
     drawn(page)
-    assert "allocated cpu 1 on n199" in page.inner_text("#story")
+    assert "allocated cpu 1 · n199" in page.inner_text("#story")
     assert page.locator("#nodes").evaluate("rows => rows.scrollTop") > 150 * 30
+
+
+def test_the_example_hour_from_a_sqlite_log(show, tmp_path):
+    log = tmp_path / "hour.db"
+    scenario = EXAMPLES / "shared-cluster.yaml"
+    subprocess.run([sys.executable, "-m", "rota", "simulate", scenario, "--log", log], check=True)
+    page = show(assert_clean(log))
+    assert "42 jobs · 5 nodes" in page.inner_text("#summary")
+    page.fill("#search", "train")
+    page.click("#results .link")
+    story = page.inner_text("#story")
+    assert "preempted by the guarantee law for train" in story
+    assert story.count("placeholder of cpu 8") == 3

@@ -101,7 +101,7 @@ def _node_fault(allocation: Allocation, victim: Job, preemptor: Job) -> str:
         return "it is tied to that node itself"
     if victim.kind.priority > preemptor.kind.priority:
         return f"it has a higher priority than {preemptor.id}"
-    return ""
+    return _loss_fault(allocation, victim, preemptor)
 
 
 def _side(job: Job, other: Job) -> list[Queue]:

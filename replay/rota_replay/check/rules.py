@@ -53,7 +53,8 @@ RULES = {
     ),
     "node-law": (
         "A preemption by `node` serves a job not tied to that node, "
-        "or takes one that is tied to it or has a higher priority."
+        "takes one that is tied to it or has a higher priority, "
+        "or pushes another queue below its guarantee."
     ),
     "max-law": "A preemption by `max` takes from queues that are within their max.",
     "drain-law": "A preemption by `drain` comes before the node's drain has reached a deadline.",

@@ -88,7 +88,7 @@ class Facts(Struct):
 
 
 class Timeline(Struct):
-    """Each caption is a fact's type and its words."""
+    """Each caption is a fact's type and its words. Arrays are in `jobs`, but not in `job_count`."""
 
     title: str
     facts: Facts
@@ -97,6 +97,7 @@ class Timeline(Struct):
     nodes: list[NodeRow]
     queues: list[QueueRow]
     violations: list[Violation]
+    job_count: int = 0
 
 
 Key = TypeVar("Key", bound=Hashable)
@@ -199,6 +200,7 @@ class _Builder:
         if not fact.job:
             return
         row = self.timeline.jobs[self.jobs[fact.job]]
+        self.timeline.job_count += isinstance(fact, facts.JobSubmitted)
         self._queue(fact.queue)
         gang = f"{fact.count} members of " if fact.count > 1 else ""
         parts = (fact.user, f"priority {fact.priority}", gang + describe(fact.resources))

@@ -11,6 +11,7 @@ const MARGIN = parseInt(theme("margin"));
 const AXIS_HEIGHT = 24;
 const STRIP_HEIGHT = 18;
 const ROW_PADDING = 4;
+const GONE = ["removed", "abandoned"];
 const STRIPS = [
   ["Violations", ["violations"]],
   ["Preemptions", ["preemptions"]],
@@ -45,12 +46,13 @@ function xOf(position) {
 }
 
 function freshPen(canvas, height) {
-  canvas.width = width * devicePixelRatio;
-  canvas.height = height * devicePixelRatio;
+  const scale = Math.ceil(devicePixelRatio); // a fraction would leave seams between rectangles
+  canvas.width = width * scale;
+  canvas.height = height * scale;
   canvas.style.width = `${width}px`;
   canvas.style.height = `${height}px`;
   const pen = canvas.getContext("2d");
-  pen.scale(devicePixelRatio, devicePixelRatio);
+  pen.scale(scale, scale);
   pen.textBaseline = "middle";
   return pen;
 }
@@ -238,7 +240,9 @@ function drawBar(pen, bar, left, right, y, down) {
   if (bar.placeholder) {
     pen.strokeStyle = colour;
     pen.setLineDash([3, 2]);
+    pen.globalAlpha = alpha;
     pen.strokeRect(left + 0.5, y + 0.5, across - 1, down - 1);
+    pen.globalAlpha = 1;
     pen.setLineDash([]);
   }
   const x = Math.max(left, GUTTER) + 4;
@@ -272,11 +276,15 @@ function drawNode(pen, node, top, height) {
   drawLabel(pen, node.name, state === "up" ? capacity : state, top, height);
   withinPlot(pen, () => {
     eachStretch(node.state, (x, across, state) => {
-      if (state === "removed" || state === "abandoned") return;
+      if (GONE.includes(state)) return;
       const [colour, alpha] = state === "up" ? ["faint", 0.08] : ["preemption", 0.2];
       fill(pen, theme(colour), alpha, x, top, across, height);
     });
     drawBars(pen, node, yOf);
+    eachStretch(node.state, (x, across, state) => {
+      if (state === "up" || GONE.includes(state)) return;
+      fill(pen, theme("preemption"), 1, x, top - 3, across, 2); // a full node hides its tint
+    });
     if (node.capacity.value.some((amount) => amount < node.top)) {
       drawLimit(pen, node.capacity, yOf, theme("violation"), [5, 3]);
     }

@@ -152,7 +152,7 @@ function introduce() {
   byId("title").textContent = log.title;
   byId("summary").textContent = [
     counted(last + 1, "fact"),
-    counted(jobs.length, "job"),
+    counted(log.job_count, "job"),
     counted(nodes.length, "node"),
     counted(marks.preemptions.length, "preemption"),
     duration && `${describeDuration(duration)} from ${isoTime(times[0]).slice(0, 19)} UTC`,

@@ -41,11 +41,11 @@ function factLine(position, ownJob = null, since = null) {
   const words = [captionAt(position)];
   if (job === NONE && node) words.unshift(nodeLink(node), " ");
   if (job !== NONE && job !== ownJob) words.unshift(jobLink(job), " ");
-  if (job !== NONE && node) words.push(" on ", nodeLink(node));
   if (other !== NONE) {
     const makesWay = ["allocation.stopping", "job.unlocked"].includes(typeAt(position));
     words.push(makesWay ? " for " : " because of ", jobLink(other));
   }
+  if (job !== NONE && node) words.push(" · ", nodeLink(node));
   for (const { rule } of violationsAt.get(position) ?? []) {
     words.push(element("div", "violation", `breaks ${rule}`));
   }
