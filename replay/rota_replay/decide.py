@@ -13,6 +13,8 @@ from rota_events.record import Record
 from rota_replay.redact import REDACTED
 from rota_services.scheduler.core import Scheduler
 
+_WORDED = ("reason", "detail", "class")
+
 
 class Difference(NamedTuple):
     """A side is None where it has no more facts in this record."""
@@ -66,6 +68,3 @@ def _matches(recorded: Any, decided: Any) -> bool:
             for field, value in recorded.items()
         )
     return bool(recorded == decided)
-
-
-_WORDED = ("reason", "detail", "class")

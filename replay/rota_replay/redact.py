@@ -86,6 +86,7 @@ class Redactor:
             "queues": self._queue,
             "pools": self._pool,
             "past": self._job,
+            "options": self._texts,
             "labels": lambda label: label if label == CONTAINERS_LABEL else self._texts(label),
         }
 
@@ -110,8 +111,6 @@ class Redactor:
             return value
         if rename := self._keys.get(field):
             return {rename(key): self._walk("", each) for key, each in value.items()}
-        if field == "options":  # Their names were checked against the provider's.
-            return {key: self._walk("", each) for key, each in value.items()}
         fields = {key: each for key, each in value.items() if key not in ("env", "cwd", "mounts")}
         return {key: self._walk(key, each) for key, each in fields.items()}
 

@@ -62,7 +62,7 @@ def json_lines(name: str, block: Block, warn: Warn) -> Iterator[tuple[int, dict[
             if last and line.startswith((b"{", b"\0")) and _is_cut(line, error):
                 warn(f"{name}, line {number}: the last line is cut; what came before still counts")
                 return
-            cause = "not UTF-8 text" if isinstance(error, UnicodeError) else f"not JSON ({error})"
+            cause = "not UTF-8 text" if "utf-8" in str(error).lower() else f"not JSON ({error})"
             raise BadInput(f"{name}, line {number}: {cause}") from None
         for value in values:
             if not isinstance(value, dict):

@@ -12,7 +12,7 @@ LATEST_US = (datetime(9999, 12, 31, tzinfo=UTC) - EPOCH) // MICROSECOND
 
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[ T_]+(\d\d?)(?=:))?")
-_ZONE_NAME = re.compile(r"\s*(?:UTC|GMT)(?=$|[-+])")
+_ZONE_NAME = re.compile(r"\s*(?:UTC|GMT)(?=$|[-+ ])")
 _DATES = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d-%b-%Y")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 

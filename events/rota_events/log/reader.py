@@ -67,20 +67,21 @@ class LogReader:
     def scan(self, sql: str, *parameters: object) -> Iterator[Row]:
         """For a whole table, from one thread. This alone holds a transaction while it is read."""
         try:
-            yield from self.connection.execute(sql, parameters)
+            yield from iter(self.connection.execute(sql, parameters).fetchone, None)
         except (sqlite3.Error, UnicodeError, MemoryError) as error:
             raise explain(self.path, error) from None
 
     @property
     def head(self) -> Head:
         """Where the log says that it ends."""
-        rows = self.query(
-            "SELECT number, hash, seq, at_us, (SELECT max(number) FROM records) FROM head"
-        )
-        if len(rows) != 1 or [type(each) for each in rows[0][:4]] != [int, str, int, int]:
+        highest = 0
+        with suppress(DamagedLog):  # The walk names the first record that a cut file lacks.
+            highest = self.query("SELECT coalesce(max(number), 0) FROM records")[0][0]
+        rows = self.query("SELECT number, hash, seq, at_us FROM head")
+        if len(rows) != 1 or [type(each) for each in rows[0]] != [int, str, int, int]:
             raise DamagedLog(self.path, "the mark of its end is unreadable")
-        head = Head(*rows[0][:4])
-        if head.number < (rows[0][4] or 0):
+        head = Head(*rows[0])
+        if head.number < highest:
             raise DamagedLog(self.path, "records stand after the mark of its end")
         return head
 

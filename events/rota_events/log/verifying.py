@@ -1,6 +1,7 @@
 """Checking a whole log: the chain first, and then that what was derived from it is true to it."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
@@ -51,8 +52,8 @@ def _verify_file(log: LogReader) -> Iterator[Head]:
     try:
         end = log.head
     except DamagedLog:
-        # The file may be cut short, and then a record is the better thing to name.
-        yield from (link.head for link in log.walk(1, END))
+        with suppress(DamagedLog):
+            yield from (link.head for link in log.walk(1, END))
         raise
     state, indexed = State(), min(log.mentions_upto, end.number)
     sums = {"finished jobs": 0, "keys": 0, "ids": 0}
