@@ -20,6 +20,7 @@ from rota_services.node_manager.supervisor.protocol import (
     MARKER,
     NODE_AT_FAULT,
     OUT_OF_MEMORY,
+    Account,
     Plan,
 )
 
@@ -44,10 +45,22 @@ CLIENT_VARIABLES = (
 # In these scripts $0 is the runtime. Users' text reaches them only as arguments.
 BLAME = f'{{ "$0" info >/dev/null || exit {NODE_AT_FAULT}; exit 125; }}'
 PULL = f'"$0" image inspect "$1" >/dev/null 2>&1 || "$0" pull --quiet "$1" >/dev/null || {BLAME}'
-CREATE = f'"$0" create "$@" >/dev/null || {BLAME}'
+
+# In these, $1 is a scratch folder for the client. Podman 4 tells of running out of memory only
+# by leaving a file named `oom` in the folder where the container was started.
+CREATE = f"""
+mkdir -m 700 "$1" || exit {NODE_AT_FAULT}
+shift
+"$0" create "$@" >/dev/null || {BLAME}
+"""
+START = 'cd "$1" && exec "$0" start --attach "$2"'
 REMOVE = f"""
-out_of_memory=$("$0" container inspect --format '{{{{.State.OOMKilled}}}}' "$1" 2>/dev/null)
-"$0" rm --force --volumes "$@" >/dev/null || {{ sleep 2; exit 1; }}
+scratch=$1 name=$2
+shift 2
+out_of_memory=$("$0" container inspect --format '{{{{.State.OOMKilled}}}}' "$name" 2>/dev/null)
+"$0" rm --force --volumes "$@" "$name" >/dev/null || {{ sleep 2; exit 1; }}
+[ -e "$scratch/oom" ] && out_of_memory=true
+rm -rf "$scratch"
 [ "$out_of_memory" != true ] || exit {OUT_OF_MEMORY}
 """
 
@@ -88,12 +101,13 @@ class Runtime(Value, frozen=True):
             order.spec.image,
             *_command(order.spec),
         ]
+        scratch = f"{client.get('TMPDIR') or '/tmp'}/rota-{os.urandom(12).hex()}"
         at_once = ["--time=0", "--ignore"] if self.name == "podman" else []
         return replace(
             plan,
-            prepare=self._script(CREATE, *create),
-            argv=[self.program, "start", "--attach", name],
-            cleanup=self._script(REMOVE.replace('"$@"', " ".join([*at_once, '"$1"'])), name),
+            prepare=self._script(CREATE, scratch, *create),
+            argv=self._script(START, scratch, name),
+            cleanup=self._script(REMOVE, scratch, name, *at_once),
         )
 
     def _script(self, script: str, *arguments: str) -> list[str]:
@@ -103,8 +117,8 @@ class Runtime(Value, frozen=True):
         if self.name == "podman":
             return ["--pid=private", "--log-driver=none"]
         # Docker's daemon would otherwise leave root's files in the user's folders.
-        uid, gid = (plan.account.uid, plan.account.gid) if plan.account else _own_account()
-        return [f"--user={uid}:{gid}", "--log-driver=none"]
+        account = plan.account or Account(os.getuid(), os.getgid(), [])
+        return [f"--user={account.uid}:{account.gid}", "--log-driver=none"]
 
     def _limits(self, order: Start) -> list[str]:
         limits = []
@@ -142,10 +156,6 @@ def _answers(program: str) -> bool:
     except (OSError, subprocess.SubprocessError):
         return False
     return True
-
-
-def _own_account() -> tuple[int, int]:
-    return os.getuid(), os.getgid()
 
 
 def _command(spec: JobSpec) -> list[str]:

@@ -82,6 +82,7 @@ class Jobs:
                 self.news.pop(request.allocation, None)
                 self._ledger.write(request)
         else:
+            self.attend()  # a lease that has run out is not revived
             self._ledger.write(request)
 
     def reap(self) -> None:
