@@ -15,11 +15,11 @@ import typer
 from rota.cli.output import print_note
 from rota_events.errors import BadInput
 from rota_events.facts import Entry
+from rota_events.folder import LOG_FILE, cluster_folder
 from rota_events.log.chain import DamagedLog, Link
 from rota_events.log.reader import LogReader
 from rota_events.log.reading import Source
 
-LOG_FILE = "log.db"
 POLL_S = 0.05
 CLUSTER_LOG = "the cluster's log"
 
@@ -37,8 +37,6 @@ At = Annotated[
 
 
 def folder_log(folder: Path | None) -> Path:
-    from rota_events.bus.connection import cluster_folder  # its package loads asyncio
-
     return cluster_folder(folder) / LOG_FILE
 
 

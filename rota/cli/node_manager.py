@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from rota.cli.options import Dir, Url
 from rota_events.bus import Bus
-from rota_events.bus.connection import cluster_folder
 from rota_events.errors import BadInput
 from rota_events.files.units import parse_amount, parse_duration
+from rota_events.folder import cluster_folder
 from rota_events.spec import MAX_NAME_LENGTH
 from rota_services import logs
 from rota_services.launch.worker import run_worker

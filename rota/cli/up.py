@@ -38,9 +38,9 @@ def up(
     """Run a cluster on this machine, in the foreground, until Ctrl-C."""
     import asyncio
 
-    from rota_events.bus.connection import cluster_folder
     from rota_events.files.config import read_config
     from rota_events.files.units import parse_amount
+    from rota_events.folder import cluster_folder
     from rota_services import logs
     from rota_services.launch.up import Plan, run_cluster
 

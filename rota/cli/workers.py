@@ -32,8 +32,8 @@ def scheduler(
     allow_test_events: AllowTestEvents = False,
 ) -> None:
     """Run the scheduler, which makes every decision and writes DIR/log.db."""
-    from rota_events.bus.connection import LOG_FILE, cluster_folder
     from rota_events.files.config import read_config
+    from rota_events.folder import LOG_FILE, cluster_folder
     from rota_services.launch.worker import run_worker
     from rota_services.scheduler.shell import run_scheduler
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 
-from rota.client.session import ANSWER_TIMEOUT_S, Session, read_answer
+from rota.client.session import Session, read_answer
 from rota_events import subjects
 from rota_events.bus import NoAnswer, encode
 from rota_events.errors import BadInput
@@ -90,5 +90,5 @@ class OutputReader:
         )
         subject = subjects.output(node, self._session.bus.user)
         whom = f"the node-manager of {node}, which holds the output,"
-        data = await self._session.call(subject, encode(where), ANSWER_TIMEOUT_S, whom=whom)
+        data = await self._session.read(subject, encode(where), whom)
         return read_answer(data, Output)

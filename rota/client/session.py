@@ -18,6 +18,7 @@ from rota_events.queries import Answer, AnyQuery
 
 T = TypeVar("T")
 
+SCHEDULER = "the scheduler"
 ASK_AGAIN_S = 0.05
 ANSWER_TIMEOUT_S = 30.0
 LOST_ANSWER_S = 4.0
@@ -43,6 +44,13 @@ def read_reply(data: bytes) -> Reply:
     return reply
 
 
+def _value_of(data: bytes, kind: type[T]) -> T:
+    answer: Answer[T] = read_answer(data, Answer[kind])  # type: ignore[valid-type]
+    if answer.value is None:
+        raise BadInput(answer.error)
+    return answer.value
+
+
 def encode_text(value: object) -> bytes:
     try:
         return encode(value)
@@ -54,6 +62,7 @@ class Session:
     def __init__(self, bus: Bus, patience: float, admin: bool) -> None:
         self.bus = bus
         self.patience = patience
+        self._queries = subjects.query(bus.user)
         self._requests = (subjects.admin if admin else subjects.control)(bus.user)
 
     async def send(self, request: AnyRequest) -> Reply:
@@ -67,33 +76,33 @@ class Session:
         return read_reply(data)
 
     async def ask(self, query: AnyQuery, kind: type[T]) -> T:
-        """Twice if need be: a scheduler that dies takes its unanswered queries with it."""
-        try:
-            return await self.ask_once(query, kind, LOST_ANSWER_S)
-        except NobodyListening:
-            raise
-        except NoAnswer:
-            return await self.ask_once(query, kind, ANSWER_TIMEOUT_S)
+        return _value_of(await self.read(self._queries, encode_text(query)), kind)
 
     async def ask_once(
         self, query: AnyQuery, kind: type[T], timeout: float, patience: float | None = None
     ) -> T:
-        data = await self.call(subjects.query(self.bus.user), encode_text(query), timeout, patience)
-        answer: Answer[T] = read_answer(data, Answer[kind])  # type: ignore[valid-type]
-        if answer.value is None:
-            raise BadInput(answer.error)
-        return answer.value
+        data = await self.call(self._queries, encode_text(query), timeout, patience)
+        return _value_of(data, kind)
+
+    async def read(self, subject: str, data: bytes, whom: str = SCHEDULER) -> bytes:
+        """Asks twice if need be: a worker that dies takes its unanswered questions with it."""
+        try:
+            return await self.call(subject, data, LOST_ANSWER_S, whom=whom)
+        except NobodyListening:
+            raise
+        except NoAnswer:
+            return await self.call(subject, data, ANSWER_TIMEOUT_S, whom=whom)
 
     async def ask_until_answered(self, query: AnyQuery, kind: type[T], takes: float = 0) -> T:
         """For waiting and following, which outlast a restart of the scheduler or of NATS."""
-        timeout = takes + LOST_ANSWER_S
+        grace = LOST_ANSWER_S
         while True:
             try:
-                return await self.ask_once(query, kind, timeout)
+                return await self.ask_once(query, kind, takes + grace)
             except NobodyListening:
                 await asyncio.sleep(ASK_AGAIN_S)
             except NoAnswer:
-                timeout = min(2 * timeout, takes + ANSWER_TIMEOUT_S)
+                grace = min(1.5 * grace, ANSWER_TIMEOUT_S)
 
     async def call(
         self,
@@ -101,7 +110,7 @@ class Session:
         data: bytes,
         timeout: float,
         patience: float | None = None,
-        whom: str = "the scheduler",
+        whom: str = SCHEDULER,
     ) -> bytes:
         give_up = monotonic() + (self.patience if patience is None else patience)
         with _naming(whom, self.bus):

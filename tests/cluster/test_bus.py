@@ -113,8 +113,9 @@ async def test_parts_leave_the_stream_when_settled_or_orphaned(nats_bus, monkeyp
 async def test_nothing_published_while_down_is_sent_late(server, nats_bus):
     heard = []
     await nats_bus.subscribe("news", heard.append)
-    server.stop(signal.SIGKILL)
-    await until(lambda: not nats_bus.connected)
+    await nats_bus.subscribe("question", lambda _: server.stop(signal.SIGKILL))
+    with pytest.raises(NoAnswer, match="connection broke"):
+        await nats_bus.request("question", b"", 60)
     nats_bus.publish("news", b"stale")
     server.bare()
     await until(lambda: nats_bus.publish("news", b"fresh") or heard)

@@ -65,6 +65,7 @@ class Bus(ABC):
         self._inbox = f"{subjects.inbox(user)}.{os.urandom(8).hex()}"
         self._numbers = count()
         self._awaited: dict[str, asyncio.Future[bytes]] = {}
+        self._requests: set[str] = set()
 
     @property
     @abstractmethod
@@ -115,11 +116,18 @@ class Bus(ABC):
             raise NobodyListening("not connected")
         with self.expecting() as (reply, answer):
             self.publish(subject, data, reply)
+            self._requests.add(reply)
             try:
                 async with asyncio.timeout(timeout):
                     return await answer
             except TimeoutError:
                 raise NoAnswer(f"no answer in {timeout:g} s") from None
+            finally:
+                self._requests.remove(reply)
+
+    def _give_up_requests(self) -> None:
+        for reply in self._requests:
+            self._resolve(reply, NoAnswer("no answer before the connection broke"))
 
     def _resolve(self, reply: str, result: bytes | NoAnswer) -> None:
         answer = self._awaited.get(reply)

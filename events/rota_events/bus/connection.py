@@ -11,8 +11,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from rota_events.errors import BadInput, Unreachable
+from rota_events.folder import cluster_folder
 
-LOG_FILE = "log.db"
 URL_FILE = "url"
 TOKEN_FILE = "token"
 SECRET_VARIABLES = ("ROTA_TOKEN", "ROTA_TOKEN_FILE")
@@ -45,13 +45,6 @@ def local_user() -> str:
         return pwd.getpwuid(os.getuid()).pw_name
     except KeyError:
         return str(os.getuid())
-
-
-def cluster_folder(folder: Path | str | None = None) -> Path:
-    """The folder given, or ROTA_DIR, or the user's state folder."""
-    if chosen := folder or os.environ.get("ROTA_DIR"):
-        return Path(chosen).expanduser().absolute()
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "rota"
 
 
 def find_connection(folder: Path | str | None = None, url: str | None = None) -> Connection:

@@ -206,6 +206,7 @@ class NatsBus(Bus):
                 async with asyncio.timeout(PING_S):
                     await self._broken.wait()
             if not self.connected:  # not every way of closing reaches the callback
+                self._give_up_requests()
                 self._outbox.clear()
                 self._outbox_bytes = 0
                 await self._open_patiently()
