@@ -186,3 +186,14 @@ def test_kth_gives_the_published_slowdown(policy, published):
     figures = outcome.metrics.figures()
     assert (figures.started, outcome.violations) == (28_481, [])
     assert figures.mean_bounded_slowdown == pytest.approx(published, rel=0.01)
+
+
+def test_a_node_that_joins_again_with_work_the_log_let_go_of_returns():
+    play(
+        ONE_CORE + "- {at: 0, type: node.join, node: n2, capacity: {cpu: 1}}\n"
+        "- {at: 1, type: job.submit, name: a, count: 2, start_delay: 20, stop_delay: 5}\n"
+        "- {at: 21, type: job.cancel, name: a}\n"
+        "- {at: 21, type: node.join, node: n2, capacity: {cpu: 1}}\n"
+        "- {at: 100, type: job.submit, name: b, count: 2, duration: 1}\n"
+        "- {type: expect, facts: {type: job.finished, job: b, outcome: succeeded}}\n"
+    )

@@ -9,11 +9,12 @@ import msgspec
 import pytest
 
 from rota_events.facts import AllocationFact, AllocationMade, Submitted
+from rota_events.ranges import size_of
 from rota_events.resources import describe
 from rota_replay.scenario.reader import parse_scenario, read_scenario
 from rota_replay.simulator.run import simulate
 
-LEFT_OUT = {"type", "spec", "class", "seen", "key", "test", "config", "settings", "home", "tasks"}
+LEFT_OUT = {"type", "spec", "class", "seen", "key", "test", "config", "settings", "home", "batch"}
 AMOUNTS = {"resources", "capacity", "max", "guaranteed"}
 JOBS = {"job", "for", "cause", "array"}
 
@@ -69,7 +70,7 @@ def scenarios_in(folder):
 
 
 def _words(fact, names, made):
-    fields = {k: v for k, v in msgspec.to_builtins(fact).items() if k not in LEFT_OUT}
+    fields = {k: v for k, v in msgspec.to_builtins(fact).items() if k not in LEFT_OUT and v != []}
     if isinstance(fact, AllocationFact):
         origin = made[fields.pop("allocation")]
         subject = f"{fact.allocation} {names[origin.job]}@{origin.node}"
@@ -93,6 +94,8 @@ def _word(key, value, names):
         return f"{key}={names.get(value, value)}"
     if key.endswith("_us"):
         return f"{key.removesuffix('_us')}={_seconds(value)}"
+    if key == "tasks":
+        return f"tasks={size_of(value['ranges'])}"
     if isinstance(value, list):
         return f"{key}={','.join(str(names.get(each, each)) for each in value)}"
     return key if value is True else f"{key}={value}"

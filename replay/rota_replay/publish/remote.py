@@ -1,6 +1,7 @@
 """A live cluster as the fleet sees it: a way in for test events, and its log as it grows."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable
 
 import msgspec
@@ -12,6 +13,7 @@ from rota_events.entities import Job, Node
 from rota_events.errors import BadInput
 from rota_events.facts import ConfigApplied, Entry
 from rota_events.fold import apply
+from rota_events.inputs import Configure
 from rota_events.messages import Heartbeat, Reply
 from rota_events.publishing import NOT_YOUR_TURN, Published, PublishedInput
 from rota_events.record import Record
@@ -25,6 +27,7 @@ RUN_PREFIX = "publish-"
 Call = Callable[[str, bytes], Awaitable[bytes]]
 OnReply = Callable[[Reply], None]
 
+_REPLY = msgspec.json.Decoder(Reply)
 _REPLIES = msgspec.json.Decoder(list[Reply])
 
 
@@ -35,14 +38,14 @@ class NotOurTurn(BadInput):
 class Remote:
     """`real_config` is the last configuration that was not a test's."""
 
-    def __init__(self, bus: Bus, call: Call, run: str) -> None:
+    def __init__(self, bus: Bus, call: Call) -> None:
+        self.run = f"{RUN_PREFIX}{os.urandom(6).hex()}"
         self.state = State()
         self.real_config = Config()
         self.outbox: list[tuple[PublishedInput, OnReply | None]] = []
         self.stirred = asyncio.Event()
         self._bus = bus
         self._call = call
-        self._run = run
 
     @property
     def seq(self) -> int:
@@ -79,15 +82,23 @@ class Remote:
     async def flush(self) -> None:
         """Send all that waits as one record, and return once that record has been folded."""
         batch, self.outbox = self.outbox, []
-        replies = await self._exchange(Published(run=self._run, inputs=[each for each, _ in batch]))
+        replies = await self._exchange(Published(run=self.run, inputs=[each for each, _ in batch]))
         await self.caught_up(max(reply.seq for reply in replies))
         for (_, on_reply), reply in zip(batch, replies, strict=True):
             if on_reply:
                 on_reply(reply)
 
+    async def configure(self, config: Config) -> None:
+        """As an administrator would, and not as a test."""
+        answer = await self._call(subjects.admin(self._bus.user), encode(Configure(config=config)))
+        reply = decode(answer, _REPLY)
+        if reply.error:
+            raise BadInput(f"the earlier configuration could not be put back: {reply.error}")
+        await self.caught_up(reply.seq)
+
     async def keep_turn(self, last: bool = False) -> int:
         """Gives the log's last `seq`."""
-        return (await self._exchange(Published(run=self._run, last=last)))[0].seq
+        return (await self._exchange(Published(run=self.run, last=last)))[0].seq
 
     async def caught_up(self, seq: int) -> None:
         while self.seq < seq:

@@ -58,11 +58,11 @@ class Conclusions(Pulse):
         falls_silent = isinstance(event, model.NodeFallsSilent) or down_for_us
         if falls_silent and event.node not in self._silences:
             self._count_silence(event.node)
+        incarnation = self._fleet.machines[event.node].join.incarnation
+        joins_again = isinstance(event, model.NodeJoins) and incarnation > 1
         if down_for_us is not None:
             self._clock.after(down_for_us, partial(self._heard_again, event.node))
-        elif isinstance(event, model.NodeReturns | model.NodeJoins) and (
-            event.node in self._silences
-        ):
+        elif isinstance(event, model.NodeReturns) or joins_again:
             self._heard_again(event.node)
 
     def leader_restarted(self) -> None:
