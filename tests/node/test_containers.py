@@ -4,7 +4,8 @@ from rota_events.resources import CPU, MEMORY
 from rota_events.times import HOUR, SECOND
 from rota_services.node_manager.commands import Terminate
 from rota_services.node_manager.containers import find_runtime
-from tests.support.node import driving, supervisors, until
+from tests.support.cluster import until
+from tests.support.node import driving, supervisors
 from tests.support.podman import IMAGE, podman, private_podman
 
 pytestmark = pytest.mark.containers

@@ -11,7 +11,8 @@ from rota_services.node_manager import cgroups
 from rota_services.node_manager.commands import Forget, Terminate
 from rota_services.node_manager.output import CUT
 from rota_services.node_manager.supervisor.groups import is_running
-from tests.support.node import driving, until
+from tests.support.cluster import until
+from tests.support.node import driving
 
 needs_cgroups = pytest.mark.skipif(not cgroups.parent_for_jobs(), reason="cannot make cgroups")
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can change account")

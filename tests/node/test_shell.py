@@ -23,7 +23,8 @@ from rota_services.node_manager.output import output_path
 from rota_services.node_manager.process import ProcessBackend
 from rota_services.node_manager.serving import OutputServer
 from rota_services.node_manager.shell import NodeShell
-from tests.support.node import driving, orders, start, until
+from tests.support.cluster import until
+from tests.support.node import driving, orders, start
 
 NODE = Node(name="n.1 *", capacity={"cpu_milli": 1000}, lifetime_us=HOUR)
 

@@ -16,7 +16,8 @@ from rota_services.node_manager.supervisor import link
 from rota_services.node_manager.supervisor.groups import is_running
 from rota_services.node_manager.supervisor.ledger import SPARE_ENTRIES, Job, Ledger
 from rota_services.node_manager.supervisor.protocol import MARKER, Plan, now_us
-from tests.support.node import driving, supervisors, until
+from tests.support.cluster import until
+from tests.support.node import driving, supervisors
 
 GATED = "echo $$; while [ ! -e gate ]; do sleep 0.02; done; exit 5"
 

@@ -1,6 +1,5 @@
 """Orders for a node, and a back end driven by hand."""
 
-import asyncio
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -13,8 +12,8 @@ from rota_services.node_manager.commands import Forget, Launch, Terminate
 from rota_services.node_manager.output import output_path
 from rota_services.node_manager.process import ProcessBackend
 from rota_services.node_manager.supervisor.protocol import now_us
+from tests.support.cluster import until
 
-PATIENCE_S = 90
 NODE_TIMEOUT_US = 30 * SECOND
 
 
@@ -28,13 +27,6 @@ def start(allocation="a1", spec=None, **fields):
 def orders(*given, **fields):
     usual = {"cluster": "c1", "epoch": 1, "seq": 1, "incarnation": 1}
     return Orders(orders=list(given), node_timeout_us=NODE_TIMEOUT_US, **usual | fields)
-
-
-async def until(condition):
-    async with asyncio.timeout(PATIENCE_S):
-        while not (result := condition()):
-            await asyncio.sleep(0.01)
-    return result
 
 
 def supervisors(folder):
