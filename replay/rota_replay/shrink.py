@@ -5,6 +5,7 @@ pinned to one fact that really broke the rule, and drops whole jobs and nodes be
 A fact that a cut leaves unlawful goes with the cut. Facts keep their `seq` until the end.
 """
 
+import sys
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import pairwise
@@ -89,10 +90,15 @@ class _Search:
         subject = _subjects(self.entries)
         self._drop_the_unlikely(subject)
         self._reduce(subject.__getitem__)
-        self._reduce_facts()
+        types = {seq: seq if seq in self.pinned else fact.type for seq, _, fact in self.entries}
+        self._reduce(types.__getitem__, step=1)
+        self._reduce(_itself)
         if not keep_related:
             self.pinned = {self.target.seq}
-            self._reduce_facts()
+        size = None
+        while size != len(self.entries):
+            size = len(self.entries)
+            self._reduce(_itself, step=1)
 
     def _drop_the_unlikely(self, subject: dict[int, Hashable]) -> None:
         """Guesses that usually leave little to search: the jobs cited, or those still there."""
@@ -102,16 +108,9 @@ class _Search:
             if self._attempt([each for each in self.entries if subject[each.seq] not in jobs]):
                 return
 
-    def _reduce_facts(self) -> None:
-        size = None
-        while size != len(self.entries):
-            size = len(self.entries)
-            self._reduce(lambda seq: seq)
-
-    def _reduce(self, part_of: Callable[[int], Hashable]) -> None:
+    def _reduce(self, part_of: Callable[[int], Hashable], step: int = sys.maxsize) -> None:
         """Try to drop all the parts, then each half, each quarter, and so on down to each one."""
         needed = {part_of(entry.seq) for entry in self.entries if entry.seq in self.pinned}
-        step = len(self.entries)
         while step:
             present = dict.fromkeys(part_of(entry.seq) for entry in reversed(self.entries))
             parts = [part for part in present if part not in needed]
@@ -132,6 +131,10 @@ class _Search:
                 return True
             candidate = [entry for entry in candidate if entry.seq not in orphans]
         return False
+
+
+def _itself(seq: int) -> int:
+    return seq
 
 
 def _subjects(entries: Iterable[Entry]) -> dict[int, Hashable]:
@@ -161,19 +164,20 @@ def renumber(entries: Sequence[Entry]) -> list[Entry]:
         if isinstance(fact, facts.NodeObserved):
             fact = replace(fact, as_of=bisect_right(seqs, fact.as_of))
         elif isinstance(fact, facts.Submitted) and seq in seen:
-            fact = replace(fact, seen=None if seen[seq] == new_seq else seen[seq])
+            by_default = seen[seq] == new_seq and not getattr(fact, "array", "")
+            fact = replace(fact, seen=None if by_default else seen[seq])
         result.append(Entry(new_seq, at_us, fact))
     return result
 
 
 def _renumber_seen(entries: Sequence[Entry]) -> dict[int, int]:
     """By each submission's seq. Where a `seen` points at no kept fact, all become mere ranks."""
-    old = {
-        seq: seq if fact.seen is None else fact.seen
-        for seq, _, fact in entries
-        if isinstance(fact, facts.Submitted)
-        and (fact.seen is not None or not getattr(fact, "array", ""))
-    }
+    old: dict[int, int] = {}
+    of_job: dict[str, int] = {}
+    for seq, _, fact in entries:
+        if isinstance(fact, facts.Submitted):
+            default = of_job.get(getattr(fact, "array", ""), seq)
+            old[seq] = of_job[fact.job] = default if fact.seen is None else fact.seen
     new = {entry.seq: position for position, entry in enumerate(entries, 1)}
     if not new.keys() >= set(old.values()):
         new = {seen: rank for rank, seen in enumerate(sorted(set(old.values())), 1)}

@@ -14,7 +14,7 @@ def submitted(books: Books, fact: facts.JobSubmitted) -> None:
     job = _introduce(books, fact)
     if job is None:
         return
-    if fact.array and (array := _live(books, fact.array)):
+    if fact.array and (array := books.jobs.get(fact.array)):
         job.spec = job.spec or array.spec
         if fact.seen is None:
             job.seen = array.seen
