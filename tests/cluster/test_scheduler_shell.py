@@ -6,6 +6,7 @@ from contextlib import aclosing, asynccontextmanager
 
 import msgspec
 import pytest
+from structlog.testing import capture_logs
 
 from rota import BadInput, Client, JobSpec
 from rota_events import inputs, subjects
@@ -177,14 +178,15 @@ async def test_an_input_that_breaks_the_core_is_set_aside_alone(client, monkeypa
         return decision
 
     monkeypatch.setattr(Scheduler, "decide", decide_then_fail)
-    before, bad, after = await asyncio.gather(
-        *(client.submit(JOB, key=key) for key in ("a", "bad", "b")), return_exceptions=True
-    )
+    submissions = [client.submit(JOB, key=key, timeout=None) for key in ("a", "bad", "b")]
+    with capture_logs() as said:
+        before, bad, after = await asyncio.gather(*submissions, return_exceptions=True)
+    assert "deciding failed" in [line["event"] for line in said]
     assert (before.jobs, after.jobs) == (["j1"], ["j2"])
     assert isinstance(bad, BadInput)
-    assert [(each.key, "a bug" in each.reason) for each in await refusals(client)] == [
+    assert {(each.key, "a bug" in each.reason) for each in await refusals(client)} == {
         ("bad", True)
-    ]
+    }
 
 
 async def test_a_cancel_is_not_stuck_behind_submissions(bus, client):

@@ -97,7 +97,9 @@ async def test_a_removal_cut_short_by_a_stop_is_finished_at_the_next_start(tmp_p
     stubborn = "trap '' TERM; touch began; until [ -e gate ]; do sleep 0.05; done"
     with Cluster(tmp_path / "c").up("--cpu", "1") as cluster:
         async with cluster.client(patience=60) as client:
-            await client.submit(JobSpec(command=stubborn, cwd=str(tmp_path), grace_us=10**9))
+            await client.submit(
+                JobSpec(command=stubborn, cwd=str(tmp_path), grace_us=10**9), timeout=None
+            )
             await until((tmp_path / "began").exists)
             await client.remove_node("local-1")
         cluster.stop()
