@@ -9,21 +9,25 @@ from pathlib import Path
 from rota_events.entities import Job
 from rota_events.errors import BadInput
 from rota_events.log.chain import Link
-from rota_events.log.store import LogFile
+from rota_events.log.store import LogFile, fold_record
 from rota_events.state import State
 
-RECORDS_PER_SYNC = 5_000
+RECORDS_PER_SYNC = 1_000
 
 
 class Recording:
     def __init__(self, log: LogFile) -> None:
         self._log = log
+        self._state = State()  # For snapshots: the leader's own runs ahead of the log.
         self._batch: list[tuple[Link, list[Job]]] = []
 
     def follow(self, link: Link, finished: list[Job]) -> None:
+        fold_record(self._state, link.record)
         self._batch.append((link, finished))
         if len(self._batch) >= RECORDS_PER_SYNC:
             self._flush()
+            if self._log.snapshot_due:
+                self._log.save_snapshot(self._state)
 
     def finish(self, state: State) -> None:
         self._flush()
