@@ -4,11 +4,11 @@ LOG wins, then the URL, then the folder. A folder's log is read as a file, so it
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
@@ -19,6 +19,11 @@ from rota_events.folder import LOG_FILE, cluster_folder
 from rota_events.log.chain import DamagedLog, Link
 from rota_events.log.reader import LogReader
 from rota_events.log.reading import Source
+
+if TYPE_CHECKING:
+    from rota.client import Client
+
+T = TypeVar("T")
 
 POLL_S = 0.05
 CLUSTER_LOG = "the cluster's log"
@@ -61,29 +66,29 @@ def open_log(
     from rota_events.log.copying import write_bare
 
     with TemporaryDirectory(prefix="rota-") as scratch:
-        write_bare(fetch_links(folder, url), Path(scratch, LOG_FILE))
+        write_bare(_fetch(folder, url, lambda client: client.links()), Path(scratch, LOG_FILE))
         with Source(Path(scratch, LOG_FILE), print_note, name=CLUSTER_LOG) as source:
             yield source
 
 
-def fetch_links(
-    folder: Path | None, url: str, first: int = 1, follow: bool = False
-) -> Iterator[Link]:
+def _fetch(
+    folder: Path | None, url: str, ask: "Callable[[Client], AsyncGenerator[T]]"
+) -> Iterator[T]:
     import asyncio  # these two are slow to import, and a file needs neither
 
     from rota.client import Client
 
-    async def some() -> Link | None:
-        return await anext(links, None)
+    async def one() -> T | None:
+        return await anext(answers, None)
 
     with asyncio.Runner() as runner:
         client = runner.run(Client(folder, url).__aenter__())
-        links = client.links(first, follow=follow)
+        answers = ask(client)
         try:
-            while link := runner.run(some()):
-                yield link
+            while (answer := runner.run(one())) is not None:
+                yield answer
         finally:
-            runner.run(links.aclose())
+            runner.run(answers.aclose())
             runner.run(client.__aexit__())
 
 
@@ -92,8 +97,8 @@ def follow_entries(
 ) -> Iterator[list[Entry]]:
     """The facts above `after`, a few at a time, as they commit. Text is read to its end."""
     if log is None and url:
-        batches = (link.record.entries() for link in fetch_links(folder, url, follow=True))
-        yield from ([entry for entry in batch if entry.seq > after] for batch in batches)
+        entries = _fetch(folder, url, lambda client: client.facts(after, follow=True))
+        yield from ([entry] for entry in entries)
         return
     with open_log(log, folder, None) as source:
         if source.log is None:

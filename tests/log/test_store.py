@@ -149,6 +149,12 @@ def test_a_full_disk_commits_nothing_and_the_same_append_works_later(tmp_path, r
     assert_sound(path)
 
 
+def test_a_log_is_read_on_a_full_disk(busy):
+    with files_limited_to(0), LogReader(busy) as log:
+        entries = list(log.entries())
+    assert entries == busy_entries()
+
+
 def test_a_log_is_read_in_a_read_only_folder(busy):
     script = """if True:
         import os, sys

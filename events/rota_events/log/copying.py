@@ -1,10 +1,9 @@
 """Making one log from another: import, backup and salvage.
 
 A new file is built under a temporary name and takes its own only once it is whole and synced.
-No existing file is ever replaced.
+No file with anything in it is ever replaced.
 """
 
-import os
 import sqlite3
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -45,21 +44,26 @@ class Salvaged(NamedTuple):
 @contextmanager
 def new_file(target: Path) -> Iterator[Path]:
     """A path to build at, which becomes `target` if all goes well."""
-    for taken in (target, Path(f"{target}-wal")):
-        if os.path.lexists(taken):
-            raise BadInput(f"{taken} exists, and is never written over: name a new file")
     try:
+        _require_free(target)
         target.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         with TemporaryDirectory(prefix=".rota-", dir=target.parent) as folder:
             draft = Path(folder, target.name)
             yield draft
             if Path(f"{draft}-wal").exists():
                 raise BadInput(f"cannot write {target}: the disk did not take all of it")
-            target.touch(0o600, exist_ok=False)
+            _require_free(target)
             draft.replace(target)
         sync_folder(target.parent)
     except OSError as error:
         raise BadInput(f"cannot write {target}: {error.strerror}") from None
+
+
+def _require_free(target: Path) -> None:
+    """An empty file is free, as `mktemp` leaves one."""
+    for taken in (target, Path(f"{target}-wal")):
+        if taken.is_symlink() or (taken.exists() and (not taken.is_file() or taken.stat().st_size)):
+            raise BadInput(f"{taken} already exists, and is never written over: name a new file")
 
 
 def rebuild(

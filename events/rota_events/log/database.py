@@ -105,9 +105,13 @@ def _connect_reader(path: Path, mode: str) -> sqlite3.Connection:
     try:
         return _connect(path, f"mode={mode}")
     except sqlite3.OperationalError as error:
-        # A read-only folder has no room for WAL's side files; with none there, nobody writes.
+        # A read-only or full disk takes no side files for WAL; with none there, nobody writes.
         journal = Path(f"{path.resolve()}-wal")
-        refused = _code(error) in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
+        refused = _code(error) in (
+            sqlite3.SQLITE_READONLY,
+            sqlite3.SQLITE_CANTOPEN,
+            sqlite3.SQLITE_IOERR,
+        )
         if not refused or (journal.exists() and journal.stat().st_size):
             raise
         return _connect(path, "immutable=1")

@@ -75,7 +75,10 @@ def finished_rows(record: Record, finished: Iterable[Job]) -> Iterator[tuple[obj
 def unpack_job(checksum: object, body: object) -> Job | None:
     if not isinstance(body, bytes) or checksum != zlib.crc32(body):
         return None
-    return _decode_job(body)
+    try:
+        return _decode_job(body)
+    except msgspec.DecodeError:
+        return None
 
 
 def key_rows(record: Record) -> list[tuple[str, str, int, str]]:
