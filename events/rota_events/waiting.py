@@ -79,13 +79,18 @@ class Waiting:
         self.shapes: dict[Shape, dict[Line, None]] = {}
         self.line_of: dict[str, Line] = {}
         self._lines: dict[object, Line] = {}
+        self._emptied: Line | None = None
 
     def add(self, job: Job) -> None:
         shape = shape_of(job)
         key = (job.queue, job.priority, job.count, job.class_, shape)
         line = self._lines.get(key)
         if line is None:
-            line = self._lines[key] = Line(key, Lane(job.queue, job.test), shape)
+            # A job is unlinked and linked again for each change; its line stays the same object.
+            line = self._emptied
+            if line is None or line.key != key:
+                line = Line(key, Lane(job.queue, job.test), shape)
+            self._lines[key] = line
             self.shapes.setdefault(shape, {})[line] = None
         self.line_of[job.id] = line
         if job.reservation and job.reservation.kept:
@@ -104,6 +109,7 @@ class Waiting:
             line.others.remove(place_of(job))
             self._rerank(line, job.priority)
         if not line.others and not line.claimants:
+            self._emptied = line
             del self._lines[line.key], self.shapes[line.shape][line]
             if not self.shapes[line.shape]:
                 del self.shapes[line.shape]

@@ -5,6 +5,8 @@ released, `_conclude` reads the attempt's `Ending` and finishes the job or queue
 the job's own failures spend a retry, and only failures to start spend a start.
 """
 
+from collections.abc import Container
+
 from rota_events import facts
 from rota_events.entities import Allocation, Ending, Job
 from rota_events.inputs import End
@@ -20,14 +22,21 @@ NODES_TRIED_FOR_A_BAD_COMMAND = 3
 
 
 def stop(
-    turn: Turn, job: Job, reason: str, *, for_: str | None = None, law: str = "", detail: str = ""
+    turn: Turn,
+    job: Job,
+    reason: str,
+    *,
+    for_: str | None = None,
+    law: str = "",
+    detail: str = "",
+    first_on: Container[str] = (),
 ) -> None:
     """Stop all of the job's allocations that have no fate yet.
 
     A placeholder runs nothing, so it is released at once. Anything else stays charged until its
-    node reports the end.
+    node reports the end. A gang's members `first_on` the nodes wanted go first, as the cause.
     """
-    allocations = turn.state.allocations_of(job)
+    allocations = sorted(turn.state.allocations_of(job), key=lambda a: a.node not in first_on)
     for each in allocations:
         if not each.stopping:
             turn.emit(

@@ -94,7 +94,9 @@ class Deadlines:
             elif node.drain_deadline_us is not None and node.drain_deadline_us <= now_us:
                 detail = f"node {node.name} reached its drain deadline"
                 job = state.jobs[allocation.job]
-                attempts.stop(turn, job, "preempted", law="drain", detail=detail)
+                attempts.stop(
+                    turn, job, "preempted", law="drain", detail=detail, first_on=[node.name]
+                )
 
     def _node_deadlines(self, node: Node) -> Iterator[int]:
         if not node.joined:

@@ -50,10 +50,6 @@ def _is_smaller(job: Job, than: Job) -> bool:
     return not fits(scaled(than.resources, than.count), scaled(job.resources, job.count))
 
 
-def _same_lane(one: Job, other: Job) -> bool:
-    return one.queue == other.queue and one.test == other.test
-
-
 def _seniority(job: Job) -> tuple[int, int]:
     return job.reservation.since_us if job.reservation else shadows.NEVER, job.seen
 
@@ -110,17 +106,16 @@ class Holds:
         """End the reservations of jobs no longer at a head. True if one may have bound somebody."""
         again = False
         for hold in self._holds.values():
-            job = hold.job
-            if hold.in_turn and job.reservation is None:
-                if any(
-                    not _same_lane(each, job) and _is_smaller(each, job) for each in self._started
-                ):
-                    self._work_out(hold)
+            if hold.in_turn and hold.job.reservation is None and self._overtaken(hold.job):
+                self._work_out(hold)
             again |= not hold.in_turn
         for job in sorted(self._unkept(), key=rank_of):
             if job.id not in self._holds or not self._holds[job.id].in_turn:
                 self._turn.emit(facts.JobUnreserved(job=job.id, reason="no longer next"))
         return again
+
+    def _overtaken(self, job: Job) -> bool:
+        return any(each.queue != job.queue and _is_smaller(each, job) for each in self._started)
 
     def _unkept(self) -> Iterator[Job]:
         reserved = self._state.reserved.values()

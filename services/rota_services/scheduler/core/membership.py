@@ -143,7 +143,7 @@ def _take_inventory(turn: Turn, asked: Join) -> None:
 
 
 def lose(turn: Turn, verdict: LoseNode) -> None:
-    """Each job's `on_disconnect` decides: `replace` goes now, `stop` at a deadline, `wait` never."""
+    """By `on_disconnect`: `replace` is released now, `stop` at a deadline, `wait` never."""
     state, node = turn.state, turn.state.nodes.get(verdict.node)
     if node is None or not node.joined or node.silent_us is not None:
         return

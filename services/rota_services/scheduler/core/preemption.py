@@ -37,7 +37,9 @@ def carry_out(turn: Turn, waiting: Job, plan: Plan) -> None:
     job = next_to_run(turn, waiting)
     turn.emit(facts.JobReserved(job=job.id, nodes=plan.nodes, kept=True))
     for victim in plan.victims:
-        attempts.stop(turn, victim.job, "preempted", for_=job.id, law=victim.law)
+        attempts.stop(
+            turn, victim.job, "preempted", for_=job.id, law=victim.law, first_on=plan.nodes
+        )
 
 
 class Planner:

@@ -15,10 +15,10 @@ _MOST_NAMES_SUGGESTED = 2000
 
 
 class Live(NamedTuple):
-    """An unfinished job; with an `index`, a task of that array which is not yet introduced."""
+    """An unfinished job; with a `task`, that index of the array, which is not yet introduced."""
 
     job: Job
-    index: int | None = None
+    task: int | None = None
 
 
 def resolve(turn: Turn, ref: str, past: dict[str, Past]) -> tuple[list[Live], list[Past]]:
