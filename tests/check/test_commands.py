@@ -1,19 +1,19 @@
 """`rota check`, `shrink` and `report`, as processes."""
 
 import json
+import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from rota_events.log.lines import fact_lines
 from tests.support import stories as s
+from tests.support.cluster import ROTA, Cluster
 
 ROOT = Path(__file__).parents[2]
 INCIDENTS = ROOT / "examples" / "incidents"
 STALE_POLL = INCIDENTS / "stale-poll.jsonl"
-ROTA = [sys.executable, "-m", "rota"]
 
 
 def rota(*arguments, status=0, **options):
@@ -120,3 +120,25 @@ def test_the_log_is_never_overwritten(tmp_path, command):
     assert "is a log" in rota(command, log, "-o", log, status=2).stderr
     assert log.read_text() == STALE_POLL.read_text()
     assert "cannot write" in rota(command, log, "-o", tmp_path / "no" / "x", status=2).stderr
+
+
+@pytest.mark.parametrize("through", ["file", "bus"])
+def test_following_a_live_cluster(tmp_path, through):
+    rules = tmp_path / "rules.py"
+    rules.write_text(
+        "from rota_replay.check import rule\n"
+        "r = rule('seen', 'node.joined', 'job.finished')(lambda fact, books: fact.type)"
+    )
+    with Cluster(tmp_path / "cluster") as cluster:
+        cluster.up()
+        where = ["--url", (cluster.folder / "url").read_text().strip()] if through == "bus" else []
+        command = [*ROTA, "check", "--follow", "--json", "--rules", str(rules), *where]
+        inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # it may be ignored
+        child = cluster.spawn(command, stdout=subprocess.PIPE)
+        signal.signal(signal.SIGINT, inherited)
+        assert json.loads(child.stdout.readline())["message"] == "node.joined"
+        cluster.rota("submit", "--wait", "--", "true")
+        assert json.loads(child.stdout.readline())["message"] == "job.finished"
+        child.send_signal(signal.SIGINT)
+        assert child.wait() == 1
+        assert "facts checked: 2 violations" in cluster.output.read_text()
