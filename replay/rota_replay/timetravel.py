@@ -7,7 +7,6 @@ fold and the same filter as a text log read from its first line, so the answers 
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from datetime import time
 from heapq import heappop, heappush
 from itertools import accumulate, islice, takewhile
@@ -19,6 +18,7 @@ from rota_events.facts import AllocationFact, AllocationMade, Entry
 from rota_events.files.units import parse_duration
 from rota_events.fold import apply
 from rota_events.inputs import AnyInput
+from rota_events.log.chain import DamagedLog
 from rota_events.log.derived import mentioned
 from rota_events.log.full import FactsOnly
 from rota_events.log.moments import parse_moment
@@ -176,28 +176,32 @@ class Timeline:
         """For each fact that the log has a record of. A log of facts alone has none."""
         wanted = deque(sorted(set(seqs)))
         found: dict[int, Cause] = {}
-        with suppress(FactsOnly):
-            for record in self._records_holding(wanted):
-                ends = list(accumulate(record.caused, initial=record.seq))[1:]
-                while wanted and wanted[0] <= record.last_seq:
-                    seq = wanted.popleft()
-                    inputs = (
-                        each for each, end in zip(record.inputs, ends, strict=False) if seq < end
-                    )
-                    if record.inputs and seq >= record.seq:
-                        found[seq] = Cause(record, next(inputs, None))
+        for record in self._records_holding(wanted):
+            ends = list(accumulate(record.caused, initial=record.seq))[1:]
+            while wanted and wanted[0] <= record.last_seq:
+                seq = wanted.popleft()
+                inputs = (each for each, end in zip(record.inputs, ends, strict=False) if seq < end)
+                if record.inputs and seq >= record.seq:
+                    found[seq] = Cause(record, next(inputs, None))
         return found
 
     def cause(self, seq: int) -> Cause | None:
         return self.causes([seq]).get(seq)
 
     def _records_holding(self, wanted: deque[int]) -> Iterator[Record]:
-        if self._log is None:
-            links = self.source.links(lambda damage: self.source.warn(str(damage)))
-            yield from takewhile(lambda _: bool(wanted), (link.record for link in links))
-            return
-        while wanted and wanted[0] <= self._log.head.seq:
+        while self._log and wanted and wanted[0] <= self._log.head.seq:
             yield self._log.link(max(1, self._log.number_at(wanted[0]))).record
+        if self._log or not wanted:
+            return
+        try:
+            for link in self.source.links():
+                yield link.record
+                if not wanted:
+                    return
+        except FactsOnly:
+            return
+        except DamagedLog as damage:  # Its facts still count, as those of any text do.
+            self.source.warn(f"no causes are known from record {damage.number} on: {damage.cause}")
 
 
 class UnknownId(BadInput):

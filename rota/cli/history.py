@@ -33,9 +33,11 @@ def history(
     told = [(entry, _origin(story.causes.get(entry.seq))) for entry in story.entries]
     if json:
         print_json({"id": story.id, "facts": [_fields(*each) for each in told]})
+    elif story.causes:
+        print_table(("SEQ", "TIME", "CAUSE", "FACT"), (_row(*each) for each in told))
     else:
-        header = ("SEQ", "TIME", *["CAUSE"] * bool(story.causes), "FACT")
-        print_table(header, (_row(*each) for each in told))
+        rows = ((seq, rfc3339(at_us), describe_event(fact)) for seq, at_us, fact in story.entries)
+        print_table(("SEQ", "TIME", "FACT"), rows)
 
 
 def _origin(cause: Cause | None) -> dict[str, str] | None:
@@ -57,5 +59,5 @@ def _fields(entry: Entry, origin: dict[str, str] | None) -> dict[str, object]:
 
 
 def _row(entry: Entry, origin: dict[str, str] | None) -> list[object]:
-    cause = [" from ".join(origin.values())] if origin else []
-    return [entry.seq, rfc3339(entry.at_us), *cause, describe_event(entry.fact)]
+    cause = " from ".join(origin.values()) if origin else "unknown"
+    return [entry.seq, rfc3339(entry.at_us), cause, describe_event(entry.fact)]

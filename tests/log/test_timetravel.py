@@ -71,6 +71,16 @@ def test_a_jobs_history_has_its_allocations_and_causes(timelines):
     }.items()
 
 
+def test_a_cut_full_export_still_has_a_history(tmp_path):
+    lines, warnings = list(full_lines(busy_links())), []
+    (tmp_path / "cut").write_bytes(b"".join(lines[: busy_links()[2].record.seq]) + b'{"se')
+    with Source(tmp_path / "cut", warnings.append) as source:
+        timeline = Timeline(source)
+        assert timeline.cause(1).input.type == "lead"
+        assert timeline.cause(len(lines)) is None
+    assert "no causes are known" in warnings[-1]
+
+
 def test_a_name_means_the_last_job_seen_with_it_by_then(timelines):
     early = Position(at_us=10 * SECOND)
     assert agreed(timelines, lambda t: t.job("secret-low", early)[1]).id == "j1"
