@@ -1,6 +1,7 @@
 """`rota simulate`: a scenario or a real cluster's history, in virtual time."""
 
 import gc
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -9,15 +10,20 @@ from msgspec import structs
 
 from rota.cli.options import Json
 from rota.cli.output import plain, print_json, print_note
+from rota_events.entities import Job
 from rota_events.errors import BadInput
 from rota_events.files.config import read_config
-from rota_events.times import SECOND, describe_duration
+from rota_events.log.chain import Link
+from rota_events.times import SECOND, describe_duration, rfc3339
 from rota_replay.scenario.model import Scenario
 from rota_replay.simulator import run
+from rota_replay.simulator.store import Follower
 from rota_replay.traces.model import MAX_PROCESSORS, Trace
 from rota_replay.traces.reading import as_scenario, describe_skipped, read_workload
 
 MAX_LISTED = 20
+CLEAR_LINE = "\x1b[K"
+FACTS_PER_UPDATE = 5_000
 
 
 def simulate(
@@ -54,6 +60,8 @@ def simulate(
     if config:
         scenario = structs.replace(scenario, config=read_config(config))
     outcome = _run(scenario, seed, log)
+    if sys.stderr.isatty():
+        print(CLEAR_LINE, end="", file=sys.stderr, flush=True)
     _print_notes(outcome.world.refusals)
     _print_notes(outcome.unmet)
     (_print_json if json else _print_text)(outcome, trace)
@@ -62,14 +70,26 @@ def simulate(
 
 
 def _run(scenario: Scenario, seed: int | None, log: Path | None) -> run.Outcome:
+    followers: list[Follower] = [_show_progress] if sys.stderr.isatty() else []
     if log is None:
-        return run.simulate(scenario, seed=seed, keep_records=False)
+        return run.simulate(scenario, seed=seed, followers=followers, keep_records=False)
     from rota_replay.simulator.recording import recording
 
     with recording(log) as saved:
-        outcome = run.simulate(scenario, seed=seed, followers=[saved.follow], keep_records=False)
+        followers.append(saved.follow)
+        outcome = run.simulate(scenario, seed=seed, followers=followers, keep_records=False)
         saved.finish(outcome.world.leader.state)
     return outcome
+
+
+def _show_progress(link: Link, finished: list[Job]) -> None:
+    record = link.record
+    if record.seq // FACTS_PER_UPDATE != (record.last_seq + 1) // FACTS_PER_UPDATE:
+        print(
+            f"{CLEAR_LINE}{record.last_seq:,} facts, at {rfc3339(record.at_us)}",
+            end="\r",
+            file=sys.stderr,
+        )
 
 
 def _print_notes(notes: list[str]) -> None:

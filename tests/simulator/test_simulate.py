@@ -81,6 +81,8 @@ def test_jobs_that_never_ran_are_named_with_the_reason():
     [
         "config: {pools: {p: {provider: simulated, capacity: {cpu: 1}}}}\n"
         "steps: [{type: provider.quota, nodes: 0}, {type: job.submit, name: a, duration: 1}]",
+        "config: {pools: {p: {provider: local, capacity: {cpu: 1}, max_nodes: 2, boot_time: 20}}}\n"
+        "steps: [{type: provider.quota, nodes: 1}, {type: job.submit, name: a, count: 2}]",
         ONE_CORE + "- {at: 1, type: node.lose, node: n1}\n- {type: job.submit, name: a}",
     ],
 )

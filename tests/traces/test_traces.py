@@ -69,6 +69,7 @@ def test_swf_as_people_save_it(read, save):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
+        ("\n", "trace is empty"),
         (swf_row(1), "no MaxProcs.*--cpu"),
         ("; MaxProcs: 4\n1 2 3\n", "trace:2: .*18 numbers"),
         ("; MaxProcs: 4\n" + swf_row(1, run="nan"), "trace:2: column 4 is 'nan'"),
@@ -135,7 +136,7 @@ def test_sacct_with_no_header(read, form):
 def test_sacct_from_start_end_raw_minutes_and_tres(read):
     trace = read(
         "JobIDRaw|Submit|Start|End|TimelimitRaw|AllocTRES\n"
-        "1|1735732800|2025-01-01 13:00:00|2025-01-01 13:00:42|5|billing=9,cpu=3,mem=1G\n"
+        "1|1735732800|2025/01/01 13:00:00|2025-01-01 13:00:42|5E+00|billing=9,cpu=3,mem=1G\n"
         "2|1735732800|None|2025-01-01 13:00:00|5|cpu=1\n"
         "3|1735732800\n",
         8,

@@ -49,10 +49,9 @@ class Fleet:
 
     @property
     def busy(self) -> bool:
-        """Whether any fake job or boot has a next step of its own."""
-        return self.provider.next_boot_us() is not None or any(
-            machine.backend.next_deadline_us() is not None for machine in self.machines.values()
-        )
+        """Whether any fake job has a next step of its own."""
+        backends = (machine.backend for machine in self.machines.values())
+        return any(backend.next_deadline_us() is not None for backend in backends)
 
     def rest(self) -> None:
         """Call before time moves on. Most alarms would be cancelled within their own instant."""

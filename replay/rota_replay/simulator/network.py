@@ -42,7 +42,7 @@ class Network:
         """One delay for each copy that arrives."""
         return AT_ONCE
 
-    def _scripted(self, message: Message, node: str) -> list[int] | None:
+    def _scripted(self, message: Message, node: str) -> Sequence[int] | None:
         for position, (fault, left) in enumerate(self._armed):
             if fault.message == message and fault.node in ("", node):
                 self._armed[position : position + 1] = [(fault, left - 1)] if left > 1 else []

@@ -31,6 +31,8 @@ def read_workload(
     text = decode_text(_read_bytes(path, source), source)
     lines = text.split("\n")
     first = next((line for line in lines if line.strip()), "")
+    if not first:
+        raise BadInput(f"{source} is empty")
     if Path(path).suffix.lower() in SCENARIO_SUFFIXES:
         return parse_scenario(text, source)
     if not fields and (looks_like_swf(first) or ".swf" in Path(path).suffixes):

@@ -41,7 +41,7 @@ class Row:
             ) from None
 
     def moment_us(self, column: str) -> int | None:
-        return self.value(column, _moment_us, "2025-01-31T14:05:00")
+        return self.value(column, _moment_us, "2025-01-31T14:05:00 (unset SLURM_TIME_FORMAT)")
 
     def span_us(self, column: str, raw_unit_us: int) -> int | None:
         """From the column or its `Raw` twin."""
@@ -113,7 +113,7 @@ def _moment_us(text: str) -> int:
     """sacct prints local time with no zone. Only differences matter, so it is read as UTC."""
     if text.isdigit():
         return int(text) * SECOND
-    moment = datetime.fromisoformat(text)
+    moment = datetime.fromisoformat(text.replace("/", "-"))
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // timedelta(microseconds=1)
 
 
@@ -126,7 +126,9 @@ def _span_us(text: str) -> int:
 
 
 def _count(text: str) -> int:
-    return int(text.removesuffix(".0"))
+    if not (number := float(text)).is_integer():
+        raise ValueError(text)
+    return int(number)
 
 
 def _processors(text: str) -> int:
