@@ -55,15 +55,31 @@ async def retry_jobs(client: Client, refs: Sequence[str]) -> Retried:
     await family.add_dependants(chosen)
     ordered = sorted(chosen.values(), key=lambda job: job.seen)
     parents = {job.id: await family.parents_of(job) for job in ordered}
-    graph = {job: [parent.id for parent in others] for job, others in parents.items()}
+    graph = {job: _with_arrays(others) for job, others in parents.items()}
     for old in TopologicalSorter(graph).static_order():
         if old in chosen:
             await _submit_again(client, chosen[old], parents[old], retried)
     return retried
 
 
+def _with_arrays(jobs: list[Job]) -> list[str]:
+    return [each for job in jobs for each in (job.id, job.array) if each]
+
+
+async def _successor(client: Client, job: Job) -> str:
+    """A task may have been retried alone, or with its array."""
+    last = await latest(client, job)
+    if not last.array or last.outcome not in UNSUCCESSFUL:
+        return last.id
+    again = (await client.find(key=_key(last.array), tasks=True)).jobs
+    for task in again:
+        if task.index == last.index:
+            return await _successor(client, task)
+    return f"{again[0].id}.{last.index}" if again else last.id
+
+
 async def _submit_again(client: Client, job: Job, parents: list[Job], retried: Retried) -> None:
-    after = [(await latest(client, parent)).id for parent in parents]
+    after = [await _successor(client, parent) for parent in parents]
     spec = replace(await _unfinished_part(client, job), after=after, retry_of=job.id)
     try:
         made = await client.submit(spec, key=_key(job.id))
@@ -113,7 +129,8 @@ class _Family:
     async def add_dependants(self, chosen: dict[str, Job]) -> None:
         taken_down: dict[str, list[Job]] = {}
         for job in (await self._client.find(*self._cancelled)).jobs:
-            taken_down.setdefault(job.cause, []).append(job)
+            for cause in {job.cause, job.cause.partition(".")[0]}:  # A task, and its array.
+                taken_down.setdefault(cause, []).append(job)
         causes = list(chosen)
         while causes:
             for job in taken_down.pop(causes.pop(), ()):

@@ -8,6 +8,7 @@ import asyncio
 import signal
 from collections.abc import Callable
 from pathlib import Path
+from time import monotonic
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -28,6 +29,7 @@ from rota_events.spec import JobSpec
 from rota_services.launch.in_process import InProcess
 
 PATIENCE_S = 60
+ECHO_S = 0.5  # A wrapper may pass on the Ctrl-C that the terminal has already delivered.
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -62,6 +64,7 @@ class _Run:
         self._plan = plan
         self._key = key
         self._signal = 0
+        self._signalled_at = 0.0
         self._interrupted = asyncio.Event()
         config = plan.config
         if config and config.pools:
@@ -79,10 +82,11 @@ class _Run:
         return await task
 
     def _on_signal(self, number: int, task: asyncio.Task[Summary]) -> None:
-        if self._signal and number == signal.SIGINT:
+        if not self._signal:
+            self._signal, self._signalled_at = number, monotonic()
+            self._interrupted.set()
+        elif number == signal.SIGINT and monotonic() > self._signalled_at + ECHO_S:
             task.cancel()
-        self._signal = self._signal or number
-        self._interrupted.set()
 
     async def _work(self) -> Summary:
         first = await self._submit()
@@ -101,7 +105,10 @@ class _Run:
 
     async def _submit(self) -> list[str]:
         if earlier := (await self._client.find(key=self._key)).jobs:
-            self._plan.note(f"resuming from {self._plan.log}")
+            if all(job.outcome == "succeeded" for job in earlier):
+                self._plan.note(f"nothing is left to do; to start afresh, delete {self._plan.log}")
+            else:
+                self._plan.note(f"resuming from {self._plan.log}")
             return [job.id for job in earlier]
         made = await self._client.submit(as_submitted(self._plan.jobs), key=self._key, timeout=None)
         for note in made.notes:

@@ -1,5 +1,6 @@
 """Whether a log is the log of this jobs file. Comments, layout, PATH and folder do not count."""
 
+import os
 from hashlib import sha256
 from pathlib import Path
 
@@ -40,7 +41,9 @@ def check_log_is_for(log: Path, key: str, jobs: list[JobSpec], user: str) -> Non
 
 
 def _first_submission(log: Path) -> Submit | None:
-    if not log.exists() or not log.stat().st_size:
+    if os.path.exists(log) and not log.is_file():
+        raise BadInput(f"{log} cannot hold a log: it is not a regular file")
+    if not os.path.exists(log) or not log.stat().st_size:
         return None
     with LogReader(log) as reader:
         for record in reader.records():

@@ -181,6 +181,20 @@ def test_a_task_for_each_line_and_the_retry_of_one(rota):
     assert rota("logs", f"{again}.1").out == "$(c)\n"
 
 
+def test_retrying_an_array_brings_back_a_job_that_waited_for_one_task(rota):
+    array = submit(rota, "--array", "0-1", "echo task >> ran; test -e ok")
+    rota("submit", "--wait", "--after", f"{array}.1", "echo last >> ran", status=1)
+    rota("wait", array, status=1)
+    Path("ok").touch()
+    rota("wait", *rota("retry", array).out.split())
+    assert sorted(Path("ran").read_text().split()) == ["last", *["task"] * 4]
+
+
+def test_lines_may_be_piped_in(rota, cluster):
+    cluster.rota("submit", "--wait", "--lines", "-", 'touch "$ROTA_LINE"', input="a b\nc\n")
+    assert sorted(os.listdir()) == ["a b", "c"]
+
+
 def test_logs_follows_to_the_end(rota, cluster):
     job = submit(rota, "echo one; until [ -e go ]; do sleep 0.05; done; echo two")
     follower = cluster.spawn([*ROTA, "logs", "-f", job], stdout=subprocess.PIPE)
@@ -225,4 +239,12 @@ def test_submit_loads_nothing_that_it_does_not_use(cluster, here):
         line.rpartition("|")[2].strip().partition(".")[0] for line in result.stderr.split("\n")
     }
     assert "nats" in loaded
-    assert not loaded & {"yaml", "rich", "structlog", "sqlite3", "psutil", "rota_services"}
+    assert not loaded & {
+        "yaml",
+        "rich",
+        "pydantic",
+        "structlog",
+        "sqlite3",
+        "psutil",
+        "rota_services",
+    }

@@ -92,8 +92,8 @@ def test_a_second_ctrl_c_leaves_at_once_and_the_run_still_resumes(machine):
     eventually(lambda: words("started"))
     process.send_signal(signal.SIGINT)
     eventually(Path("termed").exists)
-    process.send_signal(signal.SIGINT)
-    assert process.wait(PATIENCE) == 130
+    eventually(lambda: process.send_signal(signal.SIGINT) or process.poll() is not None)
+    assert "left without waiting" in machine.output.read_text()
     Path("go").touch()
     assert run(machine).stdout.startswith("1 succeeded;")
     assert words("started") == ["x", "x"]
@@ -144,6 +144,14 @@ def test_a_bad_file_runs_nothing(machine, here):
     refusal = machine.rota("run", "jobs.yaml", status=2).stderr
     assert refusal == "rota: jobs.yaml:2:3: unknown field 'comand' (did you mean 'command'?)\n"
     assert os.listdir(here) == ["jobs.yaml"]
+
+
+def test_a_log_must_be_a_file_of_its_own(machine):
+    Path("jobs.yaml").write_text("- command: true")
+    os.mkfifo("pipe")
+    for log, cause in (("pipe", "not a regular file"), ("jobs.yaml", "not a SQLite log")):
+        assert cause in machine.rota("run", "jobs.yaml", "--log", log, status=2).stderr
+    assert Path("jobs.yaml").read_text() == "- command: true"
 
 
 def test_a_refused_file_can_be_put_right_on_the_same_log(machine):

@@ -1,12 +1,13 @@
 """A jobs file, and the fields of one job, which scenarios share."""
 
+import os
 from collections.abc import Collection
 from pathlib import Path
 from typing import get_args
 
 from rota_events.errors import BadInput
 from rota_events.files.node import Fields, Node
-from rota_events.files.text import STANDARD_INPUT, read_lines
+from rota_events.files.text import read_lines
 from rota_events.files.units import job_resources, parse_array
 from rota_events.spec import MAX_GANG_MEMBERS, ArraySpec, Fake, JobSpec, OnDisconnect
 from rota_events.validation import Invalid, check_jobs
@@ -24,9 +25,7 @@ def _array(node: Node) -> ArraySpec:
 def _lines(node: Node) -> ArraySpec:
     if node.is_list:
         return _array_of_lines(node.texts())
-    if node.text() == STANDARD_INPUT:
-        raise node.error("`lines` takes a file or a list")
-    return node.parsed(lambda path: _array_of_lines(read_lines(Path(path).expanduser())))
+    return node.parsed(lambda path: _array_of_lines(read_lines(os.path.expanduser(path))))
 
 
 def _array_of_lines(lines: list[str]) -> ArraySpec:

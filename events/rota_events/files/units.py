@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.resources import CPU, GPU, MEMORY, MILLI, Resources
@@ -79,6 +80,7 @@ def parse_price(text: str) -> int:
     return price_micro
 
 
+@lru_cache(maxsize=1024)
 def parse_amount(name: str, text: str) -> tuple[str, int]:
     """A resource's stored name and amount: `cpu`, `0.5` gives `cpu_milli`, 500."""
     if name == "memory":
@@ -101,6 +103,7 @@ def job_resources(amounts: Resources) -> Resources:
     return {name: amount for name, amount in ({CPU: MILLI} | amounts).items() if amount}
 
 
+@lru_cache(maxsize=1024)
 def parse_duration(text: str) -> int:
     """In microseconds. Clock forms are Slurm's: `10:00` is ten minutes, `1-12` a day and a half."""
     stripped = text.strip().lower()
