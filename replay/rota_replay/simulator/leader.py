@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 
 from rota_events.inputs import AnyInput, Lead, Tick
-from rota_events.log.chain import Link
+from rota_events.log.chain import Link, seal
 from rota_events.messages import Heartbeat, Reply
-from rota_events.record import FORMAT, Record, encode_record, hash_of
+from rota_events.record import FORMAT, Record
 from rota_events.state import State
 from rota_replay.simulator.fleet import Fleet
 from rota_replay.simulator.network import Network
@@ -126,8 +126,7 @@ class Leader:
             caused=decision.caused,
             facts=decision.facts,
         )
-        stored = encode_record(record)
-        return Link(record, stored, hash_of(stored))
+        return seal(record)
 
     def _committed(self, decision: Decision, askers: list[OnReply | None]) -> None:
         if self._appending is not decision:
