@@ -1,0 +1,85 @@
+"""What `squeue` prints, and what may be concluded from it.
+
+Names and reasons can hold spaces, bars and line breaks, so fields and jobs end in control
+characters. Text that still cannot be read is counted: it might be any job.
+"""
+
+from rota_events.spec import Value
+
+FIELD_END, JOB_END = "\x1f", "\x1e"
+# With a suffix and no width, squeue neither pads a field nor cuts it.
+FORMAT = (
+    "".join(
+        f"{field}:{FIELD_END},"
+        for field in ("JobID", "State", "PriorityLong", "Nice", "exit_code", "Reason")
+    )
+    + f"Name:{JOB_END}"
+)
+FINAL_STATES = frozenset(
+    {
+        "BOOT_FAIL",
+        "CANCELLED",
+        "COMPLETED",
+        "DEADLINE",
+        "FAILED",
+        "NODE_FAIL",
+        "OUT_OF_MEMORY",
+        "PREEMPTED",
+        "TIMEOUT",
+    }
+)
+
+
+class SlurmJob(Value, frozen=True, kw_only=True):
+    """`exit_code` means something only once it is `finished`. Death by signal N is 128 + N."""
+
+    id: str
+    name: str
+    state: str
+    priority: int = 0
+    nice: int = 0
+    reason: str = ""
+    exit_code: int = 0
+
+    @property
+    def finished(self) -> bool:
+        """A state that Rota does not know, like COMPLETING, may still have processes."""
+        return self.state in FINAL_STATES
+
+
+class Listing(Value, frozen=True, kw_only=True):
+    """A job that is not among `jobs` is absent only if nothing was `unreadable`."""
+
+    jobs: list[SlurmJob] = []
+    unreadable: int = 0
+
+
+def parse_listing(text: str) -> Listing:
+    *entries, rest = text.split(JOB_END)
+    jobs = [job for entry in entries if (job := _parse_job(entry.lstrip("\n")))]
+    return Listing(jobs=jobs, unreadable=len(entries) - len(jobs) + bool(rest.strip()))
+
+
+def _parse_job(entry: str) -> SlurmJob | None:
+    try:
+        number, state, priority, nice, status, reason, name = entry.split(FIELD_END)
+        return SlurmJob(
+            id=str(int(number)),
+            name=name,
+            state=state,
+            priority=int(priority),
+            nice=int(nice),
+            reason="" if reason == "None" else reason,
+            exit_code=_exit_code(status),
+        )
+    except ValueError:
+        return None
+
+
+def _exit_code(status: str) -> int:
+    """Some versions print the status that wait(2) gave, and others `CODE:SIGNAL`."""
+    if ":" in status:
+        code, signal = map(int, status.split(":"))
+    else:
+        code, signal = int(status) >> 8 & 0xFF, int(status) & 0x7F
+    return 128 + signal if signal else code

@@ -1,0 +1,59 @@
+"""Asking Slurm for resources, and telling its refusals from its silences."""
+
+from collections.abc import Mapping
+
+from rota_events.errors import RotaError
+from rota_events.resources import CPU, GPU, MEMORY, MILLI
+from rota_events.times import SECOND
+
+MEBIBYTE = 1 << 20
+MINUTE_US = 60 * SECOND
+
+PASSING = (
+    "unable to contact",
+    "timed out",
+    "zero bytes",
+    "communication",
+    "connection",
+    "temporarily",
+    "try again",
+    "standby mode",
+    "authentication",
+    "munge",
+    "unexpected m",  # "message received", "missing socket error"
+    "maxsubmit",
+    "grpsubmit",
+    "partition not available",
+)
+
+
+class SlurmError(RotaError):
+    """A command failed. Even so it may have had its effect, or have it later."""
+
+    def __init__(self, message: str, *, exited: bool = True) -> None:
+        super().__init__(message)
+        self.refused = exited and not any(words in message.lower() for words in PASSING)
+        """Whether Slurm said no, and would say so again."""
+
+
+def whole(amount: int, unit: int) -> int:
+    """Slurm has no fractions, so they are rounded up."""
+    return -(-amount // unit)
+
+
+def resource_options(resources: Mapping[str, int], time_us: int | None = None) -> list[str]:
+    """For `sbatch`: one task on one node. What is not asked for is left to the site's defaults."""
+    cores = max(1, whole(resources.get(CPU, 0), MILLI))
+    options = ["--nodes=1", "--ntasks=1", f"--cpus-per-task={cores}"]
+    if memory_bytes := resources.get(MEMORY):
+        options.append(f"--mem={whole(memory_bytes, MEBIBYTE)}M")
+    if gpus := resources.get(GPU):
+        options.append(f"--gres=gpu:{whole(gpus, MILLI)}")
+    if time_us is not None:
+        options.append(f"--time={max(1, whole(time_us, MINUTE_US))}")
+    return options
+
+
+def literal_path(path: str) -> str:
+    """For `--output`, which expands `%j` and the like unless the path holds a backslash."""
+    return path.replace("\\", "\\\\") if "\\" in path else path.replace("%", "%%")
