@@ -1,0 +1,1 @@
+"""A worker's health and metrics. Nothing here is logged, and no decision depends on it."""

@@ -1,0 +1,118 @@
+"""The scheduler's metrics. Counters are kept from committed facts; gauges are read from the state."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from time import monotonic
+from typing import Any
+
+from rota_events import facts
+from rota_events.state import State
+from rota_events.times import SECOND
+from rota_services.monitoring.metrics import Histogram, Metric, counter, gauge
+from rota_services.monitoring.vitals import VITALS
+
+COMMIT_BOUNDS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+WAIT_BOUNDS_S = (0.01, 0.1, 1, 10, 60, 300, 1800, 3600, 4 * 3600, 24 * 3600)
+STUCK_COMMIT_S = 15
+NODE_STATES = ("requested", "booting", "up", "held", "draining", "leaving", "lost")
+
+# A kind of fact, its counter's name and meaning, and the field that is its label.
+COUNTED: dict[type[facts.Fact], tuple[str, str, str]] = {
+    facts.JobLocked: ("locks", "Jobs locked for an attempt.", ""),
+    facts.JobUnlocked: ("unlocks", "Locks given up, so that the job is queued again.", "reason"),
+    facts.JobFinished: ("jobs_finished", "Jobs and tasks that ended.", "outcome"),
+    facts.NodeLost: ("nodes_lost", "Times that a node was lost.", ""),
+    facts.InputRefused: ("inputs_refused", "Inputs that were refused.", ""),
+}
+
+
+class SchedulerMeter:
+    """Made when a scheduler begins to lead. Its counters start from zero."""
+
+    def __init__(self, state: Callable[[], State]) -> None:
+        self._state = state
+        self._commits = Histogram(COMMIT_BOUNDS_S)
+        self._committing_since: float | None = None
+        self._waits: dict[tuple[str, ...], Histogram] = defaultdict(
+            lambda: Histogram(WAIT_BOUNDS_S)
+        )
+        self._preemptions: Counter[tuple[str, ...]] = Counter()
+        self._counts: dict[type[facts.Fact], Counter[tuple[str, ...]]] = {
+            kind: Counter({} if field else {(): 0}) for kind, (_, _, field) in COUNTED.items()
+        }
+        self._readers: dict[type[facts.Fact], Callable[[Any], None]] = {
+            **dict.fromkeys(COUNTED, self._count),
+            facts.AllocationMade: self._count_wait,
+            facts.AllocationStopping: self._count_preemption,
+        }
+        VITALS.meters["scheduler"] = self._metrics
+        VITALS.probes["commit"] = self._stuck
+
+    @contextmanager
+    def committing(self, decided: list[facts.AnyFact]) -> Iterator[None]:
+        self._committing_since = began = monotonic()
+        try:
+            yield
+        finally:
+            self._committing_since = None
+        self._commits.observe(monotonic() - began)
+        VITALS.status = "ok"
+        for fact in decided:
+            if read := self._readers.get(type(fact)):
+                read(fact)
+
+    def _stuck(self) -> str:
+        since = self._committing_since
+        if since is None or monotonic() - since < STUCK_COMMIT_S:
+            return ""
+        return f"one commit has taken {monotonic() - since:.0f} s so far"
+
+    def _count(self, fact: facts.Fact) -> None:
+        field = COUNTED[type(fact)][2]
+        self._counts[type(fact)][(getattr(fact, field),) if field else ()] += 1
+
+    def _count_wait(self, fact: facts.AllocationMade) -> None:
+        state = self._state()
+        if not fact.placeholder and not fact.rank and (job := state.jobs.get(fact.job)):
+            self._waits[job.queue,].observe((state.at_us - job.ready_us) / SECOND)
+
+    def _count_preemption(self, fact: facts.AllocationStopping) -> None:
+        if fact.reason == "preempted":
+            self._preemptions[fact.law,] += 1
+
+    def _metrics(self) -> Iterator[Metric]:
+        if VITALS.status == "standby":  # it has stopped leading, and this state is old
+            return
+        for kind, (name, meaning, field) in COUNTED.items():
+            yield Metric("counter", name, meaning, (field,) if field else (), self._counts[kind])
+        yield Metric(
+            "counter", "preemptions", "Allocations preempted.", ("law",), self._preemptions
+        )
+        yield Metric(
+            "histogram", "commit_seconds", "Time to commit a record.", (), {(): self._commits}
+        )
+        meaning = "Time from being ready to being given a node."
+        yield Metric("histogram", "wait_seconds", meaning, ("queue",), self._waits)
+        yield from _of_state(self._state())
+
+
+def _of_state(state: State) -> Iterator[Metric]:
+    yield counter("facts", "Facts in the log.", state.seq)
+    yield gauge("epoch", "Rises each time a scheduler begins to lead.", state.snapshot.epoch)
+    nodes = Counter[tuple[str, ...]]({(each,): 0 for each in NODE_STATES})
+    nodes.update((node.state,) for node in state.nodes.values())
+    yield Metric("gauge", "nodes", "Nodes.", ("state",), nodes)
+    capacity = {(name,): amount for name, amount in state.capacity[False].items()}
+    yield Metric("gauge", "capacity", "What the real nodes offer.", ("resource",), capacity)
+    allocated = {
+        (queue, name): amount
+        for queue in state.queues
+        for name, amount in state.in_queue(queue).used.items()
+    }
+    meaning = "What a queue holds, with the queues below it."
+    yield Metric("gauge", "allocated", meaning, ("queue", "resource"), allocated)
+    machines = {(name,): len(pool.machines) for name, pool in state.pools.items()}
+    yield Metric("gauge", "pool_nodes", "Nodes asked for and not destroyed.", ("pool",), machines)
+    blocked = {(name,): bool(pool.blocked) for name, pool in state.pools.items()}
+    yield Metric("gauge", "pool_blocked", "1 while its provider is not asked.", ("pool",), blocked)
