@@ -13,4 +13,13 @@ Url = Annotated[
     str | None,
     typer.Option("--url", envvar="ROTA_URL", help="A NATS server; it wins over --dir."),
 ]
+Listen = Annotated[
+    str | None,
+    typer.Option(
+        "--listen",
+        envvar="ROTA_LISTEN",
+        metavar="[HOST:]PORT",
+        help="Where to serve /healthz and /metrics, or off. By default, a free loopback port.",
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]

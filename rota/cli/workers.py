@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rota.cli.options import Dir, Url
+from rota.cli.options import Dir, Listen, Url
 
 ConfigFile = Annotated[
     Path | None,
@@ -30,6 +30,7 @@ def scheduler(
     url: Url = None,
     config: ConfigFile = None,
     allow_test_events: AllowTestEvents = False,
+    listen: Listen = None,
 ) -> None:
     """Run the scheduler, which makes every decision and writes DIR/log.db."""
     from rota_events.files.config import read_config
@@ -44,12 +45,13 @@ def scheduler(
         folder,
         url,
         lambda bus: run_scheduler(bus, path, config=chosen, allow_test_events=allow_test_events),
+        listen=listen,
     )
 
 
-def queue_watcher(folder: Dir = None, url: Url = None) -> None:
+def queue_watcher(folder: Dir = None, url: Url = None, listen: Listen = None) -> None:
     """Run a queue-watcher, which checks submissions and hands them to the scheduler."""
     from rota_services.launch.worker import run_worker
     from rota_services.queue_watcher.shell import run_queue_watcher
 
-    run_worker("queue-watcher", folder, url, run_queue_watcher)
+    run_worker("queue-watcher", folder, url, run_queue_watcher, listen=listen)

@@ -35,6 +35,7 @@ OWN_VARIABLES = (
     "ROTA_URL",
     "ROTA_DIR",
     "ROTA_CONFIG",
+    "ROTA_LISTEN",
     "ROTA_ALLOW_TEST_EVENTS",
 )
 

@@ -12,21 +12,36 @@ from rota_events.bus import Bus
 from rota_events.bus.connection import Connection, find_connection, forget_secrets
 from rota_events.bus.nats import NatsBus
 from rota_events.errors import Unreachable
+from rota_events.folder import cluster_folder
 from rota_services import logs
+from rota_services.monitoring.server import serving
+from rota_services.monitoring.vitals import VITALS
 
 log = structlog.get_logger()
 
 LOOK_AGAIN_S = 0.2
+NOT_CONNECTED = "not connected to NATS"
 
 
 def run_worker(
-    name: str, folder: Path | None, url: str | None, work: Callable[[Bus], Awaitable[None]]
+    name: str,
+    folder: Path | None,
+    url: str | None,
+    work: Callable[[Bus], Awaitable[None]],
+    *,
+    listen: str | None = None,
+    node: str = "",
 ) -> None:
     """Wait for the server, then run `work` until it returns or TERM or INT cancels it."""
     logs.set_up(name)
 
+    async def monitored() -> None:
+        VITALS.probes["bus"] = lambda: NOT_CONNECTED
+        async with serving(f"node-{node}" if node else name, listen, cluster_folder(folder)):
+            await _connect_and_work(folder, url, work)
+
     async def main() -> None:
-        task = asyncio.create_task(_connect_and_work(folder, url, work))
+        task = asyncio.create_task(monitored())
         for stop in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(stop, task.cancel)
         with suppress(asyncio.CancelledError):
@@ -41,6 +56,7 @@ async def _connect_and_work(
     connection = await _await_cluster(folder, url)
     forget_secrets()
     bus = await NatsBus.connect(connection, wait=True, note=log.warning)
+    VITALS.probes["bus"] = lambda: "" if bus.connected else NOT_CONNECTED
     try:
         await work(bus)
     finally:

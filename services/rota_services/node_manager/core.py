@@ -91,6 +91,11 @@ class NodeManager:
             self._outbox.put(report)
 
     @property
+    def complaint(self) -> str:
+        """Why the node is refused or removed."""
+        return self._warning if self.standing in ("refused", "removed") else ""
+
+    @property
     def busy(self) -> bool:
         """Whether any allocation has yet to end."""
         return any(not held.ended for held in self._held.values())

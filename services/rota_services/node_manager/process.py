@@ -18,6 +18,7 @@ from rota_events.inputs import End, Report
 from rota_events.messages import Renice
 from rota_events.resources import MEMORY
 from rota_events.spec import CONTAINERS_LABEL
+from rota_services.monitoring.watching import watch_memory_limits
 from rota_services.node_manager import cgroups
 from rota_services.node_manager.backend import Deliver
 from rota_services.node_manager.commands import Command, Forget, Launch, Terminate
@@ -75,6 +76,7 @@ class ProcessBackend:
 
     async def open(self, deliver: Deliver) -> list[Kept]:
         hello, reader, self._writer = await link.connect(self._folder / "supervisor")
+        watch_memory_limits(bool(self._cgroup_parent))
         log.info("supervised", pid=hello.pid, memory_enforced=bool(self._cgroup_parent))
         self._deliver = deliver
         self._entrusted = {kept.report.allocation: Entrusted(kept.report) for kept in hello.kept}

@@ -14,6 +14,7 @@ from rota_events.log.reader import LogReader
 from rota_events.log.store import LogFile
 from rota_events.record import Record
 from rota_events.state import State
+from rota_services.monitoring.vitals import VITALS
 
 log = structlog.get_logger()
 
@@ -66,12 +67,14 @@ class FileCommit:
                     self._writer.submit(self.log.append, stored, record, finished)
                 )
             except WriteFailed as error:
+                VITALS.problems["log"] = f"the log cannot be written: {error}"
                 if not delay:
                     log.error("append failed, retrying", record=record.number, reason=str(error))
                 delay = min(2 * delay or FIRST_RETRY_S, LAST_RETRY_S)
                 await asyncio.sleep(delay)
             else:
                 if delay:
+                    VITALS.problems["log"] = ""
                     log.info("append recovered", record=record.number)
                 return
 

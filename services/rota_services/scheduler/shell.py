@@ -25,6 +25,7 @@ from rota_events.record import FORMAT, Record, decode_record, encode_record
 from rota_events.state import State
 from rota_events.times import SECOND
 from rota_events.wire import encode
+from rota_services.monitoring.scheduling import SchedulerMeter
 from rota_services.scheduler.answers import Answers
 from rota_services.scheduler.commit import CommitPoint, FileCommit
 from rota_services.scheduler.core import Decision, Liveness, Scheduler, attach_past, pool_orders
@@ -68,6 +69,7 @@ class Leader:
         self._liveness = Liveness()
         self._inbox = Inbox(bus, self._pool_of, Gate(lambda: self._core.state))
         self._answers = Answers(bus, commit.log)
+        self._meter = SchedulerMeter(lambda: self._core.state)
         self._deadline_us: int | None = None
         self._listen_at_us = 0
         self._resend_at_us = 0
@@ -199,7 +201,8 @@ class Leader:
             self._core = Scheduler(await self._commit.restore())
             raise Undecidable(repr(error)[:500]) from error
         if record:
-            await self._commit.commit(stored, record, decision.finished)
+            with self._meter.committing(decision.facts):
+                await self._commit.commit(stored, record, decision.finished)
         self._announce(decision, stored)
         seq = self._core.state.seq
         return [
