@@ -3,8 +3,8 @@
 - `guarantee`: a job that fits within its queue's guarantee may take from queues above theirs,
   and never pushes one below.
 - `priority`: where a queue asks for it, a job may displace a strictly lower priority there.
-- `node`: a job tied to a node may clear it of untied jobs of no higher priority, and never pushes
-  another queue below its guarantee.
+- `node`: a job tied to a node may clear it of untied jobs of a strictly lower priority, in any
+  queue, and never pushes another queue below its guarantee.
 
 Under none of them is a job taken that is not preemptible, or that already has a fate.
 """
@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from heapq import merge
 from itertools import takewhile
 
-from rota_events.config import lineage
+from rota_events.config import DEFAULT_PREEMPT_AFTER_US, lineage
 from rota_events.entities import Allocation, Job
 from rota_events.state import State
 from rota_services.scheduler.core.limits import settled_usage
@@ -32,6 +32,11 @@ def may_ever_preempt(state: State, queue: str) -> bool:
     return bool(state.queues[queue].settings.preempt_lower_priority) or any(
         state.queues[name].settings.guaranteed for name in lineage(queue)
     )
+
+
+def may_preempt_from(state: State, job: Job) -> int:
+    after_us = state.queues[job.queue].settings.preempt_after_us
+    return job.ready_us + (DEFAULT_PREEMPT_AFTER_US if after_us is None else after_us)
 
 
 class Laws:
@@ -62,7 +67,7 @@ class Laws:
         owed = self._is_owed_by(victim.queue)
         tied = (
             job.spec.node == victim.node
-            and victim.priority <= job.priority
+            and victim.priority < job.priority
             and not self._state.jobs[victim.job].spec.node
         )
         if (owed or tied) and self.draws(victim) is not None:

@@ -7,7 +7,6 @@ else, if it is its queue's head, it holds its place while later jobs backfill ar
 
 from itertools import islice
 
-from rota_events.config import DEFAULT_PREEMPT_AFTER_US
 from rota_events.entities import Job
 from rota_events.waiting import Lane, Line
 from rota_services.scheduler.core import pools
@@ -17,7 +16,7 @@ from rota_services.scheduler.core.enforcement import enforce_maxes
 from rota_services.scheduler.core.fitness import members_in_pools
 from rota_services.scheduler.core.holds import Holds, held_back_by
 from rota_services.scheduler.core.kept import serve_kept
-from rota_services.scheduler.core.laws import Laws, may_ever_preempt
+from rota_services.scheduler.core.laws import Laws, may_ever_preempt, may_preempt_from
 from rota_services.scheduler.core.limits import Limit, limits_of
 from rota_services.scheduler.core.preemption import Planner, carry_out
 from rota_services.scheduler.core.rooms import Rooms
@@ -123,8 +122,7 @@ class Pass:
         laws = Laws(state, job)
         if not any(laws.candidates()):
             return False
-        after_us = state.queues[job.queue].settings.preempt_after_us
-        due_us = job.ready_us + (DEFAULT_PREEMPT_AFTER_US if after_us is None else after_us)
+        due_us = may_preempt_from(state, job)
         if due_us > turn.now_us:
             self.wakes.append(due_us)
             return False

@@ -8,13 +8,14 @@ among equals nobody is unlocked, so locks cannot flap.
 from itertools import count
 
 from rota_events import facts
-from rota_events.entities import Job, Pool
+from rota_events.entities import Job, Node, Pool
 from rota_events.resources import Resources, add, copies, plus
 from rota_events.state import State
 from rota_events.waiting import Shape
 from rota_services.scheduler.core import attempts
 from rota_services.scheduler.core.fitness import members_on_new_node
 from rota_services.scheduler.core.kept import kept_for, nodes_kept
+from rota_services.scheduler.core.providers import can_grow
 from rota_services.scheduler.core.references import next_to_run
 from rota_services.scheduler.core.rooms import Rooms
 from rota_services.scheduler.core.turn import Turn
@@ -23,19 +24,9 @@ from rota_services.scheduler.core.turn import Turn
 def promise(turn: Turn, rooms: Rooms, waiting: Job, shape: Shape, at_hand: list[str]) -> bool:
     """Lock the job to nodes that will come. `at_hand` is the room there is now for some members."""
     state = turn.state
-    per_node = {n: members_on_new_node(waiting, shape, pool) for n, pool in state.pools.items()}
-    if not any(per_node.values()) or waiting.id in turn.displaced:
+    if waiting.id in turn.displaced:
         return False
-    booting = {
-        name: plus(state.nodes[name].capacity, state.on_node(name).kept, -1)
-        for name in sorted(rooms.booting, key=lambda name: (state.nodes[name].since_us, name))
-        if per_node[state.nodes[name].pool]
-    }
-    offers = [
-        (pool, per_node[pool.name], pool.config.max_nodes - len(pool.machines))
-        for pool in sorted(state.pools.values(), key=_price)
-        if per_node[pool.name] and not pool.blocked and len(pool.machines) < pool.config.max_nodes
-    ]
+    booting, offers = _supply(state, rooms, waiting, shape)
     wanted = waiting.count - len(at_hand) - sum(members * left for _, members, left in offers)
     making_way = _making_way(state, waiting, booting, wanted)
     if making_way is None:
@@ -53,6 +44,34 @@ def promise(turn: Turn, rooms: Rooms, waiting: Job, shape: Shape, at_hand: list[
             nodes += [_request(turn, pool)] * members
     turn.emit(facts.JobLocked(job=job.id, token=job.token + 1, nodes=nodes[: job.count]))
     return True
+
+
+def _stalled(state: State, node: Node) -> bool:
+    return node.mode == "requested" and bool(state.pools[node.pool].blocked)
+
+
+def members_to_be_had(state: State, rooms: Rooms, job: Job, shape: Shape) -> int:
+    """How many of the job's members booting and new nodes would take, with nobody making way."""
+    booting, offers = _supply(state, rooms, job, shape)
+    return len(_pack(job, booting)) + sum(members * left for _, members, left in offers)
+
+
+def _supply(
+    state: State, rooms: Rooms, job: Job, shape: Shape
+) -> tuple[dict[str, Resources], list[tuple[Pool, int, int]]]:
+    """The room on booting nodes; and each open pool, its members a node, and its nodes left."""
+    per_node = {n: members_on_new_node(job, shape, pool) for n, pool in state.pools.items()}
+    booting = {
+        name: plus(state.nodes[name].capacity, state.on_node(name).kept, -1)
+        for name in sorted(rooms.booting, key=lambda name: (state.nodes[name].since_us, name))
+        if per_node.get(state.nodes[name].pool)
+    }
+    offers = [
+        (pool, per_node[pool.name], pool.config.max_nodes - len(pool.machines))
+        for pool in sorted(state.pools.values(), key=_price)
+        if per_node[pool.name] and not pool.blocked and len(pool.machines) < pool.config.max_nodes
+    ]
+    return booting, offers
 
 
 def _price(pool: Pool) -> tuple[int, str]:
