@@ -13,7 +13,9 @@ receiver takes the user or node from the subject, and answers only into that spe
 | `rota.publish.USER`           | an admin      | scheduler     | `Published` test events   |
 | `rota.query.USER`             | client        | scheduler     | a query                   |
 | `rota.output.NODE.USER`       | client        | node-manager  | `ReadOutput`              |
+| `rota.any-output.NODE.USER`   | an admin      | node-manager  | the same, of anybody's    |
 | `rota.inbox.USER.ID.N`        | whoever asked | that user     | an answer                 |
+| `rota.inbox.USER.ID.N.NODE`   | node-manager  | that user     | `Output`                  |
 | `rota.report.NODE`            | node-manager  | scheduler     | `Join`, `Progress`, beats |
 | `rota.orders.NODE`            | scheduler     | node-manager  | `Orders`                  |
 | `rota.provide.POOL`           | scheduler     | provider      | `PoolOrder`               |
@@ -41,6 +43,7 @@ ALL_ORDERS = "rota.orders.*"
 ALL_PROVIDE = "rota.provide.*"
 ALL_PROVIDED = "rota.provided.*"
 
+_OUTPUT, _ANY_OUTPUT = "rota.output.", "rota.any-output."
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
 _EMPTY = "%"
 
@@ -67,9 +70,19 @@ def speaker(subject: str) -> str:
 def may_answer(subject: str, reply: str) -> bool:
     """Whether `reply` is in the speaker's own inbox. Otherwise it could be a node's orders."""
     prefix = f"rota.inbox.{subject.rpartition('.')[2]}."
+    rest = reply.removesuffix(answerer(subject))[len(prefix) :]
     return reply.startswith(prefix) and bool(
-        re.fullmatch(r"[\w-]{1,64}(\.[\w-]{1,64}){0,3}", reply[len(prefix) :], re.ASCII)
+        re.fullmatch(r"[\w-]{1,64}(\.[\w-]{1,64}){0,3}", rest, re.ASCII)
     )
+
+
+def answerer(subject: str) -> str:
+    """What a reply subject ends in: `.NODE` if a node is asked, so that no other can answer."""
+    return f".{subject.split('.')[2]}" if subject.startswith((_OUTPUT, _ANY_OUTPUT)) else ""
+
+
+def is_for_any_output(subject: str) -> bool:
+    return subject.startswith(_ANY_OUTPUT)
 
 
 def inbox(user: str) -> str:
@@ -104,12 +117,12 @@ def query(user: str) -> str:
     return f"rota.query.{escape(user)}"
 
 
-def output(node: str, user: str) -> str:
-    return f"rota.output.{escape(node)}.{escape(user)}"
+def output(node: str, user: str, admin: bool = False) -> str:
+    return f"{_ANY_OUTPUT if admin else _OUTPUT}{escape(node)}.{escape(user)}"
 
 
-def all_output(node: str) -> str:
-    return f"rota.output.{escape(node)}.*"
+def all_output(node: str, admin: bool = False) -> str:
+    return f"{_ANY_OUTPUT if admin else _OUTPUT}{escape(node)}.*"
 
 
 def report(node: str) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import socket
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +11,8 @@ from msgspec.structs import replace
 
 from rota.cli.options import Dir, Url
 from rota_events.bus import Bus
-from rota_events.errors import BadInput
+from rota_events.bus.connection import find_connection
+from rota_events.errors import BadInput, Unreachable
 from rota_events.files.units import parse_amount, parse_duration
 from rota_events.folder import cluster_folder
 from rota_events.spec import MAX_NAME_LENGTH
@@ -32,7 +34,7 @@ def setting(flag: str, meaning: str, metavar: str | None = None) -> Any:
 
 
 def node_manager(
-    name: Annotated[str | None, setting("name", "By default the host's name.")] = None,
+    name: Annotated[str | None, setting("name", "By default as enrolled, or the host's.")] = None,
     cpu: Annotated[str | None, setting("cpu", "Cores to offer; by default all.")] = None,
     memory: Annotated[str | None, setting("memory", "Memory to offer, such as 16Gi.")] = None,
     gpu: Annotated[str | None, setting("gpu", "GPUs to offer; by default all.")] = None,
@@ -54,15 +56,13 @@ def node_manager(
     authenticated: Annotated[
         bool, setting("authenticated", "Users' names are proven: as root, run jobs as them.")
     ] = False,
-    admin: Annotated[
-        list[str] | None, setting("admin", "Who may then read others' output.", "USER")
-    ] = None,
     folder: Dir = None,
     url: Url = None,
 ) -> None:
     """Run one node's share of the work. Its jobs run on when it stops."""
     logs.set_up("node-manager")
-    name = socket.gethostname() if name is None else name
+    name, enrolled = _identity(name, folder, url)
+    authenticated = authenticated or enrolled
     if not 1 <= len(name) <= MAX_NAME_LENGTH or not name.isprintable():
         raise BadInput(f"a node's name has 1 to {MAX_NAME_LENGTH} printable characters")
     amounts = [
@@ -81,12 +81,24 @@ def node_manager(
     own_folder = node_folder(cluster_folder(folder), name)
     as_submitter = authenticated and os.geteuid() == 0
     chosen = _backend(backend, own_folder, containers, as_submitter, max_output)
-    admins = frozenset(admin or ()) if as_submitter else None
 
     async def work(bus: Bus) -> None:
-        await NodeShell(bus, own_folder, node, chosen, admins=admins).run()
+        await NodeShell(bus, own_folder, node, chosen, authenticated=authenticated).run()
 
     run_worker("node-manager", folder, url, work)
+
+
+def _identity(name: str | None, folder: Path | None, url: str | None) -> tuple[str, bool]:
+    """The node's name, and whether its cluster proves users' names."""
+    enrolled = False
+    with suppress(Unreachable):
+        connection = find_connection(folder, url)
+        enrolled = connection.enrolled
+        if connection.role == "node":
+            if name not in (None, connection.user):
+                raise BadInput(f"these credentials are for node {connection.user!r}, not {name!r}")
+            name = connection.user
+    return socket.gethostname() if name is None else name, enrolled
 
 
 def _backend(

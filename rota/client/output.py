@@ -88,7 +88,7 @@ class OutputReader:
         where = ReadOutput(
             job=job.id, attempt=attempt, rank=self._rank, offset=offset, cluster=self._cluster
         )
-        subject = subjects.output(node, self._session.bus.user)
+        subject = subjects.output(node, self._session.bus.user, self._session.admin)
         whom = f"the node-manager of {node}, which holds the output,"
         data = await self._session.read(subject, encode(where), whom)
         return read_answer(data, Output)

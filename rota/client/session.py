@@ -62,6 +62,7 @@ class Session:
     def __init__(self, bus: Bus, patience: float, admin: bool) -> None:
         self.bus = bus
         self.patience = patience
+        self.admin = admin
         self._queries = subjects.query(bus.user)
         self._requests = (subjects.admin if admin else subjects.control)(bus.user)
 

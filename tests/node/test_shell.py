@@ -1,7 +1,6 @@
 """The shell on the memory bus, with the test as its scheduler."""
 
 import asyncio
-import os
 from contextlib import asynccontextmanager
 
 import msgspec
@@ -106,20 +105,18 @@ async def test_output_is_served_in_pieces_and_is_complete_only_at_the_end(tmp_pa
             pass
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
 def test_output_goes_only_to_its_owner_and_admins(tmp_path):
     path = output_path(tmp_path, "c1", "j1", 1)
-    path.parent.mkdir(parents=True)
+    server = OutputServer(tmp_path, authenticated=True)
+    server.begin("a1", path, "ann")
     path.write_text("private")
-    os.chown(path, 1, 1)
-    server = OutputServer(tmp_path, admins=frozenset(["boss"]))
     question = encode(ReadOutput(job="j1", attempt=1))
     served = [
         user
-        for user in (path.owner(), "boss", "nobody", "no-such-user")
-        if server.answer(Message(subjects.output("n", user), question), "c1").data
+        for user in ("ann", "boss", "eve", path.owner())
+        if server.answer(Message(subjects.output("n", user, user == "boss"), question), "c1").data
     ]
-    assert served == [path.owner(), "boss"]
+    assert served == ["ann", "boss"]
 
 
 def test_any_name_makes_one_distinct_folder(tmp_path):

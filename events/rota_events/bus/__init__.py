@@ -99,9 +99,9 @@ class Bus(ABC):
             self.publish(request.reply, data)
 
     @contextmanager
-    def expecting(self) -> Iterator[tuple[str, asyncio.Future[bytes]]]:
-        """A reply subject, and the first answer that comes to it."""
-        reply = f"{self._inbox}.{next(self._numbers)}"
+    def expecting(self, asked: str = "") -> Iterator[tuple[str, asyncio.Future[bytes]]]:
+        """A reply subject for a question to `asked`, and the first answer that comes to it."""
+        reply = f"{self._inbox}.{next(self._numbers)}{subjects.answerer(asked)}"
         self._awaited[reply] = asyncio.get_running_loop().create_future()
         try:
             yield reply, self._awaited[reply]
@@ -114,7 +114,7 @@ class Bus(ABC):
         """`subject` must end in this bus's `user`. Raises NoAnswer."""
         if not self.connected:
             raise NobodyListening("not connected")
-        with self.expecting() as (reply, answer):
+        with self.expecting(subject) as (reply, answer):
             self.publish(subject, data, reply)
             self._requests.add(reply)
             try:

@@ -1,32 +1,62 @@
 """Which NATS server to talk to, and as whom. A secret comes from a file or the environment.
 
-`rota up` leaves its server's address and secret in the cluster's folder, as `url` and `token`.
+`rota up` leaves its server's address in the cluster's folder as `url`, and its secret as `token`.
+A folder may hold `credentials` instead, as `rota cluster` writes them.
 """
 
 import os
 import pwd
 import re
 from pathlib import Path
+from typing import cast, get_args
 
 from msgspec import Struct
 
+from rota_events.bus.credentials import SERVER_NAME, Role, parse_credentials
 from rota_events.errors import BadInput, Unreachable
 from rota_events.folder import cluster_folder
 
 URL_FILE = "url"
 TOKEN_FILE = "token"
-SECRET_VARIABLES = ("ROTA_TOKEN", "ROTA_TOKEN_FILE")
+CREDENTIALS_FILE = "credentials"
+SECRET_VARIABLES = (
+    "ROTA_CREDENTIALS",
+    "ROTA_PASSWORD",
+    "ROTA_PASSWORD_FILE",
+    "ROTA_TLS_KEY",
+    "ROTA_TOKEN",
+    "ROTA_TOKEN_FILE",
+)
 
-_USER_INFO = re.compile(r"(?:(?<=://)|(?<=,)|^)[^,/]*@")
+_USER_INFO = re.compile(r"(?:(?<=://)|(?<=,)|^)(?![^,@]*://)[^,]*@")
+_NATS_CREDENTIALS = re.compile(r"USER JWT-+\s+(\S+)\s.*?USER NKEY SEED-+\s+(\S+)\s", re.DOTALL)
+
+
+class Tls(Struct, frozen=True, kw_only=True):
+    """`authority` is PEM; without it the system's are trusted. The other two are paths."""
+
+    authority: str = ""
+    server_name: str = ""
+    certificate: str = ""
+    key: str = ""
 
 
 class Connection(Struct, frozen=True, kw_only=True):
-    """`url` may list several servers, with commas between."""
+    """`url` may list several servers, with commas between.
+
+    With no `role`, nothing is known to be forbidden. `enrolled` says that `rota cluster` set the
+    server up, so that every name in a subject is proven.
+    """
 
     url: str
     user: str
     token: str = ""
-    admin: bool = True
+    password: str = ""
+    seed: str = ""
+    jwt: str = ""
+    tls: Tls | None = None
+    role: Role | None = None
+    enrolled: bool = False
 
     def __repr__(self) -> str:
         return without_secret(self.url)
@@ -34,6 +64,10 @@ class Connection(Struct, frozen=True, kw_only=True):
     @property
     def servers(self) -> list[str]:
         return [server.strip() for server in self.url.split(",")]
+
+    @property
+    def admin(self) -> bool:
+        return self.role in (None, "admin", "worker")
 
 
 def without_secret(url: str) -> str:
@@ -47,17 +81,45 @@ def local_user() -> str:
         return str(os.getuid())
 
 
+def credentials_path(folder: Path | str | None = None) -> Path | None:
+    """The file that ROTA_CREDENTIALS names, or else the folder's own, if it has one."""
+    if named := os.environ.get("ROTA_CREDENTIALS"):
+        return Path(named).expanduser()
+    path = cluster_folder(folder) / CREDENTIALS_FILE
+    return path if os.path.exists(path) else None
+
+
 def find_connection(folder: Path | str | None = None, url: str | None = None) -> Connection:
     """A URL wins over a folder, whose secret goes only to that folder's own server."""
     home = cluster_folder(folder)
+    url = url or os.environ.get("ROTA_URL")
+    if named := os.environ.get("ROTA_CREDENTIALS"):
+        text = _read_named("ROTA_CREDENTIALS", named)
+        if found := _NATS_CREDENTIALS.search(text + "\n"):
+            return _from_environment(url or _local_url(home), jwt=found[1], seed=found[2])
+        return read_connection(Path(named).expanduser(), url)
     local_url = _read(home / URL_FILE)
-    url = url or os.environ.get("ROTA_URL") or local_url
-    if not url:
-        raise Unreachable(
-            f"no cluster in {home}: start one with `rota up`, or name one with --dir or --url"
-        )
-    token = _read(home / TOKEN_FILE) if url == local_url else ""
-    return Connection(url=url, user=local_user(), token=token or _given_token())
+    if os.path.exists(home / CREDENTIALS_FILE):
+        connection = read_connection(home / CREDENTIALS_FILE, url or local_url)
+        if not url or url in (local_url, read_connection(home / CREDENTIALS_FILE).url):
+            return connection
+    url = url or _local_url(home)
+    return _from_environment(url, token=_read(home / TOKEN_FILE) if url == local_url else "")
+
+
+def read_connection(path: Path, url: str | None = None) -> Connection:
+    """From a file of `rota cluster`. At any `url`, only the cluster's own servers are believed."""
+    credentials = parse_credentials(_read(path), path)
+    if path.stat().st_mode & 0o007:
+        raise BadInput(f"anybody on this machine may read {path}: run `chmod 600` on it")
+    return Connection(
+        url=url or credentials.url,
+        user=credentials.name,
+        seed=credentials.seed,
+        tls=Tls(authority=credentials.authority, server_name=SERVER_NAME),
+        role=credentials.role,
+        enrolled=True,
+    )
 
 
 def forget_secrets() -> None:
@@ -68,18 +130,57 @@ def forget_secrets() -> None:
         os.environ["ROTA_URL"] = without_secret(os.environ["ROTA_URL"])
 
 
-def _given_token() -> str:
-    if path := os.environ.get("ROTA_TOKEN_FILE"):
-        if token := _read(Path(path)):
-            return token
-        raise BadInput(f"ROTA_TOKEN_FILE names {path}, which is missing or empty")
-    return os.environ.get("ROTA_TOKEN", "")
+def _local_url(home: Path) -> str:
+    if url := _read(home / URL_FILE):
+        return url
+    raise Unreachable(
+        f"no cluster in {home}: start one with `rota up`, or name one with --dir or --url"
+    )
+
+
+def _from_environment(url: str, *, token: str = "", jwt: str = "", seed: str = "") -> Connection:
+    role = os.environ.get("ROTA_ROLE") or None
+    if role not in (None, *get_args(Role)):
+        raise BadInput(f"ROTA_ROLE is one of {', '.join(get_args(Role))}, not {role!r}")
+    return Connection(
+        url=url,
+        user=os.environ.get("ROTA_USER") or local_user(),
+        token=token or _given_secret("ROTA_TOKEN"),
+        password="" if token else _given_secret("ROTA_PASSWORD"),
+        seed=seed,
+        jwt=jwt,
+        tls=None if token else _given_tls(),
+        role=cast(Role | None, role),
+    )
+
+
+def _given_tls() -> Tls | None:
+    authority, certificate, key = (
+        os.path.expanduser(os.environ.get(f"ROTA_TLS_{what}", "")) for what in ("CA", "CERT", "KEY")
+    )
+    if key and not certificate:
+        raise BadInput("ROTA_TLS_KEY needs ROTA_TLS_CERT")
+    if not (authority or certificate):
+        return None
+    pem = _read_named("ROTA_TLS_CA", authority) if authority else ""
+    return Tls(authority=pem, certificate=certificate, key=key)
+
+
+def _given_secret(variable: str) -> str:
+    if path := os.environ.get(f"{variable}_FILE"):
+        return _read_named(f"{variable}_FILE", path)
+    return os.environ.get(variable, "")
+
+
+def _read_named(variable: str, path: str) -> str:
+    if text := _read(Path(path).expanduser()):
+        return text
+    # Not the value: it may be the secret itself, put there by mistake.
+    raise BadInput(f"{variable} names a file that is missing or empty")
 
 
 def _read(path: Path) -> str:
     try:
-        return path.read_text(errors="replace").strip()
-    except (FileNotFoundError, NotADirectoryError):
-        return ""
+        return path.read_text(errors="replace").strip() if os.path.lexists(path) else ""
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}") from None

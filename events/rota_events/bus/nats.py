@@ -2,13 +2,16 @@
 
 Each connection is used until it breaks, and then replaced. Left to itself, nats-py would give
 up in the end, stay closed after some server errors, and send late what was published meanwhile.
+
+A request names its inbox in a header too, since an import from one account to another replaces
+the reply subject with one that takes a single message, and only for a while.
 """
 
 import asyncio
 import os
 from collections import deque
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from typing import Any, Self
 
 from nats import errors
@@ -26,14 +29,16 @@ from rota_events.bus import (
     NobodyListening,
 )
 from rota_events.bus.connection import Connection
+from rota_events.bus.login import denial, denied_subject, explain, is_refusal, login_options
 from rota_events.bus.parts import Joiner, split
-from rota_events.bus.work_queue import FAULTS, Consumer, store
+from rota_events.bus.work_queue import FAULTS, REPLY_HEADER, Consumer, store
 from rota_events.errors import BadInput, Unreachable
 
 PART_HEADER = "Rota-Part"
 HEADER_ROOM_BYTES = 4096
 CONNECT_TIMEOUT_S = 5
 RECONNECT_S = 0.2
+RETRY_REFUSED_S = 2
 PING_S = 3
 MAX_UNANSWERED_PINGS = 3
 
@@ -66,9 +71,12 @@ class NatsBus(Bus):
         self.connection = connection
         self.client = Client()
         self._note = note
+        self._login = login_options(connection)
+        self._patient = False
+        self._asking: dict[asyncio.Timeout, str] = {}
         self._broken = asyncio.Event()
         self._last_error: Exception | None = None
-        self._listeners = [_Listener(f"{self._inbox}.*", self._on_answer)]
+        self._listeners = [_Listener(f"{self._inbox}.>", self._on_answer)]
         self._joiner = Joiner()
         self._outbox: deque[Message] = deque()
         self._outbox_bytes = 0
@@ -82,6 +90,7 @@ class NatsBus(Bus):
     ) -> Self:
         """Raises Unreachable unless told to `wait`. Once made, a bus reconnects for ever."""
         bus = cls(connection, note)
+        bus._patient = wait
         await (bus._open_patiently() if wait else bus._open())
         bus._spawn(bus._stay_connected())
         bus._spawn(bus._send_for_ever())
@@ -104,7 +113,8 @@ class NatsBus(Bus):
     async def subscribe(self, pattern: str, handler: Handler) -> Callable[[], None]:
         async def receive(received: Msg) -> None:
             if (data := self._rejoin(received)) is not None:
-                handler(Message(received.subject, data, received.reply))
+                reply = (received.headers or {}).get(REPLY_HEADER, received.reply)
+                handler(Message(received.subject, data, reply))
 
         def unsubscribe() -> None:
             self._listeners.remove(listener)
@@ -118,8 +128,13 @@ class NatsBus(Bus):
                 await self.client.flush(CONNECT_TIMEOUT_S)
         return unsubscribe
 
+    async def request(self, subject: str, data: bytes, timeout: float) -> bytes:
+        async with self._unless_denied(subject):
+            return await super().request(subject, data, timeout)
+
     async def enqueue(self, message: Message) -> None:
-        await store(self.client, message, self._part_bytes)
+        async with self._unless_denied(message.subject):
+            await store(self.client, message, self._part_bytes, self.connection.role is None)
 
     async def consume(self, handler: Callable[[Delivery], None]) -> None:
         await self._consumer.run(handler)
@@ -140,6 +155,34 @@ class NatsBus(Bus):
         limit = self.client.max_payload
         return max(limit - HEADER_ROOM_BYTES, limit // 2)
 
+    @asynccontextmanager
+    async def _unless_denied(self, subject: str) -> AsyncIterator[None]:
+        """The server tells of a denial apart from the request, which would only time out."""
+        if not self._patient and not self.connected and is_refusal(self._last_error):
+            raise self._unreachable()
+        scope = asyncio.timeout(None)
+        try:
+            async with scope:
+                self._asking[scope] = subject.lower()
+                yield
+        except TimeoutError:
+            if scope.expired():
+                raise denial(subject, self.connection) from None
+            raise
+        finally:
+            self._asking.pop(scope, None)
+
+    def _on_denial(self, denied: str) -> None:
+        if denied.startswith("rota.part."):
+            denied = f"rota.submit.{denied.rpartition('.')[2]}"
+        for scope, subject in self._asking.items():
+            if subject == denied and not scope.expired():
+                scope.reschedule(0)
+
+    def _unreachable(self) -> Unreachable:
+        reason = explain(self._last_error, self.connection)
+        return Unreachable(f"cannot reach NATS at {self.connection!r}: {reason}")
+
     def _spawn(self, work: Awaitable[None]) -> None:
         task = asyncio.ensure_future(work)
         self._tasks.add(task)
@@ -159,16 +202,18 @@ class NatsBus(Bus):
                     raise BadInput(f"{self.connection!r} is not a NATS address") from None
                 continue
             self._broken.clear()
+            self._last_error = None
             self.client = client
             self.connections += 1
             for listener in list(self._listeners):
                 await listener.attach(client)
             return
-        raise Unreachable(f"cannot reach NATS at {self.connection!r}: {_explain(self._last_error)}")
+        raise self._unreachable()
 
     async def _dial(self, client: Client, server: str) -> None:
         async def on_error(error: Exception) -> None:
             self._last_error = error
+            self._on_denial(denied_subject(error))
             if client.is_connected and not isinstance(error, errors.UnexpectedEOF):
                 self._note("bus error", error=repr(error))
 
@@ -178,7 +223,7 @@ class NatsBus(Bus):
 
         await client.connect(
             server,
-            token=self.connection.token or None,
+            **self._login,
             inbox_prefix=self._inbox.encode() + b"-api",
             allow_reconnect=False,
             max_reconnect_attempts=1,
@@ -198,7 +243,8 @@ class NatsBus(Bus):
             except (Unreachable, *FAULTS) as error:
                 if said != str(error):
                     self._note("waiting for NATS", reason=(said := str(error)))
-                await asyncio.sleep(RECONNECT_S)
+                refused = is_refusal(self._last_error)
+                await asyncio.sleep(RETRY_REFUSED_S if refused else RECONNECT_S)
 
     async def _stay_connected(self) -> None:
         while True:
@@ -232,12 +278,14 @@ class NatsBus(Bus):
     async def _send(self, client: Client, message: Message) -> None:
         subject, data, reply = message
         size = self._part_bytes
+        headers = {REPLY_HEADER: reply} if reply else {}
         if len(data) <= size:
-            await client.publish(subject, data, reply)
+            await client.publish(subject, data, reply, headers or None)
             return
         whole, total = os.urandom(8).hex(), -(-len(data) // size)
         for index, part in enumerate(split(data, size)):
-            await client.publish(subject, part, reply, {PART_HEADER: f"{whole} {index} {total}"})
+            label = {PART_HEADER: f"{whole} {index} {total}"}
+            await client.publish(subject, part, reply, headers | label)
 
     def _rejoin(self, received: Msg) -> bytes | None:
         if received.headers and (label := received.headers.get(PART_HEADER)):
@@ -252,11 +300,3 @@ class NatsBus(Bus):
             result = self._rejoin(received)
         if result is not None:
             self._resolve(received.subject, result)
-
-
-def _explain(error: Exception | None) -> str:
-    if "authorization" in str(error).lower():
-        return "it refused the secret (set ROTA_TOKEN_FILE or ROTA_TOKEN)"
-    if isinstance(error, ConnectionRefusedError):
-        return "nothing is listening there (is `rota up` running?)"
-    return str(error) or "no answer"

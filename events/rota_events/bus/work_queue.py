@@ -10,6 +10,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 from nats import errors
@@ -64,19 +65,21 @@ async def ensure_stream(client: Client) -> None:
         )
 
 
-async def store(client: Client, message: Message, part_bytes: int) -> None:
+async def store(client: Client, message: Message, part_bytes: int, may_create: bool) -> None:
+    """Where accounts keep JetStream's API from clients, only a queue-watcher makes the stream."""
     if not client.is_connected:
         raise NobodyListening("not connected")
     subject, data, reply = message
     headers = {REPLY_HEADER: reply}
+    append = partial(_append, client, may_create)
     try:
         if len(data) > part_bytes:
             whole = os.urandom(8).hex()
             for index, part in enumerate(split(data, part_bytes)):
-                await _append(client, subjects.part(subject, whole, index), part, None)
+                await append(subjects.part(subject, whole, index), part, None)
             headers[PARTS_HEADER] = f"{whole} {index + 1}"
             data = b""
-        await _append(client, subject, data, headers)
+        await append(subject, data, headers)
     except APIError as error:
         if error.err_code == STORE_FAILED and "maximum" in str(error.description):
             raise QueueFull from None
@@ -87,12 +90,14 @@ async def store(client: Client, message: Message, part_bytes: int) -> None:
 
 
 async def _append(
-    client: Client, subject: str, data: bytes, headers: dict[str, str] | None
+    client: Client, may_create: bool, subject: str, data: bytes, headers: dict[str, str] | None
 ) -> None:
     streams = client.jetstream(timeout=API_TIMEOUT_S)
     try:
         await streams.publish(subject, data, headers=headers)
     except NoStreamResponseError:
+        if not may_create:
+            raise NobodyListening("no queue-watcher has made the work queue yet") from None
         await ensure_stream(client)
         await streams.publish(subject, data, headers=headers)
 

@@ -37,7 +37,7 @@ ORDERS = msgspec.json.Decoder(Orders)
 class NodeShell:
     """`run` until cancelled, which leaves the jobs running. `joined` is set while a member.
 
-    `folder` is the node's own. With `admins`, only they may read other users' output.
+    `folder` is the node's own. If `authenticated`, only admins may read other users' output.
     """
 
     def __init__(
@@ -47,14 +47,14 @@ class NodeShell:
         node: Node,
         backend: Backend,
         *,
-        admins: frozenset[str] | None = None,
+        authenticated: bool = False,
     ) -> None:
         self.joined = asyncio.Event()
         self._bus = bus
         self._folder = folder.absolute()
         self._node = node
         self._backend = backend
-        self._output = OutputServer(self._folder, admins)
+        self._output = OutputServer(self._folder, authenticated)
         self._born_us = now_us()
         self._events: list[Event] = []
         self._wake = asyncio.Event()
@@ -79,7 +79,8 @@ class NodeShell:
 
             name = self._node.name
             stack.callback(await self._bus.subscribe(subjects.orders(name), self._on_orders))
-            stack.callback(await self._bus.subscribe(subjects.all_output(name), serve))
+            for admin in (False, True):
+                stack.callback(await self._bus.subscribe(subjects.all_output(name, admin), serve))
             log.info("joining", node=name, capacity=describe(self._node.capacity), kept=len(kept))
             while True:
                 self._turn(core, identity)
@@ -137,9 +138,10 @@ class NodeShell:
         for command in commands:
             if isinstance(command, Launch):
                 order = command.order
-                self._output.writing[order.allocation] = str(
-                    output_path(self._folder, command.cluster, order.job, order.attempt, order.rank)
+                path = output_path(
+                    self._folder, command.cluster, order.job, order.attempt, order.rank
                 )
+                self._output.begin(order.allocation, path, order.user)
             elif isinstance(command, Forget):
                 self._output.writing.pop(command.allocation, None)
 
