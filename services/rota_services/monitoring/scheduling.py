@@ -1,4 +1,4 @@
-"""The scheduler's metrics. Counters are kept from committed facts; gauges are read from the state."""
+"""The scheduler's metrics: counters from committed facts, and gauges from the state."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""/healthz and /metrics. They are served by the worker's own loop: a stuck worker gives no answer."""
+"""/healthz and /metrics, served by the worker's own loop: a stuck worker gives no answer."""
 
 import asyncio
 from collections.abc import AsyncIterator
