@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from msgspec.structs import replace
 
-from rota.cli.options import Dir, Url
+from rota.cli.options import Dir, Listen, Url
 from rota_events.bus import Bus
 from rota_events.bus.connection import find_connection
 from rota_events.errors import BadInput, Unreachable
@@ -56,6 +56,7 @@ def node_manager(
     authenticated: Annotated[
         bool, setting("authenticated", "Users' names are proven: as root, run jobs as them.")
     ] = False,
+    listen: Listen = None,
     folder: Dir = None,
     url: Url = None,
 ) -> None:
@@ -85,7 +86,7 @@ def node_manager(
     async def work(bus: Bus) -> None:
         await NodeShell(bus, own_folder, node, chosen, authenticated=authenticated).run()
 
-    run_worker("node-manager", folder, url, work)
+    run_worker("node-manager", folder, url, work, listen=listen, node=name)
 
 
 def _identity(name: str | None, folder: Path | None, url: str | None) -> tuple[str, bool]:

@@ -71,6 +71,11 @@ class Bus(ABC):
     @abstractmethod
     def connected(self) -> bool: ...
 
+    @property
+    def queue_problem(self) -> str:
+        """Why `consume` cannot read the work queue, if it cannot."""
+        return ""
+
     @abstractmethod
     def publish(self, subject: str, data: bytes, reply: str = "") -> None:
         """Never blocks or fails. While disconnected, the message is dropped."""

@@ -100,6 +100,10 @@ class NatsBus(Bus):
     def connected(self) -> bool:
         return self.client.is_connected
 
+    @property
+    def queue_problem(self) -> str:
+        return self._consumer.problem
+
     def publish(self, subject: str, data: bytes, reply: str = "") -> None:
         if not self.connected:
             return

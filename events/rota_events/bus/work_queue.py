@@ -122,6 +122,7 @@ class Consumer:
         self._held: dict[int, _Held] = {}
         self._created: datetime | None = None
         self._first_position = 0
+        self.problem = "it has not been opened yet"
 
     async def run(self, handler: Callable[[Delivery], None]) -> None:
         said = ""
@@ -130,6 +131,7 @@ class Consumer:
                 try:
                     await self._consume(self._client(), handler)
                 except FAULTS as error:
+                    self.problem = str(error) or "no answer"
                     if self._client().is_connected and said != str(error):
                         self._note("work queue unavailable", reason=(said := str(error)))
                 _heed_cancellation()
@@ -153,6 +155,7 @@ class Consumer:
         if not client.is_connected:
             return
         await self._prepare(client)
+        self.problem = ""
         arrived: asyncio.Queue[Msg] = asyncio.Queue()
         subscription = await client.subscribe(client.new_inbox(), cb=arrived.put)
         chores = [asyncio.create_task(each) for each in (self._keep_alive(), self._sweep(client))]

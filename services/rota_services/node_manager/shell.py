@@ -19,6 +19,7 @@ from rota_events.inputs import Join, Report
 from rota_events.messages import Orders
 from rota_events.resources import Resources, describe
 from rota_events.times import SECOND
+from rota_services.monitoring.watching import watch_node
 from rota_services.node_manager import home
 from rota_services.node_manager.backend import Backend
 from rota_services.node_manager.commands import Command, Forget, Launch
@@ -73,6 +74,7 @@ class NodeShell:
             }
             reports = [each.report for each in kept]
             core = NodeManager(self._join(identity), reports, linger_us=LINGER_US)
+            watch_node(core, lambda: len(self._output.writing))
 
             def serve(message: Message) -> None:
                 self._bus.answer(message, encode(self._output.answer(message, core.cluster)))

@@ -13,6 +13,7 @@ from rota_events.inputs import Reject
 from rota_events.messages import Reply
 from rota_events.times import SECOND
 from rota_events.wire import decode, encode
+from rota_services.monitoring.watching import watch_queue
 from rota_services.queue_watcher.core import Batch, QueueWatcher, read_submission
 
 log = structlog.get_logger()
@@ -23,6 +24,7 @@ _REPLIES = msgspec.json.Decoder(list[Reply])
 async def run_queue_watcher(bus: Bus) -> None:
     """Until cancelled."""
     shell = _Shell(bus)
+    watch_queue(bus, lambda: shell.in_hand)
     log.info("watching")
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(bus.consume(shell.take))
@@ -39,6 +41,10 @@ class _Shell:
         self._core = QueueWatcher()
         self._askers: dict[int, Message] = {}
         self._taken = asyncio.Event()
+
+    @property
+    def in_hand(self) -> int:
+        return len(self._askers)
 
     def take(self, delivery: Delivery) -> None:
         position, (subject, data, reply), problem = delivery
