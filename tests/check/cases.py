@@ -187,6 +187,7 @@ RANKED = [queue("q", settings={"preempt_lower_priority": True}), node()]
 URGENT = [*RANKED, *running("a"), submit("p", priority=1)]
 SHARED = [node(cpu=9), queue("x", guaranteed={"cpu": 2}), queue("y", guaranteed={"cpu": 2})]
 BORROWED = [*SHARED, *running("a", queue="y"), *running("b", 2, queue="y")]
+RISEN = submit("p", spec={"node": "n"}, priority=1)
 TIED, FIXED, OWED = {"node": "n"}, {"preemptible": False}, "!guarantee-law"
 GONE = [release("a", "preempted"), on("held")]
 
@@ -232,11 +233,11 @@ LAW_CASES = {
     "a shared guarantee": [SHARED, running("a", queue="x.v"), submit("p", queue="x.p"),
                            by("guarantee"), OWED],
 
-    "tied": [A, submit("p", spec=TIED), by("node")],
-    "not tied": [A, submit("p", 2), by("node"), "!node-law"],
-    "both tied": [node(), running("a", spec=TIED), submit("p", spec=TIED), by("node"), "!node-law"],
-    "tied, past a guarantee": [BORROWED, submit("p", spec=TIED), by("node", "b"), "!node-law"],
-    "tied but lower": [A, submit("p", spec=TIED, priority=-1), by("node"), "!node-law"],
+    "tied": [A, RISEN, by("node")],
+    "not tied": [A, submit("p", 2, priority=1), by("node"), "!node-law"],
+    "both tied": [node(), running("a", spec=TIED), RISEN, by("node"), "!node-law"],
+    "tied, past a guarantee": [BORROWED, RISEN, by("node", "b"), "!node-law"],
+    "tied but equal": [A, submit("p", spec=TIED), by("node"), "!node-law"],
 
     "max, and no more": [A, running("b"), queue("q", max={"cpu": 1}), stop("a", law="max"),
                          stop("b", law="max"), "!max-law"],

@@ -177,11 +177,17 @@ def stopping(books: Books, fact: facts.AllocationStopping) -> None:
         _report_second_fate(books, allocation, f"stopped as {fact.reason}")
     else:
         allocation.stopping, allocation.stopping_seq = fact.reason, books.seq
-        if allocation.job is not None:
-            if fact.law:
-                laws.judge_preemption(books, allocation, allocation.job, fact)
-            for queue in allocation.job.queues:
-                add(queue.stopping, allocation.resources)
+        if allocation.job is not None and fact.law:
+            laws.judge_preemption(books, allocation, allocation.job, fact)
+        count_as_going(allocation)
+
+
+def count_as_going(allocation: Allocation) -> None:
+    """It is stopping, or its node is leaving."""
+    if allocation.job is not None and not allocation.on_its_way_out:
+        allocation.on_its_way_out = True
+        for queue in allocation.job.queues:
+            add(queue.stopping, allocation.resources)
 
 
 def _report_second_fate(books: Books, allocation: Allocation, what: str) -> None:
@@ -223,7 +229,7 @@ def _refund(books: Books, allocation: Allocation, reason: str) -> None:
     for queue in job.queues:
         for resource, amount in amounts:
             queue.used[resource] -= amount
-        if allocation.stopping_seq:
+        if allocation.on_its_way_out:
             add(queue.stopping, allocation.resources, -1)
     if reason == "timeout" or reason not in _STOPPING_REASONS:
         job.ended_by_itself = True

@@ -114,6 +114,7 @@ class Allocation(Struct, gc=False):
     known_seq: int = 0
     stopping: str = ""
     stopping_seq: int = 0
+    on_its_way_out: bool = False
     look_seq: int = 0
     absent_as_of: int | None = None
 

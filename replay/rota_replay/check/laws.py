@@ -99,9 +99,7 @@ def _node_fault(allocation: Allocation, victim: Job, preemptor: Job) -> str:
         return f"{preemptor.id} is not tied to node {allocation.node.name}"
     if victim.spec and victim.spec.node:
         return "it is tied to that node itself"
-    if victim.kind.priority > preemptor.kind.priority:
-        return f"it has a higher priority than {preemptor.id}"
-    return _loss_fault(allocation, victim, preemptor)
+    return _rank_fault(victim, preemptor) or _loss_fault(allocation, victim, preemptor)
 
 
 def _side(job: Job, other: Job) -> list[Queue]:

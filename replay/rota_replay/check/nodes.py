@@ -1,6 +1,7 @@
 """Facts about nodes, queues and pools."""
 
 from rota_events import facts
+from rota_replay.check.allocations import count_as_going
 from rota_replay.check.books import Books, Node, few, name_allocations
 
 _FOR_GOOD = ("leaving", "removed", "abandoned")
@@ -63,6 +64,8 @@ def changed(books: Books, fact: facts.NodeFact) -> None:
             _close(books, node, "abandoned")
         case facts.NodeLeaving():
             _close(books, node, "leaving")
+            for name in node.allocations:
+                count_as_going(books.allocations[name])
         case facts.NodeRemoved():
             _remove(books, node)
 

@@ -53,7 +53,7 @@ RULES = {
     ),
     "node-law": (
         "A preemption by `node` serves a job not tied to that node, "
-        "takes one that is tied to it or has a higher priority, "
+        "takes one that is tied to it or has no lower priority, "
         "or pushes another queue below its guarantee."
     ),
     "max-law": "A preemption by `max` takes from queues that are within their max.",

@@ -69,6 +69,8 @@ def _check(state: State, node: Node | None, asked: Join) -> None:
         require_test_events(state)
     elif len(set(asked.gpus)) * MILLI < asked.capacity.get(GPU, 0):
         raise BadInput(f"node {asked.node!r} offers more GPUs than it names")
+    if asked.running and asked.cluster not in ("", state.snapshot.cluster):
+        raise BadInput(f"node {asked.node!r} still runs work of another cluster")
     if node is None:
         return
     if node.test != asked.test:
@@ -132,7 +134,7 @@ def _take_inventory(turn: Turn, asked: Join) -> None:
     if node is None:
         return
     held = state.on_node(name).allocations
-    strays = [each for each in asked.running if ours and each not in held]
+    strays = [each for each in asked.running if each not in held]
     for each in strays:
         turn.order(name, Discard(allocation=each))
     if strays and node.lost_us is None:
