@@ -41,9 +41,7 @@ def check_log_is_for(log: Path, key: str, jobs: list[JobSpec], user: str) -> Non
 
 
 def _first_submission(log: Path) -> Submit | None:
-    if os.path.exists(log) and not log.is_file():
-        raise BadInput(f"{log} cannot hold a log: it is not a regular file")
-    if not os.path.exists(log) or not log.stat().st_size:
+    if not os.path.isfile(log) or not log.stat().st_size:
         return None
     with LogReader(log) as reader:
         for record in reader.records():

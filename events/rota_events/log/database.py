@@ -214,6 +214,8 @@ def sync_folder(folder: Path) -> None:
 @contextmanager
 def sole_writer(path: Path) -> Iterator[None]:
     """The kernel frees the lock however its holder dies."""
+    if os.path.exists(path) and not path.is_file():
+        raise BadInput(f"{path} cannot hold a log: it is not a regular file")
     name = Path(f"{path.resolve()}.lock")
     descriptor = None
     try:
