@@ -5,7 +5,7 @@
 links everything. So each total has one place where it is kept.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, MutableMapping
 from typing import TypeVar
 
 from msgspec import Struct, field
@@ -205,7 +205,7 @@ class State:
             (self.endings.add if sign > 0 else self.endings.remove)(entry)
 
 
-def _enter(index: dict[_Key, _Item], key: _Key, item: _Item, sign: int) -> None:
+def _enter(index: MutableMapping[_Key, _Item], key: _Key, item: _Item, sign: int) -> None:
     if sign > 0:
         index[key] = item
     else:

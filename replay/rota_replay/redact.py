@@ -31,7 +31,7 @@ _OWN_WORDS = frozenset(
     preempted replaced cancelled timeout exited node-removed missing lost start-failed displaced
     vanished start-timeout stopped dependency backoff served silent stray-work boot-timeout no-room
     succeeded failed created quota capacity rate-limit error gone TERM KILL job node retry start
-    guarantee priority max drain idle
+    guarantee priority max drain idle unneeded undersized held removed
     """.split()  # noqa: SIM905
 )
 _CHOICES = {"type", "policy", "placement", "provider", "on_disconnect", "how"}

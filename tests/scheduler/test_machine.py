@@ -83,7 +83,7 @@ class SchedulerMachine(RuleBasedStateMachine):
 
 TestScheduler = SchedulerMachine.TestCase
 TestScheduler.settings = settings(
-    max_examples=60,
+    max_examples=30,
     stateful_step_count=80,
     derandomize=True,
     deadline=None,

@@ -59,6 +59,7 @@ def _pool_blocked(state: State, fact: facts.PoolBlocked) -> None:
         pool.blocked = fact.reason
         pool.blocked_until_us = fact.until_us
         pool.setbacks += 1
+        state.changed_nodes.update(pool.machines)
 
 
 @on(facts.PoolUnblocked)
@@ -66,3 +67,7 @@ def _pool_unblocked(state: State, fact: facts.PoolUnblocked) -> None:
     if pool := state.pools.get(fact.pool):
         pool.blocked = ""
         pool.blocked_until_us = None
+        state.changed_nodes.update(pool.machines)
+        for node in map(state.nodes.get, pool.machines):
+            if node and node.mode == "requested":
+                node.since_us = state.at_us

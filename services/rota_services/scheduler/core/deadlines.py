@@ -58,9 +58,9 @@ class Deadlines:
             if self._placeholder_deadline(first) <= now_us:
                 detail = "its nodes did not all prepare in time"
                 attempts.stop(turn, state.jobs[first.job], "timeout", detail=detail)
-        for name, pool in sorted(state.pools.items()):
+        for _, pool in sorted(state.pools.items()):
             if pool.blocked_until_us is not None and pool.blocked_until_us <= now_us:
-                turn.emit(facts.PoolUnblocked(pool=name))
+                providers.unblock(turn, pool)
         for node in self._due_nodes(now_us):
             self._fire_for_node(turn, node)
 
@@ -80,7 +80,7 @@ class Deadlines:
     def _fire_for_node(self, turn: Turn, node: Node) -> None:
         state, now_us = self._state, turn.now_us
         if not node.joined:
-            if self._boot_deadline(node) <= now_us:
+            if any(at_us <= now_us for at_us in self._node_deadlines(node)):
                 abandon(turn, node, "boot-timeout")
                 detail = f"{node.name} did not join in time"
                 providers.pause(turn, state.pools[node.pool], "boot-timeout", detail)
@@ -100,7 +100,8 @@ class Deadlines:
 
     def _node_deadlines(self, node: Node) -> Iterator[int]:
         if not node.joined:
-            yield self._boot_deadline(node)
+            if node.mode == "booting" or not self._state.pools[node.pool].blocked:
+                yield self._boot_deadline(node)
             return
         if (idle_us := self._idle_deadline(node)) is not None:
             yield idle_us

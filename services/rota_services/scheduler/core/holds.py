@@ -2,8 +2,8 @@
 
 A blocked head of a queue gets a `Hold`: the time by which its room will be free, going by time
 limits, and what will be spare even then, on its nodes and under its limits. A later job may
-start if it ends by that time or fits in the spare. Where the time is unknown, only the spare
-counts, so the head's turn still comes.
+start if it ends by that time or fits in the spare. Where the time is unknown, only what is
+spare already counts, so the head's turn still comes.
 
 A hold binds the jobs considered after it. One that has been overtaken for `PATIENCE_US` also
 binds the smaller jobs of other queues, which would otherwise keep it waiting for ever by having
@@ -23,7 +23,7 @@ from rota_events.state import Ledger
 from rota_events.times import MINUTE
 from rota_events.waiting import rank_of, shape_of
 from rota_services.scheduler.core import shadows
-from rota_services.scheduler.core.limits import Limit, limits_of, room_later
+from rota_services.scheduler.core.limits import Limit, limits_of
 from rota_services.scheduler.core.reservations import reserve
 from rota_services.scheduler.core.rooms import Rooms
 from rota_services.scheduler.core.shares import below_guarantee
@@ -147,20 +147,14 @@ class Holds:
         if hold.with_nodes and members.total() < job.count:
             times.append(shadows.NEVER)
         hold.until_us = max(times, default=now_us)
-        known = hold.until_us != shadows.NEVER
-
-        hold.spare_on, hold.spare_under = {}, {}
-        for name, outlook in on.items():
-            if known:
-                outlook.move_to(hold.until_us)
-            room = outlook.room if known else shadows.room_without_elders(state, name, job)
-            hold.spare_on[name] = plus(room, job.resources, -members[name])
-        for limit, outlook in zip(limits, under, strict=True):
-            if known:
-                outlook.move_to(hold.until_us)
-            now = {name: room_later(limit.ledger, most, name) for name, most in limit.max.items()}
-            room = outlook.room if known else now
-            hold.spare_under[limit.ledger] = plus(room, limit.bounded(job), -1)
+        hold.spare_on = {
+            name: plus(outlook.room_at(hold.until_us), job.resources, -members[name])
+            for name, outlook in on.items()
+        }
+        hold.spare_under = {
+            limit.ledger: plus(outlook.room_at(hold.until_us), limit.bounded(job), -1)
+            for limit, outlook in zip(limits, under, strict=True)
+        }
         hold.worked_out = True
 
 

@@ -1,9 +1,11 @@
 """Hold, drain, resume and removal of nodes."""
 
 from rota_events import facts, inputs
-from rota_events.entities import Node
+from rota_events.entities import Job, Node
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.messages import Reply, Stop
+from rota_events.state import State
+from rota_events.waiting import place_of
 from rota_services.scheduler.core import attempts, gangs
 from rota_services.scheduler.core.turn import Turn
 
@@ -71,10 +73,16 @@ def leave(turn: Turn, node: Node, reason: str, *, confirmed: bool = True) -> Non
 
 def abandon(turn: Turn, node: Node, reason: str, detail: str = "") -> None:
     """Give up a pool's node that has not joined. Its jobs wait again, having spent nothing."""
-    for job in sorted(turn.state.reserved.values(), key=lambda job: (job.seen, job.id)):
-        if job.locked and job.reservation and node.name in job.reservation.nodes:
-            attempts.unlock(turn, job, reason, detail=f"node {node.name} will not come")
+    for job in promised_to(turn.state, node.name):
+        attempts.unlock(turn, job, reason, detail=f"node {node.name} will not come")
     turn.emit(facts.NodeAbandoned(node=node.name, reason=reason, detail=detail))
+
+
+def promised_to(state: State, node: str) -> list[Job]:
+    locked = (job for job in state.reserved.values() if job.locked)
+    return sorted(
+        (j for j in locked if j.reservation and node in j.reservation.nodes), key=place_of
+    )
 
 
 def _reason(done: str, request: inputs.NodeRequest) -> str:

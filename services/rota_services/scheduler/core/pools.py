@@ -61,16 +61,17 @@ def _supply(
 ) -> tuple[dict[str, Resources], list[tuple[Pool, int, int]]]:
     """The room on booting nodes; and each open pool, its members a node, and its nodes left."""
     per_node = {n: members_on_new_node(job, shape, pool) for n, pool in state.pools.items()}
-    booting = {
-        name: plus(state.nodes[name].capacity, state.on_node(name).kept, -1)
-        for name in sorted(rooms.booting, key=lambda name: (state.nodes[name].since_us, name))
-        if per_node.get(state.nodes[name].pool)
-    }
     offers = [
         (pool, per_node[pool.name], pool.config.max_nodes - len(pool.machines))
         for pool in sorted(state.pools.values(), key=_price)
-        if per_node[pool.name] and not pool.blocked and len(pool.machines) < pool.config.max_nodes
+        if per_node[pool.name] and can_grow(pool)
     ]
+    coming = sorted(map(state.nodes.__getitem__, rooms.booting), key=lambda n: (n.since_us, n.name))
+    booting = {
+        node.name: plus(node.capacity, state.on_node(node.name).kept, -1)
+        for node in coming
+        if per_node.get(node.pool) and not (_stalled(state, node) and (offers or job.count > 1))
+    }
     return booting, offers
 
 

@@ -5,11 +5,14 @@ even after a refusal: a repeated request may have been granted where the first w
 """
 
 from rota_events import facts
-from rota_events.entities import Pool
+from rota_events.entities import Node, Pool
 from rota_events.inputs import Provided
+from rota_events.state import State
 from rota_events.times import MINUTE, SECOND
+from rota_events.waiting import shape_of
 from rota_services.scheduler.core import attempts
-from rota_services.scheduler.core.node_control import abandon, leave
+from rota_services.scheduler.core.fitness import members_on_new_node
+from rota_services.scheduler.core.node_control import abandon, leave, promised_to
 from rota_services.scheduler.core.turn import Turn
 
 FIRST_PAUSE_US = MINUTE
@@ -30,7 +33,7 @@ def provided(turn: Turn, word: Provided) -> None:
             pause(turn, pool, "gone", word.detail or f"{node.name} went away before it joined")
         turn.emit(facts.NodeDestroyed(node=word.node))
         if node and node.joined and pool.blocked == "quota":
-            turn.emit(facts.PoolUnblocked(pool=pool.name))
+            unblock(turn, pool)
     elif node is None or node.mode != "requested":
         return
     elif word.outcome == "created":
@@ -38,8 +41,40 @@ def provided(turn: Turn, word: Provided) -> None:
     elif word.outcome == "rate-limit":
         pause(turn, pool, word.outcome, word.detail, word.retry_after_us or RATE_LIMIT_PAUSE_US)
     else:
-        abandon(turn, node, word.outcome, word.detail)
+        if not _worth_waiting_for(state, node, pool, word.outcome):
+            abandon(turn, node, word.outcome, word.detail)
         pause(turn, pool, word.outcome, word.detail, word.retry_after_us)
+
+
+def _worth_waiting_for(state: State, node: Node, pool: Pool, refusal: str) -> bool:
+    """Whether the request stands, and its jobs keep their locks, until the pool is asked again.
+
+    Not if another pool could serve one of them, and not for a gang, which must never sit on half
+    of its nodes. A quota covers all the pools of one provider.
+    """
+    others = [
+        other
+        for other in state.pools.values()
+        if other is not pool
+        and can_grow(other)
+        and (refusal != "quota" or other.config.provider != pool.config.provider)
+    ]
+    return refusal != "error" and all(
+        job.count == 1 and not any(members_on_new_node(job, shape_of(job), p) for p in others)
+        for job in promised_to(state, node.name)
+    )
+
+
+def can_grow(pool: Pool) -> bool:
+    return not pool.blocked and len(pool.machines) < pool.config.max_nodes
+
+
+def unblock(turn: Turn, pool: Pool) -> None:
+    state = turn.state
+    for node in [state.nodes[name] for name in pool.machines if name in state.nodes]:
+        if node.mode == "requested" and not state.on_node(node.name).kept:
+            abandon(turn, node, "unneeded")
+    turn.emit(facts.PoolUnblocked(pool=pool.name))
 
 
 def _clear_away(turn: Turn, name: str) -> None:

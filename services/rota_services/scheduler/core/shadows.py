@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from heapq import merge
 
-from rota_events.entities import Allocation, Job
-from rota_events.resources import Resources, add, copies
+from rota_events.entities import Allocation
+from rota_events.resources import Resources, copies
 from rota_events.state import State
 from rota_services.scheduler.core.limits import Limit, room_later
 
@@ -34,22 +34,30 @@ class Outlook:
     """The room in one node or limit, in the resources that one job needs, as time passes."""
 
     def __init__(self, room: Resources, releases: Iterable[Release], now_us: int) -> None:
-        self.room = room
+        self._present = dict(room)
+        self._room = room
         self._at_us = now_us
         self._releases: Iterator[Release] = iter(releases)
         self._coming = next(self._releases, None)
 
     def when(self, need: Resources, times: int = 1) -> int:
         """Move on to the first moment at which `need` fits so many times."""
-        while copies(need, self.room, times) < times:
+        while copies(need, self._room, times) < times:
             if self._coming is None:
                 return NEVER
-            self.move_to(self._coming[0])
+            self._move_to(self._coming[0])
         return self._at_us
 
-    def move_to(self, at_us: int) -> None:
+    def room_at(self, at_us: int) -> Resources:
+        """With no time known, nothing can be counted on to end."""
+        if at_us == NEVER:
+            return self._present
+        self._move_to(at_us)
+        return self._room
+
+    def _move_to(self, at_us: int) -> None:
         self._at_us = at_us
-        room = self.room
+        room = self._room
         while self._coming is not None and self._coming[0] <= at_us:
             freed = self._coming[1]
             for name in room:
@@ -74,14 +82,3 @@ def limit_outlook(state: State, limit: Limit, now_us: int) -> Outlook:
         if each in charged
     )
     return Outlook(room, merge(starting, running, key=_when), now_us)
-
-
-def room_without_elders(state: State, name: str, job: Job) -> Resources:
-    """The node's room once all that was there before the job came has ended, whenever that is."""
-    room = dict(state.nodes[name].capacity)
-    ledger = state.on_node(name)
-    add(room, ledger.kept, -1)
-    for allocation in ledger.allocations.values():
-        if allocation.made_seq > job.seen:
-            add(room, allocation.resources, -1)
-    return room

@@ -1,0 +1,19 @@
+# A lowered max is enforced. The victim is claimed, but ends before TERM reaches it: it is not run
+# again.
+steps:
+  - {at: 0, type: node.join, node: n1, capacity: {cpu: 2}}
+  - {at: 0, type: job.submit, name: bystander, resources: {cpu: 1}, duration: 50}
+  - {at: 1, type: job.submit, name: victim, resources: {cpu: 1}, duration: 50}
+  - {at: 5, type: config.set, config: {queues: {default: {max: {cpu: 1}, enforce_max_after: 5}}}}
+  - {at: 9.5, type: message.delay, message: order, by: 3}
+  - {at: 11, type: job.exit, name: victim}
+  - at: 0
+    type: expect
+    facts:
+      - {type: allocation.stopping, job: victim, reason: preempted}
+      - {type: allocation.released, job: victim, reason: exited}
+      - {type: job.finished, job: victim, outcome: succeeded}
+      - {type: job.finished, job: bystander, outcome: succeeded}
+    never:
+      - {type: allocation.stopping, job: bystander, reason: preempted}
+      - {type: job.unlocked}

@@ -1,0 +1,23 @@
+# A queue reclaims its guarantee. The victim is claimed, but ends before TERM reaches it: it is not
+# run again.
+config:
+  queues:
+    a: {guaranteed: {cpu: 1}, preempt_after: 0}
+    b: {}
+steps:
+  - {at: 0, type: node.join, node: n1, capacity: {cpu: 2}}
+  - {at: 0, type: job.submit, name: bystander, resources: {cpu: 1}, duration: 50, queue: b}
+  - {at: 1, type: job.submit, name: victim, resources: {cpu: 1}, duration: 50, queue: b}
+  - {at: 9.5, type: message.delay, message: order, by: 3}
+  - {at: 10, type: job.submit, name: owed, resources: {cpu: 1}, duration: 5, queue: a}
+  - {at: 11, type: job.exit, name: victim}
+  - at: 0
+    type: expect
+    facts:
+      - {type: allocation.stopping, job: victim, reason: preempted}
+      - {type: allocation.released, job: victim, reason: exited}
+      - {type: job.finished, job: victim, outcome: succeeded}
+      - {type: job.finished, job: owed, outcome: succeeded}
+    never:
+      - {type: allocation.stopping, job: bystander, reason: preempted}
+      - {type: job.unlocked}
