@@ -24,6 +24,8 @@ OnDisconnect = Literal["wait", "replace", "stop"]
 
 CONTAINERS_LABEL = "containers"
 """A node that can run images has this label; its value names the runtime."""
+SLURM_LABEL = "slurm"
+"""A node that hands its jobs to Slurm has this label."""
 
 
 class Value(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):

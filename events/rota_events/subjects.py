@@ -18,6 +18,8 @@ receiver takes the user or node from the subject, and answers only into that spe
 | `rota.inbox.USER.ID.N.NODE`   | node-manager  | that user     | `Output`                  |
 | `rota.report.NODE`            | node-manager  | scheduler     | `Join`, `Progress`, beats |
 | `rota.orders.NODE`            | scheduler     | node-manager  | `Orders`                  |
+| `rota.ask-slurm.NODE`         | node-manager  | queue-watcher | `Question`                |
+| `rota.slurm.NODE`             | queue-watcher | node-manager  | `Poll`                    |
 | `rota.provide.POOL`           | scheduler     | provider      | `PoolOrder`               |
 | `rota.provided.POOL`          | provider      | scheduler     | `Provided`                |
 | `rota.records`                | scheduler     | followers     | a record, as stored       |
@@ -40,6 +42,7 @@ ALL_PUBLISH = "rota.publish.*"
 ALL_QUERY = "rota.query.*"
 ALL_REPORT = "rota.report.*"
 ALL_ORDERS = "rota.orders.*"
+ALL_SLURM_QUESTIONS = "rota.ask-slurm.*"
 ALL_PROVIDE = "rota.provide.*"
 ALL_PROVIDED = "rota.provided.*"
 
@@ -131,6 +134,14 @@ def report(node: str) -> str:
 
 def orders(node: str) -> str:
     return f"rota.orders.{escape(node)}"
+
+
+def slurm_question(node: str) -> str:
+    return f"rota.ask-slurm.{escape(node)}"
+
+
+def slurm_poll(node: str) -> str:
+    return f"rota.slurm.{escape(node)}"
 
 
 def provide(pool: str) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import socket
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -20,7 +21,7 @@ from rota_services import logs
 from rota_services.launch.worker import run_worker
 from rota_services.node_manager.backend import Backend, LiveFake
 from rota_services.node_manager.containers import find_runtime
-from rota_services.node_manager.discovery import discover
+from rota_services.node_manager.discovery import Node, discover
 from rota_services.node_manager.home import node_folder
 from rota_services.node_manager.process import ProcessBackend
 from rota_services.node_manager.shell import NodeShell
@@ -45,8 +46,11 @@ def node_manager(
         list[str] | None, setting("label", "For jobs to ask for.", "KEY=VALUE")
     ] = None,
     address: Annotated[str | None, setting("address", "Where a gang's peers reach it.")] = None,
-    backend: Annotated[str, setting("backend", "process, container or fake.")] = "process",
+    backend: Annotated[str, setting("backend", "process, container, slurm or fake.")] = "process",
     containers: Annotated[str, setting("containers", "auto, podman, docker or none.")] = "auto",
+    sbatch_arg: Annotated[
+        list[str] | None, setting("sbatch-arg", "For Slurm's sbatch.", "--NAME=VALUE")
+    ] = None,
     lifetime: Annotated[
         str | None, setting("lifetime", "Take no job that would outlast this, such as 4h.")
     ] = None,
@@ -72,7 +76,8 @@ def node_manager(
         ("memory", memory),
         ("gpu", gpu),
     ]
-    node = discover(name, dict(parse_amount(key, text) for key, text in amounts if text))
+    given = dict(parse_amount(key, text) for key, text in amounts if text)
+    node = Node(name=name, capacity=given) if backend == "slurm" else discover(name, given)
     node = replace(
         node,
         labels=_pairs("--label", label),
@@ -81,10 +86,15 @@ def node_manager(
     )
     own_folder = node_folder(cluster_folder(folder), name)
     as_submitter = authenticated and os.geteuid() == 0
-    chosen = _backend(backend, own_folder, containers, as_submitter, max_output)
+    if backend == "slurm":
+        work = _slurm_work(own_folder, node, sbatch_arg or [], authenticated, max_output)
+    elif sbatch_arg:
+        raise BadInput("--sbatch-arg needs --backend slurm")
+    else:
+        chosen = _backend(backend, own_folder, containers, as_submitter, max_output)
 
-    async def work(bus: Bus) -> None:
-        await NodeShell(bus, own_folder, node, chosen, authenticated=authenticated).run()
+        async def work(bus: Bus) -> None:
+            await NodeShell(bus, own_folder, node, chosen, authenticated=authenticated).run()
 
     run_worker("node-manager", folder, url, work, listen=listen, node=name)
 
@@ -108,7 +118,7 @@ def _backend(
     if kind == "fake":
         return LiveFake()
     if kind not in ("process", "container"):
-        raise BadInput(f"--backend is process, container or fake, not {kind!r}")
+        raise BadInput(f"--backend is process, container, slurm or fake, not {kind!r}")
     max_output_bytes = parse_amount("memory", max_output)[1] if max_output else 0
     if 0 < max_output_bytes < LEAST_OUTPUT_BYTES:
         raise BadInput("--max-output is at least 1Ki")
@@ -118,6 +128,30 @@ def _backend(
     return ProcessBackend(
         folder, runtime=runtime, as_submitter=as_submitter, max_output_bytes=max_output_bytes
     )
+
+
+def _slurm_work(
+    folder: Path, node: Node, site_options: list[str], authenticated: bool, max_output: str | None
+) -> Callable[[Bus], Awaitable[None]]:
+    from rota_services.node_manager.slurm.backend import SlurmBackend
+    from rota_services.node_manager.slurm.site import partitions_in
+    from rota_services.slurm.commands import require_slurm
+
+    partitions_in(site_options)
+    if max_output:
+        raise BadInput("--backend slurm cannot keep to --max-output")
+    if authenticated and os.geteuid() == 0:
+        raise BadInput("--backend slurm would run every user's jobs as root: use another account")
+    require_slurm()
+
+    async def work(bus: Bus) -> None:
+        backend = SlurmBackend(bus, folder, node.name, site_options)
+        whole = await backend.describe(node)
+        shell = NodeShell(bus, folder, whole, backend, authenticated=authenticated)
+        backend.member_of = lambda: shell.member_of
+        await shell.run()
+
+    return work
 
 
 def _pairs(flag: str, texts: list[str] | None) -> dict[str, str]:

@@ -51,6 +51,7 @@ class NodeShell:
         authenticated: bool = False,
     ) -> None:
         self.joined = asyncio.Event()
+        self.member_of = ""
         self._bus = bus
         self._folder = folder.absolute()
         self._node = node
@@ -119,6 +120,7 @@ class NodeShell:
             self._bus.publish(subjects.report(self._node.name), encode(message))
         for warning in instructions.warnings:
             log.warning(warning, node=self._node.name)
+        self.member_of = core.cluster if core.standing == "member" else ""
         if core.standing != "member":
             self.joined.clear()
         elif not self.joined.is_set():
