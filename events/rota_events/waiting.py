@@ -28,6 +28,8 @@ class Shape(NamedTuple):
     node: str
     image: bool
     test: bool
+    direct: bool = False
+    """Whether its node must start and stop it at Rota's word, which Slurm does not."""
 
 
 class Lane(NamedTuple):
@@ -40,9 +42,9 @@ class Lane(NamedTuple):
 def shape_of(job: Job) -> Shape:
     spec = job.spec
     resources = tuple(sorted(job.resources.items()))
-    return Shape(
-        resources, tuple(sorted(spec.labels.items())), spec.node, bool(spec.image), job.test
-    )
+    labels = tuple(sorted(spec.labels.items()))
+    direct = job.count > 1 or spec.on_disconnect == "stop"
+    return Shape(resources, labels, spec.node, bool(spec.image), job.test, direct)
 
 
 def place_of(job: Job) -> Place:

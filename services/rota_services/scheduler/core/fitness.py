@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from rota_events.entities import Job, Node, Pool
 from rota_events.resources import copies, describe, describe_amount
-from rota_events.spec import CONTAINERS_LABEL
+from rota_events.spec import CONTAINERS_LABEL, SLURM_LABEL
 from rota_events.state import State
 from rota_events.waiting import Shape, shape_of
 from rota_services.scheduler.core.limits import limits_of
@@ -13,6 +13,8 @@ from rota_services.scheduler.core.limits import limits_of
 def suits(shape: Shape, node: Node) -> bool:
     """In all but amounts."""
     if shape.test != node.test or (shape.node and shape.node != node.name):
+        return False
+    if shape.direct and SLURM_LABEL in node.labels:
         return False
     return not (shape.labels or shape.image) or _has_labels(shape, node.labels)
 
@@ -89,6 +91,8 @@ def _what_nodes_lack(state: State, job: Job, suitable: list[Node]) -> str:
     if not suitable:
         wants = [f"the label {key}={value}" for key, value in sorted(spec.labels.items())]
         wants += ["a container runtime"] if spec.image else []
+        if shape_of(job).direct and any(SLURM_LABEL in n.labels for n in state.nodes.values()):
+            wants += ["a back end other than Slurm, as a gang or `on_disconnect: stop` needs"]
         if wants and any(node.test == job.test for node in state.nodes.values()):
             return f"none has {' and '.join(wants)}"
         pools = any(pool.config.test == job.test for pool in state.pools.values())

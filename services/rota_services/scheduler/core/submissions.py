@@ -119,6 +119,7 @@ def _submitted(job: str, spec: JobSpec, request: Submit) -> facts.AnyFact:
         spec.labels,
         spec.node,
         bool(spec.image),
+        *(["stop"] if spec.on_disconnect == "stop" else []),
     )
     fact = facts.JobSubmitted(
         job=job,
