@@ -1,0 +1,64 @@
+"""Claims on machines' names, in a JetStream bucket that all queue-watchers share.
+
+A claim is replaced only by one who has read the last, so two can never both win a name. Claims
+expire long after the log has taken over: it says by then that the node was created or given up.
+"""
+
+from base64 import urlsafe_b64encode
+from typing import NamedTuple
+
+import msgspec
+from nats.js.errors import BucketNotFoundError, KeyNotFoundError, KeyWrongLastSequenceError
+from nats.js.kv import KeyValue
+
+from rota_events.bus.nats import NatsBus
+from rota_events.bus.work_queue import API_TIMEOUT_S, STREAM
+from rota_events.wire import decode, encode
+from rota_services.providers.core import Claim
+
+BUCKET = "ROTA_MACHINES"
+KEPT_S = 7 * 24 * 3600
+
+_CLAIM = msgspec.json.Decoder(Claim)
+
+
+class Held(NamedTuple):
+    claim: Claim
+    revision: int
+
+
+class Claims:
+    """Its methods raise what nats-py does."""
+
+    def __init__(self, bucket: KeyValue, cluster: str) -> None:
+        self._bucket = bucket
+        self._cluster = cluster
+
+    @classmethod
+    async def open(cls, bus: NatsBus, cluster: str) -> "Claims":
+        """On the current connection. A new bucket gets as many copies as the work queue has."""
+        streams = bus.client.jetstream(timeout=API_TIMEOUT_S)
+        try:
+            bucket = await streams.key_value(BUCKET)
+        except BucketNotFoundError:
+            copies = (await streams.stream_info(STREAM)).config.num_replicas or 1
+            bucket = await streams.create_key_value(bucket=BUCKET, ttl=KEPT_S, replicas=copies)
+        return cls(bucket, cluster)
+
+    async def read(self, node: str) -> Held:
+        try:
+            entry = await self._bucket.get(self._key(node))
+        except KeyNotFoundError as missing:
+            return Held(Claim(), getattr(missing.entry, "revision", None) or 0)
+        return Held(decode(entry.value or b"", _CLAIM), entry.revision or 0)
+
+    async def replace(self, node: str, last: Held, claim: Claim) -> Held | None:
+        """None if somebody else has replaced `last`."""
+        try:
+            revision = await self._bucket.update(self._key(node), encode(claim), last.revision)
+        except KeyWrongLastSequenceError:
+            return None
+        return Held(claim, revision)
+
+    def _key(self, node: str) -> str:
+        return urlsafe_b64encode(f"{self._cluster}/{node}".encode()).decode()

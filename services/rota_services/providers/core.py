@@ -1,0 +1,50 @@
+"""What to do about an order for a pool's machine, for real providers and the simulated one.
+
+Whoever is about to ask for a machine first writes a claim on its name, and only a clear refusal
+frees the name again. So a request whose outcome is unknown is never repeated: it is looked for
+until it can no longer be under way. After that it has failed, and what turns up is an orphan.
+"""
+
+from typing import Literal
+
+from rota_events.messages import PoolOrder
+from rota_events.spec import Value
+
+Step = Literal["create", "destroy", "wait", "created", "gone", "error"]
+"""Something to do, or else the answer to give."""
+
+
+class Claim(Value, frozen=True, kw_only=True):
+    """A request may be under way until `until_us`. `site` is who made it."""
+
+    stage: Literal["free", "asked", "made", "spent"] = "free"
+    until_us: int = 0
+    site: str = ""
+
+
+def next_step(order: PoolOrder, claim: Claim, listed: bool, began_us: int) -> Step:
+    """`listed` is by a successful listing that began at `began_us`, after `claim` was read."""
+    under_way = began_us < claim.until_us
+    if order.action == "destroy" or claim.stage == "spent":
+        return "destroy" if listed else "wait" if under_way else "gone"
+    if listed or claim.stage == "made":
+        return "created"
+    if claim.stage == "asked":
+        return "wait" if under_way else "error"
+    return "create"
+
+
+def has_vanished(claim: Claim, listed: bool, began_us: int) -> bool:
+    """Of a machine that the log already had as booting or joined when the listing began."""
+    return not listed and began_us >= claim.until_us
+
+
+class Epochs:
+    """Tells the word of a leader from that of one who has since been replaced."""
+
+    def __init__(self) -> None:
+        self._highest: dict[str, int] = {}
+
+    def is_current(self, cluster: str, epoch: int) -> bool:
+        self._highest[cluster] = max(epoch, self._highest.get(cluster, 0))
+        return epoch == self._highest[cluster]

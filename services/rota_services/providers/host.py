@@ -1,0 +1,113 @@
+"""Serving every real pool of a cluster, beside a queue-watcher.
+
+An order only prompts a look. What is obeyed is the list of orders that the leader gives when
+asked just then, so an order that comes late, or from a leader since replaced, does nothing.
+"""
+
+import asyncio
+import socket
+from collections import Counter
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from rota_events import subjects
+from rota_events.bus import Message, NoAnswer, decode, encode
+from rota_events.bus.nats import NatsBus
+from rota_events.errors import BadInput, RotaError
+from rota_events.messages import PoolOrder
+from rota_events.queries import Answer, Pools, PoolView, ViewPools
+from rota_services.monitoring.metrics import Metric
+from rota_services.monitoring.vitals import VITALS
+from rota_services.providers.core import Epochs
+
+if TYPE_CHECKING:
+    from rota_services.providers.keeper import PoolKeeper
+
+ANSWER_TIMEOUT_S = 10
+LOOK_FOR_POOLS_S = 5
+ASK_AGAIN_S = 0.5
+
+_ORDER = msgspec.json.Decoder(PoolOrder)
+_POOLS = msgspec.json.Decoder(Answer[Pools])
+
+
+class ProviderHost:
+    def __init__(self, bus: NatsBus, folder: Path) -> None:
+        self._bus = bus
+        self._folder = folder
+        self._epochs = Epochs()
+        self._new_pool = asyncio.Event()
+        self._keepers: dict[tuple[str, str], tuple[PoolKeeper, asyncio.Task[None]]] = {}
+        self._failures: Counter[tuple[str, ...]] = Counter()
+
+    async def run(self) -> None:
+        """Until cancelled."""
+        meaning = "Times that a provider could not create, list or destroy."
+        VITALS.meters["providers"] = lambda: [
+            Metric("counter", "provider_failures", meaning, ("pool", "action"), self._failures)
+        ]
+        unsubscribe = await self._bus.subscribe(subjects.ALL_PROVIDE, self._on_order)
+        try:
+            while True:
+                self._new_pool.clear()
+                try:
+                    await self._keep(await self._pools())
+                except RotaError:
+                    await asyncio.sleep(ASK_AGAIN_S)
+                    continue
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(LOOK_FOR_POOLS_S):
+                        await self._new_pool.wait()
+        finally:
+            unsubscribe()
+            await self._dismiss(set(self._keepers))
+
+    def _on_order(self, message: Message) -> None:
+        with suppress(BadInput):
+            order = decode(message.data, _ORDER)
+            if self._epochs.is_current(order.cluster, order.epoch) and not order.config.test:
+                kept = self._keepers.get((order.cluster, order.pool))
+                (kept[0].wake if kept else self._new_pool).set()
+
+    async def _pools(self) -> Pools:
+        subject = subjects.query(self._bus.user)
+        data = await self._bus.request(subject, encode(ViewPools()), ANSWER_TIMEOUT_S)
+        answer = decode(data, _POOLS)
+        if answer.value is None:
+            raise NoAnswer(answer.error)
+        if not self._epochs.is_current(answer.value.cluster, answer.value.epoch):
+            raise NoAnswer("the scheduler that answered has been replaced")
+        return answer.value
+
+    async def _pool(self, cluster: str, name: str) -> PoolView:
+        view = await self._pools()
+        if view.cluster != cluster or name not in view.pools:
+            raise NoAnswer("the scheduler that answered has another log")
+        return view.pools[name]
+
+    async def _keep(self, view: Pools) -> None:
+        """A pool that has left the configuration is kept only if this process saw it in use."""
+        await self._dismiss({key for key in self._keepers if key[0] != view.cluster})
+        for name, pool in view.pools.items():
+            needed = not pool.config.test and (pool.machines or not pool.dropped)
+            if needed and (view.cluster, name) not in self._keepers:
+                self._engage(view.cluster, name)
+
+    def _engage(self, cluster: str, pool: str) -> None:
+        from rota_services.providers.keeper import PoolKeeper  # most clusters have no pool
+        from rota_services.providers.provider import Site
+
+        site = Site(f"{socket.gethostname()}:{self._folder}", self._folder, self._bus.connection)
+        view = partial(self._pool, cluster, pool)
+        keeper = PoolKeeper(self._bus, site, cluster, view, self._failures, pool)
+        self._keepers[cluster, pool] = keeper, asyncio.create_task(keeper.run())
+
+    async def _dismiss(self, keys: set[tuple[str, str]]) -> None:
+        tasks = [self._keepers.pop(key)[1] for key in keys]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

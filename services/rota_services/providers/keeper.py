@@ -1,0 +1,140 @@
+"""Looking after one pool: a round whenever there is an order, and otherwise every so often."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from time import monotonic
+
+import structlog
+
+from rota_events import subjects
+from rota_events.bus.nats import NatsBus
+from rota_events.bus.work_queue import FAULTS
+from rota_events.errors import RotaError
+from rota_events.files.units import parse_duration
+from rota_events.inputs import Provided
+from rota_events.queries import PoolView
+from rota_events.times import SECOND
+from rota_events.wire import encode
+from rota_services.providers.claims import Claims
+from rota_services.providers.command import CommandProvider
+from rota_services.providers.local import LocalProvider
+from rota_services.providers.outputs import LeftOutputs
+from rota_services.providers.provider import Failure, Provider, Site
+from rota_services.providers.rounds import Outcome, Round
+from rota_services.providers.slurm import SlurmProvider
+
+log = structlog.get_logger()
+
+PROVIDERS: dict[str, type[Provider]] = {
+    "local": LocalProvider,
+    "slurm": SlurmProvider,
+    "command": CommandProvider,
+}
+LOCAL_POLL, REMOTE_POLL = "2s", "30s"
+SHORTEST_REST_S = 0.2
+DESTROY_AGAIN_S = 30
+MAX_AT_ONCE = 16
+
+
+class PoolKeeper:
+    """`view` asks the current leader about the pool. `failures` counts by pool and action."""
+
+    def __init__(
+        self,
+        bus: NatsBus,
+        site: Site,
+        cluster: str,
+        view: Callable[[], Awaitable[PoolView]],
+        failures: Counter[tuple[str, ...]],
+        pool: str,
+    ) -> None:
+        self.wake = asyncio.Event()
+        self._view = view
+        self._bus = bus
+        self._site = site
+        self._cluster = cluster
+        self._pool = pool
+        self._failures = failures
+        self._provider: Provider | None = None
+        self._poll_s = SHORTEST_REST_S * 10
+        self._outputs = LeftOutputs(bus)
+        self._work: dict[str, asyncio.Task[None]] = {}
+        self._turns = asyncio.Semaphore(MAX_AT_ONCE)
+        self._destroyed: dict[str, float] = {}
+
+    async def run(self) -> None:
+        """Until cancelled. Machines outlast it."""
+        try:
+            with closing(self._outputs):
+                while True:
+                    self.wake.clear()
+                    with self._surviving():
+                        await self._round()
+                    await asyncio.sleep(SHORTEST_REST_S)
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(self._poll_s):
+                            await self.wake.wait()
+        finally:
+            for task in self._work.values():
+                task.cancel()
+            if self._provider:
+                await self._provider.rest()
+
+    async def _round(self) -> None:
+        pool = await self.view()
+        if not (kind := PROVIDERS.get(pool.config.provider)):
+            return
+        self._provider = provider = kind(self._site, self._cluster, self._pool, pool.config)
+        poll = provider.option("poll") or (LOCAL_POLL if provider.is_local else REMOTE_POLL)
+        self._poll_s = parse_duration(poll) / SECOND
+        await self._outputs.serve(provider, pool.wanted)
+        await Round(self, provider, await Claims.open(self._bus, self._cluster)).run(pool)
+
+    async def view(self) -> PoolView:
+        return await self._view()
+
+    def tell(self, node: str, outcome: Outcome, detail: str = "") -> None:
+        log.info("provided", node=node, outcome=outcome, detail=detail)
+        word = Provided(node=node, outcome=outcome, detail=detail)
+        self._bus.publish(subjects.provided(self._pool), encode(word))
+
+    def failed(self, action: str, error: Exception) -> None:
+        self._failures[self._pool, action] += 1
+        log.warning("provider failed", pool=self._pool, action=action, reason=str(error))
+
+    def busy(self) -> set[str]:
+        return set(self._work)
+
+    def begin(self, node: str, work: Callable[[], Awaitable[None]]) -> None:
+        async def in_turn() -> None:
+            try:
+                async with self._turns:
+                    with self._surviving():
+                        await work()
+            finally:
+                del self._work[node]
+                self.wake.set()
+
+        self._work[node] = asyncio.create_task(in_turn())
+
+    def may_destroy(self, node: str) -> bool:
+        """Not again at once: a machine may take a while to go."""
+        now = monotonic()
+        self._destroyed = {name: at for name, at in self._destroyed.items() if at > now}
+        if node in self._destroyed:
+            return False
+        self._destroyed[node] = now + DESTROY_AGAIN_S
+        log.info("destroying", node=node)
+        return True
+
+    @contextmanager
+    def _surviving(self) -> Iterator[None]:
+        """A pool's trouble must not stop submissions, and the next round tries again."""
+        try:
+            yield
+        except (*FAULTS, RotaError, Failure) as error:
+            log.warning("pool not tended", pool=self._pool, reason=str(error) or repr(error))
+        except Exception:
+            log.exception("pool not tended", pool=self._pool)

@@ -1,0 +1,139 @@
+"""What every provider does, and what it is told of its pool.
+
+A node-manager is set up through variables alone. They hold the paths of secrets, never a secret.
+"""
+
+import os
+import re
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from rota_events.bus.connection import TOKEN_FILE, Connection, without_secret
+from rota_events.config import PoolConfig
+from rota_events.resources import CPU, GPU, MEMORY
+from rota_events.times import SECOND
+from rota_services.launch.nats_server import write_private
+from rota_services.node_manager.home import node_folder
+
+FOLDER = "pools"
+TIME_TO_JOIN_US = 60 * SECOND
+"""Added to a lifetime, or a job as long as the pool allows would fit none of its nodes."""
+
+Refusal = Literal["quota", "capacity", "rate-limit", "error"]
+
+
+class Failure(Exception):
+    """Any `outcome` but `error` means that nothing was made. An `unsure` one may yet succeed."""
+
+    def __init__(self, detail: str, outcome: Refusal = "error", *, unsure: bool = False) -> None:
+        super().__init__(detail)
+        self.outcome = outcome
+        self.unsure = unsure
+
+
+class Site(Struct, frozen=True):
+    """A queue-watcher's own folder and connection. `name` tells it from those elsewhere."""
+
+    name: str
+    folder: Path
+    connection: Connection
+
+
+class Provider(ABC):
+    """Each method raises Failure, or OSError, unless it is known to have worked."""
+
+    is_local = False
+    """Whether only the site that made a machine can see it."""
+
+    def __init__(self, site: Site, cluster: str, pool: str, config: PoolConfig) -> None:
+        self.site = site
+        self.cluster = cluster
+        self.pool = pool
+        self.config = config
+        self.folder = Path(self.option("dir") or site.folder / FOLDER) / cluster
+        """The `--dir` of its node-managers."""
+        self.prefix = f"rota-{cluster}-"
+        """With a node's name after it, a machine's name among those of all clusters."""
+
+    @property
+    @abstractmethod
+    def patience_us(self) -> int:
+        """How long after it was begun a `create` might still make its machine."""
+
+    @abstractmethod
+    async def create(self, node: str) -> None:
+        """Once it has returned, `listing` has the node for as long as its machine exists."""
+
+    @abstractmethod
+    async def listing(self) -> set[str]:
+        """The nodes of this pool of this cluster whose machines exist."""
+
+    @abstractmethod
+    async def destroy(self, node: str) -> None:
+        """It may return before the machine has gone, and is called for one that is not there."""
+
+    async def look_after(self, nodes: list[str]) -> None:  # noqa: B027 - most need not
+        """Called now and then with the nodes that exist and are wanted."""
+
+    async def rest(self) -> None:  # noqa: B027
+        """The queue-watcher is stopping."""
+
+    def log_of(self, node: str) -> Path:
+        return node_folder(self.folder, node) / "node-manager.log"
+
+    def hint(self, node: str) -> str:
+        """Where to find out why a node went away."""
+        return f"see {self.log_of(node)}"
+
+    def option(self, name: str) -> str:
+        value = self.config.options.get(name, "")
+        return value if isinstance(value, str) else ""
+
+    def options(self, name: str) -> list[str]:
+        value = self.config.options.get(name, [])
+        return [value] if isinstance(value, str) else value
+
+    def is_own(self, node: str) -> bool:
+        return bool(re.fullmatch(rf"{re.escape(self.pool)}-[0-9]+", node))
+
+    def node_variables(self, node: str) -> dict[str, str]:
+        """All that `rota node-manager` needs to join as this node."""
+        amounts = dict(self.config.capacity)
+        variables = {
+            "ROTA_NODE_NAME": node,
+            "ROTA_NODE_CPU": f"{amounts.pop(CPU, 0)}m",
+            "ROTA_NODE_GPU": f"{amounts.pop(GPU, 0)}m",
+            "ROTA_NODE_MEMORY": str(amounts.pop(MEMORY, "")),
+            "ROTA_NODE_RESOURCE": " ".join(f"{name}={count}" for name, count in amounts.items()),
+            "ROTA_NODE_LABEL": " ".join(map("=".join, self.config.labels.items())),
+        }
+        if self.config.lifetime_us is not None:
+            lifetime_us = self.config.lifetime_us + TIME_TO_JOIN_US
+            variables["ROTA_NODE_LIFETIME"] = str(lifetime_us // SECOND)
+        given = dict(each.split("=", 1) for each in self.options("env"))
+        return {name: text for name, text in variables.items() if text} | self._way_in() | given
+
+    def _way_in(self) -> dict[str, str]:
+        """Nodes never get a queue-watcher's own key: with it they could pose as the scheduler."""
+        url, connection = self.option("url"), self.site.connection
+        if credentials := self.option("credentials"):
+            return {"ROTA_CREDENTIALS": credentials} | ({"ROTA_URL": url} if url else {})
+        if connection.enrolled:
+            raise Failure(
+                "this cluster has access control, so the pool needs the option `credentials`: "
+                "the path of a fleet's credentials file"
+            )
+        variables = {"ROTA_URL": url or without_secret(connection.url)}
+        if connection.token:
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            write_private(self.folder / TOKEN_FILE, connection.token + "\n")
+            variables["ROTA_TOKEN_FILE"] = str(self.folder / TOKEN_FILE)
+        return variables
+
+
+def inherited_variables() -> dict[str, str]:
+    """This process's, less its own settings."""
+    return {name: text for name, text in os.environ.items() if not name.startswith("ROTA_")}
