@@ -13,6 +13,7 @@ import msgspec
 
 from rota_events.config import Config, PoolConfig, QueueConfig, lineage
 from rota_events.errors import BadInput
+from rota_events.pool_options import provider_problems
 from rota_events.ranges import size_of
 from rota_events.resources import GPU, MILLI, Resources, add, describe_amount
 from rota_events.spec import MAX_ARRAY_TASKS, ArraySpec, IndexRange, JobSpec
@@ -225,3 +226,4 @@ def _pool_problems(name: str, pool: PoolConfig) -> Iterator[Problem]:
         yield "boot_timeout", "`boot_timeout` must be above zero"
     if pool.lifetime_us == 0:
         yield "lifetime", "`lifetime` must be above zero"
+    yield from provider_problems(pool)

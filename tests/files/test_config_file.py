@@ -18,7 +18,8 @@ def test_peoples_units_become_the_logs():
           lab.nlp: {guaranteed: {cpu: 0.5, gpu: 0}, max: {gpu: 0}, preempt_after: 0, fair_users: on}
         policy: fifo
         pools:
-          big: {provider: command, capacity: {cpu: 4}, price: 0.07, options: {create: [up, 1]}}
+          big: {provider: command, capacity: {cpu: 4}, price: 0.07,
+                options: {create: [up, 1], list: ls, destroy: down}}
         """
     ) == Config(
         queues={
@@ -36,7 +37,7 @@ def test_peoples_units_become_the_logs():
                 provider="command",
                 capacity={"cpu_milli": 4000},
                 price_micro=70_000,
-                options={"create": ["up", "1"]},
+                options={"create": ["up", "1"], "list": "ls", "destroy": "down"},
             )
         },
     )

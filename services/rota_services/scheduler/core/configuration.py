@@ -30,6 +30,7 @@ def configure(turn: Turn, request: Configure) -> Reply:
     if request.test:
         _check_no_real_work(turn)
     check_config(config)
+    _check_machines_stay_in_reach(turn, config)
 
     turn.emit(facts.ConfigApplied(config=config, user=request.user, test=request.test))
     wanted = queue_settings(config)
@@ -50,6 +51,14 @@ def configure(turn: Turn, request: Configure) -> Reply:
         turn.emit(facts.QueueDropped(queue=name))
     gangs.return_unlawful(turn)
     return Reply(seq=state.seq, notes=[f"queue {name} drains" for name in dropped])
+
+
+def _check_machines_stay_in_reach(turn: Turn, config: Config) -> None:
+    """Only the provider that made a machine can end it."""
+    for name, pool in sorted(turn.state.pools.items()):
+        wanted = config.pools.get(name, pool.config)
+        if pool.machines and wanted.provider != pool.config.provider:
+            raise BadInput(f"pool {name!r} has nodes, so its provider cannot change: rename it")
 
 
 def _check_no_real_work(turn: Turn) -> None:
