@@ -61,7 +61,7 @@ class Effects(Struct, gc=False):
 
 
 class Held(Struct, gc=False):
-    """`fresh_from` is the first question asked after its `sbatch` returned."""
+    """`fresh_from` is the first question asked after `sbatch` returned, or its job turned up."""
 
     record: Record
     fresh_from: int | None = None
@@ -302,14 +302,18 @@ class SlurmCore:
         record = held.record
         if job:
             self._report(held, dispatched=job.id)
-        if record.report.started or not self._folders.void(record):
+        ran = record.report.started or not self._folders.void(record)
+        if ran and not record.report.dispatched:
+            self._note_start(held)
+            if record.report.dispatched:
+                return  # It turned up after the poll.
+        if ran:
             marks = self._folders.marks(record)
             end = end_of_run(record, marks, job)
             signals: list[Literal["TERM", "KILL"]] = record.report.signals
             if end.how == "stopped":
                 signals = ["TERM", "KILL"] if marks.kill else ["TERM"]
-            job_id = record.report.dispatched or marks.claimed_by
-            self._report(held, dispatched=job_id, started=True, signals=signals, end=end)
+            self._report(held, started=True, signals=signals, end=end)
         elif record.report.dispatched:
             self._report(held, end=end_without_run(record, job))
         elif held.refusal:
@@ -355,6 +359,8 @@ class SlurmCore:
     def _report(self, held: Held, **changes: Any) -> None:
         before = held.record.report
         report = held.record.report = replace(before, **changes)
+        if report.dispatched and not before.dispatched:
+            held.fresh_from = self._asked + 1
         if report != before:
             self._out.reports.append(report)
         if replace(report, waiting=before.waiting) != before:
