@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 LOG_FILE = "log.db"
+CREDENTIALS_FILE = "credentials"
 
 
 def cluster_folder(folder: Path | str | None = None) -> Path:
@@ -11,3 +12,14 @@ def cluster_folder(folder: Path | str | None = None) -> Path:
     if chosen := folder or os.environ.get("ROTA_DIR"):
         return Path(chosen).expanduser().absolute()
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "rota"
+
+
+def write_private(path: Path, text: str) -> None:
+    """Whole or not at all, and never readable by others."""
+    scratch = path.with_name(f"{path.name}.new")
+    scratch.unlink(missing_ok=True)
+    with open(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    scratch.replace(path)

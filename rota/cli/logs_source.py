@@ -1,8 +1,10 @@
 """From a LOG argument, --dir and --url to a log that can be read or followed.
 
-LOG wins, then the URL, then the folder. A folder's log is read as a file, so it needs no server.
+LOG wins, then the URL or ROTA_CREDENTIALS, then the folder. A folder's log is read as a file, so it
+needs no server.
 """
 
+import os
 import time
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import contextmanager
@@ -15,7 +17,7 @@ import typer
 from rota.cli.output import print_note
 from rota_events.errors import BadInput
 from rota_events.facts import Entry
-from rota_events.folder import LOG_FILE, cluster_folder
+from rota_events.folder import CREDENTIALS_FILE, LOG_FILE, cluster_folder
 from rota_events.log.chain import DamagedLog, Link
 from rota_events.log.reader import LogReader
 from rota_events.log.reading import Source
@@ -54,12 +56,20 @@ def local_log(log: str | None, folder: Path | None) -> str:
     return str(path)
 
 
+def _is_remote(log: str | None, folder: Path | None, url: str | None) -> bool:
+    if log is not None:
+        return False
+    if url or os.environ.get("ROTA_CREDENTIALS"):
+        return True
+    return not folder_log(folder).exists() and (cluster_folder(folder) / CREDENTIALS_FILE).exists()
+
+
 @contextmanager
 def open_log(
     log: str | None, folder: Path | None, url: str | None, *, again: bool = False
 ) -> Iterator[Source]:
     """With `again`, a pipe too can be read more than once. Warnings go to standard error."""
-    if log is not None or not url:
+    if not _is_remote(log, folder, url):
         with Source(local_log(log, folder), print_note, again=again) as source:
             yield source
         return
@@ -72,7 +82,7 @@ def open_log(
 
 
 def _fetch(
-    folder: Path | None, url: str, ask: "Callable[[Client], AsyncGenerator[T]]"
+    folder: Path | None, url: str | None, ask: "Callable[[Client], AsyncGenerator[T]]"
 ) -> Iterator[T]:
     import asyncio  # these two are slow to import, and a file needs neither
 
@@ -96,7 +106,7 @@ def follow_entries(
     log: str | None, folder: Path | None, url: str | None, after: int = 0
 ) -> Iterator[list[Entry]]:
     """The facts above `after`, a few at a time, as they commit. Text is read to its end."""
-    if log is None and url:
+    if _is_remote(log, folder, url):
         entries = _fetch(folder, url, lambda client: client.facts(after, follow=True))
         yield from ([entry] for entry in entries)
         return

@@ -14,6 +14,7 @@ from rota_events.errors import RotaError
 COMMANDS = {
     "run": "run:run",
     "up": "up:up",
+    "cluster": "cluster:app",
     "simulate": "simulate:simulate",
     "publish": "publish:publish",
     "scheduler": "workers:scheduler",
@@ -34,6 +35,7 @@ COMMANDS = {
     "config": "config:app",
     "log": "log:app",
     "replay": "replay:replay",
+    "why": "why:why",
     "history": "history:history",
     "check": "check:check",
     "shrink": "shrink:shrink",

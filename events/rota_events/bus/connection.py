@@ -14,11 +14,10 @@ from msgspec import Struct
 
 from rota_events.bus.credentials import SERVER_NAME, Role, parse_credentials
 from rota_events.errors import BadInput, Unreachable
-from rota_events.folder import cluster_folder
+from rota_events.folder import CREDENTIALS_FILE, cluster_folder
 
 URL_FILE = "url"
 TOKEN_FILE = "token"
-CREDENTIALS_FILE = "credentials"
 SECRET_VARIABLES = (
     "ROTA_CREDENTIALS",
     "ROTA_PASSWORD",
@@ -79,14 +78,6 @@ def local_user() -> str:
         return pwd.getpwuid(os.getuid()).pw_name
     except KeyError:
         return str(os.getuid())
-
-
-def credentials_path(folder: Path | str | None = None) -> Path | None:
-    """The file that ROTA_CREDENTIALS names, or else the folder's own, if it has one."""
-    if named := os.environ.get("ROTA_CREDENTIALS"):
-        return Path(named).expanduser()
-    path = cluster_folder(folder) / CREDENTIALS_FILE
-    return path if os.path.exists(path) else None
 
 
 def find_connection(folder: Path | str | None = None, url: str | None = None) -> Connection:

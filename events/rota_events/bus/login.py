@@ -1,6 +1,7 @@
 """From a `Connection` to nats-py's arguments, and from its refusals to words with no secret."""
 
 import base64
+import logging
 import ssl
 from typing import Any
 
@@ -18,6 +19,10 @@ _DEEDS = {
     "output": "read jobs' output",
     "any-output": "read others' output",
 }
+
+
+# nats-py upgrades a plain stream to TLS, which has asyncio print this whenever a server hangs up.
+logging.getLogger("asyncio").addFilter(lambda record: "eof_received()" not in str(record.msg))
 
 
 def login_options(connection: Connection) -> dict[str, Any]:

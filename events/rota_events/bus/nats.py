@@ -12,6 +12,8 @@ import os
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from itertools import cycle
+from math import ceil
 from typing import Any, Self
 
 from nats import errors
@@ -35,15 +37,23 @@ from rota_events.bus.work_queue import FAULTS, REPLY_HEADER, Consumer, store
 from rota_events.errors import BadInput, Unreachable
 
 PART_HEADER = "Rota-Part"
+KNOCK_HEADER = "Rota-Knock"
 HEADER_ROOM_BYTES = 4096
 CONNECT_TIMEOUT_S = 5
 RECONNECT_S = 0.2
 RETRY_REFUSED_S = 2
+HANG_UPS_TO_MEAN_REFUSAL = 3
+KNOCK_FOR_S = 5
+KNOCK_EVERY_S = 0.25
 PING_S = 3
 MAX_UNANSWERED_PINGS = 3
 
 Note = Callable[..., Any]
 """Takes an event and keyword details, as a structlog method does."""
+
+
+class Refused(Unreachable):
+    """The server is there, and did not accept the secret."""
 
 
 class _Listener:
@@ -70,6 +80,7 @@ class NatsBus(Bus):
         super().__init__(connection.user)
         self.connection = connection
         self.client = Client()
+        self._servers = cycle(connection.servers)
         self._note = note
         self._login = login_options(connection)
         self._patient = False
@@ -116,8 +127,11 @@ class NatsBus(Bus):
 
     async def subscribe(self, pattern: str, handler: Handler) -> Callable[[], None]:
         async def receive(received: Msg) -> None:
-            if (data := self._rejoin(received)) is not None:
-                reply = (received.headers or {}).get(REPLY_HEADER, received.reply)
+            headers = received.headers or {}
+            reply = headers.get(REPLY_HEADER, received.reply)
+            if KNOCK_HEADER in headers:
+                self.answer(Message(received.subject, b"", reply), b"")
+            elif (data := self._rejoin(received)) is not None:
                 handler(Message(received.subject, data, reply))
 
         def unsubscribe() -> None:
@@ -134,11 +148,14 @@ class NatsBus(Bus):
 
     async def request(self, subject: str, data: bytes, timeout: float) -> bytes:
         async with self._unless_denied(subject):
+            if self._misses_absence:
+                await self._knock(subject, min(timeout, KNOCK_FOR_S))
             return await super().request(subject, data, timeout)
 
     async def enqueue(self, message: Message) -> None:
         async with self._unless_denied(message.subject):
-            await store(self.client, message, self._part_bytes, self.connection.role is None)
+            may_create = self.connection.role in (None, "worker")
+            await store(self.client, message, self._part_bytes, may_create)
 
     async def consume(self, handler: Callable[[Delivery], None]) -> None:
         await self._consumer.run(handler)
@@ -158,6 +175,25 @@ class NatsBus(Bus):
     def _part_bytes(self) -> int:
         limit = self.client.max_payload
         return max(limit - HEADER_ROOM_BYTES, limit // 2)
+
+    @property
+    def _misses_absence(self) -> bool:
+        """Across accounts, an older server does not say when a request reached nobody."""
+        if not self.connected or not self.connection.enrolled or self.connection.role == "worker":
+            return False
+        version = self.client.connected_server_version
+        return (version.major, version.minor, version.patch) < (2, 10, 27)
+
+    async def _knock(self, subject: str, timeout: float) -> None:
+        """The listener's bus answers this itself, so it can be repeated, and does nothing."""
+        with self.expecting(subject) as (reply, answer), suppress(*FAULTS):
+            headers = {REPLY_HEADER: reply, KNOCK_HEADER: "1"}
+            for _ in range(ceil(timeout / KNOCK_EVERY_S)):
+                await self.client.publish(subject, b"", headers=headers)
+                await asyncio.wait([answer], timeout=KNOCK_EVERY_S)
+                if answer.done():
+                    return
+        raise NobodyListening("nobody is listening")
 
     @asynccontextmanager
     async def _unless_denied(self, subject: str) -> AsyncIterator[None]:
@@ -183,27 +219,15 @@ class NatsBus(Bus):
             if subject == denied and not scope.expired():
                 scope.reschedule(0)
 
-    def _unreachable(self) -> Unreachable:
-        reason = explain(self._last_error, self.connection)
-        return Unreachable(f"cannot reach NATS at {self.connection!r}: {reason}")
-
     def _spawn(self, work: Awaitable[None]) -> None:
         task = asyncio.ensure_future(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
     async def _open(self) -> None:
-        for server in self.connection.servers:
-            client = Client()
-            try:
-                await self._dial(client, server)
-            except FAULTS as error:
-                if not isinstance(error, errors.NoServersError):
-                    self._last_error = error
-                with suppress(*FAULTS, AssertionError):
-                    await client.close()
-                if "invalid" in str(error) and "url" in str(error):
-                    raise BadInput(f"{self.connection!r} is not a NATS address") from None
+        for _ in self.connection.servers:
+            server = next(self._servers)  # in turn, so that one that froze is tried last
+            if (client := await self._log_in(server)) is None:
                 continue
             self._broken.clear()
             self._last_error = None
@@ -213,6 +237,21 @@ class NatsBus(Bus):
                 await listener.attach(client)
             return
         raise self._unreachable()
+
+    async def _log_in(self, server: str) -> Client | None:
+        client = Client()
+        try:
+            await self._dial(client, server)
+        except FAULTS as error:
+            cause = self._last_error if isinstance(error, errors.NoServersError) else error
+            with suppress(*FAULTS, AssertionError):
+                await client.close()
+            if "invalid" in str(error) and "url" in str(error):
+                raise BadInput(f"{self.connection!r} is not a NATS address") from None
+            kind = Refused if is_refusal(cause) else Unreachable
+            reason = explain(cause, self.connection)
+            raise kind(f"cannot reach NATS at {self.connection!r}: {reason}") from None
+        return client
 
     async def _dial(self, client: Client, server: str) -> None:
         async def on_error(error: Exception) -> None:

@@ -49,7 +49,7 @@ PULL_BATCH = 250
 ORPHAN_AGE_S = 600
 
 
-async def ensure_stream(client: Client) -> None:
+async def ensure_stream(client: Client, copies: int = 1) -> None:
     """One that exists is left as it is, so that an operator may give it replicas or room."""
     streams = client.jetstream(timeout=API_TIMEOUT_S)
     try:
@@ -62,6 +62,7 @@ async def ensure_stream(client: Client) -> None:
             discard=api.DiscardPolicy.NEW,
             max_msgs=MAX_QUEUED_SUBMISSIONS,
             max_bytes=MAX_QUEUED_BYTES,
+            num_replicas=copies,
         )
 
 
@@ -134,7 +135,7 @@ class Consumer:
                     self.problem = str(error) or "no answer"
                     if self._client().is_connected and said != str(error):
                         self._note("work queue unavailable", reason=(said := str(error)))
-                _heed_cancellation()
+                heed_cancellation()
                 await asyncio.sleep(KEEP_ALIVE_S / 5)
         finally:
             for held in self._held.values():
@@ -161,7 +162,7 @@ class Consumer:
         chores = [asyncio.create_task(each) for each in (self._keep_alive(), self._sweep(client))]
         try:
             while client.is_connected:
-                _heed_cancellation()
+                heed_cancellation()
                 await self._pull(client, subscription.subject, arrived, handler)
         finally:
             for chore in chores:
@@ -244,7 +245,7 @@ class Consumer:
                     self._purge({"filter": subjects.ALL_PARTS, "seq": old + 1})
 
 
-def _heed_cancellation() -> None:
+def heed_cancellation() -> None:
     """nats-py swallows a cancellation that comes while it flushes."""
     if (task := asyncio.current_task()) and task.cancelling():
         raise asyncio.CancelledError

@@ -1,6 +1,7 @@
 """A private nats-server: on loopback, with a secret that only this user can read.
 
 The port and the secret are kept from one start to the next, so that other workers reconnect.
+In a folder that `rota cluster init` has set up, the server is instead the one described there.
 """
 
 import asyncio
@@ -14,9 +15,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from rota_events.bus import MAX_MESSAGE_BYTES
-from rota_events.bus.connection import TOKEN_FILE, Connection, local_user
+from rota_events.bus.connection import TOKEN_FILE, Connection, local_user, read_connection
 from rota_events.bus.nats import NatsBus
 from rota_events.errors import BadInput, Unreachable
+from rota_events.folder import write_private
+from rota_services.access.register import Register
+from rota_services.access.reloading import put_in_force
 
 HOST = "127.0.0.1"
 PORTS = range(20_000, 32_768)
@@ -42,19 +46,12 @@ def find_nats_server() -> str:
     )
 
 
-def write_private(path: Path, text: str) -> None:
-    scratch = path.with_name(f"{path.name}.new")
-    scratch.unlink(missing_ok=True)
-    with open(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-        file.write(text)
-    scratch.replace(path)
-
-
 class NatsServer:
     """Writes the server's files into `folder`. Whoever runs `command` is its parent."""
 
     def __init__(self, folder: Path) -> None:
         program, configuration = find_nats_server(), folder / "nats.conf"
+        self._folder = folder
         token = _kept(folder / TOKEN_FILE, r"^([0-9a-f]{64})$") or secrets.token_hex(32)
         port = int(_kept(configuration, r'^listen: ".*:(\d{4,5})"$') or random.choice(PORTS))
         while not _is_free(port):
@@ -75,6 +72,38 @@ class NatsServer:
             with suppress(Unreachable):
                 return await NatsBus.connect(self.connection)
             await asyncio.sleep(0.02)
+
+    async def admit(self, nodes: list[str]) -> None:
+        """The secret lets any node in."""
+
+    def secrets(self, node: str = "") -> dict[str, str]:
+        """The variables that let a worker in, or an admitted node."""
+        return {"ROTA_TOKEN_FILE": str(self._folder / TOKEN_FILE)}
+
+
+class MembersServer(NatsServer):
+    def __init__(self, register: Register) -> None:
+        program, (server, *others) = find_nats_server(), register.read().servers
+        if others:
+            raise BadInput(f"`rota up` runs one server, and {register.folder} is set up for more")
+        register.rewrite()
+        self._register = register
+        self.command = [program, "--config", str(register.configuration(1))]
+        self.connection = read_connection(register.worker_credentials, server.local_url)
+
+    async def admit(self, nodes: list[str]) -> None:
+        for name in nodes:
+            self._register.local_node(name)
+        await put_in_force(self._register)
+
+    def secrets(self, node: str = "") -> dict[str, str]:
+        path = self._register.local_node(node) if node else self._register.worker_credentials
+        return {"ROTA_CREDENTIALS": str(path)}
+
+
+def server_in(folder: Path) -> NatsServer:
+    register = Register(folder)
+    return MembersServer(register) if register.exists() else NatsServer(folder)
 
 
 def _kept(path: Path, pattern: str) -> str:

@@ -17,23 +17,29 @@ from typing import TypeVar
 import structlog
 from msgspec import Struct
 
-from rota_events.bus.connection import SECRET_VARIABLES, TOKEN_FILE, URL_FILE
+from rota_events.bus.connection import SECRET_VARIABLES, URL_FILE
 from rota_events.config import Config
 from rota_events.errors import BadInput, RotaError
+from rota_events.folder import write_private
 from rota_services.launch.children import Child, Roster
 from rota_services.launch.local_nodes import LocalNodes
-from rota_services.launch.nats_server import NatsServer, write_private
+from rota_services.launch.nats_server import NatsServer, server_in
 
 log = structlog.get_logger()
 
 T = TypeVar("T")
 
 ROSTER_FILE = "children.json"
+JOBS_RUN_AS_YOU = (
+    "jobs on this machine run as you, so any submitter can read the cluster's keys. "
+    "To prevent that, use --nodes 0, or run as root."
+)
 # Settings that `up` hands to its children itself.
 OWN_VARIABLES = (
     *SECRET_VARIABLES,
     "ROTA_URL",
     "ROTA_DIR",
+    "ROTA_ROLE",
     "ROTA_CONFIG",
     "ROTA_LISTEN",
     "ROTA_ALLOW_TEST_EVENTS",
@@ -67,7 +73,7 @@ async def run_cluster(plan: Plan, ready: Callable[[], None], note: Callable[[str
 
 
 @contextmanager
-def _only_one_in(folder: Path) -> Iterator[None]:
+def only_one_in(folder: Path) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     with open(folder / "up.lock", "a+") as lock:
         try:
@@ -94,9 +100,9 @@ class _LocalCluster:
     async def run(self, ready: Callable[[], None]) -> None:
         folder = self._plan.folder
         async with AsyncExitStack() as stack:
-            stack.enter_context(_only_one_in(folder))
+            stack.enter_context(only_one_in(folder))
             await self._roster.end_leftovers()
-            server = NatsServer(folder)
+            server = server_in(folder)
             output = stack.enter_context((folder / "nats.log").open("wb"))
             stack.push_async_callback(self._stop_children)
             await self._start(Child("nats-server", server.command, self._env, self._roster, output))
@@ -106,7 +112,7 @@ class _LocalCluster:
             write_private(folder / URL_FILE, server.connection.url + "\n")
             stack.callback((folder / URL_FILE).unlink, missing_ok=True)
             nodes = LocalNodes(bus, folder / "nodes", self._plan.nodes)
-            await self._start_workers(server.connection.url, nodes)
+            await self._start_workers(server, nodes)
             log.info("ready", dir=str(folder), url=server.connection.url, nodes=self._plan.nodes)
             ready()
             try:
@@ -114,17 +120,20 @@ class _LocalCluster:
             finally:
                 await nodes.leave(self._plan.stop_jobs, self._note)
 
-    async def _start_workers(self, url: str, nodes: LocalNodes) -> None:
+    async def _start_workers(self, server: NatsServer, nodes: LocalNodes) -> None:
         plan = self._plan
         options = ["--allow-test-events"] if plan.allow_test_events else []
-        await self._start(self._worker("scheduler", url, "scheduler", *options))
-        await self._start(self._worker("queue-watcher", url, "queue-watcher"))
+        await self._start(self._worker("scheduler", server, "scheduler", *options))
+        await self._start(self._worker("queue-watcher", server, "queue-watcher"))
         names = await self._unless_a_child_exits(nodes.choose())
+        await server.admit(names)
+        if names and server.connection.enrolled and os.geteuid() != 0:
+            self._note(JOBS_RUN_AS_YOU)
         if plan.config is not None:
             # Not the scheduler's own option: its restart would undo a later `config apply`.
             await nodes.configure(plan.config)
         managers = [
-            self._worker(name, url, "node-manager", "--name", name, *plan.node_options)
+            self._worker(name, server, "node-manager", "--name", name, *plan.node_options)
             for name in names
         ]
         for manager in managers:
@@ -140,10 +149,11 @@ class _LocalCluster:
                 await self._start(manager)
             await self._unless_a_child_exits(joined)
 
-    def _worker(self, name: str, url: str, *arguments: str) -> Child:
+    def _worker(self, name: str, server: NatsServer, *arguments: str) -> Child:
         # -P: a folder named `rota` in the user's working directory must not be imported.
         command = [sys.executable, "-P", "-m", "rota", *arguments]
-        env = self._env | {"ROTA_TOKEN_FILE": str(self._plan.folder / TOKEN_FILE)}
+        env = self._env | server.secrets(name if arguments[0] == "node-manager" else "")
+        url = server.connection.url
         return Child(
             name, [*command, "--dir", str(self._plan.folder), "--url", url], env, self._roster
         )

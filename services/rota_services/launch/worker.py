@@ -8,10 +8,9 @@ from pathlib import Path
 
 import structlog
 
-from rota_events.bus import Bus
 from rota_events.bus.connection import Connection, find_connection, forget_secrets
 from rota_events.bus.nats import NatsBus
-from rota_events.errors import Unreachable
+from rota_events.errors import BadInput, Unreachable
 from rota_events.folder import cluster_folder
 from rota_services import logs
 from rota_services.monitoring.server import serving
@@ -27,7 +26,7 @@ def run_worker(
     name: str,
     folder: Path | None,
     url: str | None,
-    work: Callable[[Bus], Awaitable[None]],
+    work: Callable[[NatsBus], Awaitable[None]],
     *,
     listen: str | None = None,
     node: str = "",
@@ -38,7 +37,7 @@ def run_worker(
     async def monitored() -> None:
         VITALS.probes["bus"] = lambda: NOT_CONNECTED
         async with serving(f"node-{node}" if node else name, listen, cluster_folder(folder)):
-            await _connect_and_work(folder, url, work)
+            await _connect_and_work(name, folder, url, work)
 
     async def main() -> None:
         task = asyncio.create_task(monitored())
@@ -51,9 +50,10 @@ def run_worker(
 
 
 async def _connect_and_work(
-    folder: Path | None, url: str | None, work: Callable[[Bus], Awaitable[None]]
+    name: str, folder: Path | None, url: str | None, work: Callable[[NatsBus], Awaitable[None]]
 ) -> None:
     connection = await _await_cluster(folder, url)
+    _check_role(name, connection)
     forget_secrets()
     bus = await NatsBus.connect(connection, wait=True, note=log.warning)
     VITALS.probes["bus"] = lambda: "" if bus.connected else NOT_CONNECTED
@@ -61,6 +61,18 @@ async def _connect_and_work(
         await work(bus)
     finally:
         await bus.close()
+
+
+def _check_role(worker: str, connection: Connection) -> None:
+    """With the wrong credentials a worker would connect, and then hear nothing."""
+    is_node = worker == "node-manager"
+    if connection.role in (None, "worker") or (is_node and connection.role in ("node", "fleet")):
+        return
+    needed = "a file from `rota cluster enrol`" if is_node else "the cluster's access/worker.rota"
+    raise BadInput(
+        f"the {connection.role} {connection.user!r} may not run a {worker}: "
+        f"set ROTA_CREDENTIALS to {needed}"
+    )
 
 
 async def _await_cluster(folder: Path | None, url: str | None) -> Connection:

@@ -1,0 +1,82 @@
+"""Putting a change of members into force. A signal proves nothing, so each server is asked.
+
+NATS 2.9 and 2.10 let a new account's users in after one reload, but carry their messages only after
+a second. The probe's account is new with each change, so it tells when that has happened.
+"""
+
+import asyncio
+import os
+import signal
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from typing import Literal
+
+import psutil
+
+from rota_events.bus.connection import read_connection
+from rota_events.bus.nats import NatsBus, Refused
+from rota_events.errors import Unreachable
+from rota_services.access.register import Register
+from rota_services.access.roles import PROBE_SUBJECT
+from rota_services.access.servers import Server
+
+FIRST_PATIENCE_S = 0.1
+LAST_PATIENCE_S = 5.0
+
+Standing = Literal["current", "stale", "unreachable"]
+
+
+async def put_in_force(register: Register) -> dict[str, Standing]:
+    """By each server's URL. Only those on this machine can be told to reload."""
+    servers = register.read().servers
+    found = [_reload(register, number, server) for number, server in enumerate(servers, 1)]
+    return dict(zip((each.url for each in servers), await asyncio.gather(*found), strict=True))
+
+
+async def _reload(register: Register, number: int, server: Server) -> Standing:
+    patience = FIRST_PATIENCE_S
+    while _hang_up(register.configuration(number)):
+        await asyncio.sleep(patience / 2)
+        standing = await _standing(register, server.local_url, patience)
+        if standing == "current" or patience > LAST_PATIENCE_S:
+            return standing
+        patience *= 2
+    return await _standing(register, server.url, LAST_PATIENCE_S)
+
+
+def _hang_up(configuration: Path) -> bool:
+    """Signal the nats-server that runs on this very file."""
+    signalled = False
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.name() == "nats-server" and _reads(process, configuration):
+                process.send_signal(signal.SIGHUP)
+                signalled = True
+    return signalled
+
+
+def _reads(process: psutil.Process, configuration: Path) -> bool:
+    named = [word.removeprefix("--config=") for word in process.cmdline() if word.endswith(".conf")]
+    return any(
+        os.path.samefile(word if os.path.isabs(word) else Path(process.cwd(), word), configuration)
+        for word in named
+    )
+
+
+async def _standing(register: Register, url: str, patience: float) -> Standing:
+    async with AsyncExitStack() as stack:
+        try:
+            worker = await NatsBus.connect(read_connection(register.worker_credentials, url))
+            stack.push_async_callback(worker.close)
+            probe = await NatsBus.connect(register.probe(url))
+            stack.push_async_callback(probe.close)
+        except Refused:
+            return "stale"
+        except Unreachable:
+            return "unreachable"
+        heard = asyncio.Event()
+        await worker.subscribe(PROBE_SUBJECT, lambda _: heard.set())
+        probe.publish(PROBE_SUBJECT, b"")
+        with suppress(TimeoutError):
+            await asyncio.wait_for(heard.wait(), patience)
+        return "current" if heard.is_set() else "stale"

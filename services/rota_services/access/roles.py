@@ -1,0 +1,108 @@
+"""What each role may send and hear, as NATS accounts.
+
+Permissions do not cover reply subjects: within one account, a member could have any answer
+delivered to any subject. So the workers alone are in the cluster's account, and every other member
+has an account to itself, which imports just that member's subjects. A reply subject then leads
+nowhere that its sender could not publish to anyway. The permissions repeat the imports only so
+that a denial is an error, and not silence.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from rota_events import subjects
+from rota_events.bus.credentials import Role
+from rota_events.subjects import escape
+
+CLUSTER_ACCOUNT = "ROTA"
+PROBE_SUBJECT = "rota.probe"
+PEOPLE = ("viewer", "submitter", "admin")
+
+Block = dict[str, Any]
+
+
+class Member(Struct, frozen=True, kw_only=True):
+    """`key` is the public half of its NKey."""
+
+    name: str
+    role: Role
+    key: str
+
+
+class Rights(NamedTuple):
+    """It `overhears` what workers send, and `receives` what other members may send too.
+
+    NATS does not pass what came in by a service import on to a stream import. So for the
+    latter it is the cluster's account that imports, from the member's.
+    """
+
+    sends: list[str]
+    overhears: list[str]
+    receives: list[str]
+
+
+def rights_of(member: Member) -> Rights:
+    name, token = member.name, escape(member.name)
+    if member.role not in PEOPLE:
+        return _node_rights("*" if member.role == "fleet" else token)
+    sends, overhears = [subjects.query(name)], [subjects.RECORDS]
+    if member.role != "viewer":
+        sends += [subjects.submit(name), subjects.control(name)]
+        sends += [f"rota.part.*.*.{token}", f"rota.output.*.{token}"]
+    if member.role == "admin":
+        sends += [subjects.admin(name), f"rota.any-output.*.{token}"]
+        # `rota publish` plays nodes and providers.
+        sends += [subjects.publish(name), subjects.ALL_REPORT]
+        overhears += [subjects.ALL_ORDERS, subjects.ALL_PROVIDE]
+    return Rights(sends, overhears, receives=[f"{subjects.inbox(name)}.>"])
+
+
+def _node_rights(token: str) -> Rights:
+    return Rights(
+        sends=[f"rota.report.{token}", f"rota.inbox.*.*.*.{token}"],
+        overhears=[f"rota.orders.{token}"],
+        receives=[f"rota.output.{token}.*", f"rota.any-output.{token}.*"],
+    )
+
+
+def accounts(members: Iterable[Member], probe_key: str) -> Block:
+    """The probe can only send to PROBE_SUBJECT, which shows that a server has taken this in."""
+    cluster: Block = {
+        "jetstream": "enabled",
+        "users": [],
+        "exports": [{"service": "rota.>"}, {"stream": "rota.>"}],
+        "imports": [],
+    }
+    found = {CLUSTER_ACCOUNT: cluster}
+
+    def admit(account: str, key: str, rights: Rights) -> None:
+        if account not in found:
+            found[account] = _account(rights)
+            cluster["imports"] += _imports("service", account, rights.receives)
+        permissions = {"publish": {"allow": rights.sends}}
+        found[account]["users"].append({"nkey": key, "permissions": permissions})
+
+    admit(f"probe-{probe_key}", probe_key, Rights([PROBE_SUBJECT], [], []))
+    for member in members:
+        if member.role == "worker":
+            cluster["users"].append({"nkey": member.key})
+        else:
+            # Fleets share one, as they have the same rights and a subject is imported only once.
+            account = "fleet" if member.role == "fleet" else f"{member.role}-{member.key}"
+            admit(account, member.key, rights_of(member))
+    return found
+
+
+def _account(rights: Rights) -> Block:
+    return {
+        "users": [],
+        "exports": [{"service": each, "accounts": [CLUSTER_ACCOUNT]} for each in rights.receives],
+        "imports": _imports("service", CLUSTER_ACCOUNT, rights.sends)
+        + _imports("stream", CLUSTER_ACCOUNT, rights.overhears),
+    }
+
+
+def _imports(kind: str, account: str, imported: list[str]) -> list[Block]:
+    return [{kind: {"account": account, "subject": subject}} for subject in imported]
