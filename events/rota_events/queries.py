@@ -25,10 +25,19 @@ class Answer(Struct, Generic[T], kw_only=True, omit_defaults=True):
 
 
 class ViewCluster(Query, frozen=True, kw_only=True, tag="cluster"):
-    """Gives a `ClusterView`, with no jobs, the unfinished ones, or the `finished` too."""
+    """Gives a `ClusterView`, with no jobs or the unfinished ones."""
 
     jobs: bool = True
-    finished: bool = False
+
+
+FACTS_IN_A_PAGE = 20_000
+
+
+class ListFinished(Query, frozen=True, kw_only=True, tag="finished"):
+    """Gives the views of jobs that finished in the page of facts above `after`, up to `upto`."""
+
+    after: Natural
+    upto: Natural
 
 
 class FindJobs(Query, frozen=True, kw_only=True, tag="jobs"):
@@ -84,7 +93,7 @@ class Records(Struct, kw_only=True):
     last_seq: int
 
 
-AnyQuery = ViewCluster | FindJobs | WaitFor | ReadRecords
+AnyQuery = ViewCluster | ListFinished | FindJobs | WaitFor | ReadRecords
 
 MAX_OUTPUT_CHUNK = 512 * 1024
 

@@ -9,7 +9,6 @@ from rota_events.ranges import size_of
 from rota_events.resources import Resources
 from rota_events.state import State
 from rota_events.times import rfc3339
-from rota_events.waiting import place_of
 
 
 class JobView(Struct, kw_only=True):
@@ -37,6 +36,7 @@ class JobView(Struct, kw_only=True):
     peak_memory_bytes: int | None
     cpu_us: int | None
     test: bool
+    seen: int
 
 
 class NodeView(Struct, kw_only=True):
@@ -83,9 +83,12 @@ def view_cluster(state: State, finished: Iterable[Job] = ()) -> ClusterView:
 
 
 def view_jobs(state: State, jobs: Iterable[Job]) -> list[JobView]:
+    return in_order(view_job(state, job) for job in jobs)
+
+
+def in_order(jobs: Iterable[JobView]) -> list[JobView]:
     """In first-seen order, each array before its tasks."""
-    ordered = sorted(jobs, key=lambda job: (job.seen, job.tasks is None, place_of(job)))
-    return [view_job(state, job) for job in ordered]
+    return sorted(jobs, key=lambda job: (job.seen, job.tasks is None, job.index or 0, job.job))
 
 
 def view_job(state: State, job: Job) -> JobView:
@@ -112,6 +115,7 @@ def view_job(state: State, job: Job) -> JobView:
         peak_memory_bytes=job.peak_memory_bytes,
         cpu_us=job.cpu_us,
         test=job.test,
+        seen=job.seen,
     )
 
 

@@ -19,11 +19,20 @@ from rota_events.entities import Job
 from rota_events.errors import BadInput, Unreachable
 from rota_events.files.submitter import as_submitted
 from rota_events.messages import Reply
-from rota_events.queries import FindJobs, Found, ReadRecords, ViewCluster, Waited, WaitFor
+from rota_events.queries import (
+    FACTS_IN_A_PAGE,
+    FindJobs,
+    Found,
+    ListFinished,
+    ReadRecords,
+    ViewCluster,
+    Waited,
+    WaitFor,
+)
 from rota_events.spec import MAX_NAME_LENGTH, JobSpec
 from rota_events.times import SECOND
 from rota_events.validation import check_config, check_jobs
-from rota_events.views import ClusterView, JobView, NodeView, QueueView
+from rota_events.views import ClusterView, JobView, NodeView, QueueView, in_order
 
 if TYPE_CHECKING:
     from rota_events.facts import Entry
@@ -153,7 +162,13 @@ class Client:
 
     async def cluster(self, *, jobs: bool = True, finished: bool = False) -> ClusterView:
         """Nodes, queues and jobs, all as of one `seq`."""
-        return await self._session.ask(ViewCluster(jobs=jobs, finished=finished), ClusterView)
+        view = await self._session.ask(ViewCluster(jobs=jobs), ClusterView)
+        if finished:
+            for after in range(0, view.seq, FACTS_IN_A_PAGE):
+                page = ListFinished(after=after, upto=view.seq)
+                view.jobs += await self._session.ask(page, list[JobView])
+            view.jobs = in_order(view.jobs)
+        return view
 
     async def jobs(self, *, finished: bool = False) -> list[JobView]:
         return (await self.cluster(finished=finished)).jobs

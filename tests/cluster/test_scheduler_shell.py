@@ -143,19 +143,19 @@ async def test_an_answer_cannot_be_steered_to_a_node(bus, client):
 
 
 async def test_nothing_leaves_until_the_append_succeeds(bus, client, monkeypatch):
-    room, tries, heard, append = threading.Event(), [], [], LogFile.append
+    room, tries, heard, append = threading.Event(), [], [], LogFile.append_all
 
-    def append_if_room(self, stored, *rest):
-        tries.append(stored)
+    def append_if_room(self, batch):
+        tries.append(batch[0][0].stored)
         if not room.is_set():
             raise WriteFailed("disk full")
-        return append(self, stored, *rest)
+        return append(self, batch)
 
     bus.publish(subjects.report("n"), encode(join("n")))
     await until(client.nodes)
     for subject in (subjects.orders("n"), subjects.RECORDS):
         await bus.subscribe(subject, heard.append)
-    monkeypatch.setattr(LogFile, "append", append_if_room)
+    monkeypatch.setattr(LogFile, "append_all", append_if_room)
     submitting = asyncio.create_task(client.submit(JOB, timeout=None))
     await until(lambda: tries)
     asking = asyncio.create_task(client.jobs())

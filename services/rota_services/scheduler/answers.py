@@ -5,7 +5,8 @@ and then its waiter is in place before the next decision.
 """
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 import structlog
 
@@ -14,9 +15,11 @@ from rota_events.entities import Job
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.log.reader import LogReader
 from rota_events.queries import (
+    FACTS_IN_A_PAGE,
     Answer,
     FindJobs,
     Found,
+    ListFinished,
     ReadRecords,
     Records,
     ViewCluster,
@@ -33,6 +36,7 @@ from rota_services.scheduler.inbox import BUSY, Question
 log = structlog.get_logger()
 
 PAGE_BYTES = 2 << 20
+FEW_JOBS = 1_000
 MAX_WAITERS = 50_000
 MAX_NAMES_TO_SUGGEST_FROM = 2_000
 
@@ -51,17 +55,35 @@ class Answers:
         self._timers: dict[Waiter, asyncio.TimerHandle] = {}
         self._waiting_for: dict[str, set[Waiter]] = {}
 
-    def answer(self, state: State, question: Question) -> None:
+    def answer(self, state: State, question: Question) -> Awaitable[None] | None:
+        """An answer that may be long is left to be awaited, during which the state must stand."""
         query, user, asker = question
-        try:
+        with self._explaining_failure(question):
             if isinstance(query, WaitFor):
                 self._wait(state, query, user, asker)
             elif isinstance(query, FindJobs):
+                if query.tasks:
+                    return self._aside(question, lambda: self._find(state, query, user))
                 self._send(asker, self._find(state, query, user))
             elif isinstance(query, ViewCluster):
+                if len(state.jobs) > FEW_JOBS:
+                    return self._aside(question, lambda: self._view(state, query))
                 self._send(asker, self._view(state, query))
+            elif isinstance(query, ListFinished):
+                return self._aside(question, lambda: self._page(state, query))
             else:
                 self._send(asker, self._records(query))
+        return None
+
+    async def _aside(self, question: Question, make: Callable[[], object]) -> None:
+        with self._explaining_failure(question):
+            self._send(question.message, await asyncio.to_thread(make))
+
+    @contextmanager
+    def _explaining_failure(self, question: Question) -> Iterator[None]:
+        _, user, asker = question
+        try:
+            yield
         except BadInput as error:
             self._bus.answer(asker, encode(Answer[None](error=str(error))))
         except Exception as error:  # a query has changed nothing, so scheduling can go on
@@ -85,8 +107,6 @@ class Answers:
 
     def _view(self, state: State, query: ViewCluster) -> ClusterView:
         jobs = list(state.jobs.values()) if query.jobs else []
-        if query.finished:
-            jobs += self._history.finished_jobs()
         return ClusterView(
             seq=state.seq,
             at=rfc3339(state.at_us),
@@ -94,6 +114,10 @@ class Answers:
             jobs=_with_misfits(state, view_jobs(state, jobs)),
             queues=view_queues(state),
         )
+
+    def _page(self, state: State, query: ListFinished) -> list[JobView]:
+        upto = min(query.upto, query.after + FACTS_IN_A_PAGE)
+        return [view_job(state, job) for job in self._history.finished_jobs(query.after, upto)]
 
     def _find(self, state: State, query: FindJobs, user: str) -> Found:
         refs = query.refs + (self._history.keyed(user, query.key) if query.key else [])

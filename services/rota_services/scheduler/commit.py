@@ -8,11 +8,11 @@ from typing import Protocol
 import structlog
 
 from rota_events.entities import Job
-from rota_events.log.chain import Head
+from rota_events.log.chain import Head, Link
 from rota_events.log.database import WriteFailed
 from rota_events.log.reader import LogReader
 from rota_events.log.store import LogFile
-from rota_events.record import Record
+from rota_events.record import Record, hash_of
 from rota_events.state import State
 from rota_services.monitoring.vitals import VITALS
 
@@ -23,7 +23,7 @@ LAST_RETRY_S = 1.0
 
 
 class CommitPoint(Protocol):
-    """One that is shared ends the lead by raising from `commit`: nothing more is then sent."""
+    """One that is shared ends the lead by raising from any method: nothing more is then sent."""
 
     @property
     def log(self) -> LogReader:
@@ -35,7 +35,13 @@ class CommitPoint(Protocol):
     async def restore(self) -> State:
         """The state as of `head`."""
 
+    async def confirm(self) -> None:
+        """Returns when no other scheduler can be leading. Call it just before speaking."""
+
     async def commit(self, stored: bytes, record: Record, finished: list[Job]) -> None: ...
+
+    @property
+    def chores_due(self) -> bool: ...
 
     async def keep_up(self, state: State) -> None:
         """Chores between commits. `state` is as of `head`, and stays so during the call."""
@@ -46,6 +52,7 @@ class FileCommit:
 
     def __init__(self, path: Path | str) -> None:
         self.log = LogFile(path)
+        self.failing = False
         self._writer = ThreadPoolExecutor(1, "log")
 
     def close(self) -> None:
@@ -59,14 +66,20 @@ class FileCommit:
     async def restore(self) -> State:
         return await asyncio.wrap_future(self._writer.submit(self.log.restore))
 
+    async def confirm(self) -> None:
+        """The file's lock keeps a second writer out."""
+
     async def commit(self, stored: bytes, record: Record, finished: list[Job]) -> None:
-        delay = 0.0
+        await self.append([(Link(record, stored, hash_of(stored)), finished)])
+
+    async def append(self, batch: list[tuple[Link, list[Job]]]) -> None:
+        """Tries until the disk takes it. Meanwhile this is `failing`."""
+        delay, record = 0.0, batch[0][0].record
         while True:
             try:
-                await asyncio.wrap_future(
-                    self._writer.submit(self.log.append, stored, record, finished)
-                )
+                await asyncio.wrap_future(self._writer.submit(self.log.append_all, batch))
             except WriteFailed as error:
+                self.failing = True
                 VITALS.problems["log"] = f"the log cannot be written: {error}"
                 if not delay:
                     log.error("append failed, retrying", record=record.number, reason=str(error))
@@ -74,9 +87,14 @@ class FileCommit:
                 await asyncio.sleep(delay)
             else:
                 if delay:
+                    self.failing = False
                     VITALS.problems["log"] = ""
                     log.info("append recovered", record=record.number)
                 return
+
+    @property
+    def chores_due(self) -> bool:
+        return self.log.snapshot_due
 
     async def keep_up(self, state: State) -> None:
         if self.log.snapshot_due:

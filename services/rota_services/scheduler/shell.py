@@ -1,12 +1,14 @@
 """The scheduler on a bus. Each turn: take what has arrived, decide, commit, and only then speak.
 
 Whatever arrives during a commit makes the next batch. Between turns the state is exactly the
-log's, and that is when heartbeats and queries are answered.
+log's, and that is when heartbeats and queries are answered. A snapshot or a long list is made by a
+thread, while the state stands still and heartbeats go on being answered.
 """
 
 import asyncio
 import os
 import socket
+from collections.abc import Awaitable
 from contextlib import ExitStack, closing
 from itertools import islice
 from pathlib import Path
@@ -39,6 +41,7 @@ QUERY_TIME_PER_TURN_US = 20_000
 SHORTEST_SLEEP_US = 1_000
 MAX_PUBLISHED_BYTES = 8 << 20
 STUCK_RETRY_US = SECOND
+LISTEN_MEANWHILE_S = 0.05
 
 
 async def run_scheduler(
@@ -102,6 +105,7 @@ class Leader:
         log.info("leading", cluster=snapshot.cluster, epoch=snapshot.epoch, seq=snapshot.seq)
 
     async def _turn(self) -> None:
+        await self._commit.confirm()
         concluded = self._listen_to_nodes()
         parcels = self._inbox.take_parcels()
         if concluded:
@@ -110,12 +114,16 @@ class Leader:
             parcels.append(Parcel([Tick()]))
         if parcels:
             await self._settle(parcels)
-            await self._commit.keep_up(self._core.state)
+        if self._commit.chores_due:
+            await self._while_answering_nodes(self._commit.keep_up(self._core.state))
         enough_us = _steady_us() + QUERY_TIME_PER_TURN_US
         while _steady_us() < enough_us and (question := self._inbox.next_question()):
-            self._answers.answer(self._core.state, question)
+            await self._commit.confirm()
+            if listing := self._answers.answer(self._core.state, question):
+                await self._while_answering_nodes(listing)
         if _steady_us() >= self._resend_at_us:
             self._resend_at_us = _steady_us() + RESEND_POOL_ORDERS_US
+            await self._commit.confirm()
             self._send_pool_orders(pool_orders(self._core.state))
 
     async def _rest(self) -> None:
@@ -134,6 +142,17 @@ class Leader:
             await arrived.wait()
         finally:
             timer.cancel()
+
+    async def _while_answering_nodes(self, work: Awaitable[None]) -> None:
+        """What is concluded meanwhile is dropped: the next heartbeat or tick concludes it again."""
+        task = asyncio.ensure_future(work)
+        try:
+            while not (await asyncio.wait([task], timeout=LISTEN_MEANWHILE_S))[0]:
+                await self._commit.confirm()
+                self._listen_to_nodes()
+        finally:
+            task.cancel()
+        task.result()
 
     def _listen_to_nodes(self) -> list[AnyInput]:
         state, now_us = self._core.state, _steady_us()
@@ -203,6 +222,7 @@ class Leader:
         if record:
             with self._meter.committing(decision.facts):
                 await self._commit.commit(stored, record, decision.finished)
+        await self._commit.confirm()
         self._announce(decision, stored)
         seq = self._core.state.seq
         return [
