@@ -1,0 +1,151 @@
+"""Clusters whose every server and worker is a named process with a folder of its own.
+
+with Site(tmp_path / "site", servers=3) as site:
+    site.start("a", "scheduler", "--replicas", "3")
+    site.kill("nats-0")
+
+On the way out, each scheduler's log must pass the checker.
+"""
+
+import random
+import re
+import signal
+import socket
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from rota import Client
+from rota_events.errors import BadInput
+from rota_events.log.reader import LogReader
+from rota_replay.check import check
+from rota_services.launch.nats_server import PORTS, find_nats_server
+from rota_services.scheduler.leadership.streams import require_safe_server
+from tests.support.cluster import PATIENCE, ROTA, Cluster, eventually
+
+FETCHED = Path(__file__).parents[2] / ".cache/nats-server"
+
+
+def is_recent(program):
+    said = subprocess.run([program, "--version"], capture_output=True, text=True, check=True)
+    try:
+        require_safe_server(said.stdout, copies=3)
+    except BadInput:
+        return False
+    return True
+
+
+def recent_server():
+    for program in (find_nats_server(), FETCHED):
+        if Path(program).exists() and is_recent(program):
+            return str(program)
+    return pytest.skip("needs nats-server 2.10.27 or later: scripts/install-system fetches it")
+
+
+def free_ports(count):
+    ports = set()
+    while len(ports) < count:
+        port = random.SystemRandom().choice(PORTS)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            ports.add(port)
+    return list(ports)
+
+
+class Site(Cluster):
+    def __init__(self, folder, servers=1, recent=False):
+        super().__init__(folder)
+        program = recent_server() if recent or servers > 1 else find_nats_server()
+        self.folder.mkdir()
+        self.processes = {}
+        self._commands = {}
+        ports = free_ports(2 * servers)
+        self.ports = ports[:servers]
+        self.url = self.env["ROTA_URL"] = urls(self.ports)
+        for index, port in enumerate(self.ports):
+            name = f"nats-{index}"
+            command = [program, "-js", "-sd", self.folder / name, "-a", "127.0.0.1", "-p", port]
+            if servers > 1:
+                command += ["-n", name, "--cluster_name", "site", "--routes", urls(ports[servers:])]
+                command += ["--cluster", urls([ports[servers + index]])]
+            self._commands[name] = command
+
+    def __enter__(self):
+        for name in list(self._commands):
+            self.restart(name)
+        try:
+            eventually(lambda: all(self.said(name, "is ready") for name in self._commands), "NATS")
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, failure, *_):
+        self.close()
+        if failure:
+            for name in self.processes:
+                print(f"--- {name}\n{self.text(name)[-3000:]}")
+            return
+        assert not [name for name in self.processes if self.said(name, "Traceback")]
+        for path in self.folder.glob("*/log.db"):
+            with LogReader(path) as log:
+                assert check(log.entries()).violations == []
+
+    def start(self, name, *arguments, url=None):
+        """A worker, with the folder `name`."""
+        place = ["--dir", self.folder / name, "--url", url or self.url]
+        self._commands[name] = [*ROTA, *arguments, *place]
+        return self.restart(name)
+
+    def restart(self, name):
+        self.output = self.folder / f"{name}.stderr"
+        self.processes[name] = self.spawn(list(map(str, self._commands[name])))
+        return self.processes[name]
+
+    def kill(self, name, how=signal.SIGKILL):
+        self.processes[name].send_signal(how)
+        return self.exit_status(name)
+
+    def exit_status(self, name):
+        return self.processes[name].wait(PATIENCE)
+
+    def freeze(self, name):
+        self.processes[name].send_signal(signal.SIGSTOP)
+
+    def wake(self, name):
+        self.processes[name].send_signal(signal.SIGCONT)
+
+    def text(self, name):
+        return (self.folder / f"{name}.stderr").read_text(errors="replace")
+
+    def said(self, name, pattern):
+        """How many times, over all its lives."""
+        return len(re.findall(pattern, self.text(name)))
+
+    def leads(self, name):
+        return self.said(name, '"event": "leading"')
+
+    def log_of(self, name):
+        return self.folder / name / "log.db"
+
+    def head(self, name):
+        with suppress(BadInput), LogReader(self.log_of(name)) as log:
+            return log.head
+        return None
+
+    def level(self, *names):
+        """Whether these logs end in the same hash, and so are the same."""
+        heads = {self.head(name) for name in names}
+        return len(heads) == 1 and None not in heads
+
+    def facts_of(self, name, *types):
+        with LogReader(self.log_of(name)) as log:
+            return [each.fact for each in log.entries() if each.fact.type in types]
+
+    def client(self, patience=PATIENCE):
+        return Client(self.folder, self.url, patience=patience)
+
+
+def urls(ports):
+    return ",".join(f"nats://127.0.0.1:{port}" for port in ports)
