@@ -34,6 +34,9 @@ def up(
             help="On stopping, stop running jobs and queue them again. Otherwise they go on.",
         ),
     ] = False,
+    slurm: Annotated[
+        bool, typer.Option("--slurm", envvar="ROTA_SLURM", help="Run the jobs on Slurm.")
+    ] = False,
 ) -> None:
     """Run a cluster on this machine, in the foreground, until Ctrl-C."""
     import asyncio
@@ -46,10 +49,12 @@ def up(
 
     if cpu is not None:
         parse_amount("cpu", cpu)
+    node_options = [] if cpu is None else ["--cpu", cpu]
     plan = Plan(
         folder=cluster_folder(folder),
         nodes=nodes,
-        node_options=[] if cpu is None else ["--cpu", cpu],
+        node_options=[*node_options, "--backend", "slurm"] if slurm else node_options,
+        watcher_options=["--slurm"] if slurm else [],
         config=read_config(config) if config else None,
         allow_test_events=allow_test_events,
         stop_jobs=stop_jobs,

@@ -1,5 +1,6 @@
 """`rota scheduler` and `rota queue-watcher`. Each waits for a NATS server that is not up yet."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -103,9 +104,21 @@ def scheduler(
     run_worker("scheduler", folder, url, work, listen=listen)
 
 
-def queue_watcher(folder: Dir = None, url: Url = None, listen: Listen = None) -> None:
+def queue_watcher(
+    folder: Dir = None,
+    url: Url = None,
+    slurm: Annotated[
+        bool, typer.Option("--slurm", envvar="ROTA_SLURM", help="Poll squeue for Slurm nodes.")
+    ] = False,
+    slurm_poll: Annotated[
+        float, typer.Option(envvar="ROTA_SLURM_POLL", help="Seconds between those polls.")
+    ] = 5,
+    listen: Listen = None,
+) -> None:
     """Run a queue-watcher, which checks submissions and hands them to the scheduler."""
     from rota_services.launch.worker import run_worker
     from rota_services.queue_watcher.shell import run_queue_watcher
+    from rota_services.queue_watcher.slurm import check_polling
 
-    run_worker("queue-watcher", folder, url, run_queue_watcher, listen=listen)
+    work = partial(run_queue_watcher, slurm_period_s=check_polling(slurm_poll) if slurm else None)
+    run_worker("queue-watcher", folder, url, work, listen=listen)

@@ -52,6 +52,7 @@ class Plan(Struct, kw_only=True):
     folder: Path
     nodes: int = 1
     node_options: list[str] = []
+    watcher_options: list[str] = []
     config: Config | None = None
     allow_test_events: bool = False
     stop_jobs: bool = False
@@ -124,7 +125,8 @@ class _LocalCluster:
         plan = self._plan
         options = ["--allow-test-events"] if plan.allow_test_events else []
         await self._start(self._worker("scheduler", server, "scheduler", *options))
-        await self._start(self._worker("queue-watcher", server, "queue-watcher"))
+        watcher = self._worker("queue-watcher", server, "queue-watcher", *plan.watcher_options)
+        await self._start(watcher)
         names = await self._unless_a_child_exits(nodes.choose())
         await server.admit(names)
         if names and server.connection.enrolled and os.geteuid() != 0:

@@ -15,20 +15,23 @@ from rota_events.times import SECOND
 from rota_events.wire import decode, encode
 from rota_services.monitoring.watching import watch_queue
 from rota_services.queue_watcher.core import Batch, QueueWatcher, read_submission
+from rota_services.queue_watcher.slurm import SlurmWatcher
 
 log = structlog.get_logger()
 
 _REPLIES = msgspec.json.Decoder(list[Reply])
 
 
-async def run_queue_watcher(bus: Bus) -> None:
-    """Until cancelled."""
+async def run_queue_watcher(bus: Bus, slurm_period_s: float | None = None) -> None:
+    """Until cancelled. With a period, it also polls Slurm."""
     shell = _Shell(bus)
     watch_queue(bus, lambda: shell.in_hand)
     log.info("watching")
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(bus.consume(shell.take))
         tasks.create_task(shell.hand_on())
+        if slurm_period_s is not None:
+            tasks.create_task(SlurmWatcher(bus, slurm_period_s).run())
 
 
 def _now_us() -> int:

@@ -10,12 +10,21 @@ from rota_events import subjects
 from rota_events.bus import Bus, Message, decode, encode
 from rota_events.errors import BadInput
 from rota_services.slurm import commands
-from rota_services.slurm.polls import NAME_PREFIX, Poll, Question
+from rota_services.slurm.polls import LONGEST_PERIOD_S, NAME_PREFIX, Poll, Question
 from rota_services.slurm.requests import SlurmError
 
 log = structlog.get_logger()
 
+SHORTEST_PERIOD_S = 0.1
+
 _QUESTION = msgspec.json.Decoder(Question)
+
+
+def check_polling(period_s: float) -> float:
+    commands.require_slurm()
+    if not SHORTEST_PERIOD_S <= period_s <= LONGEST_PERIOD_S:
+        raise BadInput(f"--slurm-poll is from {SHORTEST_PERIOD_S} to {LONGEST_PERIOD_S} seconds")
+    return period_s
 
 
 class SlurmWatcher:
