@@ -210,5 +210,6 @@ class Pool(Entity, kw_only=True):
     requested: int = 0
     machines: dict[str, None] = {}
     blocked: str = ""
+    blocked_detail: str = ""
     blocked_until_us: int | None = None
     setbacks: int = 0

@@ -4,7 +4,9 @@ from typing import Annotated, Generic, TypeVar
 
 from msgspec import Meta, Struct
 
+from rota_events.config import PoolConfig
 from rota_events.entities import Job
+from rota_events.messages import PoolOrder
 from rota_events.spec import Name, Value
 from rota_events.times import MINUTE
 from rota_events.views import JobView
@@ -93,7 +95,34 @@ class Records(Struct, kw_only=True):
     last_seq: int
 
 
-AnyQuery = ViewCluster | ListFinished | FindJobs | WaitFor | ReadRecords
+class ViewPools(Query, frozen=True, kw_only=True, tag="pools"):
+    """Gives `Pools`."""
+
+
+class PoolView(Struct, kw_only=True):
+    """Of its `machines`, those that are nodes are `wanted`, and those known to exist are `made`.
+
+    `orders` are all that its provider owes an answer to.
+    """
+
+    config: PoolConfig
+    dropped: bool
+    blocked: str
+    blocked_detail: str
+    blocked_until_us: int | None
+    machines: list[str]
+    wanted: list[str]
+    made: list[str]
+    orders: list[PoolOrder]
+
+
+class Pools(Struct, kw_only=True):
+    cluster: str
+    epoch: int
+    pools: dict[str, PoolView]
+
+
+AnyQuery = ViewPools | ViewCluster | ListFinished | FindJobs | WaitFor | ReadRecords
 
 MAX_OUTPUT_CHUNK = 512 * 1024
 

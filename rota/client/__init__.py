@@ -24,8 +24,10 @@ from rota_events.queries import (
     FindJobs,
     Found,
     ListFinished,
+    Pools,
     ReadRecords,
     ViewCluster,
+    ViewPools,
     Waited,
     WaitFor,
 )
@@ -178,6 +180,9 @@ class Client:
 
     async def queues(self) -> list[QueueView]:
         return (await self.cluster(jobs=False)).queues
+
+    async def pools(self) -> Pools:
+        return await self._session.ask(ViewPools(), Pools)
 
     async def find(self, *jobs: str, key: str = "", tasks: bool = False) -> Found:
         """The named jobs, then those that this user's `key` gave (none while it is pending)."""

@@ -57,6 +57,7 @@ def _queue_dropped(state: State, fact: facts.QueueDropped) -> None:
 def _pool_blocked(state: State, fact: facts.PoolBlocked) -> None:
     if pool := state.pools.get(fact.pool):
         pool.blocked = fact.reason
+        pool.blocked_detail = fact.detail
         pool.blocked_until_us = fact.until_us
         pool.setbacks += 1
         state.changed_nodes.update(pool.machines)
@@ -65,7 +66,7 @@ def _pool_blocked(state: State, fact: facts.PoolBlocked) -> None:
 @on(facts.PoolUnblocked)
 def _pool_unblocked(state: State, fact: facts.PoolUnblocked) -> None:
     if pool := state.pools.get(fact.pool):
-        pool.blocked = ""
+        pool.blocked = pool.blocked_detail = ""
         pool.blocked_until_us = None
         state.changed_nodes.update(pool.machines)
         for node in map(state.nodes.get, pool.machines):

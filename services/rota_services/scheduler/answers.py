@@ -23,6 +23,7 @@ from rota_events.queries import (
     ReadRecords,
     Records,
     ViewCluster,
+    ViewPools,
     Waited,
     WaitFor,
 )
@@ -32,6 +33,7 @@ from rota_events.views import ClusterView, JobView, view_job, view_jobs, view_no
 from rota_events.wire import encode
 from rota_services.scheduler.core.fitness import never_fits
 from rota_services.scheduler.inbox import BUSY, Question
+from rota_services.scheduler.pool_views import view_pools
 
 log = structlog.get_logger()
 
@@ -65,6 +67,8 @@ class Answers:
                 if query.tasks:
                     return self._aside(question, lambda: self._find(state, query, user))
                 self._send(asker, self._find(state, query, user))
+            elif isinstance(query, ViewPools):
+                self._send(asker, view_pools(state))
             elif isinstance(query, ViewCluster):
                 if len(state.jobs) > FEW_JOBS:
                     return self._aside(question, lambda: self._view(state, query))
