@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from rota_events.config import Config
 from rota_events.log.reader import LogReader
@@ -131,8 +132,8 @@ def test_the_world_takes_heartbeats_a_slow_network_and_a_slow_commit():
         def append(self, link, finished, done):
             clock.after(50_000, lambda: Store.append(self, link, finished, done))
 
-    scenario = read_scenario(STORIES / "lost-and-back.yaml")
-    world = World(scenario, network=Slow(clock), store=Sluggish(), heartbeats=True)
+    scenario = replace(read_scenario(STORIES / "lost-and-back.yaml"), heartbeats=True)
+    world = World(scenario, network=Slow(clock), store=Sluggish())
     world.run(until_us=600 * SECOND)
     assert [job.outcome for job in world.store.history.jobs.values()] == ["succeeded"] * 3
     log = [entry for record in world.store.records for entry in record.entries()]

@@ -54,8 +54,8 @@ class Publisher:
     ) -> Publication:
         """`links` follows the cluster's log from its first record."""
         for step in scenario.steps:
-            if isinstance(step.action, model.Crash):
-                raise BadInput(f"{step.place}: only `rota simulate` can crash a worker")
+            if isinstance(step.action, model.Simulated):
+                raise BadInput(f"{step.place}: only `rota simulate` can play {step.action.type}")
         seq = await self._take_turn()
         if seq is None:
             return self._result

@@ -16,8 +16,11 @@ from rota_events.spec import JobSpec, Value
 Pattern = dict[str, str]
 """Fields that a fact must have, as text. Jobs may be given by name."""
 
-Message = Literal["join", "report", "heartbeat", "order", "receipt", "pool-order", "pool-report"]
-ProviderError = Literal["quota", "capacity", "rate-limit", "error", "never-boots"]
+NodeMessage = Literal["join", "report", "heartbeat", "order", "receipt"]
+PoolMessage = Literal["pool-order", "pool-report"]
+IntakeMessage = Literal["submission", "batch", "answer", "settlement"]
+Message = Literal[NodeMessage, PoolMessage, IntakeMessage]
+ProviderError = Literal["quota", "capacity", "rate-limit", "error", "error-yet-made", "never-boots"]
 Worker = Literal["scheduler", "queue-watcher"]
 
 
@@ -61,6 +64,18 @@ class NodeReboots(NodeEvent, frozen=True, kw_only=True, tag="node.reboot"):
     """The node-manager and its work die together."""
 
     down_for_us: int = 0
+
+
+class NodePauses(NodeEvent, frozen=True, kw_only=True, tag="node.pause"):
+    """The node-manager is frozen. Its work goes on, and its messages wait for it."""
+
+    for_us: int
+
+
+class NodeDrifts(NodeEvent, frozen=True, kw_only=True, tag="node.drift"):
+    """From now on the node's clock runs at this percentage of true speed."""
+
+    speed: int
 
 
 class NodeIsPolled(NodeEvent, frozen=True, kw_only=True, tag="node.poll"):
@@ -107,6 +122,18 @@ class Repeat(MessageFault, frozen=True, kw_only=True, tag="message.repeat"):
     by_us: int = 0
 
 
+class Storm(Event, frozen=True, kw_only=True, tag="message.storm"):
+    """For a time, these percentages of messages are lost, repeated, or late by up to `by_us`."""
+
+    for_us: int
+    node: str = ""
+    drop: int = 0
+    repeat: int = 0
+    delay: int = 0
+    by_us: int = 0
+    seed: int = 0
+
+
 class ProviderFails(Event, frozen=True, kw_only=True, tag="provider.fail"):
     """Befalls the next `times` requests for a node of the pool, or of any pool."""
 
@@ -122,11 +149,69 @@ class ProviderQuota(Event, frozen=True, kw_only=True, tag="provider.quota"):
     nodes: int | None = None
 
 
-class Crash(Event, frozen=True, kw_only=True, tag="worker.crash"):
+class Simulated(Event, frozen=True, kw_only=True):
+    """It needs a hold on the cluster's own workers, so a live cluster cannot play it."""
+
+
+class Crash(Simulated, frozen=True, kw_only=True, tag="worker.crash"):
     """The worker loses all that is not in the log, and starts again."""
 
     worker: Worker = "scheduler"
     down_for_us: int = 0
+
+
+class Pause(Simulated, frozen=True, kw_only=True, tag="worker.pause"):
+    """The worker is frozen, and its messages wait for it."""
+
+    for_us: int
+    worker: Worker = "scheduler"
+
+
+class Outage(Simulated, frozen=True, kw_only=True, tag="bus.outage"):
+    """No message arrives, and the scheduler knows that it is cut off."""
+
+    for_us: int
+
+
+class ClockJumps(Simulated, frozen=True, kw_only=True, tag="clock.jump"):
+    """The scheduler's wall clock is set forward, or `back`."""
+
+    by_us: int
+    back: bool = False
+
+
+class AppendIsSlow(Simulated, frozen=True, kw_only=True, tag="append.delay"):
+    """The next record takes so long to commit, whether or not its scheduler lives to see it."""
+
+    by_us: int
+
+
+class AppendFails(Simulated, frozen=True, kw_only=True, tag="append.fail"):
+    """The scheduler never learns if its next record was `stored`, and starts again from the log."""
+
+    stored: bool = False
+    down_for_us: int = 0
+
+
+class Reclaim(Simulated, frozen=True, kw_only=True, tag="provider.reclaim"):
+    """The provider takes a machine back, and says so until the log has heard."""
+
+    node: str
+
+
+class Reorder(Simulated, frozen=True, kw_only=True, tag="inputs.reorder"):
+    """In this instant's `race`th race the inputs, numbered as they came, go in this order.
+
+    With `apart`, each has a record of its own.
+    """
+
+    order: list[int]
+    race: int = 1
+    apart: bool = False
+
+
+class Calm(Simulated, frozen=True, kw_only=True, tag="faults.end"):
+    """Silences and storms end, and faults that are armed will never strike."""
 
 
 class Wait(Event, frozen=True, kw_only=True, tag="wait"):
@@ -154,6 +239,8 @@ FleetEvent = (
     | NodeReturns
     | NodeRestarts
     | NodeReboots
+    | NodePauses
+    | NodeDrifts
     | NodeIsPolled
     | StartsFail
     | JobExits
@@ -161,10 +248,14 @@ FleetEvent = (
     | Drop
     | Delay
     | Repeat
+    | Storm
     | ProviderFails
     | ProviderQuota
 )
-Action = AnyRequest | FleetEvent | Crash | Wait | Expect | Together
+ClusterEvent = (
+    Crash | Pause | Outage | ClockJumps | AppendIsSlow | AppendFails | Reclaim | Reorder | Calm
+)
+Action = AnyRequest | FleetEvent | ClusterEvent | Wait | Expect | Together
 
 
 class Step(Value, frozen=True, kw_only=True):
@@ -184,8 +275,11 @@ class Step(Value, frozen=True, kw_only=True):
 
 
 class Scenario(Value, frozen=True, kw_only=True):
+    """With `heartbeats`, a simulation leaves out nothing: leases and the queue-watcher run too."""
+
     steps: list[Step]
     config: Config | None = None
+    heartbeats: bool = False
 
     def actions(self) -> list[Action]:
         return [leaf.action for step in self.steps for leaf in step.leaves()]

@@ -47,9 +47,17 @@ def _members(node: Node) -> list[Step]:
     for item, step in zip(node.items(), steps, strict=True):
         if any(item.get(key) for key in TIMING):
             raise item.error("steps that go together share the timing of their `together`")
-        if isinstance(step.action, model.Together | model.Expect | model.Wait | model.Crash):
+        if isinstance(step.action, model.Together | model.Expect | model.Wait | model.Simulated):
             raise item.error(f"{step.action.type} cannot be one of the steps of a `together`")
     return steps
+
+
+def _places(node: Node) -> list[int]:
+    return [item.integer(1, MAX_TIMES) for item in node.items()]
+
+
+def _percent(node: Node) -> int:
+    return node.integer(0, 100)
 
 
 def _one_of(choices: object) -> Callable[[Node], str]:
@@ -74,7 +82,10 @@ _JOB: Fields = {"name": ("name", Node.name)}
 _TIMES: Fields = {"times": ("times", lambda node: node.integer(1, MAX_TIMES))}
 _DOWN: Fields = {"down_for": ("down_for_us", Node.duration)}
 _MESSAGE: Fields = {**_NODE, **_TIMES, "message": ("message", _one_of(model.Message))}
-_LATE: Fields = {**_MESSAGE, "by": ("by_us", Node.duration)}
+_BY: Fields = {"by": ("by_us", Node.duration)}
+_FOR: Fields = {"for": ("for_us", Node.duration)}
+_WORKER: Fields = {"worker": ("worker", _one_of(model.Worker))}
+_LATE: Fields = {**_MESSAGE, **_BY}
 _WITHIN: Fields = {"within": ("within_us", Node.duration)}
 
 FORMS = {
@@ -100,6 +111,12 @@ FORMS = {
     "node.return": Form(model.NodeReturns, _NODE, ("node",)),
     "node.restart": Form(model.NodeRestarts, {**_NODE, **_DOWN}, ("node",)),
     "node.reboot": Form(model.NodeReboots, {**_NODE, **_DOWN}, ("node",)),
+    "node.pause": Form(model.NodePauses, {**_NODE, **_FOR}, ("node", "for")),
+    "node.drift": Form(
+        model.NodeDrifts,
+        {**_NODE, "speed": ("speed", lambda node: node.integer(1, 1000))},
+        ("node", "speed"),
+    ),
     "node.poll": Form(
         model.NodeIsPolled,
         {**_NODE, "takes": ("takes_us", Node.duration), "ok": ("ok", Node.boolean)},
@@ -124,6 +141,19 @@ FORMS = {
     "message.drop": Form(model.Drop, _MESSAGE, ("message",)),
     "message.delay": Form(model.Delay, _LATE, ("message", "by")),
     "message.repeat": Form(model.Repeat, _LATE, ("message",)),
+    "message.storm": Form(
+        model.Storm,
+        {
+            **_FOR,
+            **_NODE,
+            "dropped": ("drop", _percent),
+            "repeated": ("repeat", _percent),
+            "delayed": ("delay", _percent),
+            **_BY,
+            "seed": ("seed", Node.integer),
+        },
+        ("for",),
+    ),
     "provider.fail": Form(
         model.ProviderFails,
         {
@@ -135,7 +165,23 @@ FORMS = {
         ("error",),
     ),
     "provider.quota": Form(model.ProviderQuota, {"nodes": ("nodes", Node.integer)}),
-    "worker.crash": Form(model.Crash, {**_DOWN, "worker": ("worker", _one_of(model.Worker))}),
+    "provider.reclaim": Form(model.Reclaim, _NODE, ("node",)),
+    "worker.crash": Form(model.Crash, {**_DOWN, **_WORKER}),
+    "worker.pause": Form(model.Pause, {**_FOR, **_WORKER}, ("for",)),
+    "bus.outage": Form(model.Outage, _FOR, ("for",)),
+    "clock.jump": Form(model.ClockJumps, {**_BY, "back": ("back", Node.boolean)}, ("by",)),
+    "append.delay": Form(model.AppendIsSlow, _BY, ("by",)),
+    "append.fail": Form(model.AppendFails, {"stored": ("stored", Node.boolean), **_DOWN}),
+    "inputs.reorder": Form(
+        model.Reorder,
+        {
+            "race": ("race", lambda node: node.integer(1, MAX_TIMES)),
+            "order": ("order", _places),
+            "apart": ("apart", Node.boolean),
+        },
+        ("order",),
+    ),
+    "faults.end": Form(model.Calm, {}),
     "wait": Form(model.Wait, {}),
     "expect": Form(
         model.Expect, {**_WITHIN, "facts": ("facts", _patterns), "never": ("never", _patterns)}
@@ -158,7 +204,11 @@ def parse_scenario(text: str, source: str = "scenario") -> Scenario:
     else:
         if jobs := document.get("jobs"):
             raise jobs.error("this is a jobs file, for `rota run`; a scenario lists `steps:`")
-        fields: Fields = {"config": ("config", config_from), "steps": ("steps", _steps)}
+        fields: Fields = {
+            "config": ("config", config_from),
+            "heartbeats": ("heartbeats", Node.boolean),
+            "steps": ("steps", _steps),
+        }
         scenario = Scenario(**{"steps": [], **document.fields(fields)})
     if not scenario.steps:
         raise document.error("the scenario has no steps: list them under `steps:`")

@@ -27,7 +27,7 @@ TABLES: dict[type, Fields] = {
 def write_scenario(scenario: Scenario) -> str:
     """YAML that reads back as the same scenario."""
     lines = [] if scenario.config is None else [f"config: {_flow(_written('', scenario.config))}"]
-    lines.append("steps:")
+    lines += ["heartbeats: true", "steps:"] if scenario.heartbeats else ["steps:"]
     lines += (f"  - {_flow(each)}" for step in scenario.steps for each in _steps(step))
     return "\n".join(lines) + "\n"
 

@@ -15,7 +15,7 @@ from rota_events.messages import Orders, PoolOrder
 from rota_events.resources import GPU, MILLI
 from rota_replay.scenario import model
 from rota_replay.simulator.clock import Alarm
-from rota_replay.simulator.machine import FromMachine, Machine
+from rota_replay.simulator.machine import FromMachine, Machine, Witness
 from rota_replay.simulator.network import Network
 from rota_replay.simulator.provider import SimulatedProvider
 from rota_services.node_manager.core import Resize
@@ -40,6 +40,7 @@ class Fleet:
         self.machines: dict[str, Machine] = {}
         self.provider = SimulatedProvider()
         self.network = network
+        self.witness = Witness()
         self._cluster = cluster
         self._clock = network.clock
         self._home = home
@@ -50,8 +51,15 @@ class Fleet:
     @property
     def busy(self) -> bool:
         """Whether any fake job has a next step of its own."""
-        backends = (machine.backend for machine in self.machines.values())
-        return any(backend.next_deadline_us() is not None for backend in backends)
+        return any(machine.backend.busy for machine in self.machines.values())
+
+    def mend(self) -> None:
+        """No fault goes on, and none is left armed."""
+        self.network.mend()
+        self.provider.mend()
+        for machine in self.machines.values():
+            machine.backend.starts_to_fail = 0
+            machine.run()
 
     def rest(self) -> None:
         """Call before time moves on. Most alarms would be cancelled within their own instant."""
@@ -85,6 +93,10 @@ class Fleet:
             return model.refusal(step, str(error))
         return ""
 
+    def reclaim(self, order: PoolOrder) -> None:
+        """The provider destroys, unasked, what it made for this order."""
+        self._provide(replace(order, action="destroy"))
+
     def shut_down(self) -> None:
         """Every node dies, and the provider is left with no fault."""
         for machine in self.machines.values():
@@ -101,6 +113,8 @@ class Fleet:
                 self._on_machine(event, self._machine(event.node))
             case model.MessageFault():
                 self.network.arm(event)
+            case model.Storm():
+                self.network.brew(event)
             case model.JobExits():
                 self._end_job(event.name, End(how="exited", exit_code=event.exit_code))
             case model.JobVanishes():
@@ -129,7 +143,9 @@ class Fleet:
         )
         machine = self.machines.get(event.node)
         if machine is None:
-            machine = Machine(join, self._clock, self.send, self._stirred, self._heartbeats)
+            machine = Machine(
+                join, self._clock, self.send, self._stirred, self._heartbeats, self.witness
+            )
             self.machines[event.node] = machine
         machine.join = replace(join, incarnation=machine.join.incarnation)
         self.network.silent.discard(event.node)
@@ -148,6 +164,10 @@ class Fleet:
             case model.NodeRestarts() | model.NodeReboots():
                 (machine.power_off if isinstance(event, model.NodeReboots) else machine.stop)()
                 self._clock.after(event.down_for_us, partial(self._start_if_there, machine))
+            case model.NodePauses():
+                machine.pause(event.for_us)
+            case model.NodeDrifts():
+                machine.drift(event.speed)
             case model.StartsFail():
                 machine.backend.starts_to_fail += event.times
             case model.NodeIsPolled():

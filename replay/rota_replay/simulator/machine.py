@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from rota_events.inputs import End, Join, Progress
+from rota_events.inputs import End, Join, Progress, Report
 from rota_events.messages import Heartbeat, Start
 from rota_replay.simulator.clock import Alarm, Clock
 from rota_services.node_manager.commands import Command, Forget, Launch, Terminate
@@ -12,6 +12,19 @@ from rota_services.node_manager.core import Event, NodeManager
 from rota_services.node_manager.fake import FakeBackend
 
 FromMachine = Join | Progress | Heartbeat
+
+
+class Witness:
+    """Is told what really happens on the nodes, whatever the scheduler hears of it."""
+
+    def launched(self, machine: "Machine", order: Start) -> None:
+        """The back end has taken on an allocation."""
+
+    def changed(self, machine: "Machine", report: Report) -> None:
+        """Something has happened to one that it holds."""
+
+    def powered_off(self, machine: "Machine") -> None:
+        """All that it held is gone."""
 
 
 class Machine:
@@ -24,13 +37,18 @@ class Machine:
         send: Callable[[FromMachine], None],
         stirred: "dict[str, Machine]",
         heartbeats: bool,
+        witness: Witness,
     ) -> None:
         self.join = join
         self.core: NodeManager | None = None
         self.backend = FakeBackend()
         self.work: dict[str, Start] = {}
-        self.skew_us = 0
-        """How far the node's own clock is ahead."""
+        self._witness = witness
+        self._speed = 100
+        self._set_us = (0, 0)
+        """The true time and the node's own, when its clock last changed speed."""
+        self._paused_until_us = 0
+        self._unread: list[Event] = []
         self._clock = clock
         self._send = send
         self._stirred = stirred
@@ -39,7 +57,17 @@ class Machine:
 
     @property
     def now_us(self) -> int:
-        return self._clock.now_us + self.skew_us
+        """By the node's own clock."""
+        true_us, own_us = self._set_us
+        return own_us + (self._clock.now_us - true_us) * self._speed // 100
+
+    def drift(self, speed: int) -> None:
+        self._set_us, self._speed = (self._clock.now_us, self.now_us), speed
+        self.run()
+
+    def pause(self, for_us: int) -> None:
+        self._paused_until_us = max(self._paused_until_us, self._clock.now_us + for_us)
+        self._clock.at(self._paused_until_us, self.run)
 
     def start(self) -> None:
         """A new node-manager process, which takes back what the back end holds."""
@@ -52,19 +80,24 @@ class Machine:
     def stop(self) -> None:
         if self.core:
             self.join = replace(self.join, cluster=self.core.cluster)
-        self.core = None
+        self.core, self._paused_until_us, self._unread = None, 0, []
 
     def power_off(self) -> None:
         self.stop()
         self.backend = FakeBackend()
         self.work.clear()
+        self._witness.powered_off(self)
         self._alarm.set(None)
 
     def run(self, *events: Event) -> None:
         """Let the back end and the core answer each other until both are done."""
         now_us = self.now_us
         self._stirred[self.join.node] = self
-        pending = [*self.backend.handle((), now_us), *events]
+        pending = [*self._unread, *self._command([], now_us), *events]
+        if self._clock.now_us < self._paused_until_us:
+            self._unread = pending
+            return
+        self._unread = []
         while self.core:
             out = self.core.handle(pending, now_us)
             for message in out.send:
@@ -76,12 +109,17 @@ class Machine:
     def set_alarm(self, cut_off: bool) -> None:
         """Without heartbeats, a core that nobody will answer rests, so that the run can end."""
         deadline_us = self.backend.next_deadline_us()
-        core = self.core
+        core = None if self._clock.now_us < self._paused_until_us else self.core
         if core and (self._heartbeats or not (cut_off or core.standing == "refused")):
             core_us = core.next_deadline_us()
             if deadline_us is None or (core_us is not None and core_us < deadline_us):
                 deadline_us = core_us
-        self._alarm.set(None if deadline_us is None else deadline_us - self.skew_us)
+        self._alarm.set(None if deadline_us is None else self._true_us(deadline_us))
+
+    def _true_us(self, deadline_us: int) -> int:
+        """Rounded up, and never past, so that the node's own clock has got there."""
+        true_us, own_us = self._set_us
+        return max(true_us - (own_us - deadline_us) * 100 // self._speed, self._clock.now_us)
 
     def end_job(self, name: str, end: End) -> bool:
         """Says whether the job was here."""
@@ -94,20 +132,24 @@ class Machine:
 
     def expire_leases(self) -> None:
         """What a whole `node_timeout` without an answer would do, had there been heartbeats."""
-        leased = [
+        leased: list[Command] = [
             Terminate(allocation)
             for allocation, order in self.work.items()
             if order.spec.when_disconnected == "stop" and not order.placeholder
         ]
-        self.run(*self.backend.handle(leased, self.now_us))
+        self.run(*self._command(leased, self.now_us))
 
     def _command(self, commands: list[Command], now_us: int) -> list[Event]:
         for command in commands:
-            if isinstance(command, Launch):
+            if isinstance(command, Launch) and command.order.allocation not in self.work:
                 self.work[command.order.allocation] = command.order
+                self._witness.launched(self, command.order)
             elif isinstance(command, Forget):
                 self.work.pop(command.allocation, None)
-        return [*self.backend.handle(commands, now_us)]
+        reports = self.backend.handle(commands, now_us)
+        for report in reports:
+            self._witness.changed(self, report)
+        return [*reports]
 
 
 def _names(order: Start) -> tuple[str, ...]:

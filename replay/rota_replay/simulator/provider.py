@@ -12,9 +12,14 @@ class SimulatedProvider:
     def __init__(self) -> None:
         self.quota: int | None = None
         self.machines: dict[str, PoolOrder] = {}
+        self.struck: set[str] = set()
         self._boots_us: dict[str, int] = {}
         self._destroyed: set[str] = set()
         self._failures: list[tuple[ProviderFails, int]] = []
+
+    def mend(self) -> None:
+        self.quota = None
+        self._failures.clear()
 
     def fail(self, failure: ProviderFails) -> None:
         self._failures.append((failure, failure.times))
@@ -41,7 +46,7 @@ class SimulatedProvider:
 
     def _create(self, order: PoolOrder, now_us: int) -> Provided:
         failure = self._next_failure(order.pool)
-        if failure and failure.error != "never-boots":
+        if failure and failure.error != "never-boots" and failure.error != "error-yet-made":
             return Provided(
                 node=order.node,
                 outcome=failure.error,
@@ -51,13 +56,16 @@ class SimulatedProvider:
         if self.quota is not None and len(self.machines) >= self.quota:
             return Provided(node=order.node, outcome="quota", detail=f"at most {self.quota} nodes")
         self.machines[order.node] = order
-        if failure is None:
+        if failure is None or failure.error == "error-yet-made":
             self._boots_us[order.node] = now_us + order.config.boot_time_us
+        if failure and failure.error == "error-yet-made":
+            return Provided(node=order.node, outcome="error", detail="simulated")
         return Provided(node=order.node, outcome="created")
 
     def _next_failure(self, pool: str) -> ProviderFails | None:
         for position, (failure, left) in enumerate(self._failures):
             if failure.pool in ("", pool):
                 self._failures[position : position + 1] = [(failure, left - 1)] if left > 1 else []
+                self.struck.add(f"provider {failure.error}")
                 return failure
         return None

@@ -82,7 +82,7 @@ class Conclusions(Pulse):
     def _on_trouble(self, message: model.Message, node: str) -> None:
         if message.startswith("pool-"):
             self._clock.after(REPEAT_POOL_ORDERS_US, self._leader.repeat_pool_orders)
-        else:
+        elif node:
             self._wake(node, self._period_us)
 
     def _count_silence(self, node: str) -> None:

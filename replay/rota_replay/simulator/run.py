@@ -10,7 +10,7 @@ from rota_events.log.chain import Link
 from rota_events.ranges import size_of
 from rota_events.state import State
 from rota_replay.check import Checker, Violation
-from rota_replay.scenario.model import Crash, Scenario
+from rota_replay.scenario.model import Scenario, Simulated
 from rota_replay.simulator.metrics import Metrics
 from rota_replay.simulator.store import Follower, Store
 from rota_replay.simulator.world import World
@@ -54,7 +54,7 @@ def simulate(
         for entry in link.record.entries():
             violations.extend(checker.feed(entry))
 
-    store = Store(keep_records or any(isinstance(each, Crash) for each in scenario.actions()))
+    store = Store(keep_records or any(isinstance(each, Simulated) for each in scenario.actions()))
     store.followers += [follow, *followers]
     world = World(scenario, store=store, seed=seed)
     world.run()

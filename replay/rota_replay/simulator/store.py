@@ -1,14 +1,18 @@
-"""The simulated commit point. Override `append` to make it slow, or to leave its outcome open."""
+"""The simulated commit point. It takes a record only where it fits the chain."""
 
 from collections.abc import Callable
+
+import msgspec
 
 from rota_events.entities import Job
 from rota_events.fold import apply
 from rota_events.history import MemoryHistory
 from rota_events.log.chain import Head, Link, extend
 from rota_events.record import Record
-from rota_events.state import State
+from rota_events.state import Snapshot, State
 from rota_replay.simulator.clock import Task
+
+RECORDS_PER_SNAPSHOT = 8
 
 Follower = Callable[[Link, list[Job]], None]
 """Is given each record as it is committed, with the jobs that it finished."""
@@ -22,6 +26,7 @@ class Store:
         self.history = MemoryHistory()
         self.followers: list[Follower] = []
         self._keep = keep
+        self._saved = (0, msgspec.json.encode(Snapshot()))
 
     def append(self, link: Link, finished: list[Job], done: Task) -> None:
         """The scheduler decides nothing more until `done` is called."""
@@ -37,8 +42,16 @@ class Store:
             follower(link, finished)
 
     def restore(self) -> State:
-        state = State()
-        for record in self.records:
+        """As from a real log: the last snapshot, read from its bytes, and the records since."""
+        due = len(self.records) - len(self.records) % RECORDS_PER_SNAPSHOT
+        if due > self._saved[0]:
+            self._saved = (due, msgspec.json.encode(self._state_after(due).snapshot))
+        return self._state_after(len(self.records))
+
+    def _state_after(self, records: int) -> State:
+        saved, snapshot = self._saved
+        state = State(msgspec.json.decode(snapshot, type=Snapshot))
+        for record in self.records[saved:records]:
             for seq, at_us, fact in record.entries():
                 apply(state, seq, at_us, fact)
         return state

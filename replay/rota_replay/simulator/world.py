@@ -4,8 +4,8 @@ An instant goes in rounds. In each, timers fire and messages arrive, then the st
 are taken, and then the scheduler decides on all of it in one record. So an exit comes before a
 submission of the same instant, and both before a deadline. Rounds go on until nothing stirs.
 
-To add faults, pass a `Network` or a `Store` of your own, put tasks on the clock (`act` takes any
-action at any time), and override `ask` to route requests another way.
+Every fault is a step, so a run is a function of its scenario alone. With heartbeats something
+always stirs, and the run ends once the world has come to rest.
 """
 
 from collections.abc import Callable
@@ -17,16 +17,21 @@ from rota_events.entities import Job
 from rota_events.inputs import AnyRequest, Configure, Progress, Request, Submit
 from rota_events.log.chain import Link
 from rota_events.messages import Reply
+from rota_events.times import SECOND
 from rota_replay.scenario import model
 from rota_replay.scenario.model import Scenario, Step
 from rota_replay.scenario.script import Script
 from rota_replay.simulator.clock import Clock
-from rota_replay.simulator.leader import Leader, OnReply
+from rota_replay.simulator.intake import Intake
+from rota_replay.simulator.leader import Asked, Leader, OnReply
 from rota_replay.simulator.network import Network
-from rota_replay.simulator.pulse import Conclusions, Heartbeats
+from rota_replay.simulator.pulse import REPEAT_POOL_ORDERS_US, Conclusions, Heartbeats
 from rota_replay.simulator.store import Store
 
 MAX_FRUITLESS_RECORDS = 300
+LONGEST_RETRY_US = 35 * SECOND
+"""No worker that waits for an answer is quiet for longer."""
+SPANS = ("for_us", "down_for_us", "takes_us", "by_us")
 
 
 class World:
@@ -38,60 +43,91 @@ class World:
         *,
         network: Network | None = None,
         store: Store | None = None,
-        heartbeats: bool = False,
         seed: int | None = None,
     ) -> None:
+        heartbeats = scenario.heartbeats
         self.network = network or Network(Clock())
         self.clock = self.network.clock
         self.store = store or Store()
         self.leader = Leader(self.network, self.store, heartbeats)
         self.fleet = self.leader.fleet
         self.pulse = (Heartbeats if heartbeats else Conclusions)(self.leader, self.fleet)
+        self.intake = Intake(self.network, self.leader) if heartbeats else None
         self.script = Script(scenario.steps)
         self.refusals: list[str] = []
+        self.befallen: list[model.Event] = []
         self._config = scenario.config
         self._random = None if seed is None else Random(seed)
         self._keys = count(1)
         self._unanswered: dict[int, tuple[AnyRequest, OnReply]] = {}
         self._watcher_back_us = 0
+        self._stirred_us = 0
         self._progress = (0, 0)
         self._progress_record = 0
         self.store.followers.append(self._show_script)
+        self.leader.on_start = self._leader_restarted
 
     def run(self, until_us: int | None = None, done: Callable[[], bool] | None = None) -> None:
-        """To the end, or to a time, or until `done`. With heartbeats there is no end."""
+        """To the end, or to a time, or until `done`."""
         if not self.store.head.number and not self.leader.up:
-            self.leader.start()
-            if self._config is not None:
-                self.act(Step(action=Configure(config=self._config), place="config"))
+            self.leader.start(*self._opening())
         while True:
             self._play_instant()
             times = (self.clock.next_us(), self.script.next_us(), self.leader.next_us())
             next_us = min((each for each in times if each is not None), default=None)
-            if next_us is None or (done or self._going_nowhere)():
+            if next_us is None or (done or self._going_nowhere)() or self.at_rest():
                 return
             if until_us is not None and next_us > until_us:
                 self.clock.now_us = max(self.clock.now_us, until_us)
                 return
             self.clock.now_us = max(self.clock.now_us, next_us)
 
+    def at_rest(self) -> bool:
+        """Nothing is due, and for longer than any time-out nothing but heartbeats has stirred."""
+        if self.intake is None or self.script.next_us() is not None:
+            return False
+        quiet_us = self.clock.now_us - max(self._stirred_us, self.network.troubled_until_us)
+        if quiet_us <= max(LONGEST_RETRY_US, self.leader.state.config.node_timeout_us * 5 // 4):
+            return False
+        due = (self.leader.next_us(), self.fleet.provider.next_boot_us())
+        return self.leader.ready and due == (None, None) and not self.fleet.busy
+
     def act(self, step: Step) -> None:
         action = step.action
+        if self.intake:
+            self._stir(max(getattr(action, span, 0) for span in SPANS))
         if isinstance(action, Request):
             request = model.as_played(action, f"step-{next(self._keys)}")
             self.ask(request, partial(self._note_reply, step))
-        elif isinstance(action, model.Crash):
-            self.crash(action.worker, action.down_for_us)
+        elif isinstance(action, model.Reclaim):
+            self._reclaim(step, action)
+        elif isinstance(action, model.Simulated):
+            self._befall(action)
+            self.befallen.append(action)
         elif refusal := self.fleet.attempt(step):
             self.refusals.append(refusal)
-        elif isinstance(action, model.NodeEvent):
-            self.pulse.befell(action)
+        else:
+            self.befallen.append(action)
+            if isinstance(action, model.NodeEvent):
+                self.pulse.befell(action)
 
     def ask(self, request: AnyRequest, on_reply: OnReply) -> None:
         """As a patient client would: it asks again after a crash, until it has an answer."""
-        if isinstance(request, Submit) and self.clock.now_us < self._watcher_back_us:
+        if isinstance(request, Submit) and self.intake:
+            self.intake.submit(request, on_reply)
+        elif isinstance(request, Submit) and self.clock.now_us < self._watcher_back_us:
             self.clock.at(self._watcher_back_us, partial(self.ask, request, on_reply))
-            return
+        else:
+            self.leader.receive(*self._until_answered(request, on_reply))
+
+    def _opening(self) -> list[Asked]:
+        if self._config is None:
+            return []
+        request = Configure(config=self._config)
+        on_reply = partial(self._note_reply, Step(action=request, place="config"))
+        return [self._until_answered(model.as_played(request, f"{next(self._keys)}"), on_reply)]
+
+    def _until_answered(self, request: AnyRequest, on_reply: OnReply) -> Asked:
         number = next(self._keys)
 
         def answered(reply: Reply) -> None:
@@ -99,17 +135,56 @@ class World:
             on_reply(reply)
 
         self._unanswered[number] = request, answered
-        self.leader.receive(request, answered)
+        return request, answered
 
-    def crash(self, worker: model.Worker, down_for_us: int) -> None:
-        if worker == "queue-watcher":
-            self._watcher_back_us = max(self._watcher_back_us, self.clock.now_us + down_for_us)
-        elif self.leader.up:
-            self.leader.stop()
-            self.clock.after(down_for_us, self._restart_leader)
+    def _befall(self, event: model.Simulated) -> None:
+        leader, now_us = self.leader, self.clock.now_us
+        match event:
+            case model.Crash(worker="scheduler"):
+                leader.crash(event.down_for_us)
+            case model.Pause(worker="scheduler"):
+                leader.pause(event.for_us)
+            case model.Crash() if self.intake:
+                self.intake.crash(event.down_for_us)
+            case model.Pause() if self.intake:
+                self.intake.pause(event.for_us)
+            case model.Crash(down_for_us=for_us) | model.Pause(for_us=for_us):
+                self._watcher_back_us = max(self._watcher_back_us, now_us + for_us)
+            case model.Outage():
+                self.network.down_until_us = max(self.network.down_until_us, now_us + event.for_us)
+                leader.liveness.deaf()
+            case model.ClockJumps():
+                leader.skew_us += -event.by_us if event.back else event.by_us
+            case model.AppendIsSlow() | model.AppendFails():
+                leader.append_faults.append(event)
+            case model.Reorder():
+                leader.races.plan(now_us, event)
+            case model.Calm():
+                silent = sorted(self.network.silent & self.fleet.machines.keys())
+                self.fleet.mend()
+                leader.append_faults.clear()
+                for node in silent:
+                    self.pulse.befell(model.NodeReturns(node=node))
 
-    def _restart_leader(self) -> None:
-        self.leader.start()
+    def _reclaim(self, step: Step, event: model.Reclaim) -> None:
+        order = self.fleet.provider.machines.get(event.node)
+        if order is None:
+            self.refusals.append(model.refusal(step, f"the provider has no {event.node!r}"))
+            return
+
+        def tell() -> None:
+            if not self.leader.ready or event.node in self.leader.state.nodes:
+                self.fleet.reclaim(order)
+                self.clock.after(REPEAT_POOL_ORDERS_US, tell)
+
+        self.befallen.append(event)
+        self.fleet.reclaim(order)
+        self.clock.after(REPEAT_POOL_ORDERS_US, tell)
+
+    def _stir(self, for_us: int = 0) -> None:
+        self._stirred_us = max(self._stirred_us, self.clock.now_us + for_us)
+
+    def _leader_restarted(self) -> None:
         for request, answered in self._unanswered.values():
             self.leader.receive(request, answered)
         self.pulse.leader_restarted()
@@ -149,6 +224,7 @@ class World:
         return not (self.fleet.busy or state.endings or state.backoffs)
 
     def _show_script(self, link: Link, finished: list[Job]) -> None:
+        self._stir()
         self.script.see(link.record.entries(), self.clock.now_us)
 
     def _note_reply(self, step: Step, reply: Reply) -> None:

@@ -44,6 +44,11 @@ class FakeBackend:
         self._timers: list[tuple[int, str]] = []
         self._news: dict[str, Report] = {}
 
+    @property
+    def busy(self) -> bool:
+        """Whether any job has a next step of its own, which a lease is not."""
+        return any(job.due_us is not None for job in self._jobs.values())
+
     def reports(self) -> list[Report]:
         """Of all that it holds."""
         return [job.report for job in self._jobs.values()]
