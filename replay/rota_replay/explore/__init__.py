@@ -1,0 +1,1 @@
+"""Hunting ordering faults: many scenarios, each played on the simulator and then judged."""

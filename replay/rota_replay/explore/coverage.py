@@ -1,0 +1,74 @@
+"""What runs can reach, so that a clean result also says what it did not try."""
+
+from collections.abc import Iterable, Iterator
+from itertools import product
+from typing import get_args
+
+from msgspec import Struct
+
+from rota_events.facts import AnyFact, Fact
+from rota_replay.scenario import model
+from rota_replay.simulator.network import FATES
+from rota_replay.simulator.world import World
+
+_STOPS = ("preempted", "replaced", "cancelled", "timeout")
+_ENDS = ("exited", "vanished", "node-removed", "missing", "lost", "start-failed")
+_SETBACKS = ("quota", "capacity", "error", "boot-timeout", "gone")
+_REASONS = {
+    ("allocation.stopping", "reason"): _STOPS,
+    ("allocation.stopping", "law"): ("guarantee", "priority", "node", "max", "drain"),
+    ("allocation.released", "reason"): (*_STOPS, *_ENDS),
+    ("allocation.signalled", "signal"): ("TERM", "KILL"),
+    ("job.unlocked", "reason"): (
+        *("displaced", "held", "no-room", "preempted", "cancelled", "timeout"),
+        *_ENDS,
+    ),
+    ("job.deferred", "reason"): ("dependency", "backoff"),
+    ("job.finished", "outcome"): ("succeeded", "failed", "cancelled"),
+    ("array.finished", "outcome"): ("succeeded", "failed", "cancelled"),
+    ("node.lost", "reason"): ("silent", "stray-work"),
+    ("node.abandoned", "reason"): (*_SETBACKS, "removed"),
+    ("pool.blocked", "reason"): (*_SETBACKS, "rate-limit", "undersized"),
+}
+_FIELDS = {kind: [field for each, field in _REASONS if each == kind] for kind, _ in _REASONS}
+_FELT_AT_ONCE = (
+    *("node.lose", "node.restart", "node.reboot", "node.pause", "node.drift", "node.poll"),
+    *("job.exit", "job.vanish", "bus.outage", "clock.jump", "provider.reclaim"),
+)
+_OF_A_WORKER = ("worker.crash", "worker.pause")
+
+FACTS = [str(each.__struct_config__.tag) for each in get_args(AnyFact)]
+REASONS = [f"{kind} {value}" for (kind, _), values in _REASONS.items() for value in values]
+FAULTS = [
+    *map(" ".join, product(get_args(model.Message), FATES)),
+    *(f"provider {error}" for error in get_args(model.ProviderError)),
+    *("append delayed", "append beaten", "append unknown, stored", "append unknown, not stored"),
+    *_FELT_AT_ONCE,
+    *map(" ".join, product(_OF_A_WORKER, get_args(model.Worker))),
+]
+
+
+class Unreached(Struct, frozen=True):
+    facts: list[str]
+    reasons: list[str]
+    faults: list[str]
+
+
+def unreached(reached: set[str]) -> Unreached:
+    kinds = (FACTS, REASONS, FAULTS)
+    return Unreached(*([each for each in kind if each not in reached] for kind in kinds))
+
+
+def reached_by(world: World) -> set[str]:
+    """A fault counts only if it struck something."""
+    facts = (fact for record in world.store.records for fact in record.facts)
+    struck = (f"{each.type} {getattr(each, 'worker', '')}".strip() for each in world.befallen)
+    return {*_named(facts), *struck, *world.network.struck, *world.fleet.provider.struck}
+
+
+def _named(facts: Iterable[Fact]) -> Iterator[str]:
+    for fact in facts:
+        kind = fact.type
+        yield kind
+        for field in _FIELDS.get(kind, ()):
+            yield f"{kind} {getattr(fact, field)}"

@@ -1,0 +1,67 @@
+"""What is kept of a failure: its run's log, and a small scenario that fails the same way."""
+
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+from msgspec import Struct
+
+from rota_events.entities import Job
+from rota_events.errors import BadInput
+from rota_events.log.chain import Link
+from rota_events.log.store import fold_record
+from rota_events.state import State
+from rota_replay.explore.campaign import Campaign, Failure
+from rota_replay.explore.parallel import in_parallel
+from rota_replay.explore.shrinking import shrink
+from rota_replay.explore.trial import play
+from rota_replay.scenario.model import Scenario
+from rota_replay.scenario.writer import write_scenario
+from rota_replay.simulator.recording import recording
+
+
+class Evidence(Struct, frozen=True):
+    log: str
+    scenario: str
+    steps: int
+
+
+def keep_evidence(campaign: Campaign, folder: Path, most: int) -> dict[int, Evidence]:
+    """By run. The first failure before each judge comes before any judge's second."""
+    earlier: Counter[str] = Counter()
+    turns = {}
+    for failure in campaign.failures:
+        turns[failure.run] = earlier[failure.verdict.judge]
+        earlier[failure.verdict.judge] += 1
+    chosen = sorted(campaign.failures, key=lambda failure: turns[failure.run])[:most]
+    kept = in_parallel(partial(_keep, campaign.given, folder), chosen, campaign.processes, 1)
+    return dict(zip((failure.run for failure in chosen), kept, strict=True))
+
+
+def _keep(given: Scenario | None, folder: Path, failure: Failure) -> Evidence:
+    """Names hold the run's digest, so a file that is already there is this run's."""
+    seed, judge = failure.case.seed, failure.verdict.judge
+    name = f"{f'run-{failure.run}' if seed is None else f'seed-{seed}'}-{failure.digest[:8]}"
+    log, path = folder / f"{name}.db", folder / f"{name}.yaml"
+    scenario = failure.case.scenario(given)
+    # Without the steps that it is about, an expectation fails for no good reason.
+    small = shrink(scenario, judge, len(given.steps) if given and judge == "expectation" else 0)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"# Fails `rota explore` by: {judge}\n{write_scenario(small)}", "utf-8")
+    except OSError as error:
+        raise BadInput(f"{path} cannot be written: {error.strerror}") from None
+    if not log.exists():
+        _write_log(scenario, log)
+    return Evidence(str(log), str(path), len(small.steps))
+
+
+def _write_log(scenario: Scenario, path: Path) -> None:
+    commits: list[tuple[Link, list[Job]]] = []
+    play(scenario, followers=[lambda link, finished: commits.append((link, finished))])
+    state = State()
+    with recording(path) as saved:
+        for link, finished in commits:
+            saved.follow(link, finished)
+            fold_record(state, link.record)
+        saved.finish(state)

@@ -1,0 +1,59 @@
+"""A `map` over all cores that keeps its order, so that no result depends on how many there are."""
+
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from itertools import chain, islice
+from multiprocessing import connection, parent_process
+from typing import TypeVar
+
+Given = TypeVar("Given")
+Made = TypeVar("Made")
+
+CHUNKS_AHEAD = 8
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_parallel(
+    work: Callable[[Given], Made], items: Iterable[Given], processes: int, chunk: int
+) -> Iterator[Made]:
+    """It reads only a little ahead, so `items` may be very many."""
+    remaining = iter(items)
+    chunks = iter(lambda: list(islice(remaining, chunk)), [])
+    opening = list(islice(chunks, processes))
+    if len(opening) < 2:
+        yield from map(work, chain(*opening, remaining))
+        return
+    pool = ProcessPoolExecutor(len(opening), initializer=_follow_parent)
+    try:
+        pending: deque[Future[list[Made]]] = deque()
+        for each in chain(opening, chunks):
+            pending.append(pool.submit(_work_through, work, each))
+            if len(pending) > CHUNKS_AHEAD * processes:
+                yield from pending.popleft().result()
+        for future in pending:
+            yield from future.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _work_through(work: Callable[[Given], Made], chunk: list[Given]) -> list[Made]:
+    return [work(each) for each in chunk]
+
+
+def _follow_parent() -> None:
+    """An interrupt is the parent's to handle, and a parent that is killed leaves nobody behind."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if parent := parent_process():
+        threading.Thread(target=_exit_after, args=(parent.sentinel,), daemon=True).start()
+
+
+def _exit_after(sentinel: int) -> None:
+    connection.wait([sentinel])
+    os._exit(1)

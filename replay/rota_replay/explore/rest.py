@@ -1,0 +1,117 @@
+"""What must hold once the faults are over and the world has come to rest."""
+
+from collections.abc import Iterator, Mapping
+
+from rota_events.config import lineage
+from rota_events.entities import Job
+from rota_events.resources import Resources, copies, scaled
+from rota_events.spec import CONTAINERS_LABEL
+from rota_events.state import State
+from rota_replay.explore.judges import Failed
+from rota_replay.simulator.world import World
+
+
+def faults_are_over(world: World) -> bool:
+    """Only a silence and a quota last until a step ends them."""
+    return not world.network.silent and world.fleet.provider.quota is None
+
+
+def judge_at_rest(world: World) -> None:
+    for judge, problems in (
+        ("stray-work", _strays(world)),
+        ("machine-leaked", _leaks(world)),
+        ("stuck", _stuck_nodes(world)),
+        ("stuck", _stuck_jobs(world.leader.state)),
+    ):
+        for problem in problems:
+            raise Failed(judge, problem)
+
+
+def _strays(world: World) -> Iterator[str]:
+    for node, machine in world.fleet.machines.items():
+        for allocation, order in machine.work.items():
+            if allocation not in world.leader.state.allocations:
+                yield f"{node} still holds {allocation} of {order.job}"
+
+
+def _leaks(world: World) -> Iterator[str]:
+    state, real = world.leader.state, world.fleet.provider.machines
+    for name in real:
+        node = state.nodes.get(name)
+        if node is None:
+            yield f"the provider still has {name}, which the log has let go"
+        elif node.mode != "held" and not state.allocations_on(name):
+            yield f"{name} is {node.state} and idle, and is never shut down"
+    for pool in state.pools.values():
+        for name in pool.machines:
+            if name not in real:
+                yield f"{name} counts against the pool's max_nodes, and does not exist"
+
+
+def _stuck_nodes(world: World) -> Iterator[str]:
+    state, machines = world.leader.state, world.fleet.machines
+    for name, node in state.nodes.items():
+        if node.state in ("lost", "leaving"):
+            yield f"{name} is still {node.state}"
+        elif name in machines and node.capacity != machines[name].join.capacity:
+            yield f"the log never learns the capacity of {name}"
+    for name, machine in machines.items():
+        standing = machine.core.standing if machine.core else "down"
+        if standing != ("member" if name in state.nodes else "removed"):
+            yield f"the node-manager of {name} is left {standing}"
+    for allocation in state.allocations.values():
+        host = machines.get(allocation.node)
+        reports = host.backend.reports() if host else []
+        runs = any(each.allocation == allocation.id and not each.end for each in reports)
+        if allocation.stopping or allocation.started_us is None or not runs:
+            yield f"{allocation.id} of {allocation.job} on {allocation.node} is never released"
+
+
+def _stuck_jobs(state: State) -> Iterator[str]:
+    """While some job runs for ever, any other may rightly be waiting for it."""
+    for job in state.jobs.values():
+        called = f"{job.name} ({job.id})" if job.name else job.id
+        if job.allocations or job.held or job.after:
+            continue
+        if job.tasks and job.tasks.live and not job.tasks.pending:
+            continue
+        if not job.waiting:
+            if not (job.locked and state.allocations):
+                yield f"{called} is left {'cancelling' if job.cancelling else job.state}"
+        elif not state.allocations and _within_limits(state, job) and _has_room(state, job):
+            yield f"{called} could run on the idle cluster, and waits"
+
+
+def _within_limits(state: State, job: Job) -> bool:
+    need = scaled(job.resources, job.count)
+    for queue in lineage(job.queue):
+        caps = state.queues[queue].settings
+        amounts = [*caps.max.items(), *caps.user_max.items()]
+        if 0 in (caps.max_running, caps.user_max_running):
+            return False
+        if any(need.get(name, 0) > most for name, most in amounts):
+            return False
+    return True
+
+
+def _has_room(state: State, job: Job) -> bool:
+    """Worked out apart from the scheduler's own `fitness`, so that it can disagree."""
+    spec = job.spec
+
+    def members(capacity: Resources, labels: Mapping[str, str], left_us: int | None) -> int:
+        suits = spec.labels.items() <= labels.items()
+        runs_image = not spec.image or CONTAINERS_LABEL in labels
+        lasts = left_us is None or (spec.time_limit_us or 0) < left_us
+        return copies(job.resources, capacity, job.count) if suits and runs_image and lasts else 0
+
+    room = 0
+    for node in state.nodes.values():
+        if node.in_service and spec.node in ("", node.name):
+            left_us = None if node.ends_us is None else node.ends_us - state.at_us
+            room += members(node.capacity, node.labels, left_us)
+    for pool in state.pools.values():
+        if not pool.dropped and not spec.node:
+            config = pool.config
+            more_nodes = max(config.max_nodes - len(pool.machines), 0)
+            room += more_nodes * members(config.capacity, config.labels, config.lifetime_us)
+    return room >= job.count

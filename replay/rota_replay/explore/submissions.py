@@ -1,0 +1,47 @@
+"""Holds what submitters were promised against the log."""
+
+from rota_events.entities import Job
+from rota_events.facts import InputRefused, Submitted
+from rota_events.log.chain import Link
+from rota_replay.explore.judges import Failed
+from rota_replay.simulator.intake import Intake, Submission
+
+
+class Promises:
+    def __init__(self, intake: Intake) -> None:
+        self._submissions = intake.submissions
+        self._jobs: dict[str, list[str]] = {}
+        self._refused: set[str] = set()
+        self._last_position = 0
+
+    def follow(self, link: Link, finished: list[Job]) -> None:
+        for fact in link.record.facts:
+            if isinstance(fact, InputRefused):
+                self._refused.add(fact.key)
+            elif isinstance(fact, Submitted) and fact.key:
+                self._enter(fact, self._submissions[fact.key])
+
+    def judge_at_rest(self) -> None:
+        for key, submission in self._submissions.items():
+            jobs = self._jobs.get(key)
+            for reply in submission.replies:
+                if not reply.error and reply.jobs != jobs:
+                    told = f"{_called(submission)} was answered with {reply.jobs}"
+                    raise Failed("answer-before-commit", f"{told}; the log has {jobs or 'nothing'}")
+            if jobs is None and key not in self._refused:
+                raise Failed("submission-lost", f"{_called(submission)} never reached the log")
+
+    def _enter(self, fact: Submitted, submission: Submission) -> None:
+        jobs = self._jobs.setdefault(fact.key, [])
+        jobs.append(fact.job)
+        if len(jobs) > len(submission.request.jobs):
+            raise Failed("submitted-twice", f"{_called(submission)} is {' and '.join(jobs)}")
+        if fact.key in self._refused:
+            return  # A repeat of a refused one is judged afresh, and has lost its place.
+        if (position := submission.position or 0) < self._last_position:
+            raise Failed("submission-order", f"{_called(submission)} comes after a later one")
+        self._last_position = position
+
+
+def _called(submission: Submission) -> str:
+    return submission.request.jobs[0].name or submission.request.key

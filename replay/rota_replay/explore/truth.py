@@ -1,0 +1,177 @@
+"""The world's own books: what really ran, held against each record as it is committed.
+
+The log may *write off* an allocation that it cannot hear of: a `replace` job's on a silent node,
+or any but a `stop` job's on a node that is removed while silent or by force. Only that excuses a
+process from running unknown to the log, or from being run again.
+"""
+
+from dataclasses import dataclass
+
+from rota_events import facts
+from rota_events.entities import Job
+from rota_events.inputs import RemoveNode, Report
+from rota_events.log.chain import Link
+from rota_events.messages import Start
+from rota_events.record import Record
+from rota_events.resources import Resources, add, describe, fits
+from rota_replay.explore.judges import Failed
+from rota_replay.scenario import model
+from rota_replay.simulator.machine import Machine, Witness
+from rota_replay.simulator.world import World
+
+SILENCING = (
+    model.NodeFallsSilent,
+    model.NodeRestarts,
+    model.NodeReboots,
+    model.NodePauses,
+    model.NodeDrifts,
+    model.Reclaim,
+)
+
+
+@dataclass(slots=True)
+class Charge:
+    """An allocation as the log has it. `room` is the most that its node has had since."""
+
+    made: facts.AllocationMade
+    room: Resources
+    released: bool = False
+    written_off: bool = False
+
+
+@dataclass(slots=True)
+class Process:
+    """An allocation as its machine has it. It is `erased` when that loses power."""
+
+    machine: Machine
+    order: Start
+    report: Report
+    erased: bool = False
+
+    @property
+    def running(self) -> bool:
+        return self.report.started and self.report.end is None and not self.erased
+
+
+class Truth(Witness):
+    def __init__(self, world: World, scenario: model.Scenario) -> None:
+        self._world = world
+        self._charges: dict[str, Charge] = {}
+        self._processes: dict[str, Process] = {}
+        self._running: dict[str, Process] = {}
+        self._ran: set[str] = set()
+        self._capacity: dict[str, Resources] = {}
+        self._silent: set[str] = set()
+        self._policy: dict[str, str] = {}
+        self._finished: set[str] = set()
+        self._silenced = {each.node for each in scenario.actions() if isinstance(each, SILENCING)}
+
+    def launched(self, machine: Machine, order: Start) -> None:
+        report = Report(allocation=order.allocation, token=order.token)
+        self._processes[order.allocation] = Process(machine, order, report)
+
+    def changed(self, machine: Machine, report: Report) -> None:
+        process = self._processes[report.allocation]
+        begins = report.started and not process.report.started
+        process.report = report
+        if process.running:
+            self._running[report.allocation] = process
+        else:
+            self._running.pop(report.allocation, None)
+        if begins:
+            self._judge_start(process)
+
+    def powered_off(self, machine: Machine) -> None:
+        for allocation, process in self._processes.items():
+            if process.machine is machine:
+                process.erased = True
+                self._running.pop(allocation, None)
+
+    def follow(self, link: Link, finished: list[Job]) -> None:
+        for fact in link.record.facts:
+            match fact:
+                case facts.AllocationFact():
+                    self._follow_allocation(fact, link.record)
+                case facts.NodeFact():
+                    self._follow_node(fact)
+                case facts.JobSubmitted(array=array) if array:
+                    self._policy[fact.job] = self._policy[array]
+                case facts.Submitted(spec=spec) if spec:
+                    self._policy[fact.job] = spec.when_disconnected
+                case facts.JobFinished():
+                    self._finished.add(fact.job)
+
+    def _judge_start(self, process: Process) -> None:
+        name, node = process.order.allocation, process.machine.join.node
+        if name in self._ran:
+            raise Failed("started-twice", f"{name} of {process.order.job} starts again on {node}")
+        self._ran.add(name)
+        charge = self._charges.get(name)
+        if charge is None:
+            raise Failed("answer-before-commit", f"{name} starts on {node}, and is not in the log")
+        if charge.released and not charge.written_off:
+            job = charge.made.job
+            since = f"{job} has finished" if job in self._finished else "its release"
+            raise Failed("ran-after-release", f"{name} starts on {node} after {since}")
+        here = {
+            **{key: each for key, each in self._running.items() if each.machine is process.machine},
+            name: process,
+        }
+        used: Resources = {}
+        for each in here.values():
+            add(used, each.order.resources)
+        if not fits({resource: used[resource] for resource in charge.made.resources}, charge.room):
+            amounts = f"{describe(used)} of {describe(charge.room)}"
+            raise Failed("node-overfull", f"{', '.join(here)} use {amounts} on {node}")
+
+    def _follow_node(self, fact: facts.NodeFact) -> None:
+        match fact:
+            case facts.NodeJoined() | facts.NodeResized():
+                self._capacity[fact.node] = fact.capacity
+                for charge in self._charges.values():
+                    if charge.made.node == fact.node:
+                        charge.room = _larger(charge.room, fact.capacity)
+            case facts.NodeLost(reason="silent"):
+                self._silent.add(fact.node)
+                if fact.node not in self._silenced | self._world.network.troubled:
+                    raise Failed("healthy-node-lost", f"{fact.node} never missed a heartbeat")
+            case facts.NodeReturned() | facts.NodeRemoved():
+                self._silent.discard(fact.node)
+
+    def _follow_allocation(self, fact: facts.AllocationFact, record: Record) -> None:
+        name = fact.allocation
+        match fact:
+            case facts.AllocationMade():
+                self._charges[name] = Charge(fact, self._capacity[fact.node])
+            case facts.AllocationStarted() if name not in self._ran:
+                raise Failed("false-report", f"{name} is logged as started, and never ran")
+            case facts.AllocationReleased():
+                self._judge_release(fact, self._charges[name], record)
+
+    def _judge_release(
+        self, fact: facts.AllocationReleased, charge: Charge, record: Record
+    ) -> None:
+        node, policy = charge.made.node, self._policy[charge.made.job]
+        out_of_touch = node in self._silent or any(
+            isinstance(each, RemoveNode) and each.node == node and each.force
+            for each in record.inputs
+        )
+        charge.released = True
+        charge.written_off = out_of_touch and (
+            policy != "stop" if fact.reason == "node-removed" else policy == "replace"
+        )
+        process = self._processes.get(fact.allocation)
+        end = process.report.end if process else None
+        exit_code = end.exit_code if end and end.how == "exited" else None
+        what = f"{fact.allocation} of {charge.made.job} on {node} is released as {fact.reason}"
+        if process and process.running and not charge.written_off:
+            raise Failed("released-while-running", f"{what}, and still runs ({policy})")
+        if fact.reason == "exited":
+            if exit_code is None or exit_code != fact.exit_code:
+                raise Failed("false-report", f"{what} with {fact.exit_code}; its end was {end}")
+        elif process and exit_code is not None and not (process.erased or out_of_touch):
+            raise Failed("result-lost", f"{what}, though it exited with {exit_code}")
+
+
+def _larger(one: Resources, other: Resources) -> Resources:
+    return {name: max(one.get(name, 0), other.get(name, 0)) for name in one | other}
