@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from rota.cli.log_scenario import scenario
 from rota.cli.logs_source import LogArgument, folder_log, follow_entries, local_log, open_log
 from rota.cli.options import Dir, Json, Url
 from rota.cli.output import plain, print_json, print_note
@@ -21,6 +22,8 @@ from rota_replay.redact import redacted_entries, redacted_links
 from rota_replay.timetravel import Timeline
 
 app = typer.Typer(help="Export, import, verify, follow and look after a log.", no_args_is_help=True)
+
+app.command()(scenario)
 
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The new file.")]
 

@@ -1,0 +1,49 @@
+"""An explanation, for reading."""
+
+from collections.abc import Iterator
+
+from rota_events.times import SECOND, describe_duration
+from rota_replay.explain import Explanation
+from rota_replay.explain.chains import Setback
+from rota_replay.explain.waits import Wait
+
+LINKS_AT_EACH_END = 6
+
+
+def lines_of(explanation: Explanation) -> Iterator[str]:
+    yield f"{explanation.summary} (as of seq {explanation.seq}, {explanation.at})"
+    if explanation.causes:
+        yield from ("", "Why it waits:")
+    for cause in explanation.causes:
+        yield f"  [{cause.kind}] {cause.text}"
+        if cause.remedy:
+            yield f"      -> {cause.remedy}"
+    yield from _wait(explanation.wait, over=not explanation.causes)
+    if explanation.earlier_setbacks:
+        yield from ("", f"Earlier setbacks, left out: {explanation.earlier_setbacks:,}")
+    for setback in explanation.setbacks:
+        yield from _setback(setback)
+
+
+def _span(seconds: float) -> str:
+    return describe_duration(round(seconds * SECOND))
+
+
+def _wait(wait: Wait, over: bool) -> Iterator[str]:
+    if wait.parts:
+        yield from ("", f"It {'waited' if over else 'has waited'} {_span(wait.seconds)}:")
+    elif over:
+        yield from ("", "It did not wait.")
+    for part in wait.parts:
+        yield f"  {_span(part.seconds):>8}  {part.seconds / wait.seconds:4.0%}  {part.text}"
+
+
+def _setback(setback: Setback) -> Iterator[str]:
+    first, *rest = setback.chain
+    yield from ("", f"At {first.at} (seq {first.seq}), {first.text}")
+    lines = [f"  <- {link.text} (seq {link.seq})" for link in rest]
+    if (hidden := len(lines) - 2 * LINKS_AT_EACH_END) > 1:
+        lines[LINKS_AT_EACH_END:-LINKS_AT_EACH_END] = [f"  <- {hidden:,} more steps (see --json)"]
+    yield from lines
+    if setback.input:
+        yield f"  <- input: {setback.input}"
