@@ -80,6 +80,14 @@ def local_user() -> str:
         return str(os.getuid())
 
 
+def credentials_path(folder: Path | str | None = None) -> Path | None:
+    """The file that ROTA_CREDENTIALS names, or else the folder's own, if it has one."""
+    if named := os.environ.get("ROTA_CREDENTIALS"):
+        return Path(named).expanduser()
+    path = cluster_folder(folder) / CREDENTIALS_FILE
+    return path if os.path.exists(path) else None
+
+
 def find_connection(folder: Path | str | None = None, url: str | None = None) -> Connection:
     """A URL wins over a folder, whose secret goes only to that folder's own server."""
     home = cluster_folder(folder)

@@ -42,7 +42,6 @@ HEADER_ROOM_BYTES = 4096
 CONNECT_TIMEOUT_S = 5
 RECONNECT_S = 0.2
 RETRY_REFUSED_S = 2
-HANG_UPS_TO_MEAN_REFUSAL = 3
 KNOCK_FOR_S = 5
 KNOCK_EVERY_S = 0.25
 PING_S = 3
@@ -84,6 +83,7 @@ class NatsBus(Bus):
         self._note = note
         self._login = login_options(connection)
         self._patient = False
+        self._refusal: Refused | None = None
         self._asking: dict[asyncio.Timeout, str] = {}
         self._broken = asyncio.Event()
         self._last_error: Exception | None = None
@@ -198,8 +198,8 @@ class NatsBus(Bus):
     @asynccontextmanager
     async def _unless_denied(self, subject: str) -> AsyncIterator[None]:
         """The server tells of a denial apart from the request, which would only time out."""
-        if not self._patient and not self.connected and is_refusal(self._last_error):
-            raise self._unreachable()
+        if self._refusal and not self._patient:
+            raise self._refusal
         scope = asyncio.timeout(None)
         try:
             async with scope:
@@ -225,20 +225,25 @@ class NatsBus(Bus):
         task.add_done_callback(self._tasks.discard)
 
     async def _open(self) -> None:
+        failures = []
         for _ in self.connection.servers:
             server = next(self._servers)  # in turn, so that one that froze is tried last
-            if (client := await self._log_in(server)) is None:
+            try:
+                client = await self._log_in(server)
+            except Unreachable as error:
+                failures.append(error)
                 continue
             self._broken.clear()
-            self._last_error = None
+            self._refusal = None
             self.client = client
             self.connections += 1
             for listener in list(self._listeners):
                 await listener.attach(client)
             return
-        raise self._unreachable()
+        self._refusal = next((each for each in failures if isinstance(each, Refused)), None)
+        raise self._refusal or failures[-1]
 
-    async def _log_in(self, server: str) -> Client | None:
+    async def _log_in(self, server: str) -> Client:
         client = Client()
         try:
             await self._dial(client, server)
@@ -286,8 +291,7 @@ class NatsBus(Bus):
             except (Unreachable, *FAULTS) as error:
                 if said != str(error):
                     self._note("waiting for NATS", reason=(said := str(error)))
-                refused = is_refusal(self._last_error)
-                await asyncio.sleep(RETRY_REFUSED_S if refused else RECONNECT_S)
+                await asyncio.sleep(RETRY_REFUSED_S if self._refusal else RECONNECT_S)
 
     async def _stay_connected(self) -> None:
         while True:
