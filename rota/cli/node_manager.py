@@ -25,6 +25,7 @@ from rota_services.node_manager.discovery import Node, discover
 from rota_services.node_manager.home import node_folder
 from rota_services.node_manager.process import ProcessBackend
 from rota_services.node_manager.shell import NodeShell
+from rota_services.node_manager.switching import refuse_to_abandon
 
 LEAST_OUTPUT_BYTES = 1024
 
@@ -86,6 +87,7 @@ def node_manager(
     )
     own_folder = node_folder(cluster_folder(folder), name)
     as_submitter = authenticated and os.geteuid() == 0
+    refuse_to_abandon(own_folder, to_slurm=backend == "slurm")
     if backend == "slurm":
         work = _slurm_work(own_folder, node, sbatch_arg or [], authenticated, max_output)
     elif sbatch_arg:

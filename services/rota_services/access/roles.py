@@ -61,8 +61,8 @@ def rights_of(member: Member) -> Rights:
 
 def _node_rights(token: str) -> Rights:
     return Rights(
-        sends=[f"rota.report.{token}", f"rota.inbox.*.*.*.{token}"],
-        overhears=[f"rota.orders.{token}"],
+        sends=[f"rota.report.{token}", f"rota.ask-slurm.{token}", f"rota.inbox.*.*.*.{token}"],
+        overhears=[f"rota.orders.{token}", f"rota.slurm.{token}"],
         receives=[f"rota.output.{token}.*", f"rota.any-output.{token}.*"],
     )
 

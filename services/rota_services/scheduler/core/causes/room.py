@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from rota_events.entities import Allocation, Job, Node
 from rota_events.resources import Resources, add, copies, describe, describe_amount, fits, plus
-from rota_events.spec import CONTAINERS_LABEL
+from rota_events.spec import CONTAINERS_LABEL, SLURM_LABEL
 from rota_events.state import State
 from rota_events.times import rfc3339
 from rota_events.waiting import shape_of
@@ -100,6 +100,8 @@ class Survey:
                 return f"would need the label {key}={value}"
         if spec.image and CONTAINERS_LABEL not in node.labels:
             return "would need a container runtime"
+        if SLURM_LABEL in node.labels and shape_of(self._job).direct:
+            return "would need a back end other than Slurm"
         needs = self._job.resources.items()
         return f"would need {describe({n: a for n, a in needs if a > node.capacity.get(n, 0)})}"
 
