@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from rota_services.scheduler.core.cover import Victim, fewest
 
 amounts = st.tuples(st.integers(0, 6), st.integers(0, 6))
-FUNDS = ("queue", "cpu")
+CPU, MEMORY, FUNDS = ("node", "cpu"), ("node", "memory"), ("queue", "cpu")
 
 
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
@@ -20,19 +20,19 @@ FUNDS = ("queue", "cpu")
 )
 def test_no_smaller_lawful_set_would_do(short, offered, budget):
     victims = [
-        Victim(number, "law", {"cpu": cpu, "memory": memory}, Counter({FUNDS: cpu * draws}))
+        Victim(number, "law", {CPU: cpu, MEMORY: memory}, Counter({FUNDS: cpu * draws}))
         for number, ((cpu, memory), draws) in enumerate(offered)
     ]
 
     def will_do(chosen):
         return (
-            sum(each.frees["cpu"] for each in chosen) >= short[0]
-            and sum(each.frees["memory"] for each in chosen) >= short[1]
+            sum(each.frees[CPU] for each in chosen) >= short[0]
+            and sum(each.frees[MEMORY] for each in chosen) >= short[1]
             and sum(each.draws[FUNDS] for each in chosen) <= budget
         )
 
     sizes = range(1, len(victims) + 1)
     least = next((n for n in sizes if any(map(will_do, combinations(victims, n)))), None)
-    chosen = fewest({"cpu": short[0], "memory": short[1]}, victims, {FUNDS: budget})
+    chosen = fewest({CPU: short[0], MEMORY: short[1]}, victims, {FUNDS: budget})
     assert (chosen and len(chosen)) == least
     assert chosen is None or will_do(chosen)

@@ -5,15 +5,15 @@ up to `MOST_SETS_TRIED`; past that the answer is still one from which nobody can
 """
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
-from itertools import combinations, islice
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from rota_events.entities import Job
 
-MOST_SETS_TRIED = 5000
+MOST_SETS_TRIED = 2000
 
-Amounts = dict[Hashable, int]
+Amounts = dict[tuple[Hashable, str], int]
+"""Keyed by where the room is, and by resource."""
 
 
 class Victim(NamedTuple):
@@ -31,34 +31,76 @@ def fewest(
     """`victims` come most preferred first. None if no lawful set is found."""
     if not short:
         return []
-    useful = [each for each in victims if any(key in short for key in each.frees)]
-    if not covers(short, useful):
+    useful = [each for each in victims if not short.keys().isdisjoint(each.frees)]
+    counts = [at_least(n, (each.frees.get(key, 0) for each in useful)) for key, n in short.items()]
+    if None in counts or any(_most_lawful(key, useful, budget) < n for key, n in short.items()):
         return None
     best = _greedy(short, useful, budget)
-    at_least = max(
-        -(-amount // max(each.frees.get(key, 0) for each in useful))
-        for key, amount in short.items()
-    )
-    sizes = range(at_least, len(best) if best else len(useful) + 1)
-    sets = (each for size in sizes for each in combinations(_unlike(useful, size), size))
-    for chosen in islice(sets, MOST_SETS_TRIED):
-        if covers(short, chosen) and affordable(chosen, budget):
-            return list(chosen)
+    search = _Search(short, useful, budget)
+    for size in range(max(filter(None, counts)), len(best) if best else len(useful) + 1):
+        if found := search.find(size):
+            return found
     return best
 
 
-def covers(short: Amounts, chosen: Sequence[Victim]) -> bool:
-    return all(
-        sum(each.frees.get(key, 0) for each in chosen) >= amount for key, amount in short.items()
-    )
+def at_least(short: int, amounts: Iterable[int]) -> int | None:
+    """How many of the amounts it takes to make up one shortfall; None if all are too little."""
+    for count, amount in enumerate(sorted(amounts, reverse=True), 1):
+        short -= amount
+        if short <= 0:
+            return count
+    return None
 
 
-def affordable(chosen: Sequence[Victim], budget: Mapping[tuple[str, str], int]) -> bool:
-    drawn: dict[tuple[str, str], int] = {}
-    for each in chosen:
-        for key, amount in each.draws.items():
-            drawn[key] = drawn.get(key, 0) + amount
-    return all(amount <= budget[key] for key, amount in drawn.items())
+def _most_lawful(
+    key: tuple[Hashable, str], victims: list[Victim], budget: Mapping[tuple[str, str], int]
+) -> int:
+    """No more than this can be freed: a victim draws at least what it frees."""
+    freed: dict[tuple[str, str] | None, int] = {}
+    for victim in victims:
+        fund = next((each for each, n in victim.draws.items() if n and each[1] == key[1]), None)
+        freed[fund] = freed.get(fund, 0) + victim.frees.get(key, 0)
+    return sum(n if fund is None else min(n, max(budget[fund], 0)) for fund, n in freed.items())
+
+
+class _Search:
+    """Tries sets in order of preference, leaving any that can no longer be completed."""
+
+    def __init__(
+        self, short: Amounts, victims: list[Victim], budget: Mapping[tuple[str, str], int]
+    ) -> None:
+        self._short = short
+        self._victims = victims
+        self._budget = budget
+        self._tries_left = MOST_SETS_TRIED
+
+    def find(self, size: int) -> list[Victim] | None:
+        victims = _unlike(self._victims, self._short, size)
+        frees = [[each.frees.get(key, 0) for key in self._short] for each in victims]
+        most = [max(column) for column in zip(*frees, strict=True)]
+        stack: list[tuple[list[int], list[int]]] = [([], list(self._short.values()))]
+        following = 0
+        while stack and self._tries_left > 0:
+            chosen, left = stack[-1]
+            if following >= len(victims):
+                stack.pop()
+                following = chosen[-1] + 1 if chosen else following
+                continue
+            self._tries_left -= 1
+            rest = [need - freed for need, freed in zip(left, frees[following], strict=True)]
+            more = size - len(chosen) - 1
+            if all(need <= more * each for need, each in zip(rest, most, strict=True)):
+                found = [victims[each] for each in (*chosen, following)]
+                if _affordable(found, self._budget):
+                    if not more:
+                        return found
+                    stack.append(([*chosen, following], rest))
+            following += 1
+        return None
+
+
+def _affordable(chosen: Sequence[Victim], budget: Mapping[tuple[str, str], int]) -> bool:
+    return all(sum(each.draws[key] for each in chosen) <= budget[key] for key in chosen[-1].draws)
 
 
 def spare_the_needless(short: Amounts, chosen: list[Victim]) -> list[Victim]:
@@ -107,16 +149,16 @@ def _greedy(
     return spare_the_needless(short, [victim for _, victim in sorted(chosen, key=lambda c: c[0])])
 
 
-def _likeness(victim: Victim, keys: Mapping[Hashable, int]) -> Hashable:
+def _likeness(victim: Victim, keys: Amounts) -> Hashable:
     return tuple(victim.frees.get(key, 0) for key in keys), tuple(sorted(victim.draws.items()))
 
 
-def _unlike(victims: list[Victim], at_most: int) -> list[Victim]:
+def _unlike(victims: list[Victim], short: Amounts, at_most: int) -> list[Victim]:
     """Of victims that are alike, a set needs no more than its size."""
     seen: dict[Hashable, int] = {}
     kept = []
     for victim in victims:
-        likeness = _likeness(victim, victim.frees), tuple(victim.frees)
+        likeness = _likeness(victim, short)
         seen[likeness] = seen.get(likeness, 0) + 1
         if seen[likeness] <= at_most:
             kept.append(victim)

@@ -32,7 +32,7 @@ def _excess(state: State, queue: Queue) -> Amounts:
         return {}
     ledger = state.in_queue(queue.name)
     return {
-        name: excess
+        (queue.name, name): excess
         for name, most in queue.settings.max.items()
         if (excess := settled_usage(ledger, name) - most) > 0
     }
@@ -48,16 +48,16 @@ def _victims(state: State, queue: Queue) -> list[Victim]:
         draws: Counter[tuple[str, str]] = Counter()
         victim = victims.setdefault(each.job, Victim(state.jobs[each.job], "max", {}, draws))
         for name, amount in each.resources.items():
-            victim.frees[name] = victim.frees.get(name, 0) + amount
+            victim.frees[queue.name, name] = victim.frees.get((queue.name, name), 0) + amount
             for below in lineage(each.queue)[len(lineage(queue.name)) :]:
                 if guaranteed := state.queues[below].settings.guaranteed.get(name):
                     budget[below, name] = settled_usage(state.in_queue(below), name) - guaranteed
                     victim.draws[below, name] += amount
     offered = list(victims.values())
     short = {
-        name: min(excess, freeable)
-        for name, excess in _excess(state, queue).items()
-        if (freeable := sum(victim.frees.get(name, 0) for victim in offered))
+        key: min(excess, freeable)
+        for key, excess in _excess(state, queue).items()
+        if (freeable := sum(victim.frees.get(key, 0) for victim in offered))
     }
     regardless = [victim._replace(draws=Counter()) for victim in offered]
     return fewest(short, offered, budget) or fewest(short, regardless, {}) or []

@@ -13,7 +13,7 @@ Holds are worked out only when somebody could overtake, so a plain backlog costs
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from rota_events import facts
 from rota_events.config import lineage
@@ -87,6 +87,26 @@ class Holds:
                 if not known or self._turn.now_us + (limit_us or 0) > hold.until_us:
                     found.append(hold)
         return found
+
+    def shut_out(self, job: Job, nodes: Collection[str]) -> bool:
+        """A quick way to see that the job may use none of the nodes.
+
+        Not while a hold is yet to be worked out: that writes facts, which must not hang on a cache.
+        """
+        if not all(hold.worked_out for hold in self._holds.values()):
+            return False
+        limit_us = job.spec.time_limit_us
+        end_us = shadows.NEVER if limit_us is None else self._turn.now_us + limit_us
+        for name in nodes:
+            for hold in self._holds.values():
+                spare = hold.spare_on.get(name)
+                if spare is not None and hold.in_turn and hold.job is not job:
+                    in_time = end_us <= hold.until_us < shadows.NEVER
+                    if not in_time and not fits(job.resources, spare):
+                        break
+            else:
+                return False
+        return True
 
     def served(self, job: Job, nodes: list[str], binding: list[Hold], limits: list[Limit]) -> None:
         self._holds.pop(job.id, None)

@@ -10,18 +10,21 @@ Under none of them is a job taken that is not preemptible, or that already has a
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 from heapq import merge
 from itertools import takewhile
 
 from rota_events.config import DEFAULT_PREEMPT_AFTER_US, lineage
 from rota_events.entities import Allocation, Job
 from rota_events.state import State
-from rota_services.scheduler.core.limits import settled_usage
+from rota_events.waiting import Lane
+from rota_services.scheduler.core.limits import room_later, settled_usage
 
 Budget = dict[tuple[str, str], int]
 """For a queue and a resource, how much may go before the queue falls below its guarantee."""
 
 
+@lru_cache(maxsize=4096)
 def sides(queue: str, other: str) -> tuple[list[str], list[str]]:
     """The queues on each one's path that are not on the other's."""
     ours, theirs = lineage(queue), lineage(other)
@@ -32,6 +35,32 @@ def may_ever_preempt(state: State, queue: str) -> bool:
     return bool(state.queues[queue].settings.preempt_lower_priority) or any(
         state.queues[name].settings.guaranteed for name in lineage(queue)
     )
+
+
+def may_preempt_now(state: State, lane: Lane, priority: int) -> bool:
+    """False only if no untied job of the lane, up to this priority, has anybody to take from."""
+    running = state.yielding.get(lane)
+    by_priority = state.queues[lane.queue].settings.preempt_lower_priority
+    if by_priority and running and running.peekitem(0)[1].priority < priority:
+        return True
+    return any(
+        room_later(state.in_queue(queue), amount, name) > 0
+        for queue in lineage(lane.queue)
+        for name, amount in state.queues[queue].settings.guaranteed.items()
+    ) and any(
+        theirs and other.queue != lane.queue and _may_have_spare(state, lane.queue, other.queue)
+        for other, theirs in state.yielding.items()
+    )
+
+
+def _may_have_spare(state: State, queue: str, victims_queue: str) -> bool:
+    """False if some queue on the victims' side holds only what is guaranteed to it."""
+    for each in sides(queue, victims_queue)[1]:
+        guaranteed, ledger = state.queues[each].settings.guaranteed, state.in_queue(each)
+        in_use = [name for name in guaranteed if name in ledger.used]
+        if in_use and all(settled_usage(ledger, name) <= guaranteed[name] for name in in_use):
+            return False
+    return True
 
 
 def may_preempt_from(state: State, job: Job) -> int:
@@ -52,6 +81,7 @@ class Laws:
             if state.queues[name].settings.guaranteed.keys() & job.resources.keys()
         }
         self._owed_by: dict[str, bool] = {}
+        self._draws: dict[object, Budget | None] = {}
         self.budget: Budget = {}
 
     @property
@@ -76,6 +106,12 @@ class Laws:
 
     def draws(self, victim: Allocation) -> Budget | None:
         """What taking it draws on the budget; None if its queue has nothing above its guarantee."""
+        key = (victim.queue, *victim.resources.items())
+        if key not in self._draws:
+            self._draws[key] = self._work_out_draws(victim)
+        return self._draws[key]
+
+    def _work_out_draws(self, victim: Allocation) -> Budget | None:
         drawn: Budget = {}
         for queue in sides(self._job.queue, victim.queue)[1]:
             guaranteed = self._state.queues[queue].settings.guaranteed
@@ -98,7 +134,7 @@ class Laws:
                 continue
             if lane.queue == job.queue and self._by_priority:
                 streams.append(takewhile(lambda a: a.priority < job.priority, running.values()))
-            elif self._is_owed_by(lane.queue) and self._may_have_spare(lane.queue):
+            elif self._is_owed_by(lane.queue) and _may_have_spare(state, job.queue, lane.queue):
                 streams.append(iter(running.values()))
         return filter(self.law_for, merge(*streams, key=preference))
 
@@ -119,16 +155,6 @@ class Laws:
             verdicts = [self._within[name] for name in ours if name in self._within]
             self._owed_by[queue] = bool(verdicts) and all(verdicts)
         return self._owed_by[queue]
-
-    def _may_have_spare(self, victims_queue: str) -> bool:
-        """False if some queue on that side holds only what is guaranteed to it."""
-        for queue in sides(self._job.queue, victims_queue)[1]:
-            guaranteed = self._state.queues[queue].settings.guaranteed
-            used = self._state.in_queue(queue).used
-            in_use = [name for name in guaranteed if name in used]
-            if in_use and all(self._spare(queue, name) <= 0 for name in in_use):
-                return False
-        return True
 
     def _spare(self, queue: str, name: str) -> int:
         if (queue, name) not in self.budget:

@@ -16,7 +16,7 @@ from rota_services.scheduler.core.enforcement import enforce_maxes
 from rota_services.scheduler.core.fitness import members_in_pools
 from rota_services.scheduler.core.holds import Holds, held_back_by
 from rota_services.scheduler.core.kept import serve_kept
-from rota_services.scheduler.core.laws import Laws, may_ever_preempt, may_preempt_from
+from rota_services.scheduler.core.laws import Laws, may_preempt_now, may_preempt_from
 from rota_services.scheduler.core.limits import Limit, limits_of
 from rota_services.scheduler.core.preemption import Planner, carry_out
 from rota_services.scheduler.core.rooms import Rooms
@@ -48,6 +48,7 @@ class Pass:
         self._shares = Shares(turn.state)
         self._holds = Holds(turn, rooms)
         self._hopeful: dict[Lane, list[Line]] | None = None
+        self._preempting: dict[Lane, bool] = {}
         self._claimed_free_room = False
         self.wakes: list[int] = []
 
@@ -61,10 +62,22 @@ class Pass:
         ]
         unlocks = turn.unlocks
         while cursors := [cursor for cursor in cursors if cursor.next]:
-            self._consider(whose_turn(cursors, self._shares))
+            cursor = whose_turn(cursors, self._shares)
+            self._consider(cursor)
             if turn.unlocks != unlocks or self._claimed_free_room:
                 return False
+            while cursor.backfilling and cursor.next and self._surely_waits(cursor, cursor.next[1]):
+                cursor.advance(cursor.next[1], served=False)
         return not self._holds.close()
+
+    def _surely_waits(self, cursor: Cursor, line: Line) -> bool:
+        """A short cut past lines that considering would leave as they are. Room only shrinks."""
+        if self._state.pools or self._tries_preempting(cursor, line):
+            return False
+        few = self._rooms.few_fitting(line.shape)
+        return few is not None and (
+            not few or self._holds.shut_out(first_other(self._state, line), few)
+        )
 
     def _consider(self, cursor: Cursor) -> None:
         if cursor.next is None:
@@ -79,6 +92,7 @@ class Pass:
         ):
             self._rooms.catch_up()
             self._shares.forget(line.lane)
+            self._preempting.clear()
             cursor.advance(line, served=True)
         elif cursor.backfilling or self._is_hopeless(job, line, blocking):
             cursor.advance(line, served=False)
@@ -110,9 +124,7 @@ class Pass:
 
     def _preempt(self, cursor: Cursor, job: Job, line: Line, limits: list[Limit]) -> bool:
         state, turn = self._state, self._turn
-        if not (line.shape.node or may_ever_preempt(state, job.queue)):
-            return False
-        if cursor.plans_failed >= PREEMPTORS_TRIED and not line.shape.node:
+        if not self._tries_preempting(cursor, line):
             return False
         if any(limit.full_of_jobs or limit.never_admits(job) for limit in limits):
             return False
@@ -136,6 +148,17 @@ class Pass:
         self._claimed_free_room = not plan.victims
         return True
 
+    def _tries_preempting(self, cursor: Cursor, line: Line) -> bool:
+        return bool(line.shape.node) or (
+            cursor.plans_failed < PREEMPTORS_TRIED and self._may_preempt(line.lane)
+        )
+
+    def _may_preempt(self, lane: Lane) -> bool:
+        if lane not in self._preempting:
+            highest = -self._state.waiting.lanes[lane].peekitem(0)[0][0]
+            self._preempting[lane] = may_preempt_now(self._state, lane, highest)
+        return self._preempting[lane]
+
     def _is_hopeless(self, job: Job, line: Line, blocking: list[Limit]) -> bool:
         """A job that could not start even on an idle cluster blocks nobody."""
         if any(limit.never_admits(job) for limit in blocking):
@@ -150,14 +173,15 @@ class Pass:
         if self._hopeful is None:
             self._hopeful = {}
             for shape, lines in state.waiting.shapes.items():
-                if (
-                    state.pools
-                    or shape.node
-                    or (rooms.may_fit(shape) and any(rooms.fitting(shape, dict(shape.resources))))
-                ):
+                few = rooms.few_fitting(shape)
+                if few is None and not shape.node:
+                    few = [
+                        node.name for node in islice(rooms.fitting(shape, dict(shape.resources)), 1)
+                    ]
+                if few or shape.node or state.pools:
                     for line in lines:
                         self._hopeful.setdefault(line.lane, []).append(line)
         found = set(self._hopeful.get(lane, ()))
-        if may_ever_preempt(state, lane.queue):
+        if self._may_preempt(lane):
             found.update(islice(state.waiting.lanes[lane].values(), PREEMPTORS_TRIED))
         return found

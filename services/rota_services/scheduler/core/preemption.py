@@ -15,10 +15,10 @@ from rota_events.entities import Allocation, Job
 from rota_events.resources import fits
 from rota_events.waiting import Shape
 from rota_services.scheduler.core import attempts
-from rota_services.scheduler.core.cover import Amounts, Victim, fewest, spare_the_needless
+from rota_services.scheduler.core.cover import Amounts, Victim, at_least, fewest, spare_the_needless
 from rota_services.scheduler.core.fitness import nodes_to_avoid, would_outlast
 from rota_services.scheduler.core.holds import Hold, held_back_by, members_allowed
-from rota_services.scheduler.core.laws import Laws, preference
+from rota_services.scheduler.core.laws import Budget, Laws, preference
 from rota_services.scheduler.core.limits import Limit, room_later
 from rota_services.scheduler.core.references import next_to_run
 from rota_services.scheduler.core.rooms import Rooms
@@ -40,6 +40,25 @@ def carry_out(turn: Turn, waiting: Job, plan: Plan) -> None:
         attempts.stop(
             turn, victim.job, "preempted", for_=job.id, law=victim.law, first_on=plan.nodes
         )
+
+
+def _less(short: Amounts, victims: list[Victim]) -> Amounts:
+    left = {key: n - sum(each.frees.get(key, 0) for each in victims) for key, n in short.items()}
+    return {key: amount for key, amount in left.items() if amount > 0}
+
+
+def _least_victims(on_node: Amounts, running: list[Allocation]) -> int | None:
+    """A bound that is cheap enough to ask of every node."""
+    least = 0
+    for (_, name), short in on_node.items():
+        by_job: dict[str, int] = {}
+        for each in running:
+            by_job[each.job] = by_job.get(each.job, 0) + each.resources.get(name, 0)
+        count = at_least(short, by_job.values())
+        if count is None:
+            return None
+        least = max(least, count)
+    return least
 
 
 class Planner:
@@ -70,47 +89,55 @@ class Planner:
         anywhere = self._victims_under_limits(under_limits)
         if anywhere is None:
             return None
-        plan = Plan([], [])
-        for placed in range(self._job.count):
-            last = placed == self._job.count - 1
-            options = self._options(plan, under_limits if last else {}, anywhere if last else [])
-            best: Plan | None = None
-            for option in islice(options, PLANS_COMPARED):
-                if best is None or len(option.victims) < len(best.victims):
-                    best = option
-                if len(best.victims) <= len(plan.victims) + (
-                    self._job.count == 1 and not under_limits
-                ):
-                    break
-            if best is None:
-                return None
-            plan = best
+        plan: Plan | None = Plan([], [])
+        for _ in range(self._job.count - 1):
+            plan = plan and self._add_member(plan, {}, [])
+        plan = plan and self._add_member(plan, under_limits, anywhere)
+        if plan is None:
+            return None
         short = {**self._short_on_nodes(plan.nodes), **under_limits}
         return Plan(plan.nodes, spare_the_needless(short, plan.victims))
 
-    def _options(self, plan: Plan, under_limits: Amounts, anywhere: list[Victim]) -> Iterator[Plan]:
+    def _add_member(self, plan: Plan, under_limits: Amounts, anywhere: list[Victim]) -> Plan | None:
         taken = {victim.job.id for victim in plan.victims}
+        best: tuple[str, list[Victim]] | None = None
+        unbeatable = self._job.count == 1 and not under_limits
+        compared = 0
         for name in self._nodes_to_try(plan):
-            short = {
-                **self._short_on_nodes([each for each in plan.nodes if each == name] + [name]),
-                **under_limits,
-            }
-            budget = self._laws.budget
-            here = sorted(self._state.on_node(name).allocations.values(), key=preference)
-            offered = {v.job.id: v for v in chain(filter(None, map(self._victim, here)), anywhere)}
-            if plan.victims:
-                budget = dict(budget)
-                for victim in plan.victims:
-                    short = {
-                        k: rest
-                        for k, n in short.items()
-                        if (rest := n - victim.frees.get(k, 0)) > 0
-                    }
-                    for key, amount in victim.draws.items():
-                        budget[key] -= amount
-            more = fewest(short, [v for job, v in offered.items() if job not in taken], budget)
-            if more is not None:
-                yield Plan([*plan.nodes, name], plan.victims + more)
+            members = [each for each in plan.nodes if each == name] + [name]
+            on_node = _less(self._short_on_nodes(members), plan.victims)
+            here = [each for each in self._lawful_on(name) if each.job not in taken]
+            least = _least_victims(on_node, here)
+            if least is None:
+                continue
+            if best is None or least < len(best[1]):
+                offered = {
+                    v.job.id: v for v in chain(filter(None, map(self._victim, here)), anywhere)
+                }
+                more = fewest(
+                    {**on_node, **_less(under_limits, plan.victims)},
+                    [victim for job, victim in offered.items() if job not in taken],
+                    self._budget_after(plan),
+                )
+                if more is None:
+                    continue
+                if best is None or len(more) < len(best[1]):
+                    best = name, more
+            compared += 1
+            if compared == PLANS_COMPARED or len(best[1]) <= unbeatable:
+                break
+        return best and Plan([*plan.nodes, best[0]], plan.victims + best[1])
+
+    def _lawful_on(self, node: str) -> list[Allocation]:
+        running = self._state.on_node(node).allocations.values()
+        return sorted(filter(self._laws.law_for, running), key=preference)
+
+    def _budget_after(self, plan: Plan) -> Budget:
+        budget = dict(self._laws.budget)
+        for victim in plan.victims:
+            for key, amount in victim.draws.items():
+                budget[key] -= amount
+        return budget
 
     def _nodes_to_try(self, plan: Plan) -> Iterator[str]:
         """Those that may need no victim come first."""

@@ -6,7 +6,7 @@ For a shape that fitted nowhere, only the nodes that have gained room since are 
 All of this is a cache: a new `Rooms` over the same state gives the same answers.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from sortedcontainers import SortedList
@@ -26,14 +26,14 @@ _VAST = 2**70
 
 
 class _Scarce(NamedTuple):
-    """A shape that fits on no nodes but, perhaps, these."""
+    """A shape that fits on no nodes but, perhaps, these: each with the room last seen to fit."""
 
     gpu: int
     cpu: int
     memory: int
     shape: Shape
     need: Resources
-    nodes: set[str]
+    nodes: dict[str, Resources | None]
 
 
 class Rooms:
@@ -69,23 +69,27 @@ class Rooms:
 
     def fitting(self, shape: Shape, need: Resources) -> Iterator[Node]:
         """The nodes with room for one member now, the most preferred first."""
-        nodes = self._state.nodes
         if shape.node:
             names = [shape.node] if self._fits(shape, need, shape.node) else []
-        elif scarce := self._scarce.get(shape):
-            names = [name for name in scarce.nodes if self._fits(shape, need, name)]
-            scarce.nodes.intersection_update(names)
-            names.sort(key=self._keys.__getitem__)
+        elif (few := self.few_fitting(shape)) is not None:
+            names = sorted(few, key=self._keys.__getitem__)
         else:
-            yield from self._search(shape, need)
-            return
-        for name in names:
-            yield nodes[name]
+            return self._search(shape, need)
+        return map(self._state.nodes.__getitem__, names)
 
-    def may_fit(self, shape: Shape) -> bool:
-        """False only if it surely does not. Quick enough to ask of every waiting shape."""
+    def few_fitting(self, shape: Shape) -> Collection[str] | None:
+        """The same in no order, if they are known to be few. Quick enough to ask of every shape."""
         scarce = self._scarce.get(shape)
-        return scarce is None or bool(scarce.nodes)
+        if scarce is None:
+            return None
+        nodes, free = scarce.nodes, self.free
+        for name, seen in list(nodes.items()) if nodes else ():
+            if seen is None or seen is not free.get(name):
+                if self._fits(shape, scarce.need, name):
+                    nodes[name] = free[name]
+                else:
+                    del nodes[name]
+        return nodes
 
     def capable(self, shape: Shape) -> dict[str, int]:
         """The nodes in service that would hold the shape if empty, and how many times each."""
@@ -105,14 +109,14 @@ class Rooms:
 
     def _search(self, shape: Shape, need: Resources) -> Iterator[Node]:
         gpu, cpu, memory = need.get(GPU, 0), need.get(CPU, 0), need.get(MEMORY, 0)
-        found: set[str] = set()
+        found: dict[str, Resources | None] = {}
         level = gpu
         while (at := self._sorted.bisect_left((level, -_VAST, 0, ""))) < len(self._sorted):
             level = self._sorted[at][0]
             low, high = (-_VAST, -cpu) if self._spread else (cpu, _VAST)
             for key in self._sorted.irange((level, low, -_VAST, ""), (level, high, _VAST, "")):
                 if abs(key[2]) >= memory and self._fits(shape, need, key[3]):
-                    found.add(key[3])
+                    found[key[3]] = None
                     yield self._state.nodes[key[3]]
             level += 1
         if len(found) < _FEW:
@@ -155,7 +159,7 @@ class Rooms:
             if each.cpu <= cpu and each.gpu <= gpu and each.memory <= memory
         ]
         for each in hopeful:
-            each.nodes.add(name)
+            each.nodes[name] = None
             if len(each.nodes) > _FEW:
                 del self._scarce[each.shape]
 
