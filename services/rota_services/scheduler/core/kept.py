@@ -15,6 +15,7 @@ from rota_services.scheduler.core import attempts, providers
 from rota_services.scheduler.core.choice import choose_nodes
 from rota_services.scheduler.core.dispatch import allocate, start
 from rota_services.scheduler.core.fitness import suits, would_outlast
+from rota_services.scheduler.core.holds import Hold, Holds
 from rota_services.scheduler.core.limits import limits_of, room_later
 from rota_services.scheduler.core.rooms import Rooms
 from rota_services.scheduler.core.turn import Turn
@@ -77,7 +78,21 @@ def _room_now(turn: Turn, rooms: Rooms, job: Job) -> list[str]:
     ):
         return nodes
     nodes = choose_nodes(turn, rooms, job, shape_of(job), [])
+    if len(nodes) == job.count and (binding := _holds_ahead(turn, rooms, job)):
+        nodes = choose_nodes(turn, rooms, job, shape_of(job), binding)
     return nodes if len(nodes) == job.count else []
+
+
+def _holds_ahead(turn: Turn, rooms: Rooms, job: Job) -> list[Hold]:
+    """Being promised one node is no right to another that a job ahead in its queue waits for."""
+    holds = Holds(turn, rooms)
+    for other in sorted(turn.state.reserved.values(), key=rank_of):
+        if rank_of(other) >= rank_of(job):
+            break
+        reserves = other.waiting and other.reservation and other.reservation.nodes
+        if reserves and not nodes_kept(other) and other.queue == job.queue:
+            holds.add(other, [], with_nodes=True)
+    return holds.binding(job)
 
 
 def _everywhere(state: State, job: Job, enough: Callable[[Ledger, int, str, int], bool]) -> bool:

@@ -3,6 +3,7 @@
 from rota_events.entities import Allocation
 from rota_events.messages import AnyOrder, Orders, PoolOrder, Start
 from rota_events.state import State
+from rota_events.waiting import rank_of
 from rota_services.scheduler.core.turn import Notice, Turn
 
 
@@ -76,7 +77,7 @@ def _still_wanted(state: State, order: AnyOrder) -> bool:
 
 
 def pool_orders(state: State) -> list[PoolOrder]:
-    """All that providers still owe an answer to."""
+    """All that providers still owe an answer to. The last of a quota goes to whoever is first."""
     orders = []
     for name, pool in sorted(state.pools.items()):
         for machine in pool.machines:
@@ -92,4 +93,9 @@ def pool_orders(state: State) -> list[PoolOrder]:
                         config=pool.config,
                     )
                 )
-    return orders
+    turns: dict[str, int] = {}
+    promised = (job for job in state.reserved.values() if job.locked)
+    for position, job in enumerate(sorted(promised, key=rank_of) if orders else ()):
+        for machine in job.reservation.nodes if job.reservation else ():
+            turns.setdefault(machine, position)
+    return sorted(orders, key=lambda order: turns.get(order.node, -1))

@@ -4,13 +4,15 @@ A node counts towards `max_nodes` from its request until its provider confirms t
 even after a refusal: a repeated request may have been granted where the first was not.
 """
 
+from collections import Counter
+
 from rota_events import facts
-from rota_events.entities import Node, Pool
+from rota_events.entities import Job, Node, Pool
 from rota_events.inputs import Provided
 from rota_events.state import State
 from rota_events.times import MINUTE, SECOND
-from rota_events.waiting import shape_of
-from rota_services.scheduler.core import attempts
+from rota_events.waiting import rank_of, shape_of
+from rota_services.scheduler.core import attempts, gangs
 from rota_services.scheduler.core.fitness import members_on_new_node
 from rota_services.scheduler.core.node_control import abandon, leave, promised_to
 from rota_services.scheduler.core.turn import Turn
@@ -32,8 +34,11 @@ def provided(turn: Turn, word: Provided) -> None:
             abandon(turn, node, "gone", word.detail)
             pause(turn, pool, "gone", word.detail or f"{node.name} went away before it joined")
         turn.emit(facts.NodeDestroyed(node=word.node))
-        if node and node.joined and pool.blocked == "quota":
-            unblock(turn, pool)
+        # Only a machine that joined has an incarnation, and surely took up quota.
+        _, incarnation = state.snapshot.removed.get(word.node, ("", 0))
+        for each in _under_one_quota(state, pool) if incarnation else ():
+            if each.blocked == "quota":
+                unblock(turn, each)
     elif node is None or node.mode != "requested":
         return
     elif word.outcome == "created":
@@ -43,6 +48,8 @@ def provided(turn: Turn, word: Provided) -> None:
     else:
         if not _worth_waiting_for(state, node, pool, word.outcome):
             abandon(turn, node, word.outcome, word.detail)
+        elif word.outcome == "quota" and not pool.blocked:
+            _free_quota(turn, node, pool)
         pause(turn, pool, word.outcome, word.detail, word.retry_after_us)
 
 
@@ -62,6 +69,43 @@ def _worth_waiting_for(state: State, node: Node, pool: Pool, refusal: str) -> bo
     return refusal != "error" and all(
         job.count == 1 and not any(members_on_new_node(job, shape_of(job), p) for p in others)
         for job in promised_to(state, node.name)
+    )
+
+
+def _under_one_quota(state: State, pool: Pool) -> list[Pool]:
+    provider = pool.config.provider
+    return [each for _, each in sorted(state.pools.items()) if each.config.provider == provider]
+
+
+def _free_quota(turn: Turn, refused: Node, pool: Pool) -> None:
+    """Drain one node for the refused one: an idle one, or one where its job has been overtaken.
+
+    Otherwise a stream of later jobs could keep every node busy, and the quota full, for ever.
+    """
+    state = turn.state
+    job = min(promised_to(state, refused.name), key=rank_of, default=None)
+    machines = (name for each in _under_one_quota(state, pool) for name in each.machines)
+    nodes = [state.nodes[name] for name in machines if name in state.nodes]
+    modes = Counter(node.mode for node in nodes)
+    if job is None or modes["draining"] + modes["leaving"] >= modes["requested"]:
+        return
+    spare = [node for node in nodes if _can_be_spared(turn, node, job)]
+    if spare:
+        node = min(spare, key=lambda n: (len(state.on_node(n.name).allocations), n.name))
+        reason = f"its provider is at its quota, and {job.id} needs {refused.name}"
+        turn.emit(facts.NodeDraining(node=node.name, reason=reason))
+        gangs.return_unlawful(turn)
+
+
+def _can_be_spared(turn: Turn, node: Node, job: Job) -> bool:
+    state, ledger = turn.state, turn.state.on_node(node.name)
+    if not node.in_service or ledger.kept or job.reservation is None:
+        return False
+    if not ledger.allocations:
+        return node.idle_us < turn.now_us
+    return any(
+        each.made_us > job.reservation.since_us and rank_of(state.jobs[each.job]) > rank_of(job)
+        for each in ledger.allocations.values()
     )
 
 

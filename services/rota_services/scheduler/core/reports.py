@@ -71,7 +71,8 @@ def _hold_if_broken(turn: Turn, name: str) -> None:
     if node and node.mode == "up" and len(node.failed_to_start) >= FAILED_STARTS_TO_HOLD_A_NODE:
         count = len(node.failed_to_start)
         reason = f"{count} jobs in a row failed to start here; the last: {node.start_failure}"
-        turn.emit(facts.NodeHeld(node=name, reason=reason))
+        # Held, a pool's node would be paid for and count towards `max_nodes` for ever.
+        turn.emit((facts.NodeDraining if node.pool else facts.NodeHeld)(node=name, reason=reason))
         gangs.return_unlawful(turn)
 
 
