@@ -42,6 +42,7 @@ COMMANDS = {
     "check": "check:check",
     "shrink": "shrink:shrink",
     "report": "report:report",
+    "doctor": "doctor:doctor",
 }
 
 # What follows a job's program is the job's own, and a priority may be negative.

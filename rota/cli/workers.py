@@ -115,10 +115,17 @@ def queue_watcher(
     ] = 5,
     listen: Listen = None,
 ) -> None:
-    """Run a queue-watcher, which checks submissions and hands them to the scheduler."""
+    """Run a queue-watcher, which hands submissions to the scheduler and makes pools' nodes."""
+    from rota_events.bus.nats import NatsBus
+    from rota_events.folder import cluster_folder
     from rota_services.launch.worker import run_worker
+    from rota_services.providers.host import ProviderHost
     from rota_services.queue_watcher.shell import run_queue_watcher
     from rota_services.queue_watcher.slurm import check_polling
 
-    work = partial(run_queue_watcher, slurm_period_s=check_polling(slurm_poll) if slurm else None)
+    watch = partial(run_queue_watcher, slurm_period_s=check_polling(slurm_poll) if slurm else None)
+
+    async def work(bus: NatsBus) -> None:
+        await ProviderHost(bus, cluster_folder(folder)).beside(watch(bus))
+
     run_worker("queue-watcher", folder, url, work, listen=listen)

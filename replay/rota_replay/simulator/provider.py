@@ -6,6 +6,7 @@ Orders repeat until they are answered, so each is safe to repeat.
 from rota_events.inputs import Provided
 from rota_events.messages import PoolOrder
 from rota_replay.scenario.model import ProviderFails
+from rota_services.providers.core import Claim, next_step
 
 
 class SimulatedProvider:
@@ -25,12 +26,14 @@ class SimulatedProvider:
         self._failures.append((failure, failure.times))
 
     def handle(self, order: PoolOrder, now_us: int) -> Provided:
-        if order.action == "destroy" or order.node in self._destroyed:
+        claim = Claim(stage="spent" if order.node in self._destroyed else "free")
+        step = next_step(order, claim, order.node in self.machines, now_us)
+        if step in ("destroy", "gone"):
             self.machines.pop(order.node, None)
             self._boots_us.pop(order.node, None)
             self._destroyed.add(order.node)
             return Provided(node=order.node, outcome="gone")
-        if order.node in self.machines:
+        if step == "created":
             return Provided(node=order.node, outcome="created")
         return self._create(order, now_us)
 
