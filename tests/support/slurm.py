@@ -51,7 +51,6 @@ SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1,bf
 PriorityType=priority/basic
 SlurmdParameters=config_overrides
 ReturnToService=2
-MessageTimeout={timeout_s}
 BatchStartTimeout=120
 GresTypes=gpu
 NodeName={host} NodeAddr={address} CPUs={cpus} RealMemory=4000 Gres=gpu:2
@@ -84,9 +83,9 @@ def private_slurm(cpus=8, timeout_s=3, settings=""):
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch, pytest.MonkeyPatch.context() as patch:
         os.chmod(scratch, 0o755)
         patch.setenv("SLURM_CONF", f"{scratch}/slurm.conf")
-        values = {"host": host.partition(".")[0], "cpus": cpus, "timeout_s": timeout_s}
+        values = {"host": host.partition(".")[0], "cpus": cpus}
         text = SETTINGS.format(folder=scratch, address=address, ports=_free_ports(), **values)
-        slurm = PrivateSlurm(Path(scratch), text + settings + "\n")
+        slurm = PrivateSlurm(Path(scratch), text + settings + "\n", timeout_s)
         try:
             slurm.start()
             yield slurm
@@ -95,10 +94,13 @@ def private_slurm(cpus=8, timeout_s=3, settings=""):
 
 
 class PrivateSlurm:
-    def __init__(self, folder, settings):
+    def __init__(self, folder, settings, timeout_s):
         self.folder = folder
         self.conf = folder / "slurm.conf"
-        self.conf.write_text(settings)
+        self.conf.write_text(f"{settings}MessageTimeout={timeout_s}\n")
+        # Between themselves the daemons are patient, or a loaded machine would lose jobs.
+        self._own_conf = folder / "daemons.conf"
+        self._own_conf.write_text(f"{settings}MessageTimeout={PATIENCE}\n")
         (folder / "gres.conf").write_text(GPUS)
         self._daemons = {}
 
@@ -110,8 +112,8 @@ class PrivateSlurm:
         eventually(Path(f"{munge}.sock").exists, "munged")
         for name in ("state", "spool"):
             (self.folder / name).mkdir()
-        self._spawn("slurmctld", "-D", "-c", "-f", self.conf)
-        self._spawn("slurmd", "-D", "-f", self.conf)
+        self._spawn("slurmctld", "-D", "-c")
+        self._spawn("slurmd", "-D")
         eventually(lambda: self.run("sinfo", "-h", "-o%T").strip() == "idle", "an idle node")
 
     def run(self, *command, **options):
@@ -158,7 +160,7 @@ class PrivateSlurm:
         try:
             yield
         finally:
-            self._spawn("slurmctld", "-D", *["-c"] * forget, "-f", self.conf)
+            self._spawn("slurmctld", "-D", *["-c"] * forget)
         self.run("squeue")
 
     def close(self):
@@ -187,13 +189,17 @@ class PrivateSlurm:
         if process.name() == "slurmstepd":
             return any(self.folder in Path(file.path).parents for file in process.open_files())
         variables = process.environ()
-        return "SLURM_JOB_ID" in variables and variables.get("SLURM_CONF") == str(self.conf)
+        return (
+            "SLURM_JOB_ID" in variables
+            and Path(variables.get("SLURM_CONF", "")).parent == self.folder
+        )
 
     def _spawn(self, program, *arguments):
         with (self.folder / f"{program}.out").open("ab") as output:
             self._daemons[program] = subprocess.Popen(
                 [_find(program), *arguments],
                 cwd=self.folder,
+                env=os.environ | {"SLURM_CONF": str(self._own_conf)},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

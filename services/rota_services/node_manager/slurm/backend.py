@@ -71,8 +71,10 @@ class SlurmBackend:
 
     async def open(self, deliver: Deliver) -> list[Kept]:
         try:
+            records, before = self._folders.load(), self._saved_site()
+            if records and before and before.view != self._site.view:
+                raise BadInput(f"this node still has jobs as {before.view}, not {self._site.view}")
             self._site_file.write_bytes(encode(self._site))
-            records = self._folders.load()
         except OSError as error:
             raise BadInput(f"cannot use {error.filename}: {error.strerror}") from None
         kept = [Kept(record.report, str(self._folders.output(record))) for record in records]
@@ -163,9 +165,15 @@ class SlurmBackend:
                 return await self._survey()
             except SlurmError as error:
                 log.warning("Slurm does not answer", reason=str(error))
-            with suppress(OSError, msgspec.DecodeError):
-                return msgspec.json.decode(self._site_file.read_bytes(), type=Site)
+            if saved := self._saved_site():
+                return saved
             await asyncio.sleep(SURVEY_AGAIN_S)
+
+    def _saved_site(self) -> Site | None:
+        try:
+            return msgspec.json.decode(self._site_file.read_bytes(), type=Site)
+        except (OSError, msgspec.DecodeError):
+            return None
 
     async def _keep_surveying(self) -> None:
         while True:

@@ -83,8 +83,9 @@ class DiskFolders:
         draft = self.root / record.stem / f"{RECORD_FILE}.new"
         with open(draft, "wb") as file:
             file.write(msgspec.json.encode(record))
-            file.flush()
-            os.fsync(file.fileno())
+            if record.sent:  # Thousands may be launched at once, but they are sent one by one.
+                file.flush()
+                os.fsync(file.fileno())
         draft.replace(draft.with_name(RECORD_FILE))
 
     def marks(self, record: Record) -> Marks:
