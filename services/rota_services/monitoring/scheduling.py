@@ -11,6 +11,7 @@ from rota_events.state import State
 from rota_events.times import SECOND
 from rota_services.monitoring.metrics import Histogram, Metric, counter, gauge
 from rota_services.monitoring.vitals import VITALS
+from rota_services.scheduler.core.causes import waiting_by_cause
 
 COMMIT_BOUNDS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 WAIT_BOUNDS_S = (0.01, 0.1, 1, 10, 60, 300, 1800, 3600, 4 * 3600, 24 * 3600)
@@ -100,6 +101,9 @@ class SchedulerMeter:
 def _of_state(state: State) -> Iterator[Metric]:
     yield counter("facts", "Facts in the log.", state.seq)
     yield gauge("epoch", "Rises each time a scheduler begins to lead.", state.snapshot.epoch)
+    waiting: dict[tuple[str, ...], int] = dict(waiting_by_cause(state).items())
+    meaning = "Jobs and tasks that have not started, by their main cause."
+    yield Metric("gauge", "waiting", meaning, ("queue", "cause"), waiting)
     nodes = Counter[tuple[str, ...]]({(each,): 0 for each in NODE_STATES})
     nodes.update((node.state,) for node in state.nodes.values())
     yield Metric("gauge", "nodes", "Nodes.", ("state",), nodes)

@@ -56,7 +56,7 @@ class CommandProvider(Provider):
         return {"ROTA_MACHINE": self.prefix + node, "ROTA_NODE_NAME": node}
 
     async def _run(self, action: str, variables: dict[str, str]) -> bytes:
-        """Output goes to files: a pipe would be held open by whatever the command leaves running."""
+        """Output goes to files: whatever the command leaves running would hold a pipe open."""
         command = self.config.options[action]
         about = {"ROTA_CLUSTER": self.cluster, "ROTA_POOL": self.pool, "ROTA_PREFIX": self.prefix}
         with TemporaryFile() as printed, TemporaryFile() as complaint:

@@ -7,6 +7,7 @@ asked just then, so an order that comes late, or from a leader since replaced, d
 import asyncio
 import socket
 from collections import Counter
+from collections.abc import Awaitable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -44,8 +45,16 @@ class ProviderHost:
         self._keepers: dict[tuple[str, str], tuple[PoolKeeper, asyncio.Task[None]]] = {}
         self._failures: Counter[tuple[str, ...]] = Counter()
 
-    async def run(self) -> None:
-        """Until cancelled."""
+    async def beside(self, work: Awaitable[None]) -> None:
+        """For as long as `work` goes on."""
+        hosting = asyncio.create_task(self._run())
+        try:
+            await work
+        finally:
+            hosting.cancel()
+            await asyncio.wait([hosting])
+
+    async def _run(self) -> None:
         meaning = "Times that a provider could not create, list or destroy."
         VITALS.meters["providers"] = lambda: [
             Metric("counter", "provider_failures", meaning, ("pool", "action"), self._failures)
@@ -56,7 +65,7 @@ class ProviderHost:
                 self._new_pool.clear()
                 try:
                     await self._keep(await self._pools())
-                except RotaError:
+                except (RotaError, OSError):
                     await asyncio.sleep(ASK_AGAIN_S)
                     continue
                 with suppress(TimeoutError):

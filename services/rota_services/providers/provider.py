@@ -13,9 +13,9 @@ from msgspec import Struct
 
 from rota_events.bus.connection import TOKEN_FILE, Connection, without_secret
 from rota_events.config import PoolConfig
+from rota_events.folder import write_private
 from rota_events.resources import CPU, GPU, MEMORY
 from rota_events.times import SECOND
-from rota_services.launch.nats_server import write_private
 from rota_services.node_manager.home import node_folder
 
 FOLDER = "pools"
@@ -128,9 +128,11 @@ class Provider(ABC):
             )
         variables = {"ROTA_URL": url or without_secret(connection.url)}
         if connection.token:
-            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            write_private(self.folder / TOKEN_FILE, connection.token + "\n")
-            variables["ROTA_TOKEN_FILE"] = str(self.folder / TOKEN_FILE)
+            path = self.folder / TOKEN_FILE
+            if not path.exists() or path.read_text() != connection.token:
+                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                write_private(path, connection.token)
+            variables["ROTA_TOKEN_FILE"] = str(path)
         return variables
 
 

@@ -22,6 +22,7 @@ def _view_pool(state: State, pool: Pool, orders: list[PoolOrder]) -> PoolView:
         config=pool.config,
         dropped=pool.dropped,
         blocked=pool.blocked,
+        blocked_detail=pool.blocked_detail,
         blocked_until_us=pool.blocked_until_us,
         machines=list(pool.machines),
         wanted=wanted,

@@ -1,0 +1,164 @@
+"""The cluster, as a client finds it: the server, the workers behind it, and the work."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from shlex import quote
+from time import monotonic
+
+from nats.js.errors import NotFoundError
+
+from rota.client import Client
+from rota.doctor.findings import Finding, some_of
+from rota_events.bus.nats import NatsBus
+from rota_events.bus.work_queue import CONSUMER, FAULTS, STREAM
+from rota_events.errors import RotaError
+from rota_events.queries import Pools
+from rota_events.spec import SLURM_LABEL
+from rota_events.times import rfc3339
+from rota_events.views import JobView, NodeView
+from rota_services.scheduler.leadership.streams import OLDEST_SAFE_SERVER
+
+API_TIMEOUT_S = 5
+WATCHER_PATIENCE_S = 6
+"""A queue-watcher that has just started may wait this long for what a dead one held."""
+LOOK_AGAIN_S = 0.1
+
+POOL_FIXES = {
+    "quota": "raise the quota, or lower the pool's max_nodes",
+    "capacity": "wait, or add a pool of another type",
+    "rate-limit": "wait, or raise the option `poll`",
+    "boot-timeout": "read the node-manager's log, or raise the pool's boot_timeout",
+}
+
+
+class Visit:
+    def __init__(self) -> None:
+        self.findings: list[Finding] = []
+        self.uses_slurm = False
+
+    async def make(self, folder: Path | None, url: str | None) -> None:
+        try:
+            async with Client(folder, url) as client:
+                if isinstance(client.bus, NatsBus):
+                    self.findings += [_check_server(client.bus), *await _check_queue(client.bus)]
+                await self._ask_scheduler(client)
+        except RotaError as error:
+            fix = "start a cluster with `rota up`, or name one with --dir or --url"
+            self.findings.append(Finding("server", "problem", str(error), fix))
+
+    async def _ask_scheduler(self, client: Client) -> None:
+        try:
+            view, pools = await client.cluster(), await client.pools()
+            misfits = await _misfits(client, view.jobs)
+        except RotaError as error:
+            fix = "start `rota scheduler`, or read its standard error"
+            self.findings.append(Finding("scheduler", "problem", str(error), fix))
+            return
+        live = {name: pool.config for name, pool in pools.pools.items() if not pool.dropped}
+        self.uses_slurm = any(SLURM_LABEL in node.labels for node in view.nodes) or any(
+            config.provider == "slurm" for config in live.values()
+        )
+        self.findings += [
+            Finding("scheduler", "ok", f"it answers, at fact {view.seq:,}"),
+            *_check_nodes(view.nodes, bool(live)),
+            *_check_jobs(misfits),
+            *_check_pools(pools),
+        ]
+
+
+def _check_server(bus: NatsBus) -> Finding:
+    found = bus.client.connected_server_version
+    version = (found.major or 0, found.minor or 0, found.patch or 0)
+    message = f"NATS {_dotted(version)} answers at {bus.connection!r}"
+    if version < OLDEST_SAFE_SERVER and len(bus.client.servers) > 1:
+        message += ", and in a cluster of servers this version can lose acknowledged messages"
+        return Finding("server", "problem", message, f"use {_dotted(OLDEST_SAFE_SERVER)} or later")
+    return Finding("server", "ok", message)
+
+
+def _dotted(version: tuple[int, ...]) -> str:
+    return ".".join(map(str, version))
+
+
+async def _check_queue(bus: NatsBus) -> list[Finding]:
+    if bus.connection.role not in (None, "worker"):
+        message = "only a worker's credentials can look at it, and at its queue-watchers"
+        return [Finding("jetstream", "note", message, "run `rota doctor` beside a queue-watcher")]
+    try:
+        await bus.client.jetstream(timeout=API_TIMEOUT_S).account_info()
+        watcher = await _check_queue_watcher(bus)
+    except FAULTS as error:
+        message = f"it does not answer, so nothing can be submitted: {error}"
+        return [Finding("jetstream", "problem", message, "start nats-server with --jetstream")]
+    return [Finding("jetstream", "ok", "it is enabled"), watcher]
+
+
+async def _check_queue_watcher(bus: NatsBus) -> Finding:
+    """One that is at work keeps a request open for more submissions."""
+    streams = bus.client.jetstream(timeout=API_TIMEOUT_S)
+    give_up, waiting = monotonic() + WATCHER_PATIENCE_S, ""
+    while monotonic() < give_up:
+        with suppress(NotFoundError):
+            consumer = await streams.consumer_info(STREAM, CONSUMER)
+            if consumer.num_waiting:
+                return Finding("queue-watcher", "ok", "one is taking submissions")
+            waiting = f", and {consumer.num_pending:,} wait" if consumer.num_pending else ""
+        await asyncio.sleep(LOOK_AGAIN_S)
+    message = f"none is taking submissions{waiting}"
+    return Finding("queue-watcher", "problem", message, "start `rota queue-watcher`")
+
+
+def _check_nodes(nodes: list[NodeView], has_pools: bool) -> Iterator[Finding]:
+    for node in nodes:
+        name = quote(node.node)
+        if node.state == "lost":
+            fix = f"start its node-manager; if it is gone for good, `rota node remove {name}`"
+            yield Finding("nodes", "problem", f"{node.node} is lost", fix)
+        elif node.state in ("held", "draining"):
+            message = f"{node.node} is {node.state}: {node.reason}"
+            yield Finding("nodes", "note", message, f"rota node resume {name}")
+    if (serving := sum(node.state == "up" for node in nodes)) or has_pools:
+        yield Finding("nodes", "ok", f"{serving:,} in service")
+    else:
+        fix = "resume one, start `rota node-manager`, or configure a pool"
+        yield Finding("nodes", "problem", "none is in service, so no job can run", fix)
+
+
+async def _misfits(client: Client, jobs: list[JobView]) -> list[JobView]:
+    """A job that is ready has a reason only if it never fits."""
+    suspects = [job.job for job in jobs if job.reason and not job.held]
+    if not suspects:
+        return []
+    found = await client.find(*suspects)
+    pairs = zip(found.jobs, found.views, strict=True)
+    return [view for job, view in pairs if job.waiting and view.reason]
+
+
+def _check_jobs(misfits: list[JobView]) -> Iterator[Finding]:
+    by_reason: dict[str, list[str]] = {}
+    for job in misfits:
+        by_reason.setdefault(job.reason, []).append(job.job)
+    for reason, ids in by_reason.items():
+        fix = "add a node or a pool, raise the limit, or `rota cancel` it"
+        yield Finding("jobs", "problem", f"{some_of(ids)} cannot start: {reason}", fix)
+    if not misfits:
+        yield Finding("jobs", "ok", "every job that is ready fits somewhere")
+
+
+def _check_pools(pools: Pools) -> Iterator[Finding]:
+    for name, pool in pools.pools.items():
+        if pool.dropped and not pool.machines:
+            continue
+        if pool.blocked:
+            message = f"{name} is blocked until {rfc3339(pool.blocked_until_us or 0)}"
+            fix = POOL_FIXES.get(pool.blocked, "correct its options, and `rota config apply`")
+            reason = ": ".join(filter(None, [pool.blocked, pool.blocked_detail]))
+            yield Finding("pools", "problem", f"{message} ({reason})", fix)
+        else:
+            message = f"{name} has {len(pool.machines)} of at most {pool.config.max_nodes} nodes"
+            yield Finding("pools", "ok", message)
+        if ending := [node for node in pool.machines if node not in pool.wanted]:
+            fix = "if this lasts, read the queue-watcher's standard error"
+            yield Finding("pools", "note", f"not destroyed yet: {some_of(ending)}", fix)

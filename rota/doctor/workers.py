@@ -1,0 +1,57 @@
+"""The workers on this machine, by their own word. This is all that `--quick` imports."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+
+import msgspec
+
+from rota.doctor.findings import Finding
+from rota_services.monitoring.addresses import live_workers, parse_address, url_of
+from rota_services.monitoring.health import Health
+
+TIMEOUT_S = 10
+MAX_ANSWER_BYTES = 1 << 20
+FIXES = {
+    "bus": "start the NATS server, or correct the worker's --url and credentials",
+    "log": "free some space, or mend the disk; the scheduler then goes on by itself",
+    "commit": "look at the disk, or with --replicas at the NATS servers",
+    "work-queue": "enable JetStream on the NATS server",
+    "membership": "start a scheduler, or restart the node-manager once the reason is gone",
+}
+SEE_LOG = "read the worker's standard error"
+
+
+def find_workers(folder: Path, listen: str | None) -> dict[str, str]:
+    """A worker whose folder is read-only can be found only by the port that it was given."""
+    found = live_workers(folder)
+    if not found and listen not in (None, "off"):
+        host, port = parse_address(listen or "")
+        return {"worker": url_of(host, port)} if port else {}
+    return found
+
+
+def fetch(url: str, path: str) -> bytes:
+    """Raises OSError. No proxy is used, whatever the environment says."""
+    try:
+        with closing(HTTPConnection(url.removeprefix("http://"), timeout=TIMEOUT_S)) as connection:
+            connection.request("GET", path)
+            return connection.getresponse().read(MAX_ANSWER_BYTES)
+    except HTTPException as error:
+        raise OSError(repr(error)) from None
+
+
+def check_workers(workers: dict[str, str]) -> Iterator[Finding]:
+    for name, url in workers.items():
+        try:
+            health = msgspec.json.decode(fetch(url, "/healthz"), type=Health)
+        except (OSError, ValueError, msgspec.DecodeError) as error:
+            yield Finding("worker", "problem", f"{name} gives no answer at {url}: {error}", SEE_LOG)
+            continue
+        for part, problem in health.problems.items():
+            yield Finding("worker", "problem", f"{name}: {problem}", FIXES.get(part, SEE_LOG))
+        if health.well:
+            yield Finding("worker", "ok", f"{name} is {health.status}, at {url}")
+        elif not health.problems:
+            yield Finding("worker", "problem", f"{name} is still starting", f"wait, or {SEE_LOG}")

@@ -1,0 +1,185 @@
+import json
+import resource
+import signal
+import socket
+import stat
+from http.client import HTTPConnection
+
+import psutil
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from rota_events.errors import BadInput
+from rota_services.monitoring.addresses import announced, live_workers, parse_address
+from rota_services.monitoring.metrics import Histogram, Metric, exposition
+from tests.support.cluster import PATIENCE, Cluster, eventually
+
+
+def get(url, path, method="GET"):
+    connection = HTTPConnection(url.removeprefix("http://"), timeout=PATIENCE)
+    try:
+        connection.request(method, path)
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+    finally:
+        connection.close()
+
+
+def samples(text):
+    families = text_string_to_metric_families(text)
+    return {(s.name, *s.labels.values()): s.value for each in families for s in each.samples}
+
+
+def address(cluster, name):
+    return eventually(lambda: live_workers(cluster.folder).get(name), f"{name} to listen")
+
+
+def becomes(url, status, problem=None):
+    """The problems of the first answer with this status, and this part among them."""
+
+    def look():
+        code, body = get(url, "/healthz")
+        health = json.loads(body)
+        assert code == (200 if health["status"] in ("ok", "standby") else 503)
+        return health["status"] == status and problem in (None, *health["problems"]) and health
+
+    return eventually(look, f"{status} {problem}")["problems"]
+
+
+def test_metrics_count_what_the_log_holds(tmp_path):
+    config = tmp_path / "config.yaml"
+    config.write_text(
+        "node_timeout: 3s\n"
+        "queues: {default: {preempt_lower_priority: true, preempt_after: 0}, lab: {}}"
+    )
+    with Cluster(tmp_path / "c") as cluster:
+        cluster.env["ROTA_LISTEN"] = "not an address, and not for the children of `up`"
+        cluster.up("--cpu", "1", "--config", config)
+        workers = live_workers(cluster.folder)
+        assert sorted(workers) == ["node-local-1", "queue-watcher", "scheduler"]
+        assert all(url.startswith("http://127.0.0.1:") for url in workers.values())
+
+        def metrics(worker="scheduler"):
+            return samples(get(workers[worker], "/metrics")[1])
+
+        cluster.rota("submit", "--", "sleep", "600")
+        eventually(lambda: cluster.facts("allocation.started"))
+        cluster.rota("submit", "--priority", "5", "--wait", "--", "true")
+        cluster.rota("submit", "--queue", "lab", "--cpu", "99", "--array", "1-7", "--", "true")
+        cluster.rota("submit", "--after", "j1", "--", "true")
+        eventually(lambda: metrics("node-local-1")["rota_node_allocations",] == 1)
+        assert metrics("queue-watcher")["rota_submissions_in_hand",] == 0
+        cluster.children()["local-1"].suspend()
+        eventually(lambda: metrics()["rota_nodes", "lost"] == 1)
+
+        found = metrics()
+        assert found["rota_nodes_lost_total",] == len(cluster.facts("node.lost"))
+        assert found["rota_locks_total",] == len(cluster.facts("job.locked")) >= 3
+        assert found["rota_unlocks_total", "preempted"] == 1
+        assert found["rota_preemptions_total", "priority"] == 1
+        assert found["rota_jobs_finished_total", "succeeded"] == 1
+        assert found["rota_wait_seconds_count", "default"] == len(cluster.facts("allocation.made"))
+        assert found["rota_commit_seconds_count",] > 5 and found["rota_commit_seconds_sum",] > 0
+        waiting = {frozenset(key[1:]): n for key, n in found.items() if key[0] == "rota_waiting"}
+        assert waiting[frozenset(["lab", "never-fits"])] == 7
+        assert waiting[frozenset(["default", "dependency"])] == 1
+
+
+def test_health_follows_the_bus_the_disk_and_the_schedulers_word(tmp_path):
+    with Cluster(tmp_path / "c").bare() as cluster:
+        cluster.worker("node-manager", "--name", "n", "--containers", "none")
+        cluster.worker("queue-watcher")
+        node, watcher = address(cluster, "node-n"), address(cluster, "queue-watcher")
+        assert "no scheduler" in becomes(node, "failing", "membership")["membership"]
+        process = psutil.Process(cluster.worker("scheduler").pid)
+        scheduler = address(cluster, "scheduler")
+        for url in (node, watcher, scheduler):
+            becomes(url, "ok")
+
+        cluster.env["ROTA_TOKEN_FILE"] = str(cluster.folder / "token")
+        other = ("--dir", tmp_path / "twin", "--url", cluster.connection.url)
+        cluster.worker("node-manager", "--name", "n", "--containers", "none", *other)
+        twin = eventually(lambda: live_workers(tmp_path / "twin").get("node-n"))
+        eventually(lambda: "another node is called" in get(twin, "/healthz")[1])
+        assert "another node" in cluster.rota("doctor", "--quick", *other, status=1).stdout
+
+        _, most = limits = process.rlimit(resource.RLIMIT_FSIZE)
+        process.rlimit(resource.RLIMIT_FSIZE, (0, most))
+        cluster.worker("node", "hold", "n")
+        assert "cannot be written" in becomes(scheduler, "failing", "log")["log"]
+        process.rlimit(resource.RLIMIT_FSIZE, limits)
+        becomes(scheduler, "ok")
+
+        cluster.stop(signal.SIGKILL)
+        for url in (node, watcher, scheduler):
+            becomes(url, "failing", "bus")
+        cluster.bare()
+        for url in (node, watcher, scheduler):
+            becomes(url, "ok")
+        cluster.rota("doctor", "--quick")
+
+
+def test_a_standby_is_healthy_and_says_what_it_is(tmp_path):
+    with Cluster(tmp_path / "c").bare() as cluster:
+        cluster.worker("scheduler", "--replicas", "1")
+        becomes(address(cluster, "scheduler"), "ok")
+        cluster.env["ROTA_TOKEN_FILE"] = str(cluster.folder / "token")
+        other = ("--dir", tmp_path / "second", "--url", cluster.connection.url)
+        cluster.worker("scheduler", "--replicas", "1", *other)
+        second = eventually(lambda: live_workers(tmp_path / "second").get("scheduler"))
+        urls = [second, address(cluster, "scheduler")]
+
+        def standbys_metrics():
+            found = (samples(get(url, "/metrics")[1]) for url in urls)
+            return next((each for each in found if each["rota_standby",]), None)
+
+        found = eventually(standbys_metrics)
+        assert found["rota_healthy",] == 1 and ("rota_epoch",) not in found
+
+
+def test_a_worker_listens_before_it_has_a_cluster_and_shrugs_off_rubbish(tmp_path):
+    with Cluster(tmp_path / "c") as cluster:
+        worker = cluster.worker("queue-watcher", "--listen", "127.0.0.1:0")
+        url = address(cluster, "queue-watcher")
+        port = int(url.rpartition(":")[2])
+        assert stat.S_IMODE(cluster.folder.stat().st_mode) == 0o700
+        idle = [socket.create_connection(("127.0.0.1", port), PATIENCE) for _ in range(70)]
+        idle[-1].sendall(b"\xff" * 20_000)
+        assert becomes(url, "failing") == {"bus": "not connected to NATS"}
+        assert get(url, "/")[0] == 404 and get(url, "/healthz", "POST")[0] == 405
+        taken = cluster.rota("queue-watcher", "--listen", port, status=2)
+        assert f"cannot listen on 127.0.0.1:{port}" in taken.stderr
+        worker.terminate()
+        assert worker.wait(PATIENCE) == 0
+        for each in idle:
+            each.close()
+        assert not list((cluster.folder / "listen").iterdir())
+        assert "Traceback" not in cluster.output.read_text()
+
+
+def test_only_a_live_workers_address_is_found(tmp_path):
+    with announced(tmp_path, "w", "http://a"), announced(tmp_path, "w", "http://b"):
+        assert live_workers(tmp_path) == {"w": "http://a", "w.2": "http://b"}
+        left = min((tmp_path / "listen").iterdir())
+    left.write_text("http://dead\n")
+    assert live_workers(tmp_path) == {}
+
+
+def test_addresses():
+    assert parse_address("9100") == ("127.0.0.1", 9100)
+    assert parse_address("[::1]:80") == ("::1", 80)
+    for wrong in (":80", "host", "70000", "h:-1", "²"):
+        with pytest.raises(BadInput):
+            parse_address(wrong)
+
+
+def test_a_histogram_is_cumulative_and_labels_stay_text():
+    histogram = Histogram((1, 10))
+    for value in (1, 2, 50):
+        histogram.observe(value)
+    odd = 'a"\n\\b'
+    found = samples(
+        exposition([Metric("histogram", "h", "H.", ("a",), {(odd,): histogram})]).decode()
+    )
+    assert [found["rota_h_bucket", odd, le] for le in ("1.0", "10.0", "+Inf")] == [1, 2, 3]
+    assert found["rota_h_sum", odd] == 53
