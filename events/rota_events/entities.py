@@ -52,6 +52,7 @@ class Job(Entity, kw_only=True):
     """A job, an array (it has `tasks`), or an array's task (it has `array` and `index`).
 
     `attempt` counts the locks that reached a node, and `nodes` is where the last one did, by rank.
+    `moves` has the last attempt on each earlier set of nodes, which still hold its output.
     """
 
     id: str
@@ -83,6 +84,7 @@ class Job(Entity, kw_only=True):
     allocations: list[str] = []
     attempt: int = 0
     nodes: list[str] = []
+    moves: list[tuple[int, list[str]]] = []
     started_us: int | None = None
     ending: Ending | None = None
     members_succeeded: int = 0
@@ -108,6 +110,9 @@ class Job(Entity, kw_only=True):
         if self.locked:
             return "locked" if self.started_us is None else "running"
         return "queued"
+
+    def nodes_of(self, attempt: int) -> list[str]:
+        return next((nodes for last, nodes in self.moves if attempt <= last), self.nodes)
 
     @property
     def waiting(self) -> bool:

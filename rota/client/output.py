@@ -82,9 +82,10 @@ class OutputReader:
 
     async def _fetch(self, attempt: int, offset: int) -> Output:
         job = self._job
-        if self._rank >= len(job.nodes):
+        nodes = job.nodes_of(attempt)
+        if self._rank >= len(nodes):
             return Output(error="it has not reached a node")
-        node = job.nodes[self._rank]
+        node = nodes[self._rank]
         where = ReadOutput(
             job=job.id, attempt=attempt, rank=self._rank, offset=offset, cluster=self._cluster
         )

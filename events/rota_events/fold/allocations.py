@@ -44,6 +44,8 @@ def _add_to_attempt(state: State, job: Job, allocation: Allocation) -> None:
         state.link_job(job, 1)
     if not allocation.placeholder:
         if allocation.rank == 0 and all(each.placeholder for each in state.allocations_of(job)):
+            if job.nodes and job.nodes != [allocation.node]:
+                job.moves.append((job.attempt, job.nodes))
             job.attempt += 1
             job.nodes = []
         job.nodes.append(allocation.node)
