@@ -72,6 +72,10 @@ class WaitFor(Query, frozen=True, kw_only=True, tag="wait"):
     within_us: Annotated[int, Meta(ge=0, le=MINUTE)] = 0
 
 
+class ListOutstanding(Query, frozen=True, kw_only=True, tag="outstanding"):
+    """Gives ids: of all that is unfinished, and of the failures in the asker's present work."""
+
+
 class Waited(Struct, kw_only=True):
     """`jobs` are the ids that the refs stood for, in order; `finished` are those that have."""
 
@@ -122,7 +126,9 @@ class Pools(Struct, kw_only=True):
     pools: dict[str, PoolView]
 
 
-AnyQuery = ViewPools | ViewCluster | ListFinished | FindJobs | WaitFor | ReadRecords
+AnyQuery = (
+    ViewPools | ViewCluster | ListFinished | FindJobs | WaitFor | ListOutstanding | ReadRecords
+)
 
 MAX_OUTPUT_CHUNK = 512 * 1024
 

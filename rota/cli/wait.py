@@ -1,5 +1,6 @@
 """`rota wait`."""
 
+import asyncio
 from typing import Annotated
 
 import typer
@@ -8,8 +9,10 @@ from rota.cli.asking import ask, describe_job
 from rota.cli.flags import Flag
 from rota.cli.options import Dir, Json, Url
 from rota.cli.output import plain, print_json
+from rota.client import Client
 from rota_events.errors import RotaError
 from rota_events.times import SECOND
+from rota_events.views import JobView
 
 
 def wait(
@@ -23,8 +26,14 @@ def wait(
 ) -> None:
     """Wait until jobs have finished. Exits 1 unless all that it waited for succeeded."""
     seconds = None if timeout is None else Flag("--timeout", timeout).duration() / SECOND
+
+    async def finish(client: Client) -> list[JobView]:
+        async with asyncio.timeout(seconds):
+            views = await client.wait(*(jobs or await client.outstanding()))
+            return views if jobs else views + await client.wait()
+
     try:
-        views = ask(folder, url, lambda client: client.wait(*jobs or (), timeout=seconds))
+        views = ask(folder, url, finish)
     except TimeoutError:
         raise RotaError(f"not finished after {timeout}; `rota jobs` says why") from None
     if json:

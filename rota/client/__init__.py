@@ -24,6 +24,7 @@ from rota_events.queries import (
     FindJobs,
     Found,
     ListFinished,
+    ListOutstanding,
     Pools,
     ReadRecords,
     ViewCluster,
@@ -120,6 +121,13 @@ class Client:
             while not jobs and (more := await self._wait_for([])):
                 finished += more
             return finished
+
+    async def outstanding(self) -> list[str]:
+        """All that is unfinished, and what has failed so far in this user's present work.
+
+        That work begins at their oldest unfinished job, or else at their latest submission.
+        """
+        return await self._session.ask(ListOutstanding(), list[str])
 
     async def _wait_for(self, refs: list[str]) -> list[JobView]:
         waited = await self._session.ask(WaitFor(refs=refs), Waited)

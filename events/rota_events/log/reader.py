@@ -264,6 +264,18 @@ class LogReader:
         tasks = self._jobs("job > ? AND job < ?", f"{array}.", f"{array}/")
         return sorted((job for job in tasks if job.array == array), key=lambda job: job.index or 0)
 
+    def last_submission(self, user: str) -> int:
+        """The `seq` at which it begins; END if the user has made none."""
+        last = "SELECT key FROM keys WHERE user = ?1 ORDER BY seq DESC LIMIT 1"
+        rows = self.query(f"SELECT min(seq) FROM keys WHERE user = ?1 AND key = ({last})", user)
+        return int(rows[0][0] or END)
+
+    def finished_of(self, user: str, since: int) -> list[Job]:
+        """The user's finished jobs and arrays, without tasks, first seen at `since` or later."""
+        return self._jobs(
+            "seq > ?1 AND seen >= ?1 AND user = ?2 AND NOT instr(job, '.')", since, user
+        )
+
     def _jobs(self, where: str, *parameters: object) -> list[Job]:
         sql = f"SELECT checksum, body FROM finished WHERE {where}"
         return list(self._unpack(self.query(sql, *parameters)))

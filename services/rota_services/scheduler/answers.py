@@ -12,7 +12,7 @@ import structlog
 
 from rota_events.bus import Bus, Message
 from rota_events.entities import Job
-from rota_events.errors import BadInput, did_you_mean
+from rota_events.errors import BadInput
 from rota_events.log.reader import LogReader
 from rota_events.queries import (
     FACTS_IN_A_PAGE,
@@ -20,6 +20,7 @@ from rota_events.queries import (
     FindJobs,
     Found,
     ListFinished,
+    ListOutstanding,
     ReadRecords,
     Records,
     ViewCluster,
@@ -33,6 +34,7 @@ from rota_events.views import ClusterView, JobView, view_job, view_jobs, view_no
 from rota_events.wire import encode
 from rota_services.scheduler.core.fitness import never_fits
 from rota_services.scheduler.inbox import BUSY, Question
+from rota_services.scheduler.lookups import look_up, outstanding
 from rota_services.scheduler.pool_views import view_pools
 
 log = structlog.get_logger()
@@ -40,7 +42,6 @@ log = structlog.get_logger()
 PAGE_BYTES = 2 << 20
 FEW_JOBS = 1_000
 MAX_WAITERS = 50_000
-MAX_NAMES_TO_SUGGEST_FROM = 2_000
 
 
 class Waiter:
@@ -73,6 +74,8 @@ class Answers:
                 if len(state.jobs) > FEW_JOBS:
                     return self._aside(question, lambda: self._view(state, query))
                 self._send(asker, self._view(state, query))
+            elif isinstance(query, ListOutstanding):
+                return self._aside(question, lambda: outstanding(state, self._history, user))
             elif isinstance(query, ListFinished):
                 return self._aside(question, lambda: self._page(state, query))
             else:
@@ -127,7 +130,7 @@ class Answers:
         refs = query.refs + (self._history.keyed(user, query.key) if query.key else [])
         jobs = []
         for ref in refs:
-            jobs.append(job := self._look_up(state, ref, user))
+            jobs.append(job := look_up(state, self._history, ref, user))
             if query.tasks and job.tasks is not None:
                 live = [state.jobs[task] for task in job.tasks.live if task in state.jobs]
                 tasks = live + self._history.finished_tasks(job.id)
@@ -135,24 +138,8 @@ class Answers:
         views = _with_misfits(state, [view_job(state, job) for job in jobs])
         return Found(cluster=state.snapshot.cluster, seq=state.seq, jobs=jobs, views=views)
 
-    def _look_up(self, state: State, ref: str, user: str) -> Job:
-        """By id; else the last submitted with this name, the user's own first."""
-        if job := state.jobs.get(ref):
-            return job
-        past = self._history.finished(ref, user)
-        if past and past.id == ref:
-            return past
-        named = [state.jobs[each] for each in state.named.get(ref, ())] + ([past] if past else [])
-        if named:
-            return max(named, key=lambda job: (job.user == user, job.seen))
-        array, dot, _ = ref.rpartition(".")
-        if dot and array in state.jobs and state.jobs[array].tasks is not None:
-            raise BadInput(f"array {array} has not started a task {ref!r}")
-        names = state.named if len(state.named) <= MAX_NAMES_TO_SUGGEST_FROM else ()
-        raise BadInput(f"there is no job {ref[:300]!r}{did_you_mean(ref[:300], names)}")
-
     def _wait(self, state: State, query: WaitFor, user: str, asker: Message) -> None:
-        jobs = [self._look_up(state, ref, user) for ref in query.refs]
+        jobs = [look_up(state, self._history, ref, user) for ref in query.refs]
         if not query.refs:
             jobs = [job for job in state.jobs.values() if not job.array]
         waited = Waited(
@@ -194,8 +181,8 @@ def _with_misfits(state: State, views: list[JobView]) -> list[JobView]:
     """Say of each waiting job that no node could ever hold, why not."""
     known: dict[str, str] = {}
     for view in views:
-        job = state.jobs.get(view.job)
-        if job and not view.reason and job.waiting:
+        job = state.jobs.get(view.job) or state.jobs.get(view.array or "")
+        if job and not view.reason and job.waiting and not view.finished:
             shape = repr((job.queue, job.resources, job.count, job.class_, job.user, job.test))
             if shape not in known:
                 known[shape] = never_fits(state, job)

@@ -1,6 +1,7 @@
 """Which jobs an id or a name means."""
 
 import re
+from collections.abc import Collection
 from typing import NamedTuple
 
 from rota_events import facts, ranges
@@ -21,6 +22,17 @@ class Live(NamedTuple):
     task: int | None = None
 
 
+def split_task(ref: str) -> tuple[str, int] | None:
+    """The array and the index, of `j1.7` or `name[7]`."""
+    task = _TASK.fullmatch(ref)
+    return task and (task[1] or task[3], int(task[2] or task[4]))
+
+
+def suggest(ref: str, names: Collection[str]) -> str:
+    """The nearest name, unless there are so many that finding it would hold up scheduling."""
+    return did_you_mean(ref[:300], sorted(names)) if len(names) <= _MOST_NAMES_SUGGESTED else ""
+
+
 def resolve(turn: Turn, ref: str, past: dict[str, Past]) -> tuple[list[Live], list[Past]]:
     """The unfinished and the finished jobs that `ref` means. An id wins over a name."""
     state = turn.state
@@ -33,15 +45,14 @@ def resolve(turn: Turn, ref: str, past: dict[str, Past]) -> tuple[list[Live], li
         return [], finished
     finished += [past_of(job) for job in turn.finished.values() if ref and job.name == ref]
     live = [Live(state.jobs[job]) for job in state.named.get(ref, ())]
-    if task := _TASK.fullmatch(ref):
-        index = int(task[2] or task[4])
-        arrays = [task[1]] if task[1] else state.named.get(task[3], {})
+    if task := split_task(ref):
+        whole, index = task
+        arrays = [whole] if whole in state.jobs else state.named.get(whole, {})
         for array in filter(None, map(state.jobs.get, arrays)):
             if array.tasks and ranges.holds(array.tasks.pending, index):
                 live.append(Live(array, index))
     if not live and not finished:
-        names = state.named if len(state.named) <= _MOST_NAMES_SUGGESTED else ()
-        raise BadInput(f"no job is called {ref!r}{did_you_mean(ref, sorted(names))}")
+        raise BadInput(f"no job is called {ref!r}{suggest(ref, state.named)}")
     return sorted(live, key=lambda each: each.job.seen), finished
 
 
