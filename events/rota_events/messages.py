@@ -114,6 +114,7 @@ class Reply(Value, frozen=True, kw_only=True):
     """The answer to a request, sent after its commit. With an `error`, nothing changed.
 
     `jobs` are the ids submitted or changed, and `repeat` says that the key had been used.
+    `culprit` leads to the cause of the error: a job's position in a submission, and its field.
     """
 
     seq: int
@@ -121,3 +122,4 @@ class Reply(Value, frozen=True, kw_only=True):
     jobs: list[str] = []
     notes: list[str] = []
     repeat: bool = False
+    culprit: list[int | str] = []

@@ -1,5 +1,6 @@
 """`rota run`."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from rota.running.summary import Summary
 
 MOST_SHOWN = 10
+OBJECTS_BETWEEN_COLLECTIONS = 100_000  # A large file makes millions, and hardly a cycle.
 
 Amount = Annotated[str | None, typer.Option(metavar="N", help="Default: all of this machine's.")]
 
@@ -42,14 +44,15 @@ def run(
     """Run a jobs file to its end, with no server. The same command resumes from the log."""
     from rota.running import Plan, run_to_the_end
     from rota_events.files.config import read_config
-    from rota_events.files.jobs import read_jobs
+    from rota_events.files.jobs import placing_refusals, read_jobs
     from rota_services import logs
 
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     specs = read_jobs(jobs)
     capacity = amount_flags(cpu, memory, gpu, resource).amounts()
     chosen = read_config(config) if config else None
     logs.set_up("run", "error")
-    with progress_bar() as show:
+    with placing_refusals(jobs), progress_bar() as show:
         plan = Plan(
             jobs=specs,
             log=log or Path(".rota", f"{jobs.stem}.db"),

@@ -13,7 +13,7 @@ from rota.cli.options import Dir, Json, Url
 from rota.cli.output import print_json, print_note
 from rota.client import Client
 from rota_events.errors import BadInput, Unreachable
-from rota_events.files.jobs import job_from, read_jobs
+from rota_events.files.jobs import job_from, placing_refusals, read_jobs
 from rota_events.files.node import Node
 from rota_events.files.submitter import as_submitted
 from rota_events.spec import MAX_NAME_LENGTH, JobSpec
@@ -91,7 +91,8 @@ def submit(
         fields["array"] = as_mapping("--lines", given({"lines": lines}))
     fields = {field: value for field, value in fields.items() if value.value not in ([], {})}
     specs = as_submitted(_read(file, command or [], fields))
-    raise typer.Exit(ask(folder, url, lambda client: _submit(client, specs, key, wait, json)))
+    with placing_refusals(file):
+        raise typer.Exit(ask(folder, url, lambda client: _submit(client, specs, key, wait, json)))
 
 
 def _with_value(variable: str) -> str:

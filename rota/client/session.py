@@ -15,6 +15,7 @@ from rota_events.errors import BadInput, Unreachable
 from rota_events.inputs import AnyRequest
 from rota_events.messages import Reply
 from rota_events.queries import Answer, AnyQuery
+from rota_events.validation import Invalid
 
 T = TypeVar("T")
 
@@ -40,7 +41,7 @@ def read_answer(data: bytes, kind: type[T]) -> T:
 def read_reply(data: bytes) -> Reply:
     reply = read_answer(data, Reply)
     if reply.error:
-        raise BadInput(reply.error)
+        raise Invalid(reply.error, *reply.culprit)
     return reply
 
 

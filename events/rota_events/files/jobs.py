@@ -1,7 +1,8 @@
 """A jobs file, and the fields of one job, which scenarios share."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import get_args
 
@@ -80,23 +81,39 @@ def check_placed(specs: list[JobSpec], nodes: list[Node]) -> None:
     try:
         check_jobs(specs)
     except Invalid as error:
-        if not error.path:
-            raise BadInput(f"{nodes[0].source}: {error}") from None
-        raise nodes[int(error.path[0])].find(error.path[1:]).error(str(error)) from None
+        raise _placed(error, nodes) from None
+
+
+def _placed(error: Invalid, nodes: list[Node]) -> BadInput:
+    position = error.path[0] if error.path else None
+    if isinstance(position, int) and position < len(nodes):
+        return nodes[position].find(error.path[1:]).error(str(error))
+    return BadInput(f"{nodes[0].source}: {error}")
+
+
+@contextmanager
+def placing_refusals(path: Path | None) -> Iterator[None]:
+    """What only the cluster can find wrong with a file's job gains its line too."""
+    try:
+        yield
+    except Invalid as error:
+        if not (error.path and path and path.is_file()):  # A pipe cannot be read again.
+            raise
+        raise _placed(error, _job_nodes(path)) from None
 
 
 def read_jobs(path: str | Path) -> list[JobSpec]:
     """The jobs as written and checked. `submitter.as_submitted` adds their folder and PATH."""
-    from rota_events.files.document import read_document  # Flags use these fields, and no YAML.
-
-    document = read_document(path)
-    nodes = _job_nodes(document)
+    nodes = _job_nodes(path)
     specs = [job_from(node) for node in nodes]
     check_placed(specs, nodes)
     return specs
 
 
-def _job_nodes(document: Node) -> list[Node]:
+def _job_nodes(path: str | Path) -> list[Node]:
+    from rota_events.files.document import read_document  # Flags use these fields, and no YAML.
+
+    document = read_document(path)
     if document.is_list:
         nodes = document.items()
     else:

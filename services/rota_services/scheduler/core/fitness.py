@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 
 from rota_events.entities import Job, Node, Pool
+from rota_events.errors import did_you_mean
+from rota_events.files.units import STORED_AS
 from rota_events.resources import copies, describe, describe_amount
 from rota_events.spec import CONTAINERS_LABEL, SLURM_LABEL
 from rota_events.state import State
@@ -84,6 +86,13 @@ def never_fits(state: State, job: Job) -> str:
     return f"no node could ever hold it: {_what_nodes_lack(state, job, suitable)}"
 
 
+def _misspelt(resource: str, nodes: list[Node]) -> str:
+    if resource in STORED_AS.values():
+        return ""
+    offered = {name for node in nodes for name in node.capacity} - {resource, *STORED_AS.values()}
+    return did_you_mean(resource, [*STORED_AS, *sorted(offered)])
+
+
 def _what_nodes_lack(state: State, job: Job, suitable: list[Node]) -> str:
     spec = job.spec
     if spec.node and spec.node not in state.nodes:
@@ -100,6 +109,6 @@ def _what_nodes_lack(state: State, job: Job, suitable: list[Node]) -> str:
     for name, need in sorted(job.resources.items()):
         most = max(node.capacity.get(name, 0) for node in suitable)
         if need > most:
-            largest = describe_amount(name, most)
+            largest = describe_amount(name, most) + ("" if most else _misspelt(name, suitable))
             return f"it needs {describe_amount(name, need)}, and the most on any node is {largest}"
     return f"none has all of {describe(job.resources)}"

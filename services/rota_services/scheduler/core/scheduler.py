@@ -4,12 +4,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rota_events import facts, inputs
 from rota_events.entities import Job
 from rota_events.errors import BadInput
 from rota_events.messages import Orders, PoolOrder, Reply
 from rota_events.state import State
+from rota_events.validation import Invalid
 from rota_services.scheduler.core import (
     configuration,
     job_control,
@@ -153,4 +155,5 @@ def _answer(turn: Turn, each: inputs.AnyInput) -> Reply | None:
     except BadInput as error:
         user = each.user if isinstance(each, inputs.Request) else ""
         key = each.key if isinstance(each, inputs.Submit) else ""
-        return _reject(turn, inputs.Reject(input=each.type, reason=str(error), user=user, key=key))
+        reply = _reject(turn, inputs.Reject(input=each.type, reason=str(error), user=user, key=key))
+        return replace(reply, culprit=list(error.path)) if isinstance(error, Invalid) else reply

@@ -13,10 +13,10 @@ from rota_events.messages import Reply
 from rota_events.spec import JobSpec
 from rota_events.state import State
 from rota_events.times import describe_duration
-from rota_events.validation import check_jobs
+from rota_events.validation import Invalid, check_jobs
 from rota_services.scheduler.core import attempts
 from rota_services.scheduler.core.fitness import never_fits
-from rota_services.scheduler.core.references import Live, introduce, resolve
+from rota_services.scheduler.core.references import Live, introduce, resolve, suggest
 from rota_services.scheduler.core.turn import Turn
 
 _MOST_NOTES = 20
@@ -35,7 +35,7 @@ def submit(turn: Turn, request: Submit) -> Reply:
             f"the cluster holds {len(state.jobs)} unfinished jobs, and max_jobs is"
             f" {state.config.max_jobs}: wait for some to finish, or submit an array"
         )
-    specs = [_admit(state, spec, request.test) for spec in request.jobs]
+    specs = [_admit(state, spec, request.test, at) for at, spec in enumerate(request.jobs)]
     first = state.snapshot.jobs_numbered + 1
     ids = [f"j{number}" for number in range(first, first + len(specs))]
     parents = _find_parents(turn, request, ids)
@@ -48,7 +48,7 @@ def submit(turn: Turn, request: Submit) -> Reply:
     return Reply(seq=state.seq, jobs=ids, notes=notes)
 
 
-def _admit(state: State, spec: JobSpec, test: bool) -> JobSpec:
+def _admit(state: State, spec: JobSpec, test: bool, position: int) -> JobSpec:
     """The spec as it will run: with its queue's time limit, where it has none."""
     called = f"job {spec.name!r}" if spec.name else "the job"
     if (spec.fake is not None) != test:
@@ -58,26 +58,31 @@ def _admit(state: State, spec: JobSpec, test: bool) -> JobSpec:
         names = sorted(name for name, each in state.queues.items() if not each.dropped)
         problem = "is draining and takes no new jobs" if queue else "does not exist"
         hint = did_you_mean(spec.queue, names) or f" (there are: {', '.join(names[:20])})"
-        raise BadInput(f"{called}: queue {spec.queue!r} {problem}{hint}")
+        raise Invalid(f"{called}: queue {spec.queue!r} {problem}{hint}", position, "queue")
     settings = queue.settings
-    check_priority(called, spec.priority, spec.queue, settings)
+    check_priority(called, spec.priority, spec.queue, settings, position, "priority")
     most_us = settings.max_time_limit_us
     if spec.time_limit_us is None:
         limits = [us for us in (settings.default_time_limit_us, most_us) if us is not None]
         return replace(spec, time_limit_us=min(limits)) if limits else spec
     if most_us is not None and spec.time_limit_us > most_us:
-        raise BadInput(
+        raise Invalid(
             f"{called}: a time limit of {describe_duration(spec.time_limit_us)} is above"
-            f" the {describe_duration(most_us)} that queue {spec.queue!r} allows"
+            f" the {describe_duration(most_us)} that queue {spec.queue!r} allows",
+            position,
+            "time_limit",
         )
     return spec
 
 
-def check_priority(called: str, priority: int, queue: str, settings: QueueConfig) -> None:
+def check_priority(
+    called: str, priority: int, queue: str, settings: QueueConfig, *path: str | int
+) -> None:
     if settings.max_priority is not None and priority > settings.max_priority:
-        raise BadInput(
+        raise Invalid(
             f"{called}: priority {priority} is above the {settings.max_priority}"
-            f" that queue {queue!r} allows"
+            f" that queue {queue!r} allows",
+            *path,
         )
 
 
@@ -88,13 +93,18 @@ def _find_parents(turn: Turn, request: Submit, ids: list[str]) -> dict[str, list
         if spec.name:
             beside.setdefault(spec.name, []).append(job)
     parents: dict[str, list[Parent]] = {}
-    for job, spec in zip(ids, request.jobs, strict=True):
+    for position, (job, spec) in enumerate(zip(ids, request.jobs, strict=True)):
         for ref in spec.after:
             found = parents.setdefault(job, [])
             if ref != spec.name and ref in beside:
                 found += beside[ref]
-            else:
+                continue
+            try:
                 found.append(_latest(turn, request, ref))
+            except BadInput as error:
+                hint = suggest(ref, beside.keys() - {spec.name})
+                cause = f"no job is called {ref!r}{hint}" if hint else error
+                raise Invalid(f"after: {cause}", position, "after") from None
     return parents
 
 
@@ -103,10 +113,7 @@ def _latest(turn: Turn, request: Submit, ref: str) -> Live | Past:
         job = each.job if isinstance(each, Live) else each
         return job.user == request.user, job.seen
 
-    try:
-        live, finished = resolve(turn, ref, request.past)
-    except BadInput as error:
-        raise BadInput(f"after: {error}") from None
+    live, finished = resolve(turn, ref, request.past)
     candidates: list[Live | Past] = [*live, *finished]
     return max(candidates, key=recency)
 
