@@ -89,11 +89,7 @@ class _Run:
             task.cancel()
 
     async def _work(self) -> Summary:
-        first = await self._submit()
-        if self._plan.retry:
-            ended = (await self._client.find(*await self._current(first))).jobs
-            await retry_jobs(self._client, [job.id for job in ended if job.outcome in UNSUCCESSFUL])
-        current = await self._current(first)
+        current = await self._resume() or await self._submit()
         total = sum(size_of(job.array.ranges) if job.array else 1 for job in self._plan.jobs)
         watcher = Watcher(self._client, total, self._plan.show)
         stuck = await watcher.watch(current, self._interrupted)
@@ -103,18 +99,22 @@ class _Run:
         summary = await summarize(self._client, self._plan.log, current, total)
         return replace(summary, stuck=stuck, signal=self._signal if summary.unfinished else 0)
 
+    async def _resume(self) -> list[str]:
+        """The latest retry of each of the file's jobs; nothing if the log does not have them."""
+        if not (first := (await self._client.find(key=self._key)).jobs):
+            return []
+        jobs = [await latest(self._client, job) for job in first]
+        if all(job.outcome == "succeeded" for job in jobs):
+            self._plan.note(f"nothing is left to do; to start afresh, delete {self._plan.log}")
+        else:
+            self._plan.note(f"resuming from {self._plan.log}")
+        if self._plan.retry:
+            await retry_jobs(self._client, [job.id for job in jobs if job.outcome in UNSUCCESSFUL])
+            jobs = [await latest(self._client, job) for job in jobs]
+        return [job.id for job in jobs]
+
     async def _submit(self) -> list[str]:
-        if earlier := (await self._client.find(key=self._key)).jobs:
-            if all(job.outcome == "succeeded" for job in earlier):
-                self._plan.note(f"nothing is left to do; to start afresh, delete {self._plan.log}")
-            else:
-                self._plan.note(f"resuming from {self._plan.log}")
-            return [job.id for job in earlier]
         made = await self._client.submit(as_submitted(self._plan.jobs), key=self._key, timeout=None)
         for note in made.notes:
             self._plan.note(note)
         return made.jobs
-
-    async def _current(self, first: list[str]) -> list[str]:
-        jobs = (await self._client.find(*first)).jobs
-        return [(await latest(self._client, job)).id for job in jobs]

@@ -6,7 +6,7 @@ from contextlib import aclosing
 
 from rota.client import Client
 from rota.running.summary import tally
-from rota_events.facts import ArrayFinished, JobFinished
+from rota_events.facts import AllocationMade, AllocationReleased, ArrayFinished, JobFinished
 
 QUIET_S = 0.1
 
@@ -19,6 +19,7 @@ class Watcher:
         self._total = total
         self._show = show
         self._left: dict[str, int] = {}
+        self._allocations: set[str] = set()
         self._ended = self._failed = self._seq = 0
 
     @property
@@ -52,7 +53,11 @@ class Watcher:
     async def _follow(self) -> None:
         async with aclosing(self._client.facts(self._seq, follow=True)) as entries:
             async for self._seq, _, fact in entries:
-                if isinstance(fact, JobFinished | ArrayFinished):
+                if isinstance(fact, AllocationMade):
+                    self._allocations.add(fact.allocation)
+                elif isinstance(fact, AllocationReleased):
+                    self._allocations.discard(fact.allocation)
+                elif isinstance(fact, JobFinished | ArrayFinished):
                     self._count(fact)
                     if self.finished:
                         return
@@ -68,21 +73,21 @@ class Watcher:
         self._show(self._ended, self._failed, self._total)
 
     async def _stall(self) -> list[str]:
-        """Asking takes a pass over all jobs, so it is done once in each lull."""
+        """Asking takes a pass over all jobs, so it is done once in each idle lull."""
         asked_at = 0
         while True:
             before = self._seq
             await asyncio.sleep(QUIET_S)
-            if asked_at != before == self._seq:
+            if asked_at != before == self._seq and not self._allocations:
                 asked_at = before
                 if reasons := await self._why_stuck():
                     return reasons
 
     async def _why_stuck(self) -> list[str]:
-        cluster = await self._client.cluster()
+        cluster = await self._client.cluster(jobs=False)
         if any(node.jobs or node.state == "lost" for node in cluster.nodes):
             return []
-        found = await self._client.find(*(view.job for view in cluster.jobs))
+        found = await self._client.find(*(view.job for view in await self._client.jobs()))
         if found.seq != cluster.seq:
             return []
         if held := [node.reason for node in cluster.nodes if node.state == "held"]:

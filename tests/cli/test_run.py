@@ -149,7 +149,11 @@ def test_a_bad_file_runs_nothing(machine, here):
 def test_a_log_must_be_a_file_of_its_own(machine):
     Path("jobs.yaml").write_text("- command: true")
     os.mkfifo("pipe")
-    for log, cause in (("pipe", "not a regular file"), ("jobs.yaml", "not a SQLite log")):
+    for log, cause in (
+        ("pipe", "not a regular file"),
+        (".", "not a regular file"),
+        ("jobs.yaml", "not a SQLite log"),
+    ):
         assert cause in machine.rota("run", "jobs.yaml", "--log", log, status=2).stderr
     assert Path("jobs.yaml").read_text() == "- command: true"
 
@@ -160,6 +164,19 @@ def test_a_refused_file_can_be_put_right_on_the_same_log(machine):
     assert "did you mean 'lab'" in run(machine, "--config", "config.yaml", status=2).stderr
     Path("jobs.yaml").write_text("- {command: true, queue: lab}")
     assert run(machine, "--config", "config.yaml").stdout.startswith("1 succeeded;")
+
+
+@pytest.mark.parametrize(
+    ("field", "status", "message"),
+    [
+        ("after: pakc", 2, "jobs.yaml:3:10: after: no job is called 'pakc' (did you mean 'pack'?)"),
+        ("queue: lab", 2, "jobs.yaml:3:10: the job: queue 'lab' does not exist"),
+        ("resources: {cpus: 2}", 1, "is cpus 0 (did you mean 'cpu'?)"),
+    ],
+)
+def test_what_only_the_scheduler_can_find_wrong_is_explained_too(machine, field, status, message):
+    Path("jobs.yaml").write_text(f"- {{name: pack, command: true}}\n- command: true\n  {field}")
+    assert message in run(machine, status=status).stderr
 
 
 def test_a_terminal_gets_a_progress_bar(machine):

@@ -34,7 +34,7 @@ NODE = "local"
 
 
 def node_folder_of(log: Path) -> Path:
-    return log.with_name(f"{log.name}.node")
+    return Path(f"{log}.node")
 
 
 class _ResumingBackend(ProcessBackend):
