@@ -4,11 +4,12 @@ import io
 import os
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
 from rota.cli.output import plain
-from rota_events.errors import RotaError
+from rota_events.errors import BadInput, RotaError
 
 # A command's name, and the function or `typer.Typer` in this package that it runs.
 COMMANDS = {
@@ -52,6 +53,33 @@ PARSING = {
 }
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("rota", version("rota"))
+        raise typer.Exit
+
+
+def _before_any_command(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+def _run(names: list[str]) -> None:
+    try:
+        build(names)(prog_name="rota")
+    except SystemExit as leaving:
+        # Typer gives a closed pipe status 1, which here would say that a job or a check failed.
+        if isinstance(leaving.__context__, BrokenPipeError):
+            raise leaving.__context__ from None
+        sys.stdout.flush()
+        raise
+
+
 def build(names: list[str]) -> typer.Typer:
     app = typer.Typer(
         help="A batch scheduler that can prove what it did.",
@@ -59,7 +87,7 @@ def build(names: list[str]) -> typer.Typer:
         no_args_is_help=True,
         pretty_exceptions_enable=False,
     )
-    app.callback()(lambda: None)
+    app.callback()(_before_any_command)
     for name in names:
         module, attribute = COMMANDS[name].split(":")
         command = getattr(import_module(f"rota.cli.{module}"), attribute)
@@ -75,10 +103,18 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     asked = [word for word in sys.argv[1:2] if word in COMMANDS]
     try:
-        build(asked or list(COMMANDS))(prog_name="rota")
+        _run(asked or list(COMMANDS))
     except RotaError as error:
         print("rota:", "\n".join(map(plain, str(error).split("\n"))), file=sys.stderr)
         sys.exit(error.exit_status)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(141)
+        _leave(141)
+    except OSError as error:  # Such as a full disk under standard output.
+        print("rota:", plain(error), file=sys.stderr)
+        _leave(BadInput.exit_status)
+
+
+def _leave(status: int) -> None:
+    """Without a second attempt at what could not be written."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(status)

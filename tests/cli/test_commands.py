@@ -1,14 +1,17 @@
 """The user's commands, against a real `rota up`."""
 
+import asyncio
 import json
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 
 from rota.cli.main import main
+from rota.client import Client
 from tests.support.cluster import PATIENCE, ROTA, Cluster, eventually
 
 
@@ -214,6 +217,81 @@ def test_a_configuration_applies_whole_or_not_at_all(rota):
     limits = {queue["queue"]: queue["max"] for queue in rota("queues", "--json")}
     assert limits == {"default": {}, "lab": {}, "lab.nlp": {"cpu_milli": 1000}}
     assert "cpu 1" in rota("queues").out
+
+
+def test_a_task_can_be_named_before_it_starts_and_after_it_was_dropped(rota, cluster):
+    rota("submit", "--wait", "--name", "sweep", "--array", "0-2", "true")
+    gate = submit(rota, "until [ -e go ]; do sleep 0.05; done")
+    array = submit(rota, "--name", "sweep", "--array", "0-2", "--after", gate, "echo $ROTA_INDEX")
+    [task] = rota("jobs", "sweep[2]", "--json")
+    assert (task["job"], task["state"], task["reason"]) == (f"{array}.2", "queued", f"after {gate}")
+    assert "there is no job" in rota("jobs", f"{array}.3", status=2).err
+    rota("wait", f"{array}.2", "--timeout", "0.1", status=1)
+    follower = cluster.spawn([*ROTA, "logs", "-f", f"{array}.2"], stdout=subprocess.PIPE)
+    doomed = submit(rota, "--array", "0-2", "--after", gate, "true")
+    rota("cancel", doomed)
+    assert rota("wait", f"{doomed}.1", "--json", status=1)[0]["state"] == "cancelled"
+    Path("go").touch()
+    assert follower.stdout.read() == b"2\n"
+    rota("wait", array)
+
+
+def test_wait_alone_counts_a_failure_that_came_before_it(rota):
+    failed = rota("submit", "--wait", "test -e ok", status=1).out.strip()
+    assert [job["job"] for job in rota("wait", "--json", status=1)] == [failed]
+    Path("ok").touch()
+    rota("retry", failed)
+    rota("wait")
+
+    long = submit(rota, "--cpu", "64", "true")
+    quick = rota("submit", "--wait", "false", status=1).out.strip()
+    mended = rota("submit", "--wait", "test -e mended", status=1).out.strip()
+    Path("mended").touch()
+    rota("wait", rota("retry", mended).out.strip())
+
+    async def outstanding():
+        async with Client() as client:
+            return await client.outstanding()
+
+    assert asyncio.run(outstanding()) == [long, quick]
+    rota("cancel", long)
+
+
+def test_the_clusters_refusal_names_the_line_of_the_file(rota):
+    Path("jobs.yaml").write_text("- command: true\n- {command: true, queue: nowhere}")
+    assert "jobs.yaml:2:26: " in rota("submit", "-f", "jobs.yaml", status=2).err
+
+
+def test_output_that_cannot_be_written_is_not_taken_for_a_no(cluster):
+    def status_into(output):
+        command = [*ROTA, "nodes", "--json"]
+        result = subprocess.run(command, env=cluster.env, stdout=output, stderr=subprocess.PIPE)
+        assert b"Traceback" not in result.stderr
+        return result.returncode
+
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "wb") as closed:
+        assert status_into(closed) == 141
+    if os.path.exists("/dev/full"):
+        with open("/dev/full", "wb") as full:
+            assert status_into(full) == 2
+
+
+def test_the_version_is_the_distributions(rota):
+    assert rota("--version").out == f"rota {version('rota')}\n"
+
+
+def test_an_earlier_attempts_output_comes_from_the_node_that_ran_it(machine):
+    machine.up("--nodes", "2", "--cpu", "1")
+    script = "echo attempt $ROTA_ATTEMPT; touch ran; [ $ROTA_ATTEMPT = 2 ] || sleep 600"
+    machine.rota("submit", script)
+    eventually(Path("ran").exists)
+    [first] = machine.json("jobs")[0]["nodes"]
+    machine.rota("node", "drain", first, "--deadline", "0")
+    assert machine.json("wait", "j1")[0]["nodes"] != [first]
+    assert machine.rota("logs", "j1", "--attempt", "1").stdout.startswith("attempt 1\n")
+    assert machine.rota("logs", "j1").stdout == "attempt 2\n"
 
 
 def test_a_name_cannot_steer_the_terminal(rota):
