@@ -16,7 +16,7 @@ from rota_services.scheduler.core.enforcement import enforce_maxes
 from rota_services.scheduler.core.fitness import members_in_pools
 from rota_services.scheduler.core.holds import Holds, held_back_by
 from rota_services.scheduler.core.kept import serve_kept
-from rota_services.scheduler.core.laws import Laws, may_preempt_now, may_preempt_from
+from rota_services.scheduler.core.laws import Laws, may_preempt_from, may_preempt_now
 from rota_services.scheduler.core.limits import Limit, limits_of
 from rota_services.scheduler.core.preemption import Planner, carry_out
 from rota_services.scheduler.core.rooms import Rooms
@@ -102,6 +102,8 @@ class Pass:
             cursor.advance(line, served=False)
         elif any(limit.full_of_jobs for limit in blocking):
             cursor.next = None
+        elif self._holds.yields_to_elder(job):
+            cursor.advance(line, served=False)
         else:
             self._holds.add(job, limits, with_nodes=not blocking)
             cursor.backfill(line, self._might_be_served)
@@ -126,7 +128,7 @@ class Pass:
         state, turn = self._state, self._turn
         if not self._tries_preempting(cursor, line):
             return False
-        if any(limit.full_of_jobs or limit.never_admits(job) for limit in limits):
+        if any(limit.never_admits(job) for limit in limits):
             return False
         if not self._rooms.capable(line.shape):
             return False

@@ -7,7 +7,8 @@ state, so a victim that ended or was claimed first is simply not in the next one
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, combinations_with_replacement, islice
+from math import comb
 from typing import NamedTuple
 
 from rota_events import facts
@@ -19,12 +20,13 @@ from rota_services.scheduler.core.cover import Amounts, Victim, at_least, fewest
 from rota_services.scheduler.core.fitness import nodes_to_avoid, would_outlast
 from rota_services.scheduler.core.holds import Hold, held_back_by, members_allowed
 from rota_services.scheduler.core.laws import Budget, Laws, preference
-from rota_services.scheduler.core.limits import Limit, room_later
+from rota_services.scheduler.core.limits import SLOT, Limit, room_later
 from rota_services.scheduler.core.references import next_to_run
 from rota_services.scheduler.core.rooms import Rooms
 from rota_services.scheduler.core.turn import Turn
 
 PLANS_COMPARED = 16
+LAYOUTS_COMPARED = 64
 LEAST_VICTIMS_COMPARED = 64
 
 
@@ -40,6 +42,10 @@ def carry_out(turn: Turn, waiting: Job, plan: Plan) -> None:
         attempts.stop(
             turn, victim.job, "preempted", for_=job.id, law=victim.law, first_on=plan.nodes
         )
+
+
+def _cost(victims: list[Victim]) -> tuple[int, int]:
+    return len(victims), max((each.job.priority for each in victims), default=0)
 
 
 def _less(short: Amounts, victims: list[Victim]) -> Amounts:
@@ -93,10 +99,27 @@ class Planner:
         for _ in range(self._job.count - 1):
             plan = plan and self._add_member(plan, {}, [])
         plan = plan and self._add_member(plan, under_limits, anywhere)
+        if self._job.count > 1 and (plan is None or plan.victims):
+            plans = chain([plan], self._every_layout(under_limits, anywhere))
+            plan = min(filter(None, plans), key=lambda each: _cost(each.victims), default=None)
         if plan is None:
             return None
         short = {**self._short_on_nodes(plan.nodes), **under_limits}
         return Plan(plan.nodes, spare_the_needless(short, plan.victims))
+
+    def _every_layout(self, under_limits: Amounts, anywhere: list[Victim]) -> Iterator[Plan]:
+        """Where a gang has few, since one victim may make room for several members."""
+        count = self._job.count
+        names = list(islice(self._nodes_to_try(Plan([], [])), PLANS_COMPARED))
+        if comb(len(names) + count - 1, count) > LAYOUTS_COMPARED:
+            return
+        for nodes in map(list, combinations_with_replacement(names, count)):
+            there = chain.from_iterable(map(self._lawful_on, dict.fromkeys(nodes)))
+            victims = filter(None, map(self._victim, sorted(there, key=preference)))
+            offered = {each.job.id: each for each in chain(victims, anywhere)}
+            short = {**self._short_on_nodes(nodes), **under_limits}
+            if (found := fewest(short, list(offered.values()), self._laws.budget)) is not None:
+                yield Plan(nodes, found)
 
     def _add_member(self, plan: Plan, under_limits: Amounts, anywhere: list[Victim]) -> Plan | None:
         taken = {victim.job.id for victim in plan.victims}
@@ -110,7 +133,8 @@ class Planner:
             least = _least_victims(on_node, here)
             if least is None:
                 continue
-            if best is None or least < len(best[1]):
+            lowest = min((each.priority for each in here[:1]), default=0)
+            if best is None or (least, lowest) < _cost(best[1]):
                 offered = {
                     v.job.id: v for v in chain(filter(None, map(self._victim, here)), anywhere)
                 }
@@ -121,10 +145,11 @@ class Planner:
                 )
                 if more is None:
                     continue
-                if best is None or len(more) < len(best[1]):
+                if best is None or _cost(more) < _cost(best[1]):
                     best = name, more
             compared += 1
-            if compared == PLANS_COMPARED or len(best[1]) <= unbeatable:
+            # Nodes come by their lowest priority, so no later one offers a lower than this.
+            if compared == PLANS_COMPARED or not best[1] or _cost(best[1]) <= (unbeatable, lowest):
                 break
         return best and Plan([*plan.nodes, best[0]], plan.victims + best[1])
 
@@ -172,7 +197,11 @@ class Planner:
     def _short_under_limits(self) -> Amounts:
         short: Amounts = {}
         for limit in self._limits:
-            saved = held_back_by(self._binding, self._job, limit)
+            if limit.max_running is not None:
+                saved = held_back_by(self._binding, self._job, limit._replace(max={}))
+                if (lacking := 1 - min(limit.slots_later(), 0 if saved else 1)) > 0:
+                    short[limit.ledger, SLOT] = lacking
+            saved = held_back_by(self._binding, self._job, limit._replace(max_running=None))
             for name, need in limit.bounded(self._job).items():
                 room = room_later(limit.ledger, limit.max[name], name)
                 if (lacking := need - (min(room, 0) if saved else room)) > 0:
@@ -211,6 +240,7 @@ class Planner:
                 continue
             draws.update(self._laws.draws(member))
             under = [each.ledger for each in self._limits if member.id in each.ledger.allocations]
+            frees.update({(ledger, SLOT): 1 for ledger in under})
             for ledger in (self._state.on_node(member.node), *under):
                 for name, amount in member.resources.items():
                     frees[ledger, name] = frees.get((ledger, name), 0) + amount

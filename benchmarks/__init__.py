@@ -1,0 +1,1 @@
+"""Rota beside its baselines. Run `python -m benchmarks`."""
