@@ -152,6 +152,14 @@ def _check_no_cycle(specs: list[JobSpec]) -> None:
 
 
 def check_config(config: Config) -> None:
+    check_scheduling(config)
+    for name, pool in config.pools.items():
+        for field, cause in provider_problems(pool):
+            raise Invalid(f"pool {name!r}: {cause}", "pools", name, field)
+
+
+def check_scheduling(config: Config) -> None:
+    """All but what only providers read. No decision may hang on that: a redacted log lacks it."""
     for name in config.queues:
         parts = name.split(".")
         if len(parts) > MAX_QUEUE_DEPTH or not all(map(_WORD.fullmatch, parts)):
@@ -226,4 +234,3 @@ def _pool_problems(name: str, pool: PoolConfig) -> Iterator[Problem]:
         yield "boot_timeout", "`boot_timeout` must be above zero"
     if pool.lifetime_us == 0:
         yield "lifetime", "`lifetime` must be above zero"
-    yield from provider_problems(pool)

@@ -7,7 +7,7 @@ from rota_events.config import DEFAULT_QUEUE, Config, QueueConfig, lineage
 from rota_events.errors import BadInput
 from rota_events.inputs import Configure
 from rota_events.messages import Reply
-from rota_events.validation import check_config
+from rota_events.validation import check_scheduling
 from rota_services.scheduler.core import gangs
 from rota_services.scheduler.core.turn import Turn
 
@@ -29,7 +29,7 @@ def configure(turn: Turn, request: Configure) -> Reply:
         return Reply(seq=state.seq, notes=["the configuration is unchanged"])
     if request.test:
         _check_no_real_work(turn)
-    check_config(config)
+    check_scheduling(config)
     _check_machines_stay_in_reach(turn, config)
 
     turn.emit(facts.ConfigApplied(config=config, user=request.user, test=request.test))
