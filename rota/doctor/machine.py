@@ -11,9 +11,9 @@ from shlex import quote
 
 from rota.doctor.findings import Finding, some_of
 from rota.doctor.workers import fetch
-from rota_events.bus.connection import CREDENTIALS_FILE, TOKEN_FILE
+from rota_events.bus.connection import TOKEN_FILE
 from rota_events.errors import BadInput, RotaError
-from rota_events.folder import LOG_FILE
+from rota_events.folder import CREDENTIALS_FILE, LOG_FILE
 from rota_events.log.reading import Source
 from rota_events.log.verifying import verify
 from rota_services.launch.nats_server import find_nats_server

@@ -39,7 +39,8 @@ def test_a_sound_cluster_passes_and_each_fault_is_named(tmp_path):
             cluster.rota("submit", *options, "--", "true")
         cluster.rota("node", "hold", "local-1")
         cluster.children()["local-2"].suspend()
-        eventually(lambda: cluster.facts("pool.blocked") and cluster.facts("node.lost"))
+        eventually(lambda: cluster.facts("pool.blocked"))
+        eventually(lambda: "local-2" in [fact.node for fact in cluster.facts("node.lost")])
         for path in (cluster.folder / "listen").glob("node-local-2@*"):
             path.unlink()  # or the doctor would wait for the frozen one's answer
         cluster.folder.chmod(0o777)

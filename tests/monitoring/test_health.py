@@ -49,7 +49,6 @@ def becomes(url, status, problem=None):
 def test_metrics_count_what_the_log_holds(tmp_path):
     config = tmp_path / "config.yaml"
     config.write_text(
-        "node_timeout: 3s\n"
         "queues: {default: {preempt_lower_priority: true, preempt_after: 0}, lab: {}}"
     )
     with Cluster(tmp_path / "c") as cluster:
@@ -70,6 +69,8 @@ def test_metrics_count_what_the_log_holds(tmp_path):
         eventually(lambda: metrics("node-local-1")["rota_node_allocations",] == 1)
         assert metrics("queue-watcher")["rota_submissions_in_hand",] == 0
         cluster.children()["local-1"].suspend()
+        config.write_text(config.read_text() + "\nnode_timeout: 1s")
+        cluster.rota("config", "apply", config)
         eventually(lambda: metrics()["rota_nodes", "lost"] == 1)
 
         found = metrics()

@@ -6,6 +6,8 @@ import pytest
 
 from rota_events import subjects
 from rota_events.bus import encode
+from rota_events.config import Config, PoolConfig
+from rota_events.inputs import Configure
 from rota_events.messages import PoolOrder
 from tests.support.cloud import Cloud
 from tests.support.cluster import Cluster, eventually, is_gone
@@ -123,3 +125,13 @@ def test_a_refusal_blocks_the_pool_in_the_commands_own_words(cluster, cloud):
     local = cloud.folder / "local.yaml"
     local.write_text("pools: {p: {provider: local, capacity: {cpu: 1}}}")
     assert "cannot change" in cluster.rota("config", "apply", local, status=2).stderr
+
+
+async def test_options_that_no_client_checked_block_the_pool(cluster):
+    cluster.up("--nodes", "0")
+    pool = PoolConfig(provider="command", capacity={"cpu_milli": 1000})
+    async with cluster.client() as client:
+        await client.send(Configure(config=Config(pools={"p": pool})))
+    cluster.rota("submit", "--", "true")
+    (blocked,) = eventually(lambda: cluster.facts("pool.blocked"))
+    assert "needs the options create, list, destroy" in blocked.detail

@@ -24,6 +24,9 @@ def test_nodes_come_for_work_and_go_and_their_output_stays(tmp_path):
             assert joined.ends_us is not None
         output = cluster.rota("logs", "j1.2").stdout
         assert "ROTA_INDEX=2" in output and "TOKEN" not in output
+        shared = tmp_path / "shared.jsonl"
+        shared.write_text(cluster.rota("log", "export", "--full", "--redact").stdout)
+        cluster.rota("replay", shared, "--decide")
 
 
 def test_a_job_outlives_every_process_but_its_own_and_ends_with_its_node(tmp_path):

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from prometheus_client import Metric as Family
@@ -23,13 +23,13 @@ class Histogram:
 
 
 class Metric(NamedTuple):
-    """`values` are by the values of `labels`. The name gets the prefix `rota_`."""
+    """`values` are by tuples of the values of `labels`. The name gets the prefix `rota_`."""
 
     kind: Literal["counter", "gauge", "histogram"]
     name: str
     meaning: str
     labels: tuple[str, ...]
-    values: Mapping[tuple[str, ...], float | Histogram]
+    values: Mapping[Any, float | Histogram]
 
 
 def gauge(name: str, meaning: str, value: float) -> Metric:

@@ -101,9 +101,8 @@ class SchedulerMeter:
 def _of_state(state: State) -> Iterator[Metric]:
     yield counter("facts", "Facts in the log.", state.seq)
     yield gauge("epoch", "Rises each time a scheduler begins to lead.", state.snapshot.epoch)
-    waiting: dict[tuple[str, ...], int] = dict(waiting_by_cause(state).items())
     meaning = "Jobs and tasks that have not started, by their main cause."
-    yield Metric("gauge", "waiting", meaning, ("queue", "cause"), waiting)
+    yield Metric("gauge", "waiting", meaning, ("queue", "cause"), waiting_by_cause(state))
     nodes = Counter[tuple[str, ...]]({(each,): 0 for each in NODE_STATES})
     nodes.update((node.state,) for node in state.nodes.values())
     yield Metric("gauge", "nodes", "Nodes.", ("state",), nodes)

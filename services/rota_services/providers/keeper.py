@@ -14,6 +14,7 @@ from rota_events.bus.work_queue import FAULTS
 from rota_events.errors import RotaError
 from rota_events.files.units import parse_duration
 from rota_events.inputs import Provided
+from rota_events.pool_options import provider_problems
 from rota_events.queries import PoolView
 from rota_events.times import SECOND
 from rota_events.wire import encode
@@ -85,6 +86,10 @@ class PoolKeeper:
     async def _round(self) -> None:
         pool = await self.view()
         if not (kind := PROVIDERS.get(pool.config.provider)):
+            return
+        if problem := next(provider_problems(pool.config), None):  # the scheduler does not check
+            for order in pool.orders:
+                self.tell(order.node, "error", problem[1])
             return
         self._provider = provider = kind(self._site, self._cluster, self._pool, pool.config)
         poll = provider.option("poll") or (LOCAL_POLL if provider.is_local else REMOTE_POLL)

@@ -45,6 +45,10 @@ def now_us() -> int:
     return time_ns() // 1000
 
 
+def _as_failure(error: Exception) -> Failure:
+    return error if isinstance(error, Failure) else Failure(str(error))
+
+
 class Round:
     def __init__(self, keeper: Keeper, provider: Provider, claims: Claims) -> None:
         self._keeper = keeper
@@ -80,9 +84,10 @@ class Round:
         return not self._provider.is_local or claim.site == self._provider.site.name
 
     def _without_a_listing(self, order: PoolOrder, claim: Claim, error: Exception) -> None:
-        """What was never asked for is not waited for: its jobs may fit another pool."""
-        if claim.stage == "free" and order.action == "create":
-            self._keeper.tell(order.node, getattr(error, "outcome", "error"), str(error))
+        """Unless the trouble may pass, a node not yet asked for is refused in the same words."""
+        failure = _as_failure(error)
+        if claim.stage == "free" and order.action == "create" and not failure.unsure:
+            self._keeper.tell(order.node, failure.outcome, str(failure))
 
     async def _obey(self, order: PoolOrder, held: Held, listed: bool, began_us: int) -> None:
         node, claim = order.node, held.claim
@@ -113,7 +118,7 @@ class Round:
             await self._provider.create(node)
         except (Failure, OSError) as error:
             self._keeper.failed("create", error)
-            failure = error if isinstance(error, Failure) else Failure(str(error))
+            failure = _as_failure(error)
             if not failure.unsure:
                 over = Claim(stage="asked", site=site) if failure.outcome == "error" else Claim()
                 self._keeper.tell(node, failure.outcome, str(failure))
