@@ -24,7 +24,7 @@ tmp_dir = "{folder}/tmp"
 """
 STORAGE = """
 [storage]
-driver = "vfs"
+driver = "{driver}"
 graphroot = "{folder}/graph"
 runroot = "{folder}/run"
 """
@@ -36,15 +36,15 @@ def podman(*arguments):
 
 
 @contextmanager
-def private_podman():
-    """Skips the test where containers cannot run."""
+def private_podman(driver="vfs"):
+    """Skips the test where containers cannot run. vfs works anywhere, but copies every image."""
     for program in ("podman", "runc", "busybox"):
         if not shutil.which(program):
             pytest.skip(f"{program} is not installed")
     # podman refuses a long path for its run folder.
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch, pytest.MonkeyPatch.context() as patch:
         for variable, text in (("CONTAINERS_CONF", SETTINGS), ("CONTAINERS_STORAGE_CONF", STORAGE)):
-            Path(scratch, variable).write_text(text.format(folder=scratch))
+            Path(scratch, variable).write_text(text.format(folder=scratch, driver=driver))
             patch.setenv(variable, f"{scratch}/{variable}")
         try:
             podman("import", _root_archive(Path(scratch)), IMAGE)
