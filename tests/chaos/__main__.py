@@ -17,6 +17,7 @@ parser = argparse.ArgumentParser("scripts/chaos", description="Run real jobs thr
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--jobs", type=int, default=2000)
 parser.add_argument("--faults", type=int, default=100)
+parser.add_argument("--keep", action="store_true", help="keep the logs of a run that passes")
 options = parser.parse_args()
 folder, began = Path(tempfile.mkdtemp(prefix="rota-chaos-")), time.monotonic()
 
@@ -34,4 +35,5 @@ try:
 except pytest.skip.Exception as missing:
     sys.exit(str(missing))
 print(json.dumps({"seed": options.seed, **summary, "seconds": round(time.monotonic() - began)}))
-shutil.rmtree(folder)
+if not options.keep:
+    shutil.rmtree(folder)

@@ -12,6 +12,7 @@ from contextlib import AsyncExitStack, suppress
 from typing import NamedTuple
 
 from rota import JobSpec, Unreachable
+from rota_events.bus.work_queue import FAULTS
 from rota_events.times import SECOND
 from tests.chaos.judge import judge
 from tests.support.cluster import until
@@ -20,6 +21,7 @@ from tests.support.replicas import Site
 
 SERVERS = ["nats-0", "nats-1", "nats-2"]
 SCHEDULERS = ["scheduler-0", "scheduler-1"]
+LEADER = "whichever scheduler leads"
 WATCHERS = ["watcher-0", "watcher-1"]
 NODES = ["node-0", "node-1", "node-2"]
 NODE_TIMEOUT_S = 3
@@ -42,7 +44,7 @@ class Fault(NamedTuple):
 def plan_faults(rng, count):
     faults = []
     for _ in range(count):
-        group = rng.choices([SERVERS, SCHEDULERS, WATCHERS, NODES], [2, 4, 1, 3])[0]
+        group = rng.choices([SERVERS, SCHEDULERS, [LEADER], WATCHERS, NODES], [2, 1, 3, 1, 4])[0]
         kinds = ["kill", "freeze"] if group is SERVERS else ["kill", "freeze", "cut", "stall"]
         lasts_s = rng.choice([0.1, 1, NODE_TIMEOUT_S + 1, 2 * NODE_TIMEOUT_S + 1])
         faults.append(Fault(rng.choice(kinds), rng.choice(group), lasts_s, rng.uniform(0.2, 3.5)))
@@ -94,6 +96,18 @@ class Chaos:
             site.start(name, *command, url=self._proxies[name].url)
         await until(lambda: all(site.said(name, '"joined"') for name in NODES), 120)
 
+    async def time_a_takeover(self):
+        """In seconds, from a kill of the leader while NATS is healthy."""
+        site = self.site
+        await until(lambda: site.level(*SCHEDULERS), None)
+        standby, leader = sorted(SCHEDULERS, key=site.epoch)
+        began, epoch = time.monotonic(), site.epoch(leader)
+        site.kill(leader)
+        await until(lambda: site.epoch(standby) > epoch, None)
+        took_s = time.monotonic() - began
+        site.restart(leader)
+        return round(took_s, 1)
+
     async def submit(self, client, jobs, over_s):
         """At an even pace, each until it is acknowledged."""
         began, waiting = time.monotonic(), enumerate(jobs)
@@ -112,6 +126,8 @@ class Chaos:
     async def strike(self, faults):
         lasting = {}
         for number, fault in enumerate(faults, 1):
+            if fault.target == LEADER:
+                fault = fault._replace(target=max(SCHEDULERS, key=self.site.epoch))
             victim = "nats" if fault.target in SERVERS else fault.target
             if victim in lasting:
                 await lasting[victim]
@@ -166,6 +182,14 @@ class Chaos:
                 self.site.restart(name)
 
 
+async def copies_of_streams(client):
+    """Of the log, the seat and the submissions; nothing, while JetStream does not say."""
+    with suppress(*FAULTS):
+        streams = await client.bus.client.jetstream().streams_info()
+        return len(streams) == 3 and [each.config.num_replicas for each in streams]
+    return None
+
+
 async def run_chaos(folder, seed, jobs, faults, longest_s, limit_s, say=print):
     """Raises AssertionError for a broken promise, and otherwise gives a summary."""
     rng, runs = random.Random(seed), folder / "runs"
@@ -175,11 +199,14 @@ async def run_chaos(folder, seed, jobs, faults, longest_s, limit_s, say=print):
         chaos = Chaos(site, say)
         async with asyncio.timeout(limit_s), AsyncExitStack() as stack:
             await chaos.start(stack)
+            takeover_s = await chaos.time_a_takeover()
             client = await stack.enter_async_context(site.client(patience=3))
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(chaos.strike(plan))
                 tasks.create_task(chaos.submit(client, specs, sum(each.pause_s for each in plan)))
             say("waiting for the jobs")
+            assert await until(lambda: copies_of_streams(client), None) == [3, 3, 3]
             await chaos.settle(client)
             site.close()
-        return {"faults": dict(chaos.done)} | judge(site, SCHEDULERS, specs, chaos.acknowledged)
+        found = judge(site, SCHEDULERS, specs, chaos.acknowledged)
+        return {"takeover seconds": takeover_s, "faults": dict(chaos.done), **found}

@@ -5,11 +5,14 @@ import pytest
 from tests.chaos.judge import fault_in
 from tests.chaos.run import run_chaos
 
+SEED = 2839
+"""Its six faults kill a server and a node, freeze the leader, and cut connections."""
+
 
 @pytest.mark.timeout(400)
 async def test_a_short_chaos_run_breaks_no_promise(tmp_path):
-    summary = await run_chaos(tmp_path, seed=1, jobs=100, faults=8, longest_s=3, limit_s=360)
-    assert sum(summary["faults"].values()) == 8
+    summary = await run_chaos(tmp_path, seed=SEED, jobs=100, faults=6, longest_s=3, limit_s=360)
+    assert sum(summary["faults"].values()) == 6
     assert summary["runs"] >= summary["jobs"] == 100
 
 

@@ -126,6 +126,10 @@ class Site(Cluster):
     def leads(self, name):
         return self.said(name, '"event": "leading"')
 
+    def epoch(self, name):
+        """The last in which it led."""
+        return max(map(int, re.findall(r'"epoch": (\d+)', self.text(name))), default=0)
+
     def log_of(self, name):
         return self.folder / name / "log.db"
 

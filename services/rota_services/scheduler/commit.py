@@ -2,7 +2,9 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from math import inf
 from pathlib import Path
+from time import monotonic
 from typing import Protocol
 
 import structlog
@@ -20,6 +22,7 @@ log = structlog.get_logger()
 
 FIRST_RETRY_S = 0.05
 LAST_RETRY_S = 1.0
+HUNG_DISK_S = 15
 
 
 class CommitPoint(Protocol):
@@ -52,7 +55,7 @@ class FileCommit:
 
     def __init__(self, path: Path | str) -> None:
         self.log = LogFile(path)
-        self.failing = False
+        self._failing_from = inf
         self._writer = ThreadPoolExecutor(1, "log")
 
     def close(self) -> None:
@@ -66,6 +69,11 @@ class FileCommit:
     async def restore(self) -> State:
         return await asyncio.wrap_future(self._writer.submit(self.log.restore))
 
+    @property
+    def failing(self) -> bool:
+        """Whether the disk refuses an append, or has sat on one for long. For any thread."""
+        return monotonic() >= self._failing_from
+
     async def confirm(self) -> None:
         """The file's lock keeps a second writer out."""
 
@@ -73,21 +81,22 @@ class FileCommit:
         await self.append([(Link(record, stored, hash_of(stored)), finished)])
 
     async def append(self, batch: list[tuple[Link, list[Job]]]) -> None:
-        """Tries until the disk takes it. Meanwhile this is `failing`."""
+        """Tries until the disk takes it."""
         delay, record = 0.0, batch[0][0].record
+        self._failing_from = monotonic() + HUNG_DISK_S
         while True:
             try:
                 await asyncio.wrap_future(self._writer.submit(self.log.append_all, batch))
             except WriteFailed as error:
-                self.failing = True
+                self._failing_from = 0
                 VITALS.problems["log"] = f"the log cannot be written: {error}"
                 if not delay:
                     log.error("append failed, retrying", record=record.number, reason=str(error))
                 delay = min(2 * delay or FIRST_RETRY_S, LAST_RETRY_S)
                 await asyncio.sleep(delay)
             else:
+                self._failing_from = inf
                 if delay:
-                    self.failing = False
                     VITALS.problems["log"] = ""
                     log.info("append recovered", record=record.number)
                 return

@@ -134,21 +134,23 @@ class _Replica:
         objection = seats.objection(mine, held)
         if level and not objection:
             self._restoring = False
-        if not self._restoring:
-            if not level and self._mark:
-                self._suspect_loss()
-                return 0
-            self._shortfall.forget()
-            if objection and held and (not held.replicated or silent_us >= seats.TAKEOVER_US):
-                self._reasons.say("cannot lead", objection)
-                return 0
-        if silent_us < seats.silence_before_us(mine, held, brings_history=not level):
-            VITALS.status = "standby"
-            self._reasons.say("standing by", f"{held.place if held else 'nobody'} leads", fine=True)
+        vacant = silent_us >= seats.silence_before_us(mine, held, brings_history=not level)
+        if not level and self._mark and not self._restoring:
+            if vacant and not objection and mine != held:
+                # The seat then names our last record, so that no standby with fewer goes on.
+                await take_seat(self._seats, sequence, held, mine)
+            self._suspect_loss()
             return 0
-        if objection and not self._restoring:
-            return 0
-        return sequence + 1 if await take_seat(self._seats, sequence, held, mine) else 0
+        self._shortfall.forget()
+        if vacant and (self._restoring or not objection):
+            return sequence + 1 if await take_seat(self._seats, sequence, held, mine) else 0
+        VITALS.status = "standby"
+        VITALS.problems["seat"] = objection if vacant else ""
+        if vacant:
+            self._reasons.say("cannot lead", objection)
+        elif held:
+            self._reasons.say("standing by", f"{held.place} leads", fine=True)
+        return 0
 
     async def _follow(self) -> bool:
         """Whether the stream has all that the file has."""
@@ -167,6 +169,7 @@ class _Replica:
 
     async def _lead(self, sequence: int, lead: Lead) -> None:
         follower = self._follower
+        VITALS.problems["seat"] = ""
         with Tenure(self._bus, sequence, self._while_fit) as tenure:
             await tenure.confirm()
             await self._read_to_the_end()

@@ -11,6 +11,7 @@ from rota_events.times import SECOND
 RENEW_US = SECOND * 4 // 10
 LEASE_US = 2 * SECOND
 TAKEOVER_US = LEASE_US + SECOND // 4
+FOUNDING_US = SECOND
 
 
 class Seat(Value, frozen=True, kw_only=True):
@@ -54,8 +55,10 @@ def _same_log(mine: Seat, held: Seat) -> bool:
 
 def silence_before_us(mine: Seat, held: Seat | None, brings_history: bool) -> int:
     """How long a standby must see the seat unchanged. At a new NATS, history goes first."""
+    if held is None and brings_history:
+        return 0
     if held is None:
-        return 0 if brings_history else TAKEOVER_US
+        return TAKEOVER_US if mine.number else FOUNDING_US
     return TAKEOVER_US if held.replicated and held.file != mine.file else 0
 
 

@@ -15,6 +15,7 @@ from typing import Self
 
 import msgspec
 import structlog
+from msgspec.structs import replace
 
 from rota_events.bus.nats import NatsBus
 from rota_events.errors import BadInput
@@ -78,6 +79,11 @@ class Tenure:
 
     def __init__(self, bus: NatsBus, sequence: int, describe: Callable[[], Seat | None]) -> None:
         self._connection = bus.connection
+        if working := bus.client.connected_url:
+            # Waiting for a frozen server would outlast the seat, for each successor in turn.
+            self._connection = replace(
+                bus.connection, url=f"{working.geturl()},{bus.connection.url}"
+            )
         self._sequence = sequence
         self._describe = describe
         self._written: Seat | None = None
@@ -105,8 +111,9 @@ class Tenure:
             await asyncio.wait([keeping], timeout=RENEW_US / SECOND)
 
     async def _keep(self) -> None:
-        bus = await NatsBus.connect(self._connection, wait=True)
+        bus = None
         try:
+            bus = await NatsBus.connect(self._connection, wait=True)
             while not self._over.is_set():
                 began_us = now_us()
                 if (mine := self._describe()) and await self._holds(seat_stream(bus), mine):
@@ -115,7 +122,8 @@ class Tenure:
         except Exception as error:  # raised where the scheduler next asks
             self._ended = error
         finally:
-            await bus.close()
+            if bus:
+                await bus.close()
 
     async def _holds(self, stream: Stream, mine: Seat) -> bool:
         try:
