@@ -1,4 +1,6 @@
 def pytest_addoption(parser):
     parser.addoption(
-        "--regenerate", action="store_true", help="write the scenarios' expected facts afresh"
+        "--regenerate",
+        action="store_true",
+        help="write expected facts and docs' transcripts afresh",
     )

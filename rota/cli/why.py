@@ -1,8 +1,6 @@
 """`rota why`."""
 
-import getpass
 import time
-from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -10,6 +8,7 @@ import typer
 from rota.cli.logs_source import At, LogOption, open_log
 from rota.cli.options import Dir, Json, Url
 from rota.cli.output import plain, print_json
+from rota_events.bus.connection import local_user
 from rota_events.log.reader import END
 from rota_replay.explain import explain
 from rota_replay.explain.text import lines_of
@@ -25,9 +24,7 @@ def why(
     url: Url = None,
 ) -> None:
     """Say why a job waits, how its wait divides, and what preempted, requeued or ended it."""
-    user = ""
-    with suppress(OSError, KeyError):
-        user = "" if log else getpass.getuser()
+    user = "" if log else local_user()
     with open_log(log, folder, url, again=True) as source:
         timeline = Timeline(source)
         position = timeline.position(at)

@@ -137,7 +137,7 @@ class Cluster:
         self, *arguments: object, status: int | None = 0, **options: Any
     ) -> subprocess.CompletedProcess[Any]:
         """Run a command against this cluster. `status=None` takes any exit status."""
-        options = {"env": self.env, "text": True, "timeout": PATIENCE} | options
+        options = {"env": self.env, "text": True, "timeout": PATIENCE, **options}
         result = subprocess.run([*ROTA, *map(str, arguments)], capture_output=True, **options)
         if status not in (None, result.returncode):
             raise AssertionError(f"exit status {result.returncode}: {result.stderr}")

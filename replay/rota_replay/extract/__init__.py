@@ -8,8 +8,9 @@ under other conditions.
 
 from rota_replay.extract.fidelity import Fidelity, fidelity_of
 from rota_replay.extract.scenario import scenario_of
+from rota_replay.extract.script import Transcript
 from rota_replay.extract.stretch import Stretch, stretch_of
-from rota_replay.extract.transcript import Transcript, transcribe
+from rota_replay.extract.transcript import transcribe
 
 __all__ = [
     "Fidelity",

@@ -9,6 +9,7 @@ from rota_events import facts
 from rota_events.entities import Allocation, Job
 from rota_events.resources import CPU
 from rota_events.spec import MAX_GANG_MEMBERS, ArraySpec, Fake, JobSpec
+from rota_events.times import SECOND
 
 _READS_AS_AN_ID = re.compile(r"j[0-9]+(\.[0-9]+)?")
 _LONGEST_NAME = 200
@@ -37,28 +38,27 @@ class Attempt:
 
 @dataclass(slots=True, eq=False)
 class Role:
-    """One job or array. `exits_in_turn` says that an exit's place among other inputs matters."""
+    """One job or array."""
 
     job: str
     spec: JobSpec
     user: str
     attempts: list[Attempt] = field(default_factory=list)
     cancelled: bool = False
-    exits_in_turn: bool = False
 
     def name_of(self, index: int | None) -> str:
         return self.spec.name if index is None else f"{self.spec.name}[{index}]"
 
-    def delays(self) -> Fake:
+    def delays(self, ended_us: int) -> Fake:
         """The shortest of each, so that nothing that the log has it do comes too early."""
         starts = [a.started_us - a.made_us for a in self.attempts if a.started_us is not None]
         grace_us = self.spec.grace_us
         stops = [
-            grace_us + 1 if a.killed else min(a.ended_us - a.stopped_us, grace_us)
+            grace_us + SECOND if a.killed else min(a.ended_us - a.stopped_us, grace_us)
             for a in self.attempts
-            if None is not a.started_us and a.stopped_us is not None and a.ended_us is not None
+            if a.started_us is not None and a.stopped_us is not None and a.ended_us is not None
         ]
-        unstarted = [(a.ended_us or a.made_us) - a.made_us + 1 for a in self.attempts]
+        unstarted = [(a.ended_us or ended_us) - a.made_us + SECOND for a in self.attempts]
         return Fake(
             start_delay_us=min(starts) if starts else max(unstarted, default=0),
             stop_delay_us=min(stops, default=0),
@@ -116,29 +116,30 @@ class Cast:
         self._names.add(name)
         return name
 
-    def begin(self, allocation: Allocation) -> None:
+    def begin(self, allocation: Allocation, now_us: int) -> None:
         if allocation.job not in self._parts:
             return
         role, index = self._parts[allocation.job]
         token, attempt = self._latest.get(allocation.job, (None, None))
         if attempt is None or token != allocation.token:
             attempt = Attempt(index, allocation.made_us, allocation.started_us)
+            attempt.stopped_us = now_us if allocation.stopping else None
             role.attempts.append(attempt)
             self._latest[allocation.job] = allocation.token, attempt
         self._attempts[allocation.id] = attempt
 
     def follow(self, fact: facts.AllocationFact, at_us: int) -> Attempt | None:
         attempt = self._attempts.get(fact.allocation)
-        match fact if attempt and getattr(fact, "reason", "") != "replaced" else None:
-            case facts.AllocationStarted() if attempt and attempt.started_us is None:
+        if attempt is None or getattr(fact, "reason", "") == "replaced":
+            return attempt
+        match fact:
+            case facts.AllocationStarted() if attempt.started_us is None:
                 attempt.started_us = at_us
-            case facts.AllocationStopping() if attempt and attempt.stopped_us is None:
-                attempt.stopped_us = at_us
-            case facts.AllocationSignalled(signal=signal) if attempt:
-                attempt.killed |= signal == "KILL"
+            case facts.AllocationStopping() | facts.AllocationSignalled():
+                attempt.killed |= getattr(fact, "signal", "") == "KILL"
                 if attempt.stopped_us is None:
                     attempt.stopped_us = at_us
-            case facts.AllocationReleased(reason=reason, exit_code=code) if attempt:
+            case facts.AllocationReleased(reason=reason, exit_code=code):
                 del self._attempts[fact.allocation]
                 if not attempt.reason or (attempt.reason == "exited" and not attempt.exit_code):
                     attempt.reason, attempt.ended_us = reason, at_us

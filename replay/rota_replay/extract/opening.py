@@ -40,7 +40,7 @@ class Opening:
             self._leave_open({each.node for each in allocations})
             self._cue(self._role(state.jobs[name]))
             for each in allocations:
-                transcript.cast.begin(each)
+                transcript.cast.begin(each, state.at_us)
         self._restore_nodes()
         for job in sorted(state.jobs.values(), key=place_of):
             if job.id not in self._running and (job.tasks is None or job.tasks.pending):

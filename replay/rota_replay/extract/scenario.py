@@ -15,6 +15,8 @@ from rota_replay.scenario.model import Action, Scenario
 def scenario_of(transcript: Transcript) -> Scenario:
     """A job has a `duration` if one tells all of its runs. Otherwise its exits are steps."""
     fakes = {role: _fake(role, transcript.ended_us) for role in transcript.cast.roles}
+    while _keep_exits_in_turn(transcript.cues, fakes):
+        pass
     actions = list(actions_of(transcript, fakes.__getitem__))
     for cue in transcript.cues:
         if isinstance(cue.what, Exit) and fakes[cue.what.role].duration_us is None:
@@ -37,9 +39,9 @@ def actions_of(
 
 
 def _fake(role: Role, ended_us: int) -> Fake:
-    delays = role.delays()
+    delays = role.delays(ended_us)
     runs = {(each.ran_us, each.exit_code) for each in role.attempts if each.ran_us is not None}
-    if len(runs) != 1 or role.exits_in_turn:
+    if len(runs) != 1:
         return delays
     duration_us, exit_code = runs.pop()
     for each in role.attempts:
@@ -48,6 +50,23 @@ def _fake(role: Role, ended_us: int) -> Fake:
         if cut_short and until_us - (each.started_us or 0) >= duration_us:
             return delays
     return replace(delays, duration_us=duration_us, exit_code=exit_code)
+
+
+def _keep_exits_in_turn(cues: list[Cue], fakes: dict[Role, Fake]) -> bool:
+    """A duration ends before an instant's steps, so an exit that followed one must be a step too.
+
+    True if a job lost its duration, which may put further exits behind a step.
+    """
+    changed = False
+    for _, batch in groupby(cues, key=lambda cue: cue[:2]):
+        stepped = False
+        for _, _, what in batch:
+            if not isinstance(what, Exit) or fakes[what.role].duration_us is None:
+                stepped = True
+            elif stepped:
+                fakes[what.role] = replace(fakes[what.role], duration_us=None, exit_code=0)
+                changed = True
+    return changed
 
 
 def _parents_first(cues: list[Cue]) -> Iterator[Cue]:

@@ -2,11 +2,14 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
+from statistics import median_low
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from rota_events.config import Config, QueueConfig
+from rota_events.inputs import Configure
 from rota_events.state import State
 from rota_replay.extract.cast import Cast, Role
 from rota_replay.scenario import model
@@ -40,11 +43,31 @@ class Transcript:
         self.cues: list[Cue] = []
         self.config = Config()
         self.notes: Counter[str] = Counter()
+        self.boots_us: dict[str, list[int]] = {}
         self.began_us = self.ended_us = began_us
 
     @property
     def origin_us(self) -> int:
         return min(self.began_us, *(cue.at_us for cue in self.cues), self.ended_us)
+
+    def cue_earlier(self, at_us: int, action: Action) -> None:
+        self.cues.append(Cue(max(at_us, self.began_us), EARLIER, action))
+
+    def reconfigure(self, change: Callable[[Config], Config]) -> None:
+        """Change the first configuration and every later one."""
+        self.config = change(self.config)
+        for position, cue in enumerate(self.cues):
+            if isinstance(cue.what, Configure):
+                self.cues[position] = cue._replace(what=Configure(config=change(cue.what.config)))
+
+    def with_boot_times(self, config: Config) -> Config:
+        """A real pool seldom says how long its nodes take to boot, but its log does."""
+        timed = {
+            name: replace(pool, boot_time_us=median_low(self.boots_us[name]))
+            for name, pool in config.pools.items()
+            if name in self.boots_us and not pool.boot_time_us and not pool.test
+        }
+        return replace(config, pools=config.pools | timed)
 
     def steps(self, actions: list[tuple[Cue, Action]]) -> list[Step]:
         """An instant's first batch has its time; each later one follows the one before."""

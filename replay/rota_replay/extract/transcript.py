@@ -5,7 +5,6 @@ opens a new batch. That recovers the batching from facts alone.
 """
 
 from collections import deque
-from typing import cast, get_args
 
 from msgspec.structs import replace
 
@@ -16,7 +15,8 @@ from rota_events.fold import apply
 from rota_events.state import State
 from rota_replay.extract.cast import Role
 from rota_replay.extract.opening import Opening
-from rota_replay.extract.script import EARLIER, Cue, Exit, Transcript, config_of, queue_name
+from rota_replay.extract.provider import ProviderLog
+from rota_replay.extract.script import Cue, Exit, Transcript, config_of, queue_name
 from rota_replay.extract.stretch import Stretch
 from rota_replay.scenario import model
 from rota_replay.scenario.model import Action
@@ -45,7 +45,7 @@ class _Scribe:
         self._batch = 1 + max((cue.batch for cue in transcript.cues), default=0)
         self._said: set[tuple[str, str]] = set()
         self._recent: deque[tuple[int, int]] = deque(maxlen=_SEQS_REMEMBERED)
-        self._requested_us: dict[str, int] = {}
+        self._provider = ProviderLog(transcript)
         self._last: dict[str, int] = {}
         """Where each node's latest removal or restart stands among the cues."""
         self._placed = self._preempts = False
@@ -57,6 +57,8 @@ class _Scribe:
             self._next_batch()
         self._transcript.ended_us = at_us
         self._recent.append((seq, at_us))
+        if state.pools:
+            self._provider.read(state, fact)
         if isinstance(fact, facts.AllocationFact):
             self._of_allocation(fact, at_us)
         elif isinstance(fact, facts.NodeFact):
@@ -68,15 +70,16 @@ class _Scribe:
         if is_new and isinstance(fact, facts.Submitted):
             self._submitted(fact)
         elif isinstance(fact, facts.AllocationMade):
-            self._cast.begin(state.allocations[fact.allocation])
+            self._cast.begin(state.allocations[fact.allocation], at_us)
         else:
-            self._of_cluster(fact, at_us)
+            self._of_cluster(fact)
         self._placed |= isinstance(fact, _PLACING)
 
     def close(self) -> None:
         """Another program's log need not declare its queues, and never declares its policy."""
         transcript = self._transcript
         if self._state.snapshot.epoch:
+            transcript.reconfigure(transcript.with_boot_times)
             return
 
         def completed(config: Config) -> Config:
@@ -89,11 +92,7 @@ class _Scribe:
         transcript.notes["the log names no policy, so Rota's default stands in"] += 1
         if self._preempts:
             transcript.notes["the log has preemptions, so each queue preempts at once"] += 1
-        transcript.config = completed(transcript.config)
-        for position, cue in enumerate(transcript.cues):
-            if isinstance(cue.what, inputs.Configure):
-                action = inputs.Configure(config=completed(cue.what.config))
-                transcript.cues[position] = cue._replace(what=action)
+        transcript.reconfigure(completed)
 
     def _next_batch(self) -> None:
         self._batch += 1
@@ -104,10 +103,6 @@ class _Scribe:
         if self._placed:
             self._next_batch()
         self._transcript.cues.append(Cue(self._transcript.ended_us, self._batch, what))
-
-    def _cue_earlier(self, at_us: int, action: Action) -> None:
-        at_us = max(at_us, self._transcript.began_us)
-        self._transcript.cues.append(Cue(at_us, EARLIER, action))
 
     def _submitted(self, fact: facts.Submitted) -> None:
         if isinstance(fact, facts.JobSubmitted) and self._cast.role(fact.array):
@@ -162,21 +157,13 @@ class _Scribe:
             case facts.AllocationReleased(reason="exited"):
                 job = self._state.jobs.get(allocation.job)
                 if job and (len(job.allocations) == 1 or fact.exit_code) and not job.ending:
-                    self._exit(role, model.JobExits(name=name, exit_code=attempt.exit_code))
+                    self._cue(Exit(role, model.JobExits(name=name, exit_code=attempt.exit_code)))
             case facts.AllocationReleased(reason="vanished"):
                 self._cue(model.JobVanishes(name=name))
             case facts.AllocationReleased(reason="start-failed"):
-                self._cue_earlier(allocation.made_us, model.StartsFail(node=node))
+                self._transcript.cue_earlier(allocation.made_us, model.StartsFail(node=node))
             case facts.AllocationReleased(reason="lost" | "node-removed") if node in self._last:
                 self._without_confirming(node, at_us, confirmed=fact.exit_code is not None)
-
-    def _exit(self, role: Role, action: model.JobExits) -> None:
-        """A simulation takes an instant's exits before its steps, unless they are steps too."""
-        cues = self._transcript.cues
-        if cues and cues[-1].batch == self._batch and not self._placed:
-            before = cues[-1].what
-            role.exits_in_turn |= not isinstance(before, Exit) or before.role.exits_in_turn
-        self._cue(Exit(role, action))
 
     def _without_confirming(self, node: str, at_us: int, confirmed: bool) -> None:
         """Work that went at once with a removal or a restart: it was forced, or a reboot."""
@@ -192,8 +179,6 @@ class _Scribe:
     def _of_node(self, fact: facts.NodeFact, at_us: int) -> None:
         name, node = fact.node, self._state.nodes.get(fact.node)
         match fact:
-            case facts.NodeRequested():
-                self._requested_us[fact.pool] = at_us
             case facts.NodeJoined() if not (node and node.pool):
                 self._ordinary.add(name)
                 lifetime_us = None if fact.ends_us is None else max(fact.ends_us - at_us, 1)
@@ -224,18 +209,18 @@ class _Scribe:
                 self._cue(model.NodeRestarts(node=name))
                 self._last[name] = len(self._transcript.cues) - 1
                 if node and node.silent_us is not None:
-                    self._cue_earlier(at_us, model.NodeReturns(node=name))
+                    self._transcript.cue_earlier(at_us, model.NodeReturns(node=name))
             case facts.NodeLost() if fact.reason != "stray-work":
                 silent_us = max(at_us - self._state.config.node_timeout_us, node.since_us + 1)
-                self._cue_earlier(silent_us, model.NodeFallsSilent(node=name))
+                self._transcript.cue_earlier(silent_us, model.NodeFallsSilent(node=name))
             case facts.NodeReturned():
                 self._cue(model.NodeReturns(node=name))
             case facts.NodeObserved():
                 began_us = next((us for seq, us in self._recent if seq >= fact.as_of), at_us)
                 poll = model.NodeIsPolled(node=name, takes_us=at_us - began_us, ok=fact.ok)
-                self._cue_earlier(began_us, poll)
+                self._transcript.cue_earlier(began_us, poll)
 
-    def _of_cluster(self, fact: facts.Fact, at_us: int) -> None:
+    def _of_cluster(self, fact: facts.Fact) -> None:
         transcript, state = self._transcript, self._state
         foreign_queue = isinstance(fact, facts.QueueConfigured) and not state.snapshot.epoch
         if isinstance(fact, facts.ConfigApplied) or foreign_queue:
@@ -248,12 +233,3 @@ class _Scribe:
             self._next_batch()
             self._cue(model.Crash())
             self._placed = True
-        elif isinstance(fact, facts.PoolBlocked):
-            error = "never-boots" if fact.reason == "boot-timeout" else fact.reason
-            if error in get_args(model.ProviderError):
-                failure = model.ProviderFails(
-                    error=cast(model.ProviderError, error),
-                    pool=fact.pool,
-                    retry_after_us=max(fact.until_us - at_us, 0),
-                )
-                self._cue_earlier(self._requested_us.get(fact.pool, at_us), failure)

@@ -56,8 +56,8 @@ def what_if(timeline: Timeline, change: Change, followers: Iterable[Follower] = 
     if not transcript.cast.roles:
         raise BadInput(f"{timeline.source.name} has no jobs to run again")
     notes, run_times = transcript.notes, RunTimes(transcript)
-    recorded = []
-    for cue, action in actions_of(transcript, lambda role: role.delays()):
+    recorded: list[tuple[Cue, Action]] = []
+    for cue, action in actions_of(transcript, lambda role: role.delays(transcript.ended_us)):
         if isinstance(action, _MISHAPS):
             notes["failed starts, polls, provider errors and scheduler restarts are left out"] += 1
         else:
@@ -69,7 +69,7 @@ def what_if(timeline: Timeline, change: Change, followers: Iterable[Follower] = 
         for refusal in filter(lambda each: each.startswith("job.submit"), run.refusals):
             notes[f"the {which} run refuses a job: {refusal.rpartition(': ')[2]}"] += 1
     if any(not pool.test for pool in config.pools.values()):
-        notes["a pool's node boots in its configured boot_time, and its provider never fails"] += 1
+        notes["a pool's node boots in its boot_time, or else in the log's median time"] += 1
     return compare(transcript, before, after, notes + run_times.assumptions())
 
 
@@ -97,7 +97,7 @@ def _changed(
     kept = [each for each in actions if not isinstance(each[1], inputs.Configure)]
     if later := len(actions) - len(kept):
         transcript.notes["the new configuration overrides the log's later changes to it"] += later
-    return _with_queues(change.config, transcript), kept
+    return _with_queues(transcript.with_boot_times(change.config), transcript), kept
 
 
 def _with_queues(config: Config, transcript: Transcript) -> Config:

@@ -1,7 +1,7 @@
 """Every cause of one job's wait, in the order in which placement meets them."""
 
 from collections.abc import Iterator
-from itertools import islice, takewhile
+from itertools import takewhile
 
 from rota_events.entities import Job
 from rota_events.ranges import size_of
@@ -79,7 +79,7 @@ class _Inquiry:
         elif claimants := [place[2] for place in state.waiting.line_of[job.id].claimants]:
             text = f"room is being cleared for {jobs_called(state, claimants)}, and it gets that"
             yield Cause(kind="ahead", text=text, jobs=claimants)
-        if any(each.kind in ("no-room", "queue-max", "user-max") for each in obstacles):
+        if {each.kind for each in obstacles} & {"no-room", "queue-max", "user-max", "max-running"}:
             yield from self._preemption()
 
     def _under_limits(self) -> Iterator[Cause]:
@@ -186,8 +186,8 @@ class _Inquiry:
     def _preemption(self) -> Iterator[Cause]:
         state, job = self._state, self._job
         if not (job.spec.node or may_ever_preempt(state, job.queue)):
-            running = state.yielding.get(Lane(job.queue, job.test), {})
-            if any(each.priority < job.priority for each in islice(running.values(), 1)):
+            running = state.yielding.get(Lane(job.queue, job.test))
+            if running and running.peekitem(0)[1].priority < job.priority:
                 text = f"jobs of lower priority run, but queue {job.queue} does not preempt them"
                 remedy = f"preempt_lower_priority: true for queue {job.queue}"
                 yield Cause(kind="preemption", text=text, remedy=remedy, queue=job.queue)

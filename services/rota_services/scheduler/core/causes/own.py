@@ -107,7 +107,7 @@ def _booting(state: State, names: list[str]) -> Cause:
 
 
 def _clearing(state: State, job: Job, nodes: list[str]) -> Cause:
-    capped = [limit.ledger.allocations for limit in limits_of(state, job) if limit.lacks(job)]
+    capped = [limit.ledger.allocations for limit in limits_of(state, job) if limit.blocks(job)]
     leaving = oldest_first(
         each
         for each in state.allocations.values()

@@ -102,6 +102,8 @@ class Survey:
             return "would need a container runtime"
         if SLURM_LABEL in node.labels and shape_of(self._job).direct:
             return "would need a back end other than Slurm"
+        if fits(self._job.resources, node.capacity):
+            return "would need a back end other than Slurm"
         needs = self._job.resources.items()
         return f"would need {describe({n: a for n, a in needs if a > node.capacity.get(n, 0)})}"
 
@@ -222,6 +224,7 @@ class Survey:
             if pool.blocked:
                 until_us = pool.blocked_until_us
                 text = f"pool {name} is blocked: {pool.blocked}"
+                text += pool.blocked_detail and f" ({pool.blocked_detail})"
                 remedy = f"its provider is asked again at {rfc3339(until_us or 0)}"
                 yield Cause(
                     kind="pool", text=text, remedy=remedy, numbers=numbers, until_us=until_us

@@ -1,0 +1,33 @@
+"""A scenario's log as a file, and a timeline over it."""
+
+from contextlib import contextmanager
+
+import pytest
+
+from rota_events.log.full import full_lines
+from rota_events.log.lines import fact_lines
+from rota_events.log.reading import Source
+from rota_replay.simulator.recording import recording
+from rota_replay.timetravel import Timeline
+from tests.support.scenarios import play
+
+
+def record(scenario, path):
+    """A SQLite log, checked as it is played."""
+    with recording(path) as saved:
+        saved.finish(play(scenario, followers=[saved.follow]).world.leader.state)
+    return path
+
+
+def export(log, *, full=False):
+    path = log.with_suffix(".full" if full else ".jsonl")
+    with Source(log, pytest.fail) as source:
+        lines = full_lines(source.links()) if full else fact_lines(source.entries())
+        path.write_bytes(b"".join(lines))
+    return path
+
+
+@contextmanager
+def timeline_of(log):
+    with Source(log, pytest.fail) as source:
+        yield Timeline(source)
