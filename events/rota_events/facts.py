@@ -120,6 +120,7 @@ class NodeJoined(NodeFact, frozen=True, kw_only=True, tag="node.joined"):
     address: str = ""
     home: str = ""
     incarnation: int = 0
+    batch: int = 0
     ends_us: int | None = None
     test: bool = False
 
@@ -138,6 +139,7 @@ class NodeRestarted(NodeFact, frozen=True, kw_only=True, tag="node.restarted"):
 
     home: str = ""
     incarnation: int = 0
+    batch: int = 0
     address: str = ""
 
 

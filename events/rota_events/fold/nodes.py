@@ -57,6 +57,7 @@ def _joined(state: State, fact: facts.NodeJoined) -> None:
         address=fact.address,
         home=fact.home,
         incarnation=fact.incarnation,
+        join_batch=fact.batch,
         pool=requested.pool if requested else "",
         ends_us=fact.ends_us,
         test=fact.test,
@@ -81,7 +82,7 @@ def _restarted(state: State, node: Node, fact: facts.NodeRestarted) -> None:
     node.home = fact.home
     node.incarnation = fact.incarnation
     node.address = fact.address
-    node.join_batch = 0
+    node.join_batch = fact.batch
 
 
 @on_node(facts.NodeHeld)

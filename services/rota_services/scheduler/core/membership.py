@@ -54,6 +54,7 @@ def join(turn: Turn, asked: Join) -> None:
                 node=node.name,
                 home=asked.home,
                 incarnation=asked.incarnation,
+                batch=asked.batch,
                 address=asked.address,
             )
         )
@@ -97,6 +98,7 @@ def _enter(turn: Turn, asked: Join) -> None:
             address=asked.address,
             home=asked.home,
             incarnation=asked.incarnation,
+            batch=asked.batch,
             ends_us=None if asked.lifetime_us is None else turn.now_us + asked.lifetime_us,
             test=asked.test,
         )
@@ -104,7 +106,9 @@ def _enter(turn: Turn, asked: Join) -> None:
 
 
 def _resize(turn: Turn, node: Node, asked: Join) -> None:
-    if (node.capacity, node.labels, node.gpus) == (asked.capacity, asked.labels, asked.gpus):
+    """A newer join is logged even if it changes nothing, or a late one could pass for news."""
+    same = (node.capacity, node.labels, node.gpus) == (asked.capacity, asked.labels, asked.gpus)
+    if same and asked.batch <= node.join_batch:
         return
     turn.emit(
         facts.NodeResized(
