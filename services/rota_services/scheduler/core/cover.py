@@ -26,9 +26,15 @@ class Victim(NamedTuple):
 
 
 def fewest(
-    short: Amounts, victims: Sequence[Victim], budget: Mapping[tuple[str, str], int]
+    short: Amounts,
+    victims: Sequence[Victim],
+    budget: Mapping[tuple[str, str], int],
+    search_up_to: int | None = None,
 ) -> list[Victim] | None:
-    """`victims` come most preferred first. None if no lawful set is found."""
+    """`victims` come most preferred first. None if no lawful set is found.
+
+    A caller that has no use for sets beyond some size can spare the search for them.
+    """
     if not short:
         return []
     useful = [each for each in victims if not short.keys().isdisjoint(each.frees)]
@@ -37,7 +43,8 @@ def fewest(
         return None
     best = _greedy(short, useful, budget)
     search = _Search(short, useful, budget)
-    for size in range(max(filter(None, counts)), len(best) if best else len(useful) + 1):
+    largest = min(len(best) - 1 if best else len(useful), search_up_to or len(useful))
+    for size in range(max(filter(None, counts)), largest + 1):
         if found := search.find(size):
             return found
     return best
@@ -71,7 +78,11 @@ class _Search:
     ) -> None:
         self._short = short
         self._victims = victims
-        self._budget = budget
+        self._budget = {
+            key: max(funds, 0)
+            for key, funds in budget.items()
+            if sum(v.draws[key] for v in victims) > funds
+        }
         self._tries_left = MOST_SETS_TRIED
 
     def find(self, size: int) -> list[Victim] | None:
@@ -91,7 +102,7 @@ class _Search:
             more = size - len(chosen) - 1
             if all(need <= more * each for need, each in zip(rest, most, strict=True)):
                 found = [victims[each] for each in (*chosen, following)]
-                if _affordable(found, self._budget):
+                if not self._budget or _affordable(found, self._budget):
                     if not more:
                         return found
                     stack.append(([*chosen, following], rest))
@@ -100,7 +111,7 @@ class _Search:
 
 
 def _affordable(chosen: Sequence[Victim], budget: Mapping[tuple[str, str], int]) -> bool:
-    return all(sum(each.draws[key] for each in chosen) <= budget[key] for key in chosen[-1].draws)
+    return all(sum(each.draws[key] for each in chosen) <= funds for key, funds in budget.items())
 
 
 def spare_the_needless(short: Amounts, chosen: list[Victim]) -> list[Victim]:

@@ -125,6 +125,10 @@ class Laws:
 
     def candidates(self) -> Iterator[Allocation]:
         """Those to take first come first: the lowest priority, and then the youngest."""
+        return filter(self.law_for, self.exposed())
+
+    def exposed(self, after: tuple[int, int] | None = None) -> Iterator[Allocation]:
+        """All that some law might reach, in the same order; or only those `after` a preference."""
         job, state = self._job, self._state
         streams: list[Iterator[Allocation]] = []
         if job.spec.node in state.nodes:
@@ -132,11 +136,12 @@ class Laws:
         for lane, running in state.yielding.items():
             if lane.test != job.test or not running:
                 continue
+            later = map(running.__getitem__, running.irange(after, inclusive=(False, True)))
             if lane.queue == job.queue and self._by_priority:
-                streams.append(takewhile(lambda a: a.priority < job.priority, running.values()))
+                streams.append(takewhile(lambda each: each.priority < job.priority, later))
             elif self._is_owed_by(lane.queue) and _may_have_spare(state, job.queue, lane.queue):
-                streams.append(iter(running.values()))
-        return filter(self.law_for, merge(*streams, key=preference))
+                streams.append(later)
+        return streams[0] if len(streams) == 1 else merge(*streams, key=preference)
 
     def _stays_within(self, queue: str) -> bool:
         job, ledger = self._job, self._state.in_queue(queue)

@@ -15,6 +15,7 @@ from rota_services.scheduler.core.dispatch import start
 from rota_services.scheduler.core.enforcement import enforce_maxes
 from rota_services.scheduler.core.fitness import members_in_pools
 from rota_services.scheduler.core.holds import Holds, held_back_by
+from rota_services.scheduler.core.hunt import Hunt
 from rota_services.scheduler.core.kept import serve_kept
 from rota_services.scheduler.core.laws import Laws, may_preempt_from, may_preempt_now
 from rota_services.scheduler.core.limits import Limit, limits_of
@@ -48,6 +49,7 @@ class Pass:
         self._shares = Shares(turn.state)
         self._holds = Holds(turn, rooms)
         self._hopeful: dict[Lane, list[Line]] | None = None
+        self._hunts: dict[Line, Hunt] = {}
         self._preempting: dict[Lane, bool] = {}
         self._claimed_free_room = False
         self.wakes: list[int] = []
@@ -141,7 +143,8 @@ class Pass:
             self.wakes.append(due_us)
             return False
         binding = self._holds.binding(job)
-        plan = Planner(turn, self._rooms, job, line.shape, laws, limits, binding).plan()
+        hunt = self._hunts.setdefault(line, Hunt(turn, self._rooms, line.shape))
+        plan = Planner(state, hunt, job, laws, limits, binding).plan()
         if plan is None:
             return False
         cursor.plans_failed -= 1

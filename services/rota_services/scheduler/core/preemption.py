@@ -13,16 +13,14 @@ from typing import NamedTuple
 
 from rota_events import facts
 from rota_events.entities import Allocation, Job
-from rota_events.resources import fits
-from rota_events.waiting import Shape
+from rota_events.state import State
 from rota_services.scheduler.core import attempts
 from rota_services.scheduler.core.cover import Amounts, Victim, at_least, fewest, spare_the_needless
-from rota_services.scheduler.core.fitness import nodes_to_avoid, would_outlast
 from rota_services.scheduler.core.holds import Hold, held_back_by, members_allowed
+from rota_services.scheduler.core.hunt import Hunt
 from rota_services.scheduler.core.laws import Budget, Laws, preference
 from rota_services.scheduler.core.limits import SLOT, Limit, room_later
 from rota_services.scheduler.core.references import next_to_run
-from rota_services.scheduler.core.rooms import Rooms
 from rota_services.scheduler.core.turn import Turn
 
 PLANS_COMPARED = 16
@@ -70,19 +68,16 @@ def _least_victims(on_node: Amounts, running: list[Allocation]) -> int | None:
 class Planner:
     def __init__(
         self,
-        turn: Turn,
-        rooms: Rooms,
+        state: State,
+        hunt: Hunt,
         job: Job,
-        shape: Shape,
         laws: Laws,
         limits: list[Limit],
         binding: list[Hold],
     ) -> None:
-        self._state = turn.state
-        self._now_us = turn.now_us
-        self._rooms = rooms
+        self._state = state
+        self._hunt = hunt
         self._job = job
-        self._shape = shape
         self._laws = laws
         self._limits = limits
         # A guarantee comes before another queue's reservation.
@@ -110,7 +105,7 @@ class Planner:
     def _every_layout(self, under_limits: Amounts, anywhere: list[Victim]) -> Iterator[Plan]:
         """Where a gang has few, since one victim may make room for several members."""
         count = self._job.count
-        names = list(islice(self._nodes_to_try(Plan([], [])), PLANS_COMPARED))
+        names = list(islice(self._hunt.nodes(self._job, self._laws, []), PLANS_COMPARED))
         if comb(len(names) + count - 1, count) > LAYOUTS_COMPARED:
             return
         for nodes in map(list, combinations_with_replacement(names, count)):
@@ -125,13 +120,15 @@ class Planner:
         taken = {victim.job.id for victim in plan.victims}
         best: tuple[str, list[Victim]] | None = None
         unbeatable = self._job.count == 1 and not under_limits
+        barren = self._hunt.barren if self._job.count == 1 else set()
         compared = 0
-        for name in self._nodes_to_try(plan):
+        for name in self._hunt.nodes(self._job, self._laws, plan.nodes[::-1]):
             members = [each for each in plan.nodes if each == name] + [name]
             on_node = _less(self._short_on_nodes(members), plan.victims)
             here = [each for each in self._lawful_on(name) if each.job not in taken]
             least = _least_victims(on_node, here)
             if least is None:
+                barren.add(name)
                 continue
             lowest = min((each.priority for each in here[:1]), default=0)
             if best is None or (least, lowest) < _cost(best[1]):
@@ -142,8 +139,10 @@ class Planner:
                     {**on_node, **_less(under_limits, plan.victims)},
                     [victim for job, victim in offered.items() if job not in taken],
                     self._budget_after(plan),
+                    search_up_to=len(best[1]) if best else None,
                 )
                 if more is None:
+                    barren.add(name)
                     continue
                 if best is None or _cost(more) < _cost(best[1]):
                     best = name, more
@@ -163,24 +162,6 @@ class Planner:
             for key, amount in victim.draws.items():
                 budget[key] -= amount
         return budget
-
-    def _nodes_to_try(self, plan: Plan) -> Iterator[str]:
-        """Those that may need no victim come first."""
-        job, rooms = self._job, self._rooms
-        capable = rooms.capable(self._shape)
-        free = (node.name for node in rooms.fitting(self._shape, job.resources))
-        clearing = sorted(name for name in rooms.clearing if name in capable and self._clears(name))
-        occupied = (allocation.node for allocation in self._laws.candidates())
-        seen = set(nodes_to_avoid(self._state, job))
-        for name in chain(reversed(plan.nodes), free, clearing, occupied):
-            if name in capable and name not in seen:
-                seen.add(name)
-                if not would_outlast(job, self._state.nodes[name], self._now_us):
-                    yield name
-
-    def _clears(self, name: str) -> bool:
-        ledger, capacity = self._state.on_node(name), self._state.nodes[name].capacity
-        return fits(self._job.resources, {n: room_later(ledger, m, n) for n, m in capacity.items()})
 
     def _short_on_nodes(self, nodes: list[str]) -> Amounts:
         """Room that a job ahead is saving up does not count: there, victims must free it all."""

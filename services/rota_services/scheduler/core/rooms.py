@@ -16,7 +16,7 @@ from rota_events.resources import CPU, GPU, MEMORY, Resources, copies, fits
 from rota_events.state import State
 from rota_events.waiting import Shape
 from rota_services.scheduler.core.fitness import suits
-from rota_services.scheduler.core.limits import room_in
+from rota_services.scheduler.core.limits import room_in, room_later
 
 Key = tuple[int, int, int, str]
 
@@ -43,8 +43,8 @@ class Rooms:
         self._spread = state.config.placement == "spread"
         self.free: dict[str, Resources] = {}
         self.booting: set[str] = set()
-        self.clearing: set[str] = set()
-        """Nodes on which more is stopping than is kept for anybody."""
+        self._clearing: dict[str, tuple[int, int, Resources]] = {}
+        """Where more is stopping than is kept for anybody: the GPUs, cores and all to come."""
         self._keys: dict[str, Key] = {}
         self._sorted: SortedList[Key] = SortedList()
         self._builds: dict[str, object] = {}
@@ -91,6 +91,15 @@ class Rooms:
                     del nodes[name]
         return nodes
 
+    def clearing(self, need: Resources) -> list[str]:
+        """The nodes that will have room once what is stopping there has gone."""
+        gpu, cpu = need.get(GPU) or -_VAST, need.get(CPU) or -_VAST
+        return sorted(
+            name
+            for name, (gpus, cpus, later) in self._clearing.items()
+            if gpus >= gpu and cpus >= cpu and fits(need, later)
+        )
+
     def capable(self, shape: Shape) -> dict[str, int]:
         """The nodes in service that would hold the shape if empty, and how many times each."""
         found = self._capable.get(shape)
@@ -126,7 +135,7 @@ class Rooms:
         before = self.free.pop(name, None)
         if before is not None:
             self._sorted.remove(self._keys.pop(name))
-        self.clearing.discard(name)
+        self._clearing.pop(name, None)
         (self.booting.add if node and not node.joined else self.booting.discard)(name)
         if node is None or not node.in_service:
             if self._builds.pop(name, None):
@@ -141,7 +150,8 @@ class Rooms:
         self.free[name], self._keys[name] = free, key
         self._sorted.add(key)
         if not fits(ledger.leaving, ledger.kept):
-            self.clearing.add(name)
+            later = {each: room_later(ledger, most, each) for each, most in node.capacity.items()}
+            self._clearing[name] = later.get(GPU, 0), later.get(CPU, 0), later
 
         build = (node.capacity, node.labels, node.test)
         if self._builds.get(name) != build:
