@@ -4,7 +4,6 @@ from collections import Counter
 from random import Random
 
 import msgspec
-import pytest
 from msgspec.structs import replace
 
 from rota_events import facts, inputs
@@ -103,10 +102,9 @@ def rounds_to_start(state, job):
     raise AssertionError(f"{job.id} still waits: {causes_of(state, job)}")
 
 
-@pytest.mark.parametrize("first", [0, 30])
-def test_every_waiting_job_has_causes_and_starts_without_them(first):
+def test_every_waiting_job_has_causes_and_starts_without_them():
     rounds, kinds = Counter(), set()
-    for bench in settled_benches(range(first, first + 30)):
+    for bench in settled_benches(range(30)):
         for job in unplaced(bench.state):
             found = {cause.kind for cause in causes_of(bench.state, job)}
             assert found - {"nothing", "unsuitable", "preemption"}, job

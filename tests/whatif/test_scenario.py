@@ -7,9 +7,7 @@ from random import Random
 import pytest
 
 from rota_events.errors import BadInput
-from rota_replay.extract import fidelity_of, scenario_of, stretch_of, transcribe
-from rota_replay.scenario.reader import parse_scenario
-from rota_replay.scenario.writer import write_scenario
+from rota_replay.extract import extract, stretch_of
 from tests.support.scenarios import entries, play
 from tests.support.simulated_logs import export, record, timeline_of
 
@@ -17,12 +15,11 @@ REPOSITORY = Path(__file__).parents[2]
 NIGHT = REPOSITORY / "examples/night.yaml"
 
 
-def extract(log, start=None, upto=None):
+def extracted(log, start=None, upto=None):
     with timeline_of(log) as timeline:
         stretch = stretch_of(timeline, timeline.position(start), timeline.position(upto))
-        transcript = transcribe(stretch)
-        scenario = parse_scenario(write_scenario(scenario_of(transcript)))
-        return scenario, fidelity_of(stretch, transcript, scenario)
+        made = extract(stretch)
+        return made.scenario, made.fidelity
 
 
 def busy_day(seed):
@@ -72,7 +69,7 @@ def timed_facts(outcome):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_a_whole_log_comes_back_fact_for_fact(seed, tmp_path):
-    scenario, fidelity = extract(export(record(busy_day(seed), tmp_path / "day.db")))
+    scenario, fidelity = extracted(export(record(busy_day(seed), tmp_path / "day.db")))
     assert fidelity.same == fidelity.decisions > 50, fidelity
     assert sorted(timed_facts(play(scenario))) == sorted(timed_facts(play(busy_day(seed))))
 
@@ -80,14 +77,14 @@ def test_a_whole_log_comes_back_fact_for_fact(seed, tmp_path):
 @pytest.mark.parametrize("name", ["pool", "restarts", "lost-and-back", "stale-poll", "requests"])
 def test_mishaps_recur(name, tmp_path):
     original = REPOSITORY / f"tests/simulator/scenarios/{name}.yaml"
-    scenario, fidelity = extract(record(original, tmp_path / "log.db"))
+    scenario, fidelity = extracted(record(original, tmp_path / "log.db"))
     assert fidelity.same == fidelity.decisions > 0, fidelity
     play(scenario)
 
 
 @pytest.mark.parametrize("start", ["+15m", "+55m", "+62m", "+70m", "+2h", "30"])
 def test_a_stretch_starts_from_the_state_then(start, tmp_path):
-    scenario, fidelity = extract(record(NIGHT, tmp_path / "night.db"), start, "+170m")
+    scenario, fidelity = extracted(record(NIGHT, tmp_path / "night.db"), start, "+170m")
     assert fidelity.same == fidelity.decisions > 0, fidelity
     play(scenario)
 
@@ -99,7 +96,9 @@ def test_order_and_batching_within_an_instant_are_kept(tmp_path):
     firsts = []
     for number, timing in enumerate(["at: 1,", ""]):
         log = record(f"[{node}, {low}, {high % timing}]", tmp_path / f"{number}.db")
-        locks = [e.fact.job for e in entries(play(extract(log)[0])) if e.fact.type == "job.locked"]
+        locks = [
+            e.fact.job for e in entries(play(extracted(log)[0])) if e.fact.type == "job.locked"
+        ]
         firsts.append(locks[0])
     assert firsts == ["j2", "j1"]
 
@@ -114,7 +113,7 @@ def test_rota_does_not_repeat_a_foreign_incident(log, timed, tmp_path):
     copy.write_text(
         "".join(json.dumps(each if timed else each | {"at": None}) + "\n" for each in lines)
     )
-    scenario, fidelity = extract(copy)
+    scenario, fidelity = extracted(copy)
     assert fidelity.seq is not None
     outcome = play(scenario)
     assert not outcome.world.refusals
@@ -123,4 +122,4 @@ def test_rota_does_not_repeat_a_foreign_incident(log, timed, tmp_path):
 
 def test_an_empty_stretch_is_refused(tmp_path):
     with pytest.raises(BadInput, match="no facts between"):
-        extract(record(NIGHT, tmp_path / "night.db"), "+2h", "+1h")
+        extracted(record(NIGHT, tmp_path / "night.db"), "+2h", "+1h")

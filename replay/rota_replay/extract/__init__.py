@@ -2,22 +2,49 @@
 
 Only facts are read, so a foreign log serves as well as Rota's own. `transcribe` finds those that
 came from outside, and leaves out the scheduler's decisions, which a simulation makes afresh.
-`scenario_of` writes them as a scenario that does the same again; `rota_replay.whatif` plays them
+`extract` writes them as a scenario that does the same again; `rota_replay.whatif` plays them
 under other conditions.
 """
 
+from typing import NamedTuple
+
+from rota_events.times import describe_duration, rfc3339
 from rota_replay.extract.fidelity import Fidelity, fidelity_of
 from rota_replay.extract.scenario import scenario_of
 from rota_replay.extract.script import Transcript
 from rota_replay.extract.stretch import Stretch, stretch_of
 from rota_replay.extract.transcript import transcribe
+from rota_replay.scenario.model import Scenario
+from rota_replay.scenario.reader import parse_scenario
+from rota_replay.scenario.writer import write_scenario
 
-__all__ = [
-    "Fidelity",
-    "Stretch",
-    "Transcript",
-    "fidelity_of",
-    "scenario_of",
-    "stretch_of",
-    "transcribe",
-]
+__all__ = ["Extract", "Transcript", "extract", "stretch_of", "transcribe"]
+
+
+class Extract(NamedTuple):
+    """`scenario` is `text` as it reads back, and it is this that `fidelity` is about."""
+
+    text: str
+    scenario: Scenario
+    fidelity: Fidelity
+    notes: list[str]
+
+
+def extract(stretch: Stretch) -> Extract:
+    """Durations are easier to edit, but only steps fix the order of one instant's exits."""
+    transcript = transcribe(stretch)
+    plain = _written(stretch, transcript, durations=True)
+    if "(exited)" not in plain.fidelity.recorded:
+        return plain
+    stepped = _written(stretch, transcript, durations=False)
+    return stepped if stepped.fidelity.same > plain.fidelity.same else plain
+
+
+def _written(stretch: Stretch, transcript: Transcript, *, durations: bool) -> Extract:
+    text = f"# Time 0 is {rfc3339(transcript.origin_us)} in the log.\n"
+    if stretch.after and (lead_us := transcript.began_us - transcript.origin_us):
+        text += f"# The steps before {describe_duration(lead_us)} build the starting state.\n"
+    text += write_scenario(scenario_of(transcript, durations=durations))
+    scenario = parse_scenario(text, "the scenario made from the log")
+    fidelity = fidelity_of(stretch, transcript, scenario)
+    return Extract(text, scenario, fidelity, list(transcript.notes))
