@@ -82,7 +82,7 @@ class _Replica:
         self._silence, self._shortfall = Stillness(), Stillness()
         self._reasons = Reasons()
         self._prepared_on: int | None = None
-        self._first_sequence: int | None = None
+        self._first_look: tuple[int, int] | None = None
 
     async def run(self, lead: Lead) -> None:
         while True:
@@ -126,11 +126,10 @@ class _Replica:
     async def _stand_by(self) -> int:
         """One look. Gives the seat's sequence if this scheduler took it, or else 0."""
         sequence, held = await read_seat(self._seats)
-        if self._first_sequence is None:
-            self._first_sequence = sequence
         silent_us = self._silence.lasted_us(sequence, now_us())
         level = await self._follow()
         mine = self._mine()
+        self._first_look = self._first_look or (sequence, mine.number)
         objection = seats.objection(mine, held)
         if level and not objection:
             self._restoring = False
@@ -184,7 +183,8 @@ class _Replica:
                 await commit.fill(follower.reached)
             self._mark.set(True)
             self._restoring = False
-            await lead(commit, follower.state, sequence - 1 == self._first_sequence)
+            at_start = self._first_look == (sequence - 1, self._file.head.number)
+            await lead(commit, follower.state, at_start)
 
     async def _read_to_the_end(self) -> None:
         self._follower.start_again()
