@@ -1,0 +1,32 @@
+"""The reference says what the code does, and the manual's links lead somewhere."""
+
+import re
+from pathlib import Path
+
+from tests.docs.reference import pages
+
+REPOSITORY = Path(__file__).parents[2]
+DOCS = REPOSITORY / "docs"
+
+
+def links(page):
+    targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text())
+    return {(page.parent / target).resolve() for target in targets}
+
+
+def test_the_generated_pages_are_current(request):
+    for name, text in pages().items():
+        path = DOCS / "reference" / name
+        if request.config.getoption("--regenerate"):
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(text)
+        assert path.read_text() == text, f"{name} is stale: run pytest tests/docs --regenerate"
+
+
+def test_every_link_leads_to_a_file():
+    every = [REPOSITORY / "README.md", *DOCS.rglob("*.md")]
+    assert [(page, link) for page in every for link in links(page) if not link.exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    assert {page.resolve() for page in DOCS.rglob("*.md")} <= links(REPOSITORY / "README.md")
