@@ -11,40 +11,51 @@ import typer
 from rota.cli.output import plain
 from rota_events.errors import BadInput, RotaError
 
-# A command's name, and the function or `typer.Typer` in this package that it runs.
-COMMANDS = {
-    "run": "run:run",
-    "up": "up:up",
-    "cluster": "cluster:app",
-    "simulate": "simulate:simulate",
-    "explore": "explore:explore",
-    "publish": "publish:publish",
-    "scheduler": "workers:scheduler",
-    "queue-watcher": "workers:queue_watcher",
-    "node-manager": "node_manager:node_manager",
-    "submit": "submit:submit",
-    "jobs": "jobs:jobs",
-    "nodes": "nodes:nodes",
-    "queues": "queues:queues",
-    "wait": "wait:wait",
-    "logs": "logs:logs",
-    "cancel": "control:cancel",
-    "hold": "control:hold",
-    "resume": "control:resume",
-    "priority": "control:priority",
-    "retry": "control:retry",
-    "node": "node:app",
-    "config": "config:app",
-    "log": "log:app",
-    "replay": "replay:replay",
-    "why": "why:why",
-    "whatif": "whatif:whatif",
-    "history": "history:history",
-    "check": "check:check",
-    "shrink": "shrink:shrink",
-    "report": "report:report",
-    "doctor": "doctor:doctor",
+# Under each heading of --help: a command, and the function or `typer.Typer` here that it runs.
+GROUPS = {
+    "Jobs": {
+        "run": "run:run",
+        "submit": "submit:submit",
+        "jobs": "jobs:jobs",
+        "wait": "wait:wait",
+        "logs": "logs:logs",
+        "cancel": "control:cancel",
+        "hold": "control:hold",
+        "resume": "control:resume",
+        "priority": "control:priority",
+        "retry": "control:retry",
+    },
+    "Debugging": {
+        "why": "why:why",
+        "history": "history:history",
+        "replay": "replay:replay",
+        "check": "check:check",
+        "shrink": "shrink:shrink",
+        "report": "report:report",
+        "whatif": "whatif:whatif",
+        "log": "log:app",
+    },
+    "Cluster": {
+        "up": "up:up",
+        "nodes": "nodes:nodes",
+        "queues": "queues:queues",
+        "doctor": "doctor:doctor",
+        "node": "node:app",
+        "config": "config:app",
+        "cluster": "cluster:app",
+    },
+    "Workers": {
+        "scheduler": "workers:scheduler",
+        "queue-watcher": "workers:queue_watcher",
+        "node-manager": "node_manager:node_manager",
+    },
+    "Testing": {
+        "simulate": "simulate:simulate",
+        "explore": "explore:explore",
+        "publish": "publish:publish",
+    },
 }
+COMMANDS = {name: group for group, commands in GROUPS.items() for name in commands}
 
 # What follows a job's program is the job's own, and a priority may be negative.
 PARSING = {
@@ -89,12 +100,13 @@ def build(names: list[str]) -> typer.Typer:
     )
     app.callback()(_before_any_command)
     for name in names:
-        module, attribute = COMMANDS[name].split(":")
+        group = COMMANDS[name]
+        module, attribute = GROUPS[group][name].split(":")
         command = getattr(import_module(f"rota.cli.{module}"), attribute)
         if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name)
+            app.add_typer(command, name=name, rich_help_panel=group)
         else:
-            app.command(name, context_settings=PARSING.get(name))(command)
+            app.command(name, context_settings=PARSING.get(name), rich_help_panel=group)(command)
     return app
 
 
