@@ -6,8 +6,9 @@ start if it ends by that time or fits in the spare. Where the time is unknown, o
 spare already counts, so the head's turn still comes.
 
 A hold binds the jobs considered after it. One that has been overtaken for `PATIENCE_US` also
-binds the smaller jobs of other queues, which would otherwise keep it waiting for ever by having
-the lower share; it never binds a queue that is below its guarantee.
+binds the smaller jobs of other queues, or of other users where they share equally, which would
+otherwise keep it waiting for ever by having the lower share. It never binds a queue that is below
+a guarantee of its own.
 
 Holds are worked out only when somebody could overtake, so a plain backlog costs nothing.
 """
@@ -16,14 +17,14 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 
 from rota_events import facts
-from rota_events.config import lineage
 from rota_events.entities import Job
 from rota_events.resources import Resources, add, copies, fits, plus, scaled
 from rota_events.state import Ledger
 from rota_events.times import MINUTE
 from rota_events.waiting import rank_of, shape_of
 from rota_services.scheduler.core import shadows
-from rota_services.scheduler.core.limits import Limit, limits_of
+from rota_services.scheduler.core.laws import sides
+from rota_services.scheduler.core.limits import SLOT, Limit, limits_of
 from rota_services.scheduler.core.reservations import reserve
 from rota_services.scheduler.core.rooms import Rooms
 from rota_services.scheduler.core.shares import below_guarantee
@@ -40,10 +41,15 @@ class Hold:
         self.limits = limits
         self.with_nodes = with_nodes
         self.in_turn = in_turn
+        self.confined = False
         self.worked_out = False
         self.until_us = shadows.NEVER
         self.spare_on: dict[str, Resources] = {}
         self.spare_under: dict[Ledger, Resources] = {}
+
+    def precedes(self, job: Job) -> bool:
+        """Whether it binds the job, which is being considered now, by having come first."""
+        return self.in_turn and (not self.confined or self.job.queue == job.queue)
 
 
 def _is_smaller(job: Job, than: Job) -> bool:
@@ -68,10 +74,20 @@ class Holds:
                 self._holds[job.id] = Hold(job, limits, with_nodes=bool(had.nodes), in_turn=False)
 
     def add(self, job: Job, limits: list[Limit], *, with_nodes: bool) -> None:
-        """A job that stands behind an older, larger one gets none, or the two could deadlock."""
+        """Behind an older, larger job it binds only its own queue, or the two could deadlock."""
         self._holds.pop(job.id, None)
-        if not any(self._binds_by_age(hold.job, job) for hold in self._holds.values()):
-            self._holds[job.id] = Hold(job, limits, with_nodes=with_nodes, in_turn=True)
+        hold = Hold(job, limits, with_nodes=with_nodes, in_turn=True)
+        hold.confined = any(self._binds_by_age(each.job, job) for each in self._holds.values())
+        self._holds[job.id] = hold
+
+    def yields_to_elder(self, job: Job) -> bool:
+        """Whether its queue's head is, by age, another user's job that comes later by share."""
+        elders = (hold.job for hold in self._holds.values() if hold.job.queue == job.queue)
+        return any(self._binds_by_age(each, job) and not self._at_own_cap(each) for each in elders)
+
+    def _at_own_cap(self, job: Job) -> bool:
+        limits = limits_of(self._state, job)
+        return any(limit.user is not None and limit.blocks(job) for limit in limits)
 
     def binding(self, job: Job) -> list[Hold]:
         """The holds that the job must fit around: not those that it will have left in time."""
@@ -80,7 +96,7 @@ class Holds:
         for hold in self._holds.values():
             if hold.job.test != job.test or hold.job is job:
                 continue
-            if hold.in_turn or self._binds_by_age(hold.job, job):
+            if hold.precedes(job) or self._binds_by_age(hold.job, job):
                 if not hold.worked_out:
                     self._work_out(hold)
                 known = limit_us is not None and hold.until_us != shadows.NEVER
@@ -100,7 +116,7 @@ class Holds:
         for name in nodes:
             for hold in self._holds.values():
                 spare = hold.spare_on.get(name)
-                if spare is not None and hold.in_turn and hold.job is not job:
+                if spare is not None and hold.precedes(job) and hold.job is not job:
                     in_time = end_us <= hold.until_us < shadows.NEVER
                     if not in_time and not fits(job.resources, spare):
                         break
@@ -113,14 +129,14 @@ class Holds:
         self._started.append(job)
         for hold in self._holds.values():
             if hold not in binding:
-                hold.worked_out &= hold.in_turn
+                hold.worked_out &= hold.precedes(job)
                 continue
             for name in nodes:
                 if name in hold.spare_on:
                     add(hold.spare_on[name], job.resources, -1)
             for limit in limits:
                 if limit.ledger in hold.spare_under:
-                    add(hold.spare_under[limit.ledger], limit.bounded(job), -1)
+                    add(hold.spare_under[limit.ledger], limit.claim(job), -1)
 
     def close(self) -> bool:
         """End the reservations of jobs no longer at a head. True if one may have bound somebody."""
@@ -135,7 +151,14 @@ class Holds:
         return again
 
     def _overtaken(self, job: Job) -> bool:
-        return any(each.queue != job.queue and _is_smaller(each, job) for each in self._started)
+        return any(self._rivals(job, each) and _is_smaller(each, job) for each in self._started)
+
+    def _rivals(self, elder: Job, job: Job) -> bool:
+        """Whether shares decide which of the two goes first."""
+        if elder.queue != job.queue:
+            return True
+        fair = bool(self._state.queues[job.queue].settings.fair_users)
+        return fair and elder.user != job.user and elder.priority == job.priority
 
     def _unkept(self) -> Iterator[Job]:
         reserved = self._state.reserved.values()
@@ -145,10 +168,12 @@ class Holds:
         return (
             _seniority(elder)[0] <= self._turn.now_us - PATIENCE_US
             and elder.test == job.test
-            and elder.queue != job.queue
+            and self._rivals(elder, job)
             and _seniority(elder) < _seniority(job)
             and _is_smaller(job, elder)
-            and not any(below_guarantee(self._state, name) for name in lineage(job.queue))
+            and not any(
+                below_guarantee(self._state, name) for name in sides(job.queue, elder.queue)[0]
+            )
         )
 
     def _work_out(self, hold: Hold) -> None:
@@ -160,7 +185,7 @@ class Holds:
             reserve(self._turn, self._rooms, job, shape_of(job), taken, with_nodes=hold.with_nodes)
         )
         on = {name: shadows.node_outlook(state, name, now_us) for name in members}
-        limits = [limit for limit in hold.limits if limit.bounded(job)]
+        limits = [limit for limit in hold.limits if limit.claim(job)]
         under = [shadows.limit_outlook(state, limit, now_us) for limit in limits]
         times = [on[name].when(job.resources, count) for name, count in members.items()]
         times += [each.when(limit.bounded(job)) for limit, each in zip(limits, under, strict=True)]
@@ -175,6 +200,10 @@ class Holds:
             limit.ledger: plus(outlook.room_at(hold.until_us), limit.bounded(job), -1)
             for limit, outlook in zip(limits, under, strict=True)
         }
+        for limit in limits:
+            if limit.max_running is not None:
+                slots = shadows.slots_at(limit, hold.until_us, now_us) - 1
+                hold.spare_under[limit.ledger][SLOT] = slots
         hold.worked_out = True
 
 
@@ -187,7 +216,7 @@ def members_allowed(binding: list[Hold], job: Job, node: str, at_most: int) -> i
 
 def held_back_by(binding: list[Hold], job: Job, limit: Limit) -> bool:
     return any(
-        not fits(limit.bounded(job), hold.spare_under[limit.ledger])
+        not fits(limit.claim(job), hold.spare_under[limit.ledger])
         for hold in binding
         if limit.ledger in hold.spare_under
     )

@@ -72,6 +72,10 @@ def _room_now(turn: Turn, rooms: Rooms, job: Job) -> list[str]:
         used = limit.ledger.used
         if any(used.get(n, 0) + need > limit.max[n] for n, need in limit.bounded(job).items()):
             return []
+        if limit.full_of_jobs:
+            holders = {each.job for each in limit.ledger.allocations.values()}
+            if len(holders) >= (limit.max_running or 0):
+                return []
     nodes = nodes_kept(job)
     if all(state.nodes[name].in_service for name in nodes) and _everywhere(
         state, job, lambda ledger, most, name, need: ledger.used.get(name, 0) + need <= most
@@ -119,7 +123,7 @@ def _obstacle(turn: Turn, job: Job) -> str:
     ):
         return "its node has too little"
     for limit in limits_of(state, job):
-        too_many = limit.max_running is not None and limit.ledger.jobs > limit.max_running
+        too_many = limit.full_of_jobs and limit.slots_later() < 0
         if too_many or any(
             room_later(limit.ledger, limit.max[n], n) < 0 for n in limit.bounded(job)
         ):

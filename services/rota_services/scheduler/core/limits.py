@@ -7,6 +7,9 @@ from rota_events.entities import Job
 from rota_events.resources import Resources
 from rota_events.state import Ledger, State
 
+SLOT = ""
+"""Stands for one place under `max_running` among amounts. No resource has this name."""
+
 
 class Limit(NamedTuple):
     queue: str
@@ -25,6 +28,15 @@ class Limit(NamedTuple):
     def bounded(self, job: Job) -> Resources:
         """What the whole job needs of the resources that this limit names."""
         return {name: job.resources[name] * job.count for name in self.max if name in job.resources}
+
+    def claim(self, job: Job) -> Resources:
+        """As `bounded`, with the job's slot."""
+        return self.bounded(job) if self.max_running is None else {**self.bounded(job), SLOT: 1}
+
+    def slots_later(self) -> int:
+        """How many more jobs may run once those that are stopping have gone."""
+        leaving = {each.job for each in self.ledger.allocations.values() if each.stopping}
+        return (self.max_running or 0) - self.ledger.jobs + len(leaving)
 
     def lacks(self, job: Job) -> Resources:
         """By how much the job is too large for what is left now."""

@@ -72,6 +72,15 @@ def node_outlook(state: State, name: str, now_us: int) -> Outlook:
     return Outlook(room, _soonest_first(ledger.allocations.values(), now_us), now_us)
 
 
+def slots_at(limit: Limit, at_us: int, now_us: int) -> int:
+    """How many more jobs the limit's `max_running` will allow by then."""
+    ends: dict[str, int] = {}
+    for each in limit.ledger.allocations.values():
+        if not each.stopping:
+            ends[each.job] = max(ends.get(each.job, 0), _end_of(each, now_us))
+    return limit.slots_later() + sum(end_us <= at_us < NEVER for end_us in ends.values())
+
+
 def limit_outlook(state: State, limit: Limit, now_us: int) -> Outlook:
     charged = limit.ledger.allocations
     room = {name: room_later(limit.ledger, most, name) for name, most in limit.max.items()}
