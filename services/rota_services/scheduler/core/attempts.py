@@ -143,7 +143,7 @@ def _after_failed_start(turn: Turn, job: Job, ending: Ending) -> None:
     """A missing program may be a typing error or a broken node. Trying another node tells which."""
     most = turn.state.config.max_start_failures
     if ending.blame == "job":
-        elsewhere = nodes_to_avoid(turn.state, job)
+        elsewhere = nodes_to_avoid(turn.state, job, turn.now_us)
         most = min(most, NODES_TRIED_FOR_A_BAD_COMMAND) if elsewhere else 0
     if job.starts_spent + 1 >= most:
         reason = f"could not start on {ending.node}: {ending.detail or ending.reason}"

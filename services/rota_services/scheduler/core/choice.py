@@ -13,7 +13,7 @@ def choose_nodes(
     turn: Turn, rooms: Rooms, job: Job, shape: Shape, binding: list[Hold]
 ) -> list[str]:
     """A node for each member, or for as many as there is room for."""
-    avoided = nodes_to_avoid(turn.state, job)
+    avoided = nodes_to_avoid(turn.state, job, turn.now_us)
     spread = turn.state.config.placement == "spread"
     room: dict[str, int] = {}
     found = 0

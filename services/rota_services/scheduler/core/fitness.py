@@ -48,13 +48,14 @@ def members_in_pools(state: State, job: Job, shape: Shape) -> int:
     )
 
 
-def nodes_to_avoid(state: State, job: Job) -> list[str]:
+def nodes_to_avoid(state: State, job: Job, now_us: int) -> list[str]:
     """Where the job failed to start, so long as the other nodes could hold it."""
     if not job.failed_on:
         return []
     shape, wanted = shape_of(job), job.count
     for node in state.nodes.values():
-        if node.in_service and node.name not in job.failed_on and suits(shape, node):
+        usable = node.in_service and not would_outlast(job, node, now_us)
+        if usable and node.name not in job.failed_on and suits(shape, node):
             wanted -= copies(job.resources, node.capacity, wanted)
             if not wanted:
                 return job.failed_on

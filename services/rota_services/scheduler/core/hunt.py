@@ -30,7 +30,7 @@ class Hunt:
         state, rooms = self._turn.state, self._rooms
         capable = rooms.capable(self._shape)
         free = (node.name for node in rooms.fitting(self._shape, job.resources))
-        seen = set(nodes_to_avoid(state, job))
+        seen = set(nodes_to_avoid(state, job, self._turn.now_us))
         for name in chain(first, free, rooms.clearing(job.resources), self._occupied(laws, seen)):
             if name in capable and name not in seen:
                 seen.add(name)

@@ -13,7 +13,7 @@ from rota_services.scheduler.core import pools
 from rota_services.scheduler.core.choice import choose_nodes
 from rota_services.scheduler.core.dispatch import start
 from rota_services.scheduler.core.enforcement import enforce_maxes
-from rota_services.scheduler.core.fitness import members_in_pools
+from rota_services.scheduler.core.fitness import members_in_pools, would_outlast
 from rota_services.scheduler.core.holds import Holds, held_back_by
 from rota_services.scheduler.core.hunt import Hunt
 from rota_services.scheduler.core.kept import serve_kept
@@ -108,6 +108,7 @@ class Pass:
             cursor.advance(line, served=False)
         else:
             self._holds.add(job, limits, with_nodes=not blocking)
+            self._wake_when_outlasted(job, line)
             cursor.backfill(line, self._might_be_served)
 
     def _start(self, job: Job, line: Line, limits: list[Limit]) -> bool:
@@ -169,8 +170,16 @@ class Pass:
         if any(limit.never_admits(job) for limit in blocking):
             return True
         capable = self._rooms.capable(line.shape)
-        room = sum(islice(capable.values(), job.count))
+        nodes, now_us = self._state.nodes, self._turn.now_us
+        lasting = (n for name, n in capable.items() if not would_outlast(job, nodes[name], now_us))
+        room = sum(islice(lasting, job.count))
         return room < job.count and members_in_pools(self._state, job, line.shape) < job.count
+
+    def _wake_when_outlasted(self, job: Job, line: Line) -> None:
+        """A head that waits for a node must let go once that has too little life left for it."""
+        capable, limit_us = self._rooms.capable(line.shape), job.spec.time_limit_us or 0
+        times = (us - limit_us + 1 for name, us in self._rooms.ends_us.items() if name in capable)
+        self.wakes += (at_us for at_us in times if at_us > self._turn.now_us)
 
     def _might_be_served(self, lane: Lane) -> set[Line]:
         """The lines behind a blocked head that are worth a look."""

@@ -26,7 +26,7 @@ def reserve(
     """
     state, now_us, current = turn.state, turn.now_us, job.reservation
     capable = rooms.capable(shape) if with_nodes else {}
-    avoided = nodes_to_avoid(state, job)
+    avoided = nodes_to_avoid(state, job, now_us)
 
     def serves(name: str) -> bool:
         usable = name in capable and name not in avoided

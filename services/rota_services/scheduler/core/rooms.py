@@ -43,6 +43,8 @@ class Rooms:
         self._spread = state.config.placement == "spread"
         self.free: dict[str, Resources] = {}
         self.booting: set[str] = set()
+        self.ends_us: dict[str, int] = {}
+        """Of the nodes that have a lifetime."""
         self._clearing: dict[str, tuple[int, int, Resources]] = {}
         """Where more is stopping than is kept for anybody: the GPUs, cores and all to come."""
         self._keys: dict[str, Key] = {}
@@ -136,6 +138,10 @@ class Rooms:
         if before is not None:
             self._sorted.remove(self._keys.pop(name))
         self._clearing.pop(name, None)
+        if node and node.ends_us is not None:
+            self.ends_us[name] = node.ends_us
+        else:
+            self.ends_us.pop(name, None)
         (self.booting.add if node and not node.joined else self.booting.discard)(name)
         if node is None or not node.in_service:
             if self._builds.pop(name, None):

@@ -63,7 +63,7 @@ class Survey:
         self._away: list[Node] = []
         self._usable: dict[str, int] = {}
         """With how many members each has free room for."""
-        shape, avoided = shape_of(job), nodes_to_avoid(state, job)
+        shape, avoided = shape_of(job), nodes_to_avoid(state, job, now_us)
         for name, node in sorted(state.nodes.items()):
             if node.test != job.test or shape.node not in ("", name):
                 continue
