@@ -37,7 +37,9 @@ def provided(turn: Turn, word: Provided) -> None:
         # Only a machine that joined has an incarnation, and surely took up quota.
         _, incarnation = state.snapshot.removed.get(word.node, ("", 0))
         for each in _under_one_quota(state, pool) if incarnation else ():
-            if each.blocked == "quota":
+            # With no request standing, a gang would only buy the same half of its nodes again.
+            asking = (state.nodes[name] for name in each.machines if name in state.nodes)
+            if each.blocked == "quota" and any(node.mode == "requested" for node in asking):
                 unblock(turn, each)
     elif node is None or node.mode != "requested":
         return
