@@ -159,7 +159,8 @@ NodeMode = Literal["requested", "booting", "up", "held", "draining", "leaving"]
 class Node(Entity, kw_only=True):
     """Being lost is apart from `mode`, so that a hold or a drain outlasts a silence.
 
-    `failed_to_start` are the jobs that did so here since the last one started.
+    `failed_to_start` are the jobs that did so here since the last one started. Until
+    `old_lease_us` it may hold a lease from before `node_timeout` was lowered.
     """
 
     name: str
@@ -179,6 +180,7 @@ class Node(Entity, kw_only=True):
     lost_us: int | None = None
     lost_seq: int = 0
     silent_us: int | None = None
+    old_lease_us: int = 0
     join_batch: int = 0
     idle_us: int = 0
     failed_to_start: dict[str, None] = {}

@@ -196,9 +196,13 @@ class Observe(Input, frozen=True, kw_only=True, tag="node.observe"):
 
 
 class LoseNode(Input, frozen=True, kw_only=True, tag="node.lose"):
-    """The scheduler listened for a whole `node_timeout` and heard nothing from the node."""
+    """The scheduler listened for a whole `node_timeout` and heard nothing from the node.
+
+    It is said `again` of a silent node when the wall clock has leapt, to count its silence afresh.
+    """
 
     node: Name
+    again: bool = False
 
 
 class ReturnNode(Input, frozen=True, kw_only=True, tag="node.return"):

@@ -27,6 +27,11 @@ def _leader_elected(state: State, fact: facts.LeaderElected) -> None:
 
 @on(facts.ConfigApplied)
 def _config_applied(state: State, fact: facts.ConfigApplied) -> None:
+    if fact.config.node_timeout_us < state.config.node_timeout_us:
+        until_us = state.at_us + state.config.node_timeout_us
+        for node in state.nodes.values():
+            if node.silent_us is None:
+                node.old_lease_us = max(node.old_lease_us, until_us)
     state.snapshot.config = fact.config
     for name, config in fact.config.pools.items():
         state.pools.setdefault(name, Pool(name=name, config=config)).config = config

@@ -70,7 +70,7 @@ class Leader:
         self.receive(Lead(cluster=CLUSTER, scheduler=CLUSTER, allow_test_events=True))
         self._deadline_us = None
         self.turn()
-        self._opening = list(opening)
+        self._opening += opening
 
     def crash(self, down_for_us: int) -> None:
         if self.up:
@@ -125,6 +125,8 @@ class Leader:
         if not self.ready:
             return False
         now_us = self._clock.now_us + self.skew_us
+        if leaps := self.liveness.read_clocks(self.state, now_us, self._clock.now_us):
+            self._opening += ((each, None) for each in leaps)
         overdue = self._deadline_us is not None and self._deadline_us <= now_us
         if not (self.inbox or overdue or self._records_due or self._opening):
             return False

@@ -106,7 +106,8 @@ class Leader:
 
     async def _turn(self) -> None:
         await self._commit.confirm()
-        concluded = self._listen_to_nodes()
+        concluded = self._liveness.read_clocks(self._core.state, _wall_us(), _steady_us())
+        concluded += self._listen_to_nodes()
         parcels = self._inbox.take_parcels()
         if concluded:
             parcels.insert(0, Parcel(concluded))

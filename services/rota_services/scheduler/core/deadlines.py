@@ -137,4 +137,4 @@ class Deadlines:
         spec = self._state.jobs[allocation.job].spec
         if node.silent_us is None or spec.when_disconnected != "stop":
             return None
-        return self._since(node.silent_us) + spec.grace_us + STOP_MARGIN_US
+        return self._since(max(node.silent_us, node.old_lease_us)) + spec.grace_us + STOP_MARGIN_US

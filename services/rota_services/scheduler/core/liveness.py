@@ -14,6 +14,7 @@ from rota_services.scheduler.core.reports import began_after
 
 TICKS_IN_A_TIMEOUT = 10
 TICKS_THAT_MAKE_A_GAP = 3
+LEAP_US = SECOND
 
 
 class Liveness:
@@ -21,12 +22,23 @@ class Liveness:
         self._due_us: dict[str, tuple[int, int]] = {}
         """For each node, its incarnation and when it will have been silent for too long."""
         self._ticked_us: int | None = None
+        self._wall_ahead_us: int | None = None
 
     def period_us(self, state: State) -> int:
         return max(state.config.node_timeout_us // TICKS_IN_A_TIMEOUT, SECOND // 100)
 
     def deaf(self) -> None:
         self._ticked_us = None
+
+    def read_clocks(self, state: State, wall_us: int, now_us: int) -> list[AnyInput]:
+        """Call before each decision. Time that the wall clock skips has not passed on any node."""
+        ahead_us, earlier_us = wall_us - now_us, self._wall_ahead_us
+        if earlier_us is not None and ahead_us - earlier_us <= LEAP_US:
+            self._wall_ahead_us = min(ahead_us, earlier_us)
+            return []
+        self._wall_ahead_us = ahead_us
+        silent = (name for name, node in state.nodes.items() if node.silent_us is not None)
+        return [] if earlier_us is None else [LoseNode(node=name, again=True) for name in silent]
 
     def tick(self, state: State, now_us: int) -> list[AnyInput]:
         gap_us = TICKS_THAT_MAKE_A_GAP * self.period_us(state)
@@ -76,4 +88,6 @@ class Liveness:
             conclusions.append(Observe(node=node.name, ok=True, as_of=beat.as_of, absent=absent))
         if node.lost_us is not None and not strays and beat.as_of >= node.lost_seq:
             conclusions.append(ReturnNode(node=node.name))
-        return envelope(state, notice, orders, [], beat.beat), conclusions
+        # An answer renews leases, and a silent node's are already being waited out.
+        answered = beat.beat if node.silent_us is None else None
+        return envelope(state, notice, orders, [], answered), conclusions

@@ -151,7 +151,7 @@ def _take_inventory(turn: Turn, asked: Join) -> None:
 def lose(turn: Turn, verdict: LoseNode) -> None:
     """By `on_disconnect`: `replace` is released now, `stop` at a deadline, `wait` never."""
     state, node = turn.state, turn.state.nodes.get(verdict.node)
-    if node is None or not node.joined or node.silent_us is not None:
+    if node is None or not node.joined or (node.silent_us is not None) != verdict.again:
         return
     turn.emit(facts.NodeLost(node=node.name, reason="silent"))
     if node.mode == "leaving":
