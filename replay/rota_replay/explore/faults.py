@@ -1,20 +1,25 @@
 """Adds a seed's own mix of faults to a scenario, as steps, and then a step that ends them all.
 
-Most faults strike close to a step or to a job's end, since that is when messages are in flight.
+Most faults strike where and when a rehearsal had a fact, since messages are then in flight.
+Others strike the node of an earlier fault, as that ends or is noticed, to upset the recovery.
 """
 
 from collections.abc import Callable, Iterator
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from msgspec.structs import replace
 
-from rota_events.inputs import Configure, Submit
+from rota_events.config import Config
+from rota_events.inputs import Configure
 from rota_events.times import SECOND
 from rota_replay.explore.dice import Dice
+from rota_replay.explore.rehearsal import Moment, Rehearsal
 from rota_replay.scenario import model
 from rota_replay.scenario.model import Action, Scenario, Step
 
 CALM_AFTER_US = 10 * SECOND
+
+FOLLOWED_UP = (model.NodeFallsSilent, model.NodeRestarts, model.NodePauses)
 
 Timed = Iterator[tuple[int, Action]]
 """Actions, each with its time from when the fault begins."""
@@ -25,31 +30,43 @@ class Targets:
 
     def __init__(self, scenario: Scenario, dice: Dice) -> None:
         self.dice = dice
+        self.rehearsal = Rehearsal(scenario)
+        self.timeout_us = (scenario.config or Config()).node_timeout_us
         actions = scenario.actions()
         configs = [scenario.config, *(a.config for a in actions if isinstance(a, Configure))]
         self.pools = sorted({pool for config in configs if config for pool in config.pools})
         joined = {each.node for each in actions if isinstance(each, model.NodeJoins)}
         self._nodes = [*sorted(joined), *(f"{pool}-1" for pool in self.pools)] or ["none"]
-        self._jobs = [
-            spec.name for each in actions if isinstance(each, Submit) for spec in each.jobs
-        ]
-        self._moments = list(_busy_moments(scenario)) or [0]
-        self.last_us = max(self._moments)
+        self._aftermaths: list[Moment] = []
+        self._aimed = Moment(0)
+
+    def note(self, step: Step) -> None:
+        """Later faults may follow up on this one, if it could leave a node out of touch."""
+        if isinstance(step.action, FOLLOWED_UP):
+            for after_us in (0, self.timeout_us):
+                self._aftermaths.append(Moment((step.at_us or 0) + after_us, step.action.node))
+
+    def aim(self, kinds: tuple[str, ...]) -> int:
+        """Choose when the next fault begins: most often near a fact of one of these kinds."""
+        dice = self.dice
+        if self._aftermaths and dice.chance(35):
+            self._aimed, miss_us = dice.among(self._aftermaths), dice.seconds(-5, -1, 0, 1, 3, 5)
+        elif dice.chance(85):
+            self._aimed = self.rehearsal.pick(dice, *dice.one_of(kinds, kinds, ()))
+            miss_us = dice.seconds(-1, -0.5, 0, 0, 0.5, 1, 3)
+        else:
+            self._aimed, miss_us = Moment(0), dice.between(0, self.rehearsal.last_us)
+        return max(self._aimed.at_us + miss_us, 0)
 
     def node(self) -> str:
-        return self.dice.among(self._nodes)
+        return self._aimed.node or self.dice.among(self._nodes)
 
     def node_or_any(self) -> str:
         return self.dice.one_of("", self.node())
 
     def job(self) -> str:
-        return self.dice.among(list(filter(None, self._jobs)) or ["none"])
-
-    def moment_us(self) -> int:
-        dice = self.dice
-        if dice.chance(25):
-            return dice.between(0, self.last_us // SECOND + 10) * SECOND
-        return max(dice.among(self._moments) + dice.seconds(-1, -0.5, 0, 0, 0.5, 1, 3), 0)
+        job = self._aimed.job or self.rehearsal.pick(self.dice, "job.submitted").job
+        return job.name or job.job if job else "none"
 
     def span_us(self) -> int:
         """Some are well within a node's time-out, some close to it, and some well beyond."""
@@ -59,17 +76,6 @@ class Targets:
         pools = get_args(model.PoolMessage) if self.pools else ()
         messages: list[model.Message] = [*get_args(model.NodeMessage), "order", "report", *pools]
         return self.dice.among([*messages, *get_args(model.IntakeMessage)])
-
-
-def _busy_moments(scenario: Scenario) -> Iterator[int]:
-    at_us = 0
-    for step in scenario.steps:
-        at_us = (at_us if step.at_us is None else step.at_us) + step.delay_us
-        yield at_us
-        for action in (leaf.action for leaf in step.leaves()):
-            for spec in action.jobs if isinstance(action, Submit) else ():
-                if spec.fake:
-                    yield at_us + spec.fake.start_delay_us + (spec.fake.duration_us or 0)
 
 
 def _drops(at: Targets) -> Timed:
@@ -102,7 +108,7 @@ def _storm(at: Targets) -> Timed:
 def _partition(at: Targets) -> Timed:
     node = at.node()
     yield 0, model.NodeFallsSilent(node=node)
-    yield at.span_us() + at.dice.seconds(0, 15), model.NodeReturns(node=node)
+    yield at.dice.one_of(at.span_us(), at.timeout_us + at.span_us()), model.NodeReturns(node=node)
 
 
 def _one_way_partition(at: Targets) -> Timed:
@@ -202,43 +208,60 @@ def _reordering(at: Targets) -> Timed:
     yield 0, model.Reorder(order=[at.dice.between(2, 3)], apart=at.dice.chance(50))
 
 
-FAULTS: list[tuple[Callable[[Targets], Timed], int]] = [
-    (_drops, 6),
-    (_delays, 6),
-    (_repeats, 6),
-    (_storm, 2),
-    (_partition, 3),
-    (_one_way_partition, 2),
-    (_outage, 1),
-    (_pause, 3),
-    (_scheduler_crash, 3),
-    (_watcher_crash, 3),
-    (_node_restart, 3),
-    (_node_reboot, 2),
-    (_unknown_append, 3),
-    (_slow_append, 3),
-    (_clock_jump, 2),
-    (_drift, 2),
-    (_poll, 6),
-    (_failed_starts, 2),
-    (_early_end, 3),
-    (_provider_error, 3),
-    (_quota, 1),
-    (_reclaim, 2),
-    (_reordering, 6),
+class Fault(NamedTuple):
+    """A seed uses it up to `most` times, and aims it at the facts that it is `near`."""
+
+    steps: Callable[[Targets], Timed]
+    most: int
+    near: tuple[str, ...] = ()
+
+
+STARTS = ("allocation.started",)
+PLACINGS = ("allocation.made", "placeholder")
+SUBMISSIONS = ("job.submitted",)
+REQUESTS = ("node.requested",)
+FAULTS = [  # Those that are followed up come first.
+    Fault(_partition, 2, STARTS),
+    Fault(_partition, 2, STARTS),
+    Fault(_partition, 2),
+    Fault(_pause, 3),
+    Fault(_node_restart, 3),
+    Fault(_drops, 6),
+    Fault(_delays, 6),
+    Fault(_repeats, 6),
+    Fault(_storm, 2),
+    Fault(_one_way_partition, 2, STARTS),
+    Fault(_outage, 1),
+    Fault(_scheduler_crash, 3),
+    Fault(_watcher_crash, 3, SUBMISSIONS),
+    Fault(_node_reboot, 2, PLACINGS),
+    Fault(_unknown_append, 3),
+    Fault(_slow_append, 3),
+    Fault(_clock_jump, 2),
+    Fault(_drift, 2),
+    Fault(_poll, 6, PLACINGS),
+    Fault(_failed_starts, 2, PLACINGS),
+    Fault(_early_end, 3, STARTS),
+    Fault(_provider_error, 3, REQUESTS),
+    Fault(_quota, 1, REQUESTS),
+    Fault(_reclaim, 2, REQUESTS),
+    Fault(_reordering, 6),
 ]
-"""Each kind, and the most times that a seed uses it."""
 
 
 def with_faults(scenario: Scenario, seed: int) -> Scenario:
     dice = Dice(seed, "faults")
     targets = Targets(scenario, dice)
     steps: list[Step] = []
-    for fault, most in dice.some(FAULTS, dice.one_of(10, 25, 25, 50)):
-        for _ in range(dice.between(1, most)):
-            at_us = targets.moment_us()
-            steps += (Step(at_us=at_us + us, action=action) for us, action in fault(targets))
+    for fault in dice.some(FAULTS, dice.one_of(10, 25, 50, 50)):
+        for _ in range(dice.between(1, fault.most)):
+            at_us = targets.aim(fault.near)
+            for after_us, action in fault.steps(targets):
+                steps.append(Step(at_us=at_us + after_us, action=action))
+                targets.note(steps[-1])
     steps.sort(key=lambda step: step.at_us or 0)
-    last_us = max([targets.last_us, *(step.at_us or 0 for step in steps)])
+    last_us = max(
+        [targets.rehearsal.last_us, *(step.at_us or 0 for step in scenario.steps + steps)]
+    )
     calm = Step(at_us=last_us + CALM_AFTER_US, action=model.Calm())
     return replace(scenario, steps=[*scenario.steps, *steps, calm], heartbeats=True)

@@ -1,4 +1,4 @@
-"""A random cluster, configuration and workload, with nothing going wrong.
+"""A random cluster, configuration and workload, with people meddling but nothing going wrong.
 
 Each seed uses only some of the features, and uses those heavily: a little of everything seldom
 meets itself. Clusters are small and times are whole seconds, so that jobs contend and coincide.
@@ -14,20 +14,34 @@ from rota_events.resources import CPU, GPU, MEMORY, MILLI, Resources
 from rota_events.spec import ArraySpec, Fake, JobSpec
 from rota_events.times import SECOND
 from rota_replay.explore.dice import Dice
+from rota_replay.explore.rehearsal import Moment, Rehearsal
 from rota_replay.scenario import model
 from rota_replay.scenario.model import Action, Scenario, Step
 
 FEATURES = (
     *("arrays", "dependencies", "gangs", "failures", "time-limits", "slow-starts", "priorities"),
     *("queues", "limits", "pools", "resources", "ties", "on-disconnect", "endless", "lifetimes"),
-    *("job-control", "node-control", "resizes", "reconfiguration"),
+    *("long-jobs", "job-control", "node-control", "resizes", "reconfiguration"),
 )
+THEMES = (
+    ("priorities", "slow-starts", "gangs"),
+    ("priorities", "slow-starts", "gangs", "node-control"),
+    ("on-disconnect", "long-jobs"),
+    ("on-disconnect", "long-jobs", "reconfiguration"),
+    ("pools", "priorities"),
+    ("queues", "limits", "reconfiguration"),
+    (),
+)
+"""Features that only matter together. A seed has one such set, and others by chance."""
 TREE = ("a", "a.x", "a.y", "b")
 USERS = ("ann", "bob")
 FAST = {"disk": "fast"}
 GIB = 1 << 30
 LAST_SUBMISSION_S = 60
-LAST_CHANGE_S = 90
+URGENT = 10
+UNSETTLED = ("placeholder", "allocation.made", "allocation.stopping")
+SHORT_S = (0, 1, 2, 5, 5, 10, 10, 20, 20)
+LONG_S = (50, 80, 120)
 
 
 def random_workload(seed: int) -> Scenario:
@@ -37,39 +51,45 @@ def random_workload(seed: int) -> Scenario:
 class _Workload:
     def __init__(self, dice: Dice) -> None:
         self._dice = dice
-        self._features = set(dice.some(FEATURES, dice.one_of(25, 50, 50, 75)))
+        self._features = {*dice.among(THEMES), *dice.some(FEATURES, dice.one_of(10, 25, 50, 75))}
         fewest_nodes = 0 if "pools" in self._features else 1
         self._nodes = [f"n{number + 1}" for number in range(dice.between(fewest_nodes, 3))]
         self._queues = ["default", *TREE] if "queues" in self._features else ["default"]
-        self._jobs: list[tuple[int, str]] = []
+        self._jobs: list[str] = []
         self._steps: list[Step] = []
+        self._most_cores = 1
 
     def scenario(self) -> Scenario:
         dice, config = self._dice, self._config()
         for node in self._nodes:
             self._add(dice.one_of(0, 0, 0, dice.between(0, 40)), self._join(node))
         second = 1
-        for number in range(dice.between(3, 14)):
+        for number in range(dice.between(3, 12)):
             second = min(second + dice.one_of(0, 0, 1, 2, 5, 15), LAST_SUBMISSION_S)
-            self._submit(second, f"w{number + 1}")
-        nodes = self._nodes + [f"{pool}-1" for pool in config.pools]
-        for _ in range(self._times("job-control", 6)):
-            self._control_job()
-        for _ in range(self._times("node-control", 3)):
-            self._control_node(dice.among(nodes))
-        for _ in range(self._times("resizes", 2)):
-            resize = model.NodeResizes(node=dice.among(nodes), capacity=self._capacity())
-            self._add(dice.between(1, LAST_CHANGE_S), resize)
-        for _ in range(self._times("reconfiguration", 2)):
-            self._add(dice.between(1, LAST_CHANGE_S), inputs.Configure(config=self._config()))
+            self._submit(second, self._job(f"w{number + 1}"))
+        self._meddle(config)
+        return self._so_far(config)
+
+    def _so_far(self, config: Config) -> Scenario:
         steps = sorted(self._steps, key=lambda step: step.at_us or 0)
         return Scenario(steps=steps, config=config, heartbeats=True)
 
+    def _meddle(self, config: Config) -> None:
+        """People's requests, timed to land as an allocation is made, starts, stops or ends."""
+        dice, rehearsal = self._dice, Rehearsal(self._so_far(config))
+        for feature, most, meddle in (
+            ("job-control", 6, self._control_job),
+            ("node-control", 3, self._control_node),
+            ("resizes", 2, self._resize),
+            ("reconfiguration", 2, self._reconfigure),
+            ("priorities", 3, self._intrude),
+        ):
+            for _ in range(dice.between(1, most) if feature in self._features else 0):
+                moment = rehearsal.pick(dice, *dice.one_of((), UNSETTLED))
+                meddle(moment.at_us // SECOND + dice.one_of(0, 0, 1, 3), moment)
+
     def _uses(self, feature: str, percent: int) -> bool:
         return feature in self._features and self._dice.chance(percent)
-
-    def _times(self, feature: str, most: int) -> int:
-        return self._dice.between(1, most) if feature in self._features else 0
 
     def _add(self, second: int, action: Action) -> None:
         self._steps.append(Step(at_us=second * SECOND, action=action))
@@ -79,6 +99,7 @@ class _Workload:
 
     def _capacity(self) -> Resources:
         capacity = self._cores(1, 2, 2, 4, 4, 6)
+        self._most_cores = max(self._most_cores, capacity[CPU] // MILLI)
         if "resources" in self._features:
             capacity[MEMORY] = self._dice.one_of(2, 4, 8) * GIB
             capacity |= {GPU: 2 * MILLI} if self._dice.chance(50) else {}
@@ -103,14 +124,14 @@ class _Workload:
             pools={name: self._pool() for name in pools},
             start_timeout_us=dice.seconds(15, 60),
             max_start_failures=dice.one_of(2, 5),
-            node_timeout_us=dice.seconds(18, 30, 30, 30),
+            node_timeout_us=dice.seconds(18, 30, 30, 30, 48),
         )
 
     def _queue(self, name: str) -> QueueConfig:
         """The amounts are such that every guarantee fits under every max above it."""
         dice, has_children = self._dice, name == "a"
-        fields: dict[str, Any] = {"preempt_after_us": dice.seconds(0, 0, 3, 10)}
-        if self._uses("priorities", 75):
+        fields: dict[str, Any] = {"preempt_after_us": dice.seconds(0, 0, 0, 3, 10)}
+        if self._uses("priorities", 85):
             fields["preempt_lower_priority"] = True
         if self._uses("queues", 60):
             fields["guaranteed"] = self._cores(4) if has_children else self._cores(1, 2)
@@ -139,29 +160,31 @@ class _Workload:
             lifetime_us=dice.seconds(40, 90) if self._uses("lifetimes", 50) else None,
         )
 
-    def _submit(self, second: int, name: str) -> None:
-        dice, spec = self._dice, self._job(name)
+    def _submit(self, second: int, spec: JobSpec) -> None:
+        dice, name = self._dice, spec.name
         if self._uses("endless", 25):
             spec = replace(spec, fake=replace(spec.fake or Fake(), duration_us=None))
             self._add(second + dice.between(20, 70), inputs.Cancel(jobs=[name]))
         self._add(second, model.submission(spec, user=dice.among(USERS)))
-        self._jobs.append((second, name))
+        self._jobs.append(name)
 
     def _job(self, name: str) -> JobSpec:
         dice = self._dice
-        fields: dict[str, Any] = {"resources": self._cores(1, 1, 1, 2, 2, 4)}
+        largest = self._most_cores + dice.chance(20)
+        fields: dict[str, Any] = {"resources": self._cores(1, 1, 1, min(2, largest), largest)}
         if self._uses("resources", 50):
             fields["resources"] |= dice.one_of({MEMORY: GIB}, {MEMORY: 2 * GIB}, {GPU: MILLI})
         if self._uses("priorities", 60):
-            fields["priority"] = dice.between(-1, 3)
+            # Later jobs tend to be higher, so that they find somebody to preempt.
+            fields["priority"] = dice.between(-1, 1) + len(self._jobs) // 2
         if self._uses("priorities", 10):
             fields["preemptible"] = False
-        if self._uses("gangs", 35):
+        if self._uses("gangs", 45):
             fields["count"] = dice.between(2, 3)
         if self._uses("arrays", 20):
             fields["array"] = ArraySpec(ranges=[(0, dice.between(0, 3), 1)])
         if self._jobs and self._uses("dependencies", 35):
-            fields["after"] = sorted({dice.among(self._jobs)[1] for _ in range(2)})
+            fields["after"] = sorted({dice.among(self._jobs) for _ in range(2)})
         if self._uses("failures", 50):
             fields |= {"retries": dice.between(1, 2), "backoff_us": dice.seconds(0, 1, 5)}
         if self._uses("time-limits", 70):
@@ -171,20 +194,19 @@ class _Workload:
         elif self._uses("ties", 20):
             fields["labels"] = FAST
         if self._uses("on-disconnect", 90):
-            fields["on_disconnect"] = dice.one_of("wait", "replace", "stop", "stop")
+            fields["on_disconnect"] = dice.one_of("wait", "replace", "replace", "stop", "stop")
         fake = Fake(
-            duration_us=dice.seconds(0, 1, 2, 5, 5, 10, 10, 20, 20, 60),
+            duration_us=dice.seconds(*(LONG_S if self._uses("long-jobs", 50) else SHORT_S)),
             exit_code=3 if self._uses("failures", 30) else 0,
-            start_delay_us=dice.seconds(1, 2, 5, 10, 20) if self._uses("slow-starts", 60) else 0,
-            stop_delay_us=dice.seconds(0, 1, 5, 30),
+            start_delay_us=dice.seconds(1, 5, 10, 10, 20) if self._uses("slow-starts", 60) else 0,
+            stop_delay_us=dice.seconds(0, 1, 5, 30, 30),
         )
-        queue, grace_us = dice.among(self._queues), dice.seconds(0, 2, 10, 10)
+        queue, grace_us = dice.among(self._queues), dice.seconds(0, 2, 10, 10, 20)
         return JobSpec(name=name, queue=queue, grace_us=grace_us, fake=fake, **fields)
 
-    def _control_job(self) -> None:
+    def _control_job(self, second: int, moment: Moment) -> None:
         dice = self._dice
-        submitted, name = dice.among(self._jobs)
-        second, jobs = submitted + dice.one_of(0, 1, 2, 5, 10, 20), [name]
+        jobs = [moment.job.name if moment.job else dice.among(self._jobs)]
         match dice.one_of("cancel", "hold", "priority"):
             case "cancel":
                 self._add(second, inputs.Cancel(jobs=jobs))
@@ -194,9 +216,8 @@ class _Workload:
             case _:
                 self._add(second, inputs.Reprioritize(jobs=jobs, priority=dice.between(-1, 4)))
 
-    def _control_node(self, node: str) -> None:
-        dice = self._dice
-        second = dice.between(1, LAST_SUBMISSION_S)
+    def _control_node(self, second: int, moment: Moment) -> None:
+        dice, node = self._dice, moment.node or "n1"
         changes: list[Action] = [
             inputs.HoldNode(node=node),
             inputs.DrainNode(node=node, within_us=dice.one_of(None, 0, 5 * SECOND)),
@@ -210,3 +231,16 @@ class _Workload:
             self._add(later, inputs.ResumeNode(node=node))
         elif node in self._nodes and dice.chance(80):
             self._add(later, self._join(node))
+
+    def _resize(self, second: int, moment: Moment) -> None:
+        self._add(second, model.NodeResizes(node=moment.node or "n1", capacity=self._capacity()))
+
+    def _reconfigure(self, second: int, moment: Moment) -> None:
+        self._add(second, inputs.Configure(config=self._config()))
+
+    def _intrude(self, second: int, moment: Moment) -> None:
+        """An urgent job wants what another has just been given."""
+        spec = self._job(f"w{len(self._jobs) + 1}")
+        if rival := moment.job:
+            spec = replace(spec, resources=rival.resources, count=rival.count, queue=rival.queue)
+        self._submit(second, replace(spec, priority=URGENT + len(self._jobs), after=[]))

@@ -1,0 +1,55 @@
+"""Plays a scenario undisturbed, to learn where and when a disturbance would meet something."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from rota_events import facts
+from rota_events.entities import Job
+from rota_events.log.chain import Link
+from rota_replay.explore.dice import Dice
+from rota_replay.scenario.model import Scenario
+from rota_replay.simulator.world import World
+
+MOST_RECORDS = 2_000
+
+
+class Moment(NamedTuple):
+    """When a fact came, and the node and the job that it was about, if any."""
+
+    at_us: int
+    node: str = ""
+    job: facts.Submitted | None = None
+
+
+class Rehearsal:
+    def __init__(self, scenario: Scenario) -> None:
+        self.last_us = 0
+        self._by_kind: dict[str, list[Moment]] = {}
+        self._jobs: dict[str, facts.Submitted] = {}
+        self._made: dict[str, facts.AllocationMade] = {}
+        self._world = World(replace(scenario, heartbeats=False))
+        self._world.store.followers.append(self._follow)
+        with suppress(Exception):  # What goes wrong here is for the judged run to report.
+            self._world.run()
+
+    def pick(self, dice: Dice, *kinds: str) -> Moment:
+        """One of these kinds if there is any. Every kind is as likely, however rare its facts."""
+        present = [kind for kind in kinds if kind in self._by_kind] or list(self._by_kind)
+        return dice.among(self._by_kind[dice.among(present)]) if present else Moment(0)
+
+    def _follow(self, link: Link, finished: list[Job]) -> None:
+        if link.record.number > MOST_RECORDS:
+            raise OverflowError("enough has been seen")
+        self.last_us = self._world.clock.now_us
+        for fact in link.record.facts:
+            if isinstance(fact, facts.Submitted):
+                self._jobs[fact.job] = fact
+            elif isinstance(fact, facts.AllocationMade):
+                self._made[fact.allocation] = fact
+            about = self._made[fact.allocation] if isinstance(fact, facts.AllocationFact) else fact
+            node, job = getattr(about, "node", ""), self._jobs.get(getattr(about, "job", ""))
+            if node or job:
+                kind = "placeholder" if getattr(fact, "placeholder", False) else fact.type
+                self._by_kind.setdefault(kind, []).append(Moment(self.last_us, node, job))
