@@ -31,20 +31,11 @@ class Extract(NamedTuple):
 
 
 def extract(stretch: Stretch) -> Extract:
-    """Durations are easier to edit, but only steps fix the order of one instant's exits."""
     transcript = transcribe(stretch)
-    plain = _written(stretch, transcript, durations=True)
-    if "(exited)" not in plain.fidelity.recorded:
-        return plain
-    stepped = _written(stretch, transcript, durations=False)
-    return stepped if stepped.fidelity.same > plain.fidelity.same else plain
-
-
-def _written(stretch: Stretch, transcript: Transcript, *, durations: bool) -> Extract:
     text = f"# Time 0 is {rfc3339(transcript.origin_us)} in the log.\n"
     if stretch.after and (lead_us := transcript.began_us - transcript.origin_us):
         text += f"# The steps before {describe_duration(lead_us)} build the starting state.\n"
-    text += write_scenario(scenario_of(transcript, durations=durations))
+    text += write_scenario(scenario_of(transcript))
     scenario = parse_scenario(text, "the scenario made from the log")
     fidelity = fidelity_of(stretch, transcript, scenario)
     return Extract(text, scenario, fidelity, list(transcript.notes))

@@ -1,6 +1,11 @@
-"""Whether a scenario does again what its stretch did: the same decisions, in the same order."""
+"""Whether a scenario does again what its stretch did: the same decisions, in the same order.
+
+Only the exits that come together in one instant may differ in order. Nodes report those in no fixed
+one, and all of them are taken in before anything is placed.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 from rota_events import facts
@@ -42,6 +47,18 @@ def fidelity_of(stretch: Stretch, transcript: Transcript, scenario: Scenario) ->
 
 
 def _decisions(
+    entries: Iterable[Entry], name: Callable[[str], str], made: dict[str, tuple[str, str]]
+) -> Iterator[tuple[Entry, str]]:
+    for (_, exits), run in groupby(_told(entries, name, made), key=_instant_of_exits):
+        yield from sorted(run, key=lambda each: each[1] if exits else "")
+
+
+def _instant_of_exits(decision: tuple[Entry, str]) -> tuple[int, bool]:
+    _, at_us, fact = decision[0]
+    return at_us, isinstance(fact, facts.JobFinished) or getattr(fact, "reason", "") == "exited"
+
+
+def _told(
     entries: Iterable[Entry], name: Callable[[str], str], made: dict[str, tuple[str, str]]
 ) -> Iterator[tuple[Entry, str]]:
     """Locks, placements, stops and ends, by name, since a simulation numbers things afresh."""

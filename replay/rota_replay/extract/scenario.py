@@ -12,10 +12,9 @@ from rota_replay.scenario import model
 from rota_replay.scenario.model import Action, Scenario
 
 
-def scenario_of(transcript: Transcript, *, durations: bool = True) -> Scenario:
+def scenario_of(transcript: Transcript) -> Scenario:
     """A job has a `duration` if one tells all of its runs. Otherwise its exits are steps."""
-    fake = _fake if durations else Role.delays
-    fakes = {role: fake(role, transcript.ended_us) for role in transcript.cast.roles}
+    fakes = {role: _fake(role, transcript.ended_us) for role in transcript.cast.roles}
     while _keep_exits_in_turn(transcript.cues, fakes):
         pass
     actions = list(actions_of(transcript, fakes.__getitem__))

@@ -181,7 +181,8 @@ class _Inquiry:
     def _those(self, jobs: list[Job], where: str, remedy: str) -> Cause:
         total = sum(size_of(each.tasks.pending) if each.tasks else 1 for each in jobs)
         ids = [each.id for each in jobs]
-        text = f"it stands behind {counted(total, 'job')} {where}: {jobs_called(self._state, ids)}"
+        noun = "task" if all(each.tasks for each in jobs) else "job"
+        text = f"it stands behind {counted(total, noun)} {where}: {jobs_called(self._state, ids)}"
         return Cause(kind="ahead", text=text, remedy=remedy, jobs=ids, numbers={"ahead": total})
 
     def _preemption(self) -> Iterator[Cause]:
