@@ -1,18 +1,22 @@
 """From one machine to several, with the commands that a person would type."""
 
 import json
-import signal
 import subprocess
 
 import pytest
 
+from rota.client.session import Session
+from rota_events import subjects
 from rota_events.bus.connection import read_connection
+from rota_events.bus.nats import NatsBus, Refused
 from rota_events.errors import BadInput
 from rota_services.access.register import Register
+from rota_services.access.reloading import put_in_force
 from rota_services.access.servers import parse_server
 from rota_services.launch.nats_server import find_nats_server
-from tests.support.cluster import PATIENCE, ROTA, Cluster, eventually
-from tests.support.lab import Lab
+from tests.support.cluster import PATIENCE, ROTA, Cluster, eventually, until
+from tests.support.lab import Lab, free_ports
+from tests.support.replicas import recent_server
 
 ANN = "daemon"
 
@@ -69,14 +73,13 @@ def test_a_submission_is_pending_while_the_scheduler_is_down(tmp_path):
     with Lab(tmp_path / "head").init().add(ann="submitter") as lab:
         lab.spawn([find_nats_server(), "--config", lab.register.configuration(1)])
         lab.env["ROTA_CREDENTIALS"] = str(lab.register.worker_credentials)
-        watcher = lab.worker("queue-watcher")
+        lab.worker("queue-watcher")
         eventually(lambda: list(lab.folder.glob("nats/**/ROTA_SUBMISSIONS")), "the work queue")
         assert "pending" in lab.run_as("ann", "submit", "--", "true", status=None).stderr
         assert "the scheduler is not running" in lab.run_as("ann", "cancel", "j1", status=3).stderr
         lab.worker("scheduler")
         eventually(lambda: lab.run_as("ann", "cancel", "j1", status=None).returncode == 0)
         assert [fact.user for fact in lab.facts("job.submitted")] == ["ann"]
-        watcher.send_signal(signal.SIGTERM)
 
 
 def test_a_change_that_a_server_has_not_taken_in_is_an_error(tmp_path):
@@ -127,3 +130,30 @@ def test_a_name_does_not_choose_where_its_file_goes(tmp_path):
 def test_a_server_is_a_host_and_a_port(address):
     with pytest.raises(BadInput, match="HOST:PORT"):
         parse_server(address)
+
+
+async def test_three_servers_take_a_change_and_carry_a_member_between_them(tmp_path):
+    program, lab = recent_server(), Lab(tmp_path / "head")
+    register = lab.register = Register(lab.folder)
+    register.found([parse_server(f"127.0.0.1:{port}") for port in free_ports(3)], "boss")
+    with lab:
+        for number in (1, 2, 3):
+            lab.spawn([program, "--config", register.configuration(number)])
+
+        async def in_force():
+            return set((await put_in_force(register)).values()) == {"current"}
+
+        await until(in_force)
+        lab.add(ann="viewer")
+        assert await in_force()
+        far = read_connection(lab.file("ann"), register.read().servers[2].url)
+        ann = await NatsBus.connect(far)
+        async with lab.bus_of("worker") as worker:
+            await worker.subscribe(subjects.ALL_QUERY, lambda asked: worker.answer(asked, b"yes"))
+            session = Session(ann, PATIENCE, admin=False)
+            assert await session.read(subjects.query("ann"), b"") == b"yes"
+        await ann.close()
+        register.revoke("ann")
+        assert await in_force()
+        with pytest.raises(Refused):
+            await NatsBus.connect(far)

@@ -19,7 +19,7 @@ from rota_events.log.reader import LogReader
 from rota_replay.check import check
 from rota_services.access.servers import MONITOR_ABOVE
 from tests.support.cluster import eventually
-from tests.support.lab import free_port
+from tests.support.lab import free_ports
 from tests.support.podman import podman, private_podman
 from tests.support.replicas import recent_server
 
@@ -127,9 +127,7 @@ class Stack:
 def on_loopback(paths):
     names = {name for path in paths for name in yaml.safe_load(path.read_text())["services"]}
     services = {name: {"network_mode": "host"} for name in names}
-    ports = set()
-    while len(ports) < 3:
-        ports.add(free_port())
+    ports = free_ports(3)
     servers = dict(zip(sorted(n for n in names if n.startswith("nats")), ports, strict=False))
     for name, port in servers.items():
         url = f"http://127.0.0.1:{port + MONITOR_ABOVE}/healthz"
@@ -194,6 +192,11 @@ def test_the_stack_runs_jobs_and_outlives_its_containers(images, tmp_path):
         assert finish(again) == 2
         stack.await_state("once", "failed")
         assert len(stack.view("nodes")) == 2
+
+        stack.rota("cluster", "add", "ann", status=1)
+        podman("exec", stack.container("nats"), "sh", "-c", "kill -HUP 1; sleep 1; kill -HUP 1")
+        as_ann = ["exec", "--env=ROTA_CREDENTIALS=/work/ann.rota", nodes[0], "rota"]
+        assert "survivor" in podman(*as_ann, "jobs", "--all")
 
         assert "published seq" in stack.rota("publish", "--wait", "/dev/stdin", input=SCENARIO)
         facts = stack.copy_log("scheduler", tmp_path / "log.db")

@@ -24,6 +24,13 @@ def free_port():
             return port
 
 
+def free_ports(count):
+    ports = set()
+    while len(ports) < count:
+        ports.add(free_port())
+    return ports
+
+
 class Lab(Cluster):
     def init(self):
         self.register = Register(self.folder)
