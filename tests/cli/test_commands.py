@@ -12,6 +12,7 @@ import pytest
 
 from rota.cli.main import main
 from rota.client import Client
+from rota_events.spec import JobSpec
 from tests.support.cluster import PATIENCE, ROTA, Cluster, eventually
 
 
@@ -255,6 +256,13 @@ def test_wait_alone_counts_a_failure_that_came_before_it(rota):
 
     assert asyncio.run(outstanding()) == [long, quick]
     rota("cancel", long)
+
+
+async def test_a_files_name_for_a_resource_is_corrected_in_the_client(cluster):
+    async with cluster.client() as client:
+        made = await client.submit(JobSpec(command="true", resources={"cpu": 2}), timeout=None)
+        await client.cancel(*made.jobs)
+    assert made.notes[0].endswith("(did you mean 'cpu_milli'?)")
 
 
 def test_the_clusters_refusal_names_the_line_of_the_file(rota):

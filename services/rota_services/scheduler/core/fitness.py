@@ -90,6 +90,8 @@ def never_fits(state: State, job: Job) -> str:
 def _misspelt(resource: str, nodes: list[Node]) -> str:
     if resource in STORED_AS.values():
         return ""
+    if resource in STORED_AS:  # Only the Python client can send a file's name for it.
+        return f" (did you mean {STORED_AS[resource]!r}?)"
     offered = {name for node in nodes for name in node.capacity} - {resource, *STORED_AS.values()}
     return did_you_mean(resource, [*STORED_AS, *sorted(offered)])
 
