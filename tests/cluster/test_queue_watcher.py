@@ -65,3 +65,12 @@ def test_a_large_submission_travels_alone():
     watcher.take(1, submit("large"), MAX_BATCH_BYTES + 1)
     watcher.take(2, submit("small"), 1)
     assert keys(watcher.due(0)) == ["large"]
+
+
+def test_it_backs_off_only_after_the_time_that_a_takeover_takes():
+    watcher, tries_s = QueueWatcher(), []
+    watcher.take(1, submit("a"))
+    for _ in range(6):
+        tries_s.append(watcher.next_deadline_us() / 1e6)
+        watcher.due(watcher.next_deadline_us())
+    assert tries_s == [0, 2, 4, 6, 10, 18]

@@ -25,6 +25,8 @@ MAX_BATCH = 250
 MAX_BATCH_BYTES = 1 << 20
 FIRST_RETRY_US = 2 * SECOND
 LAST_RETRY_US = 30 * SECOND
+# A standby takes over within this time, and should not then wait for a longer pause to end.
+BACK_OFF_AFTER_US = 5 * SECOND
 RETRY_US_PER_BYTE = 2
 UNHEARD_RETRY_US = SECOND // 10
 
@@ -69,6 +71,7 @@ class QueueWatcher:
         self._number = 0
         self._retry_us = 0
         self._retry_at_us = 0
+        self._back_off_at_us = 0
 
     def take(self, position: int, submission: Submit | Reject, size: int = 0) -> None:
         """`position` is its place in the work queue, and `size` is in bytes."""
@@ -79,10 +82,11 @@ class QueueWatcher:
             if not self._held:
                 return None
             self._begin_batch()
+            self._back_off_at_us = now_us + BACK_OFF_AFTER_US
         elif now_us < self._retry_at_us:
             return None
         self._retry_at_us = now_us + self._retry_us
-        if self._retry_us < LAST_RETRY_US:
+        if self._retry_at_us >= self._back_off_at_us and self._retry_us < LAST_RETRY_US:
             self._retry_us *= 2
         return Batch(self._number, [self._held[position][0] for position in self._positions])
 
