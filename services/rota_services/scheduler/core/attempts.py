@@ -122,7 +122,7 @@ def _conclude(turn: Turn, job: Job) -> None:
     elif job.cancelling:
         _finish(turn, job, "cancelled", ending.exit_code, job.reason, job.cause)
     elif ending.reason == "start-failed" or (ending.reason == "timeout" and not ending.started):
-        _after_failed_start(turn, job, ending)
+        after_failed_start(turn, job, ending)
     elif ending.reason in ("exited", "timeout", "vanished"):
         _after_failure(turn, job, ending)
     else:
@@ -139,7 +139,7 @@ def _after_failure(turn: Turn, job: Job, ending: Ending) -> None:
     _back_off(turn, job, job.spec.backoff_us, job.retries_spent)
 
 
-def _after_failed_start(turn: Turn, job: Job, ending: Ending) -> None:
+def after_failed_start(turn: Turn, job: Job, ending: Ending) -> None:
     """A missing program may be a typing error or a broken node. Trying another node tells which."""
     most = turn.state.config.max_start_failures
     if ending.blame == "job":

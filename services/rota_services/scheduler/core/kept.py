@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from rota_events import facts
-from rota_events.entities import Job
+from rota_events.entities import Ending, Job
 from rota_events.state import Ledger, State
 from rota_events.waiting import Line, rank_of, shape_of
 from rota_services.scheduler.core import attempts, providers
@@ -137,7 +137,13 @@ def _give_up(turn: Turn, job: Job, obstacle: str) -> None:
         return
     state = turn.state
     arrived = [node for node in map(state.nodes.get, nodes_kept(job)) if node and node.pool]
-    attempts.unlock(turn, job, "no-room", detail=obstacle)
+    if old := next((node for node in arrived if would_outlast(job, node, turn.now_us)), None):
+        # The next nodes may fare no better, so this counts: the pool is not paid for ever.
+        detail = "it had too little of its lifetime left"
+        ending = Ending(reason="no-room", node=old.name, started=False, detail=detail)
+        attempts.after_failed_start(turn, job, ending)
+    else:
+        attempts.unlock(turn, job, "no-room", detail=obstacle)
     for node in arrived:
         promised = state.pools[node.pool].config.capacity
         if any(node.capacity.get(name, 0) < amount for name, amount in promised.items()):
