@@ -1,13 +1,12 @@
 """A pure model of Slurm and of the jobs' folders, to drive the back end's core against."""
 
-import msgspec
 from msgspec.structs import replace
 
 from rota_events.messages import Start
 from rota_events.spec import JobSpec
+from rota_replay.simulator.folders import MemoryFolders
 from rota_services.node_manager.commands import Launch
 from rota_services.node_manager.slurm.calls import Returned, Sbatch, Scancel, SendTerm
-from rota_services.node_manager.slurm.records import Marks, Record
 from rota_services.node_manager.slurm.site import Kind, Site
 from rota_services.slurm.listing import Listing, SlurmJob
 
@@ -31,33 +30,6 @@ def start(allocation, priority=0, resources=None, **spec):
 
 def launch(*arguments, **options):
     return Launch("c", start(*arguments, **options), 0)
-
-
-class MemoryFolders:
-    def __init__(self):
-        self.saved = {}
-        self.links = {}
-
-    def load(self):
-        return [msgspec.json.decode(text, type=Record) for text in self.saved.values()]
-
-    def create(self, record):
-        self.links[record.stem] = {}
-        self.save(record)
-
-    def save(self, record):
-        self.saved[record.stem] = msgspec.json.encode(record)
-
-    def marks(self, record):
-        links = self.links[record.stem]
-        claim = links.get(record.number) or ""
-        return Marks(claimed_by=claim, term="term" in links, exit_code=links.get("exit"))
-
-    def void(self, record):
-        return self.links[record.stem].setdefault(record.number, None) is None
-
-    def remove(self, record):
-        del self.saved[record.stem], self.links[record.stem]
 
 
 class ModelSlurm:

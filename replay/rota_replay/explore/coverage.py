@@ -33,7 +33,7 @@ _REASONS = {
 _FIELDS = {kind: [field for each, field in _REASONS if each == kind] for kind, _ in _REASONS}
 _FELT_AT_ONCE = (
     *("node.lose", "node.restart", "node.reboot", "node.pause", "node.drift", "node.poll"),
-    *("job.exit", "job.vanish", "bus.outage", "clock.jump", "provider.reclaim"),
+    *("job.exit", "job.vanish", "bus.outage", "clock.jump", "provider.reclaim", "slurm.falter"),
 )
 _OF_A_WORKER = ("worker.crash", "worker.pause")
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from rota_events.config import Config
 from rota_events.inputs import Configure
+from rota_events.spec import SLURM_LABEL
 from rota_events.times import SECOND
 from rota_replay.explore.dice import Dice
 from rota_replay.explore.rehearsal import Moment, Rehearsal
@@ -35,7 +36,9 @@ class Targets:
         actions = scenario.actions()
         configs = [scenario.config, *(a.config for a in actions if isinstance(a, Configure))]
         self.pools = sorted({pool for config in configs if config for pool in config.pools})
-        joined = {each.node for each in actions if isinstance(each, model.NodeJoins)}
+        joins = [each for each in actions if isinstance(each, model.NodeJoins)]
+        joined = {each.node for each in joins}
+        self.slurms = sorted({each.node for each in joins if SLURM_LABEL in each.labels})
         self._nodes = [*sorted(joined), *(f"{pool}-1" for pool in self.pools)] or ["none"]
         self._aftermaths: list[Moment] = []
         self._aimed = Moment(0)
@@ -108,7 +111,10 @@ def _storm(at: Targets) -> Timed:
 def _partition(at: Targets) -> Timed:
     node = at.node()
     yield 0, model.NodeFallsSilent(node=node)
-    yield at.dice.one_of(at.span_us(), at.timeout_us + at.span_us()), model.NodeReturns(node=node)
+    yield (
+        at.dice.one_of(at.span_us(), at.timeout_us + at.dice.seconds(3, 8, 20, 30)),
+        model.NodeReturns(node=node),
+    )
 
 
 def _one_way_partition(at: Targets) -> Timed:
@@ -177,6 +183,19 @@ def _poll(at: Targets) -> Timed:
     yield 0, model.NodeIsPolled(node=at.node(), takes_us=takes_us, ok=at.dice.chance(70))
 
 
+def _slurm_falters(at: Targets) -> Timed:
+    dice = at.dice
+    for node in at.slurms:
+        trouble = model.SlurmFalters(
+            node=node,
+            for_us=dice.seconds(10, 30, 60),
+            by_us=dice.seconds(1, 4, 15),
+            failing=dice.one_of(0, 30, 70),
+            seed=dice.between(0, 999),
+        )
+        yield 0, trouble
+
+
 def _failed_starts(at: Targets) -> Timed:
     yield 0, model.StartsFail(node=at.node(), times=at.dice.one_of(1, 1, 4))
 
@@ -240,6 +259,7 @@ FAULTS = [  # Those that are followed up come first.
     Fault(_clock_jump, 2),
     Fault(_drift, 2),
     Fault(_poll, 6, PLACINGS),
+    *[Fault(_slurm_falters, 2, SUBMISSIONS)] * 3,
     Fault(_failed_starts, 2, PLACINGS),
     Fault(_early_end, 3, STARTS),
     Fault(_provider_error, 3, REQUESTS),

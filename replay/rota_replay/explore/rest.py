@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from rota_events.config import lineage
 from rota_events.entities import Job
 from rota_events.resources import Resources, copies, scaled
-from rota_events.spec import CONTAINERS_LABEL
+from rota_events.spec import CONTAINERS_LABEL, SLURM_LABEL
 from rota_events.state import State
 from rota_replay.explore.judges import Failed
 from rota_replay.simulator.world import World
@@ -99,7 +99,8 @@ def _has_room(state: State, job: Job) -> bool:
     spec = job.spec
 
     def members(capacity: Resources, labels: Mapping[str, str], left_us: int | None) -> int:
-        suits = spec.labels.items() <= labels.items()
+        direct = job.count > 1 or spec.when_disconnected == "stop"
+        suits = spec.labels.items() <= labels.items() and not (direct and SLURM_LABEL in labels)
         runs_image = not spec.image or CONTAINERS_LABEL in labels
         lasts = left_us is None or (spec.time_limit_us or 0) < left_us
         return copies(job.resources, capacity, job.count) if suits and runs_image and lasts else 0

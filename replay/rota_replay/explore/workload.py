@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from rota_events import inputs
 from rota_events.config import Config, Policy, PoolConfig, QueueConfig
 from rota_events.resources import CPU, GPU, MEMORY, MILLI, Resources
-from rota_events.spec import ArraySpec, Fake, JobSpec
+from rota_events.spec import SLURM_LABEL, ArraySpec, Fake, JobSpec
 from rota_events.times import SECOND
 from rota_replay.explore.dice import Dice
 from rota_replay.explore.rehearsal import Moment, Rehearsal
@@ -29,6 +29,7 @@ THEMES = (
     ("on-disconnect", "long-jobs"),
     ("on-disconnect", "long-jobs", "reconfiguration"),
     ("pools", "priorities"),
+    ("slurm", "slow-starts"),
     ("queues", "limits", "reconfiguration"),
     (),
 )
@@ -106,10 +107,11 @@ class _Workload:
         return capacity
 
     def _join(self, node: str) -> model.NodeJoins:
+        slurm = {SLURM_LABEL: "true"} if node == "n1" and "slurm" in self._features else {}
         return model.NodeJoins(
             node=node,
             capacity=self._capacity(),
-            labels=FAST if self._uses("ties", 50) else {},
+            labels=(FAST if self._uses("ties", 50) else {}) | slurm,
             lifetime_us=self._dice.seconds(40, 90) if self._uses("lifetimes", 25) else None,
         )
 

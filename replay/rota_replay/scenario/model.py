@@ -85,6 +85,15 @@ class NodeIsPolled(NodeEvent, frozen=True, kw_only=True, tag="node.poll"):
     ok: bool = True
 
 
+class SlurmFalters(NodeEvent, frozen=True, kw_only=True, tag="slurm.falter"):
+    """For a time, polls and calls take up to `by_us`, and this percentage of them fail."""
+
+    for_us: int
+    by_us: int = 0
+    failing: int = 0
+    seed: int = 0
+
+
 class StartsFail(NodeEvent, frozen=True, kw_only=True, tag="node.fail_starts"):
     times: int = 1
 
@@ -242,6 +251,7 @@ FleetEvent = (
     | NodePauses
     | NodeDrifts
     | NodeIsPolled
+    | SlurmFalters
     | StartsFail
     | JobExits
     | JobVanishes

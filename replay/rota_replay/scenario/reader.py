@@ -84,6 +84,7 @@ _DOWN: Fields = {"down_for": ("down_for_us", Node.duration)}
 _MESSAGE: Fields = {**_NODE, **_TIMES, "message": ("message", _one_of(model.Message))}
 _BY: Fields = {"by": ("by_us", Node.duration)}
 _FOR: Fields = {"for": ("for_us", Node.duration)}
+_SEED: Fields = {"seed": ("seed", Node.integer)}
 _WORKER: Fields = {"worker": ("worker", _one_of(model.Worker))}
 _LATE: Fields = {**_MESSAGE, **_BY}
 _WITHIN: Fields = {"within": ("within_us", Node.duration)}
@@ -123,6 +124,11 @@ FORMS = {
         ("node",),
     ),
     "node.fail_starts": Form(model.StartsFail, {**_NODE, **_TIMES}, ("node",)),
+    "slurm.falter": Form(
+        model.SlurmFalters,
+        {**_NODE, **_FOR, **_BY, "failing": ("failing", _percent), **_SEED},
+        ("node", "for"),
+    ),
     "job.cancel": Form(inputs.Cancel, _JOBS, ("name",)),
     "job.hold": Form(inputs.Hold, _JOBS, ("name",)),
     "job.resume": Form(inputs.Resume, _JOBS, ("name",)),
@@ -150,7 +156,7 @@ FORMS = {
             "repeated": ("repeat", _percent),
             "delayed": ("delay", _percent),
             **_BY,
-            "seed": ("seed", Node.integer),
+            **_SEED,
         },
         ("for",),
     ),

@@ -13,11 +13,13 @@ from rota_events.errors import BadInput, did_you_mean
 from rota_events.inputs import End, Join, Observe, Progress, Provided
 from rota_events.messages import Orders, PoolOrder
 from rota_events.resources import GPU, MILLI
+from rota_events.spec import SLURM_LABEL
 from rota_replay.scenario import model
 from rota_replay.simulator.clock import Alarm
 from rota_replay.simulator.machine import FromMachine, Machine, Witness
 from rota_replay.simulator.network import Network
 from rota_replay.simulator.provider import SimulatedProvider
+from rota_replay.simulator.slurm import SlurmMachine
 from rota_services.node_manager.core import Resize
 
 FromFleet = FromMachine | Observe | Provided
@@ -51,15 +53,14 @@ class Fleet:
     @property
     def busy(self) -> bool:
         """Whether any fake job has a next step of its own."""
-        return any(machine.backend.busy for machine in self.machines.values())
+        return any(machine.busy for machine in self.machines.values())
 
     def mend(self) -> None:
         """No fault goes on, and none is left armed."""
         self.network.mend()
         self.provider.mend()
         for machine in self.machines.values():
-            machine.backend.starts_to_fail = 0
-            machine.run()
+            machine.mend()
 
     def rest(self) -> None:
         """Call before time moves on. Most alarms would be cancelled within their own instant."""
@@ -143,7 +144,8 @@ class Fleet:
         )
         machine = self.machines.get(event.node)
         if machine is None:
-            machine = Machine(
+            through_slurm = self._heartbeats and SLURM_LABEL in event.labels
+            machine = (SlurmMachine if through_slurm else Machine)(
                 join, self._clock, self.send, self._stirred, self._heartbeats, self.witness
             )
             self.machines[event.node] = machine
@@ -168,6 +170,10 @@ class Fleet:
                 machine.pause(event.for_us)
             case model.NodeDrifts():
                 machine.drift(event.speed)
+            case model.SlurmFalters():
+                if not isinstance(machine, SlurmMachine):
+                    raise BadInput(f"it needs `heartbeats`, and a node labelled {SLURM_LABEL}")
+                machine.falter(event)
             case model.StartsFail():
                 machine.backend.starts_to_fail += event.times
             case model.NodeIsPolled():

@@ -61,6 +61,18 @@ class Machine:
         true_us, own_us = self._set_us
         return own_us + (self._clock.now_us - true_us) * self._speed // 100
 
+    @property
+    def busy(self) -> bool:
+        return self.backend.busy
+
+    @property
+    def _paused(self) -> bool:
+        return self._clock.now_us < self._paused_until_us
+
+    def mend(self) -> None:
+        self.backend.starts_to_fail = 0
+        self.run()
+
     def drift(self, speed: int) -> None:
         self._set_us, self._speed = (self._clock.now_us, self.now_us), speed
         self.run()
@@ -74,7 +86,7 @@ class Machine:
         self.stop()
         self.run()
         self.join = replace(self.join, incarnation=self.join.incarnation + 1)
-        self.core = NodeManager(self.join, self.backend.reports(), heartbeats=self._heartbeats)
+        self.core = NodeManager(self.join, self._take_back(), heartbeats=self._heartbeats)
         self.run()
 
     def stop(self) -> None:
@@ -94,7 +106,7 @@ class Machine:
         now_us = self.now_us
         self._stirred[self.join.node] = self
         pending = [*self._unread, *self._command([], now_us), *events]
-        if self._clock.now_us < self._paused_until_us:
+        if self._paused:
             self._unread = pending
             return
         self._unread = []
@@ -108,8 +120,8 @@ class Machine:
 
     def set_alarm(self, cut_off: bool) -> None:
         """Without heartbeats, a core that nobody will answer rests, so that the run can end."""
-        deadline_us = self.backend.next_deadline_us()
-        core = None if self._clock.now_us < self._paused_until_us else self.core
+        deadline_us = self._backend_deadline_us()
+        core = None if self._paused else self.core
         if core and (self._heartbeats or not (cut_off or core.standing == "refused")):
             core_us = core.next_deadline_us()
             if deadline_us is None or (core_us is not None and core_us < deadline_us):
@@ -139,17 +151,30 @@ class Machine:
         ]
         self.run(*self._command(leased, self.now_us))
 
+    def _take_back(self) -> list[Report]:
+        return self.backend.reports()
+
+    def _backend_deadline_us(self) -> int | None:
+        return self.backend.next_deadline_us()
+
     def _command(self, commands: list[Command], now_us: int) -> list[Event]:
         for command in commands:
             if isinstance(command, Launch) and command.order.allocation not in self.work:
-                self.work[command.order.allocation] = command.order
                 self._witness.launched(self, command.order)
-            elif isinstance(command, Forget):
-                self.work.pop(command.allocation, None)
+            self._note(command)
+        return [*self._really(commands, now_us)]
+
+    def _note(self, command: Command) -> None:
+        if isinstance(command, Launch):
+            self.work[command.order.allocation] = command.order
+        elif isinstance(command, Forget):
+            self.work.pop(command.allocation, None)
+
+    def _really(self, commands: list[Command], now_us: int) -> list[Report]:
         reports = self.backend.handle(commands, now_us)
         for report in reports:
             self._witness.changed(self, report)
-        return [*reports]
+        return reports
 
 
 def _names(order: Start) -> tuple[str, ...]:

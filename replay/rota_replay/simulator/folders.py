@@ -1,0 +1,40 @@
+"""The folders that a Slurm node-manager shares with its batch scripts, in memory."""
+
+from typing import Any
+
+import msgspec
+
+from rota_services.node_manager.slurm.records import Marks, Record
+
+
+class MemoryFolders:
+    """A folder's `links` are its marks by name, and each submission's claim by number."""
+
+    def __init__(self) -> None:
+        self.saved: dict[str, bytes] = {}
+        self.links: dict[str, dict[int | str, Any]] = {}
+
+    def load(self) -> list[Record]:
+        return [msgspec.json.decode(text, type=Record) for text in self.saved.values()]
+
+    def create(self, record: Record) -> None:
+        self.links[record.stem] = {}
+        self.save(record)
+
+    def save(self, record: Record) -> None:
+        self.saved[record.stem] = msgspec.json.encode(record)
+
+    def marks(self, record: Record) -> Marks:
+        links = self.links[record.stem]
+        return Marks(
+            claimed_by=links.get(record.number) or "",
+            term="term" in links,
+            kill="kill" in links,
+            exit_code=links.get("exit"),
+        )
+
+    def void(self, record: Record) -> bool:
+        return self.links[record.stem].setdefault(record.number, None) is None
+
+    def remove(self, record: Record) -> None:
+        del self.saved[record.stem], self.links[record.stem]

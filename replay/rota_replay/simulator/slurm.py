@@ -1,0 +1,209 @@
+"""A node that runs its work through a modelled Slurm, with the real Slurm core in between.
+
+Slurm keeps a job pending for its `start_delay`, runs the batch script's protocol over the fake
+back end, and soon forgets a job that has finished. None of it stops with the node-manager.
+"""
+
+from functools import partial
+from itertools import count
+from random import Random
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from rota_events.inputs import Report
+from rota_events.messages import Start
+from rota_events.resources import CPU, GPU, MEMORY
+from rota_events.spec import Fake
+from rota_events.times import SECOND
+from rota_replay.scenario.model import SlurmFalters
+from rota_replay.simulator.folders import MemoryFolders
+from rota_replay.simulator.machine import Machine
+from rota_services.node_manager.commands import Command, Forget, Launch, Terminate
+from rota_services.node_manager.core import Event
+from rota_services.node_manager.slurm.calls import Call, Returned, Sbatch, Scancel, SetNice
+from rota_services.node_manager.slurm.core import SlurmCore
+from rota_services.node_manager.slurm.records import Record
+from rota_services.node_manager.slurm.site import Kind, Site
+from rota_services.slurm.listing import Listing, SlurmJob
+from rota_services.slurm.polls import Poll, Question
+
+POLL_PERIOD_US = 2 * SECOND
+FORGET_AFTER_US = 5 * SECOND
+CLAIM_LOST = 75
+VAST = dict.fromkeys((CPU, MEMORY, GPU), 2**62)
+SITE = Site(view="simulated", kinds=[Kind(VAST)], total=VAST)
+
+
+class SlurmMachine(Machine):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._slurm: SlurmCore | None = None
+        self._folders = MemoryFolders()
+        self._news: list[Poll | Returned] = []
+        self._question: Question | None = None
+        self._polling = False
+        self._jobs: dict[str, SlurmJob] = {}
+        self._running: dict[str, tuple[str, Sbatch]] = {}
+        """By allocation: Slurm's id for it, and its submission."""
+        self._ids = map(str, count(1))
+        self._trouble = SlurmFalters(node=self.join.node, for_us=0)
+        self._trouble_until_us = 0
+        self._dice = Random(0)
+
+    @property
+    def busy(self) -> bool:
+        return super().busy or any(job.state == "PENDING" for job in self._jobs.values())
+
+    def falter(self, trouble: SlurmFalters) -> None:
+        self._trouble, self._dice = trouble, Random(trouble.seed)
+        self._trouble_until_us = self._clock.now_us + trouble.for_us
+
+    def mend(self) -> None:
+        self._trouble_until_us = 0
+        super().mend()
+
+    def stop(self) -> None:
+        super().stop()
+        self._slurm, self._news = None, []
+
+    def power_off(self) -> None:
+        self.stop()
+
+    def _take_back(self) -> list[Report]:
+        records, session = self._folders.load(), f"s{self.join.incarnation}"
+        self._slurm = SlurmCore(self.join.node, session, SITE, self._folders, records)
+        return [record.report for record in records]
+
+    def _backend_deadline_us(self) -> int | None:
+        asks_us = self._slurm.next_deadline_us() if self._slurm and not self._paused else None
+        times = (self.backend.next_deadline_us(), asks_us)
+        return min((each for each in times if each is not None), default=None)
+
+    def _command(self, commands: list[Command], now_us: int) -> list[Event]:
+        self._drive([])
+        if self._slurm is None or self.core is None or self._paused:
+            return []
+        for command in commands:
+            self._note(command)
+        self._slurm.member_of = self.core.cluster if self.core.standing == "member" else ""
+        news, self._news = self._news, []
+        effects = self._slurm.handle([*news, *commands], now_us)
+        for call in effects.calls:
+            self._call(self._slurm, call)
+        if effects.question:
+            self._question = effects.question
+            if not self._polling:
+                self._poll()
+        return [*effects.reports]
+
+    def _delay_us(self) -> int:
+        troubled = self._clock.now_us < self._trouble_until_us
+        return int(self._dice.random() * self._trouble.by_us) if troubled else 0
+
+    def _fails(self) -> bool:
+        troubled = self._clock.now_us < self._trouble_until_us
+        return troubled and self._dice.random() * 100 < self._trouble.failing
+
+    def _hear(self, asker: SlurmCore | None, news: Poll | Returned) -> None:
+        if asker and asker is self._slurm:
+            self._news.append(news)
+        self.run()
+
+    def _poll(self) -> None:
+        """The listing is that of the poll's beginning, which is as stale as it can be."""
+        question, self._question = self._question, None
+        self._polling = question is not None
+        if question:
+            listing = None if self._fails() else Listing(jobs=list(self._jobs.values()))
+            error = "" if listing else "squeue failed"
+            poll = Poll(
+                session=question.session, number=question.number, listing=listing, error=error
+            )
+            takes_us = self._delay_us()
+            self._clock.after(takes_us, partial(self._hear, self._slurm, poll))
+            self._clock.after(takes_us + POLL_PERIOD_US, self._poll)
+
+    def _call(self, asker: SlurmCore, call: Call) -> None:
+        """A call that fails may take effect all the same, even after it has returned."""
+        if not self._fails():
+            self._clock.after(self._delay_us(), partial(self._answer, asker, call))
+            return
+        failed = Returned(call, error="it timed out")
+        self._clock.after(self._delay_us(), partial(self._hear, asker, failed))
+        if self._dice.random() < 0.5:
+            self._clock.after(self._delay_us(), partial(self._answer, None, call))
+
+    def _answer(self, asker: SlurmCore | None, call: Call) -> None:
+        self._drive([])
+        returned = Returned(call)
+        if isinstance(call, Sbatch):
+            returned = self._sbatch(call)
+        elif not isinstance(call, SetNice):
+            self._signal(call.name, cancel=isinstance(call, Scancel))
+        self._clock.after(self._delay_us(), partial(self._hear, asker, returned))
+        self.run()
+
+    def _sbatch(self, call: Sbatch) -> Returned:
+        if self.backend.starts_to_fail:
+            self.backend.starts_to_fail -= 1
+            return Returned(call, error="the node was told to fail this start", refused=True)
+        job = SlurmJob(id=next(self._ids), name=call.name, state="PENDING", reason="Priority")
+        self._jobs[job.id] = job
+        order = self._order_in(call.stem)
+        pending_us = order.spec.fake.start_delay_us if order and order.spec.fake else 0
+        self._clock.after(pending_us, partial(self._begin, job.id, call))
+        return Returned(call, job.id)
+
+    def _order_in(self, stem: str) -> Start | None:
+        saved = self._folders.saved.get(stem)
+        return msgspec.json.decode(saved, type=Record).order if saved else None
+
+    def _begin(self, job_id: str, call: Sbatch) -> None:
+        job, order = self._jobs.get(job_id), self._order_in(call.stem)
+        if job is None or job.state != "PENDING":
+            return
+        links = self._folders.links.get(call.stem, {})
+        if order is None or links.setdefault(call.number, job_id) != job_id:
+            self._finish(job_id, "FAILED", CLAIM_LOST)
+            return
+        self._jobs[job_id] = replace(job, state="RUNNING", reason="")
+        self._running[order.allocation] = job_id, call
+        fake = replace(order.spec.fake or Fake(), start_delay_us=0)
+        order = replace(order, spec=replace(order.spec, fake=fake))
+        self._witness.launched(self, order)
+        to_fail, self.backend.starts_to_fail = self.backend.starts_to_fail, 0  # For `sbatch`.
+        self._drive([Launch(self.join.cluster, order, self.now_us)])
+        self.backend.starts_to_fail = to_fail
+        self.run()
+
+    def _signal(self, name: str, cancel: bool) -> None:
+        for job in list(self._jobs.values()):
+            if job.name == name and job.state == "PENDING" and cancel:
+                self._finish(job.id, "CANCELLED", 0)
+        running = self._running.items()
+        self._drive([Terminate(each) for each, (_, call) in running if call.name == name])
+
+    def _drive(self, commands: list[Command]) -> None:
+        """Run the batch scripts up to now. They leave their marks while their folders last."""
+        for report in self._really(commands, self.now_us):
+            job_id, call = self._running[report.allocation]
+            links = self._folders.links.get(call.stem, {})
+            links.update((signal.lower(), 1) for signal in report.signals)
+            if report.end is None:
+                continue
+            del self._running[report.allocation]
+            self.backend.handle([Forget(report.allocation)], self.now_us)
+            if (code := report.end.exit_code) is None:
+                self._finish(job_id, "NODE_FAIL", 0)
+            else:
+                links["exit"] = code
+                self._finish(job_id, "FAILED" if code else "COMPLETED", code)
+
+    def _finish(self, job_id: str, state: str, exit_code: int) -> None:
+        self._jobs[job_id] = replace(self._jobs[job_id], state=state, exit_code=exit_code)
+        self._clock.after(FORGET_AFTER_US, partial(self._forget, job_id))
+
+    def _forget(self, job_id: str) -> None:
+        del self._jobs[job_id]
