@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from rota_events.spec import Amounts, Duration, Name, Priority, Value
-from rota_events.times import MINUTE, SECOND
+from rota_events.times import DAY, MINUTE, SECOND
 
 DEFAULT_QUEUE = "default"
 DEFAULT_PREEMPT_AFTER_US = 30 * SECOND
@@ -57,6 +57,7 @@ class PoolConfig(Value, frozen=True, kw_only=True):
 class Config(Value, frozen=True, kw_only=True):
     queues: dict[Name, QueueConfig] = {}
     policy: Policy = "easy"
+    patience_us: Duration = DAY
     placement: Literal["pack", "spread"] = "pack"
     pools: dict[Name, PoolConfig] = {}
     start_timeout_us: Duration = 10 * MINUTE

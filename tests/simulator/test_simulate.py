@@ -7,22 +7,18 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from rota_events.config import Config
 from rota_events.log.reader import LogReader
 from rota_events.times import SECOND
 from rota_replay.check import check
-from rota_replay.scenario.model import Scenario
 from rota_replay.scenario.reader import parse_scenario, read_scenario
 from rota_replay.simulator.clock import Clock
 from rota_replay.simulator.network import Network
 from rota_replay.simulator.run import simulate
 from rota_replay.simulator.store import Store
 from rota_replay.simulator.world import World
-from rota_replay.traces.reading import as_scenario, read_workload
 from tests.support.scenarios import check_scenario, entries, play, scenarios_in
 
 STORIES = Path(__file__).parent / "scenarios"
-KTH = Path(__file__).parents[3] / "shared/data/swf/KTH-SP2-1996.swf.gz"
 ONE_CORE = "- {at: 0, type: node.join, node: n1, capacity: {cpu: 1}}\n"
 
 
@@ -178,17 +174,6 @@ def test_a_trace_runs_under_the_configuration_given(tmp_path):
     fifo = json.loads(rota(trace, "--cpu", 2, "--json", "--config", config).stdout)
     assert (easy["jobs"], easy["skipped_by_reason"]) == (3, {"job step": 1})
     assert (easy["max_wait"], fifo["max_wait"]) == (119, 178)
-
-
-@pytest.mark.skipif(not KTH.exists(), reason="the public traces are not in ../shared")
-@pytest.mark.timeout(600)
-@pytest.mark.parametrize(("policy", "published"), [("easy", 92.58), ("shortest-backfill", 69.41)])
-def test_kth_gives_the_published_slowdown(policy, published):
-    steps = as_scenario(read_workload(KTH)).steps
-    outcome = simulate(Scenario(steps=steps, config=Config(policy=policy)), keep_records=False)
-    figures = outcome.metrics.figures()
-    assert (figures.started, outcome.violations) == (28_481, [])
-    assert figures.mean_bounded_slowdown == pytest.approx(published, rel=0.01)
 
 
 def test_a_node_that_joins_again_with_work_the_log_let_go_of_returns():

@@ -64,6 +64,7 @@ def _pools(node: Node) -> dict[str, PoolConfig]:
 CONFIG_FIELDS: Fields = {
     "queues": ("queues", _queues),
     "policy": ("policy", lambda node: node.choice(get_args(Policy))),
+    "patience": ("patience_us", Node.duration),
     "placement": ("placement", lambda node: node.choice(("pack", "spread"))),
     "pools": ("pools", _pools),
     "start_timeout": ("start_timeout_us", Node.duration),

@@ -6,7 +6,6 @@ from heapq import heapify, heappop, heappush
 from rota_events.config import lineage
 from rota_events.entities import Job
 from rota_events.state import State
-from rota_events.times import DAY
 from rota_events.waiting import Lane, Line, Rank
 from rota_services.scheduler.core.shares import Shares, dominant
 
@@ -14,7 +13,6 @@ Order = tuple[int, int, int, Rank]
 """Priority negated, the user's share, what the policy adds, and the rank. Lowest goes first."""
 
 NO_LIMIT_US = 2**62
-RESPONSIVE_PATIENCE_US = DAY
 
 
 def first_other(state: State, line: Line) -> Job:
@@ -91,7 +89,7 @@ class Cursor:
     def _by_policy(self, job: Job) -> int:
         limit_us = job.spec.time_limit_us or NO_LIMIT_US
         if self._policy == "responsive":
-            if self._now_us - job.ready_us > RESPONSIVE_PATIENCE_US:
+            if self._now_us - job.ready_us > self._state.config.patience_us:
                 return 0
             return (
                 1 + dominant(job.resources, self._state.capacity[job.test]) * job.count * limit_us
