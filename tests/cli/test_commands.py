@@ -208,6 +208,13 @@ def test_logs_follows_to_the_end(rota, cluster):
     assert follower.wait(PATIENCE) == 0
 
 
+def test_a_limit_on_a_misspelt_resource_is_pointed_out(rota):
+    Path("typo.yaml").write_text("queues: {q: {max: {cpus: 4, licence: 1}}}")
+    assert rota("config", "check", "typo.yaml").err == (
+        "rota: queue q: 'cpus' is taken as a resource of your own (did you mean 'cpu'?)\n"
+    )
+
+
 def test_a_configuration_applies_whole_or_not_at_all(rota):
     Path("good.yaml").write_text("queues: {lab.nlp: {max: {cpu: 1}}}")
     Path("bad.yaml").write_text("queues:\n  new: {}\n  b: {max: {cpu: many}}")
