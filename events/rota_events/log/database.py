@@ -141,8 +141,15 @@ def open_reader(path: Path, untouched: bool = False) -> sqlite3.Connection:
     return connection
 
 
+def _require_regular_file(path: Path) -> None:
+    """A device would pass for an empty file, and have its mode changed."""
+    if os.path.exists(path) and not path.is_file():
+        raise BadInput(f"{path} cannot hold a log: it is not a regular file")
+
+
 def open_writer(path: Path) -> sqlite3.Connection:
     """An absent or empty file becomes an empty log that only this user can read."""
+    _require_regular_file(path)
     try:
         with suppress(FileExistsError):
             os.close(os.open(path.resolve(), os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
@@ -214,8 +221,7 @@ def sync_folder(folder: Path) -> None:
 @contextmanager
 def sole_writer(path: Path) -> Iterator[None]:
     """The kernel frees the lock however its holder dies."""
-    if os.path.exists(path) and not path.is_file():
-        raise BadInput(f"{path} cannot hold a log: it is not a regular file")
+    _require_regular_file(path)
     name = Path(f"{path.resolve()}.lock")
     descriptor = None
     try:
