@@ -52,10 +52,10 @@ class Targets:
     def aim(self, kinds: tuple[str, ...]) -> int:
         """Choose when the next fault begins: most often near a fact of one of these kinds."""
         dice = self.dice
-        if self._aftermaths and dice.chance(35):
+        if self._aftermaths and kinds != EXPOSED and dice.chance(35):
             self._aimed, miss_us = dice.among(self._aftermaths), dice.seconds(-5, -1, 0, 1, 3, 5)
         elif dice.chance(85):
-            self._aimed = self.rehearsal.pick(dice, *dice.one_of(kinds, kinds, ()))
+            self._aimed = self.rehearsal.pick(dice, *(kinds if dice.chance(85) else ()))
             miss_us = dice.seconds(-1, -0.5, 0, 0, 0.5, 1, 3)
         else:
             self._aimed, miss_us = Moment(0), dice.between(0, self.rehearsal.last_us)
@@ -111,10 +111,8 @@ def _storm(at: Targets) -> Timed:
 def _partition(at: Targets) -> Timed:
     node = at.node()
     yield 0, model.NodeFallsSilent(node=node)
-    yield (
-        at.dice.one_of(at.span_us(), at.timeout_us + at.dice.seconds(3, 8, 20, 30)),
-        model.NodeReturns(node=node),
-    )
+    noticed_us = at.timeout_us + at.dice.seconds(3, 8, 20, 30)
+    yield at.span_us() if at.dice.chance(30) else noticed_us, model.NodeReturns(node=node)
 
 
 def _one_way_partition(at: Targets) -> Timed:
@@ -209,7 +207,7 @@ def _provider_error(at: Targets) -> Timed:
     error = at.dice.among(get_args(model.ProviderError))
     retry_after_us = at.dice.one_of(None, 5 * SECOND, 5 * SECOND)
     if at.pools:
-        yield 0, model.ProviderFails(error=error, retry_after_us=retry_after_us)
+        yield -SECOND, model.ProviderFails(error=error, retry_after_us=retry_after_us)
 
 
 def _quota(at: Targets) -> Timed:
@@ -235,14 +233,14 @@ class Fault(NamedTuple):
     near: tuple[str, ...] = ()
 
 
-STARTS = ("allocation.started",)
+STARTS = ("allocation.started", "expose")
+EXPOSED = ("expose",)
 PLACINGS = ("allocation.made", "placeholder")
 SUBMISSIONS = ("job.submitted",)
 REQUESTS = ("node.requested",)
-FAULTS = [  # Those that are followed up come first.
-    Fault(_partition, 2, STARTS),
-    Fault(_partition, 2, STARTS),
-    Fault(_partition, 2),
+FAULTS = [  # Those that are followed up come first, and those that seldom apply come often.
+    *[Fault(_partition, 1, EXPOSED)] * 3,
+    Fault(_partition, 3),
     Fault(_pause, 3),
     Fault(_node_restart, 3),
     Fault(_drops, 6),
@@ -262,7 +260,7 @@ FAULTS = [  # Those that are followed up come first.
     *[Fault(_slurm_falters, 2, SUBMISSIONS)] * 3,
     Fault(_failed_starts, 2, PLACINGS),
     Fault(_early_end, 3, STARTS),
-    Fault(_provider_error, 3, REQUESTS),
+    *[Fault(_provider_error, 3, REQUESTS)] * 2,
     Fault(_quota, 1, REQUESTS),
     Fault(_reclaim, 2, REQUESTS),
     Fault(_reordering, 6),
@@ -277,7 +275,7 @@ def with_faults(scenario: Scenario, seed: int) -> Scenario:
         for _ in range(dice.between(1, fault.most)):
             at_us = targets.aim(fault.near)
             for after_us, action in fault.steps(targets):
-                steps.append(Step(at_us=at_us + after_us, action=action))
+                steps.append(Step(at_us=max(at_us + after_us, 0), action=action))
                 targets.note(steps[-1])
     steps.sort(key=lambda step: step.at_us or 0)
     last_us = max(

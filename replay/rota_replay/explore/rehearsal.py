@@ -51,5 +51,18 @@ class Rehearsal:
             about = self._made[fact.allocation] if isinstance(fact, facts.AllocationFact) else fact
             node, job = getattr(about, "node", ""), self._jobs.get(getattr(about, "job", ""))
             if node or job:
-                kind = "placeholder" if getattr(fact, "placeholder", False) else fact.type
-                self._by_kind.setdefault(kind, []).append(Moment(self.last_us, node, job))
+                moment = Moment(self.last_us, node, job)
+                self._by_kind.setdefault(self._kind(fact, job), []).append(moment)
+
+    def _kind(self, fact: facts.Fact, job: facts.Submitted | None) -> str:
+        """A fact's type; but a `placeholder`, and the start of a job that the loss of its node
+        would `expose` to running twice, are kinds of their own."""
+        if isinstance(fact, facts.AllocationMade) and fact.placeholder:
+            return "placeholder"
+        if isinstance(fact, facts.AllocationStarted) and job:
+            spec = self._jobs[getattr(job, "array", "") or job.job].spec
+            if spec and spec.fake and spec.when_disconnected != "wait":
+                timeout_us = self._world.leader.state.config.node_timeout_us
+                if spec.fake.duration_us is None or spec.fake.duration_us > timeout_us:
+                    return "expose"
+        return fact.type

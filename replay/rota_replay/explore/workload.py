@@ -42,7 +42,7 @@ LAST_SUBMISSION_S = 60
 URGENT = 10
 UNSETTLED = ("placeholder", "allocation.made", "allocation.stopping")
 SHORT_S = (0, 1, 2, 5, 5, 10, 10, 20, 20)
-LONG_S = (50, 80, 120)
+LONG_S = (60, 90, 120)
 
 
 def random_workload(seed: int) -> Scenario:
@@ -54,7 +54,7 @@ class _Workload:
         self._dice = dice
         self._features = {*dice.among(THEMES), *dice.some(FEATURES, dice.one_of(10, 25, 50, 75))}
         fewest_nodes = 0 if "pools" in self._features else 1
-        self._nodes = [f"n{number + 1}" for number in range(dice.between(fewest_nodes, 3))]
+        self._nodes = [f"n{number + 1}" for number in range(dice.one_of(fewest_nodes, 1, 2, 2, 3))]
         self._queues = ["default", *TREE] if "queues" in self._features else ["default"]
         self._jobs: list[str] = []
         self._steps: list[Step] = []
@@ -195,15 +195,16 @@ class _Workload:
             fields |= {"node": dice.among(self._nodes)} if self._nodes else {}
         elif self._uses("ties", 20):
             fields["labels"] = FAST
-        if self._uses("on-disconnect", 90):
-            fields["on_disconnect"] = dice.one_of("wait", "replace", "replace", "stop", "stop")
+        long = self._uses("long-jobs", 50)
+        if long or self._uses("on-disconnect", 90):
+            fields["on_disconnect"] = dice.one_of("wait", *["replace"] * 4, *["stop"] * 2)
         fake = Fake(
-            duration_us=dice.seconds(*(LONG_S if self._uses("long-jobs", 50) else SHORT_S)),
+            duration_us=dice.seconds(*(LONG_S if long else SHORT_S)),
             exit_code=3 if self._uses("failures", 30) else 0,
             start_delay_us=dice.seconds(1, 5, 10, 10, 20) if self._uses("slow-starts", 60) else 0,
-            stop_delay_us=dice.seconds(0, 1, 5, 30, 30),
+            stop_delay_us=dice.seconds(5, 30) if long else dice.seconds(0, 0, 1, 5, 30),
         )
-        queue, grace_us = dice.among(self._queues), dice.seconds(0, 2, 10, 10, 20)
+        queue, grace_us = dice.among(self._queues), dice.seconds(0, 2, 10, 10, 10, 20)
         return JobSpec(name=name, queue=queue, grace_us=grace_us, fake=fake, **fields)
 
     def _control_job(self, second: int, moment: Moment) -> None:

@@ -54,7 +54,8 @@ class SlurmMachine(Machine):
 
     @property
     def busy(self) -> bool:
-        return super().busy or any(job.state == "PENDING" for job in self._jobs.values())
+        """A job that has finished is kept for long enough that a poll finds it."""
+        return super().busy or any(job.state != "RUNNING" for job in self._jobs.values())
 
     def falter(self, trouble: SlurmFalters) -> None:
         self._trouble, self._dice = trouble, Random(trouble.seed)
