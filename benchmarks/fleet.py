@@ -1,0 +1,64 @@
+"""Many node-managers in one process: the real shell and core, on the fake back end."""
+
+import asyncio
+import resource
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+from benchmarks.measuring import cluster_in
+from rota_events.bus.connection import find_connection
+from rota_events.bus.nats import NatsBus
+from rota_events.resources import CPU, MILLI
+from rota_events.spec import ArraySpec, Fake, JobSpec
+from rota_services import logs
+from rota_services.node_manager.backend import LiveFake
+from rota_services.node_manager.discovery import Node
+from rota_services.node_manager.shell import NodeShell
+
+NODES_A_CONNECTION = 10
+JOIN_WITHIN_S = 300
+
+
+@contextmanager
+def fake_cluster(folder, nodes, cores, check=True):
+    """A real `rota up`, which those nodes have joined."""
+    with cluster_in(folder, check) as cluster:
+        cluster.up("--nodes", "0", "--allow-test-events")
+        cluster.env["PYTHONPATH"] = str(Path(__file__).parents[1])
+        command = [sys.executable, "-m", __name__, str(folder), str(nodes), str(cores)]
+        if cluster.spawn(command, stdout=subprocess.PIPE).stdout.readline() != b"joined\n":
+            raise RuntimeError(cluster.output.read_text()[-2000:])
+        yield cluster
+
+
+async def run_array(cluster, tasks, duration_us, timeout):
+    spec = JobSpec(array=ArraySpec(ranges=[(1, tasks, 1)]), fake=Fake(duration_us=duration_us))
+    async with cluster.client(patience=timeout) as client:
+        submission = await client.submit(spec, timeout=None)
+        [array] = await client.wait(*submission.jobs, timeout=timeout)
+    if array.state != "succeeded":
+        raise RuntimeError(f"the array ended as {array}")
+
+
+async def _serve(folder, nodes, cores):
+    shells, connection = [], find_connection(folder, None)
+    async with asyncio.TaskGroup() as tasks:
+        async with asyncio.timeout(JOIN_WITHIN_S):
+            for number in range(nodes):
+                if number % NODES_A_CONNECTION == 0:
+                    bus = await NatsBus.connect(connection)
+                node = Node(name=f"n{number}", capacity={CPU: cores * MILLI})
+                shells.append(NodeShell(bus, folder / "nodes" / node.name, node, LiveFake()))
+                tasks.create_task(shells[-1].run())
+            for shell in shells:
+                await shell.joined.wait()
+        print("joined", flush=True)
+
+
+if __name__ == "__main__":
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # each node holds a lock
+    logs.set_up("fleet", "warning")
+    asyncio.run(_serve(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])))

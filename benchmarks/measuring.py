@@ -1,0 +1,86 @@
+"""What the rows share: figures with their goals, and timing in interleaved rounds."""
+
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+ROOT = Path(__file__).parents[1]
+CACHE = ROOT / ".cache" / "bench"
+ROTA = [sys.executable, "-m", "rota"]
+MB = 1_000_000
+
+
+class Missing(Exception):
+    """A peer, a program or some data is not here. The other figures are still taken."""
+
+
+@dataclass
+class Goal:
+    text: str
+    met: bool
+
+
+@dataclass
+class Figure:
+    """`rota` and `baseline` are in `unit`. With no `rota`, `beside` says what was missing."""
+
+    work: str
+    rota: float | None = None
+    unit: str = ""
+    beside: str = ""
+    baseline: float | None = None
+    must: Goal | None = None
+    then: Goal | None = None
+
+
+@dataclass
+class Bench:
+    """`scratch` is emptied after each row, and `cache` is kept."""
+
+    scratch: Path
+    cache: Path = CACHE
+    quick: bool = False
+
+    def size(self, full, quick):
+        return quick if self.quick else full
+
+
+def say(text):
+    print(text, file=sys.stderr, flush=True)
+
+
+def medians(rounds, *trials):
+    """Each trial's median. They take turns, so a slow spell of the machine slows them alike."""
+    results = [[trial() for trial in trials] for _ in range(rounds)]
+    return [median(own) for own in zip(*results, strict=True)]
+
+
+def output_of(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    if done.returncode:
+        raise RuntimeError(f"{command} exited with {done.returncode}: {done.stderr[-2000:]}")
+    return done.stdout
+
+
+def seconds_of(*command, **options):
+    began = time.perf_counter()
+    output_of(*command, **options)
+    return time.perf_counter() - began
+
+
+@contextmanager
+def cluster_in(folder, check=True):
+    """A real cluster, not yet started. With `check`, its log must pass the checker at the end."""
+    from rota.pytest_plugin.live import Cluster  # the processes that are measured do without it
+
+    cluster = Cluster(folder)
+    try:
+        yield cluster
+    finally:
+        cluster.close()
+    if check:
+        output_of(*ROTA, "check", cluster.log)

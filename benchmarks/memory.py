@@ -1,0 +1,70 @@
+"""Resident memory: a live scheduler through a huge array, and `check` as its log lengthens."""
+
+import asyncio
+import re
+import sys
+from itertools import islice
+from statistics import median
+
+from benchmarks.fleet import fake_cluster, run_array
+from benchmarks.long_logs import long_export
+from benchmarks.measuring import MB, ROTA, Figure, Goal, output_of
+
+NODES = 4
+CORES = 250
+PATIENCE_S = 1800
+FLAT = 1.1
+# A child's peak starts at its parent's size, so the parent must be a small process.
+PEAK_KIB = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+NEW_ID = re.compile(rb'"type":"(job\.submitted|allocation\.made)"')
+
+
+def measure(bench):
+    yield from _scheduler(bench)
+    yield _check(bench)
+
+
+def _scheduler(bench):
+    tasks = bench.size(1_000_000, 200)
+    with fake_cluster(bench.scratch / "up", NODES, CORES, check=False) as cluster:
+        sizes = asyncio.run(_sizes_through_an_array(cluster, tasks))
+    peak = max(sizes)
+    work = f"a scheduler's peak, through an array of {tasks:,}"
+    yield Figure(work, peak, "MB", must=Goal("300 MB", peak < 300))
+    tenth = max(len(sizes) // 10, 1)
+    early, late = median(sizes[: 2 * tenth][-tenth:]), median(sizes[-tenth:])
+    goal = Goal(f"flat ({FLAT})", late <= FLAT * early)
+    yield Figure("the same, in the last tenth", late, "MB", "in the second tenth", early, goal)
+
+
+async def _sizes_through_an_array(cluster, tasks):
+    scheduler, sizes = cluster.children()["scheduler"], []
+    running = asyncio.create_task(run_array(cluster, tasks, 0, PATIENCE_S))
+    while not running.done():
+        sizes.append(scheduler.memory_info().rss / MB)
+        await asyncio.wait([running], timeout=0.2)
+    running.result()
+    return sizes
+
+
+def _check(bench):
+    facts = bench.size(1_000_000, 6000)
+    whole, half = long_export(facts, bench.cache), bench.scratch / "half.jsonl"
+    with whole.open("rb") as lines, half.open("wb") as file:
+        file.writelines(islice(lines, facts // 2))
+        ids = sum(1 for line in lines if NEW_ID.search(line))
+    each = (_peak_bytes(*ROTA, "check", whole) - _peak_bytes(*ROTA, "check", half)) / ids
+    names = {f"j{number}" for number in range(ids)}
+    bare = (sys.getsizeof(names) + sum(map(sys.getsizeof, names))) / ids
+    work = "`check` grows, for each job or allocation, by"
+    return Figure(
+        work, each, "bytes", "an id in a `set`", bare, Goal("ids only (2)", each <= 2 * bare)
+    )
+
+
+def _peak_bytes(*command):
+    return 1024 * int(output_of(sys.executable, "-c", PEAK_KIB, *command))
