@@ -86,7 +86,8 @@ class Heartbeat(Value, frozen=True, kw_only=True, tag_field="type", tag="heartbe
     """What a node really holds. `as_of` is the highest `seq` it had heard before it looked.
 
     `running` is all that has not ended, placeholders too; `stopping` is the part of it that was
-    told to stop; `ended` is what waits for its receipt.
+    told to stop; `ended` is what waits for its receipt. `priorities` are those last heard for what
+    waits in an outside system.
     """
 
     node: Name
@@ -97,6 +98,7 @@ class Heartbeat(Value, frozen=True, kw_only=True, tag_field="type", tag="heartbe
     running: list[str] = []
     stopping: list[str] = []
     ended: list[str] = []
+    priorities: dict[str, int] = {}
 
 
 class PoolOrder(Value, frozen=True, kw_only=True):

@@ -66,3 +66,13 @@ def test_a_lost_node_returns_only_with_a_fresh_inventory_free_of_old_attempts(be
     assert hear(bench, as_of=before) == ([], [])
     assert hear(bench, as_of=bench.state.seq, running=["a1"]) == (["Discard"], [])
     assert hear(bench, as_of=bench.state.seq) == ([], ["node.return"])
+
+
+def test_a_priority_is_told_again_while_a_job_waits_outside(bench):
+    allocation = bench.state.allocations["a1"]
+    bench.decide(told(bench.state, allocation, dispatched="7"))
+    bench.decide(inputs.Reprioritize(jobs=["j1"], priority=5))
+    for known, orders in (({}, ["Renice"]), ({"a1": 0}, ["Renice"]), ({"a1": 5}, [])):
+        assert hear(bench, as_of=0, running=["a1"], priorities=known) == (orders, [])
+    bench.decide(told(bench.state, allocation, dispatched="7", started=True))
+    assert hear(bench, as_of=0, running=["a1"]) == ([], [])

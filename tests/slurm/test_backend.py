@@ -115,7 +115,10 @@ def test_waiting_jobs_are_explained_reordered_and_removed(calm):
         calm.waits_for(first, "PartitionDown")
         assert "PartitionDown" in calm.cluster.rota("why", first).stdout
         eventually(lambda: calm.in_slurm(second).priority > calm.in_slurm(first).priority)
+        manager = calm.cluster.children()["local-1"]
+        manager.suspend()  # so the order is lost with it
         calm.cluster.rota("priority", first, "9")
+        manager.kill()
         eventually(lambda: calm.in_slurm(first).priority > calm.in_slurm(second).priority)
         calm.cluster.rota("cancel", second)
         assert calm.finished(second).outcome == "cancelled"

@@ -50,6 +50,8 @@ class Held(Struct, gc=False):
     stopping: bool = False
     discarded: bool = False
     needs_lease: bool = False
+    waits_outside: bool = False
+    priority: int | None = None
 
 
 class NodeManager:
@@ -86,7 +88,10 @@ class NodeManager:
         for report in taken_back:
             # Only the back end still knows which of these have a lease.
             self._held[report.allocation] = Held(
-                ended=report.end is not None, stopping=bool(report.signals), needs_lease=True
+                ended=report.end is not None,
+                stopping=bool(report.signals),
+                needs_lease=True,
+                waits_outside=_waits_outside(report),
             )
             self._outbox.put(report)
 
@@ -128,6 +133,7 @@ class NodeManager:
         if held is None or held.ended:
             return
         held.ended = report.end is not None
+        held.waits_outside = _waits_outside(report)
         if report.signals:
             held.stopping = True
         if not held.discarded:
@@ -222,7 +228,8 @@ class NodeManager:
             self._stop(order, out)
         elif isinstance(order, Discard):
             self._discard(order.allocation, out)
-        elif order.allocation in self._held:
+        elif held := self._held.get(order.allocation):
+            held.priority = order.priority
             out.commands.append(order)
 
     def _start(self, order: Start, now_us: int, out: Instructions) -> None:
@@ -237,7 +244,7 @@ class NodeManager:
             return
         if order.replaces is not None and order.replaces in self._held:
             self._forget(order.replaces, out)
-        self._held[order.allocation] = Held(needs_lease=leased)
+        self._held[order.allocation] = Held(needs_lease=leased, priority=order.priority)
         lease_until_us = self._lease_until_us if leased else None
         out.commands.append(Launch(self.cluster, order, now_us + order.within_us, lease_until_us))
 
@@ -324,7 +331,16 @@ class NodeManager:
             running=running,
             stopping=[allocation for allocation in running if self._held[allocation].stopping],
             ended=self._allocations(ended=True),
+            priorities={
+                allocation: held.priority
+                for allocation, held in self._held.items()
+                if held.waits_outside and held.priority is not None
+            },
         )
 
     def _allocations(self, *, ended: bool) -> list[str]:
         return [allocation for allocation, held in self._held.items() if held.ended == ended]
+
+
+def _waits_outside(report: Report) -> bool:
+    return bool(report.dispatched) and not report.started and not report.end

@@ -157,10 +157,12 @@ class SlurmCore:
             except OSError as error:
                 self._warn_of_folder(error)
             return
-        if isinstance(command, Renice):
-            held.record.priority = command.priority
-        else:
+        if isinstance(command, Terminate):
             held.record.stopping = True
+        elif held.record.priority == command.priority:
+            return  # After a restart, every waiting job's is told again.
+        else:
+            held.record.priority = command.priority
         self._save(held)
 
     def _submit_next(self, now_us: int) -> None:

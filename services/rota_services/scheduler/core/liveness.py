@@ -5,7 +5,7 @@ A pause, a restart or a lost connection starts that count again.
 """
 
 from rota_events.inputs import AnyInput, LoseNode, Observe, ReturnNode
-from rota_events.messages import AnyOrder, Discard, Heartbeat, Orders, Stop
+from rota_events.messages import AnyOrder, Discard, Heartbeat, Orders, Renice, Stop
 from rota_events.state import State
 from rota_events.times import SECOND
 from rota_services.scheduler.core.membership import notice_for
@@ -82,6 +82,10 @@ class Liveness:
                     orders.append(Stop(allocation=allocation.id, token=allocation.token))
             elif allocation.id not in running and node.silent_us is None:
                 orders.append(start_order(state, allocation))
+            elif allocation.dispatched and allocation.started_us is None:
+                priority = state.jobs[allocation.job].priority
+                if beat.priorities.get(allocation.id) != priority:
+                    orders.append(Renice(allocation=allocation.id, priority=priority))
 
         conclusions: list[AnyInput] = []
         if absent:
