@@ -12,10 +12,10 @@ from math import gcd
 import msgspec
 
 from rota_events.config import Config, PoolConfig, QueueConfig, lineage
-from rota_events.errors import BadInput
+from rota_events.errors import BadInput, did_you_mean
 from rota_events.pool_options import provider_problems
 from rota_events.ranges import size_of
-from rota_events.resources import GPU, MILLI, Resources, add, describe_amount
+from rota_events.resources import CPU, GPU, MEMORY, MILLI, Resources, add, describe_amount
 from rota_events.spec import MAX_ARRAY_TASKS, ArraySpec, IndexRange, JobSpec
 from rota_events.times import describe_duration
 
@@ -23,6 +23,7 @@ MAX_SUBMISSION_JOBS = 200_000
 MAX_SUBMISSION_BYTES = 64 << 20
 MAX_INTERLEAVED_RANGES = 16
 MAX_QUEUE_DEPTH = 16
+LEAST_MEMORY_BYTES = 1_000_000
 
 _WORD = re.compile(r"\w[\w-]*")
 
@@ -67,6 +68,8 @@ def _job_problems(spec: JobSpec, may_hold_nul: bool) -> Iterator[Problem]:
             yield "command", "it needs a command"
         if spec.resources.get(GPU, 0) % MILLI:
             yield "resources", "a real job takes whole GPUs"
+        if cause := too_little_memory(spec.resources):
+            yield "resources", cause
     if not any(spec.resources.values()):
         yield "resources", "it must ask for some resource, or nothing would bound how many run"
     if spec.time_limit_us == 0:
@@ -86,6 +89,13 @@ def _job_problems(spec: JobSpec, may_hold_nul: bool) -> Iterator[Problem]:
         for field, value in msgspec.to_builtins(spec).items():
             if _holds_nul(value):
                 yield field, f"`{field}` holds a NUL character"
+
+
+def too_little_memory(amounts: Mapping[str, int]) -> str:
+    """No process runs in so little. Whoever wrote it left out the unit, as Slurm allows."""
+    if 0 < (memory_bytes := amounts.get(MEMORY, 0)) < LEAST_MEMORY_BYTES:
+        return f"its memory is only {memory_bytes:,} bytes: write it like 512Mi or 4Gi"
+    return ""
 
 
 def _holds_nul(value: object) -> bool:
@@ -156,6 +166,26 @@ def check_config(config: Config) -> None:
     for name, pool in config.pools.items():
         for field, cause in provider_problems(pool):
             raise Invalid(f"pool {name!r}: {cause}", "pools", name, field)
+        if not pool.test and (cause := too_little_memory(pool.capacity)):
+            raise Invalid(f"pool {name!r}: {cause}", "pools", name, "capacity")
+
+
+def config_warnings(config: Config) -> Iterator[str]:
+    """What is valid, and hardly what was meant."""
+    for name, queue in config.queues.items():
+        limits = (queue.guaranteed, queue.max, queue.user_max)
+        # Any name is a valid resource, so a limit on a misspelt one would silently bound nothing.
+        for resource in sorted(set().union(*limits) - {CPU, MEMORY, GPU}):
+            if hint := did_you_mean(resource.lower(), ("cpu", "memory", "gpu")):
+                yield f"queue {name}: {resource!r} is taken as a resource of your own{hint}"
+        for cause in filter(None, map(too_little_memory, limits)):
+            yield f"queue {name}: {cause}"
+    for name, pool in config.pools.items():
+        if pool.boot_time_us >= pool.boot_timeout_us:
+            yield (
+                f"pool {name}: a node takes {describe_duration(pool.boot_time_us)} to boot, and "
+                f"is given up after {describe_duration(pool.boot_timeout_us)}: raise `boot_timeout`"
+            )
 
 
 def check_scheduling(config: Config) -> None:

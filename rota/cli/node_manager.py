@@ -17,6 +17,7 @@ from rota_events.errors import BadInput, Unreachable
 from rota_events.files.units import parse_amount, parse_duration
 from rota_events.folder import cluster_folder
 from rota_events.spec import MAX_NAME_LENGTH
+from rota_events.validation import too_little_memory
 from rota_services import logs
 from rota_services.launch.worker import run_worker
 from rota_services.node_manager.backend import Backend, LiveFake
@@ -78,6 +79,8 @@ def node_manager(
         ("gpu", gpu),
     ]
     given = dict(parse_amount(key, text) for key, text in amounts if text)
+    if cause := too_little_memory(given):
+        raise BadInput(f"node {name}: {cause}")
     node = Node(name=name, capacity=given) if backend == "slurm" else discover(name, given)
     node = replace(
         node,

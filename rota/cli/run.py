@@ -42,15 +42,15 @@ def run(
     json: Json = False,
 ) -> None:
     """Run a jobs file to its end, with no server. The same command resumes from the log."""
+    from rota.cli.config_file import read_and_warn
     from rota.running import Plan, run_to_the_end
-    from rota_events.files.config import read_config
     from rota_events.files.jobs import placing_refusals, read_jobs
     from rota_services import logs
 
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     specs = read_jobs(jobs)
     capacity = amount_flags(cpu, memory, gpu, resource).amounts()
-    chosen = read_config(config) if config else None
+    chosen = read_and_warn(config) if config else None
     logs.set_up("run", "error")
     with placing_refusals(jobs), progress_bar() as show:
         plan = Plan(

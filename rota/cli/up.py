@@ -41,7 +41,7 @@ def up(
     """Run a cluster on this machine, in the foreground, until Ctrl-C."""
     import asyncio
 
-    from rota_events.files.config import read_config
+    from rota.cli.config_file import read_and_warn
     from rota_events.files.units import parse_amount
     from rota_events.folder import cluster_folder
     from rota_services import logs
@@ -55,7 +55,7 @@ def up(
         nodes=nodes,
         node_options=[*node_options, "--backend", "slurm"] if slurm else node_options,
         watcher_options=["--slurm"] if slurm else [],
-        config=read_config(config) if config else None,
+        config=read_and_warn(config) if config else None,
         allow_test_events=allow_test_events,
         stop_jobs=stop_jobs,
     )

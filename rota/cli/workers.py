@@ -69,9 +69,9 @@ def scheduler(
     listen: Listen = None,
 ) -> None:
     """Run the scheduler, which makes every decision and writes DIR/log.db."""
+    from rota.cli.config_file import read_and_warn
     from rota_events.bus.nats import NatsBus
     from rota_events.errors import BadInput
-    from rota_events.files.config import read_config
     from rota_events.files.units import parse_amount
     from rota_events.folder import LOG_FILE, cluster_folder
     from rota_events.state import State
@@ -87,7 +87,7 @@ def scheduler(
         raise BadInput("--take-over is for a scheduler without --replicas: a standby needs none")
     if (max_bytes := parse_amount("memory", stream_size)[1]) < LEAST_STREAM_BYTES:
         raise BadInput("--stream-size is at least 1Mi")
-    chosen = read_config(config) if config else None
+    chosen = read_and_warn(config) if config else None
     path = cluster_folder(folder) / LOG_FILE
 
     async def work(bus: NatsBus) -> None:

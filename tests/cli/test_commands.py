@@ -215,6 +215,16 @@ def test_a_limit_on_a_misspelt_resource_is_pointed_out(rota):
     )
 
 
+def test_memory_with_no_unit_and_a_boot_that_cannot_finish_are_pointed_out(rota):
+    pool = "pools: {p: {provider: local, boot_time: 11m, capacity: {cpu: 1, memory: %s}}}"
+    Path("odd.yaml").write_text("queues: {q: {max: {memory: 64}}}\n" + pool % "4Gi")
+    queue, boot = rota("config", "check", "odd.yaml").err.splitlines()
+    assert "only 64 bytes" in queue and "given up after 10m" in boot
+    Path("odd.yaml").write_text(pool % "4")
+    for words in ("config check odd.yaml", "submit --memory 4 true"):
+        assert "only 4 bytes" in rota(*words.split(), status=2).err
+
+
 def test_a_configuration_applies_whole_or_not_at_all(rota):
     Path("good.yaml").write_text("queues: {lab.nlp: {max: {cpu: 1}}}")
     Path("bad.yaml").write_text("queues:\n  new: {}\n  b: {max: {cpu: many}}")

@@ -17,7 +17,7 @@ jobs:
     time_limit: 10:00
     array: 1,5,9
     env: {VERSION: 1.10, COUNTRY: NO, EMPTY: }
-  - {name: café 🚀, command: [sleep, 010], after: 007, resources: {memory: 1Ki, gpu: 0}}
+  - {name: café 🚀, command: [sleep, 010], after: 007, resources: {memory: 1Mi, gpu: 0}}
 """
 MEANT = [
     JobSpec(
@@ -31,7 +31,7 @@ MEANT = [
         name="café 🚀",
         command=["sleep", "010"],
         after=["007"],
-        resources={"cpu_milli": 1000, "memory_bytes": 1024},
+        resources={"cpu_milli": 1000, "memory_bytes": 1 << 20},
     ),
 ]
 
