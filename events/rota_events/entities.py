@@ -81,6 +81,7 @@ class Job(Entity, kw_only=True):
 
     token: int = 0
     locked: bool = False
+    displaced_seq: int = 0
     allocations: list[str] = []
     attempt: int = 0
     nodes: list[str] = []

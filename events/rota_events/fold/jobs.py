@@ -145,6 +145,8 @@ def _unlocked(state: State, job: Job, fact: facts.JobUnlocked) -> None:
     job.locked = False
     job.reservation = job.started_us = None
     job.ready_us = state.at_us
+    if fact.reason == "displaced":
+        job.displaced_seq = state.seq
     job.retries_spent += fact.spends == "retry"
     job.starts_spent += fact.spends == "start"
 

@@ -103,7 +103,8 @@ def _making_way(
         return []
     chosen = []
     for other in reversed(kept_for(state) if booting else []):
-        if other.locked and outranks(job, other):
+        # It makes way a second time only for a job that has come since, or its lock could flap.
+        if other.locked and outranks(job, other) and other.displaced_seq < job.seen:
             give_room(other, 1)
             chosen.append(other)
             if enough():
