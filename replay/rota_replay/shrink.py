@@ -3,6 +3,7 @@
 Dropping facts can forge a violation (leave out a release, and a node overflows), so the search is
 pinned to one fact that really broke the rule, and drops whole jobs and nodes before single facts.
 A fact that a cut leaves unlawful goes with the cut. Facts keep their `seq` until the end.
+Only where no cut leaves the rule alone broken is the result mended.
 """
 
 import sys
@@ -17,6 +18,7 @@ from rota_events import facts
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.facts import Entry
 from rota_replay.check import RULES, Rule, Violation, check
+from rota_replay.mending import ADDED, mended
 
 _MOST_VIOLATIONS_TRIED = 10
 
@@ -24,13 +26,15 @@ _MOST_VIOLATIONS_TRIED = 10
 class Shrunk(NamedTuple):
     """`entries` count from 1, and `kept` are their old seqs.
 
-    `inseparable` are other rules that the same facts break, where no cut could part them.
+    `mended` are the new seqs of facts that were added or changed to part the rule from another.
+    `inseparable` are other rules that are broken even so.
     """
 
     rule: str
     entries: list[Entry]
     kept: list[int]
     inseparable: list[str]
+    mended: list[int]
 
 
 def shrink(
@@ -57,16 +61,38 @@ def shrink(
     if not targets:
         broken = ", ".join(sorted({each.rule for each in violations}))
         raise BadInput(f"the log does not break {rule}; it breaks {broken}")
-    results = []
+    searches = []
     for target in targets[:_MOST_VIOLATIONS_TRIED]:
         search = _Search(entries, violations, target, rules)
         search.run(keep_related)
-        others = sorted({name for name, _ in search.tolerated} - {rule})
-        kept = [entry.seq for entry in search.entries]
-        results.append(Shrunk(rule, renumber(search.entries), kept, others))
-        if not others:
+        searches.append(search)
+        if not search.others():
             break
-    return min(results, key=lambda result: (len(result.inseparable), len(result.kept)))
+    best = min(searches, key=lambda each: (len(each.others()), len(each.entries)))
+    kept = [entry.seq for entry in best.entries]
+    result = Shrunk(rule, renumber(best.entries), kept, best.others(), [])
+    return _parted(result, rules, keep_related) if result.inseparable else result
+
+
+def _parted(cut: Shrunk, rules: Sequence[Rule], keep_related: bool) -> Shrunk:
+    for version in mended(cut.entries):
+        last = version[-1].seq
+        # What a mend adds comes just before the last fact, so only those move.
+        entries = [
+            each._replace(seq=last + index) if each.seq in (ADDED, last) else each
+            for index, each in enumerate(version)
+        ]
+        violations = check(entries, rules).violations
+        if {each.rule for each in violations} != {cut.rule}:
+            continue
+        search = _Search(entries, violations, violations[-1], rules)
+        search.run(keep_related)
+        left = {each.seq for each in search.entries}
+        stay = [old for old, new in zip(version, entries, strict=True) if new.seq in left]
+        kept = [cut.kept[each.seq - 1] for each in stay if each.seq != ADDED]
+        changed = [seq for seq, each in enumerate(stay, 1) if each not in cut.entries]
+        return Shrunk(cut.rule, renumber(search.entries), kept, [], changed)
+    return cut
 
 
 class _Search:
@@ -84,6 +110,9 @@ class _Search:
         self.target = target
         self.rules = rules
         self.pinned = {target.seq, *target.related}
+
+    def others(self) -> list[str]:
+        return sorted({name for name, _ in self.tolerated} - {self.target.rule})
 
     def run(self, keep_related: bool) -> None:
         self._attempt([entry for entry in self.entries if entry.seq <= self.target.seq])

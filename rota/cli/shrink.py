@@ -35,11 +35,14 @@ def shrink(
         entries = list(source.entries())
     result = shrinking.shrink(entries, rule, rules, keep_related)
     save(output, b"".join(fact_lines(result.entries)))
+    if result.mended:
+        lines = ", ".join(map(str, result.mended))
+        print_note(f"no cut parts {result.rule} from another rule; added or changed: seq {lines}")
     if result.inseparable:
         others = ", ".join(result.inseparable)
         print_note(f"the result also breaks {others}: no cut that was tried parts the two")
     if as_json:
-        counts = {"events": len(entries), "kept": result.kept}
+        counts = {"events": len(entries), "kept": result.kept, "mended": result.mended}
         print_json({"rule": result.rule, **counts, "inseparable": result.inseparable})
     elif output != "-":
         kept = f"{len(result.kept):,} of {len(entries):,} facts"

@@ -30,7 +30,7 @@ OUT, ORDER, LIVE = "!node-in-service", "!first-seen-order", "!one-live-attempt"
 FINAL, UNKNOWN = "!final-is-final", "!known-references"
 FLAP = [node(), submit("a"), submit("z", 2), lock("a"), unlock("a")]
 AGAIN = [lock("a", 2), unlock("a", 2)]
-GANG = [node(), submit("g", count=2), lock("g"), allocate("g1", job="g")]
+GANG = [node(), submit("g", count=2, spec={"count": 2}), lock("g"), allocate("g1", job="g")]
 
 
 def look(as_of, name="n", ok=True, absent=("a",)):
@@ -166,6 +166,8 @@ RULE_CASES = {
     "allocation twice": [A, allocate("a", 4), "!unique-ids", release("a"), finish("a")],
 
     "half a gang": [GANG, then("started", "g1"), "!whole-gang"],
+    "another program's gang": [node(), submit("g", count=2), lock("g"), allocate("g1", job="g"),
+                               then("started", "g1")],
     "whole gang": [GANG, allocate("g2", job="g"), then("started", "g1"), release("g1"),
                    then("started", "g2")],
     "one member twice": [GANG, release("g1"), allocate("g2", job="g", replaces="g1"),

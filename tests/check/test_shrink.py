@@ -2,6 +2,7 @@ import pytest
 
 from rota_events.errors import BadInput
 from rota_replay.check import check
+from rota_replay.check import rule as own_rule
 from rota_replay.shrink import renumber, shrink
 from tests.check.cases import CASES, MISSING, look
 from tests.support import stories as s
@@ -40,9 +41,34 @@ def test_two_rules_broken_by_one_fact_are_parted():
     assert_minimal(shrink(entries, "node-in-service").entries, "node-in-service")
 
 
+ONE_CORE = [s.node(), s.queue("q", max={"cpu": 1})]
+REMOVED = [s.node(), s.submit("a"), s.on("removed")]
+ON_A_GPU = [s.submit("a"), s.lock("a"), s.allocate("a", gpus=["0"])]
+TWICE_DISPLACED = [s.submit("a"), s.lock("a"), s.unlock("a"), s.unlock("a")]
+
+
+@pytest.mark.parametrize(
+    ("story", "rule", "mended"),
+    [
+        ([ONE_CORE, s.running("a", 5)], "queue-max", [1]),
+        ([ONE_CORE, ON_A_GPU, s.allocate("b", job="a", gpus=["0"])], "queue-max", [6]),
+        ([REMOVED, s.allocate("a")], "node-in-service", [4]),
+        ([REMOVED, s.finish("a"), s.allocate("a", 9)], "node-in-service", [1, 4]),
+        ([s.submit("a"), s.allocate("a")], "one-live-attempt", [2]),
+        ([s.node(), s.allocate("a", 9)], "node-capacity", [2, 3]),
+        (TWICE_DISPLACED, "no-lock-flapping", [4, 5]),
+    ],
+)
+def test_rules_that_no_cut_parts_are_parted_by_a_mend(story, rule, mended):
+    result = shrink(tell(story)[0], rule)
+    assert_minimal(result.entries, rule)
+    assert (result.mended, result.inseparable) == (mended, [])
+
+
 def test_rules_that_cannot_be_parted_are_named():
-    entries, _ = tell([s.node(), s.queue("q", max={"cpu": 1}), s.running("a", 5)])
-    assert shrink(entries, "queue-max").inseparable == ["node-capacity"]
+    any_lock = own_rule("any-lock", "job.locked")(lambda fact, books: "It is locked.")
+    entries, _ = tell([s.submit("a"), s.lock("a"), s.lock("a")])
+    assert shrink(entries, "one-live-attempt", [any_lock]).inseparable == ["any-lock"]
 
 
 def test_a_stale_look_stays_stale():

@@ -146,7 +146,8 @@ def started(books: Books, fact: facts.AllocationStarted) -> None:
         return
     allocation.known_seq = allocation.known_seq or books.seq
     job = allocation.job
-    if job is not None and job.kind.members > 1 and job.members_made < job.kind.members:
+    # Only Rota, whose jobs have a spec, promises to allocate every member first.
+    if job and job.spec and job.kind.members > 1 and job.members_made < job.kind.members:
         books.report(
             "whole-gang",
             f"A member of gang {job.id} starts with only {job.members_made} "
