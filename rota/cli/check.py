@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
 import typer
 
 from rota.cli.logs_source import LogArgument, follow_entries, open_log
@@ -16,6 +15,7 @@ from rota.cli.output import plain, print_json, print_note, print_table
 from rota_events.facts import Entry, Fact
 from rota_replay import check as checking
 from rota_replay.check import RULES, Checker, Rule, Violation, load_rules
+from rota_replay.wording import describe_event
 
 MOST_EXPLAINED = 100
 RECENT_FACTS = 100_000
@@ -108,17 +108,6 @@ def _print_violation(violation: Violation, facts: Mapping[int, Fact]) -> None:
     width = len(str(seqs[-1]))
     for seq in seqs:
         pointer = ">" if seq == violation.seq else " "
-        text = _describe(facts[seq]) if seq in facts else "(too long ago to show)"
+        text = describe_event(facts[seq]) if seq in facts else "(too long ago to show)"
         print(f"  {pointer} {seq:>{width}}  {plain(text)}")
     print()
-
-
-def _describe(fact: Fact) -> str:
-    """Without a job's `spec`, which is long and may hold secrets."""
-    fields = msgspec.to_builtins(fact)
-    pairs = (
-        f"{name}={value if isinstance(value, str) else msgspec.json.encode(value).decode()}"
-        for name, value in fields.items()
-        if name not in ("type", "spec")
-    )
-    return " ".join([fact.type, *pairs])

@@ -1,14 +1,12 @@
 """Saves a simulation as an ordinary log. The file appears only once it is whole."""
 
-import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from rota_events.entities import Job
-from rota_events.errors import BadInput
 from rota_events.log.chain import Link
+from rota_events.log.copying import new_file
 from rota_events.log.store import LogFile, fold_record
 from rota_events.state import State
 
@@ -41,19 +39,5 @@ class Recording:
 @contextmanager
 def recording(path: Path) -> Iterator[Recording]:
     """An existing file is never replaced, since it may be a real cluster's only log."""
-    _refuse_existing(path)
-    try:
-        with tempfile.TemporaryDirectory(prefix=".rota-", dir=path.parent) as folder:
-            draft = Path(folder, "log.db")
-            with closing(LogFile(draft)) as log:
-                yield Recording(log)
-            _refuse_existing(path)
-            os.replace(draft, path)
-    except OSError as error:
-        raise BadInput(f"{path} cannot be written: {error.strerror}") from None
-
-
-def _refuse_existing(path: Path) -> None:
-    for each in (path, Path(f"{path}-wal")):
-        if each.exists() and (each.is_dir() or each.stat().st_size):
-            raise BadInput(f"{each} already exists; remove it, or give --log another name")
+    with new_file(path) as draft, closing(LogFile(draft)) as log:
+        yield Recording(log)

@@ -76,7 +76,7 @@ def _never_ran(world: World, metrics: Metrics) -> list[NeverRan]:
 
 def _obstacle(state: State, job: Job) -> str:
     if job.outcome:
-        return ": ".join(filter(None, (job.outcome, job.reason, job.cause)))
+        return ": ".join(filter(None, (job.outcome, job.reason or job.cause)))
     if job.held:
         return "it is held"
     if job.after:
