@@ -40,12 +40,16 @@ class ArraySpec(Value, frozen=True, kw_only=True):
 
 
 class Fake(Value, frozen=True, kw_only=True):
-    """What a test job does in place of a command. With no duration it runs until stopped."""
+    """What a test job does in place of a command. With no duration it runs until stopped.
+
+    With `bad_command`, every start fails as that of a missing program does.
+    """
 
     duration_us: Duration | None = None
     exit_code: int = 0
     start_delay_us: Duration = 0
     stop_delay_us: Duration = 0
+    bad_command: bool = False
 
 
 class JobSpec(Value, frozen=True, kw_only=True):

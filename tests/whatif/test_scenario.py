@@ -123,3 +123,22 @@ def test_rota_does_not_repeat_a_foreign_incident(log, timed, tmp_path):
 def test_an_empty_stretch_is_refused(tmp_path):
     with pytest.raises(BadInput, match="no facts between"):
         extracted(record(NIGHT, tmp_path / "night.db"), "+2h", "+1h")
+
+
+TYPO = """
+steps:
+  - {at: 0, type: node.join, node: n1, capacity: {cpu: 2}}
+  - {at: 1, type: job.submit, name: good, duration: 10, start_delay: 2}
+  - {at: 1, type: job.submit, name: typo, array: 0-1, bad_command: true, start_delay: 1}
+"""
+
+
+def test_a_bad_command_fails_again_and_spoils_no_other_start(tmp_path):
+    scenario, fidelity = extracted(export(record(TYPO, tmp_path / "typo.db")))
+    assert fidelity.same == fidelity.decisions
+    ends = [each.fact for each in entries(play(scenario)) if each.fact.type == "job.finished"]
+    assert [(each.job, each.exit_code) for each in ends] == [
+        ("j2.0", 127),
+        ("j2.1", 127),
+        ("j1", 0),
+    ]

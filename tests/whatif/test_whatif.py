@@ -9,7 +9,7 @@ from rota_replay.whatif import Change, NewNode, what_if
 from tests.support.logs import assert_clean
 from tests.support.scenarios import play
 from tests.support.simulated_logs import record, timeline_of
-from tests.whatif.test_scenario import busy_day
+from tests.whatif.test_scenario import TYPO, busy_day
 
 STORY = """
 config: {queues: {q: {}}}
@@ -87,3 +87,9 @@ def test_a_job_that_the_new_configuration_refuses_is_a_loser(ask):
     comparison = ask(STORY, config=Config(queues={"q": QueueConfig(max_priority=1)}))
     assert "the changed run refuses a job: priority 5 is above" in assumed(comparison)
     assert [each.name for each in comparison.losses] == ["urgent"]
+
+
+def test_a_bad_command_is_given_no_run_time(ask):
+    comparison = ask(TYPO)
+    assert (comparison.total.before.jobs, comparison.total.before.started) == (3, 1)
+    assert assumed(comparison) == "a job whose command could not be started fails again"

@@ -60,6 +60,7 @@ FAKE_FIELDS: Fields = {
     "exit_code": ("exit_code", lambda node: node.integer(0, 255)),
     "start_delay": ("start_delay_us", Node.duration),
     "stop_delay": ("stop_delay_us", Node.duration),
+    "bad_command": ("bad_command", Node.boolean),
 }
 _FAKE_JOB_FIELDS: Fields = {**JOB_FIELDS, **FAKE_FIELDS}
 

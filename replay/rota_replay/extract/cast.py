@@ -27,6 +27,7 @@ class Attempt:
     reason: str = ""
     exit_code: int = 0
     killed: bool = False
+    to_blame: bool = False
 
     @property
     def ran_us(self) -> int | None:
@@ -49,8 +50,17 @@ class Role:
     def name_of(self, index: int | None) -> str:
         return self.spec.name if index is None else f"{self.spec.name}[{index}]"
 
+    @property
+    def bad_command(self) -> bool:
+        """Nothing of it ever started, and a node said that the fault was the job's."""
+        started = any(each.started_us is not None for each in self.attempts)
+        return not started and any(each.to_blame for each in self.attempts)
+
     def delays(self, ended_us: int) -> Fake:
         """The shortest of each, so that nothing that the log has it do comes too early."""
+        if self.bad_command:
+            tries = (a.ended_us - a.made_us for a in self.attempts if a.to_blame and a.ended_us)
+            return Fake(start_delay_us=min(tries, default=0), bad_command=True)
         starts = [a.started_us - a.made_us for a in self.attempts if a.started_us is not None]
         grace_us = self.spec.grace_us
         stops = [
@@ -143,5 +153,6 @@ class Cast:
                 del self._attempts[fact.allocation]
                 if not attempt.reason or (attempt.reason == "exited" and not attempt.exit_code):
                     attempt.reason, attempt.ended_us = reason, at_us
+                    attempt.to_blame = fact.blame == "job"
                     attempt.exit_code = (code or 0) % 256 or int(bool(code))
         return attempt

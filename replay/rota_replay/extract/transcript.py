@@ -49,6 +49,7 @@ class _Scribe:
         self._last: dict[str, int] = {}
         """Where each node's latest removal or restart stands among the cues."""
         self._placed = self._preempts = False
+        self._failed_starts: dict[Role, list[tuple[int, str]]] = {}
 
     def read(self, entry: Entry) -> None:
         seq, at_us, fact = entry
@@ -76,6 +77,12 @@ class _Scribe:
         self._placed |= isinstance(fact, _PLACING)
 
     def close(self) -> None:
+        for role, starts in self._failed_starts.items():
+            for at_us, node in () if role.bad_command else starts:
+                self._transcript.cue_earlier(at_us, model.StartsFail(node=node))
+        self._complete_config()
+
+    def _complete_config(self) -> None:
         """Another program's log need not declare its queues, and never declares its policy."""
         transcript = self._transcript
         if self._state.snapshot.epoch:
@@ -161,7 +168,7 @@ class _Scribe:
             case facts.AllocationReleased(reason="vanished"):
                 self._cue(model.JobVanishes(name=name))
             case facts.AllocationReleased(reason="start-failed"):
-                self._transcript.cue_earlier(allocation.made_us, model.StartsFail(node=node))
+                self._failed_starts.setdefault(role, []).append((allocation.made_us, node))
             case facts.AllocationReleased(reason="lost" | "node-removed") if node in self._last:
                 self._without_confirming(node, at_us, confirmed=fact.exit_code is not None)
 

@@ -53,6 +53,9 @@ class RunTimes:
         return +self._assumed
 
     def _plan(self, role: Role) -> None:
+        if role.bad_command:
+            self._assumed["a job whose command could not be started fails again"] += 1
+            return
         tasks: dict[int | None, list[Attempt]] = defaultdict(list)
         for attempt in role.attempts:
             if attempt.started_us is not None or attempt.ran_us is not None:

@@ -20,6 +20,7 @@ NEVER_STARTED = End(how="stopped")
 TOO_SLOW = End(how="start-timeout", detail="it did not start in time")
 NOT_A_FAKE = End(how="start-failed", detail="a fake node runs only test jobs")
 BROKEN = End(how="start-failed", detail="the node was told to fail this start")
+BAD_COMMAND = End(how="start-failed", exit_code=127, detail="its command is bad", blame="job")
 
 
 class Pretence(Struct, gc=False):
@@ -117,6 +118,8 @@ class FakeBackend:
             self._plan(job, now_us, replace(report, end=BROKEN))
         elif ready_us > launch.start_by_us:
             self._plan(job, launch.start_by_us, replace(report, end=TOO_SLOW))
+        elif fake.bad_command and not order.placeholder:
+            self._plan(job, ready_us, replace(report, end=BAD_COMMAND))
         elif order.placeholder:
             self._plan(job, ready_us, replace(report, prepared=True))
         else:
