@@ -92,7 +92,7 @@ def test_thousands_of_nodes_take_a_few_lines(ask):
         "out-of-service": 1,
         "unsuitable": 1000,
     }
-    assert "949 nodes that could hold it are short of cpu on 949" in told(b)
+    assert "of the 949 nodes that could hold it, 949 lack free cpu" in told(b)
     assert "97 more would need the label disk=ssd" in told(b)
     assert "n101 could hold it, but is held (fan)" in told(b)
     assert len(told(b)) < 1000
@@ -255,3 +255,21 @@ def test_every_job_of_a_random_log_is_explained_and_its_wait_adds_up(seed, tmp_p
                     assert explanation.wait.seconds == (until_us - job.submitted_us) / 1e6, job
             if job.outcome in ("failed", "cancelled") and not job.tasks:
                 assert len(explanation.setbacks[-1].chain) > 1, job
+
+
+def test_a_hold_is_told_with_who_set_it_and_when(ask):
+    hold = "{at: 2, type: job.hold, name: b, user: ann}"
+    b = ask([N1, LONG, submit(1, "b"), hold], "b", "+9s")
+    assert b.causes[0].text.startswith("it is held by ann, since 1970-01-01T00:00:02Z (seq ")
+
+
+def test_a_running_job_is_told_that_its_node_is_lost(ask):
+    a = ask([N1, LONG, "{at: 1, type: node.lose, node: n1}"], "a", "+50s")
+    assert (a.state, [each.text for each in a.causes]) == ("running", ["contact with n1 is lost"])
+    assert "Why it waits" not in told(a)
+
+
+def test_a_job_in_the_way_is_said_to_be_stopping(ask):
+    cancel = "{at: 2, type: job.cancel, name: a}"
+    b = ask([N1, LONG, submit(1, "b"), cancel], "b", "+3s")
+    assert b.causes[0].text.endswith("already being stopped: a (j1)")

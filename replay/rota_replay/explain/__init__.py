@@ -18,7 +18,7 @@ from rota_replay.explain.chains import Setback, Tracer
 from rota_replay.explain.waits import Wait, divide_wait
 from rota_replay.timetravel import LATEST, Position, Timeline, UnknownId
 from rota_services.scheduler.core.causes import Cause, called, causes_of, counted
-from rota_services.scheduler.core.causes.own import under_way
+from rota_services.scheduler.core.causes.own import out_of_contact, under_way
 
 MOST_SETBACKS = 10
 MOST_LISTED = 1_000
@@ -50,6 +50,7 @@ def explain(
     tracer = Tracer(timeline, Position(seq=state.seq))
     subject = job if index is None else _as_task(job, index)
     ends = tracer.ends_of(job)
+    causes = [] if subject.outcome else _causes(state, job, index)
     return Explanation(
         job=subject.id,
         name=subject.name,
@@ -57,7 +58,7 @@ def explain(
         seq=state.seq,
         at=rfc3339(now_us),
         summary=f"{called(subject)} {_standing(state, subject, now_us)}",
-        causes=[] if subject.outcome else [_bounded(each) for each in _causes(state, job, index)],
+        causes=[_finished(each, tracer, job) for each in causes],
         wait=divide_wait(tracer, subject, now_us),
         setbacks=[tracer.setback(each) for each in ends[-MOST_SETBACKS:]],
         earlier_setbacks=max(len(ends) - MOST_SETBACKS, 0),
@@ -103,7 +104,7 @@ def _causes(state: State, job: Job, index: int | None) -> list[Cause]:
         if job.started_us is None:
             return causes_of(state, job)
         stopping = any(each.stopping for each in state.allocations_of(job))
-        return under_way(state, job) if stopping else []
+        return under_way(state, job) if stopping else list(out_of_contact(state, _nodes(job)))
     if not job.tasks.pending:
         tasks = (state.jobs[each] for each in job.tasks.live if each in state.jobs)
         task = next((each for each in tasks if each.started_us is None), None)
@@ -118,7 +119,16 @@ def _causes(state: State, job: Job, index: int | None) -> list[Cause]:
     return causes
 
 
-def _bounded(cause: Cause) -> Cause:
+def _nodes(job: Job) -> list[str]:
+    return list(dict.fromkeys(job.nodes))
+
+
+def _finished(cause: Cause, tracer: Tracer, job: Job) -> Cause:
+    """With lists of a bounded length, and with who set a hold, which only the log knows."""
+    if cause.kind == "held" and (hold := tracer.hold_on(job)):
+        user = getattr(hold.fact, "user", "")
+        since = f"since {rfc3339(hold.at_us)} (seq {hold.seq})"
+        cause = replace(cause, text=f"{cause.text}{user and f' by {user}'}, {since}")
     return replace(cause, jobs=cause.jobs[:MOST_LISTED], nodes=cause.nodes[:MOST_LISTED])
 
 
@@ -132,7 +142,7 @@ def _standing(state: State, job: Job, now_us: int) -> str:
         reason = job.reason or (f"exit code {job.exit_code}" if job.exit_code else "")
         return f"{verb}{when}" + (f": {reason}" if reason not in ("", job.outcome) else "")
     if job.started_us is not None:
-        nodes = list(dict.fromkeys(job.nodes))
+        nodes = _nodes(job)
         where = ", ".join(nodes) if len(nodes) < 4 else counted(len(nodes), "node")
         return f"has been running on {where} for {describe_duration(now_us - job.started_us)}"
     if job.locked:

@@ -66,6 +66,9 @@ class Tracer:
         own = (each for each in story if getattr(each.fact, "job", "") == job)
         return next((each for each in own if isinstance(each.fact, facts.Submitted)), None)
 
+    def hold_on(self, job: Job) -> Entry | None:
+        return self._last(job.id, facts.JobHeld)
+
     def ends_of(self, job: Job) -> list[Entry]:
         """Each time that the job lost its lock or ended badly, and a stop that is under way."""
         found = [each for each in self.story(job.id) if self._is_setback(job, each.fact)]

@@ -64,12 +64,15 @@ class Narrator:
                 whom = fact.for_ and f" for {self._called(fact.for_)}"
                 spent = ", which spent a retry" if fact.spends == "retry" else ""
                 return f"went back to its queue ({fact.reason}{whom}){spent}"
+            case facts.JobCancelling() if fact.reason.startswith("cancelled by "):
+                return f"was to be {fact.reason}"
             case facts.JobCancelling():
                 return _with("was to be cancelled", fact.reason.removeprefix("cancelled").strip())
             case facts.Finished() if fact.outcome == "cancelled":
                 return "was cancelled"
             case facts.Finished():
-                return _with(fact.outcome, fact.reason)
+                code = f"exit code {fact.exit_code}" if fact.exit_code else ""
+                return _with(fact.outcome, fact.reason or code)
         return ""
 
     def _of_allocation(self, fact: facts.AllocationFact) -> str:

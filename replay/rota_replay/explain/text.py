@@ -9,16 +9,22 @@ from rota_replay.explain.waits import Wait
 
 LINKS_AT_EACH_END = 6
 
+_TROUBLES = ("stopping", "out-of-service")
+"""A running array also has the causes of its next task."""
+
 
 def lines_of(explanation: Explanation) -> Iterator[str]:
     yield f"{explanation.summary} (as of seq {explanation.seq}, {explanation.at})"
+    running = explanation.state == "running" and all(
+        c.kind in _TROUBLES for c in explanation.causes
+    )
     if explanation.causes:
-        yield from ("", "Why it waits:")
+        yield from ("", "Its attempt is in trouble:" if running else "Why it waits:")
     for cause in explanation.causes:
         yield f"  [{cause.kind}] {cause.text}"
         if cause.remedy:
             yield f"      -> {cause.remedy}"
-    yield from _wait(explanation.wait, over=not explanation.causes)
+    yield from _wait(explanation.wait, over=running or not explanation.causes)
     if explanation.earlier_setbacks:
         yield from ("", f"Earlier setbacks, left out: {explanation.earlier_setbacks:,}")
     for setback in explanation.setbacks:

@@ -49,7 +49,8 @@ def under_way(state: State, job: Job) -> list[Cause]:
     if stopping := [each for each in allocations if each.stopping]:
         nodes = _nodes(stopping)
         text = f"its attempt on {listed(nodes)} is being stopped: {stopping[0].stopping}"
-        return [Cause(kind="stopping", text=text, remedy="its node confirms the end", nodes=nodes)]
+        own = Cause(kind="stopping", text=text, remedy="its node confirms the end", nodes=nodes)
+        return [own, *out_of_contact(state, nodes)]
     if allocations:
         return list(_starting(state, job, allocations))
     nodes = list(dict.fromkeys(nodes_kept(job)))
@@ -85,11 +86,14 @@ def _starting(state: State, job: Job, allocations: list[Allocation]) -> Iterator
         limit = describe_duration(state.config.start_timeout_us)
         text = f"it was given to {listed(nodes)}, and no start has been reported"
         yield Cause(kind="starting", text=text, remedy=f"a start may take {limit}", nodes=nodes)
+    yield from out_of_contact(state, nodes)
+
+
+def out_of_contact(state: State, nodes: list[str]) -> Iterator[Cause]:
     if lost := [n for n in nodes if n in state.nodes and state.nodes[n].lost_us is not None]:
         remedy = f"it returns, or rota node remove {lost[0]}"
-        yield Cause(
-            kind="out-of-service", text=f"contact with {listed(lost)} is lost", remedy=remedy
-        )
+        text = f"contact with {listed(lost)} is lost"
+        yield Cause(kind="out-of-service", text=text, remedy=remedy, nodes=lost)
 
 
 def _booting(state: State, names: list[str]) -> Cause:

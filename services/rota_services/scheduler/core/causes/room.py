@@ -130,6 +130,8 @@ class Survey:
             )
             known = self._now_us < ends_us < shadows.NEVER
             ending = jobs_of(blockers)
+            if stopping := jobs_of(each for each in blockers if each.stopping):
+                text += f"; already being stopped: {jobs_called(state, stopping)}"
             yield Cause(
                 kind="no-room",
                 text=text,
@@ -159,9 +161,12 @@ class Survey:
         lacks = Counter(
             each for name, room in self._usable.items() for each in self._short(name, room + 1)
         )
-        told = ", ".join(f"{resource_name(each)} on {n:,}" for each, n in lacks.most_common())
+        told = ", ".join(
+            f"{n:,} {'lacks' if n == 1 else 'lack'} free {resource_name(each)}"
+            for each, n in lacks.most_common()
+        )
         nodes = f"the {len(self._usable):,} nodes that could hold it"
-        return f"{need}; {nodes} are short of {told}; the nearest, {first},"
+        return f"{need}; of {nodes}, {told}; the nearest, {first},"
 
     def _nearest(self, missing: int) -> dict[str, int]:
         """The nodes that lack least for the missing members, and how many each would then hold."""
