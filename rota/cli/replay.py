@@ -60,6 +60,9 @@ def replay(
         state, finished = timeline.moment(position, last=last)
         if state.seq < position.seq < END and timeline.last().seq < position.seq:
             print_note(f"the log ends at seq {state.seq}")
+        if not state.seq and position.at_us < END:
+            begins = rfc3339(next(timeline.entries()).at_us)
+            print_note(f"{rfc3339(position.at_us)} is before the log begins, at {begins}")
     if json:
         print_json(view_cluster(state, finished))
         return

@@ -95,7 +95,7 @@ def test_spellings_of_one_time(spelling):
 
 def test_seq_and_time_carry_on_where_left_out(read):
     entries, warnings = read(JOIN + '{"at":1.5,' + JOIN[1:] + JOIN + '{"seq":9,' + JOIN[1:] + JOIN)
-    assert [entry[:2] for entry in entries] == [(1, 0), *((n, 1_500_000) for n in (2, 3, 9, 10))]
+    assert [entry[:2] for entry in entries] == [(n, 1_500_000) for n in (1, 2, 3, 9, 10)]
     assert [each.partition(", ")[2] for each in warnings] == [
         "line 4: `seq` jumps from 3 to 9: facts may be missing"
     ]
@@ -164,3 +164,10 @@ def test_a_missing_file_and_a_folder(tmp_path):
     for path in (tmp_path / "none", tmp_path):
         with pytest.raises(BadInput, match="cannot read"):
             list(read_entries(path, pytest.fail))
+
+
+@pytest.mark.parametrize("form", [str, lambda lines: json.dumps(objects(lines))])
+def test_facts_before_the_first_time_take_that_time(read, form):
+    timed = '{"type":"node.held","node":"n1","at":"2026-03-01T03:00:00Z"}\n'
+    entries, _ = read(form(JOIN * 2_000 + timed))
+    assert {entry.at_us for entry in entries} == {parse_moment("2026-03-01T03:00:00Z")}

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import count
+from itertools import chain, count
 from typing import Any, get_args
 
 import msgspec
@@ -22,6 +22,7 @@ from rota_events.times import rfc3339
 
 FACT_TYPES: dict[str, type[Fact]] = {kind.__struct_config__.tag: kind for kind in get_args(AnyFact)}
 MAX_WARNINGS = 50
+LOOK_AHEAD_BYTES = 1 << 20
 
 # Another program may give any other optional field a meaning of its own.
 _BINDING_FIELDS = {"max", "guaranteed", "count", "seen", "placeholder", "replaces", "exit_code"}
@@ -82,13 +83,28 @@ class FactReader:
         self._warned: set[str] = set()
         self._seq = self._at_us = self._known = self._unknown = 0
 
-    def read(self, blocks: Iterable[Block]) -> Iterator[Iterable[Entry]]:
-        """The entries, a block at a time."""
-        for block in blocks:
+    def read(self, blocks: Iterator[Block], look_ahead: bool) -> Iterator[Iterable[Entry]]:
+        """The entries, a block at a time.
+
+        With `look_ahead`, facts before the first `at` take that time, and not the year 1970.
+        """
+        for block in chain(self._up_to_the_first_time(blocks) if look_ahead else (), blocks):
             yield self._quickly(block.data) or self._carefully(block)
         if not self._known:
             found = "has no fact of a known type" if self._unknown else "holds no facts"
             raise BadInput(f"{self._name} {found}")
+
+    def _up_to_the_first_time(self, blocks: Iterator[Block]) -> list[Block]:
+        seen, size = [], 0
+        while size < LOOK_AHEAD_BYTES and (block := next(blocks, None)):
+            seen.append(block)
+            size += len(block.data)
+            with suppress(BadInput, ValueError):  # Named when its line is read.
+                for _, fields in json_lines(self._name, block, lambda warning: None):
+                    if fields.get("at") not in (None, ""):
+                        self._at_us = parse_moment(fields["at"])
+                        return seen
+        return seen
 
     def _quickly(self, data: bytes) -> list[Entry]:
         try:

@@ -83,10 +83,13 @@ class Source:
             self._warned.add(message)
             self._warn(message)
 
-    def batches(self) -> Iterator[Iterable[Entry]]:
-        """The facts, some at a time. Each batch must be used up before the next is taken."""
+    def batches(self, look_ahead: bool = True) -> Iterator[Iterable[Entry]]:
+        """The facts, some at a time. Each batch must be used up before the next is taken.
+
+        Without `look_ahead`, a pipe's facts are given as they come; see `FactReader.read`.
+        """
         if self.log is None:
-            return FactReader(self.name, self.warn).read(self._blocks())
+            return FactReader(self.name, self.warn).read(self._blocks(), look_ahead)
         return (link.record.entries() for link in self.links())
 
     def entries(self) -> Iterator[Entry]:
