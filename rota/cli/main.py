@@ -1,5 +1,7 @@
 """The `rota` command. It imports only the module of the command that was asked for."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -10,6 +12,8 @@ import typer
 
 from rota.cli.output import plain
 from rota_events.errors import BadInput, RotaError
+
+OBJECTS_BETWEEN_COLLECTIONS = 100_000  # Imports, files and states make many, and hardly a cycle.
 
 # Under each heading of --help: a command, and the function or `typer.Typer` here that it runs.
 GROUPS = {
@@ -111,6 +115,8 @@ def build(names: list[str]) -> typer.Typer:
 
 
 def main() -> None:
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # Python would pass over every object several times on its way out.
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not fit the locale's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     asked = [word for word in sys.argv[1:2] if word in COMMANDS]

@@ -1,6 +1,5 @@
 """`rota run`."""
 
-import gc
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
     from rota.running.summary import Summary
 
 MOST_SHOWN = 10
-OBJECTS_BETWEEN_COLLECTIONS = 100_000  # A large file makes millions, and hardly a cycle.
 
 Amount = Annotated[str | None, typer.Option(metavar="N", help="Default: all of this machine's.")]
 
@@ -47,7 +45,6 @@ def run(
     from rota_events.files.jobs import placing_refusals, read_jobs
     from rota_services import logs
 
-    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     specs = read_jobs(jobs)
     capacity = amount_flags(cpu, memory, gpu, resource).amounts()
     chosen = read_and_warn(config) if config else None
