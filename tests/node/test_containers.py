@@ -40,6 +40,16 @@ async def test_a_job_has_its_folder_mounts_variables_and_limits(node, tmp_path):
     assert node.backend.labels == {"containers": "podman"}
 
 
+async def test_a_folder_may_have_any_name_and_a_job_ask_for_little(node, tmp_path):
+    work = tmp_path / '12:30, "x=y"'
+    work.mkdir()
+    (work / "data").write_text("given\n")
+    spec = {"cwd": str(work), "mounts": ["./data:/data:ro"], "resources": {MEMORY: 1 << 20}}
+    end, output = await node.run("echo no >/data; cat /data >made", image=IMAGE, **spec)
+    assert end.exit_code == 0 and "Read-only" in output
+    assert (work / "made").read_text() == "given\n"
+
+
 async def test_term_reaches_a_shells_children_and_they_may_finish(node):
     child = "trap 'sleep 0.3; echo saved; exit' TERM; echo up; while :; do sleep 0.05; done"
     job = node.launch(f'sh -c "{child}"; echo next', image=IMAGE, grace_us=HOUR)

@@ -27,6 +27,8 @@ from rota_services.node_manager.supervisor.protocol import (
 RUNTIMES = ("podman", "docker")
 PROBE_TIMEOUT_S = 20
 LEAST_CPU_MILLI = 10
+LEAST_MEMORY_BYTES = 6 << 20
+"""The runtime's own start is charged to the container."""
 CLIENT_VARIABLES = (
     "CONTAINERS_CONF",
     "CONTAINERS_STORAGE_CONF",
@@ -127,6 +129,7 @@ class Runtime(Value, frozen=True):
             cores = min(max(cpu_milli, LEAST_CPU_MILLI) / MILLI, os.cpu_count() or 1)
             limits.append(f"--cpus={cores}")
         if memory_bytes := order.resources.get(MEMORY):
+            memory_bytes = max(memory_bytes, LEAST_MEMORY_BYTES)
             limits += [f"--memory={memory_bytes}", f"--memory-swap={memory_bytes}"]
         if self.name == "podman":
             limits += [f"--device=nvidia.com/gpu={gpu}" for gpu in order.gpus]
@@ -170,12 +173,22 @@ def _folders(spec: JobSpec) -> list[str]:
     for mount in spec.mounts:
         source, _, rest = mount.partition(":")
         source = os.path.normpath(os.path.join(spec.cwd or "/", source))
-        volumes.append(f"{source}:{rest or source}")
-    targets = [volume.split(":")[1] for volume in volumes]
+        target, _, options = rest.partition(":")
+        volumes.append((source, target or source, options))
+    targets = [target for _, target, _ in volumes]
     if spec.cwd not in ("/", *targets) and os.path.isdir(spec.cwd):
-        volumes.append(f"{spec.cwd}:{spec.cwd}")
+        volumes.append((spec.cwd, spec.cwd, ""))
     workdir = [f"--workdir={spec.cwd}"] if spec.cwd else []
-    return [*(f"--volume={volume}" for volume in volumes), *workdir]
+    return [*(_bind(*volume) for volume in volumes), *workdir]
+
+
+def _bind(source: str, target: str, options: str) -> str:
+    """`--volume` takes more options, but no path with a colon. `--mount` takes a line of CSV."""
+    if ":" not in source + target:
+        return f"--volume={source}:{target}:{options}".removesuffix(":")
+    fields = ["type=bind", f"source={source}", f"target={target}"]
+    fields += [option for option in options.split(",") if option not in ("", "rw")]
+    return "--mount=" + ",".join('"' + field.replace('"', '""') + '"' for field in fields)
 
 
 def _inside(variables: dict[str, str], order: Start) -> dict[str, str]:
