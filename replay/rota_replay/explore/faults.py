@@ -186,12 +186,12 @@ def _slurm_falters(at: Targets) -> Timed:
     for node in at.slurms:
         trouble = model.SlurmFalters(
             node=node,
-            for_us=dice.seconds(10, 30, 60),
-            by_us=dice.seconds(1, 4, 15),
-            failing=dice.one_of(0, 30, 70),
+            for_us=dice.seconds(30, 60),
+            by_us=dice.seconds(1, 5, 10, 15),
+            failing=dice.one_of(0, 0, 30, 70),
             seed=dice.between(0, 999),
         )
-        yield 0, trouble
+        yield -6 * SECOND, trouble
 
 
 def _failed_starts(at: Targets) -> Timed:
@@ -257,7 +257,7 @@ FAULTS = [  # Those that are followed up come first, and those that seldom apply
     Fault(_clock_jump, 2),
     Fault(_drift, 2),
     Fault(_poll, 6, PLACINGS),
-    *[Fault(_slurm_falters, 2, SUBMISSIONS)] * 3,
+    *[Fault(_slurm_falters, 2, SUBMISSIONS)] * 5,
     Fault(_failed_starts, 2, PLACINGS),
     Fault(_early_end, 3, STARTS),
     *[Fault(_provider_error, 3, REQUESTS)] * 2,

@@ -3,8 +3,10 @@
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from rota_events import facts
 from rota_events.entities import Job
@@ -51,7 +53,7 @@ class Trial(Struct, frozen=True):
 
 def play(scenario: Scenario, expect: bool = True, followers: Iterable[Follower] = ()) -> Trial:
     """With `expect`, the scenario's own expectations are judged too."""
-    court = _Court(scenario, followers)
+    court = _Court(_with_defaults(scenario), followers)
     world, failed = court.world, None
     try:
         court.sit(expect)
@@ -63,6 +65,21 @@ def play(scenario: Scenario, expect: bool = True, followers: Iterable[Follower] 
     verdict = Verdict(failed.judge, failed.message, head.seq, at) if failed else None
     races = world.leader.races.run
     return Trial(head.hash, head.seq, verdict, reached_by(world), races, world.refusals)
+
+
+def _with_defaults(value: Any) -> Any:
+    """msgspec leaves a field out only if it holds the very object that is its default.
+
+    So equal scenarios could be logged as other bytes, say after a trip to another process.
+    """
+    if isinstance(value, Struct):
+        defaults = zip(value.__struct_fields__[::-1], value.__struct_defaults__[::-1], strict=False)
+        fields = {name: _with_defaults(each) for name, each in asdict(value).items()}
+        fields.update((name, default) for name, default in defaults if fields[name] == default)
+        return type(value)(**fields)
+    if isinstance(value, dict):
+        return {key: _with_defaults(each) for key, each in value.items()}
+    return [_with_defaults(each) for each in value] if isinstance(value, list) else value
 
 
 def _describe(error: Exception) -> str:

@@ -29,7 +29,7 @@ THEMES = (
     ("on-disconnect", "long-jobs"),
     ("on-disconnect", "long-jobs", "reconfiguration"),
     ("pools", "priorities"),
-    ("slurm", "slow-starts"),
+    ("slurm",),
     ("queues", "limits", "reconfiguration"),
     (),
 )

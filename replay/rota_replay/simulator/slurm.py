@@ -32,6 +32,8 @@ from rota_services.slurm.polls import Poll, Question
 POLL_PERIOD_US = 2 * SECOND
 FORGET_AFTER_US = 5 * SECOND
 CLAIM_LOST = 75
+QUICKER = 8
+"""A call that works is so much quicker than a poll, so that it often fits inside one."""
 VAST = dict.fromkeys((CPU, MEMORY, GPU), 2**62)
 SITE = Site(view="simulated", kinds=[Kind(VAST)], total=VAST)
 
@@ -129,7 +131,7 @@ class SlurmMachine(Machine):
     def _call(self, asker: SlurmCore, call: Call) -> None:
         """A call that fails may take effect all the same, even after it has returned."""
         if not self._fails():
-            self._clock.after(self._delay_us(), partial(self._answer, asker, call))
+            self._clock.after(self._delay_us() // QUICKER, partial(self._answer, asker, call))
             return
         failed = Returned(call, error="it timed out")
         self._clock.after(self._delay_us(), partial(self._hear, asker, failed))
@@ -143,7 +145,7 @@ class SlurmMachine(Machine):
             returned = self._sbatch(call)
         elif not isinstance(call, SetNice):
             self._signal(call.name, cancel=isinstance(call, Scancel))
-        self._clock.after(self._delay_us(), partial(self._hear, asker, returned))
+        self._clock.after(self._delay_us() // QUICKER, partial(self._hear, asker, returned))
         self.run()
 
     def _sbatch(self, call: Sbatch) -> Returned:
