@@ -7,6 +7,8 @@ from random import Random
 import pytest
 
 from rota_events.errors import BadInput
+from rota_events.log.lines import fact_lines
+from rota_events.times import SECOND
 from rota_replay.extract import extract, stretch_of
 from tests.support.scenarios import entries, play
 from tests.support.simulated_logs import export, record, timeline_of
@@ -142,3 +144,22 @@ def test_a_bad_command_fails_again_and_spoils_no_other_start(tmp_path):
         ("j2.1", 127),
         ("j1", 0),
     ]
+
+
+@pytest.mark.parametrize("fake", ["duration: 1", "bad_command: true"])
+def test_tasks_end_when_they_did_however_long_each_took_to_start(fake, tmp_path):
+    story = f"""
+    steps:
+      - {{at: 0, type: node.join, node: n1, capacity: {{cpu: 1}}}}
+      - {{at: 0, type: job.submit, name: a, array: 0-1, start_delay: 2, {fake}}}
+    """
+    quick = entries(play(story))
+    last_made = max(each.seq for each in quick if each.fact.type == "allocation.made")
+    slow = [each._replace(at_us=each.at_us + 5 * SECOND * (each.seq > last_made)) for each in quick]
+    log = tmp_path / "slow.jsonl"
+    log.write_bytes(b"".join(fact_lines(slow)))
+
+    def ends(told):
+        return [(each.at_us, each.fact) for each in told if each.fact.type == "job.finished"]
+
+    assert ends(entries(play(extracted(log)[0]))) == ends(slow)

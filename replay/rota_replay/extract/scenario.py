@@ -6,6 +6,7 @@ from itertools import groupby
 from msgspec.structs import replace
 
 from rota_events.spec import Fake
+from rota_events.times import SECOND
 from rota_replay.extract.cast import Role
 from rota_replay.extract.script import Cue, Exit, Transcript
 from rota_replay.scenario import model
@@ -40,11 +41,17 @@ def actions_of(
 
 def _fake(role: Role, ended_us: int) -> Fake:
     delays = role.delays(ended_us)
+    if role.bad_command:  # Its starts fail at their steps, and none by itself before.
+        longest_us = max((each.ended_us or ended_us) - each.made_us for each in role.attempts)
+        return replace(delays, start_delay_us=longest_us + SECOND)
     runs = {(each.ran_us, each.exit_code) for each in role.attempts if each.ran_us is not None}
     if len(runs) != 1:
         return delays
     duration_us, exit_code = runs.pop()
     for each in role.attempts:
+        takes_us = delays.start_delay_us + duration_us
+        if each.ran_us is not None and each.ended_us != each.made_us + takes_us:
+            return delays  # It was slower to start, so the duration would end it early.
         until_us = each.stopped_us or each.ended_us or ended_us
         cut_short = each.ran_us is None and each.started_us is not None
         if cut_short and until_us - (each.started_us or 0) >= duration_us:

@@ -21,6 +21,7 @@ class Exit(NamedTuple):
 
     role: Role
     action: model.JobExits
+    at_its_start: bool = False
 
 
 class Cue(NamedTuple):

@@ -5,6 +5,7 @@ opens a new batch. That recovers the batching from facts alone.
 """
 
 from collections import deque
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -77,10 +78,20 @@ class _Scribe:
         self._placed |= isinstance(fact, _PLACING)
 
     def close(self) -> None:
-        for role, starts in self._failed_starts.items():
-            for at_us, node in () if role.bad_command else starts:
-                self._transcript.cue_earlier(at_us, model.StartsFail(node=node))
+        self._blame_nodes()
         self._complete_config()
+
+    def _blame_nodes(self) -> None:
+        """Only at the end is it known which failed starts were not those of a bad command."""
+        transcript = self._transcript
+        sound = {role: each for role, each in self._failed_starts.items() if not role.bad_command}
+        transcript.cues = [
+            cue
+            for cue in transcript.cues
+            if not (isinstance(cue.what, Exit) and cue.what.at_its_start and cue.what.role in sound)
+        ]
+        for at_us, node in chain.from_iterable(sound.values()):
+            transcript.cue_earlier(at_us, model.StartsFail(node=node))
 
     def _complete_config(self) -> None:
         """Another program's log need not declare its queues, and never declares its policy."""
@@ -169,6 +180,7 @@ class _Scribe:
                 self._cue(model.JobVanishes(name=name))
             case facts.AllocationReleased(reason="start-failed"):
                 self._failed_starts.setdefault(role, []).append((allocation.made_us, node))
+                self._cue(Exit(role, model.JobExits(name=name), at_its_start=True))
             case facts.AllocationReleased(reason="lost" | "node-removed") if node in self._last:
                 self._without_confirming(node, at_us, confirmed=fact.exit_code is not None)
 

@@ -76,9 +76,11 @@ class FakeBackend:
         return news
 
     def end(self, allocation: str, end: End, now_us: int) -> None:
-        """Cut a running job short. The next `handle` reports it."""
+        """Cut a running job short, or a bad command's start. The next `handle` reports it."""
         job = self._jobs.get(allocation)
-        if job and job.report.started and not job.report.end:
+        if job and job.upcoming and job.upcoming.end == BAD_COMMAND:
+            self._step(job, job.upcoming, now_us)
+        elif job and job.report.started and not job.report.end:
             how = "stopped" if job.report.signals and end.how == "exited" else end.how
             self._step(job, replace(job.report, end=replace(end, how=how)), now_us)
 
