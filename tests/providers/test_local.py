@@ -22,6 +22,8 @@ def test_nodes_come_for_work_and_go_and_their_output_stays(tmp_path):
         for joined in cluster.facts("node.joined"):
             assert joined.capacity == {"cpu_milli": 1500, "memory_bytes": 256 << 20, "licence": 2}
             assert joined.ends_us is not None
+        too_long = cluster.rota("submit", "--time-limit", "2h", "--", "true")
+        assert "over the lifetime of pool p's nodes, 1h" in too_long.stderr
         output = cluster.rota("logs", "j1.2").stdout
         assert "ROTA_INDEX=2" in output and "TOKEN" not in output
         shared = tmp_path / "shared.jsonl"
@@ -84,3 +86,26 @@ def test_under_access_control_nodes_join_as_a_fleet(tmp_path):
         cluster.rota("submit", "--", "true")
         (blocked,) = eventually(lambda: cluster.facts("pool.blocked"))
         assert "`credentials`" in blocked.detail
+
+
+def test_nodes_have_gpus_of_their_own_and_stop_jobs_reaches_them(tmp_path):
+    config = write_pool(
+        tmp_path / "config.json", "local", capacity={"cpu": 1, "gpu": 1}, max_nodes=3
+    )
+    seen, go = tmp_path / "seen", tmp_path / "go"
+    command = f'[ -e {go} ] || {{ echo "$CUDA_VISIBLE_DEVICES" >>{seen}; exec sleep 600; }}'
+    with Cluster(tmp_path / "c") as cluster:
+        cluster.env["CUDA_VISIBLE_DEVICES"] = "90,91"  # not real ones, on any machine
+        cluster.up("--nodes", "0", "--config", config, "--stop-jobs")
+        cluster.rota("submit", "--array", "1-3", "--gpu", "1", "--", command)
+        (blocked,) = eventually(lambda: cluster.facts("pool.blocked"))
+        assert "0 of 2 here are free" in blocked.detail
+        eventually(lambda: len(running(cluster, "sleep")) == 2)
+        assert sorted(seen.read_text().split()) == ["90", "91"]
+
+        assert cluster.stop() == 0
+        assert not running(cluster, "sleep") and not running(cluster, "node-manager")
+        go.touch()
+        cluster.up("--nodes", "0")
+        eventually(lambda: len(cluster.facts("job.finished")) >= 2)
+        assert {fact.outcome for fact in cluster.facts("job.finished")} == {"succeeded"}

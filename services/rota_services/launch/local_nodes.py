@@ -1,7 +1,7 @@
 """The nodes of `rota up`: `local-1` and so on, each with a folder that outlasts restarts."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -86,7 +86,7 @@ class LocalNodes:
     async def wanted(self, child: str) -> bool:
         """False for a node that somebody removed."""
         with suppress(NoAnswer):
-            return child not in self._names or child in await _members(self._bus)
+            return child not in self._names or child in await members_of(self._bus)
         return True
 
     async def is_leaving(self, name: str) -> bool:
@@ -97,28 +97,20 @@ class LocalNodes:
         while await self.is_leaving(name):
             await asyncio.sleep(LOOK_AGAIN_S)
 
-    async def leave(self, stop_jobs: bool, note: Callable[[str], None]) -> None:
-        with suppress(NoAnswer, BadInput):
-            if not stop_jobs:
-                if count := await self._count_jobs():
-                    note(
-                        f"{count} running job(s) go on, and the next `rota up` takes them back. "
-                        "With --stop-jobs, they would be stopped and queued again."
-                    )
-                return
-            for name in self._names:
-                await send(self._bus, RemoveNode(node=name, reason="`rota up` stopped"))
-            if count := await self._count_jobs():
-                note(f"stopping {count} job(s), to be queued again; Ctrl-C to stop waiting")
-            while await self._count_jobs():
-                await asyncio.sleep(LOOK_AGAIN_S)
+    async def remove(self) -> None:
+        for name in self._names:
+            await send(self._bus, RemoveNode(node=name, reason="`rota up` stopped"))
 
-    async def _count_jobs(self) -> int:
-        members = await _members(self._bus)
+    async def emptied(self) -> None:
+        while await self.count_jobs():
+            await asyncio.sleep(LOOK_AGAIN_S)
+
+    async def count_jobs(self) -> int:
+        members = await members_of(self._bus)
         return len({job for name in self._names if name in members for job in members[name].jobs})
 
 
-async def _members(bus: Bus) -> dict[str, NodeView]:
+async def members_of(bus: Bus) -> dict[str, NodeView]:
     subject, query = subjects.query(bus.user), encode(ViewCluster(jobs=False))
     answer = decode(await bus.request(subject, query, ANSWER_TIMEOUT_S), _VIEW)
     if answer.value is None:
@@ -129,7 +121,7 @@ async def _members(bus: Bus) -> dict[str, NodeView]:
 async def members_patiently(bus: Bus) -> dict[str, NodeView]:
     while True:
         with suppress(NoAnswer):
-            return await _members(bus)
+            return await members_of(bus)
         await asyncio.sleep(LOOK_AGAIN_S)
 
 

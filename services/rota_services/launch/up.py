@@ -17,6 +17,7 @@ from typing import TypeVar
 import structlog
 from msgspec import Struct
 
+from rota_events.bus import Bus, NoAnswer
 from rota_events.bus.connection import SECRET_VARIABLES, URL_FILE
 from rota_events.config import Config
 from rota_events.errors import BadInput, RotaError
@@ -24,6 +25,8 @@ from rota_events.folder import write_private
 from rota_services.launch.children import Child, Roster
 from rota_services.launch.local_nodes import LocalNodes
 from rota_services.launch.nats_server import NatsServer, server_in
+from rota_services.launch.pool_jobs import find_pool_jobs
+from rota_services.node_manager.discovery import known_gpus
 
 log = structlog.get_logger()
 
@@ -34,6 +37,11 @@ JOBS_RUN_AS_YOU = (
     "jobs on this machine run as you, so any submitter can read the cluster's keys. "
     "To prevent that, use --nodes 0, or run as root."
 )
+JOBS_GO_ON = (
+    "{count} running job(s) go on, and the next `rota up` takes them back. "
+    "With --stop-jobs, they would be stopped and queued again."
+)
+JOBS_ELSEWHERE = "{count} job(s) on pools' machines elsewhere go on, and those machines stay."
 # Settings that `up` hands to its children itself.
 OWN_VARIABLES = (
     *SECRET_VARIABLES,
@@ -119,7 +127,32 @@ class _LocalCluster:
             try:
                 await asyncio.gather(*(each.keep_running(nodes.wanted) for each in self._children))
             finally:
-                await nodes.leave(self._plan.stop_jobs, self._note)
+                with suppress(NoAnswer, BadInput):
+                    await self._leave(bus, nodes)
+
+    async def _leave(self, bus: Bus, nodes: LocalNodes) -> None:
+        pooled = await find_pool_jobs(bus, self._plan.folder)
+        if not self._plan.stop_jobs:
+            if count := await nodes.count_jobs() + pooled.here + pooled.elsewhere:
+                self._note(JOBS_GO_ON.format(count=count))
+            return
+        if pooled.any_local:
+            await self._stop("queue-watcher")  # or it would make nodes for jobs queued again
+            pooled = await find_pool_jobs(bus, self._plan.folder)
+        await nodes.remove()
+        if pooled.elsewhere:
+            self._note(JOBS_ELSEWHERE.format(count=pooled.elsewhere))
+        if count := await nodes.count_jobs() + pooled.here:
+            self._note(f"stopping {count} job(s), to be queued again; Ctrl-C to stop waiting")
+
+        async def own_nodes() -> None:
+            await nodes.emptied()
+            await self._stop("scheduler")  # or it would call the pools' silent nodes lost
+
+        await asyncio.gather(own_nodes(), pooled.stop_here())
+
+    async def _stop(self, name: str) -> None:
+        await next(child for child in self._children if child.name == name).stop()
 
     async def _start_workers(self, server: NatsServer, nodes: LocalNodes) -> None:
         plan = self._plan
@@ -135,8 +168,8 @@ class _LocalCluster:
             # Not the scheduler's own option: its restart would undo a later `config apply`.
             await nodes.configure(plan.config)
         managers = [
-            self._worker(name, server, "node-manager", "--name", name, *plan.node_options)
-            for name in names
+            self._worker(name, server, "node-manager", "--name", name, *plan.node_options, **own)
+            for name, own in zip(names, self._gpu_shares(len(names)), strict=True)
         ]
         for manager in managers:
             # A removal that the last stop cut short must end before the node can join afresh.
@@ -151,10 +184,17 @@ class _LocalCluster:
                 await self._start(manager)
             await self._unless_a_child_exits(joined)
 
-    def _worker(self, name: str, server: NatsServer, *arguments: str) -> Child:
+    def _gpu_shares(self, count: int) -> list[dict[str, str]]:
+        """Each node's variables. Two nodes that offered one GPU would both give it out."""
+        gpus = known_gpus() if count > 1 else []
+        shares = (",".join(gpus[first::count]) for first in range(count))
+        return [{"CUDA_VISIBLE_DEVICES": share} if gpus else {} for share in shares]
+
+    def _worker(self, name: str, server: NatsServer, *arguments: str, **variables: str) -> Child:
         # -P: a folder named `rota` in the user's working directory must not be imported.
         command = [sys.executable, "-P", "-m", "rota", *arguments]
-        env = self._env | server.secrets(name if arguments[0] == "node-manager" else "")
+        secrets = server.secrets(name if arguments[0] == "node-manager" else "")
+        env = self._env | variables | secrets
         url = server.connection.url
         return Child(
             name, [*command, "--dir", str(self._plan.folder), "--url", url], env, self._roster

@@ -55,10 +55,15 @@ def _chosen_gpus(gpu_milli: int | None) -> list[str]:
         raise BadInput(f"a node has a whole number of GPUs, at most {MAX_GPUS}")
     if count == 0:
         return []
-    gpus = visible_gpus() or _allowed() or [str(index) for index in range(count)]
+    gpus = known_gpus() or [str(index) for index in range(count)]
     if count > len(gpus):
         raise BadInput(f"this node was told to offer {count} GPUs, and can see only {len(gpus)}")
     return gpus[:count]
+
+
+def known_gpus() -> list[str]:
+    """Without `nvidia-smi`, CUDA_VISIBLE_DEVICES is taken at its word."""
+    return visible_gpus() or _allowed() or []
 
 
 def visible_gpus() -> list[str]:

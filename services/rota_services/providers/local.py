@@ -16,12 +16,15 @@ from time import monotonic
 
 import psutil
 
+from rota_events.resources import GPU, MILLI
 from rota_events.times import SECOND
+from rota_services.node_manager.discovery import known_gpus
 from rota_services.node_manager.home import IDENTITY_FILE, node_folder
-from rota_services.providers.provider import Provider, inherited_variables
+from rota_services.providers.provider import Failure, Provider, inherited_variables
 from rota_services.providers.winding_down import end_jobs
 
 MARK_FILE = "machine"
+GPUS_FILE = "gpus"
 STOP_GRACE_S = 5
 LOOK_AGAIN_S = 0.05
 NAME_OPTION = "--name="
@@ -37,7 +40,20 @@ class LocalProvider(Provider):
         return 10 * SECOND
 
     async def create(self, node: str) -> None:
+        if count := self.config.capacity.get(GPU, 0) // MILLI:
+            self._set_aside(node, count, await asyncio.to_thread(known_gpus))
         self._start(node)
+
+    def _set_aside(self, node: str, count: int, known: list[str]) -> None:
+        """GPUs that no other machine in this folder has. It keeps them until it is destroyed."""
+        files = (mark.with_name(GPUS_FILE) for mark in self.folder.glob(f"nodes/*/{MARK_FILE}"))
+        taken = {gpu for file in files if file.exists() for gpu in file.read_text().split(",")}
+        free = [gpu for gpu in known or map(str, range(len(taken) + count)) if gpu not in taken]
+        if len(free) < count:
+            detail = f"a node needs {count} GPU(s), and {len(free)} of {len(known)} here are free"
+            raise Failure(detail, "capacity")
+        self._home(node).mkdir(0o711, parents=True, exist_ok=True)
+        (self._home(node) / GPUS_FILE).write_text(",".join(free[:count]))
 
     async def listing(self) -> set[str]:
         """A node-manager that has ended counts if it ever got as far as taking its folder."""
@@ -72,6 +88,8 @@ class LocalProvider(Provider):
     def _start(self, node: str) -> None:
         variables = inherited_variables() | self.node_variables(node)
         self._home(node).mkdir(0o711, parents=True, exist_ok=True)
+        with suppress(FileNotFoundError):
+            variables["CUDA_VISIBLE_DEVICES"] = (self._home(node) / GPUS_FILE).read_text()
         if not (self._home(node) / IDENTITY_FILE).exists():
             (self._home(node) / MARK_FILE).write_text(node)
         command = [sys.executable, *self._arguments, NAME_OPTION + node]

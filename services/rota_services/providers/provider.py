@@ -42,6 +42,11 @@ class Site(Struct, frozen=True):
     connection: Connection
 
 
+def machines_folder(watchers_folder: Path, cluster: str, config: PoolConfig) -> Path:
+    chosen = config.options.get("dir")
+    return Path(chosen if isinstance(chosen, str) else watchers_folder / FOLDER) / cluster
+
+
 class Provider(ABC):
     """Each method raises Failure, or OSError, unless it is known to have worked."""
 
@@ -53,7 +58,7 @@ class Provider(ABC):
         self.cluster = cluster
         self.pool = pool
         self.config = config
-        self.folder = Path(self.option("dir") or site.folder / FOLDER) / cluster
+        self.folder = machines_folder(site.folder, cluster, config)
         """The `--dir` of its node-managers."""
         self.prefix = f"rota-{cluster}-"
         """With a node's name after it, a machine's name among those of all clusters."""

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from rota_events.entities import Job, Node, Pool
 from rota_events.errors import did_you_mean
 from rota_events.files.units import STORED_AS
 from rota_events.resources import copies, describe, describe_amount
 from rota_events.spec import CONTAINERS_LABEL, SLURM_LABEL
 from rota_events.state import State
+from rota_events.times import describe_duration
 from rota_events.waiting import Shape, shape_of
 from rota_services.scheduler.core.limits import limits_of
 
@@ -100,6 +103,11 @@ def _what_nodes_lack(state: State, job: Job, suitable: list[Node]) -> str:
     spec = job.spec
     if spec.node and spec.node not in state.nodes:
         return f"it is tied to {spec.node}, and no such node has joined"
+    unlimited = replace(job, spec=replace(spec, time_limit_us=None))
+    for name, pool in sorted(state.pools.items()):
+        if pool.config.max_nodes and members_on_new_node(unlimited, shape_of(job), pool):
+            lifetime = describe_duration(pool.config.lifetime_us or 0)
+            return f"its time limit is over the lifetime of pool {name}'s nodes, {lifetime}"
     if not suitable:
         wants = [f"the label {key}={value}" for key, value in sorted(spec.labels.items())]
         wants += ["a container runtime"] if spec.image else []

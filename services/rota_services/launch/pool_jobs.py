@@ -1,0 +1,51 @@
+"""The jobs on pools' nodes, as `rota up` stops.
+
+A `local` machine's jobs are ended behind its node-manager's back. It reports them stopped when it
+returns, and they are queued again at no cost. Removing the node would only get the job a new one.
+"""
+
+import asyncio
+from pathlib import Path
+
+import msgspec
+
+from rota_events import subjects
+from rota_events.bus import Bus, NoAnswer
+from rota_events.queries import Answer, Pools, ViewPools
+from rota_events.wire import decode, encode
+from rota_services.launch.local_nodes import ANSWER_TIMEOUT_S, members_of
+from rota_services.node_manager.home import node_folder
+from rota_services.providers.provider import machines_folder
+from rota_services.providers.winding_down import end_jobs
+
+_POOLS = msgspec.json.Decoder(Answer[Pools])
+
+
+class PoolJobs(msgspec.Struct):
+    """`homes` are the folders of the machines that hold the jobs `here`."""
+
+    any_local: bool = False
+    here: int = 0
+    elsewhere: int = 0
+    homes: list[Path] = []
+
+    async def stop_here(self) -> None:
+        await asyncio.gather(*map(end_jobs, self.homes))
+
+
+async def find_pool_jobs(bus: Bus, folder: Path) -> PoolJobs:
+    data = await bus.request(subjects.query(bus.user), encode(ViewPools()), ANSWER_TIMEOUT_S)
+    answer = decode(data, _POOLS)
+    if answer.value is None:
+        raise NoAnswer(answer.error)
+    found, members = PoolJobs(), await members_of(bus)
+    for name, pool in answer.value.pools.items():
+        jobs = {job for node in members.values() if node.pool == name for job in node.jobs}
+        if pool.config.provider == "local":
+            machines = machines_folder(folder, answer.value.cluster, pool.config)
+            found.any_local = True
+            found.here += len(jobs)
+            found.homes += [node_folder(machines, machine) for machine in pool.machines]
+        elif not pool.config.test:
+            found.elsewhere += len(jobs)
+    return found
