@@ -93,11 +93,13 @@ def test_text_reaches_the_job_exactly_and_slurm_chooses_its_gpu(calm):
     program = calm.folder / "py=thon"
     program.symlink_to(os.path.realpath(sys.executable))
     show = "import json,os,sys; print(json.dumps([sys.argv[1:], dict(os.environ), os.getcwd()]))"
+    work = "\nwhile sum(os.times()[:2]) < 0.1: pass\nsys.exit(3)"
     cwd = calm.folder / "w %j $x"
     cwd.mkdir()
     options = ["--gpu", "1", "--cwd", cwd, "--env", "odd.name=it's\n$HOME"]
-    job = calm.submit(*options, "--", program, "-c", show + "; sys.exit(3)", *words)
+    job = calm.submit(*options, "--", program, "-c", show + work, *words)
     assert calm.finished(job).exit_code == 3
+    assert calm.fact(job, "released").cpu_us >= 50_000
     argv, env, where = json.loads(calm.cluster.rota("logs", job).stdout)
     assert (argv, where, env["odd.name"]) == (words, str(cwd), "it's\n$HOME")
     assert (env["ROTA_JOB"], env["SLURM_JOB_ID"]) == (job, calm.fact(job, "dispatched").external)

@@ -311,7 +311,7 @@ class SlurmCore:
                 return  # It turned up after the poll.
         if ran:
             marks = self._folders.marks(record)
-            end = end_of_run(record, marks, job)
+            end = replace(end_of_run(record, marks, job), cpu_us=marks.cpu_us)
             signals: list[Literal["TERM", "KILL"]] = record.report.signals
             if end.how == "stopped":
                 signals = ["TERM", "KILL"] if marks.kill else ["TERM"]

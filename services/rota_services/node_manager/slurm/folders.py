@@ -6,6 +6,7 @@ is atomic on NFS too, carries a value, and fails if it exists.
 """
 
 import os
+import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +15,7 @@ from shlex import join, quote
 import msgspec
 import structlog
 
+from rota_events.times import SECOND
 from rota_services.node_manager.environment import argv_of, job_variables
 from rota_services.node_manager.output import output_path
 from rota_services.node_manager.slurm.records import Marks, Record
@@ -23,6 +25,8 @@ log = structlog.get_logger()
 RECORD_FILE = "record.json"
 VOID = "void"
 GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
+
+_TIME = re.compile(r"(\d{1,9})m(\d{1,2})[.,](\d+)s")
 
 BATCH_SCRIPT = """#!/bin/sh
 # Rota's batch script. Arguments: the job's folder, this submission's number, the grace in seconds.
@@ -39,6 +43,7 @@ if ! mark "claim-$number" "$SLURM_JOB_ID"; then
   code=75
 else
   if [ -L "$folder/term" ]; then code=143; else /bin/sh "$folder/command"; code=$?; fi
+  times >"$folder/times"
   mark exit "$code"
 fi
 trap '' TERM
@@ -101,6 +106,7 @@ class DiskFolders:
             term="term" in found,
             kill="kill" in found,
             exit_code=int(code) if code.isdecimal() else None,
+            cpu_us=_cpu_us(self.root / record.stem / "times") if code else None,
         )
 
     def void(self, record: Record) -> bool:
@@ -120,6 +126,16 @@ class DiskFolders:
             (self.root / record.stem).rename(gone)
             (gone / RECORD_FILE).unlink(missing_ok=True)
             shutil.rmtree(gone)
+
+
+def _cpu_us(times: Path) -> int | None:
+    """The shell prints its own user and system time, and then its children's."""
+    try:
+        found = _TIME.findall(times.read_text(errors="replace"))
+    except OSError:
+        return None
+    seconds = [60 * int(minutes) + float(f"{whole}.{part}") for minutes, whole, part in found]
+    return round(sum(seconds[2:]) * SECOND) if len(seconds) == 4 else None
 
 
 def _command(record: Record, output: Path) -> str:

@@ -42,6 +42,7 @@ class Marks(Value, frozen=True, kw_only=True):
     term: bool = False
     kill: bool = False
     exit_code: int | None = None
+    cpu_us: int | None = None
 
 
 class Folders(Protocol):
