@@ -1,13 +1,16 @@
 """Many node-managers in one process: the real shell and core, on the fake back end."""
 
 import asyncio
+import gc
 import resource
 import subprocess
 import sys
+import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks.measuring import cluster_in
+from rota.cli.main import OBJECTS_BETWEEN_COLLECTIONS
 from rota_events.bus.connection import find_connection
 from rota_events.bus.nats import NatsBus
 from rota_events.resources import CPU, MILLI
@@ -18,16 +21,18 @@ from rota_services.node_manager.discovery import Node
 from rota_services.node_manager.shell import NodeShell
 
 NODES_A_CONNECTION = 10
-JOIN_WITHIN_S = 300
+JOIN_WITHIN_S = 120
 
 
 @contextmanager
 def fake_cluster(folder, nodes, cores, check=True):
     """A real `rota up`, which those nodes have joined."""
-    with cluster_in(folder, check) as cluster:
+    # Real nodes would each sync their identity to a disk of their own, and not in turn to one.
+    in_memory = tempfile.TemporaryDirectory(dir="/dev/shm" if Path("/dev/shm").is_dir() else None)
+    with in_memory as homes, cluster_in(folder, check) as cluster:
         cluster.up("--nodes", "0", "--allow-test-events")
         cluster.env["PYTHONPATH"] = str(Path(__file__).parents[1])
-        command = [sys.executable, "-m", __name__, str(folder), str(nodes), str(cores)]
+        command = [sys.executable, "-m", __name__, str(folder), homes, str(nodes), str(cores)]
         if cluster.spawn(command, stdout=subprocess.PIPE).stdout.readline() != b"joined\n":
             raise RuntimeError(cluster.output.read_text()[-2000:])
         yield cluster
@@ -42,15 +47,15 @@ async def run_array(cluster, tasks, duration_us, timeout):
         raise RuntimeError(f"the array ended as {array}")
 
 
-async def _serve(folder, nodes, cores):
+async def _serve(folder, homes, nodes, cores):
     shells, connection = [], find_connection(folder, None)
+    buses = [await NatsBus.connect(connection) for _ in range(0, nodes, NODES_A_CONNECTION)]
     async with asyncio.TaskGroup() as tasks:
         async with asyncio.timeout(JOIN_WITHIN_S):
             for number in range(nodes):
-                if number % NODES_A_CONNECTION == 0:
-                    bus = await NatsBus.connect(connection)
+                bus = buses[number // NODES_A_CONNECTION]
                 node = Node(name=f"n{number}", capacity={CPU: cores * MILLI})
-                shells.append(NodeShell(bus, folder / "nodes" / node.name, node, LiveFake()))
+                shells.append(NodeShell(bus, homes / node.name, node, LiveFake()))
                 tasks.create_task(shells[-1].run())
             for shell in shells:
                 await shell.joined.wait()
@@ -60,5 +65,6 @@ async def _serve(folder, nodes, cores):
 if __name__ == "__main__":
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # each node holds a lock
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     logs.set_up("fleet", "warning")
-    asyncio.run(_serve(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])))
+    asyncio.run(_serve(*map(Path, sys.argv[1:3]), *map(int, sys.argv[3:])))
