@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import pytest
 
 from rota_events.resources import CPU, MEMORY
@@ -79,6 +82,22 @@ async def test_a_container_is_still_stopped_after_the_supervisor_is_killed(node)
     assert (await node.end(job)).how == "stopped"
 
 
+async def test_what_a_container_used_is_recorded(node):
+    command = "dd if=/dev/zero of=/dev/null bs=40M count=1; sleep 2"
+    end, _ = await node.run(command, image=IMAGE)
+    assert 40 << 20 <= end.peak_memory_bytes < 80 << 20 and 0 < end.cpu_us < 10 * SECOND
+
+
+async def test_a_node_that_can_run_no_container_is_at_fault(runtime, tmp_path, monkeypatch):
+    settings = Path(os.environ["CONTAINERS_CONF"]).read_text()
+    (tmp_path / "conf").write_text(settings.replace("nofile=4096:4096", "nofile=4096:2000000000"))
+    monkeypatch.setenv("CONTAINERS_CONF", str(tmp_path / "conf"))
+    async with driving(tmp_path / "node", runtime=runtime) as node:
+        end, output = await node.run("true", image=IMAGE)
+    assert (end.how, end.blame) == ("start-failed", "node") and "rlimit" in output
+    assert podman("ps", "--all", "--quiet") == ""
+
+
 async def test_running_out_of_memory_is_named(node):
     greedy = ["dd", "if=/dev/zero", "of=/dev/null", "bs=200M", "count=1"]
     end, _ = await node.run(greedy, image=IMAGE, resources={MEMORY: 32 << 20})
@@ -86,8 +105,8 @@ async def test_running_out_of_memory_is_named(node):
 
 
 async def test_a_bad_image_or_mount_is_the_jobs_fault(node):
-    for spec in ({"image": "Not An Image"}, {"image": IMAGE, "mounts": ["/no/such/folder:/x"]}):
-        end, output = await node.run("true", **spec)
+    for spec in ({"image": "Not An Image"}, {"mounts": ["/no/such:/x"]}, {"cwd": "/no/such"}):
+        end, output = await node.run("true", **{"image": IMAGE} | spec)
         assert (end.how, end.blame) == ("start-failed", "job") and "Error" in output
 
 

@@ -83,20 +83,35 @@ def peak_memory_bytes(cgroup: str) -> int | None:
     return int(text) if text else None
 
 
+def cpu_us(cgroup: str) -> int | None:
+    if nanoseconds := _read(Path(cgroup, "cpuacct.usage")):
+        return int(nanoseconds) // 1000
+    name, _, rest = _read(Path(cgroup, "cpu.stat")).partition(" ")
+    return int(rest.split()[0]) if name == "usage_usec" else None
+
+
+def of_container(pid_file: str, controller: str) -> str:
+    """Nothing if podman gave it no cgroup of its own, as it cannot without root under version 1."""
+    pid = _read(Path(pid_file))
+    lineage = _lineage(controller, Path("/proc", pid), seen_by=PROC_SELF)
+    own = str(next(lineage, "")) if pid.isdecimal() else ""
+    return own if "libpod" in own else ""
+
+
 def remove(cgroup: str) -> None:
     with suppress(OSError):
         os.rmdir(cgroup)
 
 
-def _lineage(controller: str, proc: Path) -> Iterator[Path]:
-    """This process's cgroup, then each ancestor that is mounted."""
+def _lineage(controller: str, proc: Path, seen_by: Path | None = None) -> Iterator[Path]:
+    """A process's cgroup, then each ancestor that is mounted for it, or for `seen_by`."""
     paths = {}
     for line in _read(proc / "cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         paths.update(dict.fromkeys(controllers.split(","), Path(path)))
     version_1 = controller in paths
     own = paths.get(controller if version_1 else "")
-    for line in _read(proc / "mountinfo").splitlines():
+    for line in _read((seen_by or proc) / "mountinfo").splitlines():
         fields, (kind, *_, options) = line.split(), line.partition(" - ")[2].split()
         root, mount = fields[3:5]
         if version_1:

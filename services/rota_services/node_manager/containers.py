@@ -55,6 +55,20 @@ mkdir -m 700 "$1" || exit {NODE_AT_FAULT}
 shift
 "$0" create "$@" >/dev/null || {BLAME}
 """
+# Podman can set a container up without starting it. If it cannot, a plain one shows whose fault
+# that is: a node that can run no container would otherwise fail every job that came to it.
+SET_UP = f"""
+scratch=$1 name=$2 image=$3
+shift 3
+mkdir -m 700 "$scratch" && cd "$scratch" || exit {NODE_AT_FAULT}
+"$0" create --pidfile="$scratch/pid" "$@" >/dev/null || {BLAME}
+"$0" init "$name" >/dev/null && exit
+exec >/dev/null 2>&1
+"$0" rm --force --volumes --time=0 "$name"
+"$0" create --name="$name" --init --cpus=1 --user=0 --workdir=/ --entrypoint= "$image" true &&
+  "$0" init "$name" || exit {NODE_AT_FAULT}
+exit 125
+"""
 START = 'cd "$1" && exec "$0" start --attach "$2"'
 REMOVE = f"""
 scratch=$1 name=$2
@@ -104,10 +118,14 @@ class Runtime(Value, frozen=True):
             *_command(order.spec),
         ]
         scratch = f"{client.get('TMPDIR') or '/tmp'}/rota-{os.urandom(12).hex()}"
-        at_once = ["--time=0", "--ignore"] if self.name == "podman" else []
+        prepare, at_once = self._script(CREATE, scratch, *create), []
+        if self.name == "podman":
+            prepare = self._script(SET_UP, scratch, name, order.spec.image, *create)
+            at_once = ["--time=0", "--ignore"]
+            plan = replace(plan, pid_file=f"{scratch}/pid")
         return replace(
             plan,
-            prepare=self._script(CREATE, scratch, *create),
+            prepare=prepare,
             argv=self._script(START, scratch, name),
             cleanup=self._script(REMOVE, scratch, name, *at_once),
         )

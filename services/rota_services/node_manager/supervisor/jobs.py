@@ -21,6 +21,7 @@ from rota_services.node_manager import cgroups, output
 from rota_services.node_manager.commands import Forget, Terminate
 from rota_services.node_manager.supervisor import groups
 from rota_services.node_manager.supervisor.ledger import Job, Ledger
+from rota_services.node_manager.supervisor.meter import Meter
 from rota_services.node_manager.supervisor.protocol import (
     MARKER,
     NODE_AT_FAULT,
@@ -55,6 +56,7 @@ class Jobs:
         # No SIGCHLD need come for these: groups that outlive their leader, and adopted ones.
         self._lingering: dict[str, Job] = {}
         self._bounded: dict[str, Job] = {}
+        self._meters: dict[str, Meter] = {}
         self._watch_at_us = 0
         self._timers: list[tuple[int, str]] = []
         for job in list(self._jobs.values()):
@@ -111,8 +113,10 @@ class Jobs:
                 self._watch(job)
             for job in self._bounded.values():
                 output.trim(job.plan.output, job.plan.max_output_bytes)
+            for meter in self._meters.values():
+                meter.read()
         deadlines = [at_us for at_us, _ in self._timers[:1]]
-        if self._lingering or self._bounded:
+        if self._lingering or self._bounded or self._meters:
             deadlines.append(self._watch_at_us)
         return min(deadlines, default=None)
 
@@ -136,6 +140,8 @@ class Jobs:
             self._stage_over(job)
         else:
             job.stage = "run"
+            if job.plan.pid_file:
+                self._meters[job.plan.allocation] = Meter(job.plan.pid_file)
             self._begin(job, job.plan.argv)
 
     def _begin(self, job: Job, argv: list[str]) -> None:
@@ -227,6 +233,8 @@ class Jobs:
             self._finish(job, job.end)
 
     def _finish(self, job: Job, end: End) -> None:
+        if meter := self._meters.pop(job.plan.allocation, None):
+            job.end = meter.noted_in(end)
         if cgroup := job.plan.cgroup:
             if job.report.started and (peak := cgroups.peak_memory_bytes(cgroup)):
                 job.end = replace(end, peak_memory_bytes=peak)

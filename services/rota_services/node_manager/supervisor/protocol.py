@@ -42,6 +42,7 @@ class Plan(Value, frozen=True, kw_only=True, tag=True):
 
     `cleanup` runs however the others end. `memory_bytes` is the limit of `cgroup`, a folder to be
     made for `argv`. With `proxy`, `argv` only stands for work done elsewhere, and is not measured.
+    That work is, if `prepare` leaves the id of a container's process in `pid_file`.
     """
 
     allocation: str
@@ -56,6 +57,7 @@ class Plan(Value, frozen=True, kw_only=True, tag=True):
     argv: list[str] = []
     cleanup: list[str] = []
     proxy: bool = False
+    pid_file: str = ""
     account: Account | None = None
     cgroup: str = ""
     memory_bytes: int = 0
