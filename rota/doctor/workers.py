@@ -19,6 +19,7 @@ FIXES = {
     "commit": "look at the disk, or with --replicas at the NATS servers",
     "work-queue": "enable JetStream on the NATS server",
     "membership": "start a scheduler, or restart the node-manager once the reason is gone",
+    "slurm": "make `squeue` work, and run `rota queue-watcher --slurm` as the node-manager's user",
 }
 SEE_LOG = "read the worker's standard error"
 

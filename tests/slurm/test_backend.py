@@ -196,6 +196,7 @@ def test_a_frozen_controller_loses_nothing_and_its_late_job_runs_once(rig):
         rig.cluster.rota("cancel", doomed)
         rig.sbatch_fails()
         rig.waits_for(late, "Slurm does not answer")
+        assert "node-local-1: Slurm" in rig.cluster.rota("doctor", "--quick", status=1).stdout
         assert not rig.cluster.facts("allocation.released")
     rig.release("running", "late")
     assert [rig.finished(job).exit_code for job in (running, late)] == [7, 4]

@@ -16,6 +16,7 @@ from rota_events.errors import BadInput
 from rota_events.resources import GPU, MILLI
 from rota_events.spec import SLURM_LABEL
 from rota_events.times import SECOND
+from rota_services.monitoring.vitals import VITALS
 from rota_services.node_manager.backend import Deliver
 from rota_services.node_manager.commands import Command
 from rota_services.node_manager.discovery import Node
@@ -80,6 +81,7 @@ class SlurmBackend:
         kept = [Kept(record.report, str(self._folders.output(record))) for record in records]
         self._deliver = deliver
         self._core = SlurmCore(self._name, os.urandom(3).hex(), self._site, self._folders, records)
+        VITALS.probes["slurm"] = lambda: self._core.trouble
         subject = subjects.slurm_poll(self._name)
         self._unsubscribe = await self._bus.subscribe(subject, self._on_poll)
         self._spawn(self._keep_surveying())

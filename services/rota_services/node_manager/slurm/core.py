@@ -74,7 +74,8 @@ class SlurmCore:
     """Call `handle([], now_us)` at first, and again at each `next_deadline_us()`.
 
     `session` is new with each core. `member_of` is the cluster that has accepted this node: until
-    one has, the jobs that bear the node's name may be those of another node-manager.
+    one has, the jobs that bear the node's name may be those of another node-manager. `trouble` is
+    why nothing is heard from Slurm, if that is so.
     """
 
     def __init__(
@@ -92,7 +93,7 @@ class SlurmCore:
         self._answered = 0
         self._ask_at_us = 0
         self._silent_at_us: int | None = None
-        self._trouble = ""
+        self.trouble = ""
         self._paused_until_answer = 0
         self._pause_us = 0
         self._submit_at_us = 0
@@ -145,7 +146,7 @@ class SlurmCore:
         if objection := self.site.objection(order):
             self._report(held, end=End(how="start-failed", detail=objection, blame="job"))
         else:
-            self._report(held, waiting=self._trouble)
+            self._report(held, waiting=self.trouble)
 
     def _obey(self, command: Terminate | Forget | Renice) -> None:
         if not (held := self._held.get(command.allocation)):
@@ -267,7 +268,7 @@ class SlurmCore:
         if poll.listing is None:
             self._complain(poll.error)
             return
-        self._answered, self._trouble = poll.number, ""
+        self._answered, self.trouble = poll.number, ""
         if poll.listing.unreadable:
             self._out.warnings.append("some of squeue's output cannot be read")
         jobs = {job.name: job for job in poll.listing.jobs}
@@ -351,8 +352,8 @@ class SlurmCore:
             self._out.calls.append(call)
 
     def _complain(self, trouble: str) -> None:
-        if trouble != self._trouble:
-            self._trouble = trouble
+        if trouble != self.trouble:
+            self.trouble = trouble
             self._out.warnings.append(trouble)
             for held in self._live():
                 if not held.record.report.started:
