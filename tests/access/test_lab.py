@@ -1,6 +1,8 @@
 """From one machine to several, with the commands that a person would type."""
 
+import asyncio
 import json
+import os
 import subprocess
 
 import pytest
@@ -89,6 +91,24 @@ def test_a_change_that_a_server_has_not_taken_in_is_an_error(tmp_path):
         lab.spawn([find_nats_server(), "--config", copy])
         eventually(lambda: lab.rota("cluster", "reload", status=None).returncode == 0)
         assert "NOT yet in force" in lab.rota("cluster", "revoke", "ann", status=1).stderr
+
+
+async def test_a_change_does_not_end_a_server_that_is_starting(tmp_path):
+    with Lab(tmp_path / "head").init() as lab:
+        configuration = lab.register.configuration(1)
+        text = configuration.read_text()
+        configuration.unlink()
+        os.mkfifo(configuration)  # it holds the server up, before it handles any signal
+        server = lab.spawn([find_nats_server(), "--config", configuration])
+        with configuration.open("w") as pipe:
+            changing = asyncio.create_task(put_in_force(lab.register))
+            await asyncio.wait([changing], timeout=0.2)
+            assert server.poll() is None
+            configuration.unlink()
+            configuration.write_text(text)
+            pipe.write(text)
+        await changing
+        assert server.poll() is None
 
 
 @pytest.fixture

@@ -45,14 +45,18 @@ async def _reload(register: Register, number: int, server: Server) -> Standing:
 
 
 def _hang_up(configuration: Path) -> bool:
-    """Signal the nats-server that runs on this very file."""
-    signalled = False
+    """Whether a nats-server runs on this very file.
+
+    One that does not listen yet is not signalled: HUP would end it, as it has no handler so soon.
+    """
+    found = False
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             if process.name() == "nats-server" and _reads(process, configuration):
-                process.send_signal(signal.SIGHUP)
-                signalled = True
-    return signalled
+                found = True
+                if any(each.status == psutil.CONN_LISTEN for each in process.net_connections()):
+                    process.send_signal(signal.SIGHUP)
+    return found
 
 
 def _reads(process: psutil.Process, configuration: Path) -> bool:
