@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from tests.failover.helpers import lead, names, submit
-from tests.support.cluster import until
+from tests.support.cluster import Cluster, is_gone, until
 from tests.support.replicas import Site
 
 
@@ -75,3 +75,20 @@ async def test_a_scheduler_keeps_its_seat_on_a_server_that_lost_its_store(site):
         await until(seated)
         assert await client.nodes() == []
     assert refused(site, "b", "belongs to the scheduler of")
+
+
+async def test_up_leads_with_a_copied_restored_or_deleted_log(tmp_path):
+    with Cluster(tmp_path / "c").up("--nodes", "0") as first, Cluster(tmp_path / "copy") as copy:
+        async with first.client(patience=60) as client:
+            await submit(client, "kept")
+        children = first.children()
+        shutil.copytree(first.folder, copy.folder, ignore=shutil.ignore_patterns("log.db*"))
+        first.rota("log", "backup", "-o", copy.log)
+        async with copy.up("--nodes", "0").client(patience=60) as client:
+            assert await names(client) == ["kept"]
+        assert not any(map(is_gone, children.values()))
+
+        first.stop()
+        first.log.unlink()
+        async with first.up("--nodes", "0").client(patience=60) as client:
+            assert await client.jobs() == []

@@ -2,6 +2,7 @@
 
 On Linux the kernel stops them when the parent is killed. They are also listed in a file, so that
 the next parent can end any that remain, and is not fooled by a process id that was used again.
+A copy of that file lists the children of a parent that is alive and well, and is not believed.
 """
 
 import asyncio
@@ -35,6 +36,11 @@ def _stop_with_parent() -> None:
         _LIBC.prctl(PR_SET_PDEATHSIG, int(signal.SIGTERM))
 
 
+class _Listing(msgspec.Struct):
+    folder_inode: int
+    children: dict[str, tuple[int, float]]
+
+
 class Roster:
     """Each child's process id and start time, by name, kept in a file."""
 
@@ -46,8 +52,10 @@ class Roster:
         """Those in the file that still run."""
         found = {}
         with suppress(OSError, msgspec.DecodeError):
-            listed = msgspec.json.decode(self._path.read_bytes(), type=dict[str, tuple[int, float]])
-            for name, (pid, started) in listed.items():
+            listing = msgspec.json.decode(self._path.read_bytes(), type=_Listing)
+            if listing.folder_inode != self._path.parent.stat().st_ino:
+                return {}
+            for name, (pid, started) in listing.children.items():
                 with suppress(psutil.Error, ValueError):
                     process = psutil.Process(pid)
                     if process.create_time() == started and _alive(process):
@@ -67,7 +75,8 @@ class Roster:
         with suppress(psutil.Error, OSError):  # a full disk must not keep a worker down
             self._entries[name] = (pid, psutil.Process(pid).create_time())
             scratch = self._path.with_suffix(".new")
-            scratch.write_bytes(msgspec.json.encode(self._entries))
+            listing = _Listing(self._path.parent.stat().st_ino, self._entries)
+            scratch.write_bytes(msgspec.json.encode(listing))
             scratch.replace(self._path)
 
 
@@ -92,10 +101,12 @@ class Child:
         self._process: asyncio.subprocess.Process | None = None
         self._started = 0.0
 
-    async def start(self) -> None:
+    async def start(self, *once: str) -> None:
+        """`once` are arguments that a restart goes without."""
         # A session of its own keeps Ctrl-C from it, so that the parent stops things in order.
         self._process = await asyncio.create_subprocess_exec(
             *self._command,
+            *once,
             env=self._env,
             stdin=subprocess.DEVNULL,
             stdout=self._output,

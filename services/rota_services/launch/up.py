@@ -157,7 +157,9 @@ class _LocalCluster:
     async def _start_workers(self, server: NatsServer, nodes: LocalNodes) -> None:
         plan = self._plan
         options = ["--allow-test-events"] if plan.allow_test_events else []
-        await self._start(self._worker("scheduler", server, "scheduler", *options))
+        # The server is this folder's, so the folder's log leads, whichever one led before.
+        claim = [] if self._env.get("ROTA_REPLICAS") else ["--take-over"]
+        await self._start(self._worker("scheduler", server, "scheduler", *options), *claim)
         watcher = self._worker("queue-watcher", server, "queue-watcher", *plan.watcher_options)
         await self._start(watcher)
         names = await self._unless_a_child_exits(nodes.choose())
@@ -200,9 +202,9 @@ class _LocalCluster:
             name, [*command, "--dir", str(self._plan.folder), "--url", url], env, self._roster
         )
 
-    async def _start(self, child: Child) -> None:
+    async def _start(self, child: Child, *once: str) -> None:
         self._children.append(child)
-        await child.start()
+        await child.start(*once)
 
     async def _unless_a_child_exits(self, step: Awaitable[T]) -> T:
         """A child that cannot even start would not be helped by restarts."""
