@@ -13,6 +13,7 @@ from rota_events.inputs import Submit
 from rota_events.queries import FindJobs, Found
 
 LOOK_UP_EVERY_S = 1.0
+ELECTION_S = 20.0
 SLOWEST_BYTES_PER_S = 200_000
 
 
@@ -58,12 +59,15 @@ async def submit(session: Session, request: Submit, timeout: float | None) -> Su
 
 
 async def _store(session: Session, message: Message, key: str) -> None:
-    give_up = monotonic() + session.patience
+    """A server that is there and does not confirm may be electing, which is worth waiting for."""
+    began, patience = monotonic(), session.patience
     while True:
         try:
             return await session.bus.enqueue(message)
         except NoAnswer as error:
-            if monotonic() >= give_up:
+            if not isinstance(error, NobodyListening):
+                patience = max(patience, ELECTION_S)
+            if monotonic() >= began + patience:
                 raise Unreachable(f"{error}; it is safe to submit again with key {key}") from None
         await asyncio.sleep(ASK_AGAIN_S)
 

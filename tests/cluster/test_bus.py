@@ -3,10 +3,13 @@
 import asyncio
 import random
 import signal
+import socket
+from itertools import chain, repeat
 
 import pytest
 from msgspec.structs import replace
 
+from rota import JobSpec
 from rota_events import subjects
 from rota_events.bus import (
     MAX_QUEUED_SUBMISSIONS,
@@ -144,3 +147,29 @@ async def test_an_old_receipt_settles_nothing_in_a_stream_made_anew(nats_bus):
     await asyncio.wait([consumer])
     assert taken[1].position > taken[0].position
     assert (await streams.stream_info(work_queue.STREAM)).state.messages == 1
+
+
+async def test_a_submission_outlasts_a_frozen_server_and_counts_once(server):
+    server.worker("scheduler")
+    server.worker("queue-watcher")
+    async with server.client(patience=60) as client:
+        await client.submit(JobSpec(command="true"), timeout=None)
+    async with server.client(patience=0) as client:
+        server.process.send_signal(signal.SIGSTOP)
+        submitting = asyncio.create_task(client.submit(JobSpec(command="true"), timeout=None))
+        await asyncio.wait([submitting], timeout=work_queue.STORE_TIMEOUT_S + 0.3)
+        server.process.send_signal(signal.SIGCONT)
+        assert (await submitting).jobs == ["j2"]
+    assert len(server.facts("job.submitted")) == 2
+
+
+async def test_a_silent_server_is_passed_over_for_the_next(server, monkeypatch):
+    monkeypatch.setattr("rota_events.bus.nats.CONNECT_TIMEOUT_S", 3600)
+    monkeypatch.setattr("rota_events.bus.nats.cycle", lambda servers: chain(servers, repeat(good)))
+    good = server.connection.url
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        both = f"nats://127.0.0.1:{silent.getsockname()[1]},{good}"
+        async with asyncio.timeout(60):
+            bus = await NatsBus.connect(replace(server.connection, url=both))
+    assert bus.connected
+    await bus.close()

@@ -45,6 +45,8 @@ RETRY_REFUSED_S = 2
 KNOCK_FOR_S = 5
 KNOCK_EVERY_S = 0.25
 PING_S = 3
+# With another server to go to, one that is silent is not waited for as long.
+HASTY_S = 1
 MAX_UNANSWERED_PINGS = 3
 
 Note = Callable[..., Any]
@@ -226,10 +228,11 @@ class NatsBus(Bus):
 
     async def _open(self) -> None:
         failures = []
-        for _ in self.connection.servers:
+        count = len(self.connection.servers)
+        for timeout in [HASTY_S] * count * (count > 1) + [CONNECT_TIMEOUT_S] * count:
             server = next(self._servers)  # in turn, so that one that froze is tried last
             try:
-                client = await self._log_in(server)
+                client = await self._log_in(server, timeout)
             except Unreachable as error:
                 failures.append(error)
                 continue
@@ -243,10 +246,10 @@ class NatsBus(Bus):
         self._refusal = next((each for each in failures if isinstance(each, Refused)), None)
         raise self._refusal or failures[-1]
 
-    async def _log_in(self, server: str) -> Client:
+    async def _log_in(self, server: str, timeout: int) -> Client:
         client = Client()
         try:
-            await self._dial(client, server)
+            await self._dial(client, server, timeout)
         except FAULTS as error:
             cause = self._last_error if isinstance(error, errors.NoServersError) else error
             with suppress(*FAULTS, AssertionError):
@@ -258,7 +261,7 @@ class NatsBus(Bus):
             raise kind(f"cannot reach NATS at {self.connection!r}: {reason}") from None
         return client
 
-    async def _dial(self, client: Client, server: str) -> None:
+    async def _dial(self, client: Client, server: str, timeout: int) -> None:
         async def on_error(error: Exception) -> None:
             self._last_error = error
             self._on_denial(denied_subject(error))
@@ -276,8 +279,8 @@ class NatsBus(Bus):
             allow_reconnect=False,
             max_reconnect_attempts=1,
             reconnect_time_wait=0,
-            connect_timeout=CONNECT_TIMEOUT_S,
-            ping_interval=PING_S,
+            connect_timeout=timeout,
+            ping_interval=HASTY_S if len(self.connection.servers) > 1 else PING_S,
             max_outstanding_pings=MAX_UNANSWERED_PINGS,
             error_cb=on_error,
             closed_cb=on_closed,

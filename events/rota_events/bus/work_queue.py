@@ -42,6 +42,8 @@ PARTS_HEADER = "Rota-Parts"
 STORE_FAILED = 10077
 
 API_TIMEOUT_S = 10
+STORE_TIMEOUT_S = 2
+SLOWEST_BYTES_PER_S = 100_000
 ACK_WAIT_S = 3
 KEEP_ALIVE_S = 1.0
 MAX_HELD = 1000
@@ -93,7 +95,8 @@ async def store(client: Client, message: Message, part_bytes: int, may_create: b
 async def _append(
     client: Client, may_create: bool, subject: str, data: bytes, headers: dict[str, str] | None
 ) -> None:
-    streams = client.jetstream(timeout=API_TIMEOUT_S)
+    # Short, since what is sent to a frozen leader is lost, and only a repeat reaches the next.
+    streams = client.jetstream(timeout=STORE_TIMEOUT_S + len(data) / SLOWEST_BYTES_PER_S)
     try:
         await streams.publish(subject, data, headers=headers)
     except NoStreamResponseError:
