@@ -54,12 +54,16 @@ class FindJobs(Query, frozen=True, kw_only=True, tag="jobs"):
 
 
 class Found(Struct, kw_only=True):
-    """`jobs` and `views` are the same jobs in the same order."""
+    """`jobs` and `views` are the same jobs in the same order.
+
+    `refusal` says why a key that gave no job was last refused.
+    """
 
     cluster: str
     seq: int
     jobs: list[Job]
     views: list[JobView]
+    refusal: str = ""
 
 
 class WaitFor(Query, frozen=True, kw_only=True, tag="wait"):

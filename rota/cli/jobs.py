@@ -29,12 +29,13 @@ def jobs(
 ) -> None:
     """List the jobs that have not finished, and why any of them waits."""
 
-    async def look(client: Client) -> list[JobView]:
+    async def look(client: Client) -> tuple[list[JobView], str]:
         if named or key:
-            return (await client.find(*named or (), key=key, tasks=bool(named))).views
-        return await client.jobs(finished=finished)
+            answer = await client.find(*named or (), key=key, tasks=bool(named))
+            return answer.views, answer.refusal
+        return await client.jobs(finished=finished), ""
 
-    found = ask(folder, url, look)
+    found, refusal = ask(folder, url, look)
     views = [
         view
         for view in found
@@ -47,7 +48,8 @@ def jobs(
         shown = (view for view in views if named or not view.array or view.state != "succeeded")
         print_table(HEADER, map(row, shown))
     if key and not found:
-        print_note(f"no job has the key {key}: it is still pending, or it was refused")
+        why = f"it was refused: {refusal}" if refusal else "it is still pending, or was never sent"
+        print_note(f"no job has the key {key}: {why}")
         raise typer.Exit(1)
 
 

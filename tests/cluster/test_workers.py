@@ -131,3 +131,11 @@ async def test_two_queue_watchers_hand_on_each_submission_once(client):
 
 def test_a_second_scheduler_on_one_log_is_refused(cluster, client):
     assert "another process" in cluster.rota("scheduler", status=2).stderr
+
+
+def test_a_key_says_why_it_was_refused_and_may_be_used_again(cluster):
+    cluster.rota("submit", "--key", "typo", "--queue", "nowhere", "--", "true", status=2)
+    said = cluster.rota("jobs", "--key", "typo", status=1).stderr
+    assert "it was refused" in said and "nowhere" in said
+    made = cluster.rota("submit", "--key", "typo", "--", "true").stdout.split()
+    assert [job["job"] for job in cluster.json("jobs", "--key", "typo")] == made

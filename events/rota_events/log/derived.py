@@ -13,6 +13,7 @@ from rota_events.facts import (
     AllocationStopping,
     Fact,
     Finished,
+    InputRefused,
     JobDeferred,
     JobFact,
     JobLocked,
@@ -82,10 +83,11 @@ def unpack_job(checksum: object, body: object) -> Job | None:
 
 
 def key_rows(record: Record) -> list[tuple[str, str, int, str]]:
+    """A refusal has a row with no job."""
     return [
-        (fact.user, fact.key, seq, fact.job)
+        (fact.user, fact.key, seq, fact.job if isinstance(fact, Submitted) else "")
         for seq, fact in enumerate(record.facts, record.seq)
-        if isinstance(fact, Submitted) and fact.key
+        if isinstance(fact, (Submitted, InputRefused)) and fact.key
     ]
 
 

@@ -16,7 +16,7 @@ import msgspec
 
 from rota_events.entities import Job
 from rota_events.errors import BadInput
-from rota_events.facts import Entry
+from rota_events.facts import Entry, InputRefused
 from rota_events.log.chain import DamagedLog, Head, Link, extend, open_link
 from rota_events.log.database import explain, open_reader
 from rota_events.log.derived import unpack_job, unpack_snapshot
@@ -240,8 +240,15 @@ class LogReader:
             rows = self.query(sql.format(">"), name, rows[0][0])
 
     def keyed(self, user: str, key: str) -> list[str]:
-        sql = "SELECT job FROM keys WHERE user = ? AND key = ? ORDER BY seq"
+        sql = "SELECT job FROM keys WHERE user = ? AND key = ? AND job != '' ORDER BY seq"
         return [job for (job,) in self.query(sql, user, key)]
+
+    def refusal(self, user: str, key: str) -> str:
+        """Why a submission with this key was last refused, if one was."""
+        sql = "SELECT max(seq) FROM keys WHERE user = ? AND key = ? AND job = ''"
+        seq = self.query(sql, user, key)[0][0]
+        fact = next(self.entries(seq - 1)).fact if seq else None
+        return fact.reason if isinstance(fact, InputRefused) and fact.key == key else ""
 
     def finished_jobs(self, after: int = 0, upto: int = END) -> Iterator[Job]:
         """Those that finished at a `seq` above `after`, up to `upto`, in that order."""
@@ -266,8 +273,9 @@ class LogReader:
 
     def last_submission(self, user: str) -> int:
         """The `seq` at which it begins; END if the user has made none."""
-        last = "SELECT key FROM keys WHERE user = ?1 ORDER BY seq DESC LIMIT 1"
-        rows = self.query(f"SELECT min(seq) FROM keys WHERE user = ?1 AND key = ({last})", user)
+        last = "SELECT key FROM keys WHERE user = ?1 AND job != '' ORDER BY seq DESC LIMIT 1"
+        sql = f"SELECT min(seq) FROM keys WHERE user = ?1 AND key = ({last}) AND job != ''"
+        rows = self.query(sql, user)
         return int(rows[0][0] or END)
 
     def finished_of(self, user: str, since: int) -> list[Job]:

@@ -61,7 +61,7 @@ def _verify_file(log: LogReader) -> Iterator[Head]:
         record = link.record
         if finished := fold_record(state, record):
             sums["finished jobs"] += _sum(row[:5] for row in finished_rows(record, finished))
-        sums["keys"] += _sum(key_rows(record))
+        sums["keys"] += _sum(row for row in key_rows(record) if row[3])
         if record.number <= indexed:
             sums["ids"] += _sum((name, record.number) for name in mentions_in([record]))
         yield link.head
@@ -82,7 +82,8 @@ def _index_sums(log: LogReader, seq: int, indexed: int) -> dict[str, int]:
     try:
         return {
             "finished jobs": _sum(row[:5] for row in finished if unpack_job(*row[5:])),
-            "keys": _sum(log.scan("SELECT * FROM keys WHERE seq <= ?", seq)),
+            # Not every log has rows for refusals, and `refusal` checks one against its record.
+            "keys": _sum(log.scan("SELECT * FROM keys WHERE seq <= ? AND job != ''", seq)),
             "ids": _sum(
                 (name, number)
                 for name, numbers in mentions

@@ -6,14 +6,14 @@ and then its waiter is in place before the next decision.
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import structlog
 
 from rota_events.bus import Bus, Message
 from rota_events.entities import Job
 from rota_events.errors import BadInput
-from rota_events.log.reader import LogReader
+from rota_events.log.reader import LogReader, MissingArchive
 from rota_events.queries import (
     FACTS_IN_A_PAGE,
     Answer,
@@ -136,7 +136,11 @@ class Answers:
                 tasks = live + self._history.finished_tasks(job.id)
                 jobs += sorted(tasks, key=lambda task: task.index or 0)
         views = _with_misfits(state, [view_job(state, job) for job in jobs])
-        return Found(cluster=state.snapshot.cluster, seq=state.seq, jobs=jobs, views=views)
+        found = Found(cluster=state.snapshot.cluster, seq=state.seq, jobs=jobs, views=views)
+        if query.key and not jobs:
+            with suppress(MissingArchive):
+                found.refusal = self._history.refusal(user, query.key)
+        return found
 
     def _wait(self, state: State, query: WaitFor, user: str, asker: Message) -> None:
         jobs = [look_up(state, self._history, ref, user) for ref in query.refs]
