@@ -34,6 +34,7 @@ class LeaderElected(Fact, frozen=True, kw_only=True, tag="leader.elected"):
     epoch: int
     scheduler: str = ""
     allow_test_events: bool = False
+    allocations_skipped: int = 0
 
 
 class InputRefused(Fact, frozen=True, kw_only=True, tag="input.refused"):

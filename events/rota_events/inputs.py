@@ -15,11 +15,15 @@ class Input(Value, frozen=True, kw_only=True, tag_field="type"):
 
 
 class Lead(Input, frozen=True, kw_only=True, tag="lead"):
-    """A scheduler's first input. `cluster` names the cluster only if the log is empty."""
+    """A scheduler's first input. `cluster` names the cluster only if the log is empty.
+
+    `rewound` says that the log may be an older copy, and nodes may have heard of what came later.
+    """
 
     cluster: str
     scheduler: str = ""
     allow_test_events: bool = False
+    rewound: bool = False
 
 
 class Tick(Input, frozen=True, kw_only=True, tag="tick"):

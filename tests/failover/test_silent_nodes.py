@@ -1,6 +1,7 @@
 """Nodes that fall silent, reboot or are upgraded, with real jobs that record their own runs."""
 
 import asyncio
+import shutil
 import signal
 from contextlib import suppress
 from time import time_ns
@@ -8,6 +9,7 @@ from time import time_ns
 import psutil
 import pytest
 
+from rota_events.config import Config
 from rota_events.log.reader import LogReader
 from rota_events.times import SECOND
 from tests.chaos.judge import fault_in
@@ -59,6 +61,8 @@ def let_end(site, *names):
 
 async def test_each_mode_of_on_disconnect_while_a_node_is_silent_and_when_it_returns(site):
     async with site.client() as client:
+        # No node may seem silent but the frozen one, however busy the machine is.
+        await client.configure(Config(node_timeout_us=8 * SECOND))
         waiting = await run(site, client, "wait")
         ending = await run(site, client, "ends", code=7)
         replaced = await run(site, client, "replace", retries=5)
@@ -69,6 +73,7 @@ async def test_each_mode_of_on_disconnect_while_a_node_is_silent_and_when_it_ret
         assert not is_gone(replaced)
         await attempt(site, "stop", 2)
         assert is_gone(stopped)
+        await client.configure(Config(node_timeout_us=30 * SECOND))
         let_end(site, "ends")
         await until(lambda: is_gone(ending))
         assert [(await client.job(name)).attempt for name in ("wait", "ends")] == [1, 1]
@@ -133,3 +138,25 @@ async def test_an_upgrade_of_everything_kills_no_job_and_repeats_none(site):
         let_end(site, "stays")
         assert [job.state for job in await client.wait("stays")] == ["succeeded"]
     assert [fault_in("wait", lines(site, name)) for name in ("stays", "ends")] == ["", ""]
+
+
+async def test_a_restored_log_is_obeyed_and_takes_no_old_run_for_a_new_one(site):
+    async with site.client() as client:
+        await until(client.nodes)
+        site.rota("log", "backup", site.log_of("a"), "-o", site.log_of("backup"))
+        for _ in range(2):  # so that the node has heard of later epochs
+            site.kill("a")
+            await lead(site, "a", "scheduler")
+        folder = str(site.folder)
+        await submit(client, "old", command="echo old; echo 1 start > old; sleep 999", cwd=folder)
+        await until(lambda: lines(site, "old"))
+        site.freeze("n1")
+        site.kill("a")
+        shutil.rmtree(site.folder / "a")
+        shutil.move(site.folder / "backup", site.folder / "a")
+        await lead(site, "a", "scheduler")
+        assert await submit(client, "new", command="echo new") == ["j1"]
+        site.wake("n1")
+        assert [job.state for job in await client.wait("new")] == ["succeeded"]
+        assert [chunk async for chunk in client.output("new")] == [b"new\n"]
+    site.rota("replay", site.log_of("a"), "--decide")

@@ -19,6 +19,7 @@ from rota_events.facts import AnyFact, Entry
 from rota_events.log.chain import DamagedLog, Head, Link, seal
 from rota_events.log.database import (
     INSERT_RECORD,
+    MARK_AS_COPY,
     SET_HEAD,
     open_writer,
     sync_folder,
@@ -83,6 +84,7 @@ def rebuild(
         while head != (head := log.append_all(stretch())):
             if log.snapshot_due:
                 log.save_snapshot(state)
+        log.mark_as_copy()
     return head
 
 
@@ -143,6 +145,7 @@ def backup(log: LogReader, target: Path) -> Head:
             with closing(sqlite3.connect(draft)) as copy:
                 log.connection.backup(copy)
                 with copy:
+                    copy.execute(MARK_AS_COPY)
                     copy_archive_list(log, copy, target)
         except sqlite3.Error as error:
             raise BadInput(f"cannot copy {log.path} to {target}: {error}") from None

@@ -48,6 +48,7 @@ CREATE TABLE indexed (jobs INTEGER NOT NULL, mentions INTEGER NOT NULL);
 INSERT INTO indexed VALUES (1, 0);
 COMMIT;
 """
+MARK_AS_COPY = "CREATE TABLE IF NOT EXISTS copied (unused)"
 INSERT_RECORD = "INSERT INTO records VALUES (?, ?, ?)"
 SET_HEAD = "UPDATE head SET number = ?, hash = ?, seq = ?, at_us = ?"
 

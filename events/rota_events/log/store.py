@@ -16,7 +16,14 @@ import msgspec
 from rota_events.entities import Job
 from rota_events.fold import apply
 from rota_events.log.chain import DamagedLog, Head, Link, misfit
-from rota_events.log.database import INSERT_RECORD, SET_HEAD, open_writer, sole_writer, transaction
+from rota_events.log.database import (
+    INSERT_RECORD,
+    MARK_AS_COPY,
+    SET_HEAD,
+    open_writer,
+    sole_writer,
+    transaction,
+)
 from rota_events.log.derived import finished_rows, key_rows, mentions_in, pack_snapshot
 from rota_events.log.reader import LogReader
 from rota_events.record import Record, hash_of
@@ -30,6 +37,8 @@ class LogFile(LogReader):
 
     Write from one thread at a time. Reads have a connection of their own, so they may come from
     another thread, and do not wait for a sync.
+
+    `rewound` holds for a backup, a salvage or an import, until a record is appended to it.
     """
 
     def __init__(self, path: str | Path, snapshot_every_bytes: int = SNAPSHOT_EVERY_BYTES) -> None:
@@ -41,6 +50,7 @@ class LogFile(LogReader):
             self._head = super().head
             self._snapshot_every_bytes = snapshot_every_bytes
             self._snapshot_bytes, self._tail_bytes = self._weigh_tail()
+            self.rewound = bool(self.query("SELECT 1 FROM sqlite_master WHERE name = 'copied'"))
             self._open = stack.pop_all()
 
     def close(self) -> None:
@@ -92,7 +102,9 @@ class LogFile(LogReader):
                 head = link.head
                 size += len(link.stored)
             self._writer.execute(SET_HEAD, head)
-        self._head = head
+            if self.rewound:
+                self._writer.execute("DROP TABLE IF EXISTS copied")
+        self._head, self.rewound = head, False
         self._tail_bytes += size
         return head
 
@@ -104,6 +116,10 @@ class LogFile(LogReader):
             writer.executemany("INSERT INTO finished VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
         if keys := key_rows(record):
             writer.executemany("INSERT INTO keys VALUES (?, ?, ?, ?)", keys)
+
+    def mark_as_copy(self) -> None:
+        with transaction(self.path, self._writer):
+            self._writer.execute(MARK_AS_COPY)
 
     @property
     def snapshot_due(self) -> bool:

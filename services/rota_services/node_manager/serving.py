@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from pathlib import Path
+from time import time_ns
 
 import msgspec
 
@@ -34,6 +35,13 @@ class OutputServer:
             with suppress(OSError):  # then only admins can read it
                 path.parent.mkdir(0o711, parents=True, exist_ok=True)
                 os.symlink(file_name(user), _owner_link(path))
+
+    def set_aside(self, path: Path) -> None:
+        """A log that was restored gives job ids out again, perhaps to other users."""
+        if os.path.lexists(path):
+            with suppress(OSError):
+                _owner_link(path).unlink(missing_ok=True)
+                path.rename(path.with_suffix(f".before-{time_ns()}"))
 
     def answer(self, message: Message, cluster: str) -> Output:
         try:

@@ -145,6 +145,8 @@ class NodeShell:
                 path = output_path(
                     self._folder, command.cluster, order.job, order.attempt, order.rank
                 )
+                if order.replaces is None:
+                    self._output.set_aside(path)
                 self._output.begin(order.allocation, path, order.user)
             elif isinstance(command, Forget):
                 self._output.writing.pop(command.allocation, None)

@@ -12,7 +12,6 @@ import structlog
 from rota_events.entities import Job
 from rota_events.log.chain import Head, Link
 from rota_events.log.database import WriteFailed
-from rota_events.log.reader import LogReader
 from rota_events.log.store import LogFile
 from rota_events.record import Record, hash_of
 from rota_events.state import State
@@ -29,7 +28,7 @@ class CommitPoint(Protocol):
     """One that is shared ends the lead by raising from any method: nothing more is then sent."""
 
     @property
-    def log(self) -> LogReader:
+    def log(self) -> LogFile:
         """Holds every record committed so far, and no other."""
 
     @property

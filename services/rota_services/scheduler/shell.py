@@ -89,9 +89,13 @@ class Leader:
                 await self._rest()
 
     async def _take_the_lead(self, config: Config | None, allow_test_events: bool) -> None:
-        name = f"{socket.gethostname()}:{os.getpid()}"
         opening: list[AnyInput] = [
-            Lead(cluster=os.urandom(6).hex(), scheduler=name, allow_test_events=allow_test_events)
+            Lead(
+                cluster=os.urandom(6).hex(),
+                scheduler=f"{socket.gethostname()}:{os.getpid()}",
+                allow_test_events=allow_test_events,
+                rewound=self._commit.log.rewound,
+            )
         ]
         if config is not None and config != self._core.state.config:
             opening.append(Configure(config=config, user=self._bus.user))

@@ -11,6 +11,7 @@ from rota_events.entities import Job
 from rota_events.errors import BadInput
 from rota_events.messages import Orders, PoolOrder, Reply
 from rota_events.state import State
+from rota_events.times import SECOND
 from rota_events.validation import Invalid
 from rota_services.scheduler.core import (
     configuration,
@@ -41,14 +42,25 @@ class Decision(Struct, kw_only=True):
     finished: list[Job]
 
 
+MOST_EPOCHS_A_SECOND = 10
+MOST_ALLOCATIONS_A_SECOND = 10_000
+
+
 def _lead(turn: Turn, lead: inputs.Lead) -> None:
+    """A rewound log skips every number that its forgotten part could have used.
+
+    Otherwise a node would ignore it as stale, or take an old job's run for a new job's.
+    """
     snapshot = turn.state.snapshot
+    rewound = lead.rewound and snapshot.epoch
+    forgotten_s = (turn.now_us - snapshot.at_us) // SECOND + 1 if rewound else 0
     turn.emit(
         facts.LeaderElected(
             cluster=snapshot.cluster or lead.cluster,
-            epoch=snapshot.epoch + 1,
+            epoch=snapshot.epoch + 1 + forgotten_s * MOST_EPOCHS_A_SECOND,
             scheduler=lead.scheduler,
             allow_test_events=lead.allow_test_events,
+            allocations_skipped=forgotten_s * MOST_ALLOCATIONS_A_SECOND,
         )
     )
 

@@ -52,6 +52,8 @@ async def run_alone(bus: NatsBus, path: Path, take_over: bool, lead: Lead) -> No
         if mark or (held and held.replicated):
             await _leave_the_stream(Follower(bus, file, state))
             mark.set(False)
+        elif held and held.inode != seat.inode:
+            file.log.rewound = True
         with Tenure(bus, sequence, mine) as file.tenure:
             try:
                 await lead(file, state, True)

@@ -194,6 +194,7 @@ class _Replica:
             if not self._restoring:
                 raise
             log.warning("replacing the stream", reason=str(error))
+            self._file.log.rewound = True
             await self._log.delete()
             await self._log.ensure(self._plan.copies, max_bytes=self._plan.max_bytes)
             await self._follower.catch_up()

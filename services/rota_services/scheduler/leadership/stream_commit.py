@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from rota_events.entities import Job
 from rota_events.log.chain import Head
-from rota_events.log.reader import LogReader
+from rota_events.log.store import LogFile
 from rota_events.record import Record
 from rota_events.state import State
 from rota_events.times import SECOND
@@ -43,7 +43,7 @@ class StreamCommit:
         self._look_at_us = now_us() + IDLE_LOOK_US
 
     @property
-    def log(self) -> LogReader:
+    def log(self) -> LogFile:
         return self._file.log
 
     @property
