@@ -58,12 +58,11 @@ def _check(bench):
         file.writelines(islice(lines, facts // 2))
         ids = sum(1 for line in lines if NEW_ID.search(line))
     each = (_peak_bytes(*ROTA, "check", whole) - _peak_bytes(*ROTA, "check", half)) / ids
-    names = {f"j{number}" for number in range(ids)}
-    bare = (sys.getsizeof(names) + sum(map(sys.getsizeof, names))) / ids
+    seqs = {f"j{seq}": seq for seq in range(ids)}
+    bare = sum(map(sys.getsizeof, [seqs, *seqs, *seqs.values()])) / ids
     work = "`check` grows, for each job or allocation, by"
-    return Figure(
-        work, each, "bytes", "an id in a `set`", bare, Goal("ids only (2)", each <= 2 * bare)
-    )
+    goal = Goal("only its id (1.5)", each <= 1.5 * bare)
+    return Figure(work, each, "bytes", "an id and a `seq` in a `dict`", bare, goal)
 
 
 def _peak_bytes(*command):
