@@ -42,6 +42,7 @@ SHORTEST_SLEEP_US = 1_000
 MAX_PUBLISHED_BYTES = 8 << 20
 STUCK_RETRY_US = SECOND
 LISTEN_MEANWHILE_S = 0.05
+LOOP_PASSES_TO_SEND = 2  # from the bus's outbox to its client's buffer, and on to the socket
 
 
 async def run_scheduler(
@@ -134,7 +135,9 @@ class Leader:
     async def _rest(self) -> None:
         """Until something arrives or is due."""
         if self._inbox:
-            await asyncio.sleep(0)
+            # Nodes should be starting the last decision's work while the next one is made.
+            for _ in range(LOOP_PASSES_TO_SEND):
+                await asyncio.sleep(0)
             return
         sleep_us = min(self._listen_at_us, self._resend_at_us) - _steady_us()
         if self._deadline_us is not None:
