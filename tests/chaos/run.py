@@ -1,14 +1,15 @@
 """The chaos run: real jobs on real processes, which are killed, frozen and cut off.
 
 The seed fixes the jobs and the faults. How they interleave is up to the machine. Any worker may be
-down at any time, and so may one NATS server of the three.
+down at any time, and one NATS server of the three may be down, or cut off from the other two.
 """
 
 import asyncio
 import random
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from typing import NamedTuple
 
 from rota import JobSpec, Unreachable
@@ -48,6 +49,9 @@ def plan_faults(rng, count):
         kinds = ["kill", "freeze"] if group is SERVERS else ["kill", "freeze", "cut", "stall"]
         lasts_s = rng.choice([0.1, 1, NODE_TIMEOUT_S + 1, 2 * NODE_TIMEOUT_S + 1])
         faults.append(Fault(rng.choice(kinds), rng.choice(group), lasts_s, rng.uniform(0.2, 3.5)))
+    of_servers = [index for index, fault in enumerate(faults) if fault.target in SERVERS]
+    for index in of_servers[1::2]:
+        faults[index] = faults[index]._replace(kind=rng.choice(["cut", "stall"]))
     return faults
 
 
@@ -76,7 +80,21 @@ class Chaos:
         self.acknowledged = {}
         self.done = Counter()
         self._say = say
-        self._proxies = {}
+        self._proxies = defaultdict(list)
+
+    async def wire_servers(self, stack):
+        """Each route has a proxy. The address that servers pass on to each other leads nowhere."""
+        for name in SERVERS:
+            routes = {}
+            for other, port in zip(SERVERS, self.site.route_ports, strict=True):
+                routes[other] = await stack.enter_async_context(Proxy([port]))
+            nowhere = routes.pop(name)
+            nowhere.cut()
+            for other, proxy in routes.items():
+                self._proxies[name].append(proxy)
+                self._proxies[other].append(proxy)
+            urls = ",".join(proxy.url for proxy in routes.values())
+            self.site.reroute(name, urls, nowhere.url.removeprefix("nats://"))
 
     async def start(self, stack):
         site = self.site
@@ -92,8 +110,8 @@ class Chaos:
         }
         for index, (name, command) in enumerate(commands.items()):
             ports = site.ports[index % 3 :] + site.ports[: index % 3]
-            self._proxies[name] = await stack.enter_async_context(Proxy(ports))
-            site.start(name, *command, url=self._proxies[name].url)
+            self._proxies[name].append(proxy := await stack.enter_async_context(Proxy(ports)))
+            site.start(name, *command, url=proxy.url)
         await until(lambda: all(site.said(name, '"joined"') for name in NODES), 120)
 
     async def time_a_takeover(self):
@@ -138,20 +156,22 @@ class Chaos:
         await asyncio.gather(*lasting.values())
 
     async def _inflict(self, fault):
-        site, name = self.site, fault.target
+        site, name, mend = self.site, fault.target, partial(self._each_proxy, Proxy.mend)
         begin, end = {
             "kill": (site.kill, site.restart),
             "freeze": (site.freeze, site.wake),
-            "cut": (lambda name: self._proxies[name].cut(), self._mend),
-            "stall": (lambda name: self._proxies[name].stall(), self._mend),
+            "cut": (partial(self._each_proxy, Proxy.cut), mend),
+            "stall": (partial(self._each_proxy, Proxy.stall), mend),
         }[fault.kind]
         begin(name)
         await asyncio.sleep(fault.lasts_s)
         end(name)
-        self.done[fault.kind] += 1
+        partition = name in SERVERS and fault.kind in ("cut", "stall")
+        self.done["partition" if partition else fault.kind] += 1
 
-    def _mend(self, name):
-        self._proxies[name].mend()
+    def _each_proxy(self, act, name):
+        for proxy in self._proxies[name]:
+            act(proxy)
 
     def require_all_running(self):
         for name, process in self.site.processes.items():
@@ -195,8 +215,11 @@ async def run_chaos(folder, seed, jobs, faults, longest_s, limit_s, say=print):
     rng, runs = random.Random(seed), folder / "runs"
     runs.mkdir(parents=True)
     specs, plan = plan_jobs(rng, jobs, runs, longest_s), plan_faults(rng, faults)
-    with Site(folder / "site", servers=3) as site:
-        chaos = Chaos(site, say)
+    site = Site(folder / "site", servers=3)
+    chaos = Chaos(site, say)
+    async with AsyncExitStack() as servers:
+        await chaos.wire_servers(servers)
+        servers.enter_context(site)
         async with asyncio.timeout(limit_s), AsyncExitStack() as stack:
             await chaos.start(stack)
             takeover_s = await chaos.time_a_takeover()

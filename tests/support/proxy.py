@@ -1,4 +1,4 @@
-"""A worker's way to the NATS servers on loopback, which a test can cut."""
+"""A way to NATS servers on loopback, which a test can cut."""
 
 import asyncio
 from contextlib import suppress

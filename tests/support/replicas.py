@@ -61,15 +61,20 @@ class Site(Cluster):
         self.processes = {}
         self._commands = {}
         ports = free_ports(2 * servers)
-        self.ports = ports[:servers]
+        self.ports, self.route_ports = ports[:servers], ports[servers:]
         self.url = self.env["ROTA_URL"] = urls(self.ports)
         for index, port in enumerate(self.ports):
             name = f"nats-{index}"
             command = [program, "-js", "-sd", self.folder / name, "-a", "127.0.0.1", "-p", port]
             if servers > 1:
-                command += ["-n", name, "--cluster_name", "site", "--routes", urls(ports[servers:])]
-                command += ["--cluster", urls([ports[servers + index]])]
+                command += ["-n", name, "--cluster_name", "site"]
+                command += ["--cluster", urls([self.route_ports[index]])]
+                command += ["--routes", urls(self.route_ports)]
             self._commands[name] = command
+
+    def reroute(self, name, routes, advertised):
+        """Before entering: where this server finds the others, and what it tells them of itself."""
+        self._commands[name][-1:] = [routes, "--cluster_advertise", advertised]
 
     def __enter__(self):
         for name in list(self._commands):
