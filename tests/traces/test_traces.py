@@ -78,6 +78,7 @@ def test_swf_as_people_save_it(read, save):
         ("JobID|State\n1|COMPLETED\n", "lacks the columns Submit.*sacct --allusers"),
         ("JobID|Submit|Elapsed|NCPUS\n", "--cpu N"),
         ("1|ann|2025-01-01T12:00:00\n", "no header.*--fields"),
+        ("ann|1|2025-01-01T12:00:00\n", "no header.*--fields"),
     ],
 )
 def test_an_unusable_trace_says_why(read, content, message):
@@ -150,6 +151,43 @@ def test_sacct_names_a_cell_that_it_cannot_read(read):
         read("JobID|Submit|Elapsed|NCPUS\n1|01/02/2025|00:01:00|1\n", 8)
     with pytest.raises(BadInput, match="--fields names 4 columns, but a row has 8"):
         read(ROWS[0], 8, "JobID,Submit,Elapsed,NCPUS")
+
+
+def test_a_damaged_row_is_counted_and_named_and_the_rest_are_kept(read):
+    swf = read("; MaxProcs: 4\n" + swf_row(1) + swf_row(2) + swf_row(3)[:12])
+    assert (len(swf.jobs), swf.skipped) == (2, {"damaged": 1})
+    assert "trace:4: " in swf.notes[0]
+    sacct = read("\n".join([HEADER, ROWS[3].replace("10:20", "1?"), *ROWS]), 8)
+    assert (sacct.jobs, sacct.skipped["damaged"]) == (JOBS, 1)
+    assert "trace:2: elapsed is '1?'" in sacct.notes[0]
+
+
+def test_a_job_name_need_not_be_utf8_but_a_scenario_must(read):
+    assert (
+        read("\n".join([HEADER, *ROWS]).replace("late", "café").encode("latin-1"), 8).jobs == JOBS
+    )
+    with pytest.raises(BadInput, match="not UTF-8"):
+        read("- {at: 0, type: job.submit, name: café}".encode("latin-1"))
+
+
+def test_a_job_in_two_exports_counts_once_and_a_requeued_one_twice(read):
+    trace = read("\n".join([HEADER, *ROWS, ROWS[3], ROWS[3].replace("12:01", "13:01")]), 8)
+    assert [job.name for job in trace.jobs] == ["7_1", "8", "9", "8"]
+    assert trace.skipped["repeated"] == 1
+
+
+def test_commas_within_resources_and_node_ranges_do_not_part_columns(read):
+    fields = "JobID,ReqTRES,AllocTRES,NodeList,Submit,Elapsed"
+    row = "1,cpu=3,gres/gpu=1,mem=1G,billing=4,cpu=4,node=3,n[1-2,7],2025-01-01T12:00:00,00:30"
+    jobs = [TraceJob("1", "", NOON, 30 * SECOND, 3, None)]
+    assert read(f"{fields}\n{row}", 8).jobs == read(row, 8, fields).jobs == jobs
+
+
+def test_fields_and_delimiter_as_people_type_them(read):
+    tabs = "\n".join(FORMS["tab"](ROWS))
+    assert read(tabs, 8, fields=HEADER, delimiter="\\t").jobs == JOBS
+    with pytest.raises(BadInput, match="the header has no ';'"):
+        read(HEADER, 8, delimiter=";")
 
 
 XDMOD = (

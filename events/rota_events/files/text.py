@@ -37,10 +37,10 @@ def read_text(path: str | Path) -> str:
     return decode_text(data, source)
 
 
-def decode_text(data: bytes, source: str) -> str:
+def decode_text(data: bytes, source: str, errors: str = "strict") -> str:
     encoding = _encoding_of(data)
     try:
-        text = data.decode(encoding)
+        text = data.decode(encoding, errors)
     except UnicodeDecodeError as error:
         line = data[: error.start].decode(encoding, "replace").count("\n") + 1
         cause = f"this is not {encoding.upper()} text; save the file as UTF-8"

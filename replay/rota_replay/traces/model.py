@@ -12,6 +12,7 @@ from rota_events.spec import MAX_DURATION_US
 
 MAX_PROCESSORS = 10**9
 LAST_TIME_US = 2 * MAX_DURATION_US
+DAMAGED = "damaged"
 
 
 class TraceJob(NamedTuple):
@@ -31,6 +32,11 @@ class Trace:
     jobs: list[TraceJob] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
+    first_damage: str = ""
+
+    def skip_damaged(self, problem: str) -> None:
+        self.skipped[DAMAGED] += 1
+        self.first_damage = self.first_damage or problem
 
     def add(self, job: TraceJob) -> None:
         if reason := self._unusable(job):

@@ -13,7 +13,7 @@ from rota_events.resources import CPU, MILLI
 from rota_events.spec import MAX_NAME_LENGTH, Fake, JobSpec
 from rota_replay.scenario.model import NodeJoins, Scenario, Step, submission
 from rota_replay.scenario.reader import parse_scenario
-from rota_replay.traces.model import Trace, TraceJob
+from rota_replay.traces.model import DAMAGED, Trace, TraceJob
 from rota_replay.traces.sacct import read_sacct
 from rota_replay.traces.swf import looks_like_swf, read_swf
 from rota_replay.traces.table import header_line
@@ -22,25 +22,31 @@ MAX_TRACE_BYTES = 1 << 30
 GZIP_MARK = b"\x1f\x8b"
 SCENARIO_SUFFIXES = {".yaml", ".yml", ".json", ".jsonl", ".ndjson"}
 NODE = "cluster"
+HEADLESS_ROW = r'\s*"?\d|[\w.-]*\|.*\|'
 
 
 def read_workload(
     path: str | Path, processors: int | None = None, fields: str = "", delimiter: str = ""
 ) -> Scenario | Trace:
     source = source_name(path)
-    text = decode_text(_read_bytes(path, source), source)
-    lines = text.split("\n")
+    data = _read_bytes(path, source)
+    # Job names are whatever bytes their owners typed, and must not spoil a whole history.
+    lines = decode_text(data, source, errors="replace").split("\n")
     first = next((line for line in lines if line.strip()), "")
     if not first:
         raise BadInput(f"{source} is empty")
     if Path(path).suffix.lower() in SCENARIO_SUFFIXES:
-        return parse_scenario(text, source)
+        return parse_scenario(decode_text(data, source), source)
     if not fields and (looks_like_swf(first) or ".swf" in Path(path).suffixes):
         trace = read_swf(source, lines, processors)
-    elif fields or header_line(lines) is not None or re.match(r"\s*\"?\d", first):
+    elif fields or header_line(lines) is not None or re.match(HEADLESS_ROW, first):
         trace = read_sacct(source, lines, processors, fields, delimiter)
     else:
-        return parse_scenario(text, source)
+        return parse_scenario(decode_text(data, source), source)
+    if trace.skipped[DAMAGED] > len(trace.jobs):  # It is the format that is wrong, not some rows.
+        raise BadInput(trace.first_damage)
+    if trace.first_damage:
+        trace.notes.append(f"damaged rows are skipped; the first is {trace.first_damage}")
     if not trace.jobs:
         raise BadInput(f"{source} holds no job that could run{describe_skipped(trace, ': ')}")
     return trace

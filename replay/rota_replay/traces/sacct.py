@@ -15,6 +15,7 @@ COMMAND = (
     "--format JobID,User,Submit,Start,End,ElapsedRaw,ReqCPUS,AllocCPUS,Timelimit,State"
 )
 PROCESSOR_COLUMNS = ("reqcpus", "ncpus", "alloccpus", "reqtres", "alloctres")
+IDENTIFYING_COLUMNS = ("cluster", "jobid", "jobidraw", "submit", "start", "elapsed", "elapsedraw")
 UNFINISHED = {"PENDING", "RUNNING", "SUSPENDED", "PD", "R", "S"}
 NO_VALUE = {"", "unknown", "none", "unlimited", "partition_limit", "partition+", "invalid", "n/a"}
 
@@ -25,6 +26,11 @@ class Row:
     def __init__(self, place: str, cells: dict[str, str]) -> None:
         self.place = place
         self.cells = cells
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """Of one run: an id comes again when its job is requeued, or on another cluster."""
+        return tuple(self.cells.get(column, "") for column in IDENTIFYING_COLUMNS)
 
     def text(self, *columns: str) -> str:
         return next((cell for column in columns if (cell := self.cells.get(column))), "")
@@ -63,13 +69,20 @@ def read_sacct(
     trace = Trace(processors)
     if not {"timelimit", "timelimitraw"} & set(table.columns):
         trace.notes.append(f"no Timelimit column, so nothing can be backfilled by time: {COMMAND}")
+    seen: set[tuple[str, ...]] = set()
     for number, cells in table.rows():
         if cells is None:
             trace.skipped["wrong number of columns"] += 1
         elif reason := _not_a_finished_job(row := Row(f"{source}:{number}", cells)):
             trace.skipped[reason] += 1
+        elif row.identity in seen:  # Exports of adjoining periods both hold a job that spans them.
+            trace.skipped["repeated"] += 1
         else:
-            trace.add(_job(row, number))
+            try:
+                trace.add(_job(row, number))
+                seen.add(row.identity)
+            except BadInput as error:
+                trace.skip_damaged(str(error))
     return trace
 
 

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Iterator
 
 from rota_events.errors import BadInput
 from rota_events.times import SECOND
@@ -21,7 +20,13 @@ def looks_like_swf(first_line: str) -> bool:
 
 def read_swf(source: str, lines: list[str], processors: int | None) -> Trace:
     trace = Trace(processors or _size_in_header(source, lines))
-    jobs = list(_jobs(source, lines))
+    jobs = []
+    for number, line in enumerate(lines, 1):
+        if cells := line.partition(";")[0].split():
+            try:
+                jobs.append(_job(cells, source, number))
+            except BadInput as error:
+                trace.skip_damaged(str(error))
     if jobs and not any((job.limit_us or 0) > 0 for job in jobs):
         trace.notes.append("no job says how much time it asked for, so all run with no time limit")
         jobs = [job._replace(limit_us=None) for job in jobs]
@@ -39,28 +44,24 @@ def _size_in_header(source: str, lines: list[str]) -> int:
     raise BadInput(f"{source}: the header has no MaxProcs; give the cluster's size with --cpu N")
 
 
-def _jobs(source: str, lines: list[str]) -> Iterator[TraceJob]:
-    for number, line in enumerate(lines, 1):
-        cells = line.partition(";")[0].split()
-        if not cells:
-            continue
-        if len(cells) < COLUMNS:
-            raise BadInput(
-                f"{source}:{number}: a job in the Standard Workload Format has {COLUMNS} numbers, "
-                f"and this line has {len(cells)}"
-            )
-        submit, run, given, asked, limit, user = (
-            _number(cells, column, source, number)
-            for column in (SUBMIT, RUN, GIVEN, ASKED, TIME_ASKED, USER)
+def _job(cells: list[str], source: str, number: int) -> TraceJob:
+    if len(cells) < COLUMNS:
+        raise BadInput(
+            f"{source}:{number}: a job in the Standard Workload Format has {COLUMNS} numbers, "
+            f"and this line has {len(cells)}"
         )
-        yield TraceJob(
-            name=cells[ID],
-            user=f"user{user:.0f}" if user >= 0 else "",
-            submit_us=round(submit * SECOND),
-            run_us=round(run * SECOND),
-            processors=math.ceil(asked if asked > 0 else given),
-            limit_us=round(limit * SECOND),
-        )
+    submit, run, given, asked, limit, user = (
+        _number(cells, column, source, number)
+        for column in (SUBMIT, RUN, GIVEN, ASKED, TIME_ASKED, USER)
+    )
+    return TraceJob(
+        name=cells[ID],
+        user=f"user{user:.0f}" if user >= 0 else "",
+        submit_us=round(submit * SECOND),
+        run_us=round(run * SECOND),
+        processors=math.ceil(asked if asked > 0 else given),
+        limit_us=round(limit * SECOND),
+    )
 
 
 def _number(cells: list[str], column: int, source: str, line: int) -> float:

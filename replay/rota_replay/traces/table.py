@@ -1,7 +1,8 @@
 """Cuts `sacct` output into named cells, however it was printed.
 
 `sacct` quotes nothing, so a delimiter in a job's name makes extra cells: they go back into the
-name. Quotes appear only once a spreadsheet has saved the file.
+name. So do the commas in a list of resources or a range of nodes, which are told by their shape.
+Quotes appear only once a spreadsheet has saved the file.
 """
 
 import csv
@@ -14,6 +15,8 @@ from rota_events.errors import BadInput
 USUAL_DELIMITERS = ("|", "\t", ";", ",")
 TELLING_NAMES = {"jobid", "jobidraw", "submit", "elapsed", "elapsedraw"}
 HEADER_WITHIN_LINES = 20
+COMMA_OUTSIDE_RANGE = re.compile(r",(?![\d,%-]*\])")
+RESOURCE = re.compile(r"(billing|cpu|energy|mem|node|pages|vmem|\w+/[^=]+)=")
 
 Split = Callable[[str], list[str]]
 
@@ -56,12 +59,15 @@ def header_line(lines: list[str]) -> int | None:
 
 
 def read_table(source: str, lines: list[str], fields: str, delimiter: str) -> Table:
+    delimiter = delimiter.replace("\\t", "\t")
     header = header_line(lines)
     if header is None:
         return _headless(source, lines, fields, delimiter)
     below = lines[header + 1] if header + 1 < len(lines) else ""
     if re.fullmatch(r"-[- ]*", below):
         split = _by_position(below)
+    elif delimiter not in lines[header]:
+        raise BadInput(f"{source}:{header + 1}: the header has no {delimiter!r}; omit --delimiter")
     else:
         split = _by_delimiter(delimiter or _delimiter_in_header(lines[header]))
     return Table(_names(split(lines[header])), lines, header + 1, split)
@@ -73,7 +79,7 @@ def _headless(source: str, lines: list[str], fields: str, delimiter: str) -> Tab
             f"{source}: this looks like sacct output with no header; name its columns in order, "
             "as with --fields JobID,User,Submit,Elapsed,ReqCPUS,Timelimit,State"
         )
-    columns = _names(re.split(r"[,\s]+", re.sub(r"%-?\d*", "", fields).strip(", ")))
+    columns = _names(re.split(r"[,|\s]+", re.sub(r"%-?\d*", "", fields).strip(", ")))
     sample = [line for line in lines[:200] if line.strip()]
 
     def fitting(candidate: str) -> int:
@@ -107,9 +113,24 @@ def _by_delimiter(delimiter: str) -> Split:
                 return next(csv.reader([line], delimiter=delimiter, strict=True))
             except csv.Error:
                 pass  # a stray quote in a job's name
-        return line.split(delimiter)
+        return _by_commas(line) if delimiter == "," else line.split(delimiter)
 
     return split
+
+
+def _by_commas(line: str) -> list[str]:
+    """A resource that is named again begins the next list."""
+    cells: list[str] = []
+    listed: set[str] = set()
+    for part in COMMA_OUTSIDE_RANGE.split(line):
+        found = RESOURCE.match(part)
+        if found and listed and found[1] not in listed:
+            cells[-1] += f",{part}"
+            listed.add(found[1])
+        else:
+            cells.append(part)
+            listed = {found[1]} if found else set()
+    return cells
 
 
 def _by_position(dashes: str) -> Split:
