@@ -75,7 +75,9 @@ def add(
 
 @app.command()
 def enrol(
-    name: Annotated[str, typer.Argument(metavar="NODE")],
+    name: Annotated[
+        str, typer.Argument(metavar="NODE", help="The name of the node, or of the fleet.")
+    ],
     fleet: Annotated[
         bool,
         typer.Option("--fleet", help="For many nodes: its holder may speak for any node."),
@@ -88,7 +90,10 @@ def enrol(
 
 
 @app.command()
-def revoke(name: str, folder: Dir = None) -> None:
+def revoke(
+    name: Annotated[str, typer.Argument(help="A name that `rota cluster members` lists.")],
+    folder: Dir = None,
+) -> None:
     """Shut a person or a node out, and close their connections. Their jobs go on."""
     register = _register(folder)
     member = register.revoke(name)

@@ -51,7 +51,10 @@ resume = _command(Resume, "End a hold on jobs.")
 
 
 def priority(
-    words: Annotated[list[str], typer.Argument(metavar="JOB... PRIORITY")],
+    words: Annotated[
+        list[str],
+        typer.Argument(metavar="JOB... PRIORITY", help="Ids or names, then a whole number."),
+    ],
     every: All = False,
     queue: Queue = "",
     user: User = "",

@@ -43,7 +43,9 @@ def explore(
     max_runs: Annotated[int, typer.Option(min=1, help="Where --exhaustive gives up.")] = 50_000,
     out: Annotated[Path, typer.Option(help="The folder for failures.")] = Path("rota-failures"),
     keep: Annotated[int, typer.Option(min=0, help="Write and shrink so many failures.")] = 5,
-    processes: Annotated[int | None, typer.Option(min=1, help="Default: one a core.")] = None,
+    processes: Annotated[
+        int | None, typer.Option(min=1, help="How many runs at once. Default: one a core.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Run all three workers under random faults, and judge every run."""

@@ -18,7 +18,8 @@ from rota_replay.wording import describe_event
 
 def history(
     ref: Annotated[
-        str, typer.Argument(metavar="ID", help="A job (id or name), node, allocation or queue.")
+        str,
+        typer.Argument(metavar="ID", help="A job (id or name), node, allocation, queue or pool."),
     ],
     log: LogOption = None,
     at: At = None,

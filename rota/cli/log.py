@@ -81,7 +81,9 @@ def import_(
     log: Annotated[str, typer.Argument(help="An export, or a SQLite log to index afresh.")] = "-",
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="By default, the cluster's log."),
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="The new file. Default: the cluster's log."
+        ),
     ] = None,
     json: Json = False,
     folder: Dir = None,
@@ -171,11 +173,16 @@ def archive(
     log: LogArgument = None,
     before: Annotated[
         str | None,
-        typer.Option(metavar="SEQ|TIME", help="Such as -30d. By default, the last record."),
+        typer.Option(
+            metavar="SEQ|TIME",
+            help="Move what is older than this, such as -30d. Default: all but the last record.",
+        ),
     ] = None,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="By default, beside the log."),
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="The archive. Default: beside the log."
+        ),
     ] = None,
     json: Json = False,
     folder: Dir = None,

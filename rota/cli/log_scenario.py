@@ -17,10 +17,16 @@ _POSITION = "SEQ|TIME"
 def scenario(
     log: LogArgument = None,
     start: Annotated[
-        str | None, typer.Option("--from", metavar=_POSITION, help="By default, the beginning.")
+        str | None,
+        typer.Option(
+            "--from",
+            metavar=_POSITION,
+            help="Where the stretch begins. Default: where the log does.",
+        ),
     ] = None,
     upto: Annotated[
-        str | None, typer.Option("--to", metavar=_POSITION, help="By default, the end.")
+        str | None,
+        typer.Option("--to", metavar=_POSITION, help="Where it ends. Default: where the log does."),
     ] = None,
     output: Output = "-",
     json: Json = False,

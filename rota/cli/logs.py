@@ -19,7 +19,9 @@ _STEERING = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 def logs(
     job: Annotated[str, typer.Argument(help="An id or a name; a task is j1.7 or name\\[7].")],
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until it ends.")] = False,
-    attempt: Annotated[int | None, typer.Option(min=1, help="Default: the latest.")] = None,
+    attempt: Annotated[
+        int | None, typer.Option(min=1, help="Which attempt, from 1. Default: the latest.")
+    ] = None,
     rank: Annotated[int, typer.Option(min=0, help="Which member of a gang.")] = 0,
     json: Json = False,
     folder: Dir = None,

@@ -30,7 +30,7 @@ T = TypeVar("T")
 POLL_S = 0.05
 CLUSTER_LOG = "the cluster's log"
 
-_HELP = "A SQLite log, JSON Lines (gzipped or not), or -. By default, the current cluster's log."
+_HELP = "A SQLite log, JSON Lines (gzipped or not), or -. Default: the current cluster's log."
 LogArgument = Annotated[str | None, typer.Argument(metavar="[LOG]", help=_HELP, show_default=False)]
 LogOption = Annotated[str | None, typer.Option("--log", metavar="LOG", help=_HELP)]
 At = Annotated[

@@ -12,7 +12,7 @@ from rota_events.inputs import DrainNode, HoldNode, RemoveNode, ResumeNode
 
 app = typer.Typer(help="Take a node out of service, or put it back.", no_args_is_help=True)
 
-Name = Annotated[str, typer.Argument(metavar="NODE")]
+Name = Annotated[str, typer.Argument(metavar="NODE", help="Its name, as `rota nodes` shows it.")]
 Reason = Annotated[str, typer.Option(help="Kept in the log, and shown by `rota nodes`.")]
 
 

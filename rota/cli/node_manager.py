@@ -37,21 +37,29 @@ def setting(flag: str, meaning: str, metavar: str | None = None) -> Any:
 
 
 def node_manager(
-    name: Annotated[str | None, setting("name", "By default as enrolled, or the host's.")] = None,
-    cpu: Annotated[str | None, setting("cpu", "Cores to offer; by default all.")] = None,
-    memory: Annotated[str | None, setting("memory", "Memory to offer, such as 16Gi.")] = None,
-    gpu: Annotated[str | None, setting("gpu", "GPUs to offer; by default all.")] = None,
+    name: Annotated[
+        str | None, setting("name", "Its name. Default: as enrolled, or the host's.")
+    ] = None,
+    cpu: Annotated[str | None, setting("cpu", "Cores to offer. Default: all.")] = None,
+    memory: Annotated[
+        str | None, setting("memory", "Memory to offer, such as 16Gi. Default: all.")
+    ] = None,
+    gpu: Annotated[str | None, setting("gpu", "GPUs to offer. Default: all.")] = None,
     resource: Annotated[
         list[str] | None, setting("resource", "Something else to offer.", "NAME=COUNT")
     ] = None,
     label: Annotated[
-        list[str] | None, setting("label", "For jobs to ask for.", "KEY=VALUE")
+        list[str] | None, setting("label", "A label that jobs may ask for.", "KEY=VALUE")
     ] = None,
     address: Annotated[str | None, setting("address", "Where a gang's peers reach it.")] = None,
-    backend: Annotated[str, setting("backend", "process, container, slurm or fake.")] = "process",
-    containers: Annotated[str, setting("containers", "auto, podman, docker or none.")] = "auto",
+    backend: Annotated[
+        str, setting("backend", "What runs jobs: process, container, slurm or fake.")
+    ] = "process",
+    containers: Annotated[
+        str, setting("containers", "What runs images: auto, podman, docker or none.")
+    ] = "auto",
     sbatch_arg: Annotated[
-        list[str] | None, setting("sbatch-arg", "For Slurm's sbatch.", "--NAME=VALUE")
+        list[str] | None, setting("sbatch-arg", "An option for every sbatch.", "--NAME=VALUE")
     ] = None,
     lifetime: Annotated[
         str | None, setting("lifetime", "Take no job that would outlast this, such as 4h.")

@@ -19,7 +19,7 @@ Listen = Annotated[
         "--listen",
         envvar="ROTA_LISTEN",
         metavar="[HOST:]PORT",
-        help="Where to serve /healthz and /metrics, or off. By default, a free loopback port.",
+        help="Where to serve /healthz and /metrics, or off. Default: a free loopback port.",
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -29,12 +29,16 @@ def replay(
     at: At = None,
     since: Annotated[
         str | None,
-        typer.Option("--since", "--from", metavar="SEQ|TIME", help="Show what changed since."),
+        typer.Option(
+            "--since", "--from", metavar="SEQ|TIME", help="Show what changed since this point."
+        ),
     ] = None,
     decide: Annotated[
         bool, typer.Option("--decide", help="Decide again, and stop at the first difference.")
     ] = False,
-    unfinished: Annotated[bool, typer.Option("--unfinished", help="No finished jobs.")] = False,
+    unfinished: Annotated[
+        bool, typer.Option("--unfinished", help="Leave finished jobs out.")
+    ] = False,
     everything: Annotated[
         bool, typer.Option("--all", "-a", help="Print every row, as JSON does.")
     ] = False,

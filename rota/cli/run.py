@@ -19,13 +19,17 @@ if TYPE_CHECKING:
 
 MOST_SHOWN = 10
 
-Amount = Annotated[str | None, typer.Option(metavar="N", help="Default: all of this machine's.")]
+Amount = Annotated[
+    str | None,
+    typer.Option(metavar="N", help="How much to offer. Default: all that this machine has."),
+]
 
 
 def run(
     jobs: Annotated[Path, typer.Argument(help="A jobs file, in YAML or JSON.")],
     log: Annotated[
-        Path | None, typer.Option(help="Default: .rota/NAME.db for a file NAME.yaml.")
+        Path | None,
+        typer.Option(help="The run's log. Default: .rota/NAME.db for a file NAME.yaml."),
     ] = None,
     cpu: Amount = None,
     memory: Amount = None,

@@ -18,7 +18,7 @@ def shrink(
     output: Output,
     log: LogArgument = None,
     rule: Annotated[
-        str | None, typer.Option(help="The rule to keep broken; by default, the first that is.")
+        str | None, typer.Option(help="The rule to keep broken. Default: the first that is.")
     ] = None,
     keep_related: Annotated[
         bool, typer.Option("--keep-related", help="Keep all the facts that `rota check` cites.")

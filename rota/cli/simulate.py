@@ -40,7 +40,13 @@ def simulate(
     ] = None,
     cpu: Annotated[
         int | None,
-        typer.Option("--cpu", "--processors", min=1, max=MAX_PROCESSORS, help="A trace's cores."),
+        typer.Option(
+            "--cpu",
+            "--processors",
+            min=1,
+            max=MAX_PROCESSORS,
+            help="The cores of a trace's cluster.",
+        ),
     ] = None,
     fields: Annotated[str, typer.Option(help="The columns of sacct output with no header.")] = "",
     delimiter: Annotated[str, typer.Option(help="Between sacct's columns, if unusual.")] = "",

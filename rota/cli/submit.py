@@ -28,32 +28,41 @@ def _flag(metavar: str, help: str, *names: str) -> Any:
 
 
 def submit(
-    command: Annotated[Texts, typer.Argument(metavar="-- COMMAND", show_default=False)] = None,
+    command: Annotated[
+        Texts,
+        typer.Argument(
+            metavar="-- COMMAND",
+            help="Several words run as they are; a single quoted one runs in sh.",
+            show_default=False,
+        ),
+    ] = None,
     file: Annotated[Path | None, _flag("JOBS", "A jobs file, or -.", "-f", "--file")] = None,
-    name: Annotated[Text, _flag("TEXT", "Default: the program's name.")] = None,
+    name: Annotated[Text, _flag("TEXT", "Its name. Default: the program's.")] = None,
     cpu: Annotated[Text, _flag("N", "Cores: 2, 0.5 or 500m. Default: 1.")] = None,
-    memory: Annotated[Text, _flag("SIZE", "Such as 4Gi or 512M.")] = None,
+    memory: Annotated[Text, _flag("SIZE", "Memory, such as 4Gi or 512M.")] = None,
     gpu: Annotated[Text, _flag("N", "Whole GPUs.")] = None,
     resource: Annotated[Texts, _flag("NAME=N", "Another resource; may be repeated.")] = None,
     priority: Annotated[Text, _flag("N", "Higher goes first. Default: 0.")] = None,
-    queue: Annotated[Text, _flag("NAME", "Default: default.")] = None,
+    queue: Annotated[Text, _flag("NAME", "Its queue. Default: the one named default.")] = None,
     array: Annotated[Text, _flag("RANGE", "A task for each of 0-99, 1,5,9 or 0-99:10.")] = None,
     lines: Annotated[Text, _flag("FILE", "A task for each line, given as ROTA_LINE.")] = None,
     count: Annotated[Text, _flag("N", "A gang of N members.")] = None,
     after: Annotated[Texts, _flag("JOB,...", "Jobs that must succeed first.")] = None,
     retries: Annotated[Text, _flag("N", "Further attempts after a failure.")] = None,
     backoff: Annotated[Text, _flag("TIME", "The wait before the first retry.")] = None,
-    time_limit: Annotated[Text, _flag("TIME", "Such as 90s, 1h30m or 02:00:00.")] = None,
+    time_limit: Annotated[
+        Text, _flag("TIME", "Stop an attempt after 90s, 1h30m or 02:00:00.")
+    ] = None,
     grace: Annotated[Text, _flag("TIME", "From TERM to KILL. Default: 10s.")] = None,
     image: Annotated[Text, _flag("NAME", "A container image to run in.")] = None,
     mount: Annotated[Texts, _flag("OUTSIDE:INSIDE", "A folder for the container.")] = None,
     env: Annotated[Texts, _flag("NAME[=VALUE]", "A variable; it is stored in the log.")] = None,
-    cwd: Annotated[Text, _flag("DIR", "Default: this folder.")] = None,
+    cwd: Annotated[Text, _flag("DIR", "Where it runs. Default: this folder.")] = None,
     label: Annotated[Texts, _flag("NAME=VALUE", "Run only on nodes with this label.")] = None,
     node: Annotated[Text, _flag("NAME", "Run only on this node.")] = None,
     preemptible: Annotated[bool, typer.Option(help="May it be stopped to make room?")] = True,
     on_disconnect: Annotated[
-        Text, _flag("HOW", "If its node is lost: wait, replace, stop.")
+        Text, _flag("HOW", "If its node falls silent: wait, replace or stop.")
     ] = None,
     key: Annotated[Text, _flag("TEXT", "Submitting the same key again adds nothing.")] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Wait, and exit as the job did.")] = False,

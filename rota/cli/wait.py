@@ -17,9 +17,12 @@ from rota_events.views import JobView
 
 def wait(
     jobs: Annotated[
-        list[str] | None, typer.Argument(metavar="[JOB]...", help="Default: all.")
+        list[str] | None,
+        typer.Argument(metavar="[JOB]...", help="Ids or names. Default: all that are unfinished."),
     ] = None,
-    timeout: Annotated[str | None, typer.Option(metavar="TIME", help="Give up after this.")] = None,
+    timeout: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Give up after this long.")
+    ] = None,
     json: Json = False,
     folder: Dir = None,
     url: Url = None,

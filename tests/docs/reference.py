@@ -4,6 +4,7 @@ import inspect
 import json
 import re
 import typing
+from pathlib import PosixPath
 
 import msgspec
 from typer.main import get_command
@@ -67,6 +68,10 @@ def rules_page():
     )
 
 
+def command_line():
+    return get_command(build(list(COMMANDS)))
+
+
 def leaves(command, path):
     if not hasattr(command, "commands"):
         yield path, command
@@ -76,27 +81,42 @@ def leaves(command, path):
 
 def option(parameter):
     named = parameter.opts[0].startswith("-")
-    name = ", ".join(parameter.opts) if named else parameter.name.upper()
+    flags = ", ".join(parameter.opts + parameter.secondary_opts)
+    usage = f"{flags} {parameter.metavar or ''}" if named else parameter.metavar
+    name = (usage or parameter.name.upper()).strip().replace("|", " or ")
     variable = f"`{parameter.envvar}`" if isinstance(parameter.envvar, str) else ""
-    return f"`{name}`", variable, one_line(parameter.help)
+    meaning = one_line(parameter.help).replace("\\[", "[")  # Escaped from rich's markup.
+    if type(parameter.default) in (str, int, float, PosixPath) and parameter.default != "":
+        meaning += f" Default: `{parameter.default}`."
+    return f"`{name}`", variable, meaning
+
+
+def arguments(rows):
+    """A column of variables only where a command has any."""
+    if any(variable for _, variable, _ in rows):
+        return table(["Argument", "Variable", "Meaning"], rows)
+    return table(["Argument", "Meaning"], [(name, meaning) for name, _, meaning in rows])
 
 
 def commands_page():
     parts = [
         "Results go to standard output, progress and errors to standard error. The exit status is 0"
         " if all is well, 1 if the answer is no, 2 for bad usage or unusable input, and 3 if the"
-        " cluster cannot be reached."
+        " cluster cannot be reached.",
+        "Many commands take these:",
     ]
-    common = {"--dir", "--url", "--json"}
-    for path, command in leaves(get_command(build(list(COMMANDS))), "rota"):
+    commands = dict(leaves(command_line(), "rota"))
+    common = {each.opts[0]: each for each in commands["rota nodes"].params}
+    parts.append(arguments([option(each) for each in common.values()]))
+    for path, command in commands.items():
         shown = [each for each in command.params if not each.hidden]
-        shared = [f"`{each.opts[0]}`" for each in shown if each.opts[0] in common]
+        shared = [f"`{flag}`" for flag in common if any(flag in each.opts for each in shown)]
         own = [option(each) for each in shown if each.opts[0] not in common]
         parts += [
             f"## {path}",
             one_line(command.help) + f" Takes {', '.join(shared)}." * bool(shared),
         ]
-        parts += [table(["Argument", "Variable", "Meaning"], own)] if own else []
+        parts += [arguments(own)] if own else []
     return page("Commands", *parts)
 
 
