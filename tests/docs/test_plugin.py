@@ -1,16 +1,14 @@
 """The pytest plugin, as a user's own test run meets it."""
 
-import re
 import subprocess
 import sys
 import tomllib
-from pathlib import Path
 
 import pytest
 
-pytest_plugins = ["pytester"]
+from tests.docs.manual import DOCS, REPOSITORY, blocks
 
-REPOSITORY = Path(__file__).parents[2]
+pytest_plugins = ["pytester"]
 
 
 @pytest.fixture
@@ -23,8 +21,7 @@ def run(pytester, monkeypatch):
 
 
 def test_the_examples_in_the_manual_pass(pytester, run):
-    page = (REPOSITORY / "docs/how-to/test-with-pytest.md").read_text()
-    pytester.makepyfile("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)))
+    pytester.makepyfile("\n".join(blocks(DOCS / "how-to/test-with-pytest.md", "python")))
     outcomes = run().parseoutcomes()
     assert outcomes.pop("passed") + outcomes.pop("skipped", 0) == 3
     assert not outcomes

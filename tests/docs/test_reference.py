@@ -1,12 +1,9 @@
 """The reference says what the code does, and the manual's links lead somewhere."""
 
 import re
-from pathlib import Path
 
+from tests.docs.manual import DOCS, PAGES, REPOSITORY
 from tests.docs.reference import pages
-
-REPOSITORY = Path(__file__).parents[2]
-DOCS = REPOSITORY / "docs"
 
 
 def links(page):
@@ -24,8 +21,7 @@ def test_the_generated_pages_are_current(request):
 
 
 def test_every_link_leads_to_a_file():
-    every = [REPOSITORY / "README.md", *DOCS.rglob("*.md")]
-    assert [(page, link) for page in every for link in links(page) if not link.exists()] == []
+    assert [(page, link) for page in PAGES for link in links(page) if not link.exists()] == []
 
 
 def test_the_readme_lists_every_page():

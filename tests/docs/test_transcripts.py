@@ -10,20 +10,16 @@ import shlex
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-REPOSITORY = Path(__file__).parents[2]
+from tests.docs.manual import PAGES, REPOSITORY
+
 OPT_IN = re.compile(r"<!-- transcripts: (\S+) -->")
 BLOCK = re.compile(r"(?<=^```console\n).*?(?=^```$)", re.MULTILINE | re.DOTALL)
 SEPARATOR = "--- end of one command ---\n"
 
-PAGES = [
-    page
-    for page in sorted([REPOSITORY / "README.md", *(REPOSITORY / "docs").rglob("*.md")])
-    if OPT_IN.search(page.read_text())
-]
+OPTED_IN = [page for page in PAGES if OPT_IN.search(page.read_text())]
 
 
 def commands_in(block):
@@ -59,7 +55,7 @@ def rerun(text, tmp_path):
     )
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", OPTED_IN, ids=lambda page: page.stem)
 def test_the_transcripts_are_true(page, tmp_path, request):
     true = rerun(page.read_text(), tmp_path)
     assert "Traceback" not in true
@@ -75,6 +71,6 @@ def test_a_stale_transcript_is_noticed(tmp_path):
 
 def test_each_incident_is_walked_through():
     page = REPOSITORY / "docs/how-to/five-incidents.md"
-    assert page in PAGES
+    assert page in OPTED_IN
     for log in (REPOSITORY / "examples/incidents").glob("*.jsonl"):
         assert f"$ rota check {log.name}" in page.read_text()
