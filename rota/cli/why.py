@@ -1,6 +1,5 @@
 """`rota why`."""
 
-import time
 from typing import Annotated
 
 import typer
@@ -9,6 +8,7 @@ from rota.cli.logs_source import At, LogOption, open_log
 from rota.cli.options import Dir, Json, Url
 from rota.cli.output import plain, print_json
 from rota_events.bus.connection import local_user
+from rota_events.clocks import wall_us
 from rota_events.log.reader import END
 from rota_replay.explain import explain
 from rota_replay.explain.text import lines_of
@@ -30,7 +30,7 @@ def why(
         position = timeline.position(at)
         now_us = 0 if position.at_us == END else position.at_us
         if log is None and at is None:
-            now_us = time.time_ns() // 1000
+            now_us = wall_us()
         explanation = explain(timeline, job, position, now_us, user)
     if json:
         print_json(explanation)

@@ -9,12 +9,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from itertools import count
-from time import monotonic_ns
 
 import msgspec
 
 from rota_events import subjects
 from rota_events.bus import Message
+from rota_events.clocks import steady_us
 from rota_events.errors import BadInput
 from rota_events.facts import Entry
 from rota_events.inputs import Configure, Request
@@ -45,13 +45,13 @@ class Stage:
         self.refusals: list[str] = []
         self._remote = remote
         self._keys = count(1)
-        self._began_us = _steady_us()
+        self._began_us = steady_us()
         self._spoke_us = 0
         self._pausing = False
 
     def begin(self, steps: list[Step]) -> None:
         """Their times count from now."""
-        self._began_us = _steady_us() - self.clock.now_us
+        self._began_us = steady_us() - self.clock.now_us
         self.script = Script(steps, self.clock.now_us)
 
     async def play(self, over: Callable[[], bool]) -> None:
@@ -129,7 +129,7 @@ class Stage:
         self._remote.stirred.set()
 
     def _wall_us(self) -> int:
-        return _steady_us() - self._began_us
+        return steady_us() - self._began_us
 
     def _next_us(self) -> int:
         times = (self.clock.next_us(), self.script.next_us(), self.clock.now_us + LONGEST_PAUSE_US)
@@ -141,7 +141,3 @@ class Stage:
             raise BadInput(model.refusal(step, reply.error))
         if reply.error:
             self.refusals.append(model.refusal(step, reply.error))
-
-
-def _steady_us() -> int:
-    return monotonic_ns() // 1000

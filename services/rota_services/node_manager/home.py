@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from hashlib import sha256
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from rota_events.clocks import wall_us
 from rota_events.errors import BadInput
 from rota_events.subjects import escape
 
@@ -50,7 +50,7 @@ def occupy(folder: Path) -> Iterator[Identity]:
             raise BadInput(f"cannot use the folder {folder}: {error.strerror}") from None
         identity = _load(folder / IDENTITY_FILE)
         # Two nodes given one name hear each other's orders, and tell them apart by this number.
-        identity.incarnation = max(identity.incarnation + 1, time.time_ns() // 1000)
+        identity.incarnation = max(identity.incarnation + 1, wall_us())
         save(folder, identity)
         yield identity
 

@@ -7,11 +7,11 @@ so one that a listing has, and that the log lacks afterwards, is an orphan.
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from time import time_ns
 from typing import Literal, Protocol
 
 from msgspec.structs import replace
 
+from rota_events.clocks import wall_us
 from rota_events.messages import PoolOrder
 from rota_events.queries import PoolView
 from rota_events.times import MINUTE
@@ -41,10 +41,6 @@ class Keeper(Protocol):
     def may_destroy(self, node: str) -> bool: ...
 
 
-def now_us() -> int:
-    return time_ns() // 1000
-
-
 def _as_failure(error: Exception) -> Failure:
     return error if isinstance(error, Failure) else Failure(str(error))
 
@@ -59,7 +55,7 @@ class Round:
         keeper, busy = self._keeper, self._keeper.busy()
         held = {node: await self._claims.read(node) for node in pool.machines if node not in busy}
         orders = [order for order in pool.orders if order.node in held]
-        began_us = now_us()
+        began_us = wall_us()
         try:
             listed = await self._provider.listing()
         except (Failure, OSError) as error:
@@ -93,7 +89,7 @@ class Round:
         node, claim = order.node, held.claim
         if order.action == "destroy" and claim.stage != "spent":
             elsewhere = claim.site and not self._can_see(claim)
-            until_us = now_us() + OWNERS_TURN_US if elsewhere else claim.until_us
+            until_us = wall_us() + OWNERS_TURN_US if elsewhere else claim.until_us
             claim = replace(claim, stage="spent", until_us=until_us)
             if not await self._claims.replace(node, held, claim):
                 return
@@ -111,7 +107,7 @@ class Round:
 
     async def _create(self, node: str, free: Held) -> None:
         site = self._provider.site.name
-        claim = Claim(stage="asked", until_us=now_us() + self._provider.patience_us, site=site)
+        claim = Claim(stage="asked", until_us=wall_us() + self._provider.patience_us, site=site)
         if not (asked := await self._claims.replace(node, free, claim)):
             return
         try:

@@ -1,13 +1,13 @@
 """The queue-watcher on a bus: from the work queue to the scheduler, and the answers back."""
 
 import asyncio
-from time import monotonic_ns
 
 import msgspec
 import structlog
 
 from rota_events import subjects
 from rota_events.bus import Bus, Delivery, Message, NoAnswer, NobodyListening
+from rota_events.clocks import steady_us
 from rota_events.errors import BadInput
 from rota_events.inputs import Reject
 from rota_events.messages import Reply
@@ -34,10 +34,6 @@ async def run_queue_watcher(bus: Bus, slurm_period_s: float | None = None) -> No
             tasks.create_task(SlurmWatcher(bus, slurm_period_s).run())
 
 
-def _now_us() -> int:
-    return monotonic_ns() // 1000
-
-
 class _Shell:
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
@@ -62,7 +58,7 @@ class _Shell:
 
     async def hand_on(self) -> None:
         while True:
-            if batch := self._core.due(_now_us()):
+            if batch := self._core.due(steady_us()):
                 await self._send(batch)
             elif self._core.next_deadline_us() is None:
                 self._taken.clear()
@@ -71,7 +67,7 @@ class _Shell:
                 await asyncio.sleep(self._seconds_left())
 
     def _seconds_left(self) -> float:
-        return max(0, (self._core.next_deadline_us() or 0) - _now_us()) / SECOND
+        return max(0, (self._core.next_deadline_us() or 0) - steady_us()) / SECOND
 
     async def _send(self, batch: Batch) -> None:
         subject = subjects.intake(self._bus.user)
@@ -79,7 +75,7 @@ class _Shell:
             data = await self._bus.request(subject, encode(batch.inputs), self._seconds_left())
             replies = decode(data, _REPLIES)
         except NobodyListening:
-            self._core.unheard(_now_us())
+            self._core.unheard(steady_us())
             return
         except (NoAnswer, BadInput) as error:
             log.warning("batch unanswered", size=len(batch.inputs), reason=str(error))

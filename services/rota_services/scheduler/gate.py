@@ -1,8 +1,8 @@
 """The way in for test events: one run at a time, and never a word for a real node."""
 
 from collections.abc import Callable
-from time import monotonic_ns
 
+from rota_events.clocks import steady_us
 from rota_events.inputs import Join, Request
 from rota_events.publishing import NOT_ALLOWED, NOT_YOUR_TURN, TURN_US, Published, PublishedInput
 from rota_events.state import State
@@ -20,7 +20,7 @@ class Gate:
 
     def refusal(self, published: Published) -> str:
         """Why these events may not enter. If they may, their run has the turn."""
-        now_us = monotonic_ns() // 1000
+        now_us = steady_us()
         if not self._state().snapshot.allow_test_events:
             return NOT_ALLOWED
         if published.run != self._run and now_us < self._until_us:

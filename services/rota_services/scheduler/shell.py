@@ -12,12 +12,12 @@ from collections.abc import Awaitable
 from contextlib import ExitStack, closing
 from itertools import islice
 from pathlib import Path
-from time import monotonic_ns, time_ns
 
 import structlog
 
 from rota_events import subjects
 from rota_events.bus import Bus
+from rota_events.clocks import steady_us, wall_us
 from rota_events.config import Config
 from rota_events.errors import BadInput, RotaError
 from rota_events.facts import InputRefused
@@ -51,14 +51,6 @@ async def run_scheduler(
     """Lead on the log at `path` until cancelled. With no `config`, the log's stands."""
     with closing(FileCommit(path)) as commit:
         await Leader(bus, commit, await commit.restore()).lead(config, allow_test_events)
-
-
-def _wall_us() -> int:
-    return time_ns() // 1000
-
-
-def _steady_us() -> int:
-    return monotonic_ns() // 1000
 
 
 class Undecidable(Exception):
@@ -111,24 +103,24 @@ class Leader:
 
     async def _turn(self) -> None:
         await self._commit.confirm()
-        concluded = self._liveness.read_clocks(self._core.state, _wall_us(), _steady_us())
+        concluded = self._liveness.read_clocks(self._core.state, wall_us(), steady_us())
         concluded += self._listen_to_nodes()
         parcels = self._inbox.take_parcels()
         if concluded:
             parcels.insert(0, Parcel(concluded))
-        if not parcels and self._deadline_us is not None and self._deadline_us <= _wall_us():
+        if not parcels and self._deadline_us is not None and self._deadline_us <= wall_us():
             parcels.append(Parcel([Tick()]))
         if parcels:
             await self._settle(parcels)
         if self._commit.chores_due:
             await self._while_answering_nodes(self._commit.keep_up(self._core.state))
-        enough_us = _steady_us() + QUERY_TIME_PER_TURN_US
-        while _steady_us() < enough_us and (question := self._inbox.next_question()):
+        enough_us = steady_us() + QUERY_TIME_PER_TURN_US
+        while steady_us() < enough_us and (question := self._inbox.next_question()):
             await self._commit.confirm()
             if listing := self._answers.answer(self._core.state, question):
                 await self._while_answering_nodes(listing)
-        if _steady_us() >= self._resend_at_us:
-            self._resend_at_us = _steady_us() + RESEND_POOL_ORDERS_US
+        if steady_us() >= self._resend_at_us:
+            self._resend_at_us = steady_us() + RESEND_POOL_ORDERS_US
             await self._commit.confirm()
             self._send_pool_orders(pool_orders(self._core.state))
 
@@ -139,9 +131,9 @@ class Leader:
             for _ in range(LOOP_PASSES_TO_SEND):
                 await asyncio.sleep(0)
             return
-        sleep_us = min(self._listen_at_us, self._resend_at_us) - _steady_us()
+        sleep_us = min(self._listen_at_us, self._resend_at_us) - steady_us()
         if self._deadline_us is not None:
-            sleep_us = min(sleep_us, self._deadline_us - _wall_us())
+            sleep_us = min(sleep_us, self._deadline_us - wall_us())
         arrived = self._inbox.arrived
         arrived.clear()
         loop = asyncio.get_running_loop()
@@ -163,7 +155,7 @@ class Leader:
         task.result()
 
     def _listen_to_nodes(self) -> list[AnyInput]:
-        state, now_us = self._core.state, _steady_us()
+        state, now_us = self._core.state, steady_us()
         concluded: list[AnyInput] = []
         if not self._bus.connected or self._connections != self._bus.connections:
             self._connections = self._bus.connections
@@ -199,7 +191,7 @@ class Leader:
         except Undecidable:
             # Even a Reject fails, so the fault is in what was logged before. Nothing is
             # acknowledged, and a cancel or a new configuration may yet end it.
-            self._deadline_us = _wall_us() + STUCK_RETRY_US
+            self._deadline_us = wall_us() + STUCK_RETRY_US
             return
         if parcel.answer:
             parcel.answer(replies)
@@ -218,7 +210,7 @@ class Leader:
         history = self._commit.log
         try:
             inputs = [attach_past(self._core.state, each, history) for each in inputs]
-            decision = self._core.decide(inputs, _wall_us())
+            decision = self._core.decide(inputs, wall_us())
             self._deadline_us = self._core.next_deadline_us()
             stored = self._seal(inputs, decision) if decision.facts else b""
             # A record that could not be read back would keep the log from ever opening again.
