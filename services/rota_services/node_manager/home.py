@@ -11,6 +11,7 @@ import msgspec
 
 from rota_events.clocks import wall_us
 from rota_events.errors import BadInput
+from rota_events.folder import write_private
 from rota_events.subjects import escape
 
 IDENTITY_FILE = "node.json"
@@ -56,13 +57,8 @@ def occupy(folder: Path) -> Iterator[Identity]:
 
 
 def save(folder: Path, identity: Identity) -> None:
-    draft = folder / f"{IDENTITY_FILE}.new"
     try:
-        with open(draft, "wb", opener=_private) as file:
-            file.write(msgspec.json.encode(identity))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(folder / IDENTITY_FILE)
+        write_private(folder / IDENTITY_FILE, msgspec.json.encode(identity).decode())
     except OSError as error:
         raise BadInput(f"cannot write in {folder}: {error.strerror}") from None
 
