@@ -25,3 +25,7 @@ def describe_duration(duration_us: int) -> str:
         if count or parts:
             parts.append(f"{count}{suffix}" if count else "")
     return "".join(parts[:2])
+
+
+def describe_seconds(seconds: float) -> str:
+    return describe_duration(round(seconds * SECOND))

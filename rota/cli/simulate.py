@@ -14,7 +14,7 @@ from rota_events.entities import Job
 from rota_events.errors import BadInput
 from rota_events.files.config import read_config
 from rota_events.log.chain import Link
-from rota_events.times import SECOND, describe_duration, rfc3339
+from rota_events.times import describe_seconds, rfc3339
 from rota_replay.scenario.model import Scenario
 from rota_replay.simulator import run
 from rota_replay.simulator.store import Follower
@@ -127,12 +127,9 @@ def _print_json(outcome: run.Outcome, trace: Trace) -> None:
 def _print_text(outcome: run.Outcome, trace: Trace) -> None:
     figures = outcome.metrics.figures()
 
-    def span(seconds: float) -> str:
-        return describe_duration(round(seconds * SECOND))
-
     lines = [
-        f"jobs         {figures.jobs:,} in {span(figures.makespan)}{describe_skipped(trace, '; ')}",
-        f"wait         mean {span(figures.mean_wait)}, longest {span(figures.max_wait)}",
+        f"jobs         {figures.jobs:,} in {describe_seconds(figures.makespan)}{describe_skipped(trace, '; ')}",
+        f"wait         mean {describe_seconds(figures.mean_wait)}, longest {describe_seconds(figures.max_wait)}",
         f"slowdown     {figures.mean_bounded_slowdown:.2f} (mean, bounded)",
         f"utilization  {figures.utilization:.1%}",
         f"rules        {len(outcome.violations) or 'none'} broken "

@@ -13,7 +13,7 @@ from rota.cli.output import plain, print_json, print_table
 from rota_events.errors import BadInput
 from rota_events.files.config import read_config
 from rota_events.files.units import parse_amount
-from rota_events.times import SECOND, describe_duration
+from rota_events.times import describe_seconds
 from rota_replay.timetravel import Timeline
 from rota_replay.whatif import Change, NewNode, what_if
 from rota_replay.whatif.comparison import Comparison, Figures, Pair, Shift
@@ -62,7 +62,7 @@ def _new_node(text: str) -> NewNode:
 
 
 def _span(seconds: float | None) -> str:
-    return "never" if seconds is None else describe_duration(round(seconds * SECOND))
+    return "never" if seconds is None else describe_seconds(seconds)
 
 
 def _arrow(before: str, after: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rota_events.times import SECOND, describe_duration
+from rota_events.times import describe_seconds
 from rota_replay.explain import Explanation
 from rota_replay.explain.chains import Setback
 from rota_replay.explain.waits import Wait
@@ -31,17 +31,16 @@ def lines_of(explanation: Explanation) -> Iterator[str]:
         yield from _setback(setback)
 
 
-def _span(seconds: float) -> str:
-    return describe_duration(round(seconds * SECOND))
-
-
 def _wait(wait: Wait, over: bool) -> Iterator[str]:
     if wait.parts:
-        yield from ("", f"It {'waited' if over else 'has waited'} {_span(wait.seconds)}:")
+        yield from (
+            "",
+            f"It {'waited' if over else 'has waited'} {describe_seconds(wait.seconds)}:",
+        )
     elif over:
         yield from ("", "It did not wait.")
     for part in wait.parts:
-        yield f"  {_span(part.seconds):>8}  {part.seconds / wait.seconds:4.0%}  {part.text}"
+        yield f"  {describe_seconds(part.seconds):>8}  {part.seconds / wait.seconds:4.0%}  {part.text}"
 
 
 def _setback(setback: Setback) -> Iterator[str]:
