@@ -17,13 +17,13 @@ from rota_events.bus import Bus, Message, decode, encode
 from rota_events.errors import BadInput
 from rota_events.inputs import Join, Report
 from rota_events.messages import Orders
-from rota_events.resources import Resources, describe
+from rota_events.resources import describe
 from rota_events.times import SECOND
 from rota_services.monitoring.watching import watch_node
 from rota_services.node_manager import home
 from rota_services.node_manager.backend import Backend
 from rota_services.node_manager.commands import Command, Forget, Launch
-from rota_services.node_manager.core import Event, NodeManager, Resize
+from rota_services.node_manager.core import Event, NodeManager
 from rota_services.node_manager.discovery import Node
 from rota_services.node_manager.output import output_path
 from rota_services.node_manager.serving import OutputServer
@@ -60,9 +60,6 @@ class NodeShell:
         self._born_us = now_us()
         self._events: list[Event] = []
         self._wake = asyncio.Event()
-
-    def resize(self, capacity: Resources) -> None:
-        self._post(Resize(capacity))
 
     async def run(self) -> None:
         async with AsyncExitStack() as stack:
