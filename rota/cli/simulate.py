@@ -127,9 +127,12 @@ def _print_json(outcome: run.Outcome, trace: Trace) -> None:
 def _print_text(outcome: run.Outcome, trace: Trace) -> None:
     figures = outcome.metrics.figures()
 
+    makespan, mean, longest = map(
+        describe_seconds, (figures.makespan, figures.mean_wait, figures.max_wait)
+    )
     lines = [
-        f"jobs         {figures.jobs:,} in {describe_seconds(figures.makespan)}{describe_skipped(trace, '; ')}",
-        f"wait         mean {describe_seconds(figures.mean_wait)}, longest {describe_seconds(figures.max_wait)}",
+        f"jobs         {figures.jobs:,} in {makespan}{describe_skipped(trace, '; ')}",
+        f"wait         mean {mean}, longest {longest}",
         f"slowdown     {figures.mean_bounded_slowdown:.2f} (mean, bounded)",
         f"utilization  {figures.utilization:.1%}",
         f"rules        {len(outcome.violations) or 'none'} broken "

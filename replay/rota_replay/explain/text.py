@@ -40,7 +40,8 @@ def _wait(wait: Wait, over: bool) -> Iterator[str]:
     elif over:
         yield from ("", "It did not wait.")
     for part in wait.parts:
-        yield f"  {describe_seconds(part.seconds):>8}  {part.seconds / wait.seconds:4.0%}  {part.text}"
+        share = part.seconds / wait.seconds
+        yield f"  {describe_seconds(part.seconds):>8}  {share:4.0%}  {part.text}"
 
 
 def _setback(setback: Setback) -> Iterator[str]:
