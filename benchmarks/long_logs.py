@@ -15,7 +15,7 @@ from rota_events.inputs import End, Join, Lead, Progress, Report, Submit
 from rota_events.log.chain import seal
 from rota_events.log.derived import SNAPSHOT_VERSION
 from rota_events.log.store import LogFile
-from rota_events.record import FORMAT, Record
+from rota_events.record import FORMAT
 from rota_events.resources import CPU, MILLI
 from rota_events.spec import JobSpec
 from rota_events.times import SECOND
@@ -93,18 +93,7 @@ class SteadyCluster:
     def _decide(self, inputs):
         head = self._log.head
         decision = self._core.decide(inputs, head.at_us + SECOND)
-        record = Record(
-            format=FORMAT,
-            cluster="bench",
-            epoch=1,
-            number=head.number + 1,
-            seq=decision.seq,
-            at_us=decision.at_us,
-            previous=head.hash,
-            inputs=inputs,
-            caused=decision.caused,
-            facts=decision.facts,
-        )
+        record = self._core.record(inputs, decision, head)
         self._log.append_all([(seal(record), decision.finished)])
         if self._log.snapshot_due:
             self._log.save_snapshot(self._core.state)

@@ -7,7 +7,6 @@ from itertools import chain, groupby
 from rota_events.inputs import AnyInput, Lead, Tick
 from rota_events.log.chain import Link, misfit, seal
 from rota_events.messages import Heartbeat, Reply
-from rota_events.record import FORMAT, Record
 from rota_events.state import State
 from rota_replay.scenario.model import AppendFails, AppendIsSlow
 from rota_replay.simulator.clock import Task
@@ -180,20 +179,7 @@ class Leader:
             self.crash(0)
 
     def _link(self, decision: Decision, inputs: list[AnyInput]) -> Link:
-        head, snapshot = self._store.head, self.state.snapshot
-        record = Record(
-            format=FORMAT,
-            cluster=snapshot.cluster,
-            epoch=snapshot.epoch,
-            number=head.number + 1,
-            seq=decision.seq,
-            at_us=decision.at_us,
-            previous=head.hash,
-            inputs=inputs,
-            caused=decision.caused,
-            facts=decision.facts,
-        )
-        return seal(record)
+        return seal(self.core.record(inputs, decision, self._store.head))
 
     def _committed(self, decision: Decision, askers: list[OnReply | None]) -> None:
         if self._appending is not decision:

@@ -23,7 +23,7 @@ from rota_events.errors import BadInput, RotaError
 from rota_events.facts import InputRefused
 from rota_events.inputs import AnyInput, Configure, Lead, Reject, Tick
 from rota_events.messages import PoolOrder, Reply
-from rota_events.record import FORMAT, Record, decode_record, encode_record
+from rota_events.record import decode_record, encode_record
 from rota_events.state import State
 from rota_events.times import SECOND
 from rota_events.wire import encode
@@ -233,21 +233,7 @@ class Leader:
         ]
 
     def _seal(self, inputs: list[AnyInput], decision: Decision) -> bytes:
-        head, snapshot = self._commit.head, self._core.state.snapshot
-        return encode_record(
-            Record(
-                format=FORMAT,
-                cluster=snapshot.cluster,
-                epoch=snapshot.epoch,
-                number=head.number + 1,
-                seq=decision.seq,
-                at_us=decision.at_us,
-                previous=head.hash,
-                inputs=inputs,
-                caused=decision.caused,
-                facts=decision.facts,
-            )
-        )
+        return encode_record(self._core.record(inputs, decision, self._commit.head))
 
     def _announce(self, decision: Decision, stored: bytes) -> None:
         for node, orders in decision.orders.items():

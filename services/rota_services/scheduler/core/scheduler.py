@@ -9,7 +9,9 @@ from msgspec.structs import replace
 from rota_events import facts, inputs
 from rota_events.entities import Job
 from rota_events.errors import BadInput
+from rota_events.log.chain import Head
 from rota_events.messages import Orders, PoolOrder, Reply
+from rota_events.record import FORMAT, Record
 from rota_events.state import State
 from rota_events.times import SECOND
 from rota_events.validation import Invalid
@@ -151,6 +153,22 @@ class Scheduler:
             orders=address_orders(turn),
             pool_orders=pool_orders(state) if pool_news else [],
             finished=list(turn.finished.values()),
+        )
+
+    def record(self, batch: list[inputs.AnyInput], decision: Decision, head: Head) -> Record:
+        """The decision just made, as the next record of a log that ends at `head`."""
+        snapshot = self.state.snapshot
+        return Record(
+            format=FORMAT,
+            cluster=snapshot.cluster,
+            epoch=snapshot.epoch,
+            number=head.number + 1,
+            seq=decision.seq,
+            at_us=decision.at_us,
+            previous=head.hash,
+            inputs=batch,
+            caused=decision.caused,
+            facts=decision.facts,
         )
 
     def next_deadline_us(self) -> int | None:
