@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from rota_events.errors import BadInput
 from rota_events.log.reader import LogReader
 from rota_events.times import SECOND
 from rota_replay.check import check
@@ -114,6 +115,33 @@ def test_expectations_can_fail():
         "scenario:3: expected job.finished within 9s, and none came",
         "scenario:4: expected job.locked after job.finished, and none came",
         f"scenario:5: expected no allocation.started node=n1: see seq {started}",
+    ]
+
+
+def test_a_misspelt_never_does_not_pass():
+    def unmet(pattern):
+        steps = "- {type: job.submit, name: fit, array: 0-1, duration: 1}\n"
+        steps += f"- {{type: expect, never: {{type: allocation.stopping, {pattern}}}}}\n"
+        return "".join(simulate(parse_scenario(ONE_CORE + steps)).unmet)
+
+    assert unmet("job: 'fit[1]', for: j7, node: n1, reason: preempted") == ""
+    assert "did you mean 'fit'" in unmet("job: fitt")
+    assert "node 'n2', which the scenario does not have" in unmet("node: n2")
+    with pytest.raises(BadInput, match="did you mean 'cancelled'"):
+        unmet("reason: canceled")
+
+
+def test_a_fault_that_meets_nothing_is_reported():
+    steps = (
+        "- {type: message.drop, message: order, node: n2}\n"
+        "- {type: message.drop, message: order, times: 2}\n"
+        "- {type: provider.fail, error: quota}\n"
+        "- {type: job.submit, duration: 1}\n"
+    )
+    refusals = simulate(parse_scenario(ONE_CORE + steps)).world.refusals
+    assert [each.partition(" had no effect")[0] for each in refusals] == [
+        "scenario:2: message.drop",
+        "scenario:4: provider.fail",
     ]
 
 

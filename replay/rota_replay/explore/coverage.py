@@ -8,29 +8,13 @@ from msgspec import Struct
 
 from rota_events.facts import AnyFact, Fact
 from rota_replay.scenario import model
+from rota_replay.scenario.patterns import KNOWN_VALUES
 from rota_replay.simulator.network import FATES
 from rota_replay.simulator.world import World
 
-_STOPS = ("preempted", "replaced", "cancelled", "timeout")
-_ENDS = ("exited", "vanished", "node-removed", "missing", "lost", "start-failed")
-_SETBACKS = ("quota", "capacity", "error", "boot-timeout", "gone")
-_REASONS = {
-    ("allocation.stopping", "reason"): _STOPS,
-    ("allocation.stopping", "law"): ("guarantee", "priority", "node", "max", "drain"),
-    ("allocation.released", "reason"): (*_STOPS, *_ENDS),
-    ("allocation.signalled", "signal"): ("TERM", "KILL"),
-    ("job.unlocked", "reason"): (
-        *("displaced", "held", "no-room", "preempted", "cancelled", "timeout"),
-        *_ENDS,
-    ),
-    ("job.deferred", "reason"): ("dependency", "backoff"),
-    ("job.finished", "outcome"): ("succeeded", "failed", "cancelled"),
-    ("array.finished", "outcome"): ("succeeded", "failed", "cancelled"),
-    ("node.lost", "reason"): ("silent", "stray-work"),
-    ("node.abandoned", "reason"): (*_SETBACKS, "removed"),
-    ("pool.blocked", "reason"): (*_SETBACKS, "rate-limit", "undersized"),
+_FIELDS = {
+    kind: [field for each, field in KNOWN_VALUES if each == kind] for kind, _ in KNOWN_VALUES
 }
-_FIELDS = {kind: [field for each, field in _REASONS if each == kind] for kind, _ in _REASONS}
 _FELT_AT_ONCE = (
     *("node.lose", "node.restart", "node.reboot", "node.pause", "node.drift", "node.poll"),
     *("job.exit", "job.vanish", "bus.outage", "clock.jump", "provider.reclaim", "slurm.falter"),
@@ -38,7 +22,7 @@ _FELT_AT_ONCE = (
 _OF_A_WORKER = ("worker.crash", "worker.pause")
 
 FACTS = [str(each.__struct_config__.tag) for each in get_args(AnyFact)]
-REASONS = [f"{kind} {value}" for (kind, _), values in _REASONS.items() for value in values]
+REASONS = [f"{kind} {value}" for (kind, _), values in KNOWN_VALUES.items() for value in values]
 FAULTS = [
     *map(" ".join, product(get_args(model.Message), FATES)),
     *(f"provider {error}" for error in get_args(model.ProviderError)),

@@ -63,8 +63,8 @@ def play(scenario: Scenario, expect: bool = True, followers: Iterable[Follower] 
         failed = Failed("worker-raised", _describe(error))
     head, at = world.store.head, world.clock.now_us / SECOND
     verdict = Verdict(failed.judge, failed.message, head.seq, at) if failed else None
-    races = world.leader.races.run
-    return Trial(head.hash, head.seq, verdict, reached_by(world), races, world.refusals)
+    races, refusals = world.leader.races.run, [*world.refusals, *world.fleet.unspent()]
+    return Trial(head.hash, head.seq, verdict, reached_by(world), races, refusals)
 
 
 def _with_defaults(value: Any) -> Any:

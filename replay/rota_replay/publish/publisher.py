@@ -135,7 +135,9 @@ class Publisher:
         stage.begin(scenario.steps)
         await stage.play(lambda: result.interrupted or self._is_over(wait))
         result.unfinished = [job.name or job.id for job in self._remote.fake_jobs()]
-        result.unmet = [] if result.interrupted else stage.script.failures()
+        if not result.interrupted:
+            result.unmet = stage.script.failures()
+            result.refused += stage.fleet.unspent()
 
     def _is_over(self, wait: bool) -> bool:
         script = self._stage.script

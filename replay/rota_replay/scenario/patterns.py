@@ -14,6 +14,26 @@ from rota_replay.scenario.model import Pattern
 FACT_TYPES = {str(kind.__struct_config__.tag): kind for kind in get_args(AnyFact)}
 JOB_FIELDS = ("job", "for", "cause")
 
+_STOPS = ("preempted", "replaced", "cancelled", "timeout")
+_ENDS = ("exited", "vanished", "node-removed", "missing", "lost", "start-failed")
+_SETBACKS = ("quota", "capacity", "error", "boot-timeout", "gone")
+KNOWN_VALUES = {
+    ("allocation.stopping", "reason"): _STOPS,
+    ("allocation.stopping", "law"): ("guarantee", "priority", "node", "max", "drain"),
+    ("allocation.released", "reason"): (*_STOPS, *_ENDS),
+    ("allocation.signalled", "signal"): ("TERM", "KILL"),
+    ("job.unlocked", "reason"): (
+        *("displaced", "held", "no-room", "preempted", "cancelled", "timeout"),
+        *_ENDS,
+    ),
+    ("job.deferred", "reason"): ("dependency", "backoff"),
+    ("job.finished", "outcome"): ("succeeded", "failed", "cancelled"),
+    ("array.finished", "outcome"): ("succeeded", "failed", "cancelled"),
+    ("node.lost", "reason"): ("silent", "stray-work"),
+    ("node.abandoned", "reason"): (*_SETBACKS, "removed"),
+    ("pool.blocked", "reason"): (*_SETBACKS, "rate-limit", "undersized"),
+}
+
 
 class Seen(NamedTuple):
     """A fact, with every text that each of its fields answers to."""

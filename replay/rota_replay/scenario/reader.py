@@ -13,7 +13,7 @@ from rota_events.files.node import Fields, Node
 from rota_events.files.text import read_text, source_name
 from rota_replay.scenario import model
 from rota_replay.scenario.model import Action, Pattern, Scenario, Step
-from rota_replay.scenario.patterns import FACT_TYPES, fields_of
+from rota_replay.scenario.patterns import FACT_TYPES, KNOWN_VALUES, fields_of
 
 MAX_TIMES = 1_000_000
 
@@ -35,7 +35,13 @@ def _pattern(node: Node) -> Pattern:
         raise kind.error(f"no fact is called {kind.text()[:80]!r}{_hint(kind, FACT_TYPES)}")
     if not node.is_mapping:
         return {"type": kind.text()}
-    return node.fields({name: (name, Node.text) for name in fields_of(kind.text())})
+    pattern: Pattern = node.fields({name: (name, Node.text) for name in fields_of(kind.text())})
+    for name, text in pattern.items():
+        # Under `never`, a slip would always pass. Only near misses are refused: reasons may grow.
+        known = KNOWN_VALUES.get((kind.text(), name), ())
+        if text not in known and (hint := did_you_mean(text[:80], known)):
+            raise (node.get(name) or node).error(f"no {kind.text()} has that {name}{hint}")
+    return pattern
 
 
 def _patterns(node: Node) -> list[Pattern]:

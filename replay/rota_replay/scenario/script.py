@@ -4,14 +4,20 @@ A step with `at` opens a thread, and the steps without one that follow it belong
 Threads run side by side. Within one, each `when` looks only past the fact that the last matched.
 """
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from heapq import heapify, heappop, heappush
 
+from rota_events.errors import did_you_mean
 from rota_events.facts import Entry
+from rota_events.inputs import Submit
 from rota_events.times import describe_duration
-from rota_replay.scenario.model import Expect, Step, Wait
+from rota_replay.scenario.model import Expect, NodeJoins, Pattern, Step, Wait
 from rota_replay.scenario.patterns import Seen, Speller, describe_pattern
+
+GIVEN_NAME = {"job": r"j[\d.]+", "node": r".+-\d+"}
+"""The scheduler names these itself, so no step introduces them."""
 
 
 @dataclass(slots=True)
@@ -137,4 +143,20 @@ class Script:
         for pattern in expect.never:
             if seq := next((seen.seq for seen in window if seen.matches(pattern)), None):
                 failures.append(f"expected no {describe_pattern(pattern)}{limit}: see seq {seq}")
+            failures += self._strangers(pattern)
         return [f"{expectation.place}: {failure}" for failure in failures]
+
+    def _strangers(self, pattern: Pattern) -> Iterator[str]:
+        """A `never` with a misspelt name could not fail."""
+        actions = [leaf.action for step in self._steps for leaf in step.leaves()]
+        known = {
+            "job": {job.name for each in actions if isinstance(each, Submit) for job in each.jobs},
+            "node": {each.node for each in actions if isinstance(each, NodeJoins)},
+        }
+        for field, kind in (("job", "job"), ("for", "job"), ("node", "node")):
+            name = pattern.get(field)
+            if not name or re.fullmatch(GIVEN_NAME[kind], name):
+                continue
+            if not {name, name.rpartition("[")[0] or name} & known[kind]:
+                hint = did_you_mean(name, known[kind])
+                yield f"`never` names the {kind} {name!r}, which the scenario does not have{hint}"

@@ -48,6 +48,7 @@ class Fleet:
         self._home = home
         self._heartbeats = heartbeats
         self._stirred: dict[str, Machine] = {}
+        self._arming: list[model.Step] = []
         self._boot_alarm = Alarm(self._clock, self._boot)
 
     @property
@@ -92,7 +93,18 @@ class Fleet:
             self._act(step.action)
         except BadInput as error:
             return model.refusal(step, str(error))
+        if isinstance(step.action, model.MessageFault | model.ProviderFails):
+            self._arming.append(step)
         return ""
+
+    def unspent(self) -> list[str]:
+        """Once the run is over: the faults that met nothing, so their race was never run."""
+        armed = {*map(id, self.network.unspent()), *map(id, self.provider.unspent())}
+        return [
+            f"{step.place}: {step.action.type} had no effect: nothing came for it to strike"
+            for step in self._arming
+            if id(step.action) in armed
+        ]
 
     def reclaim(self, order: PoolOrder) -> None:
         """The provider destroys, unasked, what it made for this order."""

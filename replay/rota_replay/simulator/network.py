@@ -63,6 +63,9 @@ class Network:
     def arm(self, fault: MessageFault) -> None:
         self._armed.append((fault, fault.times))
 
+    def unspent(self) -> list[MessageFault]:
+        return [fault for fault, left in self._armed if left == fault.times]
+
     def mend(self) -> None:
         self.silent.clear()
         self._armed.clear()

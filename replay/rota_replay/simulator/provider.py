@@ -25,6 +25,9 @@ class SimulatedProvider:
     def fail(self, failure: ProviderFails) -> None:
         self._failures.append((failure, failure.times))
 
+    def unspent(self) -> list[ProviderFails]:
+        return [failure for failure, left in self._failures if left == failure.times]
+
     def handle(self, order: PoolOrder, now_us: int) -> Provided:
         claim = Claim(stage="spent" if order.node in self._destroyed else "free")
         step = next_step(order, claim, order.node in self.machines, now_us)

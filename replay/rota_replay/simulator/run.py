@@ -58,6 +58,7 @@ def simulate(
     store.followers += [follow, *followers]
     world = World(scenario, store=store, seed=seed)
     world.run()
+    world.refusals += world.fleet.unspent()
     return Outcome(world, metrics, violations, world.script.failures(), _never_ran(world, metrics))
 
 
@@ -76,7 +77,7 @@ def _never_ran(world: World, metrics: Metrics) -> list[NeverRan]:
 
 def _obstacle(state: State, job: Job) -> str:
     if job.outcome:
-        return ": ".join(filter(None, (job.outcome, job.reason or job.cause)))
+        return ": ".join(filter(None, dict.fromkeys((job.outcome, job.reason or job.cause))))
     if job.held:
         return "it is held"
     if job.after:
