@@ -24,6 +24,7 @@ from rota_replay.scenario.reader import read_scenario
 DEFAULT_SEEDS = "1-200"
 MAX_LISTED = 20
 NOTE_EVERY_S = 10
+INTERRUPTED = 130
 
 
 def explore(
@@ -55,6 +56,7 @@ def explore(
         None if scenario and seeds is None else _seeds(DEFAULT_SEEDS if seeds is None else seeds)
     )
     given = read_scenario(scenario) if scenario else None
+    interrupted = False
     with progress_bar() as show:
         campaign = Campaign(
             given,
@@ -62,13 +64,20 @@ def explore(
             processes=processes or usable_cores(),
             on_run=_progress(show),
         )
-        if exhaustive:
-            campaign.try_every_order(max_runs)
-        elif chosen:
-            campaign.try_seeds(chosen)
-        else:
-            for refusal in campaign.try_as_written().refusals[:MAX_LISTED]:
-                print_note(refusal)
+        try:
+            if exhaustive:
+                campaign.try_every_order(max_runs)
+            elif chosen:
+                campaign.try_seeds(chosen)
+            else:
+                for refusal in campaign.try_as_written().refusals[:MAX_LISTED]:
+                    print_note(refusal)
+        except KeyboardInterrupt:  # The seeds that have failed so far are worth having.
+            campaign.complete, interrupted = False, True
+    if interrupted:
+        print_note("interrupted; to write and shrink a failure, run its seed alone")
+        (_print_json if json else _print_text)(campaign, {})
+        raise typer.Exit(INTERRUPTED)
     kept: dict[int, Evidence] = {}
     try:
         if campaign.failures and keep:

@@ -5,7 +5,9 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
 
+from rota.cli import explore as command
 from rota_replay.explore.campaign import Campaign, Case
 from rota_replay.explore.coverage import FACTS, FAULTS, unreached
 from rota_replay.explore.judges import JUDGES
@@ -134,6 +136,18 @@ def test_seeds_add_faults_to_a_scenario_and_a_failure_names_its_seed(tmp_path):
 def test_bad_usage_is_explained(tmp_path, arguments, complaint):
     (tmp_path / "s.yaml").write_text(CANCEL_MEETS_EXIT)
     assert complaint in rota(*arguments, cwd=tmp_path, status=2).stderr
+
+
+def test_an_interrupt_reports_the_runs_so_far(monkeypatch, capsys):
+    def interrupt_the_second(campaign, known):
+        if campaign.runs == 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(command, "_progress", lambda show: interrupt_the_second)
+    with pytest.raises(typer.Exit) as ended:
+        command.explore(seeds="1-99", processes=1, json=True)
+    report = json.loads(capsys.readouterr().out)
+    assert (ended.value.exit_code, report["runs"], report["complete"]) == (130, 2, False)
 
 
 def test_state_that_is_not_in_the_log_is_noticed(monkeypatch):
