@@ -101,7 +101,7 @@ class Cluster:
         self.process = self.spawn(server.command)
         (self.folder / "url").write_text(server.connection.url)
         port = int(server.connection.url.rpartition(":")[2])
-        eventually(lambda: _listens(port), "nats-server")
+        eventually(lambda: listens(port), "nats-server")
         return self
 
     def worker(self, *arguments: str) -> subprocess.Popen[bytes]:
@@ -174,6 +174,6 @@ class Cluster:
                 process.stdout.close()
 
 
-def _listens(port: int) -> bool:
+def listens(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -13,7 +13,7 @@ from rota_events.bus.nats import NatsBus, Refused
 from rota_events.errors import BadInput, Unreachable
 from rota_services.access.keys import new_certificates
 from rota_services.launch.nats_server import find_nats_server
-from tests.support.cluster import _listens, eventually
+from tests.support.cluster import eventually, listens
 from tests.support.lab import Lab, free_port
 
 SECRET = "hush-hush"
@@ -32,7 +32,7 @@ def serve(lab, settings):
     port, path = free_port(), lab.folder.with_suffix(".conf")
     path.write_text(f'listen: "127.0.0.1:{port}"\n{settings}')
     lab.spawn([find_nats_server(), "--config", path])
-    eventually(lambda: _listens(port))
+    eventually(lambda: listens(port))
     return f"nats://127.0.0.1:{port}"
 
 
@@ -106,7 +106,7 @@ async def test_a_member_believes_only_its_own_cluster(lab, tmp_path):
     other = Lab(tmp_path / "other").init()
     lab.spawn([find_nats_server(), "--config", other.register.configuration(1)])
     (server,) = other.register.read().servers
-    eventually(lambda: _listens(server.port))
+    eventually(lambda: listens(server.port))
     for url, reason in ((server.url, "another cluster"), (serve(lab, ""), "offers no TLS")):
         with pytest.raises(Unreachable, match=reason):
             await NatsBus.connect(read_connection(lab.file("ann"), url))

@@ -12,9 +12,9 @@ On the way out, the log (if there is one) must pass the checker.
 import asyncio
 import inspect
 
-from rota.pytest_plugin.live import MARK, PATIENCE, ROTA, Cluster, _listens, eventually, is_gone
+from rota.pytest_plugin.live import MARK, PATIENCE, ROTA, Cluster, eventually, is_gone, listens
 
-__all__ = ["MARK", "PATIENCE", "ROTA", "Cluster", "_listens", "eventually", "is_gone", "until"]
+__all__ = ["MARK", "PATIENCE", "ROTA", "Cluster", "eventually", "is_gone", "listens", "until"]
 
 
 async def until(condition, timeout=PATIENCE):
