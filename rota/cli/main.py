@@ -1,4 +1,8 @@
-"""The `rota` command. It imports only the module of the command that was asked for."""
+"""The `rota` command. It imports only the module of the command that was asked for.
+
+Start-up is most of a short command's time. So a module whose options or commands others share
+imports what is slow inside the function that needs it.
+"""
 
 import atexit
 import gc
