@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import shutil
 import signal
 import socket
 from itertools import chain, repeat
@@ -157,7 +158,7 @@ async def test_a_submission_outlasts_a_frozen_server_and_counts_once(server):
     async with server.client(patience=0) as client:
         server.process.send_signal(signal.SIGSTOP)
         submitting = asyncio.create_task(client.submit(JobSpec(command="true"), timeout=None))
-        await asyncio.wait([submitting], timeout=work_queue.STORE_TIMEOUT_S + 0.3)
+        await asyncio.wait([submitting], timeout=work_queue.BRIEF_TIMEOUT_S + 0.3)
         server.process.send_signal(signal.SIGCONT)
         assert (await submitting).jobs == ["j2"]
     assert len(server.facts("job.submitted")) == 2
@@ -173,3 +174,9 @@ async def test_a_silent_server_is_passed_over_for_the_next(server, monkeypatch):
             bus = await NatsBus.connect(replace(server.connection, url=both))
     assert bus.connected
     await bus.close()
+
+
+async def test_a_private_server_takes_a_bound_that_the_free_disk_lacks(server, nats_bus):
+    bound = shutil.disk_usage(server.folder).total + 1
+    made = await nats_bus.client.jetstream(timeout=60).add_stream(name="wide", max_bytes=bound)
+    assert made.config.max_bytes == bound

@@ -42,7 +42,8 @@ PARTS_HEADER = "Rota-Parts"
 STORE_FAILED = 10077
 
 API_TIMEOUT_S = 10
-STORE_TIMEOUT_S = 2
+BRIEF_TIMEOUT_S = 2
+"""For what is repeated anyway. A frozen leader is silent, and only a repeat reaches the next."""
 SLOWEST_BYTES_PER_S = 100_000
 ACK_WAIT_S = 3
 KEEP_ALIVE_S = 1.0
@@ -53,11 +54,10 @@ ORPHAN_AGE_S = 600
 
 async def ensure_stream(client: Client, copies: int = 1) -> None:
     """One that exists is left as it is, so that an operator may give it replicas or room."""
-    streams = client.jetstream(timeout=API_TIMEOUT_S)
     try:
-        await streams.stream_info(STREAM)
+        await client.jetstream(timeout=BRIEF_TIMEOUT_S).stream_info(STREAM)
     except NotFoundError:
-        await streams.add_stream(
+        await client.jetstream(timeout=API_TIMEOUT_S).add_stream(
             name=STREAM,
             subjects=[subjects.ALL_SUBMIT, subjects.ALL_PARTS],
             retention=api.RetentionPolicy.WORK_QUEUE,
@@ -95,8 +95,7 @@ async def store(client: Client, message: Message, part_bytes: int, may_create: b
 async def _append(
     client: Client, may_create: bool, subject: str, data: bytes, headers: dict[str, str] | None
 ) -> None:
-    # Short, since what is sent to a frozen leader is lost, and only a repeat reaches the next.
-    streams = client.jetstream(timeout=STORE_TIMEOUT_S + len(data) / SLOWEST_BYTES_PER_S)
+    streams = client.jetstream(timeout=BRIEF_TIMEOUT_S + len(data) / SLOWEST_BYTES_PER_S)
     try:
         await streams.publish(subject, data, headers=headers)
     except NoStreamResponseError:
@@ -175,7 +174,7 @@ class Consumer:
 
     async def _prepare(self, client: Client) -> None:
         await ensure_stream(client)
-        consumer = await client.jetstream(timeout=API_TIMEOUT_S).add_consumer(
+        consumer = await client.jetstream(timeout=BRIEF_TIMEOUT_S).add_consumer(
             STREAM,
             durable_name=CONSUMER,
             filter_subject=subjects.ALL_SUBMIT,

@@ -21,6 +21,8 @@ MONITOR_ABOVE = 4000
 LOOPBACK = "127.0.0.1"
 EVERYWHERE = "0.0.0.0"
 HANDSHAKE_S = 10
+STORE_BYTES = 1 << 50
+"""Each stream has its own bound. By default, NATS refuses one whose bound the free disk lacks."""
 HEADING = "# Written by `rota cluster`, anew at each change. It holds no secret.\n"
 
 _ADDRESS = re.compile(
@@ -90,7 +92,7 @@ def configuration(
         "listen": _joined(server.listen, server.port),
         "max_pending": MAX_MESSAGE_BYTES,
         # Not an option of the command: 2.9 would then refuse to reload.
-        "jetstream": {"store_dir": str(store)},
+        "jetstream": {"store_dir": str(store), "max_file_store": STORE_BYTES},
         "tls": tls,
         "authorization": {"timeout": HANDSHAKE_S},
     }

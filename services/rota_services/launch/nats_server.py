@@ -21,6 +21,7 @@ from rota_events.errors import BadInput, Unreachable
 from rota_events.folder import write_private
 from rota_services.access.register import Register
 from rota_services.access.reloading import put_in_force
+from rota_services.access.servers import STORE_BYTES
 
 HOST = "127.0.0.1"
 PORTS = range(20_000, 32_768)
@@ -31,7 +32,7 @@ CONFIGURATION = """\
 listen: "{host}:{port}"
 authorization {{ token: "{token}" }}
 max_pending: {max_pending}
-jetstream {{}}
+jetstream {{ max_file_store: {store} }}
 """
 
 
@@ -59,7 +60,9 @@ class NatsServer:
         write_private(folder / TOKEN_FILE, token + "\n")
         write_private(
             configuration,
-            CONFIGURATION.format(host=HOST, port=port, token=token, max_pending=MAX_MESSAGE_BYTES),
+            CONFIGURATION.format(
+                host=HOST, port=port, token=token, max_pending=MAX_MESSAGE_BYTES, store=STORE_BYTES
+            ),
         )
         store = folder / "nats"
         store.mkdir(mode=0o700, exist_ok=True)
