@@ -128,3 +128,12 @@ async def test_a_supervisor_of_another_version_is_refused_by_name(tmp_path, monk
     with pytest.raises(BadInput, match="speaks version 1, and this Rota speaks 99"):
         await link.connect(tmp_path / "supervisor")
     await until(lambda: not supervisors(tmp_path))
+
+
+def test_a_ledger_is_kept_in_a_folder_that_was_moved(tmp_path):
+    (tmp_path / "here").mkdir()
+    ledger = Ledger(tmp_path / "here/ledger")
+    (tmp_path / "here").rename(tmp_path / "there")
+    assert all(ledger.write(Forget("a1")) for _ in range(5000))
+    ledger.write(written("a2"))
+    assert list(Ledger(tmp_path / "there/ledger").jobs) == ["a2"]

@@ -50,9 +50,10 @@ class Ledger:
     def __init__(self, path: Path) -> None:
         self.jobs: dict[str, Job] = {}
         self.intact = True
-        self._path = path
+        self._name = path.name
+        self._folder = os.open(path.parent, os.O_RDONLY)  # it may be moved while jobs run
         self._encode = msgspec.json.Encoder().encode
-        self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        self._file = self._open(self._name, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         lines = path.read_bytes().split(b"\n")
         self._entries = len(lines)
         decode = msgspec.json.Decoder(Entry).decode
@@ -85,11 +86,13 @@ class Ledger:
             for job in self.jobs.values():
                 job.renew(entry.lease_until_us)
 
+    def _open(self, name: str, flags: int) -> int:
+        return os.open(name, flags, 0o600, dir_fd=self._folder)
+
     def _rewrite(self) -> None:
-        draft = self._path.with_suffix(".new")
-        draft.touch(0o600)
-        draft.write_bytes(b"\n".join(map(self._encode, self.jobs.values())))
-        draft.replace(self._path)
-        file = os.open(self._path, os.O_WRONLY | os.O_APPEND)
+        with open(f"{self._name}.new", "wb", opener=self._open) as draft:
+            draft.write(b"\n".join(map(self._encode, self.jobs.values())))
+        os.replace(draft.name, self._name, src_dir_fd=self._folder, dst_dir_fd=self._folder)
+        file = self._open(self._name, os.O_WRONLY | os.O_APPEND)
         os.close(self._file)
         self._file, self._entries, self.intact = file, len(self.jobs), True
