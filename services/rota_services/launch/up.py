@@ -21,12 +21,13 @@ from rota_events.bus import Bus, NoAnswer
 from rota_events.bus.connection import SECRET_VARIABLES, URL_FILE
 from rota_events.config import Config
 from rota_events.errors import BadInput, RotaError
-from rota_events.folder import write_private
+from rota_events.folder import LOG_FILE, write_private
 from rota_services.launch.children import Child, Roster
 from rota_services.launch.local_nodes import LocalNodes
 from rota_services.launch.nats_server import NatsServer, server_in
 from rota_services.launch.pool_jobs import find_pool_jobs
 from rota_services.node_manager.discovery import known_gpus
+from rota_services.scheduler.leadership.follower import Mark
 
 log = structlog.get_logger()
 
@@ -158,7 +159,9 @@ class _LocalCluster:
         plan = self._plan
         options = ["--allow-test-events"] if plan.allow_test_events else []
         # The server is this folder's, so the folder's log leads, whichever one led before.
-        claim = [] if self._env.get("ROTA_REPLICAS") else ["--take-over"]
+        # Leaving replicas behind is for a person to ask.
+        replicated = self._env.get("ROTA_REPLICAS") or Mark(plan.folder / LOG_FILE)
+        claim = [] if replicated else ["--take-over"]
         await self._start(self._worker("scheduler", server, "scheduler", *options), *claim)
         watcher = self._worker("queue-watcher", server, "queue-watcher", *plan.watcher_options)
         await self._start(watcher)
