@@ -2,7 +2,7 @@
 
 A job is written before its process is started, so a job that is not here never ran. The file is
 only appended to, and rewritten when it is mostly stale. It is not synced: what loses the page
-cache also ends the jobs, and the scheduler then finds them missing.
+cache also ends the jobs, and the scheduler releases as lost any that the node no longer lists.
 """
 
 import os
