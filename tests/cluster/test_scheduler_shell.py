@@ -86,6 +86,18 @@ async def test_a_key_gives_one_job_however_it_is_repeated(client):
     assert [view.state for view in (await client.find(key="k")).views] == ["cancelled"]
 
 
+async def test_a_clients_own_second_try_is_no_repeat(bus, client, monkeypatch):
+    enqueue = bus.enqueue
+
+    async def twice(message):
+        await enqueue(message._replace(reply=""))
+        await enqueue(message)
+
+    monkeypatch.setattr(bus, "enqueue", twice)
+    made = await client.submit(JOB, timeout=None)
+    assert (made.jobs, made.repeat) == (["j1"], False)
+
+
 async def test_a_name_means_the_latest_job_that_has_it(client):
     for _ in range(2):
         await client.submit(JobSpec(command="true", name="train"))
