@@ -12,6 +12,7 @@ import pytest
 
 from rota_events import inputs, subjects
 from rota_events.bus import Message, encode
+from rota_events.bus.nats import until_server_has_all
 from rota_events.errors import BadInput
 from rota_events.queries import ReadOutput, ViewCluster
 from rota_events.spec import JobSpec
@@ -66,7 +67,7 @@ async def overhearing(bus):
         heard.append(message)
 
     await bus.client.subscribe(">", cb=keep)
-    await bus.client.flush(60)
+    await until_server_has_all(bus.client, 60)
     yield heard
 
 

@@ -53,6 +53,12 @@ Note = Callable[..., Any]
 """Takes an event and keyword details, as a structlog method does."""
 
 
+async def until_server_has_all(client: Client, timeout_s: int) -> None:
+    """nats-py writes a flush's PING ahead of what it has buffered, so it takes two."""
+    await client.flush(timeout_s)
+    await client.flush(timeout_s)
+
+
 class Refused(Unreachable):
     """The server is there, and did not accept the secret."""
 
@@ -145,7 +151,7 @@ class NatsBus(Bus):
         if self.connected:
             with suppress(*FAULTS):
                 await listener.attach(self.client)
-                await self.client.flush(CONNECT_TIMEOUT_S)
+                await until_server_has_all(self.client, CONNECT_TIMEOUT_S)
         return unsubscribe
 
     async def request(self, subject: str, data: bytes, timeout: float) -> bytes:
