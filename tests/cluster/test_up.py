@@ -109,8 +109,11 @@ async def test_a_removal_cut_short_by_a_stop_is_finished_at_the_next_start(tmp_p
 
 
 async def test_nodes_that_are_removed_or_no_longer_asked_for_stay_away(tmp_path):
-    with Cluster(tmp_path / "c").up("--nodes", "3", "--cpu", "1") as cluster:
+    cluster = Cluster(tmp_path / "c")
+    cluster.env |= {"CUDA_VISIBLE_DEVICES": "90,91,92", "ROTA_NODE_GPU": "1"}
+    with cluster.up("--nodes", "3", "--cpu", "1"):
         async with cluster.client(patience=60) as client:
+            assert [node.gpus for node in await client.nodes()] == [["90"], ["91"], ["92"]]
             assert [(node.node, node.capacity["cpu_milli"]) for node in await client.nodes()] == [
                 (f"local-{number}", 1000) for number in (1, 2, 3)
             ]
