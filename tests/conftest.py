@@ -4,3 +4,8 @@ def pytest_addoption(parser):
         action="store_true",
         help="write expected facts and docs' transcripts afresh",
     )
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Parallel workers must collect the same ids, and gzip's bytes hold the time."""
+    return argname if isinstance(val, bytes) else None

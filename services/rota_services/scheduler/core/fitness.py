@@ -116,7 +116,7 @@ def _what_nodes_lack(state: State, job: Job, suitable: list[Node]) -> str:
         if wants and any(node.test == job.test for node in state.nodes.values()):
             return f"none has {' and '.join(wants)}"
         pools = any(pool.config.test == job.test for pool in state.pools.values())
-        return "none has joined" + (", and no pool's type fits it" if pools else "")
+        return "the cluster has no node" + (", and no pool's type fits it" if pools else "")
     for name, need in sorted(job.resources.items()):
         most = max(node.capacity.get(name, 0) for node in suitable)
         if need > most:
