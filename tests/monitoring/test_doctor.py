@@ -79,11 +79,13 @@ def test_a_server_without_jetstream(tmp_path):
     with Cluster(tmp_path / "c").bare() as cluster:
         cluster.stop()
         conf = cluster.folder / "nats.conf"
-        conf.write_text(conf.read_text().replace("jetstream {}", ""))
+        before, found, _ = conf.read_text().partition("jetstream")
+        assert found
+        conf.write_text(before)
         cluster.spawn([cluster.process.args[0], "--config", conf])
         cluster.worker("queue-watcher")
         eventually(lambda: live_workers(cluster.folder))
-        eventually(lambda: "work queue" in problems(cluster, "--quick")["worker"])
+        eventually(lambda: "work queue" in problems(cluster, "--quick").get("worker", ""))
         assert "--jetstream" in problems(cluster)["jetstream"]
 
 
