@@ -17,7 +17,8 @@ from rota_services.access.reloading import put_in_force
 from rota_services.access.servers import parse_server
 from rota_services.launch.nats_server import find_nats_server
 from tests.support.cluster import PATIENCE, ROTA, Cluster, eventually, until
-from tests.support.lab import Lab, free_ports
+from tests.support.lab import Lab
+from tests.support.ports import free_ports
 from tests.support.replicas import recent_server
 
 ANN = "daemon"

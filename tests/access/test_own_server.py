@@ -14,7 +14,8 @@ from rota_events.errors import BadInput, Unreachable
 from rota_services.access.keys import new_certificates
 from rota_services.launch.nats_server import find_nats_server
 from tests.support.cluster import eventually, listens
-from tests.support.lab import Lab, free_port
+from tests.support.lab import Lab
+from tests.support.ports import free_port
 
 SECRET = "hush-hush"
 

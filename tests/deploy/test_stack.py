@@ -19,8 +19,8 @@ from rota_events.log.reader import LogReader
 from rota_replay.check import check
 from rota_services.access.servers import MONITOR_ABOVE
 from tests.support.cluster import eventually
-from tests.support.lab import free_ports
 from tests.support.podman import podman, private_podman
+from tests.support.ports import free_ports
 from tests.support.replicas import recent_server
 
 pytestmark = [

@@ -1,8 +1,8 @@
 import signal
-import socket
 
 from tests.support.cloud import running, write_pool
 from tests.support.cluster import Cluster, eventually
+from tests.support.ports import free_port
 
 
 def test_nodes_come_for_work_and_go_and_their_output_stays(tmp_path):
@@ -66,12 +66,9 @@ def test_a_node_manager_that_cannot_start_blocks_its_pool_and_says_where_to_look
 
 
 def test_under_access_control_nodes_join_as_a_fleet(tmp_path):
-    with Cluster(tmp_path / "c") as cluster, socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-        probe.close()
+    with Cluster(tmp_path / "c") as cluster:
         fleet = tmp_path / "fleet.rota"
-        cluster.rota("cluster", "init", address)
+        cluster.rota("cluster", "init", f"127.0.0.1:{free_port()}")
         cluster.rota("cluster", "enrol", "pool", "--fleet", "--output", fleet)
         config = write_pool(
             tmp_path / "config.json", "local", {"credentials": str(fleet)}, idle_timeout=0

@@ -1,8 +1,6 @@
 """A cluster with members, as `rota cluster` sets it up, on loopback."""
 
-import random
-import socket
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 import pytest
 
@@ -10,25 +8,8 @@ from rota import Client
 from rota_events.bus.connection import read_connection
 from rota_events.bus.nats import NatsBus
 from rota_services.access.register import Register
-from rota_services.access.servers import MONITOR_ABOVE, ROUTES_ABOVE
 from tests.support.cluster import PATIENCE, Cluster
-
-
-def free_port():
-    """Its server's ports for routes and monitoring are free too."""
-    while True:
-        port = random.randrange(12_000, 14_000)
-        with suppress(OSError), ExitStack() as stack:
-            for above in (0, ROUTES_ABOVE, MONITOR_ABOVE):
-                stack.enter_context(socket.create_server(("127.0.0.1", port + above)))
-            return port
-
-
-def free_ports(count):
-    ports = set()
-    while len(ports) < count:
-        ports.add(free_port())
-    return ports
+from tests.support.ports import free_port
 
 
 class Lab(Cluster):

@@ -7,10 +7,8 @@ with Site(tmp_path / "site", servers=3) as site:
 On the way out, each scheduler's log must pass the checker.
 """
 
-import random
 import re
 import signal
-import socket
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -21,9 +19,10 @@ from rota import Client
 from rota_events.errors import BadInput
 from rota_events.log.reader import LogReader
 from rota_replay.check import check
-from rota_services.launch.nats_server import PORTS, find_nats_server
+from rota_services.launch.nats_server import find_nats_server
 from rota_services.scheduler.leadership.streams import require_safe_server
 from tests.support.cluster import PATIENCE, ROTA, Cluster, eventually
+from tests.support.ports import free_ports
 
 FETCHED = Path(__file__).parents[2] / ".cache/nats-server"
 
@@ -42,15 +41,6 @@ def recent_server():
         if Path(program).exists() and is_recent(program):
             return str(program)
     return pytest.skip("needs nats-server 2.10.27 or later: scripts/install-system fetches it")
-
-
-def free_ports(count):
-    ports = set()
-    while len(ports) < count:
-        port = random.SystemRandom().choice(PORTS)
-        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
-            ports.add(port)
-    return list(ports)
 
 
 class Site(Cluster):

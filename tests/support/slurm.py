@@ -15,7 +15,7 @@ import signal
 import socket
 import subprocess
 import tempfile
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -24,6 +24,7 @@ import pytest
 from rota_services.slurm.commands import PROGRAMS
 from rota_services.slurm.listing import FORMAT, parse_listing
 from tests.support.cluster import PATIENCE, eventually, is_gone
+from tests.support.ports import free_ports
 
 DAEMONS = ("mungekey", "munged", "slurmctld", "slurmd")
 SETTINGS = """
@@ -84,7 +85,7 @@ def private_slurm(cpus=8, timeout_s=3, settings=""):
         os.chmod(scratch, 0o755)
         patch.setenv("SLURM_CONF", f"{scratch}/slurm.conf")
         values = {"host": host.partition(".")[0], "cpus": cpus}
-        text = SETTINGS.format(folder=scratch, address=address, ports=_free_ports(), **values)
+        text = SETTINGS.format(folder=scratch, address=address, ports=free_ports(2), **values)
         slurm = PrivateSlurm(Path(scratch), text + settings + "\n", timeout_s)
         try:
             slurm.start()
@@ -204,11 +205,3 @@ class PrivateSlurm:
                 stdout=output,
                 stderr=output,
             )
-
-
-def _free_ports():
-    with ExitStack() as stack:
-        probes = [stack.enter_context(socket.socket()) for _ in range(2)]
-        for probe in probes:
-            probe.bind(("127.0.0.1", 0))
-        return [probe.getsockname()[1] for probe in probes]
