@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from textwrap import wrap
 from time import monotonic
@@ -56,6 +57,7 @@ def explore(
         None if scenario and seeds is None else _seeds(DEFAULT_SEEDS if seeds is None else seeds)
     )
     given = read_scenario(scenario) if scenario else None
+    report = _print_json if json else partial(_print_text, seeded=bool(chosen))
     interrupted = False
     with progress_bar() as show:
         campaign = Campaign(
@@ -76,7 +78,7 @@ def explore(
             campaign.complete, interrupted = False, True
     if interrupted:
         print_note("interrupted; to write and shrink a failure, run its seed alone")
-        (_print_json if json else _print_text)(campaign, {})
+        report(campaign, {})
         raise typer.Exit(INTERRUPTED)
     kept: dict[int, Evidence] = {}
     try:
@@ -84,7 +86,7 @@ def explore(
             print_note(f"shrinking {min(keep, len(campaign.failures))} of the runs that failed")
             kept = keep_evidence(campaign, out, keep)
     finally:  # The seeds are worth having even if their files cannot be written.
-        (_print_json if json else _print_text)(campaign, kept)
+        report(campaign, kept)
     if campaign.failures:
         raise typer.Exit(1)
     if not campaign.complete:
@@ -135,7 +137,7 @@ def _print_json(campaign: Campaign, kept: dict[int, Evidence]) -> None:
     )
 
 
-def _print_text(campaign: Campaign, kept: dict[int, Evidence]) -> None:
+def _print_text(campaign: Campaign, kept: dict[int, Evidence], seeded: bool) -> None:
     listed = sorted(campaign.failures, key=lambda each: each.run not in kept)
     listed = listed[: max(MAX_LISTED, len(kept))]
     lines = [line for each in listed for line in _describe(each, kept.get(each.run))]
@@ -144,7 +146,8 @@ def _print_text(campaign: Campaign, kept: dict[int, Evidence]) -> None:
     failed = f"{len(campaign.failures):,}" if campaign.failures else "none"
     lines.append(f"runs       {campaign.runs:,}, with {campaign.events:,} facts; {failed} failed")
     lines.append(f"digest     {campaign.digest}")
-    for kind, names in structs.asdict(unreached(campaign.reached)).items():
+    # Without seeds no fault is tried, so nearly everything would be listed.
+    for kind, names in structs.asdict(unreached(campaign.reached)).items() if seeded else ():
         few = [*names[:MAX_LISTED], f"and {len(names) - MAX_LISTED} more (see --json)"]
         text = f"{kind}: {'; '.join(few[: len(names)]) or 'none'}"
         lines += wrap(text, 100, initial_indent="unreached  ", subsequent_indent=" " * 13)
