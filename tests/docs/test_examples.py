@@ -1,4 +1,4 @@
-"""What the manual shows and no test can run is at least read, by the real parsers."""
+"""The real parsers read every command and file of the manual, also those that no test runs."""
 
 import re
 import shlex

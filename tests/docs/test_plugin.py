@@ -6,7 +6,7 @@ import tomllib
 
 import pytest
 
-from tests.docs.manual import DOCS, REPOSITORY, blocks
+from tests.docs.manual import REPOSITORY
 
 pytest_plugins = ["pytester"]
 
@@ -18,13 +18,6 @@ def run(pytester, monkeypatch):
     (plugin,) = project["entry-points"]["pytest11"].values()
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     return lambda: pytester.runpytest_subprocess("-p", plugin, "--strict-markers")
-
-
-def test_the_examples_in_the_manual_pass(pytester, run):
-    pytester.makepyfile("\n".join(blocks(DOCS / "how-to/test-with-pytest.md", "python")))
-    outcomes = run().parseoutcomes()
-    assert outcomes.pop("passed") + outcomes.pop("skipped", 0) == 3
-    assert not outcomes
 
 
 def test_what_is_wrong_fails_the_test_and_is_named(pytester, run):

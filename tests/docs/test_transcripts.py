@@ -13,13 +13,12 @@ import sys
 
 import pytest
 
-from tests.docs.manual import PAGES, REPOSITORY
+from tests.docs.manual import PAGES, REPOSITORY, TRANSCRIPTS, blocks_in
 
-OPT_IN = re.compile(r"<!-- transcripts: (\S+) -->")
 BLOCK = re.compile(r"(?<=^```console\n).*?(?=^```$)", re.MULTILINE | re.DOTALL)
 SEPARATOR = "--- end of one command ---\n"
 
-OPTED_IN = [page for page in PAGES if OPT_IN.search(page.read_text())]
+OPTED_IN = [page for page in PAGES if TRANSCRIPTS.search(page.read_text())]
 
 
 def commands_in(block):
@@ -46,7 +45,10 @@ def outputs_of(commands, folder):
 
 def rerun(text, tmp_path):
     """The page as it should read."""
-    folder = shutil.copytree(REPOSITORY / OPT_IN.search(text)[1], tmp_path / "page")
+    folder = shutil.copytree(REPOSITORY / TRANSCRIPTS.search(text)[1], tmp_path / "page")
+    for block in blocks_in(text):
+        if block.file_name:
+            (folder / block.file_name).write_text(block.text)
     commands = [command for block in BLOCK.findall(text) for command in commands_in(block)]
     assert commands, "the page opts in, and has no transcript"
     outputs = iter(outputs_of(commands, folder))
