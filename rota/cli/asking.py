@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from rota.cli.output import plain, print_json, print_note
+from rota.cli.silence import note_silence
 from rota.client import Client
 from rota_events.messages import Reply
 from rota_events.views import JobView
@@ -16,7 +17,11 @@ T = TypeVar("T")
 def ask(folder: Path | None, url: str | None, work: Callable[[Client], Awaitable[T]]) -> T:
     async def connected() -> T:
         async with Client(folder, url) as client:
-            return await work(client)
+            noting = asyncio.create_task(note_silence(client))
+            try:
+                return await work(client)
+            finally:
+                noting.cancel()
 
     return asyncio.run(connected())
 

@@ -84,8 +84,9 @@ def open_log(
 def _fetch(
     folder: Path | None, url: str | None, ask: "Callable[[Client], AsyncGenerator[T]]"
 ) -> Iterator[T]:
-    import asyncio  # these two are slow to import, and a file needs neither
+    import asyncio  # these are slow to import, and a file needs none
 
+    from rota.cli.silence import note_silence
     from rota.client import Client
 
     async def one() -> T | None:
@@ -94,10 +95,12 @@ def _fetch(
     with asyncio.Runner() as runner:
         client = runner.run(Client(folder, url).__aenter__())
         answers = ask(client)
+        noting = runner.get_loop().create_task(note_silence(client))
         try:
             while (answer := runner.run(one())) is not None:
                 yield answer
         finally:
+            noting.cancel()
             runner.run(answers.aclose())
             runner.run(client.__aexit__())
 

@@ -21,6 +21,7 @@ from rota_events.views import JobView, NodeView
 from rota_services.scheduler.leadership.streams import OLDEST_SAFE_SERVER
 
 API_TIMEOUT_S = 5
+ANSWER_S = 10.0
 WATCHER_PATIENCE_S = 6
 """A queue-watcher that has just started may wait this long for what a dead one held."""
 LOOK_AGAIN_S = 0.1
@@ -50,8 +51,15 @@ class Visit:
 
     async def _ask_scheduler(self, client: Client) -> None:
         try:
-            view, pools = await client.cluster(), await client.pools()
+            async with asyncio.timeout(ANSWER_S):  # This answer is small, whatever the cluster.
+                pools = await client.pools()
+            view = await client.cluster()
             misfits = await _misfits(client, view.jobs)
+        except TimeoutError:
+            problem = f"it is there, and gave no answer in {ANSWER_S:g} s"
+            fix = "run `rota doctor` on its machine, or read its standard error"
+            self.findings.append(Finding("scheduler", "problem", problem, fix))
+            return
         except RotaError as error:
             fix = "start `rota scheduler`, or read its standard error"
             self.findings.append(Finding("scheduler", "problem", str(error), fix))
