@@ -5,12 +5,16 @@ is ever a candidate. That is what makes first-seen order hold by construction. L
 the same of a node share a `Shape`, and each queue's lines are sorted by their heads.
 """
 
+from bisect import insort
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
+from msgspec import Struct
 from sortedcontainers import SortedDict, SortedList
 
 from rota_events.entities import Job
+from rota_events.resources import Resources
 
 Place = tuple[int, int, str]
 """First-seen position, index and id."""
@@ -20,7 +24,7 @@ Rank = tuple[int, int, int, str]
 _AFTER_ITS_TASKS = 2**63
 
 
-class Shape(NamedTuple):
+class Shape(Struct, frozen=True, cache_hash=True, dict=True):
     """All that decides whether one member of a job fits on a node."""
 
     resources: tuple[tuple[str, int], ...]
@@ -30,6 +34,10 @@ class Shape(NamedTuple):
     test: bool
     direct: bool = False
     """Whether its node must start and stop it at Rota's word, which Slurm does not."""
+
+    @cached_property
+    def need(self) -> Resources:
+        return dict(self.resources)
 
 
 class Lane(NamedTuple):
@@ -69,7 +77,7 @@ class Line:
         self.rank: Rank | None = None
 
     def head(self) -> str:
-        return min(self.claimants + self.others[:1])[2]
+        return min(self.claimants[:1] + self.others[:1])[2]
 
     def __iter__(self) -> Iterator[str]:
         return (place[2] for place in sorted([*self.claimants, *self.others]))
@@ -96,7 +104,7 @@ class Waiting:
             self.shapes.setdefault(shape, {})[line] = None
         self.line_of[job.id] = line
         if job.reservation and job.reservation.kept:
-            line.claimants.append(place_of(job))
+            insort(line.claimants, place_of(job))
         else:
             line.others.add(place_of(job))
             self._rerank(line, job.priority)

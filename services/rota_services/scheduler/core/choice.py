@@ -17,7 +17,7 @@ def choose_nodes(
     spread = turn.state.config.placement == "spread"
     room: dict[str, int] = {}
     found = 0
-    for node in rooms.fitting(shape, job.resources):
+    for node in rooms.fitting(shape):
         if node.name in avoided or would_outlast(job, node, turn.now_us):
             continue
         members = copies(job.resources, rooms.free[node.name], job.count)

@@ -4,16 +4,22 @@ A greedy choice comes first. Where a bound shows that fewer might do, smaller se
 up to `MOST_SETS_TRIED`; past that the answer is still one from which nobody can be spared.
 """
 
-from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from operator import floordiv, gt, sub
+from typing import NamedTuple, TypeVar
 
 from rota_events.entities import Job
 
 MOST_SETS_TRIED = 2000
+_WHOLE = 2**64
+_Key = TypeVar("_Key")
 
 Amounts = dict[tuple[Hashable, str], int]
 """Keyed by where the room is, and by resource."""
+Budget = dict[tuple[str, str], int]
+"""For a queue and a resource, how much may go before the queue falls below its guarantee."""
+Row = tuple[int, ...]
+"""Amounts without their keys, in the order of a shortfall's or a budget's."""
 
 
 class Victim(NamedTuple):
@@ -22,96 +28,56 @@ class Victim(NamedTuple):
     job: Job
     law: str
     frees: Amounts
-    draws: Counter[tuple[str, str]]
+    draws: Budget
 
 
-def fewest(
-    short: Amounts,
-    victims: Sequence[Victim],
-    budget: Mapping[tuple[str, str], int],
-    search_up_to: int | None = None,
-) -> list[Victim] | None:
-    """`victims` come most preferred first. None if no lawful set is found.
+class _Offer(NamedTuple):
+    """All that tells one victim from another: what it frees of the shortfall, and what it costs."""
 
-    A caller that has no use for sets beyond some size can spare the search for them.
-    """
+    frees: Row
+    draws: Row
+
+
+def fewest(short: Amounts, victims: Sequence[Victim], budget: Budget) -> list[Victim] | None:
+    """`victims` come most preferred first. None if no lawful set is found."""
     if not short:
         return []
     useful = [each for each in victims if not short.keys().isdisjoint(each.frees)]
-    counts = [at_least(n, (each.frees.get(key, 0) for each in useful)) for key, n in short.items()]
-    if None in counts or any(_most_lawful(key, useful, budget) < n for key, n in short.items()):
+    tight = {
+        key: max(funds, 0)
+        for key, funds in budget.items()
+        if sum([each.draws.get(key, 0) for each in useful]) > funds
+    }
+    needs, funds = tuple(short.values()), tuple(tight.values())
+    offers = [
+        _Offer(_row(each.frees, short), _row(each.draws, tight) if tight else ()) for each in useful
+    ]
+    if tight and any(_most_lawful(key, useful, budget) < n for key, n in short.items()):
         return None
-    best = _greedy(short, useful, budget)
-    search = _Search(short, useful, budget)
-    largest = min(len(best) - 1 if best else len(useful), search_up_to or len(useful))
-    for size in range(max(filter(None, counts)), largest + 1):
+    best = spare_the_needless(short, [useful[each] for each in _greedy(needs, offers, funds)])
+    if 0 < len(best) <= 2:
+        return best  # Had one victim been enough, it would have been the greedy choice.
+    least = _at_least(needs, [each.frees for each in offers])
+    search = _Search(needs, offers, funds)
+    for size in range(least, len(best) or len(useful) + 1) if least else ():
         if found := search.find(size):
-            return found
-    return best
+            return [useful[each] for each in found]
+    return best or None
 
 
-def at_least(short: int, amounts: Iterable[int]) -> int | None:
-    """How many of the amounts it takes to make up one shortfall; None if all are too little."""
-    for count, amount in enumerate(sorted(amounts, reverse=True), 1):
-        short -= amount
-        if short <= 0:
-            return count
-    return None
+def _at_least(needs: Row, rows: Sequence[Row]) -> int | None:
+    """No fewer of the rows add up to all the needs. None if even all of them do not.
 
-
-def _most_lawful(
-    key: tuple[Hashable, str], victims: list[Victim], budget: Mapping[tuple[str, str], int]
-) -> int:
-    """No more than this can be freed: a victim draws at least what it frees."""
-    freed: dict[tuple[str, str] | None, int] = {}
-    for victim in victims:
-        fund = next((each for each, n in victim.draws.items() if n and each[1] == key[1]), None)
-        freed[fund] = freed.get(fund, 0) + victim.frees.get(key, 0)
-    return sum(n if fund is None else min(n, max(budget[fund], 0)) for fund, n in freed.items())
-
-
-class _Search:
-    """Tries sets in order of preference, leaving any that can no longer be completed."""
-
-    def __init__(
-        self, short: Amounts, victims: list[Victim], budget: Mapping[tuple[str, str], int]
-    ) -> None:
-        self._short = short
-        self._victims = victims
-        self._budget = {
-            key: max(funds, 0)
-            for key, funds in budget.items()
-            if sum(v.draws[key] for v in victims) > funds
-        }
-        self._tries_left = MOST_SETS_TRIED
-
-    def find(self, size: int) -> list[Victim] | None:
-        victims = _unlike(self._victims, self._short, size)
-        frees = [[each.frees.get(key, 0) for key in self._short] for each in victims]
-        most = [max(column) for column in zip(*frees, strict=True)]
-        stack: list[tuple[list[int], list[int]]] = [([], list(self._short.values()))]
-        following = 0
-        while stack and self._tries_left > 0:
-            chosen, left = stack[-1]
-            if following >= len(victims):
-                stack.pop()
-                following = chosen[-1] + 1 if chosen else following
-                continue
-            self._tries_left -= 1
-            rest = [need - freed for need, freed in zip(left, frees[following], strict=True)]
-            more = size - len(chosen) - 1
-            if all(need <= more * each for need, each in zip(rest, most, strict=True)):
-                found = [victims[each] for each in (*chosen, following)]
-                if not self._budget or _affordable(found, self._budget):
-                    if not more:
-                        return found
-                    stack.append(([*chosen, following], rest))
-            following += 1
-        return None
-
-
-def _affordable(chosen: Sequence[Victim], budget: Mapping[tuple[str, str], int]) -> bool:
-    return all(sum(each.draws[key] for each in chosen) <= funds for key, funds in budget.items())
+    Each need is a bound, and so is the sum of the parts of them that a row meets: that one sees
+    when the rows that are rich in one thing are poor in another.
+    """
+    columns = list(zip(*rows, strict=True)) or [()] * len(needs)
+    counts = list(map(_how_many, needs, columns))
+    if len(needs) > 1 and None not in counts:
+        # Each part is rounded down, by less than one.
+        whole = len(needs) * (_WHOLE - len(rows))
+        counts.append(_how_many(whole, [_worth(row, needs, needs) for row in rows]))
+    return None if None in counts else max(filter(None, counts), default=0)
 
 
 def spare_the_needless(short: Amounts, chosen: list[Victim]) -> list[Victim]:
@@ -130,47 +96,97 @@ def spare_the_needless(short: Amounts, chosen: list[Victim]) -> list[Victim]:
     return needed[::-1]
 
 
-def _greedy(
-    short: Amounts, victims: list[Victim], budget: Mapping[tuple[str, str], int]
-) -> list[Victim] | None:
-    left, funds = dict(short), dict(budget)
-    groups: dict[Hashable, list[tuple[int, Victim]]] = {}
-    for position, victim in reversed(list(enumerate(victims))):
-        groups.setdefault(_likeness(victim, short), []).append((position, victim))
-
-    def worth(group: list[tuple[int, Victim]]) -> tuple[int, int]:
-        position, victim = group[-1]
-        if any(amount > funds[key] for key, amount in victim.draws.items()):
-            return 0, 0
-        parts = (
-            min(victim.frees.get(key, 0), need) * 2**64 // short[key] for key, need in left.items()
-        )
-        return sum(parts), -position
-
-    chosen = []
-    while left:
-        group = max(filter(None, groups.values()), key=worth, default=None)
-        if group is None or not worth(group)[0]:
-            return None
-        chosen.append(group.pop())
-        victim = chosen[-1][1]
-        for key, amount in victim.draws.items():
-            funds[key] -= amount
-        left = {k: rest for k, need in left.items() if (rest := need - victim.frees.get(k, 0)) > 0}
-    return spare_the_needless(short, [victim for _, victim in sorted(chosen, key=lambda c: c[0])])
+def _row(amounts: Mapping[_Key, int], keys: Iterable[_Key]) -> Row:
+    return tuple([amounts.get(key, 0) for key in keys])
 
 
-def _likeness(victim: Victim, keys: Amounts) -> Hashable:
-    return tuple(victim.frees.get(key, 0) for key in keys), tuple(sorted(victim.draws.items()))
+def _how_many(need: int, amounts: Iterable[int]) -> int | None:
+    for count, amount in enumerate(sorted(amounts, reverse=True), 1):
+        need -= amount
+        if need <= 0:
+            return count
+    return None
 
 
-def _unlike(victims: list[Victim], short: Amounts, at_most: int) -> list[Victim]:
-    """Of victims that are alike, a set needs no more than its size."""
-    seen: dict[Hashable, int] = {}
-    kept = []
+def _worth(frees: Row, left: Row, needs: Row) -> int:
+    """The sum of the parts of each need that it meets, of what is `left` of them."""
+    return sum(map(floordiv, map(_WHOLE.__mul__, map(min, frees, left)), needs))
+
+
+def _most_lawful(key: tuple[Hashable, str], victims: list[Victim], budget: Budget) -> int:
+    """No more than this can be freed: a victim draws at least what it frees."""
+    freed: dict[tuple[str, str] | None, int] = {}
     for victim in victims:
-        likeness = _likeness(victim, short)
-        seen[likeness] = seen.get(likeness, 0) + 1
-        if seen[likeness] <= at_most:
-            kept.append(victim)
+        fund = next((each for each, n in victim.draws.items() if n and each[1] == key[1]), None)
+        freed[fund] = freed.get(fund, 0) + victim.frees.get(key, 0)
+    return sum(n if fund is None else min(n, max(budget[fund], 0)) for fund, n in freed.items())
+
+
+def _greedy(needs: Row, offers: list[_Offer], funds: Row) -> list[int]:
+    """The positions of offers that will do, in order; or none."""
+    alike: dict[_Offer, list[int]] = {}
+    for position in reversed(range(len(offers))):
+        alike.setdefault(offers[position], []).append(position)
+    left, chosen = needs, []
+    while any(left):
+        worth, _, offer = max(
+            (
+                (_worth(offer.frees, left, needs), -positions[-1], offer)
+                for offer, positions in alike.items()
+                if positions and not (funds and any(map(gt, offer.draws, funds)))
+            ),
+            default=(0, 0, None),
+        )
+        if offer is None or not worth:
+            return []
+        chosen.append(alike[offer].pop())
+        funds = tuple(map(sub, funds, offer.draws))
+        left = tuple([max(rest, 0) for rest in map(sub, left, offer.frees)])
+    return sorted(chosen)
+
+
+class _Search:
+    """Tries sets in order of preference, leaving any that can no longer be completed."""
+
+    def __init__(self, needs: Row, offers: list[_Offer], funds: Row) -> None:
+        self._needs = needs
+        self._offers = offers
+        self._funds = funds
+        self._tries_left = MOST_SETS_TRIED
+
+    def find(self, size: int) -> list[int] | None:
+        positions = _unlike(self._offers, size)
+        offers = [self._offers[each] for each in positions]
+        largest_after = [(0,) * len(self._needs)]
+        for offer in reversed(offers[1:]):
+            largest_after.append(tuple(map(max, largest_after[-1], offer.frees)))
+        largest_after.reverse()
+        stack: list[tuple[list[int], Row, Row]] = [([], self._needs, self._funds)]
+        following = 0
+        while stack and self._tries_left > 0:
+            chosen, left, funds = stack[-1]
+            if following >= len(offers):
+                stack.pop()
+                following = chosen[-1] + 1 if chosen else following
+                continue
+            self._tries_left -= 1
+            frees, draws = offers[following]
+            rest, more = tuple(map(sub, left, frees)), size - len(chosen) - 1
+            beyond_reach = any(map(gt, rest, map(more.__mul__, largest_after[following])))
+            if not beyond_reach and not any(map(gt, draws, funds)):
+                if not more:
+                    return [positions[each] for each in (*chosen, following)]
+                stack.append(([*chosen, following], rest, tuple(map(sub, funds, draws))))
+            following += 1
+        return None
+
+
+def _unlike(offers: list[_Offer], at_most: int) -> list[int]:
+    """Of offers that are alike, a set needs no more than its size."""
+    seen: dict[_Offer, int] = {}
+    kept = []
+    for position, offer in enumerate(offers):
+        seen[offer] = seen.get(offer, 0) + 1
+        if seen[offer] <= at_most:
+            kept.append(position)
     return kept

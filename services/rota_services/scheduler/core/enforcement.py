@@ -1,14 +1,13 @@
 """Bringing a queue back within a max that was lowered under it."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from rota_events.config import lineage
 from rota_events.entities import Queue
 from rota_events.state import State
 from rota_services.scheduler.core import attempts
-from rota_services.scheduler.core.cover import Amounts, Victim, fewest
-from rota_services.scheduler.core.laws import Budget, preference
+from rota_services.scheduler.core.cover import Amounts, Budget, Victim, fewest
+from rota_services.scheduler.core.laws import preference
 from rota_services.scheduler.core.limits import settled_usage
 from rota_services.scheduler.core.turn import Turn
 
@@ -45,19 +44,18 @@ def _victims(state: State, queue: Queue) -> list[Victim]:
     for each in sorted(state.in_queue(queue.name).allocations.values(), key=preference):
         if each.stopping or not each.preemptible:
             continue
-        draws: Counter[tuple[str, str]] = Counter()
-        victim = victims.setdefault(each.job, Victim(state.jobs[each.job], "max", {}, draws))
+        victim = victims.setdefault(each.job, Victim(state.jobs[each.job], "max", {}, {}))
         for name, amount in each.resources.items():
             victim.frees[queue.name, name] = victim.frees.get((queue.name, name), 0) + amount
             for below in lineage(each.queue)[len(lineage(queue.name)) :]:
                 if guaranteed := state.queues[below].settings.guaranteed.get(name):
                     budget[below, name] = settled_usage(state.in_queue(below), name) - guaranteed
-                    victim.draws[below, name] += amount
+                    victim.draws[below, name] = victim.draws.get((below, name), 0) + amount
     offered = list(victims.values())
     short = {
         key: min(excess, freeable)
         for key, excess in _excess(state, queue).items()
         if (freeable := sum(victim.frees.get(key, 0) for victim in offered))
     }
-    regardless = [victim._replace(draws=Counter()) for victim in offered]
+    regardless = [victim._replace(draws={}) for victim in offered]
     return fewest(short, offered, budget) or fewest(short, regardless, {}) or []

@@ -30,6 +30,13 @@ def nodes_kept(job: Job) -> list[str]:
     return job.reservation.nodes if job.reservation and job.reservation.kept else []
 
 
+def is_clear(state: State, job: Job) -> bool:
+    """Whether the room kept for the job on its nodes is there now."""
+    return all(state.nodes[name].in_service for name in nodes_kept(job)) and _everywhere(
+        state, job, lambda ledger, most, name, need: ledger.used.get(name, 0) + need <= most
+    )
+
+
 def serve_kept(turn: Turn, rooms: Rooms) -> None:
     state = turn.state
     for job in reversed(kept_for(state)):
@@ -52,7 +59,7 @@ def serve_kept(turn: Turn, rooms: Rooms) -> None:
 def _serve_line(turn: Turn, rooms: Rooms, line: Line) -> None:
     """Room cleared for any job of a line goes to its head, so first-seen order holds."""
     state = turn.state
-    for _, _, name in sorted(line.claimants):
+    for _, _, name in list(line.claimants):
         while (claimant := state.jobs[name]) and not claimant.locked and nodes_kept(claimant):
             nodes = _room_now(turn, rooms, claimant)
             if not nodes:
@@ -76,11 +83,8 @@ def _room_now(turn: Turn, rooms: Rooms, job: Job) -> list[str]:
             holders = {each.job for each in limit.ledger.allocations.values()}
             if len(holders) >= (limit.max_running or 0):
                 return []
-    nodes = nodes_kept(job)
-    if all(state.nodes[name].in_service for name in nodes) and _everywhere(
-        state, job, lambda ledger, most, name, need: ledger.used.get(name, 0) + need <= most
-    ):
-        return nodes
+    if is_clear(state, job):
+        return nodes_kept(job)
     nodes = choose_nodes(turn, rooms, job, shape_of(job), [])
     if len(nodes) == job.count and (binding := _holds_ahead(turn, rooms, job)):
         nodes = choose_nodes(turn, rooms, job, shape_of(job), binding)

@@ -18,10 +18,8 @@ from rota_events.config import DEFAULT_PREEMPT_AFTER_US, lineage
 from rota_events.entities import Allocation, Job
 from rota_events.state import State
 from rota_events.waiting import Lane
+from rota_services.scheduler.core.cover import Budget
 from rota_services.scheduler.core.limits import room_later, settled_usage
-
-Budget = dict[tuple[str, str], int]
-"""For a queue and a resource, how much may go before the queue falls below its guarantee."""
 
 
 @lru_cache(maxsize=4096)
@@ -80,6 +78,8 @@ class Laws:
             for name in lineage(job.queue)
             if state.queues[name].settings.guaranteed.keys() & job.resources.keys()
         }
+        self.reach = (job.queue, job.priority, job.test, job.spec.node, *self._within.items())
+        """Preemptors that are alike in this have the same victims."""
         self._owed_by: dict[str, bool] = {}
         self._draws: dict[object, Budget | None] = {}
         self.budget: Budget = {}
@@ -123,6 +123,10 @@ class Laws:
             drawn.update({(queue, name): victim.resources[name] for name in met})
         return drawn
 
+    def victims_on(self, node: str) -> list[Allocation]:
+        running = self._state.on_node(node).allocations.values()
+        return sorted(filter(self.law_for, running), key=preference)
+
     def candidates(self) -> Iterator[Allocation]:
         """Those to take first come first: the lowest priority, and then the youngest."""
         return filter(self.law_for, self.exposed())
@@ -139,7 +143,7 @@ class Laws:
             later = map(running.__getitem__, running.irange(after, inclusive=(False, True)))
             if lane.queue == job.queue and self._by_priority:
                 streams.append(takewhile(lambda each: each.priority < job.priority, later))
-            elif self._is_owed_by(lane.queue) and _may_have_spare(state, job.queue, lane.queue):
+            elif self._is_owed_by(lane.queue):
                 streams.append(later)
         return streams[0] if len(streams) == 1 else merge(*streams, key=preference)
 
@@ -158,7 +162,8 @@ class Laws:
         if queue not in self._owed_by:
             ours = sides(self._job.queue, queue)[0]
             verdicts = [self._within[name] for name in ours if name in self._within]
-            self._owed_by[queue] = bool(verdicts) and all(verdicts)
+            spare = _may_have_spare(self._state, self._job.queue, queue)
+            self._owed_by[queue] = spare and bool(verdicts) and all(verdicts)
         return self._owed_by[queue]
 
     def _spare(self, queue: str, name: str) -> int:

@@ -15,8 +15,8 @@ from rota_services.scheduler.core.dispatch import start
 from rota_services.scheduler.core.enforcement import enforce_maxes
 from rota_services.scheduler.core.fitness import members_in_pools, would_outlast
 from rota_services.scheduler.core.holds import Holds, held_back_by
-from rota_services.scheduler.core.hunt import Hunt
-from rota_services.scheduler.core.kept import serve_kept
+from rota_services.scheduler.core.hunt import Hunt, Yields
+from rota_services.scheduler.core.kept import is_clear, serve_kept
 from rota_services.scheduler.core.laws import Laws, may_preempt_from, may_preempt_now
 from rota_services.scheduler.core.limits import Limit, limits_of
 from rota_services.scheduler.core.preemption import Planner, carry_out
@@ -50,6 +50,7 @@ class Pass:
         self._holds = Holds(turn, rooms)
         self._hopeful: dict[Lane, list[Line]] | None = None
         self._hunts: dict[Line, Hunt] = {}
+        self._yields = Yields(turn.state, rooms)
         self._preempting: dict[Lane, bool] = {}
         self._claimed_free_room = False
         self.wakes: list[int] = []
@@ -114,7 +115,7 @@ class Pass:
     def _start(self, job: Job, line: Line, limits: list[Limit]) -> bool:
         turn, rooms, shape = self._turn, self._rooms, line.shape
         in_pools = bool(self._state.pools) and members_in_pools(self._state, job, shape) > 0
-        if not in_pools and not any(rooms.fitting(shape, job.resources)):
+        if not in_pools and not rooms.fits_anywhere(shape):
             return False
         binding = self._holds.binding(job)
         if binding and any(held_back_by(binding, job, limit) for limit in limits):
@@ -144,14 +145,16 @@ class Pass:
             self.wakes.append(due_us)
             return False
         binding = self._holds.binding(job)
-        hunt = self._hunts.setdefault(line, Hunt(turn, self._rooms, line.shape))
-        plan = Planner(state, hunt, job, laws, limits, binding).plan()
+        if line not in self._hunts:
+            self._hunts[line] = Hunt(turn, self._rooms, self._yields, line.shape)
+        plan = Planner(state, self._hunts[line], job, laws, limits, binding).plan()
         if plan is None:
             return False
         cursor.plans_failed -= 1
-        carry_out(turn, job, plan)
+        fits_somewhere = self._rooms.fits_anywhere(line.shape)
+        claimant = carry_out(turn, job, plan)
         self._holds.served(job, [], [], [])
-        self._claimed_free_room = not plan.victims
+        self._claimed_free_room = not plan.victims and (fits_somewhere or is_clear(state, claimant))
         return True
 
     def _tries_preempting(self, cursor: Cursor, line: Line) -> bool:
@@ -187,12 +190,7 @@ class Pass:
         if self._hopeful is None:
             self._hopeful = {}
             for shape, lines in state.waiting.shapes.items():
-                few = rooms.few_fitting(shape)
-                if few is None and not shape.node:
-                    few = [
-                        node.name for node in islice(rooms.fitting(shape, dict(shape.resources)), 1)
-                    ]
-                if few or shape.node or state.pools:
+                if shape.node or state.pools or rooms.fits_anywhere(shape):
                     for line in lines:
                         self._hopeful.setdefault(line.lane, []).append(line)
         found = set(self._hopeful.get(lane, ()))

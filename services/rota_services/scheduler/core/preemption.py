@@ -7,6 +7,7 @@ state, so a victim that ended or was claimed first is simply not in the next one
 
 from collections import Counter
 from collections.abc import Iterator
+from heapq import heappop, heappush
 from itertools import chain, combinations_with_replacement, islice
 from math import comb
 from typing import NamedTuple
@@ -15,10 +16,10 @@ from rota_events import facts
 from rota_events.entities import Allocation, Job
 from rota_events.state import State
 from rota_services.scheduler.core import attempts
-from rota_services.scheduler.core.cover import Amounts, Victim, at_least, fewest, spare_the_needless
+from rota_services.scheduler.core.cover import Amounts, Budget, Victim, fewest, spare_the_needless
 from rota_services.scheduler.core.holds import Hold, held_back_by, members_allowed
 from rota_services.scheduler.core.hunt import Hunt
-from rota_services.scheduler.core.laws import Budget, Laws, preference
+from rota_services.scheduler.core.laws import Laws, preference
 from rota_services.scheduler.core.limits import SLOT, Limit, room_later
 from rota_services.scheduler.core.references import next_to_run
 from rota_services.scheduler.core.turn import Turn
@@ -33,13 +34,23 @@ class Plan(NamedTuple):
     victims: list[Victim]
 
 
-def carry_out(turn: Turn, waiting: Job, plan: Plan) -> None:
+class _Option(NamedTuple):
+    """A node for a member. Until its `victims` are worked out, `cost` is the least it could be."""
+
+    cost: tuple[int, int]
+    position: int
+    node: str
+    victims: list[Victim] | None
+
+
+def carry_out(turn: Turn, waiting: Job, plan: Plan) -> Job:
     job = next_to_run(turn, waiting)
     turn.emit(facts.JobReserved(job=job.id, nodes=plan.nodes, kept=True))
     for victim in plan.victims:
         attempts.stop(
             turn, victim.job, "preempted", for_=job.id, law=victim.law, first_on=plan.nodes
         )
+    return job
 
 
 def _cost(victims: list[Victim]) -> tuple[int, int]:
@@ -49,20 +60,6 @@ def _cost(victims: list[Victim]) -> tuple[int, int]:
 def _less(short: Amounts, victims: list[Victim]) -> Amounts:
     left = {key: n - sum(each.frees.get(key, 0) for each in victims) for key, n in short.items()}
     return {key: amount for key, amount in left.items() if amount > 0}
-
-
-def _least_victims(on_node: Amounts, running: list[Allocation]) -> int | None:
-    """A bound that is cheap enough to ask of every node."""
-    least = 0
-    for (_, name), short in on_node.items():
-        by_job: dict[str, int] = {}
-        for each in running:
-            by_job[each.job] = by_job.get(each.job, 0) + each.resources.get(name, 0)
-        count = at_least(short, by_job.values())
-        if count is None:
-            return None
-        least = max(least, count)
-    return least
 
 
 class Planner:
@@ -105,11 +102,12 @@ class Planner:
     def _every_layout(self, under_limits: Amounts, anywhere: list[Victim]) -> Iterator[Plan]:
         """Where a gang has few, since one victim may make room for several members."""
         count = self._job.count
-        names = list(islice(self._hunt.nodes(self._job, self._laws, []), PLANS_COMPARED))
+        first = islice(self._hunt.nodes(self._job, self._laws, []), PLANS_COMPARED)
+        names = [name for name, _ in first]
         if comb(len(names) + count - 1, count) > LAYOUTS_COMPARED:
             return
         for nodes in map(list, combinations_with_replacement(names, count)):
-            there = chain.from_iterable(map(self._lawful_on, dict.fromkeys(nodes)))
+            there = chain.from_iterable(map(self._laws.victims_on, dict.fromkeys(nodes)))
             victims = filter(None, map(self._victim, sorted(there, key=preference)))
             offered = {each.job.id: each for each in chain(victims, anywhere)}
             short = {**self._short_on_nodes(nodes), **under_limits}
@@ -117,44 +115,55 @@ class Planner:
                 yield Plan(nodes, found)
 
     def _add_member(self, plan: Plan, under_limits: Amounts, anywhere: list[Victim]) -> Plan | None:
-        taken = {victim.job.id for victim in plan.victims}
-        best: tuple[str, list[Victim]] | None = None
-        unbeatable = self._job.count == 1 and not under_limits
-        barren = self._hunt.barren if self._job.count == 1 else set()
-        compared = 0
-        for name in self._hunt.nodes(self._job, self._laws, plan.nodes[::-1]):
-            members = [each for each in plan.nodes if each == name] + [name]
-            on_node = _less(self._short_on_nodes(members), plan.victims)
-            here = [each for each in self._lawful_on(name) if each.job not in taken]
-            least = _least_victims(on_node, here)
-            if least is None:
-                barren.add(name)
+        """Victims are worked out only for a node that could yet be the cheapest."""
+        alone = self._job.count == 1
+        unbeatable = alone and not under_limits
+        coming = self._options(plan, anywhere)
+        options: list[_Option] = []
+        enough = (0, 0)
+        while True:
+            wanted = not options or (len(options) < PLANS_COMPARED and options[0].cost > enough)
+            if wanted and (option := next(coming, None)):
+                heappush(options, option)
+                # Nodes come by their lowest priority, so no later one offers a lower than this.
+                enough = (1, option.cost[1]) if unbeatable and option.cost[0] else enough
                 continue
-            lowest = min((each.priority for each in here[:1]), default=0)
-            if best is None or (least, lowest) < _cost(best[1]):
-                offered = {
-                    v.job.id: v for v in chain(filter(None, map(self._victim, here)), anywhere)
-                }
-                more = fewest(
-                    {**on_node, **_less(under_limits, plan.victims)},
-                    [victim for job, victim in offered.items() if job not in taken],
-                    self._budget_after(plan),
-                    search_up_to=len(best[1]) if best else None,
-                )
-                if more is None:
-                    barren.add(name)
-                    continue
-                if best is None or _cost(more) < _cost(best[1]):
-                    best = name, more
-            compared += 1
-            # Nodes come by their lowest priority, so no later one offers a lower than this.
-            if compared == PLANS_COMPARED or not best[1] or _cost(best[1]) <= (unbeatable, lowest):
-                break
-        return best and Plan([*plan.nodes, best[0]], plan.victims + best[1])
+            if not options:
+                return None
+            _, position, node, victims = heappop(options)
+            if victims is not None:
+                return Plan([*plan.nodes, node], plan.victims + victims)
+            victims = self._clear(node, plan, under_limits, anywhere)
+            if victims is not None:
+                heappush(options, _Option(_cost(victims), position, node, victims))
+                if unbeatable:
+                    self._hunt.learn(node, len(victims))
+            elif alone:
+                self._hunt.barren.add(node)
 
-    def _lawful_on(self, node: str) -> list[Allocation]:
-        running = self._state.on_node(node).allocations.values()
-        return sorted(filter(self._laws.law_for, running), key=preference)
+    def _options(self, plan: Plan, anywhere: list[Victim]) -> Iterator[_Option]:
+        hunt, job, laws = self._hunt, self._job, self._laws
+        touched = {each.node for v in plan.victims for each in self._state.allocations_of(v.job)}
+        touched.update(plan.nodes)
+        elsewhere = [each.job.priority for each in anywhere[:1]]
+        for position, (node, lowest) in enumerate(hunt.nodes(job, laws, plan.nodes[::-1])):
+            least = 0 if node in touched else hunt.least_victims(node, laws)
+            if least and lowest is not None:
+                yield _Option((least, min([lowest, *elsewhere])), position, node, None)
+            elif least is not None:
+                yield _Option((0, 0), position, node, None)
+
+    def _clear(
+        self, node: str, plan: Plan, under_limits: Amounts, anywhere: list[Victim]
+    ) -> list[Victim] | None:
+        """The further victims that one more member takes on this node."""
+        members = [each for each in plan.nodes if each == node] + [node]
+        short = _less({**self._short_on_nodes(members), **under_limits}, plan.victims)
+        here = filter(None, map(self._victim, self._laws.victims_on(node))) if short else ()
+        offered = {victim.job.id: victim for victim in chain(here, anywhere)}
+        for victim in plan.victims:
+            offered.pop(victim.job.id, None)
+        return fewest(short, list(offered.values()), self._budget_after(plan))
 
     def _budget_after(self, plan: Plan) -> Budget:
         budget = dict(self._laws.budget)
@@ -215,13 +224,15 @@ class Planner:
 
     def _weigh(self, job: Job, law: str) -> Victim:
         frees: Amounts = {}
-        draws: Counter[tuple[str, str]] = Counter()
+        draws: Budget = {}
         for member in self._state.allocations_of(job):
             if member.stopping:
                 continue
-            draws.update(self._laws.draws(member))
+            for key, amount in (self._laws.draws(member) or {}).items():
+                draws[key] = draws.get(key, 0) + amount
             under = [each.ledger for each in self._limits if member.id in each.ledger.allocations]
-            frees.update({(ledger, SLOT): 1 for ledger in under})
+            for ledger in under:
+                frees[ledger, SLOT] = 1
             for ledger in (self._state.on_node(member.node), *under):
                 for name, amount in member.resources.items():
                     frees[ledger, name] = frees.get((ledger, name), 0) + amount

@@ -7,56 +7,54 @@ All of this is a cache: a new `Rooms` over the same state gives the same answers
 """
 
 from collections.abc import Callable, Collection, Iterator
-from typing import NamedTuple
 
-from sortedcontainers import SortedList
+from msgspec import Struct
 
 from rota_events.entities import Node
-from rota_events.resources import CPU, GPU, MEMORY, Resources, copies, fits
+from rota_events.resources import Resources, copies, fits
 from rota_events.state import State
 from rota_events.waiting import Shape
 from rota_services.scheduler.core.fitness import suits
 from rota_services.scheduler.core.limits import room_in, room_later
-
-Key = tuple[int, int, int, str]
+from rota_services.scheduler.core.shelves import Shelves
 
 _FEW = 32
+_GAINS_KEPT = 4096
 _IDLE_SHAPES_KEPT = 512
 _VAST = 2**70
 
+_Few = dict[str, Resources | None]
+"""Nodes, each with the room in which a shape was last seen to fit."""
 
-class _Scarce(NamedTuple):
-    """A shape that fits on no nodes but, perhaps, these: each with the room last seen to fit."""
 
-    gpu: int
-    cpu: int
-    memory: int
-    shape: Shape
-    need: Resources
-    nodes: dict[str, Resources | None]
+class _Scarce(Struct):
+    """A shape fits on no nodes but, perhaps, these and those that have gained room since."""
+
+    nodes: _Few
+    gains_seen: int
 
 
 class Rooms:
     def __init__(self, state: State, on_change: Callable[[str], None]) -> None:
         self._state = state
         self._on_change = on_change
-        self._spread = state.config.placement == "spread"
         self.free: dict[str, Resources] = {}
         self.booting: set[str] = set()
         self.ends_us: dict[str, int] = {}
         """Of the nodes that have a lifetime."""
-        self._clearing: dict[str, tuple[int, int, Resources]] = {}
-        """Where more is stopping than is kept for anybody: the GPUs, cores and all to come."""
-        self._keys: dict[str, Key] = {}
-        self._sorted: SortedList[Key] = SortedList()
+        self._by_free = Shelves(most_first=state.config.placement == "spread")
+        self._later: dict[str, Resources] = {}
+        """Where more is stopping than is kept for anybody: the room to come."""
+        self._by_later = Shelves()
         self._builds: dict[str, object] = {}
+        self._gains: list[str] = []
         self._scarce: dict[Shape, _Scarce] = {}
         self._capable: dict[Shape, dict[str, int]] = {}
 
     def catch_up(self) -> None:
         state = self._state
-        if self._spread != (state.config.placement == "spread"):
-            self._spread = not self._spread
+        if self._by_free.most_first != (state.config.placement == "spread"):
+            self._by_free = Shelves(most_first=not self._by_free.most_first)
             state.changed_nodes.update(dict.fromkeys(state.nodes))
         if not state.changed_nodes:
             return
@@ -64,43 +62,45 @@ class Rooms:
             self._update(name, state.nodes.get(name))
             self._on_change(name)
         state.changed_nodes.clear()
+        if len(self._gains) > _GAINS_KEPT:
+            self._gains.clear()
+            self._scarce.clear()
         for cache in (self._scarce, self._capable):
             if len(cache) > len(state.waiting.shapes) + _IDLE_SHAPES_KEPT:
                 for shape in [shape for shape in cache if shape not in state.waiting.shapes]:
                     del cache[shape]
 
-    def fitting(self, shape: Shape, need: Resources) -> Iterator[Node]:
+    def fitting(self, shape: Shape) -> Iterator[Node]:
         """The nodes with room for one member now, the most preferred first."""
         if shape.node:
-            names = [shape.node] if self._fits(shape, need, shape.node) else []
+            names = [shape.node] if self._fits(shape, shape.node) else []
         elif (few := self.few_fitting(shape)) is not None:
-            names = sorted(few, key=self._keys.__getitem__)
+            names = sorted(few, key=self._by_free.keys.__getitem__)
         else:
-            return self._search(shape, need)
+            return self._search(shape)
         return map(self._state.nodes.__getitem__, names)
+
+    def fits_anywhere(self, shape: Shape) -> bool:
+        few = self._few_that_may_fit(shape)
+        if few is None:
+            return any(self.fitting(shape))
+        while few and not self._still_fits(shape, few, next(reversed(few))):
+            few.popitem()
+        return bool(few)
 
     def few_fitting(self, shape: Shape) -> Collection[str] | None:
         """The same in no order, if they are known to be few. Quick enough to ask of every shape."""
-        scarce = self._scarce.get(shape)
-        if scarce is None:
-            return None
-        nodes, free = scarce.nodes, self.free
-        for name, seen in list(nodes.items()) if nodes else ():
-            if seen is None or seen is not free.get(name):
-                if self._fits(shape, scarce.need, name):
-                    nodes[name] = free[name]
-                else:
-                    del nodes[name]
-        return nodes
+        few = self._few_that_may_fit(shape)
+        if few:
+            for name in list(few):
+                if not self._still_fits(shape, few, name):
+                    del few[name]
+        return few
 
     def clearing(self, need: Resources) -> list[str]:
         """The nodes that will have room once what is stopping there has gone."""
-        gpu, cpu = need.get(GPU) or -_VAST, need.get(CPU) or -_VAST
-        return sorted(
-            name
-            for name, (gpus, cpus, later) in self._clearing.items()
-            if gpus >= gpu and cpus >= cpu and fits(need, later)
-        )
+        names = self._by_later.with_room_for(need)
+        return sorted(name for name in names if fits(need, self._later[name]))
 
     def capable(self, shape: Shape) -> dict[str, int]:
         """The nodes in service that would hold the shape if empty, and how many times each."""
@@ -112,32 +112,46 @@ class Rooms:
         return found
 
     def emptiest(self) -> Iterator[str]:
-        return (key[3] for key in (self._sorted if self._spread else reversed(self._sorted)))
+        return self._by_free.names(backwards=not self._by_free.most_first)
 
-    def _fits(self, shape: Shape, need: Resources, name: str) -> bool:
+    def _few_that_may_fit(self, shape: Shape) -> _Few | None:
+        scarce = self._scarce.get(shape)
+        if scarce is None:
+            return None
+        if scarce.gains_seen < len(self._gains):
+            for name in self._by_free.among(self._gains[scarce.gains_seen :], shape.need):
+                scarce.nodes[name] = None
+            scarce.gains_seen = len(self._gains)
+            if len(scarce.nodes) > _FEW:
+                del self._scarce[shape]
+                return None
+        return scarce.nodes
+
+    def _still_fits(self, shape: Shape, few: _Few, name: str) -> bool:
         free = self.free.get(name)
-        return free is not None and fits(need, free) and suits(shape, self._state.nodes[name])
+        if free is None or (free is not few[name] and not self._fits(shape, name)):
+            return False
+        few[name] = free
+        return True
 
-    def _search(self, shape: Shape, need: Resources) -> Iterator[Node]:
-        gpu, cpu, memory = need.get(GPU, 0), need.get(CPU, 0), need.get(MEMORY, 0)
-        found: dict[str, Resources | None] = {}
-        level = gpu
-        while (at := self._sorted.bisect_left((level, -_VAST, 0, ""))) < len(self._sorted):
-            level = self._sorted[at][0]
-            low, high = (-_VAST, -cpu) if self._spread else (cpu, _VAST)
-            for key in self._sorted.irange((level, low, -_VAST, ""), (level, high, _VAST, "")):
-                if abs(key[2]) >= memory and self._fits(shape, need, key[3]):
-                    found[key[3]] = None
-                    yield self._state.nodes[key[3]]
-            level += 1
+    def _fits(self, shape: Shape, name: str) -> bool:
+        free = self.free.get(name)
+        return free is not None and fits(shape.need, free) and suits(shape, self._state.nodes[name])
+
+    def _search(self, shape: Shape) -> Iterator[Node]:
+        found: _Few = {}
+        for name in self._by_free.with_room_for(shape.need):
+            if self._fits(shape, name):
+                found[name] = None
+                yield self._state.nodes[name]
         if len(found) < _FEW:
-            self._scarce[shape] = _Scarce(gpu, cpu, memory, shape, need, found)
+            self._scarce[shape] = _Scarce(found, len(self._gains))
 
     def _update(self, name: str, node: Node | None) -> None:
         before = self.free.pop(name, None)
-        if before is not None:
-            self._sorted.remove(self._keys.pop(name))
-        self._clearing.pop(name, None)
+        self._by_free.discard(name)
+        if self._later.pop(name, None) is not None:
+            self._by_later.discard(name)
         if node and node.ends_us is not None:
             self.ends_us[name] = node.ends_us
         else:
@@ -151,13 +165,13 @@ class Rooms:
 
         ledger = self._state.on_node(name)
         free = {each: max(room_in(ledger, most, each), 0) for each, most in node.capacity.items()}
-        gpu, cpu, memory = free.get(GPU, 0), free.get(CPU, 0), free.get(MEMORY, 0)
-        key = (gpu, -cpu, -memory, name) if self._spread else (gpu, cpu, memory, name)
-        self.free[name], self._keys[name] = free, key
-        self._sorted.add(key)
-        if not fits(ledger.leaving, ledger.kept):
-            later = {each: room_later(ledger, most, each) for each, most in node.capacity.items()}
-            self._clearing[name] = later.get(GPU, 0), later.get(CPU, 0), later
+        self.free[name] = free
+        self._by_free.put(name, free)
+        if ledger.leaving and not fits(ledger.leaving, ledger.kept):
+            self._later[name] = {
+                each: max(room_later(ledger, most, each), 0) for each, most in node.capacity.items()
+            }
+            self._by_later.put(name, self._later[name])
 
         build = (node.capacity, node.labels, node.test)
         if self._builds.get(name) != build:
@@ -166,22 +180,11 @@ class Rooms:
             for shape, capable in self._capable.items():
                 self._note_capable(shape, capable, name)
         if before is None or not fits(free, before):
-            self._note_gain(name, gpu, cpu, memory)
-
-    def _note_gain(self, name: str, gpu: int, cpu: int, memory: int) -> None:
-        hopeful = [
-            each
-            for each in self._scarce.values()
-            if each.cpu <= cpu and each.gpu <= gpu and each.memory <= memory
-        ]
-        for each in hopeful:
-            each.nodes[name] = None
-            if len(each.nodes) > _FEW:
-                del self._scarce[each.shape]
+            self._gains.append(name)
 
     def _note_capable(self, shape: Shape, capable: dict[str, int], name: str) -> None:
         node = self._state.nodes[name]
-        if suits(shape, node) and (times := copies(dict(shape.resources), node.capacity, _VAST)):
+        if suits(shape, node) and (times := copies(shape.need, node.capacity, _VAST)):
             capable[name] = times
         else:
             capable.pop(name, None)

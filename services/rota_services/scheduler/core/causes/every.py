@@ -25,7 +25,7 @@ from rota_services.scheduler.core.causes.room import Survey, reservation_of
 from rota_services.scheduler.core.choice import choose_nodes
 from rota_services.scheduler.core.fitness import never_fits
 from rota_services.scheduler.core.holds import held_back_by
-from rota_services.scheduler.core.hunt import Hunt
+from rota_services.scheduler.core.hunt import Hunt, Yields
 from rota_services.scheduler.core.kept import kept_for, nodes_kept
 from rota_services.scheduler.core.laws import Laws, may_ever_preempt, may_preempt_from
 from rota_services.scheduler.core.limits import Limit, limits_of
@@ -198,7 +198,7 @@ class _Inquiry:
         if not any(laws.candidates()):
             yield Cause(kind="preemption", text=f"it may preempt nobody: {self._no_law(laws)}")
             return
-        hunt = Hunt(self._turn, self._rooms, self._shape)
+        hunt = Hunt(self._turn, self._rooms, Yields(state, self._rooms), self._shape)
         plan = Planner(state, hunt, job, laws, self._limits, self._pass.binding).plan()
         if plan is None:
             text = "it preempts nobody, since all that it may lawfully stop would not make room"
