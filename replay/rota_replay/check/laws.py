@@ -29,7 +29,8 @@ def judge_preemption(
             *(queue.configured_seq for job in jobs for queue in job.queues),
         )
     victim.preempted_seq = victim.preempted_seq or books.seq
-    if preemptor and not any(_alike(preemptor, job) for job in books.kept_for.values()):
+    latest_first = reversed(books.kept_for.values())
+    if preemptor and not any(_alike(preemptor, job) for job in latest_first):
         books.debts[allocation.id] = Debt(preemptor, books.seq)
 
 

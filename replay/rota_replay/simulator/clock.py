@@ -1,5 +1,6 @@
 """Time as a heap of things to do. Those due at one instant run in the order they were asked for."""
 
+from collections import deque
 from collections.abc import Callable
 from heapq import heappop, heappush
 from itertools import count
@@ -11,21 +12,31 @@ class Clock:
     def __init__(self, now_us: int = 0) -> None:
         self.now_us = now_us
         self._tasks: list[tuple[int, int, Task]] = []
+        self._at_once: deque[tuple[int, int, Task]] = deque()
+        """Most tasks are due when they are asked for, and need not pass through the heap."""
         self._order = count()
 
     def at(self, at_us: int, task: Task) -> None:
-        heappush(self._tasks, (max(at_us, self.now_us), next(self._order), task))
+        if at_us > self.now_us:
+            heappush(self._tasks, (at_us, next(self._order), task))
+        else:
+            self._at_once.append((self.now_us, next(self._order), task))
 
     def after(self, delay_us: int, task: Task) -> None:
         self.at(self.now_us + delay_us, task)
 
     def next_us(self) -> int | None:
-        return self._tasks[0][0] if self._tasks else None
+        return min((each[0][0] for each in (self._tasks, self._at_once) if each), default=None)
 
     def run_due(self) -> None:
-        tasks = self._tasks
-        while tasks and tasks[0][0] <= self.now_us:
-            heappop(tasks)[2]()
+        tasks, at_once = self._tasks, self._at_once
+        while True:
+            if at_once and not (tasks and tasks[0] < at_once[0]):
+                at_once.popleft()[2]()
+            elif tasks and tasks[0][0] <= self.now_us:
+                heappop(tasks)[2]()
+            else:
+                return
 
 
 class Alarm:

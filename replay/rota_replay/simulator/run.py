@@ -51,8 +51,7 @@ def simulate(
 
     def follow(link: Link, finished: list[Job]) -> None:
         metrics.feed(link.record.at_us, link.record.facts)
-        for entry in link.record.entries():
-            violations.extend(checker.feed(entry))
+        violations.extend(checker.feed_all(link.record.entries()))
 
     store = Store(keep_records or any(isinstance(each, Simulated) for each in scenario.actions()))
     store.followers += [follow, *followers]
