@@ -165,16 +165,20 @@ def test_a_person_runs_a_job_on_an_enrolled_node(reader, page, tmp_path):
 
 @follows("how-to/failover.md")
 def test_the_second_machine_takes_over(page, tmp_path):
-    servers = "nats://one:4222,nats://two:4222,nats://three:4222"
+    """On one server: three new ones now and then take over a minute to find room for a stream."""
     with (
-        Site(tmp_path / "site", servers=3) as site,
+        Site(tmp_path / "site") as site,
         Reader(tmp_path / "first") as first,
         Reader(tmp_path / "second") as second,
     ):
+        ours = {
+            "nats://one:4222,nats://two:4222,nats://three:4222": site.url,
+            "--replicas 3": "--replicas 1",
+        }
         submit = ["submit", "--key", "k", "--", "true"]
-        first.follow(page, {servers: site.url, "/var/lib/rota": first.folder})
+        first.follow(page, ours | {"/var/lib/rota": first.folder})
         eventually(lambda: '"leading"' in first.saw("rota scheduler"), "a leader")
-        second.follow(page, {servers: site.url, "/var/lib/rota": second.folder})
+        second.follow(page, ours | {"/var/lib/rota": second.folder})
         eventually(lambda: site.rota(*submit, status=None).stdout, "a submission")
         first.close()
         eventually(lambda: '"leading"' in second.saw("rota scheduler"), "a takeover")
