@@ -104,11 +104,12 @@ def _holds_ahead(turn: Turn, rooms: Rooms, job: Job) -> list[Hold]:
 
 
 def _everywhere(state: State, job: Job, enough: Callable[[Ledger, int, str, int], bool]) -> bool:
-    return all(
-        enough(state.on_node(node), state.nodes[node].capacity.get(name, 0), name, need * members)
-        for node, members in Counter(nodes_kept(job)).items()
-        for name, need in job.resources.items()
-    )
+    for node, members in Counter(nodes_kept(job)).items():
+        ledger, capacity = state.on_node(node), state.nodes[node].capacity
+        for name, need in job.resources.items():
+            if not enough(ledger, capacity.get(name, 0), name, need * members):
+                return False
+    return True
 
 
 def _obstacle(turn: Turn, job: Job) -> str:

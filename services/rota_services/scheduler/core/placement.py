@@ -77,7 +77,7 @@ class Pass:
         """A short cut past lines that considering would leave as they are. Room only shrinks."""
         if self._state.pools or self._tries_preempting(cursor, line):
             return False
-        few = self._rooms.few_fitting(line.shape)
+        few = self._rooms.few_that_may_fit(line.shape)
         return few is not None and (
             not few or self._holds.shut_out(first_other(self._state, line), few)
         )

@@ -6,7 +6,7 @@ For a shape that fitted nowhere, only the nodes that have gained room since are 
 All of this is a cache: a new `Rooms` over the same state gives the same answers.
 """
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
@@ -23,15 +23,13 @@ _GAINS_KEPT = 4096
 _IDLE_SHAPES_KEPT = 512
 _VAST = 2**70
 
-_Few = dict[str, Resources | None]
-"""Nodes, each with the room in which a shape was last seen to fit."""
-
 
 class _Scarce(Struct):
     """A shape fits on no nodes but, perhaps, these and those that have gained room since."""
 
-    nodes: _Few
+    nodes: list[str]
     gains_seen: int
+    version: int
 
 
 class Rooms:
@@ -47,6 +45,7 @@ class Rooms:
         """Where more is stopping than is kept for anybody: the room to come."""
         self._by_later = Shelves()
         self._builds: dict[str, object] = {}
+        self._version = 0
         self._gains: list[str] = []
         self._scarce: dict[Shape, _Scarce] = {}
         self._capable: dict[Shape, dict[str, int]] = {}
@@ -62,6 +61,7 @@ class Rooms:
             self._update(name, state.nodes.get(name))
             self._on_change(name)
         state.changed_nodes.clear()
+        self._version += 1
         if len(self._gains) > _GAINS_KEPT:
             self._gains.clear()
             self._scarce.clear()
@@ -72,30 +72,31 @@ class Rooms:
 
     def fitting(self, shape: Shape) -> Iterator[Node]:
         """The nodes with room for one member now, the most preferred first."""
-        if shape.node:
-            names = [shape.node] if self._fits(shape, shape.node) else []
-        elif (few := self.few_fitting(shape)) is not None:
-            names = sorted(few, key=self._by_free.keys.__getitem__)
-        else:
+        few = [shape.node] if shape.node else self.few_that_may_fit(shape)
+        if few is None:
             return self._search(shape)
-        return map(self._state.nodes.__getitem__, names)
+        names = [name for name in few if self._fits(shape, name)]
+        return map(self._state.nodes.__getitem__, sorted(names, key=self._by_free.keys.__getitem__))
 
     def fits_anywhere(self, shape: Shape) -> bool:
-        few = self._few_that_may_fit(shape)
+        few = self.few_that_may_fit(shape)
         if few is None:
             return any(self.fitting(shape))
-        while few and not self._still_fits(shape, few, next(reversed(few))):
-            few.popitem()
-        return bool(few)
+        return bool(few) and any(self._fits(shape, name) for name in few)
 
-    def few_fitting(self, shape: Shape) -> Collection[str] | None:
-        """The same in no order, if they are known to be few. Quick enough to ask of every shape."""
-        few = self._few_that_may_fit(shape)
-        if few:
-            for name in list(few):
-                if not self._still_fits(shape, few, name):
-                    del few[name]
-        return few
+    def few_that_may_fit(self, shape: Shape) -> list[str] | None:
+        """It fits on no others. None if that is not known. Quick enough to ask of every shape."""
+        scarce = self._scarce.get(shape)
+        if scarce is None:
+            return None
+        if scarce.version != self._version:
+            names = dict.fromkeys(scarce.nodes + self._gains[scarce.gains_seen :])
+            scarce.nodes = self._by_free.among(names, shape.need) if names else []
+            scarce.gains_seen, scarce.version = len(self._gains), self._version
+            if len(scarce.nodes) > _FEW:
+                del self._scarce[shape]
+                return None
+        return scarce.nodes
 
     def clearing(self, need: Resources) -> list[str]:
         """The nodes that will have room once what is stopping there has gone."""
@@ -114,38 +115,18 @@ class Rooms:
     def emptiest(self) -> Iterator[str]:
         return self._by_free.names(backwards=not self._by_free.most_first)
 
-    def _few_that_may_fit(self, shape: Shape) -> _Few | None:
-        scarce = self._scarce.get(shape)
-        if scarce is None:
-            return None
-        if scarce.gains_seen < len(self._gains):
-            for name in self._by_free.among(self._gains[scarce.gains_seen :], shape.need):
-                scarce.nodes[name] = None
-            scarce.gains_seen = len(self._gains)
-            if len(scarce.nodes) > _FEW:
-                del self._scarce[shape]
-                return None
-        return scarce.nodes
-
-    def _still_fits(self, shape: Shape, few: _Few, name: str) -> bool:
-        free = self.free.get(name)
-        if free is None or (free is not few[name] and not self._fits(shape, name)):
-            return False
-        few[name] = free
-        return True
-
     def _fits(self, shape: Shape, name: str) -> bool:
         free = self.free.get(name)
         return free is not None and fits(shape.need, free) and suits(shape, self._state.nodes[name])
 
     def _search(self, shape: Shape) -> Iterator[Node]:
-        found: _Few = {}
+        found: list[str] = []
         for name in self._by_free.with_room_for(shape.need):
             if self._fits(shape, name):
-                found[name] = None
+                found.append(name)
                 yield self._state.nodes[name]
         if len(found) < _FEW:
-            self._scarce[shape] = _Scarce(found, len(self._gains))
+            self._scarce[shape] = _Scarce(found, len(self._gains), self._version)
 
     def _update(self, name: str, node: Node | None) -> None:
         before = self.free.pop(name, None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from heapq import merge
+from operator import itemgetter
 
 from rota_events.entities import Allocation
 from rota_events.resources import Resources, copies
@@ -11,6 +12,7 @@ from rota_services.scheduler.core.limits import Limit, room_later
 NEVER = 2**63
 
 Release = tuple[int, Resources]
+_when = itemgetter(0)
 
 
 def _end_of(allocation: Allocation, now_us: int) -> int:
@@ -22,12 +24,8 @@ def _end_of(allocation: Allocation, now_us: int) -> int:
 
 
 def _soonest_first(allocations: Iterable[Allocation], now_us: int) -> list[Release]:
-    timed = (each for each in allocations if each.ends_us is not None and not each.stopping)
-    return sorted(((_end_of(each, now_us), each.resources) for each in timed), key=_when)
-
-
-def _when(release: Release) -> int:
-    return release[0]
+    timed = [each for each in allocations if each.ends_us is not None and not each.stopping]
+    return sorted([(_end_of(each, now_us), each.resources) for each in timed], key=_when)
 
 
 class Outlook:
