@@ -5,8 +5,7 @@ the manager's a list of `Request`s. A supervisor may be older than its manager, 
 the older one would misread needs a new `VERSION`.
 """
 
-import time
-
+from rota_events.clocks import uptime_us
 from rota_events.inputs import Report
 from rota_events.spec import Value
 from rota_services.node_manager.commands import Forget, Renew, Terminate
@@ -22,13 +21,8 @@ NODE_AT_FAULT = 70
 OUT_OF_MEMORY = 71
 """The exit code of a `cleanup` that did its work, and found the job killed for its memory."""
 
-# A lease must run on while the machine sleeps, which Linux's monotonic clock does not.
-CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
-
-
-def now_us() -> int:
-    """The node's clock, which all its processes share."""
-    return time.clock_gettime_ns(CLOCK) // 1000
+now_us = uptime_us
+"""The node's clock, which all its processes share."""
 
 
 class Account(Value, frozen=True):

@@ -6,7 +6,6 @@ the successor would meet the same input, and the two would depose each other for
 
 import asyncio
 import socket
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +17,7 @@ import structlog
 from msgspec.structs import replace
 
 from rota_events.bus.nats import NatsBus
+from rota_events.clocks import uptime_us
 from rota_events.errors import BadInput
 from rota_events.times import SECOND
 from rota_events.wire import decode, encode
@@ -30,16 +30,13 @@ LOOK_AGAIN_S = 0.01
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 _SEAT = msgspec.json.Decoder(Seat)
-# Linux's monotonic clock stops while the machine sleeps, and a lease must not.
-_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+
+now_us = uptime_us
+"""The clock of the seat's lease."""
 
 
 class Deposed(Exception):
     """This scheduler no longer leads, and must say nothing more as the leader."""
-
-
-def now_us() -> int:
-    return time.clock_gettime_ns(_CLOCK) // 1000
 
 
 def seat_for(path: Path, replicated: bool) -> Seat:
