@@ -4,7 +4,7 @@ A field with a default is left out when written. Reasons are plain strings, sinc
 logs that other programs and later versions wrote.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from msgspec import field
 
@@ -430,3 +430,5 @@ AnyFact = (
     | AllocationSignalled
     | AllocationReleased
 )
+
+FACT_TYPES: dict[str, type[Fact]] = {kind.__struct_config__.tag: kind for kind in get_args(AnyFact)}

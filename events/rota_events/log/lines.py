@@ -10,17 +10,16 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain, count
-from typing import Any, get_args
+from typing import Any
 
 import msgspec
 
 from rota_events.errors import BadInput, did_you_mean
-from rota_events.facts import AnyFact, Entry, Fact
+from rota_events.facts import FACT_TYPES, AnyFact, Entry, Fact
 from rota_events.log.moments import parse_moment
 from rota_events.log.text import Block, Warn
 from rota_events.times import rfc3339
 
-FACT_TYPES: dict[str, type[Fact]] = {kind.__struct_config__.tag: kind for kind in get_args(AnyFact)}
 MAX_WARNINGS = 50
 LOOK_AHEAD_BYTES = 1 << 20
 

@@ -6,7 +6,7 @@ from typing import get_args
 
 from msgspec import Struct
 
-from rota_events.facts import AnyFact, Fact
+from rota_events.facts import FACT_TYPES, Fact
 from rota_replay.scenario import model
 from rota_replay.scenario.patterns import KNOWN_VALUES
 from rota_replay.simulator.network import FATES
@@ -21,7 +21,7 @@ _FELT_AT_ONCE = (
 )
 _OF_A_WORKER = ("worker.crash", "worker.pause")
 
-FACTS = [str(each.__struct_config__.tag) for each in get_args(AnyFact)]
+FACTS = list(FACT_TYPES)
 REASONS = [f"{kind} {value}" for (kind, _), values in KNOWN_VALUES.items() for value in values]
 FAULTS = [
     *map(" ".join, product(get_args(model.Message), FATES)),

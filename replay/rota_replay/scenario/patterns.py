@@ -4,14 +4,13 @@ People think in job names, so a fact is first spelled out: an allocation's fact 
 `job` and `node`, and a job answers to its id, its name, and its array's id and name.
 """
 
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 import msgspec
 
-from rota_events.facts import AllocationFact, AllocationMade, AnyFact, Entry, Submitted
+from rota_events.facts import FACT_TYPES, AllocationFact, AllocationMade, Entry, Submitted
 from rota_replay.scenario.model import Pattern
 
-FACT_TYPES = {str(kind.__struct_config__.tag): kind for kind in get_args(AnyFact)}
 JOB_FIELDS = ("job", "for", "cause")
 
 _STOPS = ("preempted", "replaced", "cancelled", "timeout")

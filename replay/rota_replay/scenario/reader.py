@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, get_args
 
 from rota_events import inputs
 from rota_events.errors import did_you_mean
+from rota_events.facts import FACT_TYPES
 from rota_events.files.config import config_from
 from rota_events.files.document import parse_document
 from rota_events.files.jobs import check_placed, job_from
@@ -13,7 +14,7 @@ from rota_events.files.node import Fields, Node
 from rota_events.files.text import read_text, source_name
 from rota_replay.scenario import model
 from rota_replay.scenario.model import Action, Pattern, Scenario, Step
-from rota_replay.scenario.patterns import FACT_TYPES, KNOWN_VALUES, fields_of
+from rota_replay.scenario.patterns import KNOWN_VALUES, fields_of
 
 MAX_TIMES = 1_000_000
 
