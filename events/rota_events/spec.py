@@ -10,6 +10,7 @@ from rota_events.times import DAY, SECOND
 MAX_ARRAY_TASKS = 10_000_000
 MAX_GANG_MEMBERS = 10_000
 MAX_NAME_LENGTH = 256
+MAX_RETRIES = 1_000_000
 MAX_DURATION_US = 100 * 365 * DAY
 
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
@@ -63,7 +64,7 @@ class JobSpec(Value, frozen=True, kw_only=True):
     count: Annotated[int, Meta(ge=1, le=MAX_GANG_MEMBERS)] = 1
     array: ArraySpec | None = None
     after: list[str] = []
-    retries: Annotated[int, Meta(ge=0, le=1_000_000)] = 0
+    retries: Annotated[int, Meta(ge=0, le=MAX_RETRIES)] = 0
     backoff_us: Duration = SECOND
     time_limit_us: Duration | None = None
     grace_us: Duration = 10 * SECOND

@@ -123,6 +123,12 @@ class NatsBus(Bus):
     def queue_problem(self) -> str:
         return self._consumer.problem
 
+    @property
+    def part_bytes(self) -> int:
+        """The largest body that this server takes, with room left for headers."""
+        limit = self.client.max_payload
+        return max(limit - HEADER_ROOM_BYTES, limit // 2)
+
     def publish(self, subject: str, data: bytes, reply: str = "") -> None:
         if not self.connected:
             return
@@ -163,7 +169,7 @@ class NatsBus(Bus):
     async def enqueue(self, message: Message) -> None:
         async with self._unless_denied(message.subject):
             may_create = self.connection.role in (None, "worker")
-            await store(self.client, message, self._part_bytes, may_create)
+            await store(self.client, message, self.part_bytes, may_create)
 
     async def consume(self, handler: Callable[[Delivery], None]) -> None:
         await self._consumer.run(handler)
@@ -178,11 +184,6 @@ class NatsBus(Bus):
             async with asyncio.timeout(CONNECT_TIMEOUT_S):
                 await self._send_posted()
                 await self.client.close()
-
-    @property
-    def _part_bytes(self) -> int:
-        limit = self.client.max_payload
-        return max(limit - HEADER_ROOM_BYTES, limit // 2)
 
     @property
     def _misses_absence(self) -> bool:
@@ -333,7 +334,7 @@ class NatsBus(Bus):
 
     async def _send(self, client: Client, message: Message) -> None:
         subject, data, reply = message
-        size = self._part_bytes
+        size = self.part_bytes
         headers = {REPLY_HEADER: reply} if reply else {}
         if len(data) <= size:
             await client.publish(subject, data, reply, headers or None)

@@ -10,10 +10,8 @@ from rota_events.errors import BadInput
 from rota_events.files.node import Fields, Node
 from rota_events.files.text import read_lines
 from rota_events.files.units import job_resources, parse_array
-from rota_events.spec import MAX_GANG_MEMBERS, ArraySpec, Fake, JobSpec, OnDisconnect
+from rota_events.spec import MAX_GANG_MEMBERS, MAX_RETRIES, ArraySpec, Fake, JobSpec, OnDisconnect
 from rota_events.validation import Invalid, check_jobs
-
-MAX_RETRIES = 1_000_000
 
 
 def _array(node: Node) -> ArraySpec:

@@ -92,13 +92,10 @@ def _connect(path: Path, options: str) -> sqlite3.Connection:
         isolation_level=None,
         check_same_thread=False,
     )
-    try:
+    with _closed_on_error(connection):
         # Without this, SQLite refuses the whole of a file that is shorter than its header says.
         connection.execute("PRAGMA writable_schema = ON")
         connection.execute("PRAGMA user_version").fetchall()
-    except BaseException:
-        connection.close()
-        raise
     return connection
 
 

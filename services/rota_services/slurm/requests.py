@@ -4,10 +4,9 @@ from collections.abc import Mapping
 
 from rota_events.errors import RotaError
 from rota_events.resources import CPU, GPU, MEMORY, MILLI
-from rota_events.times import SECOND
+from rota_events.times import MINUTE
 
 MEBIBYTE = 1 << 20
-MINUTE_US = 60 * SECOND
 
 PASSING = (
     "unable to contact",
@@ -50,7 +49,7 @@ def resource_options(resources: Mapping[str, int], time_us: int | None = None) -
     if gpus := resources.get(GPU):
         options.append(f"--gres=gpu:{whole(gpus, MILLI)}")
     if time_us is not None:
-        options.append(f"--time={max(1, whole(time_us, MINUTE_US))}")
+        options.append(f"--time={max(1, whole(time_us, MINUTE))}")
     return options
 
 

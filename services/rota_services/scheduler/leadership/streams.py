@@ -9,7 +9,7 @@ from nats.js import JetStreamContext, api
 from nats.js.errors import APIError, NotFoundError
 
 from rota_events.bus import work_queue
-from rota_events.bus.nats import HEADER_ROOM_BYTES, NatsBus
+from rota_events.bus.nats import NatsBus
 from rota_events.errors import BadInput
 from rota_services.scheduler.leadership.frames import is_acknowledged
 
@@ -56,8 +56,7 @@ class Stream:
 
     @property
     def part_bytes(self) -> int:
-        limit = self._bus.client.max_payload
-        return min(PART_BYTES, max(limit - HEADER_ROOM_BYTES, limit // 2))
+        return min(PART_BYTES, self._bus.part_bytes)
 
     @contextmanager
     def _asking(self, timeout_s: float | None = None) -> Iterator[JetStreamContext]:
