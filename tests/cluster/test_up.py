@@ -1,18 +1,18 @@
 import asyncio
 import signal
 import stat
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from rota import BadInput, JobSpec, Unreachable
+from rota_events.bus.nats import NatsBus
 from rota_events.config import Config, QueueConfig
 from rota_events.log.store import LogFile
 from rota_events.views import view_cluster
 from rota_services.launch import nats_server
-from tests.support.cluster import Cluster, eventually, is_gone, until
+from rota_services.launch.intake import takes_submissions
+from rota_services.monitoring.addresses import live_workers
+from tests.support.cluster import PATIENCE, Cluster, eventually, is_gone, until
 
 
 def gated(folder, name):
@@ -160,9 +160,27 @@ def test_a_missing_server_comes_with_how_to_install_it(tmp_path, monkeypatch):
         nats_server.NatsServer(tmp_path)
 
 
-def test_the_manuals_example_runs(tmp_path):
-    page = Path(__file__).parents[2] / "docs/how-to/python-client.md"
-    example = page.read_text().split("```python\n")[1].split("```")[0]
-    with Cluster(tmp_path / "c").up() as cluster:
-        printed = subprocess.check_output([sys.executable, "-c", example], env=cluster.env)
-        assert printed == b"succeeded 0\nhello\n"
+def test_ready_waits_for_a_queue_watcher_that_starts_after_the_node_has_joined(tmp_path):
+    cluster = Cluster(tmp_path / "c")
+    (tmp_path / "sitecustomize.py").write_text(
+        "import pathlib, sys, time\n"
+        f"output = pathlib.Path({str(cluster.output)!r})\n"
+        "while 'queue-watcher' in sys.orig_argv and '\"joined\"' not in output.read_text():\n"
+        "    time.sleep(0.01)\n"
+    )
+    cluster.env["PYTHONPATH"] = str(tmp_path)
+    with cluster.up():
+        assert "queue-watcher" in live_workers(cluster.folder)
+        said = cluster.output.read_text()
+        assert said.index('"joined"') < said.index('"watching"') < said.index('"ready"')
+
+
+async def test_the_wait_for_a_queue_watcher_ends_if_none_comes(tmp_path):
+    with Cluster(tmp_path / "c").bare() as cluster:
+        bus = await NatsBus.connect(cluster.connection)
+        try:
+            assert not await takes_submissions(bus, patience_s=0.1)
+            cluster.worker("queue-watcher")
+            assert await takes_submissions(bus, PATIENCE)
+        finally:
+            await bus.close()

@@ -209,7 +209,6 @@ def test_a_pool_makes_a_node_for_a_job(reader, page):
 @follows("how-to/monitor.md")
 def test_a_cluster_is_well_and_has_metrics(reader, page):
     reader.type("rota up")
-    reader.type("rota submit --wait -- true")  # `ready` does not wait for the queue-watcher.
     reader.follow(page)
     assert re.search(r"^ok +scheduler", reader.saw("rota doctor"), re.MULTILINE)
     assert "rota_healthy 1.0" in reader.saw("curl").splitlines()

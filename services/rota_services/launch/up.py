@@ -23,6 +23,7 @@ from rota_events.config import Config
 from rota_events.errors import BadInput, RotaError
 from rota_events.folder import LOG_FILE, write_private
 from rota_services.launch.children import Child, Roster
+from rota_services.launch.intake import takes_submissions
 from rota_services.launch.local_nodes import LocalNodes
 from rota_services.launch.nats_server import NatsServer, server_in
 from rota_services.launch.pool_jobs import find_pool_jobs
@@ -34,6 +35,8 @@ log = structlog.get_logger()
 T = TypeVar("T")
 
 ROSTER_FILE = "children.json"
+WATCHER_PATIENCE_S = 30
+NO_INTAKE = "the queue-watcher takes no submissions yet; `rota doctor` says why"
 JOBS_RUN_AS_YOU = (
     "jobs on this machine run as you, so any submitter can read the cluster's keys. "
     "To prevent that, use --nodes 0, or run as root."
@@ -123,6 +126,8 @@ class _LocalCluster:
             stack.callback((folder / URL_FILE).unlink, missing_ok=True)
             nodes = LocalNodes(bus, folder / "nodes", self._plan.nodes)
             await self._start_workers(server, nodes)
+            if not await self._unless_a_child_exits(takes_submissions(bus, WATCHER_PATIENCE_S)):
+                self._note(NO_INTAKE)
             log.info("ready", dir=str(folder), url=server.connection.url, nodes=self._plan.nodes)
             ready()
             try:

@@ -1,0 +1,29 @@
+"""Whether a queue-watcher is at work: one that is keeps a request open for more submissions."""
+
+import asyncio
+from contextlib import suppress
+from time import monotonic
+
+from rota_events.bus.nats import NatsBus
+from rota_events.bus.work_queue import (
+    BRIEF_TIMEOUT_S,
+    CONSUMER,
+    FAULTS,
+    STREAM,
+    heed_cancellation,
+)
+
+LOOK_AGAIN_S = 0.02
+
+
+async def takes_submissions(bus: NatsBus, patience_s: float) -> bool:
+    """True as soon as a queue-watcher does; False if none has within the patience."""
+    give_up = monotonic() + patience_s
+    while monotonic() < give_up:
+        with suppress(*FAULTS):  # The queue may not have been made yet.
+            streams = bus.client.jetstream(timeout=BRIEF_TIMEOUT_S)
+            if (await streams.consumer_info(STREAM, CONSUMER)).num_waiting:
+                return True
+        heed_cancellation()
+        await asyncio.sleep(LOOK_AGAIN_S)
+    return False
