@@ -273,3 +273,13 @@ def test_a_job_in_the_way_is_said_to_be_stopping(ask):
     cancel = "{at: 2, type: job.cancel, name: a}"
     b = ask([N1, LONG, submit(1, "b"), cancel], "b", "+3s")
     assert b.causes[0].text.endswith("already being stopped: a (j1)")
+
+
+def test_a_wait_with_no_node_is_told_apart_from_one_with_small_nodes(ask):
+    small = "{at: 10, type: node.join, node: small, capacity: {cpu: 1}}"
+    large = "{at: 40, type: node.join, node: large, capacity: {cpu: 4}}"
+    wait = ask([submit(0, "a", "resources: {cpu: 4}"), small, large], "a").wait
+    assert [(part.kind, part.text, part.seconds) for part in wait.parts] == [
+        ("never-fits", "no node or limit was large enough", 30),
+        ("never-fits", "the cluster had no node", 10),
+    ]

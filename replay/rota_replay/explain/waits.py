@@ -17,6 +17,7 @@ from rota_replay.explain.chains import Tracer
 from rota_replay.timetravel import Position
 from rota_services.scheduler.core.causes import main_cause, rooms_of
 
+NO_NODE = "the cluster had no node"
 MEANINGS = {
     "held": "held",
     "dependency": "waiting for a dependency",
@@ -72,7 +73,10 @@ def divide_wait(tracer: Tracer, job: Job, now_us: int) -> Wait:
             current = state.jobs[next(iter(current.tasks.live))] if job.tasks else None
         if current and (current.tasks or current.started_us is None):
             rooms.catch_up()
-            spent[main_cause(state, rooms, current)] += until_us - state.at_us
+            kind, subject = main_cause(state, rooms, current)
+            nodeless = kind == "never-fits" and not state.nodes and not state.pools
+            text = NO_NODE if nodeless else MEANINGS[kind].format(subject)
+            spent[kind, text] += until_us - state.at_us
         return current is not None
 
     last = _end_of_waiting(job, own)
@@ -84,8 +88,7 @@ def divide_wait(tracer: Tracer, job: Job, now_us: int) -> Wait:
         if last is None and now_us > state.at_us:
             spend(now_us)
     parts = [
-        Part(kind, MEANINGS[kind].format(subject), length_us / SECOND)
-        for (kind, subject), length_us in spent.most_common()
+        Part(kind, text, length_us / SECOND) for (kind, text), length_us in spent.most_common()
     ]
     return Wait(spent.total() / SECOND, parts)
 
