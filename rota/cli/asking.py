@@ -50,7 +50,7 @@ def details(view: JobView) -> str:
     parts = [f"{count} {state}" for state, count in (view.tasks or {}).items() if count]
     if view.exit_code and view.tasks is None and "exit code" not in view.reason:
         parts.append(f"exit code {view.exit_code}")
-    if view.reason:
+    if view.reason and not (view.tasks and view.reason.endswith(" tasks failed")):
         parts.append(view.reason)
     return ", ".join(parts)
 

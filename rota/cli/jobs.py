@@ -7,8 +7,10 @@ import typer
 from rota.cli.asking import ask, details
 from rota.cli.options import Dir, Json, Url
 from rota.cli.output import print_json, print_note, print_table
+from rota.cli.run_logs import mention_run
 from rota.client import Client
 from rota_events.config import lineage
+from rota_events.errors import Unreachable
 from rota_events.resources import describe
 from rota_events.views import JobView
 
@@ -20,9 +22,13 @@ def jobs(
         list[str] | None, typer.Argument(metavar="[JOB]...", help="Only these, with their tasks.")
     ] = None,
     finished: Annotated[bool, typer.Option("--all", "-a", help="Finished jobs too.")] = False,
-    key: Annotated[str, typer.Option(help="Only those that you submitted with this key.")] = "",
-    queue: Annotated[str, typer.Option(help="Only those in or below this queue.")] = "",
-    user: Annotated[str, typer.Option(help="Only this user's.")] = "",
+    key: Annotated[
+        str, typer.Option(metavar="TEXT", help="Only those that you submitted with this key.")
+    ] = "",
+    queue: Annotated[
+        str, typer.Option(metavar="NAME", help="Only those in or below this queue.")
+    ] = "",
+    user: Annotated[str, typer.Option(metavar="NAME", help="Only this user's.")] = "",
     json: Json = False,
     folder: Dir = None,
     url: Url = None,
@@ -35,7 +41,10 @@ def jobs(
             return answer.views, answer.refusal
         return await client.jobs(finished=finished), ""
 
-    found, refusal = ask(folder, url, look)
+    try:
+        found, refusal = ask(folder, url, look)
+    except Unreachable as error:
+        raise Unreachable(f"{error}{mention_run('use `rota replay {}`')}") from None
     views = [
         view
         for view in found
@@ -47,6 +56,8 @@ def jobs(
         # An array's own row counts its tasks; those that succeeded would bury the rest.
         shown = (view for view in views if named or not view.array or view.state != "succeeded")
         print_table(HEADER, map(row, shown))
+        if not (found or finished or named or key):
+            print_note("no job is unfinished; --all lists the finished ones")
     if key and not found:
         why = f"it was refused: {refusal}" if refusal else "it is still pending, or was never sent"
         print_note(f"no job has the key {key}: {why}")

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from rota.cli.output import print_note
+from rota.cli.run_logs import mention_run
 from rota_events.errors import BadInput
 from rota_events.facts import Entry
 from rota_events.folder import CREDENTIALS_FILE, LOG_FILE, cluster_folder
@@ -52,7 +53,8 @@ def local_log(log: str | None, folder: Path | None) -> str:
         return log
     path = folder_log(folder)
     if not path.exists():
-        raise BadInput(f"there is no log at {path}: name a LOG, or a cluster with --dir or --url")
+        advice = f"name a LOG, or a cluster with --dir or --url{mention_run()}"
+        raise BadInput(f"there is no log at {path}: {advice}")
     return str(path)
 
 

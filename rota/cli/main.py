@@ -10,6 +10,7 @@ import io
 import os
 import sys
 from importlib import import_module
+from itertools import zip_longest
 from typing import Annotated
 
 import typer
@@ -71,6 +72,9 @@ PARSING = {
     "priority": {"ignore_unknown_options": True},
 }
 
+# These take their log as an argument, where `why`, `history` and `logs` need --log.
+LOG_IS_AN_ARGUMENT = ("replay", "check", "shrink", "report", "whatif", "log")
+
 
 def _print_version(asked: bool) -> None:
     if asked:
@@ -88,9 +92,20 @@ def _before_any_command(
     pass
 
 
+def _with_log_as_argument(words: list[str]) -> list[str]:
+    """So that --log works for every command that reads a log."""
+    if not words or words[0] not in LOG_IS_AN_ARGUMENT:
+        return words
+    return [
+        word.removeprefix("--log=")
+        for word, following in zip_longest(words, words[1:])
+        if word != "--log" or following is None
+    ]
+
+
 def _run(names: list[str]) -> None:
     try:
-        build(names)(prog_name="rota")
+        build(names)(_with_log_as_argument(sys.argv[1:]), prog_name="rota")
     except SystemExit as leaving:
         # Typer gives a closed pipe status 1, which here would say that a job or a check failed.
         if isinstance(leaving.__context__, BrokenPipeError):
@@ -103,6 +118,9 @@ def build(names: list[str]) -> typer.Typer:
     app = typer.Typer(
         help="A batch scheduler that can prove what it did.",
         add_completion=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+        # Panels give the list of commands its headings, but leave no room for options' help.
+        rich_markup_mode="rich" if len(names) > 1 else None,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
     )
@@ -112,6 +130,8 @@ def build(names: list[str]) -> typer.Typer:
         module, attribute = GROUPS[group][name].split(":")
         command = getattr(import_module(f"rota.cli.{module}"), attribute)
         if isinstance(command, typer.Typer):
+            for each in command.registered_commands:
+                each.short_help = each.callback.__doc__  # or the list would cut it short
             app.add_typer(command, name=name, rich_help_panel=group)
         else:
             app.command(name, context_settings=PARSING.get(name), rich_help_panel=group)(command)

@@ -7,11 +7,13 @@ import typer
 
 Dir = Annotated[
     Path | None,
-    typer.Option("--dir", envvar="ROTA_DIR", help="The local cluster's folder."),
+    typer.Option("--dir", envvar="ROTA_DIR", metavar="DIR", help="The local cluster's folder."),
 ]
 Url = Annotated[
     str | None,
-    typer.Option("--url", envvar="ROTA_URL", help="A NATS server; it wins over --dir."),
+    typer.Option(
+        "--url", envvar="ROTA_URL", metavar="URL", help="A NATS server; it wins over --dir."
+    ),
 ]
 Listen = Annotated[
     str | None,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -12,28 +12,31 @@ from rota.cli.flags import amount_flags
 from rota.cli.options import Json
 from rota.cli.output import plain, print_json, print_note
 from rota.cli.progress import progress_bar
+from rota.cli.run_logs import default_log
 from rota.cli.workers import ConfigFile
+from rota_events.errors import BadInput
 
 if TYPE_CHECKING:
     from rota.running.summary import Summary
 
 MOST_SHOWN = 10
 
-Amount = Annotated[
-    str | None,
-    typer.Option(metavar="N", help="How much to offer. Default: all that this machine has."),
-]
+
+def _offer(metavar: str, what: str) -> Any:
+    return typer.Option(metavar=metavar, help=f"{what}. Default: all that this machine has.")
 
 
 def run(
-    jobs: Annotated[Path, typer.Argument(help="A jobs file, in YAML or JSON.")],
+    jobs: Annotated[Path, typer.Argument(metavar="JOBS", help="A jobs file, in YAML or JSON.")],
     log: Annotated[
         Path | None,
-        typer.Option(help="The run's log. Default: .rota/NAME.db for a file NAME.yaml."),
+        typer.Option(
+            metavar="FILE", help="The run's log. Default: .rota/NAME.db for a file NAME.yaml."
+        ),
     ] = None,
-    cpu: Amount = None,
-    memory: Amount = None,
-    gpu: Amount = None,
+    cpu: Annotated[str | None, _offer("N", "Cores to use")] = None,
+    memory: Annotated[str | None, _offer("SIZE", "Memory to use, such as 16Gi")] = None,
+    gpu: Annotated[str | None, _offer("N", "GPUs to use")] = None,
     resource: Annotated[
         list[str] | None, typer.Option(metavar="NAME=N", help="Another resource to offer.")
     ] = None,
@@ -47,16 +50,19 @@ def run(
     from rota.cli.config_file import read_and_warn
     from rota.running import Plan, run_to_the_end
     from rota_events.files.jobs import placing_refusals, read_jobs
+    from rota_events.validation import too_little_memory
     from rota_services import logs
 
     specs = read_jobs(jobs)
     capacity = amount_flags(cpu, memory, gpu, resource).amounts()
+    if cause := too_little_memory(capacity):
+        raise BadInput(f"this machine: {cause}")
     chosen = read_and_warn(config) if config else None
     logs.set_up("run", "error")
     with placing_refusals(jobs), progress_bar() as show:
         plan = Plan(
             jobs=specs,
-            log=log or Path(".rota", f"{jobs.stem}.db"),
+            log=log or default_log(jobs),
             capacity=capacity,
             config=chosen,
             retry=retry,

@@ -120,6 +120,8 @@ def _read(file: Path | None, words: list[str], fields: dict[str, Node]) -> list[
         return read_jobs(file)
     if not "".join(words).strip():
         raise BadInput("give a command after --, or a jobs file with -f")
+    if len(words) == 1 and _is_jobs_file(words[0]):
+        raise BadInput(f"{words[0]} is no program; for a jobs file: -f {shlex.quote(words[0])}")
     # A lone word such as 'sort a | uniq' is meant for the shell, unless it names a program.
     lone = len(words) == 1 and not os.path.isfile(words[0])
     for_shell = lone and shlex.quote(words[0]) != words[0]
@@ -127,6 +129,11 @@ def _read(file: Path | None, words: list[str], fields: dict[str, Node]) -> list[
     defaults = given({"name": program[:MAX_NAME_LENGTH] or None})
     defaults["command"] = Flag("COMMAND", words[0]) if for_shell else as_list("COMMAND", words)
     return [job_from(as_mapping("submit", defaults | fields))]
+
+
+def _is_jobs_file(word: str) -> bool:
+    named_like_one = word.endswith((".yaml", ".yml", ".json"))
+    return named_like_one and os.path.isfile(word) and not os.access(word, os.X_OK)
 
 
 async def _submit(client: Client, specs: list[JobSpec], key: Text, wait: bool, json: bool) -> int:
@@ -147,8 +154,13 @@ async def _submit(client: Client, specs: list[JobSpec], key: Text, wait: bool, j
     if json:
         shown = {field: getattr(made, field) for field in made.__struct_fields__}
         print_json(shown | {"finished": finished} if wait else shown)
-    print_notes(describe_job(view) for view in finished if view.state != "succeeded")
+    print_notes(_setback(view) for view in finished if view.state != "succeeded")
     return Unreachable.exit_status if made.pending else _exit_status(finished)
+
+
+def _setback(view: JobView) -> str:
+    has_output = view.state == "failed" and view.attempt and view.tasks is None
+    return describe_job(view) + (f"; see `rota logs {view.job}`" if has_output else "")
 
 
 def _exit_status(finished: list[JobView]) -> int:

@@ -21,7 +21,11 @@ def up(
     nodes: Annotated[
         int,
         typer.Option(
-            envvar="ROTA_UP_NODES", min=0, max=MAX_NODES, help="How many node-managers to start."
+            envvar="ROTA_UP_NODES",
+            metavar="K",
+            min=0,
+            max=MAX_NODES,
+            help="How many node-managers to start.",
         ),
     ] = 1,
     config: ConfigFile = None,

@@ -13,6 +13,7 @@ ConfigFile = Annotated[
     typer.Option(
         "--config",
         envvar="ROTA_CONFIG",
+        metavar="FILE",
         help="A configuration to apply at the start. Without it, the log's stands.",
     ),
 ]
@@ -28,6 +29,7 @@ Replicas = Annotated[
     int | None,
     typer.Option(
         envvar="ROTA_REPLICAS",
+        metavar="N",
         min=1,
         max=5,
         help="Commit through JetStream, in this many copies. Other schedulers may then stand by.",

@@ -6,30 +6,41 @@ from collections.abc import AsyncIterator
 from rota.client.session import Session, read_answer
 from rota_events import subjects
 from rota_events.bus import NoAnswer, encode
+from rota_events.entities import Job
 from rota_events.errors import BadInput
 from rota_events.queries import FindJobs, Found, Output, ReadOutput
 
 LOOK_AGAIN_S = 0.1
 
 
+def check_has_output(job: Job, rank: int) -> None:
+    if job.tasks is not None:
+        failed = job.tasks.failed
+        example = f"{job.id}.{min(failed)}, which failed" if failed else f"{job.id}.INDEX"
+        raise BadInput(f"{job.id} is an array: name one of its tasks, as {example}")
+    if job.spec.fake is not None:
+        raise BadInput(f"{job.id} is a test job, which has no output")
+    if not 0 <= rank < job.count:
+        raise BadInput(f"{job.id} has no member of rank {rank}")
+
+
+def check_attempt(job: Job, attempt: int | None) -> None:
+    if attempt is not None and not 1 <= attempt <= job.attempt:
+        raise BadInput(f"{job.id} has had {job.attempt} attempts, so none numbered {attempt}")
+
+
 class OutputReader:
     def __init__(self, session: Session, found: Found, rank: int) -> None:
         self._session = session
         self._cluster = found.cluster
-        self._job = job = found.jobs[0]
+        self._job = found.jobs[0]
         self._rank = rank
-        if job.tasks is not None:
-            raise BadInput(f"{job.id} is an array: name one of its tasks, as {job.id}.INDEX")
-        if job.spec.fake is not None:
-            raise BadInput(f"{job.id} is a test job, which has no output")
-        if not 0 <= rank < job.count:
-            raise BadInput(f"{job.id} has no member of rank {rank}")
+        check_has_output(self._job, rank)
 
     async def read(self, attempt: int | None) -> AsyncIterator[bytes]:
         """What there is so far."""
         job, offset = self._job, 0
-        if attempt is not None and not 1 <= attempt <= job.attempt:
-            raise BadInput(f"{job.id} has had {job.attempt} attempts, so none numbered {attempt}")
+        check_attempt(job, attempt)
         while job.attempt:
             chunk = await self._fetch(attempt or job.attempt, offset)
             if chunk.error and job.state != "locked":

@@ -46,7 +46,7 @@ def submit(rota, *words):
 
 def test_wait_gives_the_commands_exit_code_and_logs_its_bytes(rota, cluster):
     result = rota("submit", "--wait", "--", r"printf 'a\033[2J\377'; exit 7", status=7)
-    assert "failed: exit code 7" in result.err
+    assert f"failed: exit code 7; see `rota logs {result.out.strip()}`" in result.err
     assert cluster.rota("logs", result.out.strip(), text=False).stdout == b"a\x1b[2J\xff"
     rota("wait", result.out.strip(), status=1)
     assert "could not start" in rota("submit", "--wait", "no-such-program", status=127).err
@@ -73,8 +73,9 @@ def test_every_flag_reaches_the_log(rota, cluster, here):
     )
     result = rota("submit", *flags.split())
     job = result.out.strip()
-    assert "no node could ever hold it" in result.err
-    assert "no node could ever hold it" in rota("jobs", "--key", "flags").out
+    reason = "it is tied to far, and no such node has joined"
+    assert result.err == f"rota: {job} is queued, but cannot start: {reason}\n"
+    assert reason in rota("jobs", "--key", "flags").out
     assert submit(rota, *flags.split()) == job
     [fact] = [each for each in cluster.facts("array.submitted") if each.key == "flags"]
     assert fact.tasks.ranges == [(1, 1, 1), (5, 5, 1)]
@@ -280,7 +281,7 @@ async def test_a_files_name_for_a_resource_is_corrected_in_the_client(cluster):
     async with cluster.client() as client:
         made = await client.submit(JobSpec(command="true", resources={"cpu": 2}), timeout=None)
         await client.cancel(*made.jobs)
-    assert made.notes[0].endswith("(did you mean 'cpu_milli'?)")
+    assert made.notes[0].endswith("it needs cpu 2, and none has any (did you mean 'cpu_milli'?)")
 
 
 async def test_the_client_reorders_jobs_and_resumes_a_node(cluster, here):
@@ -369,3 +370,33 @@ def test_submit_loads_nothing_that_it_does_not_use(cluster, here):
         "psutil",
         "rota_services",
     }
+
+
+def test_a_jobs_file_given_as_a_command_is_refused_unless_it_can_run(rota, here):
+    path = here / "jobs.yaml"
+    path.write_text("#!/bin/sh\nexit 9\n")
+    assert "-f jobs.yaml" in rota("submit", "jobs.yaml", status=2).err
+    path.chmod(0o755)
+    rota("submit", "--wait", "./jobs.yaml", status=9)
+
+
+def test_a_failed_array_is_counted_once_and_logs_names_a_failed_task(rota):
+    result = rota("submit", "--wait", "--array", "1-3", "[ $ROTA_INDEX != 2 ]", status=1)
+    assert result.err.endswith("failed: 2 succeeded, 1 failed\n")
+    job = result.out.strip()
+    assert f"as {job}.2, which failed" in rota("logs", job, status=2).err
+
+
+def test_a_cluster_with_no_job_and_no_node_says_so(machine):
+    machine.up("--nodes", "0")
+    assert "no job is unfinished; --all" in machine.rota("jobs").stderr
+    said = machine.rota("submit", "true").stderr
+    assert said == "rota: j1 is queued, but cannot start: the cluster has no node\n"
+    assert machine.rota("jobs").stderr == ""
+
+
+def test_help_is_whole_under_either_flag(rota):
+    assert "Debugging" in rota("-h").out
+    assert "name[7]" in rota("logs", "-h").out
+    assert rota("submit", "-h").out == rota("submit", "--help").out
+    assert "and then remove it." in " ".join(rota("node", "-h").out.split())

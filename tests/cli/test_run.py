@@ -171,7 +171,7 @@ def test_a_refused_file_can_be_put_right_on_the_same_log(machine):
     [
         ("after: pakc", 2, "jobs.yaml:3:10: after: no job is called 'pakc' (did you mean 'pack'?)"),
         ("queue: lab", 2, "jobs.yaml:3:10: the job: queue 'lab' does not exist"),
-        ("resources: {cpus: 2}", 1, "is cpus 0 (did you mean 'cpu'?)"),
+        ("resources: {cpus: 2}", 1, "none has any (did you mean 'cpu'?)"),
     ],
 )
 def test_what_only_the_scheduler_can_find_wrong_is_explained_too(machine, field, status, message):
@@ -209,3 +209,50 @@ def test_a_log_that_lost_its_nodes_folder_still_resumes(machine):
     shutil.rmtree(f"{machine.log}.node")
     Path("fixed").touch()
     assert run(machine, "--retry").stdout.startswith("1 succeeded;")
+
+
+def test_a_runs_output_is_read_with_its_log(machine):
+    Path("jobs.yaml").write_text("""
+    - {name: each, array: 1-2, command: 'echo $ROTA_INDEX.$ROTA_ATTEMPT; exit 1', retries: 1,
+       backoff: 0}
+    - {name: never, after: each, command: x}
+    """)
+    run(machine, status=1)
+
+    def logs(*options, status=0):
+        return machine.rota("logs", "--log", machine.log, *options, status=status)
+
+    assert logs("each[2]").stdout == "2.2\n"
+    first = logs("j1.1", "--attempt", "1", "--json").stdout
+    assert json.loads(first) == {"job": "j1.1", "output": "1.1\n"}
+    assert "it has not started" in logs("never").stderr
+    assert "as j1.1, which failed" in logs("each", status=2).stderr
+    assert "none numbered 3" in logs("j1.1", "--attempt", "3", status=2).stderr
+    assert "--follow needs a cluster" in logs("j1.1", "-f", status=2).stderr
+    shutil.rmtree(f"{machine.log}.node/output")
+    assert "cannot read" in logs("j1.1", status=2).stderr
+    shutil.rmtree(f"{machine.log}.node")
+    assert "where `rota run` keeps output" in logs("j1.1", status=2).stderr
+
+
+def test_a_command_that_finds_no_cluster_points_to_the_run_and_the_advice_works(machine):
+    assert "rota run" not in machine.rota("check", status=2).stderr
+    Path("jobs.yaml").write_text("- {name: a, command: echo hello}")
+    machine.rota("run", "jobs.yaml")
+    for command, status, answer in (
+        ("why a", 2, "a (j1) succeeded"),
+        ("logs a", 3, "hello"),
+        ("check", 2, "no rule broken"),
+        ("log export", 2, "job.finished"),
+    ):
+        advice = machine.rota(*command.split(), status=status).stderr.rpartition(", add ")[2]
+        assert answer in machine.rota(*command.split(), *advice.split()).stdout
+    assert "`rota replay .rota/jobs.db`" in machine.rota("jobs", status=3).stderr
+    assert "succeeded" in machine.rota("replay", "--log=.rota/jobs.db").stdout
+    assert "--log" in machine.rota("replay", "--log", status=2).stderr
+
+
+def test_memory_without_a_unit_is_refused(machine):
+    Path("jobs.yaml").write_text("- command: touch ran")
+    assert "only 4 bytes" in run(machine, "--memory", "4", status=2).stderr
+    assert not Path("ran").exists()

@@ -85,7 +85,7 @@ def option(parameter):
     usage = f"{flags} {parameter.metavar or ''}" if named else parameter.metavar
     name = (usage or parameter.name.upper()).strip().replace("|", " or ")
     variable = f"`{parameter.envvar}`" if isinstance(parameter.envvar, str) else ""
-    meaning = one_line(parameter.help).replace("\\[", "[")  # Escaped from rich's markup.
+    meaning = one_line(parameter.help)
     if type(parameter.default) in (str, int, float, PosixPath) and parameter.default != "":
         meaning += f" Default: `{parameter.default}`."
     return f"`{name}`", variable, meaning

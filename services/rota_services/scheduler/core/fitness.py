@@ -87,7 +87,12 @@ def never_fits(state: State, job: Job) -> str:
         return ""
     if room:
         return f"the nodes could hold only {room} of its {job.count} members at once"
-    return f"no node could ever hold it: {_what_nodes_lack(state, job, suitable)}"
+    if job.spec.node and job.spec.node not in state.nodes:
+        return f"it is tied to {job.spec.node}, and no such node has joined"
+    if lack := _what_nodes_lack(state, job, suitable):
+        return f"no node could ever hold it: {lack}"
+    pools = any(pool.config.test == job.test for pool in state.pools.values())
+    return "the cluster has no node" + (", and no pool's type fits it" if pools else "")
 
 
 def _misspelt(resource: str, nodes: list[Node]) -> str:
@@ -100,9 +105,8 @@ def _misspelt(resource: str, nodes: list[Node]) -> str:
 
 
 def _what_nodes_lack(state: State, job: Job, suitable: list[Node]) -> str:
+    """Nothing, if there is no node to find fault with."""
     spec = job.spec
-    if spec.node and spec.node not in state.nodes:
-        return f"it is tied to {spec.node}, and no such node has joined"
     unlimited = replace(job, spec=replace(spec, time_limit_us=None))
     for name, pool in sorted(state.pools.items()):
         if pool.config.max_nodes and members_on_new_node(unlimited, shape_of(job), pool):
@@ -115,11 +119,12 @@ def _what_nodes_lack(state: State, job: Job, suitable: list[Node]) -> str:
             wants += ["a back end other than Slurm, as a gang or `on_disconnect: stop` needs"]
         if wants and any(node.test == job.test for node in state.nodes.values()):
             return f"none has {' and '.join(wants)}"
-        pools = any(pool.config.test == job.test for pool in state.pools.values())
-        return "the cluster has no node" + (", and no pool's type fits it" if pools else "")
+        return ""
     for name, need in sorted(job.resources.items()):
         most = max(node.capacity.get(name, 0) for node in suitable)
         if need > most:
-            largest = describe_amount(name, most) + ("" if most else _misspelt(name, suitable))
-            return f"it needs {describe_amount(name, need)}, and the most on any node is {largest}"
+            needs = f"it needs {describe_amount(name, need)}"
+            if not most:
+                return f"{needs}, and none has any{_misspelt(name, suitable)}"
+            return f"{needs}, and the most on any node is {describe_amount(name, most)}"
     return f"none has all of {describe(job.resources)}"

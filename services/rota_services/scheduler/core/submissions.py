@@ -153,7 +153,7 @@ def _warnings(state: State, ids: list[str]) -> list[str]:
     notes: list[str] = []
     for job in sorted(firsts.values(), key=lambda job: job.seen):
         if len(notes) < _MOST_NOTES and (reason := never_fits(state, job)):
-            notes.append(f"{job.id} waits, and blocks nobody: {reason}")
+            notes.append(f"{job.id} is queued, but cannot start: {reason}")
     return notes
 
 

@@ -1,0 +1,19 @@
+"""Where `rota run` keeps its logs, for the commands that find no cluster."""
+
+from pathlib import Path
+from shlex import quote
+
+RUNS = Path(".rota")
+
+
+def default_log(jobs: Path) -> Path:
+    return RUNS / f"{jobs.stem}.db"
+
+
+def mention_run(advice: str = "add --log {}") -> str:
+    """A further line for an error, if `rota run` has left a log in this folder."""
+    logs = [path for path in RUNS.glob("*.db") if path.is_file()]
+    if not logs:
+        return ""
+    latest = max(logs, key=lambda path: path.stat().st_mtime)
+    return f"\nFor the latest `rota run` in this folder, {advice.format(quote(str(latest)))}"

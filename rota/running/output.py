@@ -1,0 +1,34 @@
+"""The output of a run's jobs, which is kept beside its log."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from rota.client.output import check_attempt, check_has_output
+from rota_events.entities import Job
+from rota_events.errors import BadInput
+from rota_services.launch.in_process import node_folder_of
+from rota_services.node_manager.output import output_path
+
+CHUNK_BYTES = 1 << 20
+
+
+def read_output(
+    log: Path, cluster: str, job: Job, attempt: int | None, rank: int
+) -> Iterator[bytes]:
+    """What there is so far."""
+    folder = node_folder_of(log)
+    if not folder.is_dir():
+        raise BadInput(
+            f"there is no {folder}, where `rota run` keeps output; a cluster's job needs no --log"
+        )
+    check_has_output(job, rank)
+    check_attempt(job, attempt)
+    if not job.attempt:
+        return
+    path = output_path(folder, cluster, job.id, attempt or job.attempt, rank)
+    try:
+        with path.open("rb") as file:
+            yield from iter(partial(file.read, CHUNK_BYTES), b"")
+    except OSError as error:
+        raise BadInput(f"{job.id}: cannot read {path}: {error.strerror}") from None
