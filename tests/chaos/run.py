@@ -221,6 +221,7 @@ async def run_chaos(folder, seed, jobs, faults, longest_s, limit_s, say=print):
         await chaos.wire_servers(servers)
         servers.enter_context(site)
         async with asyncio.timeout(limit_s), AsyncExitStack() as stack:
+            await site.unite()
             await chaos.start(stack)
             takeover_s = await chaos.time_a_takeover()
             client = await stack.enter_async_context(site.client(patience=3))

@@ -1,6 +1,7 @@
 """Clusters whose every server and worker is a named process with a folder of its own.
 
 with Site(tmp_path / "site", servers=3) as site:
+    await site.unite()
     site.start("a", "scheduler", "--replicas", "3")
     site.kill("nats-0")
 
@@ -13,18 +14,24 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+import nats
 import pytest
+from nats.js.errors import NotFoundError
 
 from rota import Client
+from rota_events.bus.work_queue import FAULTS
 from rota_events.errors import BadInput
 from rota_events.log.reader import LogReader
 from rota_replay.check import check
 from rota_services.launch.nats_server import find_nats_server
 from rota_services.scheduler.leadership.streams import require_safe_server
-from tests.support.cluster import PATIENCE, ROTA, Cluster, eventually
+from tests.support.cluster import PATIENCE, ROTA, Cluster, eventually, until
 from tests.support.ports import free_ports
 
 FETCHED = Path(__file__).parents[2] / ".cache/nats-server"
+UNITE_S = 12
+"""Longer than a second election, which may come 9 s after the first."""
+MOST_STARTS = 6
 
 
 def is_recent(program):
@@ -53,8 +60,8 @@ class Site(Cluster):
         ports = free_ports(2 * servers)
         self.ports, self.route_ports = ports[:servers], ports[servers:]
         self.url = self.env["ROTA_URL"] = urls(self.ports)
-        for index, port in enumerate(self.ports):
-            name = f"nats-{index}"
+        self.servers = [f"nats-{index}" for index in range(servers)]
+        for index, (name, port) in enumerate(zip(self.servers, self.ports, strict=True)):
             command = [program, "-js", "-sd", self.folder / name, "-a", "127.0.0.1", "-p", port]
             if servers > 1:
                 command += ["-n", name, "--cluster_name", "site"]
@@ -67,14 +74,51 @@ class Site(Cluster):
         self._commands[name][-1:] = [routes, "--cluster_advertise", advertised]
 
     def __enter__(self):
-        for name in list(self._commands):
-            self.restart(name)
         try:
-            eventually(lambda: all(self.said(name, "is ready") for name in self._commands), "NATS")
+            self._start_servers()
         except BaseException:
             self.close()
             raise
         return self
+
+    def _start_servers(self, life=1):
+        for name in self.servers:
+            self.restart(name)
+        eventually(lambda: all(self.said(n, "is ready") >= life for n in self.servers), "NATS")
+
+    async def unite(self):
+        """Until a stream can have a copy on every server.
+
+        About one start in twenty of nats-server 2.10.27 leaves out a server that has its routes,
+        and whose answers never reach JetStream's leader. Starting them in turn does not help.
+        """
+        for life in range(2, MOST_STARTS + 1):
+            with suppress(TimeoutError):
+                return await self._place_a_stream()
+            for name in self.servers:
+                self.kill(name)
+            self._start_servers(life)
+        return await self._place_a_stream()
+
+    async def _place_a_stream(self):
+        """And remove it again."""
+
+        async def placed():
+            with suppress(*FAULTS):
+                return await streams.add_stream(name="PROBE", num_replicas=len(self.servers))
+            return False
+
+        async def removed():
+            with suppress(*FAULTS):
+                with suppress(NotFoundError):
+                    await streams.delete_stream("PROBE")
+                return True
+            return False
+
+        async with await nats.connect(self.url.split(",")) as connection:
+            streams = connection.jetstream(timeout=1)
+            await until(placed, UNITE_S)
+            await until(removed, UNITE_S)
 
     def __exit__(self, failure, *_):
         self.close()
