@@ -9,7 +9,7 @@ import json
 import os
 import shutil
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -31,6 +31,7 @@ pytestmark = [
 ROOT = Path(__file__).parents[2]
 BASE, IMAGE, NATS = "localhost/base", "localhost/rota", "localhost/nats"
 PATIENCE = 180
+UNITE_S, MOST_STARTS = 60, 4
 NAMED_BY_CONTAINER = (
     "exec rota node-manager --name "
     "`grep -oE -m1 '[0-9a-f]{64}/userdata' /proc/self/mountinfo | cut -c-12`"
@@ -205,9 +206,18 @@ def test_the_stack_runs_jobs_and_outlives_its_containers(images, tmp_path):
         assert "pretend" in names[4]
 
 
+def await_node_on_three_servers(stack):
+    """No scheduler leads while NATS has left a server out: see `Site.unite`."""
+    for _ in range(MOST_STARTS - 1):
+        with suppress(AssertionError):
+            return eventually(lambda: stack.view("nodes"), "the node", UNITE_S)
+        restart(*map(stack.container, ("nats", "nats-2", "nats-3")))
+    return eventually(lambda: stack.view("nodes"), "the node", PATIENCE)
+
+
 def test_three_servers_and_a_standby_lose_one_of_each(images, tmp_path):
     with running(tmp_path, "three", ["compose.yaml", "compose.replicated.yaml"]) as stack:
-        eventually(lambda: stack.view("nodes"), "the node", PATIENCE)
+        await_node_on_three_servers(stack)
         stack.await_health()
         stack.rota("submit", "--wait", "--name=before", "--", "true")
 
