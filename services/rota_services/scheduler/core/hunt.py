@@ -51,7 +51,7 @@ class Yields:
 
 
 class Hunt:
-    """Shared by the jobs of one line in one pass, in which victims only get fewer.
+    """Shared in one pass by the jobs of a line that have the same reach: victims only get fewer.
 
     What one of them learns of a node holds for the rest: that it is `barren`, or, until the node
     changes, how many victims it takes. Without that, a queue that reclaims a thousand nodes would

@@ -5,6 +5,7 @@ lines in order. A job starts if it can; else it is promised a pool's node; else 
 else, if it is its queue's head, it holds its place while later jobs backfill around it.
 """
 
+from collections.abc import Hashable
 from itertools import islice
 
 from rota_events.entities import Job
@@ -49,7 +50,7 @@ class Pass:
         self._shares = Shares(turn.state)
         self._holds = Holds(turn, rooms)
         self._hopeful: dict[Lane, list[Line]] | None = None
-        self._hunts: dict[Line, Hunt] = {}
+        self._hunts: dict[tuple[Line, Hashable], Hunt] = {}
         self._yields = Yields(turn.state, rooms)
         self._preempting: dict[Lane, bool] = {}
         self._claimed_free_room = False
@@ -145,9 +146,9 @@ class Pass:
             self.wakes.append(due_us)
             return False
         binding = self._holds.binding(job)
-        if line not in self._hunts:
-            self._hunts[line] = Hunt(turn, self._rooms, self._yields, line.shape)
-        plan = Planner(state, self._hunts[line], job, laws, limits, binding).plan()
+        if (key := (line, laws.reach)) not in self._hunts:
+            self._hunts[key] = Hunt(turn, self._rooms, self._yields, line.shape)
+        plan = Planner(state, self._hunts[key], job, laws, limits, binding).plan()
         if plan is None:
             return False
         cursor.plans_failed -= 1
