@@ -35,8 +35,9 @@ class Submission(Struct, frozen=True, kw_only=True):
 async def submit(session: Session, request: Submit, timeout: float | None) -> Submission:
     key, data = request.key, encode_text(request)
     with session.bus.expecting() as (reply_to, answer):
-        await _store(session, Message(subjects.submit(session.bus.user), data, reply_to), key)
-        stored_at = monotonic()
+        message = Message(subjects.submit(session.bus.user), data, reply_to)
+        await _store(session, message, key)
+        stored_at, repeat_after = monotonic(), LOST_ANSWER_S
         limit = float("inf") if timeout is None else timeout + len(data) / SLOWEST_BYTES_PER_S
         while True:
             left = stored_at + limit - monotonic()
@@ -56,6 +57,10 @@ async def submit(session: Session, request: Submit, timeout: float | None) -> Su
                 return Submission(key=key, jobs=[job.id for job in found.jobs], seq=found.seq)
             if overdue:
                 return Submission(key=key, pending=True)
+            if found and found.refusal and waited >= repeat_after:
+                # That refusal may be of an earlier use of the key. Only an answer tells.
+                await _store(session, message, key)
+                repeat_after = 2 * waited
 
 
 async def _store(session: Session, message: Message, key: str) -> None:

@@ -246,6 +246,23 @@ async def test_a_follower_sees_every_fact_once_though_messages_are_lost(bus, cli
     assert seen == [entry async for entry in client.facts(after=1)]
 
 
+async def test_a_refusal_whose_answer_is_lost_still_reaches_the_submitter(bus, client, monkeypatch):
+    answer, lost = bus.answer, []
+
+    def lose_the_first(request, data):
+        if request.subject == subjects.submit("ann") and not lost:
+            lost.append(data)
+        else:
+            answer(request, data)
+
+    monkeypatch.setattr(bus, "answer", lose_the_first)
+    monkeypatch.setattr("rota.client.submitting.LOST_ANSWER_S", 0)
+    with pytest.raises(BadInput, match="nowhere"):
+        async with asyncio.timeout(30):
+            await client.submit(JobSpec(command="true", after=["nowhere"]), timeout=None)
+    assert b"nowhere" in lost[0]
+
+
 async def test_the_logs_configuration_stands_across_a_restart(bus, path):
     async with running(bus, path, config=Config(queues={"lab": QueueConfig()})) as client:
         await client.submit(JobSpec(command="true", queue="lab"))
