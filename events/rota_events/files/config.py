@@ -5,6 +5,7 @@ from typing import get_args
 
 from rota_events.config import Config, Policy, PoolConfig, Provider, QueueConfig
 from rota_events.files.document import read_document
+from rota_events.files.kinds import refuse_other_kinds
 from rota_events.files.node import Fields, Node
 from rota_events.files.units import MAX_INDEX, parse_price
 from rota_events.validation import Invalid, check_config
@@ -88,4 +89,5 @@ def read_config(path: str | Path) -> Config:
     document = read_document(path)
     if document.is_null:  # Applying a file that was cut to nothing would drop every queue.
         raise document.error("the file is empty; write {} for the default configuration")
+    refuse_other_kinds(document, "queues", "a configuration has settings, such as `queues:`")
     return config_from(document)

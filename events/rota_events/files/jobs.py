@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import get_args
 
 from rota_events.errors import BadInput
+from rota_events.files.kinds import refuse_other_kinds
 from rota_events.files.node import Fields, Node
 from rota_events.files.text import read_lines
 from rota_events.files.units import job_resources, parse_array
@@ -116,6 +117,7 @@ def _job_nodes(path: str | Path) -> list[Node]:
     if document.is_list:
         nodes = document.items()
     else:
+        refuse_other_kinds(document, "jobs", "a jobs file lists `jobs:`")
         nodes = document.fields({"jobs": ("jobs", Node.items)}).get("jobs", [])
     if not nodes:
         raise document.error("the file has no jobs: list them under `jobs:`")

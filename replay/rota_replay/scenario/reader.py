@@ -10,6 +10,7 @@ from rota_events.facts import FACT_TYPES
 from rota_events.files.config import config_from
 from rota_events.files.document import parse_document
 from rota_events.files.jobs import check_placed, job_from
+from rota_events.files.kinds import refuse_other_kinds
 from rota_events.files.node import Fields, Node
 from rota_events.files.text import read_text, source_name
 from rota_replay.scenario import model
@@ -215,8 +216,7 @@ def parse_scenario(text: str, source: str = "scenario") -> Scenario:
     elif document.get("type"):
         scenario = Scenario(steps=[_step(document)])
     else:
-        if jobs := document.get("jobs"):
-            raise jobs.error("this is a jobs file, for `rota run`; a scenario lists `steps:`")
+        refuse_other_kinds(document, "steps", "a scenario lists `steps:`")
         fields: Fields = {
             "config": ("config", config_from),
             "heartbeats": ("heartbeats", Node.boolean),
