@@ -23,7 +23,15 @@ from rota_services.slurm.commands import require_slurm, sinfo
 
 LEAST_FREE_BYTES = 256 << 20
 VERSION_TIMEOUT_S = 20
-SECRET_FILES = (TOKEN_FILE, CREDENTIALS_FILE, "nats.conf", "access/*.rota", "pools/*/token")
+SECRET_FILES = (
+    TOKEN_FILE,
+    CREDENTIALS_FILE,
+    "nats.conf",
+    "access/**/*.rota",
+    "access/nats/*.key",
+    "access/nats/*.conf",
+    "pools/*/token",
+)
 SECRET_PATHS = ("ROTA_CREDENTIALS", "ROTA_TOKEN_FILE", "ROTA_PASSWORD_FILE", "ROTA_TLS_KEY")
 
 

@@ -7,6 +7,8 @@ from collections import namedtuple
 from contextlib import closing
 
 from rota.doctor import machine
+from rota_services.access.register import Register
+from rota_services.access.servers import KEY_FILE
 from rota_services.monitoring.addresses import live_workers
 from tests.support.cluster import Cluster, eventually
 
@@ -104,3 +106,14 @@ def test_the_quick_form_loads_nothing_slow(tmp_path):
     ran = subprocess.run([*command, "--dir", tmp_path], capture_output=True, text=True)
     loaded = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
     assert "typer" in loaded and not loaded & {"nats", "structlog", "prometheus_client", "psutil"}
+
+
+def test_every_key_of_a_cluster_with_members_is_looked_at(tmp_path):
+    Cluster(tmp_path / "c").rota("cluster", "init")
+    register = Register(tmp_path / "c")
+    keys = [register.local_node("n1"), register.nats_folder / KEY_FILE]
+    assert [each.status for each in machine.check_secrets(register.folder)] == ["ok"]
+    for key in keys:
+        key.chmod(0o644)
+    [finding] = machine.check_secrets(register.folder)
+    assert all(str(key) in finding.fix for key in keys)
