@@ -13,7 +13,7 @@ import typer
 from msgspec import structs
 
 from rota.cli.options import Json
-from rota.cli.output import plain, print_json, print_note
+from rota.cli.output import INTERRUPTED, plain, print_json, print_note
 from rota.cli.progress import progress_bar
 from rota_events.errors import BadInput
 from rota_replay.explore.campaign import Campaign, Failure
@@ -25,7 +25,6 @@ from rota_replay.scenario.reader import read_scenario
 DEFAULT_SEEDS = "1-200"
 MAX_LISTED = 20
 NOTE_EVERY_S = 10
-INTERRUPTED = 130
 
 
 def explore(

@@ -2,8 +2,12 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import msgspec
+
+INTERRUPTED = 130
+"""The exit status after Ctrl-C."""
 
 
 def plain(text: object) -> str:
@@ -19,6 +23,12 @@ def print_json(value: object) -> None:
 
 def print_note(text: str) -> None:
     print("rota:", *map(plain, text.splitlines()), file=sys.stderr)
+
+
+def print_note_if_able(text: str) -> None:
+    """For a command that has work to finish though its terminal has gone away."""
+    with suppress(OSError):
+        print_note(text)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

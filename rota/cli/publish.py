@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from rota.cli.options import Dir, Json, Url
-from rota.cli.output import plain, print_json, print_note
+from rota.cli.output import INTERRUPTED, plain, print_json, print_note
 from rota.client import Client
 from rota.client.session import ANSWER_TIMEOUT_S, Session
 from rota_replay.publish.publisher import Publication, Publisher
@@ -17,7 +17,6 @@ from rota_replay.scenario.model import Scenario
 from rota_replay.scenario.reader import read_scenario
 
 PATIENCE_S = 5.0
-INTERRUPTED = 130
 
 
 def publish(

@@ -1,7 +1,6 @@
 """`rota run`."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,7 +9,7 @@ import typer
 from rota.cli.asking import describe_job
 from rota.cli.flags import amount_flags
 from rota.cli.options import Json
-from rota.cli.output import plain, print_json, print_note
+from rota.cli.output import plain, print_json, print_note_if_able
 from rota.cli.progress import progress_bar
 from rota.cli.run_logs import default_log
 from rota.cli.workers import ConfigFile
@@ -66,7 +65,7 @@ def run(
             capacity=capacity,
             config=chosen,
             retry=retry,
-            note=_note,
+            note=print_note_if_able,
             show=show,
         )
         summary = run_to_the_end(plan)
@@ -75,13 +74,8 @@ def run(
     else:
         print(*map(plain, _report(summary)), sep="\n", flush=True)
     for line in _advice(summary):
-        _note(line)
+        print_note_if_able(line)
     raise typer.Exit(summary.exit_status)
-
-
-def _note(text: str) -> None:
-    with suppress(OSError):  # The terminal may be what has gone away.
-        print_note(text)
 
 
 def _first(lines: list[str], of: int = 0) -> list[str]:

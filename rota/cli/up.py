@@ -1,12 +1,11 @@
 """`rota up`."""
 
-from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from rota.cli.options import Dir
-from rota.cli.output import print_note
+from rota.cli.output import print_note_if_able
 from rota.cli.workers import AllowTestEvents, ConfigFile
 
 MAX_NODES = 256
@@ -64,9 +63,4 @@ def up(
         stop_jobs=stop_jobs,
     )
     logs.set_up("up")
-    asyncio.run(run_cluster(plan, lambda: print("rota: ready", flush=True), _note))
-
-
-def _note(text: str) -> None:
-    with suppress(OSError):  # the terminal may be what has gone away
-        print_note(text)
+    asyncio.run(run_cluster(plan, lambda: print("rota: ready", flush=True), print_note_if_able))

@@ -19,7 +19,6 @@ from tests.support.sample_logs import busy_links, sql, write_busy
 from tests.support.slurm import private_slurm
 
 FOLLOWED = set()
-NOT_RUN = {DOCS / "performance.md": "the benchmarks take minutes; tests/benchmarks runs them small"}
 DATA = ("yaml", "json")
 
 
@@ -49,8 +48,7 @@ def neglected(text, followed):
 
 
 def test_every_block_is_run_or_says_why_not():
-    pages = [page for page in PAGES if page not in NOT_RUN]
-    found = {page.name: neglected(page.read_text(), page.resolve() in FOLLOWED) for page in pages}
+    found = {page.name: neglected(page.read_text(), page.resolve() in FOLLOWED) for page in PAGES}
     assert {name: texts for name, texts in found.items() if texts} == {}
 
 

@@ -4,17 +4,15 @@ import runpy
 import traceback
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 from rota_events.errors import BadInput, did_you_mean
-from rota_events.facts import AnyFact, Fact
+from rota_events.facts import FACT_TYPES, Fact
 from rota_replay.check.books import Books
 from rota_replay.check.rules import RULES
 
 Verdict = str | tuple[str, Iterable[int]] | None
 Judge = Callable[[Any, Books], Verdict]
-
-_TYPES = {str(each.__struct_config__.tag): each for each in get_args(AnyFact)}
 
 
 class Rule(NamedTuple):
@@ -50,9 +48,9 @@ def rule(name: str, *types: str) -> Callable[[Judge], Rule]:
     if name in RULES:
         raise BadInput(f"{name} is the name of a built-in rule")
     for each in types:
-        if each not in _TYPES:
-            raise BadInput(f"no fact has the type {each!r}{did_you_mean(each, _TYPES)}")
-    return lambda judge: Rule(name, tuple(_TYPES[each] for each in types or _TYPES), judge)
+        if each not in FACT_TYPES:
+            raise BadInput(f"no fact has the type {each!r}{did_you_mean(each, FACT_TYPES)}")
+    return lambda judge: Rule(name, tuple(FACT_TYPES[each] for each in types or FACT_TYPES), judge)
 
 
 def load_rules(paths: Iterable[Path]) -> list[Rule]:

@@ -102,8 +102,6 @@ class Survey:
             return "would need a container runtime"
         if SLURM_LABEL in node.labels and shape_of(self._job).direct:
             return "would need a back end other than Slurm"
-        if fits(self._job.resources, node.capacity):
-            return "would need a back end other than Slurm"
         needs = self._job.resources.items()
         return f"would need {describe({n: a for n, a in needs if a > node.capacity.get(n, 0)})}"
 
