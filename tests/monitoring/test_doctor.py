@@ -109,7 +109,7 @@ def test_the_quick_form_loads_nothing_slow(tmp_path):
 
 
 def test_every_key_of_a_cluster_with_members_is_looked_at(tmp_path):
-    Cluster(tmp_path / "c").rota("cluster", "init")
+    Cluster(tmp_path / "c").rota("cluster", "init", "127.0.0.1")
     register = Register(tmp_path / "c")
     keys = [register.local_node("n1"), register.nats_folder / KEY_FILE]
     assert [each.status for each in machine.check_secrets(register.folder)] == ["ok"]
