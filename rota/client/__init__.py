@@ -111,7 +111,7 @@ class Client:
         if key is not None and not 0 < len(key) <= MAX_NAME_LENGTH:
             raise BadInput(f"a key has 1 to {MAX_NAME_LENGTH} characters")
         request = inputs.Submit(jobs=specs, key=key or os.urandom(12).hex(), test=test)
-        made = await submitting.submit(self._session, request, timeout)
+        made = await submitting.submit(self._session, request, timeout, new_key=not key)
         # A key made up here can repeat only through this call's own second try.
         return made if key else replace(made, repeat=False)
 

@@ -11,6 +11,7 @@ from rota_events.bus import Message, NoAnswer, NobodyListening
 from rota_events.errors import Unreachable
 from rota_events.inputs import Submit
 from rota_events.queries import FindJobs, Found
+from rota_events.validation import Invalid
 
 LOOK_UP_EVERY_S = 1.0
 ELECTION_S = 20.0
@@ -32,7 +33,9 @@ class Submission(Struct, frozen=True, kw_only=True):
     seq: int = 0
 
 
-async def submit(session: Session, request: Submit, timeout: float | None) -> Submission:
+async def submit(
+    session: Session, request: Submit, timeout: float | None, *, new_key: bool = False
+) -> Submission:
     key, data = request.key, encode_text(request)
     with session.bus.expecting() as (reply_to, answer):
         message = Message(subjects.submit(session.bus.user), data, reply_to)
@@ -55,12 +58,15 @@ async def submit(session: Session, request: Submit, timeout: float | None) -> Su
             )
             if found and found.jobs and (overdue or waited >= LOST_ANSWER_S):
                 return Submission(key=key, jobs=[job.id for job in found.jobs], seq=found.seq)
+            if found and found.refusal and (overdue or waited >= repeat_after):
+                if new_key:
+                    raise Invalid(found.refusal)
+                if timeout is None:
+                    # That refusal may be of an earlier use of the key. Only an answer tells.
+                    await _store(session, message, key)
+                    repeat_after = 2 * waited
             if overdue:
                 return Submission(key=key, pending=True)
-            if found and found.refusal and waited >= repeat_after:
-                # That refusal may be of an earlier use of the key. Only an answer tells.
-                await _store(session, message, key)
-                repeat_after = 2 * waited
 
 
 async def _store(session: Session, message: Message, key: str) -> None:

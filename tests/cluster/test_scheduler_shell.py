@@ -246,7 +246,8 @@ async def test_a_follower_sees_every_fact_once_though_messages_are_lost(bus, cli
     assert seen == [entry async for entry in client.facts(after=1)]
 
 
-async def test_a_refusal_whose_answer_is_lost_still_reaches_the_submitter(bus, client, monkeypatch):
+@pytest.mark.parametrize("key", [None, "mine"])
+async def test_a_submitter_learns_of_a_refusal_whose_answer_is_lost(bus, client, monkeypatch, key):
     answer, lost = bus.answer, []
 
     def lose_the_first(request, data):
@@ -259,7 +260,7 @@ async def test_a_refusal_whose_answer_is_lost_still_reaches_the_submitter(bus, c
     monkeypatch.setattr("rota.client.submitting.LOST_ANSWER_S", 0)
     with pytest.raises(BadInput, match="nowhere"):
         async with asyncio.timeout(30):
-            await client.submit(JobSpec(command="true", after=["nowhere"]), timeout=None)
+            await client.submit(JobSpec(command="true", after=["nowhere"]), key=key, timeout=None)
     assert b"nowhere" in lost[0]
 
 
