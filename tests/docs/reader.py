@@ -38,7 +38,7 @@ class Reader(Cluster):
         del self.env["ROTA_DIR"]
         self.env.pop("XDG_STATE_HOME", None)
         self.env["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-        self.env |= {"HOME": str(home), "ROTA_NODE_CONTAINERS": "none"}
+        self.env |= {"HOME": str(home), "ROTA_NODE_CONTAINERS": "none", "no_proxy": "*"}
         self._home = home
         self._printed = []
         self._shell = None
