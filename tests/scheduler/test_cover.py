@@ -1,7 +1,7 @@
 """Victims are as few as will do: compared with trying every set."""
 
-from collections import Counter
 from itertools import combinations
+from types import SimpleNamespace
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,13 +15,18 @@ CPU, MEMORY, FUNDS = ("node", "cpu"), ("node", "memory"), ("queue", "cpu")
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
 @given(
     short=st.tuples(st.integers(1, 14), st.integers(1, 14)),
-    offered=st.lists(st.tuples(amounts, st.booleans()), max_size=9),
+    offered=st.lists(st.tuples(st.integers(0, 2), amounts, st.booleans()), max_size=9),
     budget=st.integers(0, 14),
 )
-def test_no_smaller_lawful_set_would_do(short, offered, budget):
+def test_no_smaller_lawful_set_would_do_nor_one_of_lower_priority(short, offered, budget):
     victims = [
-        Victim(number, "law", {CPU: cpu, MEMORY: memory}, Counter({FUNDS: cpu * draws}))
-        for number, ((cpu, memory), draws) in enumerate(offered)
+        Victim(
+            SimpleNamespace(priority=priority),
+            "law",
+            {CPU: cpu, MEMORY: memory},
+            {FUNDS: cpu * draws},
+        )
+        for priority, (cpu, memory), draws in sorted(offered, key=lambda each: each[0])
     ]
 
     def will_do(chosen):
@@ -31,8 +36,11 @@ def test_no_smaller_lawful_set_would_do(short, offered, budget):
             and sum(each.draws[FUNDS] for each in chosen) <= budget
         )
 
-    sizes = range(1, len(victims) + 1)
-    least = next((n for n in sizes if any(map(will_do, combinations(victims, n)))), None)
+    def cost(chosen):
+        return len(chosen), max(each.job.priority for each in chosen)
+
+    every_set = (each for size in range(len(victims)) for each in combinations(victims, size + 1))
+    least = min(map(cost, filter(will_do, every_set)), default=None)
     chosen = fewest({CPU: short[0], MEMORY: short[1]}, victims, {FUNDS: budget})
-    assert (chosen and len(chosen)) == least
+    assert (chosen and cost(chosen)) == least
     assert chosen is None or will_do(chosen)

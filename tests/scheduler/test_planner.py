@@ -1,5 +1,6 @@
 """On a small cluster, the bounds and what a pass remembers never hide the cheapest plan."""
 
+from functools import partial
 from random import Random
 
 import pytest
@@ -57,3 +58,20 @@ def test_no_node_has_cheaper_victims_than_the_plan(seed, monkeypatch):
     assert not simulate(contested_cluster(Random(seed))).violations
     assert sum(found is not None for found, _ in costs) > 10
     assert [pair for pair in costs if pair[0] != pair[1]] == []
+
+
+def test_a_gang_does_not_try_its_full_nodes_again_for_each_member(monkeypatch):
+    size, real, tried = 60, Planner._clear, []
+    job = partial(JobSpec, resources={CPU: 1}, fake=Fake(duration_us=99 * SECOND))
+    steps = [Step(action=NodeJoins(node=f"n{n}", capacity={CPU: 1}), at_us=0) for n in range(size)]
+    steps.append(Step(at_us=0, action=submission(*[job()] * size)))
+    steps.append(Step(at_us=SECOND, action=submission(job(count=size, priority=1))))
+    queue = QueueConfig(preempt_after_us=0, preempt_lower_priority=True)
+
+    def counted(planner, node, *rest):
+        tried.append(node)
+        return real(planner, node, *rest)
+
+    monkeypatch.setattr(Planner, "_clear", counted)
+    assert not simulate(Scenario(steps=steps, config=Config(queues={"default": queue}))).never_ran
+    assert size <= len(tried) <= 2 * size

@@ -5,6 +5,7 @@ up to `MOST_SETS_TRIED`; past that the answer is still one from which nobody can
 """
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from heapq import heapify, heappop, heappush
 from operator import floordiv, gt, sub
 from typing import NamedTuple, TypeVar
 
@@ -39,7 +40,22 @@ class _Offer(NamedTuple):
 
 
 def fewest(short: Amounts, victims: Sequence[Victim], budget: Budget) -> list[Victim] | None:
-    """`victims` come most preferred first. None if no lawful set is found."""
+    """`victims` come most preferred first. None if no lawful set is found.
+
+    Of equally few, those whose highest priority is the lowest.
+    """
+    best = _smallest_set(short, victims, budget)
+    while best:
+        highest = max(each.job.priority for each in best)
+        victims = [each for each in victims if each.job.priority < highest]
+        humbler = len(victims) >= len(best) and _smallest_set(short, victims, budget)
+        if not humbler or len(humbler) > len(best):
+            break
+        best = humbler
+    return best
+
+
+def _smallest_set(short: Amounts, victims: Sequence[Victim], budget: Budget) -> list[Victim] | None:
     if not short:
         return []
     useful = [each for each in victims if not short.keys().isdisjoint(each.frees)]
@@ -62,6 +78,8 @@ def fewest(short: Amounts, victims: Sequence[Victim], budget: Budget) -> list[Vi
     for size in range(least, len(best) or len(useful) + 1) if least else ():
         if found := search.find(size):
             return [useful[each] for each in found]
+        if not search.tries_left:
+            break
     return best or None
 
 
@@ -127,22 +145,22 @@ def _greedy(needs: Row, offers: list[_Offer], funds: Row) -> list[int]:
     alike: dict[_Offer, list[int]] = {}
     for position in reversed(range(len(offers))):
         alike.setdefault(offers[position], []).append(position)
+    # An offer's worth only falls, so one that stays on top when weighed again is the best.
+    heap = [(-_worth(offer.frees, needs, needs), alike[offer][-1], offer) for offer in alike]
+    heapify(heap)
     left, chosen = needs, []
-    while any(left):
-        worth, _, offer = max(
-            (
-                (_worth(offer.frees, left, needs), -positions[-1], offer)
-                for offer, positions in alike.items()
-                if positions and not (funds and any(map(gt, offer.draws, funds)))
-            ),
-            default=(0, 0, None),
-        )
-        if offer is None or not worth:
-            return []
-        chosen.append(alike[offer].pop())
-        funds = tuple(map(sub, funds, offer.draws))
-        left = tuple([max(rest, 0) for rest in map(sub, left, offer.frees)])
-    return sorted(chosen)
+    while heap and any(left):
+        _, position, offer = heappop(heap)
+        worth = _worth(offer.frees, left, needs)
+        if not worth or any(map(gt, offer.draws, funds)):
+            continue
+        if not heap or (-worth, position) < heap[0][:2]:
+            chosen.append(alike[offer].pop())
+            funds = tuple(map(sub, funds, offer.draws))
+            left = tuple([max(rest, 0) for rest in map(sub, left, offer.frees)])
+        if alike[offer]:
+            heappush(heap, (-worth, alike[offer][-1], offer))
+    return [] if any(left) else sorted(chosen)
 
 
 class _Search:
@@ -152,7 +170,7 @@ class _Search:
         self._needs = needs
         self._offers = offers
         self._funds = funds
-        self._tries_left = MOST_SETS_TRIED
+        self.tries_left = MOST_SETS_TRIED
 
     def find(self, size: int) -> list[int] | None:
         positions = _unlike(self._offers, size)
@@ -163,13 +181,13 @@ class _Search:
         largest_after.reverse()
         stack: list[tuple[list[int], Row, Row]] = [([], self._needs, self._funds)]
         following = 0
-        while stack and self._tries_left > 0:
+        while stack and self.tries_left > 0:
             chosen, left, funds = stack[-1]
             if following >= len(offers):
                 stack.pop()
                 following = chosen[-1] + 1 if chosen else following
                 continue
-            self._tries_left -= 1
+            self.tries_left -= 1
             frees, draws = offers[following]
             rest, more = tuple(map(sub, left, frees)), size - len(chosen) - 1
             beyond_reach = any(map(gt, rest, map(more.__mul__, largest_after[following])))

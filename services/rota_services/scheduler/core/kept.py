@@ -1,7 +1,7 @@
 """Serving the jobs for which room is kept, before anybody else is considered.
 
 A *claimant* has preempted, and waits unlocked for its victims to go. A *promised* job is locked,
-and waits for a pool's node to boot. Either takes any other room that comes free sooner.
+and waits for a pool's node to boot. Either takes other room that comes free sooner.
 """
 
 from collections import Counter
@@ -30,10 +30,10 @@ def nodes_kept(job: Job) -> list[str]:
     return job.reservation.nodes if job.reservation and job.reservation.kept else []
 
 
-def is_clear(state: State, job: Job) -> bool:
-    """Whether the room kept for the job on its nodes is there now."""
-    return all(state.nodes[name].in_service for name in nodes_kept(job)) and _everywhere(
-        state, job, lambda ledger, most, name, need: ledger.used.get(name, 0) + need <= most
+def may_start_now(state: State, rooms: Rooms, job: Job) -> bool:
+    """False if serving the job, for which room is kept, would be in vain."""
+    return _within_limits(state, job) and (
+        _is_clear(state, job) or rooms.fits_anywhere(shape_of(job))
     )
 
 
@@ -74,32 +74,51 @@ def _serve_line(turn: Turn, rooms: Rooms, line: Line) -> None:
 
 
 def _room_now(turn: Turn, rooms: Rooms, job: Job) -> list[str]:
-    state = turn.state
-    for limit in limits_of(state, job):
-        used = limit.ledger.used
-        if any(used.get(n, 0) + need > limit.max[n] for n, need in limit.bounded(job).items()):
-            return []
-        if limit.full_of_jobs:
-            holders = {each.job for each in limit.ledger.allocations.values()}
-            if len(holders) >= (limit.max_running or 0):
-                return []
-    if is_clear(state, job):
+    if not _within_limits(turn.state, job):
+        return []
+    if _is_clear(turn.state, job):
         return nodes_kept(job)
     nodes = choose_nodes(turn, rooms, job, shape_of(job), [])
-    if len(nodes) == job.count and (binding := _holds_ahead(turn, rooms, job)):
+    if len(nodes) == job.count and (binding := _holds_over(turn, rooms, job)):
         nodes = choose_nodes(turn, rooms, job, shape_of(job), binding)
     return nodes if len(nodes) == job.count else []
 
 
-def _holds_ahead(turn: Turn, rooms: Rooms, job: Job) -> list[Hold]:
-    """Being promised one node is no right to another that a job ahead in its queue waits for."""
+def _within_limits(state: State, job: Job) -> bool:
+    for limit in limits_of(state, job):
+        used = limit.ledger.used
+        if any(used.get(n, 0) + need > limit.max[n] for n, need in limit.bounded(job).items()):
+            return False
+        if limit.full_of_jobs:
+            holders = {each.job for each in limit.ledger.allocations.values()}
+            if len(holders) >= (limit.max_running or 0):
+                return False
+    return True
+
+
+def _is_clear(state: State, job: Job) -> bool:
+    return all(state.nodes[name].in_service for name in nodes_kept(job)) and _everywhere(
+        state, job, lambda ledger, most, name, need: ledger.used.get(name, 0) + need <= most
+    )
+
+
+def _holds_over(turn: Turn, rooms: Rooms, job: Job) -> list[Hold]:
+    """Having room kept is no right to other room that is reserved.
+
+    A promised job gives way to those ahead in its queue. A claimant gives way to all, or its
+    victims would have died for room that it was refused a moment ago.
+    """
     holds = Holds(turn, rooms)
-    for other in sorted(turn.state.reserved.values(), key=rank_of):
-        if rank_of(other) >= rank_of(job):
-            break
-        reserves = other.waiting and other.reservation and other.reservation.nodes
-        if reserves and not nodes_kept(other) and other.queue == job.queue:
-            holds.add(other, [], with_nodes=True)
+    reserved = turn.state.reserved.values()
+    for head in sorted((each for each in reserved if not nodes_kept(each)), key=rank_of):
+        ahead = head.queue == job.queue and rank_of(head) < rank_of(job)
+        if (
+            head.waiting
+            and head.reservation
+            and head.reservation.nodes
+            and (ahead or not job.locked)
+        ):
+            holds.add(head, [], with_nodes=True)
     return holds.binding(job)
 
 

@@ -17,7 +17,7 @@ from rota_services.scheduler.core.enforcement import enforce_maxes
 from rota_services.scheduler.core.fitness import members_in_pools, would_outlast
 from rota_services.scheduler.core.holds import Holds, held_back_by
 from rota_services.scheduler.core.hunt import Hunt, Yields
-from rota_services.scheduler.core.kept import is_clear, serve_kept
+from rota_services.scheduler.core.kept import may_start_now, serve_kept
 from rota_services.scheduler.core.laws import Laws, may_preempt_from, may_preempt_now
 from rota_services.scheduler.core.limits import Limit, limits_of
 from rota_services.scheduler.core.preemption import Planner, carry_out
@@ -152,10 +152,10 @@ class Pass:
         if plan is None:
             return False
         cursor.plans_failed -= 1
-        fits_somewhere = self._rooms.fits_anywhere(line.shape)
         claimant = carry_out(turn, job, plan)
+        self._rooms.catch_up()
         self._holds.served(job, [], [], [])
-        self._claimed_free_room = not plan.victims and (fits_somewhere or is_clear(state, claimant))
+        self._claimed_free_room = not plan.victims and may_start_now(state, self._rooms, claimant)
         return True
 
     def _tries_preempting(self, cursor: Cursor, line: Line) -> bool:

@@ -80,6 +80,8 @@ class Planner:
         # A guarantee comes before another queue's reservation.
         self._binding = [h for h in binding if h.job.queue == job.queue or not laws.reclaiming]
         self._victims: dict[str, Victim | None] = {}
+        self._full: set[str] = set()
+        """The nodes that can take no further member."""
 
     def plan(self) -> Plan | None:
         """Member by member, each on the node where it costs the fewest further victims."""
@@ -140,6 +142,8 @@ class Planner:
                     self._hunt.learn(node, len(victims))
             elif alone:
                 self._hunt.barren.add(node)
+            else:
+                self._full.add(node)
 
     def _options(self, plan: Plan, anywhere: list[Victim]) -> Iterator[_Option]:
         hunt, job, laws = self._hunt, self._job, self._laws
@@ -147,6 +151,8 @@ class Planner:
         touched.update(plan.nodes)
         elsewhere = [each.job.priority for each in anywhere[:1]]
         for position, (node, lowest) in enumerate(hunt.nodes(job, laws, plan.nodes[::-1])):
+            if node in self._full:
+                continue
             least = 0 if node in touched else hunt.least_victims(node, laws)
             if least and lowest is not None:
                 yield _Option((least, min([lowest, *elsewhere])), position, node, None)

@@ -82,7 +82,9 @@ class Rooms:
         few = self.few_that_may_fit(shape)
         if few is None:
             return any(self.fitting(shape))
-        return bool(few) and any(self._fits(shape, name) for name in few)
+        while few and not self._fits(shape, few[-1]):
+            few.pop()
+        return bool(few)
 
     def few_that_may_fit(self, shape: Shape) -> list[str] | None:
         """It fits on no others. None if that is not known. Quick enough to ask of every shape."""
@@ -93,6 +95,8 @@ class Rooms:
             names = dict.fromkeys(scarce.nodes + self._gains[scarce.gains_seen :])
             scarce.nodes = self._by_free.among(names, shape.need) if names else []
             scarce.gains_seen, scarce.version = len(self._gains), self._version
+            if len(scarce.nodes) > _FEW:
+                scarce.nodes = [name for name in scarce.nodes if self._fits(shape, name)]
             if len(scarce.nodes) > _FEW:
                 del self._scarce[shape]
                 return None
