@@ -7,8 +7,6 @@ from contextlib import aclosing
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from msgspec.structs import replace
-
 from rota.client import submitting
 from rota.client.output import OutputReader
 from rota.client.session import Session
@@ -111,9 +109,7 @@ class Client:
         if key is not None and not 0 < len(key) <= MAX_NAME_LENGTH:
             raise BadInput(f"a key has 1 to {MAX_NAME_LENGTH} characters")
         request = inputs.Submit(jobs=specs, key=key or os.urandom(12).hex(), test=test)
-        made = await submitting.submit(self._session, request, timeout, new_key=not key)
-        # A key made up here can repeat only through this call's own second try.
-        return made if key else replace(made, repeat=False)
+        return await submitting.submit(self._session, request, timeout, new_key=not key)
 
     async def wait(self, *jobs: str, timeout: float | None = None) -> list[JobView]:
         """The jobs once finished, in the order named. Raises TimeoutError after `timeout`.

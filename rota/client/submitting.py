@@ -36,6 +36,7 @@ class Submission(Struct, frozen=True, kw_only=True):
 async def submit(
     session: Session, request: Submit, timeout: float | None, *, new_key: bool = False
 ) -> Submission:
+    """A `new_key` has no earlier use, so whatever is known under it comes of this call."""
     key, data = request.key, encode_text(request)
     with session.bus.expecting() as (reply_to, answer):
         message = Message(subjects.submit(session.bus.user), data, reply_to)
@@ -49,8 +50,9 @@ async def submit(
             found, running = (None, True) if answer.done() else await _look_up(session, key)
             if answer.done():
                 reply = read_reply(answer.result())
+                repeat = reply.repeat and not new_key
                 return Submission(
-                    key=key, jobs=reply.jobs, repeat=reply.repeat, notes=reply.notes, seq=reply.seq
+                    key=key, jobs=reply.jobs, repeat=repeat, notes=reply.notes, seq=reply.seq
                 )
             waited = monotonic() - stored_at
             overdue = waited >= limit or (
