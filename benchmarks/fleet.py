@@ -13,10 +13,10 @@ from benchmarks.measuring import cluster_in
 from rota.cli.main import OBJECTS_BETWEEN_COLLECTIONS
 from rota_events.bus.connection import find_connection
 from rota_events.bus.nats import NatsBus
-from rota_events.resources import CPU, MILLI
-from rota_events.spec import ArraySpec, Fake, JobSpec
+from rota_events.model.resources import CPU, MILLI
+from rota_events.model.spec import ArraySpec, Fake, JobSpec
 from rota_services import logs
-from rota_services.node_manager.backend import LiveFake
+from rota_services.node_manager.backends.protocol import LiveFake
 from rota_services.node_manager.discovery import Node
 from rota_services.node_manager.shell import NodeShell
 

@@ -9,9 +9,9 @@ import csv
 import random
 from pathlib import Path
 
-from rota_events.config import Config, QueueConfig
-from rota_events.resources import CPU, GPU, MEMORY, MILLI, add
-from rota_events.spec import Fake, JobSpec
+from rota_events.model.config import Config, QueueConfig
+from rota_events.model.resources import CPU, GPU, MEMORY, MILLI, add
+from rota_events.model.spec import Fake, JobSpec
 from rota_events.times import MINUTE, SECOND
 from rota_replay.scenario.model import NodeJoins, Scenario, Step, submission
 

@@ -7,7 +7,7 @@ from statistics import median
 from benchmarks import peers
 from benchmarks.measuring import Figure, Goal, Missing, cluster_in
 from benchmarks.throughput import SLOTS
-from rota_events.spec import JobSpec
+from rota_events.model.spec import JobSpec
 
 REST_S = 0.1
 WORK = "submit to start"

@@ -13,11 +13,11 @@ from itertools import count
 from benchmarks.measuring import CACHE, ROTA, say
 from rota_events.inputs import End, Join, Lead, Progress, Report, Submit
 from rota_events.log.chain import seal
-from rota_events.log.derived import SNAPSHOT_VERSION
-from rota_events.log.store import LogFile
-from rota_events.record import FORMAT
-from rota_events.resources import CPU, MILLI
-from rota_events.spec import JobSpec
+from rota_events.log.record import FORMAT
+from rota_events.log.sqlite.derived import SNAPSHOT_VERSION
+from rota_events.log.sqlite.writer import LogFile
+from rota_events.model.resources import CPU, MILLI
+from rota_events.model.spec import JobSpec
 from rota_events.times import SECOND
 from rota_services.scheduler.core import Scheduler
 

@@ -5,8 +5,8 @@ import time
 
 from benchmarks.fleet import fake_cluster, run_array
 from benchmarks.measuring import Figure, Goal
-from rota_events.config import Config
-from rota_events.log.reader import LogReader
+from rota_events.log.sqlite.reader import LogReader
+from rota_events.model.config import Config
 from rota_events.times import SECOND
 
 CORES = 2

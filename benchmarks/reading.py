@@ -8,7 +8,7 @@ from functools import partial
 from benchmarks.long_logs import long_export, long_log
 from benchmarks.measuring import ROTA, Figure, Goal, cluster_in, medians, seconds_of
 from rota_events.facts import Finished
-from rota_events.log.reader import LogReader
+from rota_events.log.sqlite.reader import LogReader
 
 BARE_PASS = "import json, sys\nfor line in open(sys.argv[1]): json.loads(line)"
 PLACES = (0.5, 0.6, 0.7, 0.8, 0.9)

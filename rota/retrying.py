@@ -12,12 +12,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rota.client import Client
-from rota_events.entities import Job
 from rota_events.errors import BadInput, Unreachable
 from rota_events.files.units import ranges_of
-from rota_events.ranges import holds
-from rota_events.spec import ArraySpec, JobSpec
-from rota_events.views import JobView
+from rota_events.model.ranges import holds
+from rota_events.model.spec import ArraySpec, JobSpec
+from rota_events.protocol.views import JobView
+from rota_events.state.entities import Job
 
 UNSUCCESSFUL = ("failed", "cancelled")
 

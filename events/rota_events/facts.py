@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, get_args
 
 from msgspec import field
 
-from rota_events.config import Config, QueueConfig
-from rota_events.resources import Resources
-from rota_events.spec import ArraySpec, JobSpec, Value
+from rota_events.model.config import Config, QueueConfig
+from rota_events.model.resources import Resources
+from rota_events.model.spec import ArraySpec, JobSpec, Value
 
 
 class Fact(Value, frozen=True, kw_only=True, tag_field="type"):

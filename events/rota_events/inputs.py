@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from rota_events.config import Config
-from rota_events.spec import Amounts, Duration, JobSpec, Name, Priority, Value
+from rota_events.model.config import Config
+from rota_events.model.spec import Amounts, Duration, JobSpec, Name, Priority, Value
 
 
 class Input(Value, frozen=True, kw_only=True, tag_field="type"):

@@ -6,7 +6,7 @@ import msgspec
 
 from rota_events.facts import Fact
 from rota_events.inputs import Input
-from rota_events.resources import describe
+from rota_events.model.resources import describe
 from rota_events.times import describe_duration, rfc3339
 
 MAX_VALUE_LENGTH = 120

@@ -8,8 +8,8 @@ from typing import TypeVar
 from rota.cli.output import plain, print_json, print_note
 from rota.cli.silence import note_silence
 from rota.client import Client
-from rota_events.messages import Reply
-from rota_events.views import JobView
+from rota_events.protocol.messages import Reply
+from rota_events.protocol.views import JobView
 
 T = TypeVar("T")
 

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from rota.cli.output import print_note
-from rota_events.config import Config
 from rota_events.files.config import read_config
-from rota_events.validation import config_warnings
+from rota_events.model.config import Config
+from rota_events.model.validation import config_warnings
 
 
 def read_and_warn(file: Path) -> Config:

@@ -11,8 +11,8 @@ from rota.cli.output import print_json, print_table
 from rota_events.facts import Entry
 from rota_events.inputs import FromNode, Request
 from rota_events.times import rfc3339
-from rota_replay.history import history_of
-from rota_replay.timetravel import Cause, Timeline
+from rota_replay.inspect.history import history_of
+from rota_replay.inspect.time_travel import Cause, Timeline
 from rota_replay.wording import describe_event
 
 

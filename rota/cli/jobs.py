@@ -9,10 +9,10 @@ from rota.cli.options import Dir, Json, Url
 from rota.cli.output import print_json, print_note, print_table
 from rota.cli.run_logs import mention_run
 from rota.client import Client
-from rota_events.config import lineage
 from rota_events.errors import Unreachable
-from rota_events.resources import describe
-from rota_events.views import JobView
+from rota_events.model.config import lineage
+from rota_events.model.resources import describe
+from rota_events.protocol.views import JobView
 
 HEADER = ("JOB", "NAME", "STATE", "USER", "QUEUE", "PRIORITY", "RESOURCES", "NODES", "DETAILS")
 

@@ -13,13 +13,13 @@ from rota.cli.logs_source import LogArgument, folder_log, follow_entries, local_
 from rota.cli.options import Dir, Json, Url
 from rota.cli.output import plain, print_json, print_note
 from rota_events.errors import BadInput
-from rota_events.log import archiving, copying, verifying
 from rota_events.log.chain import DamagedLog, Head
-from rota_events.log.database import is_database
-from rota_events.log.full import FactsOnly, full_lines
-from rota_events.log.lines import fact_lines
-from rota_replay.redact import redacted_entries, redacted_links
-from rota_replay.timetravel import Timeline
+from rota_events.log.formats.full_export import FactsOnly, full_lines
+from rota_events.log.formats.jsonl import fact_lines
+from rota_events.log.maintenance import archiving, copying, verifying
+from rota_events.log.sqlite.database import is_database
+from rota_replay.inspect.time_travel import Timeline
+from rota_replay.transform.redact import redacted_entries, redacted_links
 
 app = typer.Typer(help="Export, import, verify, follow and look after a log.", no_args_is_help=True)
 

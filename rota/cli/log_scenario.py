@@ -9,7 +9,7 @@ from rota.cli.options import Dir, Json, Url
 from rota.cli.output import plain, print_json, print_note
 from rota.cli.saving import Output, refuse_to_overwrite, save
 from rota_events.errors import BadInput
-from rota_replay.timetravel import Timeline
+from rota_replay.inspect.time_travel import Timeline
 
 _POSITION = "SEQ|TIME"
 
@@ -34,7 +34,7 @@ def scenario(
     url: Url = None,
 ) -> None:
     """Turn a stretch of a log into a scenario, and say whether it plays out the same."""
-    from rota_replay.extract import extract, stretch_of
+    from rota_replay.transform.extract import extract, stretch_of
 
     if json and output == "-":
         raise BadInput("--json prints a report, so give the scenario a file with -o")

@@ -14,7 +14,7 @@ from rota.cli.output import plain, print_json, print_note
 from rota.cli.run_logs import mention_run
 from rota.client import Client
 from rota_events.errors import BadInput, Unreachable
-from rota_events.views import JobView, view_job
+from rota_events.protocol.views import JobView, view_job
 
 # Line ends, tabs and the returns of progress bars pass; nothing else may steer a terminal.
 _STEERING = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
@@ -63,7 +63,7 @@ def logs(
 def _copy_from_run(log: Path, ref: str, attempt: int | None, rank: int, json: bool) -> None:
     from rota.cli.logs_source import open_log
     from rota.running.output import read_output
-    from rota_replay.timetravel import Timeline
+    from rota_replay.inspect.time_travel import Timeline
 
     with open_log(str(log), None, None) as source:
         state, job = Timeline(source).job(ref)

@@ -20,8 +20,8 @@ from rota_events.errors import BadInput
 from rota_events.facts import Entry
 from rota_events.folder import CREDENTIALS_FILE, LOG_FILE, cluster_folder
 from rota_events.log.chain import DamagedLog, Link
-from rota_events.log.reader import LogReader
-from rota_events.log.reading import Source
+from rota_events.log.source import Source
+from rota_events.log.sqlite.reader import LogReader
 
 if TYPE_CHECKING:
     from rota.client import Client
@@ -75,7 +75,7 @@ def open_log(
         with Source(local_log(log, folder), print_note, again=again) as source:
             yield source
         return
-    from rota_events.log.copying import write_bare
+    from rota_events.log.maintenance.copying import write_bare
 
     with TemporaryDirectory(prefix="rota-") as scratch:
         write_bare(_fetch(folder, url, lambda client: client.links()), Path(scratch, LOG_FILE))

@@ -16,17 +16,17 @@ from rota_events.bus.connection import find_connection
 from rota_events.errors import BadInput, Unreachable
 from rota_events.files.units import parse_amount, parse_duration
 from rota_events.folder import cluster_folder
-from rota_events.spec import MAX_NAME_LENGTH
-from rota_events.validation import too_little_memory
+from rota_events.model.spec import MAX_NAME_LENGTH
+from rota_events.model.validation import too_little_memory
 from rota_services import logs
 from rota_services.launch.worker import run_worker
-from rota_services.node_manager.backend import Backend, LiveFake
-from rota_services.node_manager.containers import find_runtime
+from rota_services.node_manager.backends.container import find_runtime
+from rota_services.node_manager.backends.process import ProcessBackend
+from rota_services.node_manager.backends.protocol import Backend, LiveFake
+from rota_services.node_manager.backends.switching import refuse_to_abandon
 from rota_services.node_manager.discovery import Node, discover
 from rota_services.node_manager.home import node_folder
-from rota_services.node_manager.process import ProcessBackend
 from rota_services.node_manager.shell import NodeShell
-from rota_services.node_manager.switching import refuse_to_abandon
 
 LEAST_OUTPUT_BYTES = 1024
 
@@ -146,8 +146,8 @@ def _backend(
 def _slurm_work(
     folder: Path, node: Node, site_options: list[str], authenticated: bool, max_output: str | None
 ) -> Callable[[Bus], Awaitable[None]]:
-    from rota_services.node_manager.slurm.backend import SlurmBackend
-    from rota_services.node_manager.slurm.site import partitions_in
+    from rota_services.node_manager.backends.slurm.backend import SlurmBackend
+    from rota_services.node_manager.backends.slurm.site import partitions_in
     from rota_services.slurm.commands import require_slurm
 
     partitions_in(site_options)

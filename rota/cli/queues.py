@@ -4,8 +4,8 @@ from rota.cli.asking import ask
 from rota.cli.options import Dir, Json, Url
 from rota.cli.output import print_json, print_table
 from rota.client import Client
-from rota_events.resources import describe
-from rota_events.views import QueueView
+from rota_events.model.resources import describe
+from rota_events.protocol.views import QueueView
 
 HEADER = ("QUEUE", "STATE", "RUNNING", "QUEUED", "ALLOCATED", "GUARANTEED", "MAX")
 

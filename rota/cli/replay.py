@@ -11,12 +11,12 @@ from rota.cli.options import Dir, Json, Url
 from rota.cli.output import plain, print_json, print_note, print_table
 from rota_events.errors import BadInput
 from rota_events.facts import Fact
-from rota_events.log.reader import END
-from rota_events.log.reading import Source
+from rota_events.log.source import Source
+from rota_events.log.sqlite.reader import END
+from rota_events.protocol.views import ClusterView, view_cluster
 from rota_events.times import rfc3339
-from rota_events.views import ClusterView, view_cluster
-from rota_replay.differences import Change, Changes, changes_between
-from rota_replay.timetravel import Timeline
+from rota_replay.inspect.differences import Change, Changes, changes_between
+from rota_replay.inspect.time_travel import Timeline
 from rota_replay.wording import describe_event, describe_value
 
 FINISHED_SHOWN = 20
@@ -109,7 +109,7 @@ def _change(change: Change) -> str:
 
 
 def _decide(source: Source, json: bool) -> None:
-    from rota_replay.decide import decide_again  # only this needs the scheduler
+    from rota_replay.inspect.decide import decide_again  # only this needs the scheduler
 
     gc.enable()
     # An export that was edited to try something out is still worth deciding on.

@@ -8,7 +8,7 @@ from rota.cli.options import Dir, Json, Url
 from rota.cli.output import plain, print_json
 from rota.cli.saving import Output, refuse_to_overwrite, save
 from rota_replay.check import load_rules
-from rota_replay.report import chart, render
+from rota_replay.web import chart, render
 
 
 def report(

@@ -49,7 +49,7 @@ def run(
     from rota.cli.config_file import read_and_warn
     from rota.running import Plan, run_to_the_end
     from rota_events.files.jobs import placing_refusals, read_jobs
-    from rota_events.validation import too_little_memory
+    from rota_events.model.validation import too_little_memory
     from rota_services import logs
 
     specs = read_jobs(jobs)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from rota_events.errors import BadInput
-from rota_events.log.database import is_database
+from rota_events.log.sqlite.database import is_database
 
 Output = Annotated[
     str, typer.Option("--output", "-o", metavar="FILE", help="Where to write it, or -.")

@@ -9,9 +9,9 @@ from rota.cli.logs_source import LogArgument, open_log
 from rota.cli.options import Dir, Json, Url
 from rota.cli.output import plain, print_json, print_note
 from rota.cli.saving import Output, refuse_to_overwrite, save
-from rota_events.log.lines import fact_lines
-from rota_replay import shrink as shrinking
+from rota_events.log.formats.jsonl import fact_lines
 from rota_replay.check import load_rules
+from rota_replay.transform import shrink as shrinking
 
 
 def shrink(

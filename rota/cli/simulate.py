@@ -10,10 +10,10 @@ from msgspec import structs
 
 from rota.cli.options import Json
 from rota.cli.output import plain, print_json, print_note
-from rota_events.entities import Job
 from rota_events.errors import BadInput
 from rota_events.files.config import read_config
 from rota_events.log.chain import Link
+from rota_events.state.entities import Job
 from rota_events.times import describe_seconds, rfc3339
 from rota_replay.scenario.model import Scenario
 from rota_replay.simulator import run

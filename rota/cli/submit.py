@@ -16,8 +16,8 @@ from rota_events.errors import BadInput, Unreachable
 from rota_events.files.jobs import job_from, placing_refusals, read_jobs
 from rota_events.files.node import Node
 from rota_events.files.submitter import as_submitted
-from rota_events.spec import MAX_NAME_LENGTH, JobSpec
-from rota_events.views import JobView
+from rota_events.model.spec import MAX_NAME_LENGTH, JobSpec
+from rota_events.protocol.views import JobView
 
 Text = str | None
 Texts = list[str] | None

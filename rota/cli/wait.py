@@ -11,8 +11,8 @@ from rota.cli.options import Dir, Json, Url
 from rota.cli.output import plain, print_json
 from rota.client import Client
 from rota_events.errors import RotaError
+from rota_events.protocol.views import JobView
 from rota_events.times import SECOND
-from rota_events.views import JobView
 
 
 def wait(

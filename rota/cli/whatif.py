@@ -14,7 +14,7 @@ from rota_events.errors import BadInput
 from rota_events.files.config import read_config
 from rota_events.files.units import parse_amount
 from rota_events.times import describe_seconds
-from rota_replay.timetravel import Timeline
+from rota_replay.inspect.time_travel import Timeline
 from rota_replay.whatif import Change, NewNode, what_if
 from rota_replay.whatif.comparison import Comparison, Figures, Pair, Shift
 

@@ -9,10 +9,10 @@ from rota.cli.options import Dir, Json, Url
 from rota.cli.output import plain, print_json
 from rota_events.bus.connection import local_user
 from rota_events.clocks import wall_us
-from rota_events.log.reader import END
-from rota_replay.explain import explain
-from rota_replay.explain.text import lines_of
-from rota_replay.timetravel import Timeline
+from rota_events.log.sqlite.reader import END
+from rota_replay.inspect.explain import explain
+from rota_replay.inspect.explain.text import lines_of
+from rota_replay.inspect.time_travel import Timeline
 
 
 def why(

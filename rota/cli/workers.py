@@ -78,10 +78,10 @@ def scheduler(
     from rota_events.folder import LOG_FILE, cluster_folder
     from rota_events.state import State
     from rota_services.launch.worker import run_worker
-    from rota_services.scheduler.commit import CommitPoint
-    from rota_services.scheduler.leadership.alone import run_alone
-    from rota_services.scheduler.leadership.replicated import Replication, run_replicated
-    from rota_services.scheduler.shell import Leader
+    from rota_services.scheduler.replication.replicated import Replication, run_replicated
+    from rota_services.scheduler.replication.standalone import run_alone
+    from rota_services.scheduler.server.commit import CommitPoint
+    from rota_services.scheduler.server.shell import Leader
 
     if restore_stream and not replicas:
         raise BadInput("--restore-stream needs --replicas")

@@ -14,12 +14,13 @@ from rota.client.submitting import Submission
 from rota_events import inputs
 from rota_events.bus import Bus
 from rota_events.bus.connection import find_connection
-from rota_events.config import Config
-from rota_events.entities import Job
 from rota_events.errors import BadInput, Unreachable
 from rota_events.files.submitter import as_submitted
-from rota_events.messages import Reply
-from rota_events.queries import (
+from rota_events.model.config import Config
+from rota_events.model.spec import MAX_NAME_LENGTH, JobSpec
+from rota_events.model.validation import check_config, check_jobs
+from rota_events.protocol.messages import Reply
+from rota_events.protocol.queries import (
     FACTS_IN_A_PAGE,
     FindJobs,
     Found,
@@ -32,10 +33,9 @@ from rota_events.queries import (
     Waited,
     WaitFor,
 )
-from rota_events.spec import MAX_NAME_LENGTH, JobSpec
+from rota_events.protocol.views import ClusterView, JobView, NodeView, QueueView, in_order
+from rota_events.state.entities import Job
 from rota_events.times import SECOND
-from rota_events.validation import check_config, check_jobs
-from rota_events.views import ClusterView, JobView, NodeView, QueueView, in_order
 
 if TYPE_CHECKING:
     from rota_events.facts import Entry

@@ -5,11 +5,11 @@ from collections.abc import AsyncGenerator
 from contextlib import suppress
 
 from rota.client.session import Session
-from rota_events import subjects
 from rota_events.bus import Message
 from rota_events.errors import BadInput
 from rota_events.log.chain import Head, Link, extend, open_link
-from rota_events.queries import ReadRecords, Records
+from rota_events.protocol import subjects
+from rota_events.protocol.queries import ReadRecords, Records
 
 SOURCE = "the cluster's log"
 QUIET_S = 2.0

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import AsyncIterator
 
 from rota.client.session import Session, read_answer
-from rota_events import subjects
 from rota_events.bus import NoAnswer, encode
-from rota_events.entities import Job
 from rota_events.errors import BadInput
-from rota_events.queries import FindJobs, Found, Output, ReadOutput
+from rota_events.protocol import subjects
+from rota_events.protocol.queries import FindJobs, Found, Output, ReadOutput
+from rota_events.state.entities import Job
 
 LOOK_AGAIN_S = 0.1
 

@@ -9,13 +9,13 @@ from typing import Any, TypeVar, cast
 
 import msgspec
 
-from rota_events import subjects
 from rota_events.bus import Bus, NoAnswer, NobodyListening, decode, encode
 from rota_events.errors import BadInput, Unreachable
 from rota_events.inputs import AnyRequest
-from rota_events.messages import Reply
-from rota_events.queries import Answer, AnyQuery
-from rota_events.validation import Invalid
+from rota_events.model.validation import Invalid
+from rota_events.protocol import subjects
+from rota_events.protocol.messages import Reply
+from rota_events.protocol.queries import Answer, AnyQuery
 
 T = TypeVar("T")
 

@@ -6,12 +6,12 @@ from time import monotonic
 from msgspec import Struct
 
 from rota.client.session import ASK_AGAIN_S, LOST_ANSWER_S, Session, encode_text, read_reply
-from rota_events import subjects
 from rota_events.bus import Message, NoAnswer, NobodyListening
 from rota_events.errors import Unreachable
 from rota_events.inputs import Submit
-from rota_events.queries import FindJobs, Found
-from rota_events.validation import Invalid
+from rota_events.model.validation import Invalid
+from rota_events.protocol import subjects
+from rota_events.protocol.queries import FindJobs, Found
 
 LOOK_UP_EVERY_S = 1.0
 ELECTION_S = 20.0

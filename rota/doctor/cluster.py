@@ -14,11 +14,11 @@ from rota.doctor.findings import Finding, some_of
 from rota_events.bus.nats import NatsBus
 from rota_events.bus.work_queue import CONSUMER, FAULTS, STREAM
 from rota_events.errors import RotaError
-from rota_events.queries import Pools
-from rota_events.spec import SLURM_LABEL
+from rota_events.model.spec import SLURM_LABEL
+from rota_events.protocol.queries import Pools
+from rota_events.protocol.views import JobView, NodeView
 from rota_events.times import rfc3339
-from rota_events.views import JobView, NodeView
-from rota_services.scheduler.leadership.streams import OLDEST_SAFE_SERVER
+from rota_services.scheduler.replication.streams import OLDEST_SAFE_SERVER
 
 API_TIMEOUT_S = 5
 ANSWER_S = 10.0

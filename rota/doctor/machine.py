@@ -14,11 +14,11 @@ from rota.doctor.workers import fetch
 from rota_events.bus.connection import TOKEN_FILE
 from rota_events.errors import BadInput, RotaError
 from rota_events.folder import CREDENTIALS_FILE, LOG_FILE
-from rota_events.log.reading import Source
-from rota_events.log.verifying import verify
+from rota_events.log.maintenance.verifying import verify
+from rota_events.log.source import Source
 from rota_services.launch.nats_server import find_nats_server
 from rota_services.node_manager import cgroups
-from rota_services.node_manager.containers import find_runtime
+from rota_services.node_manager.backends.container import find_runtime
 from rota_services.slurm.commands import require_slurm, sinfo
 
 LEAST_FREE_BYTES = 256 << 20

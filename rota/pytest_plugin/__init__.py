@@ -24,7 +24,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def assert_clean(log: "str | Path | Iterable[Entry]") -> "list[Entry]":
     """The log, a path or entries, has facts, reads without a warning and breaks no rule."""
     __tracebackhide__ = True
-    from rota_events.log.reading import read_entries
+    from rota_events.log.source import read_entries
     from rota_replay.check import check
     from rota_replay.wording import describe_event
 

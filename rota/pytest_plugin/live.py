@@ -23,7 +23,7 @@ from rota.pytest_plugin import assert_clean
 from rota_events.bus.connection import Connection
 from rota_events.errors import BadInput
 from rota_events.facts import Fact
-from rota_events.log.reader import LogReader
+from rota_events.log.sqlite.reader import LogReader
 from rota_services.launch.children import Roster
 from rota_services.launch.nats_server import NatsServer, find_nats_server
 from rota_services.launch.up import ROSTER_FILE

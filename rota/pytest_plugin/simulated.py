@@ -4,15 +4,15 @@ import json
 from pathlib import Path
 from typing import Any
 
-from rota_events.entities import Job
 from rota_events.facts import Entry, Fact
 from rota_events.files.units import parse_duration
+from rota_events.protocol.views import JobView, view_job
+from rota_events.state.entities import Job
 from rota_events.times import SECOND
-from rota_events.views import JobView, view_job
 from rota_replay.scenario.model import Scenario
 from rota_replay.scenario.reader import parse_scenario, read_scenario
 from rota_replay.simulator.world import World
-from rota_services.scheduler.core.causes import Cause, causes_of
+from rota_services.scheduler.diagnosis import Cause, causes_of
 
 
 class SimulatedCluster:

@@ -19,13 +19,13 @@ from rota.running.identity import check_log_is_for, key_of
 from rota.running.summary import Summary, summarize
 from rota.running.watching import Watcher
 from rota_events.bus.connection import local_user
-from rota_events.config import Config
 from rota_events.errors import BadInput, RotaError
 from rota_events.files.submitter import as_submitted
-from rota_events.log.database import LogInUse
-from rota_events.ranges import size_of
-from rota_events.resources import Resources
-from rota_events.spec import JobSpec
+from rota_events.log.sqlite.database import LogInUse
+from rota_events.model.config import Config
+from rota_events.model.ranges import size_of
+from rota_events.model.resources import Resources
+from rota_events.model.spec import JobSpec
 from rota_services.launch.in_process import InProcess
 
 PATIENCE_S = 60

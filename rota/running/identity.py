@@ -10,8 +10,8 @@ from rota_events.errors import BadInput
 from rota_events.facts import Submitted
 from rota_events.files.submitter import CARRIED, as_submitted
 from rota_events.inputs import Submit
-from rota_events.log.reader import LogReader
-from rota_events.spec import JobSpec
+from rota_events.log.sqlite.reader import LogReader
+from rota_events.model.spec import JobSpec
 
 KEY_PREFIX = "run:"
 MOST_CHANGES_SHOWN = 5

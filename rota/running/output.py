@@ -5,10 +5,10 @@ from functools import partial
 from pathlib import Path
 
 from rota.client.output import check_attempt, check_has_output
-from rota_events.entities import Job
 from rota_events.errors import BadInput
+from rota_events.state.entities import Job
 from rota_services.launch.in_process import node_folder_of
-from rota_services.node_manager.output import output_path
+from rota_services.node_manager.output.files import output_path
 
 CHUNK_BYTES = 1 << 20
 

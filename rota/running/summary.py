@@ -8,10 +8,10 @@ from msgspec import Struct
 
 from rota.client import Client
 from rota.retrying import UNSUCCESSFUL
-from rota_events.entities import Job
-from rota_events.views import JobView
+from rota_events.protocol.views import JobView
+from rota_events.state.entities import Job
 from rota_services.launch.in_process import node_folder_of
-from rota_services.node_manager.output import output_path
+from rota_services.node_manager.output.files import output_path
 
 MOST_FAILURES = 1000
 

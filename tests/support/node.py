@@ -5,12 +5,12 @@ from pathlib import Path
 
 import psutil
 
-from rota_events.messages import Orders, Start
-from rota_events.spec import JobSpec
+from rota_events.model.spec import JobSpec
+from rota_events.protocol.messages import Orders, Start
 from rota_events.times import MINUTE, SECOND
-from rota_services.node_manager.commands import Forget, Launch, Terminate
-from rota_services.node_manager.output import output_path
-from rota_services.node_manager.process import ProcessBackend
+from rota_services.node_manager.backends.commands import Forget, Launch, Terminate
+from rota_services.node_manager.backends.process import ProcessBackend
+from rota_services.node_manager.output.files import output_path
 from rota_services.node_manager.supervisor.protocol import now_us
 from tests.support.cluster import until
 

@@ -21,14 +21,15 @@ from nats.js.errors import NotFoundError
 from rota import Client
 from rota_events.bus.work_queue import FAULTS
 from rota_events.errors import BadInput
-from rota_events.log.reader import LogReader
+from rota_events.log.sqlite.reader import LogReader
 from rota_replay.check import check
 from rota_services.launch.nats_server import find_nats_server
-from rota_services.scheduler.leadership.streams import require_safe_server
+from rota_services.scheduler.replication.streams import require_safe_server
 from tests.support.cluster import PATIENCE, ROTA, Cluster, eventually, until
+from tests.support.paths import REPOSITORY
 from tests.support.ports import free_ports
 
-FETCHED = Path(__file__).parents[2] / ".cache/nats-server"
+FETCHED = REPOSITORY / ".cache/nats-server"
 UNITE_S = 12
 """Longer than a second election, which may come 9 s after the first."""
 MOST_STARTS = 6

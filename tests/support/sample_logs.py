@@ -7,7 +7,7 @@ from contextlib import closing
 from functools import cache
 
 from rota_events.log.chain import seal
-from rota_events.log.copying import rebuild
+from rota_events.log.maintenance.copying import rebuild
 from tests.support.scenarios import play
 
 BUSY = """

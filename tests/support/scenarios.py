@@ -9,8 +9,8 @@ import msgspec
 import pytest
 
 from rota_events.facts import AllocationFact, AllocationMade, Submitted
-from rota_events.ranges import size_of
-from rota_events.resources import describe
+from rota_events.model.ranges import size_of
+from rota_events.model.resources import describe
 from rota_replay.scenario.reader import parse_scenario, read_scenario
 from rota_replay.simulator.run import simulate
 

@@ -4,11 +4,11 @@ from contextlib import contextmanager
 
 import pytest
 
-from rota_events.log.full import full_lines
-from rota_events.log.lines import fact_lines
-from rota_events.log.reading import Source
+from rota_events.log.formats.full_export import full_lines
+from rota_events.log.formats.jsonl import fact_lines
+from rota_events.log.source import Source
+from rota_replay.inspect.time_travel import Timeline
 from rota_replay.simulator.recording import recording
-from rota_replay.timetravel import Timeline
 from tests.support.scenarios import play
 
 

@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
-from rota_events.messages import Start
-from rota_events.spec import JobSpec
+from rota_events.model.spec import JobSpec
+from rota_events.protocol.messages import Start
 from rota_replay.simulator.folders import MemoryFolders
-from rota_services.node_manager.commands import Launch
-from rota_services.node_manager.slurm.calls import Returned, Sbatch, Scancel, SendTerm
-from rota_services.node_manager.slurm.site import Kind, Site
+from rota_services.node_manager.backends.commands import Launch
+from rota_services.node_manager.backends.slurm.calls import Returned, Sbatch, Scancel, SendTerm
+from rota_services.node_manager.backends.slurm.site import Kind, Site
 from rota_services.slurm.listing import Listing, SlurmJob
 
 SITE = Site(view="v", kinds=[Kind({"cpu_milli": 8000})], total={"cpu_milli": 8000})

@@ -12,10 +12,10 @@ from contextlib import contextmanager
 from itertools import count
 from typing import NamedTuple
 
-from rota_events import subjects
 from rota_events.errors import BadInput, Unreachable
-from rota_events.wire import decode as decode
-from rota_events.wire import encode as encode
+from rota_events.protocol import subjects
+from rota_events.protocol.wire import decode as decode
+from rota_events.protocol.wire import encode as encode
 
 MAX_MESSAGE_BYTES = 512 << 20
 MAX_QUEUED_SUBMISSIONS = 10_000

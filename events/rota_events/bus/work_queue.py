@@ -19,7 +19,6 @@ from nats.aio.msg import Msg
 from nats.js import api
 from nats.js.errors import APIError, NoStreamResponseError, NotFoundError
 
-from rota_events import subjects
 from rota_events.bus import (
     MAX_QUEUED_BYTES,
     MAX_QUEUED_SUBMISSIONS,
@@ -32,6 +31,7 @@ from rota_events.bus import (
 )
 from rota_events.bus.parts import split
 from rota_events.errors import BadInput, Unreachable
+from rota_events.protocol import subjects
 
 FAULTS = (errors.Error, OSError, TimeoutError)
 

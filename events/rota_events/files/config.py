@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import get_args
 
-from rota_events.config import Config, Policy, PoolConfig, Provider, QueueConfig
 from rota_events.files.document import read_document
 from rota_events.files.kinds import refuse_other_kinds
 from rota_events.files.node import Fields, Node
 from rota_events.files.units import MAX_INDEX, parse_price
-from rota_events.validation import Invalid, check_config
+from rota_events.model.config import Config, Policy, PoolConfig, Provider, QueueConfig
+from rota_events.model.validation import Invalid, check_config
 
 
 def _count(node: Node) -> int:

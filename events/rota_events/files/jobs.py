@@ -11,8 +11,15 @@ from rota_events.files.kinds import refuse_other_kinds
 from rota_events.files.node import Fields, Node
 from rota_events.files.text import read_lines
 from rota_events.files.units import job_resources, parse_array
-from rota_events.spec import MAX_GANG_MEMBERS, MAX_RETRIES, ArraySpec, Fake, JobSpec, OnDisconnect
-from rota_events.validation import Invalid, check_jobs
+from rota_events.model.spec import (
+    MAX_GANG_MEMBERS,
+    MAX_RETRIES,
+    ArraySpec,
+    Fake,
+    JobSpec,
+    OnDisconnect,
+)
+from rota_events.model.validation import Invalid, check_jobs
 
 
 def _array(node: Node) -> ArraySpec:

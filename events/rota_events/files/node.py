@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.files.units import MAX_AMOUNT, parse_amount, parse_duration, parse_integer
-from rota_events.resources import Resources
-from rota_events.spec import MAX_NAME_LENGTH
+from rota_events.model.resources import Resources
+from rota_events.model.spec import MAX_NAME_LENGTH
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from rota_events.errors import BadInput
-from rota_events.spec import JobSpec
+from rota_events.model.spec import JobSpec
 
 CARRIED = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEFAULT_ENV")
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from rota_events.errors import BadInput, did_you_mean
-from rota_events.resources import CPU, GPU, MEMORY, MILLI, Resources
-from rota_events.spec import MAX_DURATION_US, MAX_NAME_LENGTH, IndexRange
+from rota_events.model.resources import CPU, GPU, MEMORY, MILLI, Resources
+from rota_events.model.spec import MAX_DURATION_US, MAX_NAME_LENGTH, IndexRange
 from rota_events.times import DAY, HOUR, MINUTE, SECOND
 
 MAX_AMOUNT = 2**62

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from rota_events.errors import BadInput
-from rota_events.record import FORMAT, Record, decode_record, encode_record, hash_of
+from rota_events.log.record import FORMAT, Record, decode_record, encode_record, hash_of
 
 
 class DamagedLog(BadInput):

@@ -1,7 +1,7 @@
 """Facts about allocations: what they are charged to, and their one fate."""
 
 from rota_events import facts
-from rota_events.resources import add, describe_amount
+from rota_events.model.resources import add, describe_amount
 from rota_replay.check import laws, lines
 from rota_replay.check.books import Allocation, Books, Job, Node, Queue, few
 from rota_replay.check.jobs import report_not_live, report_wrong_token

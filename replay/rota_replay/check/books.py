@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from rota_events.config import QueueConfig, lineage
-from rota_events.resources import Resources
-from rota_events.spec import JobSpec
+from rota_events.model.config import QueueConfig, lineage
+from rota_events.model.resources import Resources
+from rota_events.model.spec import JobSpec
 
 MOST_CITED = 8
 

@@ -3,7 +3,7 @@
 import msgspec
 
 from rota_events import facts
-from rota_events.ranges import size_of
+from rota_events.model.ranges import size_of
 from rota_replay.check import laws, lines
 from rota_replay.check.books import Books, Job, Kind, few, name_allocations
 

@@ -8,7 +8,7 @@ in their queue's max.
 from itertools import chain
 
 from rota_events import facts
-from rota_events.resources import describe_amount
+from rota_events.model.resources import describe_amount
 from rota_replay.check.books import Allocation, Books, Debt, Job, Queue
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from rota_events.entities import Job
 from rota_events.errors import BadInput
 from rota_events.log.chain import Link
-from rota_events.log.store import fold_record
+from rota_events.log.sqlite.writer import fold_record
 from rota_events.state import State
+from rota_events.state.entities import Job
 from rota_replay.explore.campaign import Campaign, Failure
 from rota_replay.explore.parallel import in_parallel
 from rota_replay.explore.shrinking import shrink

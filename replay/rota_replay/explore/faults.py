@@ -9,9 +9,9 @@ from typing import NamedTuple, get_args
 
 from msgspec.structs import replace
 
-from rota_events.config import Config
 from rota_events.inputs import Configure
-from rota_events.spec import SLURM_LABEL
+from rota_events.model.config import Config
+from rota_events.model.spec import SLURM_LABEL
 from rota_events.times import SECOND
 from rota_replay.explore.dice import Dice
 from rota_replay.explore.rehearsal import Moment, Rehearsal

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from rota_events import facts
-from rota_events.entities import Job
 from rota_events.log.chain import Link
+from rota_events.state.entities import Job
 from rota_replay.explore.dice import Dice
 from rota_replay.scenario.model import Scenario
 from rota_replay.simulator.world import World

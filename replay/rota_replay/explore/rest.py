@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 
-from rota_events.config import lineage
-from rota_events.entities import Job
-from rota_events.resources import Resources, copies, scaled
-from rota_events.spec import CONTAINERS_LABEL, SLURM_LABEL
+from rota_events.model.config import lineage
+from rota_events.model.resources import Resources, copies, scaled
+from rota_events.model.spec import CONTAINERS_LABEL, SLURM_LABEL
 from rota_events.state import State
+from rota_events.state.entities import Job
 from rota_replay.explore.judges import Failed
 from rota_replay.simulator.world import World
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from rota_events.errors import BadInput
 from rota_events.inputs import Submit
-from rota_events.validation import check_config, check_jobs
+from rota_events.model.validation import check_config, check_jobs
 from rota_replay.explore.trial import play
 from rota_replay.scenario.model import Scenario, Step
 

@@ -1,8 +1,8 @@
 """Holds what submitters were promised against the log."""
 
-from rota_events.entities import Job
 from rota_events.facts import InputRefused, Submitted
 from rota_events.log.chain import Link
+from rota_events.state.entities import Job
 from rota_replay.explore.judges import Failed
 from rota_replay.simulator.intake import Intake, Submission
 

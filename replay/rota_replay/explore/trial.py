@@ -9,17 +9,17 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from rota_events import facts
-from rota_events.entities import Job
 from rota_events.log.chain import Link
-from rota_events.record import Record, decode_record
+from rota_events.log.record import Record, decode_record
+from rota_events.state.entities import Job
 from rota_events.times import SECOND
 from rota_replay.check import Checker
-from rota_replay.decide import decide_again
 from rota_replay.explore.coverage import reached_by
 from rota_replay.explore.judges import Failed
 from rota_replay.explore.rest import faults_are_over, judge_at_rest
 from rota_replay.explore.submissions import Promises
 from rota_replay.explore.truth import Truth
+from rota_replay.inspect.decide import decide_again
 from rota_replay.scenario.model import Scenario
 from rota_replay.simulator.clock import Clock, Task
 from rota_replay.simulator.network import Network

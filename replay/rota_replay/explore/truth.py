@@ -8,12 +8,12 @@ process from running unknown to the log, or from being run again.
 from dataclasses import dataclass
 
 from rota_events import facts
-from rota_events.entities import Job
 from rota_events.inputs import RemoveNode, Report
 from rota_events.log.chain import Link
-from rota_events.messages import Start
-from rota_events.record import Record
-from rota_events.resources import Resources, add, describe, fits
+from rota_events.log.record import Record
+from rota_events.model.resources import Resources, add, describe, fits
+from rota_events.protocol.messages import Start
+from rota_events.state.entities import Job
 from rota_replay.explore.judges import Failed
 from rota_replay.scenario import model
 from rota_replay.simulator.machine import Machine, Witness

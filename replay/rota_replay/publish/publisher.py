@@ -7,12 +7,12 @@ from itertools import count
 
 from msgspec import Struct
 
-from rota_events import subjects
 from rota_events.bus import Bus
 from rota_events.errors import BadInput, RotaError
 from rota_events.inputs import Configure
 from rota_events.log.chain import Link
-from rota_events.publishing import TURN_US
+from rota_events.protocol import subjects
+from rota_events.protocol.publishing import TURN_US
 from rota_events.times import SECOND
 from rota_replay.check import Checker, Violation
 from rota_replay.publish.clearing import clear

@@ -6,19 +6,19 @@ from collections.abc import Awaitable, Callable
 
 import msgspec
 
-from rota_events import subjects
 from rota_events.bus import Bus
-from rota_events.config import Config
-from rota_events.entities import Job, Node
 from rota_events.errors import BadInput
 from rota_events.facts import ConfigApplied, Entry
-from rota_events.fold import apply
 from rota_events.inputs import Configure
-from rota_events.messages import Heartbeat, Reply
-from rota_events.publishing import NOT_YOUR_TURN, Published, PublishedInput
-from rota_events.record import Record
+from rota_events.log.record import Record
+from rota_events.model.config import Config
+from rota_events.protocol import subjects
+from rota_events.protocol.messages import Heartbeat, Reply
+from rota_events.protocol.publishing import NOT_YOUR_TURN, Published, PublishedInput
+from rota_events.protocol.wire import decode, encode
 from rota_events.state import State
-from rota_events.wire import decode, encode
+from rota_events.state.entities import Job, Node
+from rota_events.state.fold import apply
 from rota_replay.simulator.fleet import FromFleet
 
 RUN_PREFIX = "publish-"

@@ -12,15 +12,15 @@ from itertools import count
 
 import msgspec
 
-from rota_events import subjects
 from rota_events.bus import Message
 from rota_events.clocks import steady_us
 from rota_events.errors import BadInput
 from rota_events.facts import Entry
 from rota_events.inputs import Configure, Request
-from rota_events.messages import Orders, PoolOrder, Reply
+from rota_events.protocol import subjects
+from rota_events.protocol.messages import Orders, PoolOrder, Reply
+from rota_events.protocol.wire import decode
 from rota_events.times import SECOND
-from rota_events.wire import decode
 from rota_replay.publish.remote import Remote
 from rota_replay.scenario import model
 from rota_replay.scenario.model import Step

@@ -8,10 +8,10 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from rota_events.config import Config
 from rota_events.inputs import AnyRequest, Configure, Submit
-from rota_events.resources import Resources
-from rota_events.spec import JobSpec, Value
+from rota_events.model.config import Config
+from rota_events.model.resources import Resources
+from rota_events.model.spec import JobSpec, Value
 
 Pattern = dict[str, str]
 """Fields that a fact must have, as text. Jobs may be given by name."""

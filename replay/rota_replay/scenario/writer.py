@@ -6,13 +6,13 @@ from typing import Any
 import yaml
 from msgspec import Struct, structs
 
-from rota_events.config import Config, PoolConfig, QueueConfig
 from rota_events.files.config import CONFIG_FIELDS, POOL_FIELDS, QUEUE_FIELDS
 from rota_events.files.jobs import FAKE_FIELDS, JOB_FIELDS
 from rota_events.files.node import Fields
 from rota_events.inputs import Submit
-from rota_events.resources import CPU, GPU, MEMORY, Resources
-from rota_events.spec import ArraySpec, Fake, JobSpec
+from rota_events.model.config import Config, PoolConfig, QueueConfig
+from rota_events.model.resources import CPU, GPU, MEMORY, Resources
+from rota_events.model.spec import ArraySpec, Fake, JobSpec
 from rota_replay.scenario.model import Scenario, Step
 from rota_replay.scenario.reader import FORMS, TIMING
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from rota_services.node_manager.slurm.records import Marks, Record
+from rota_services.node_manager.backends.slurm.records import Marks, Record
 
 
 class MemoryFolders:

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 
-from rota_events import subjects
 from rota_events.inputs import Submit
-from rota_events.messages import Reply
+from rota_events.protocol import subjects
+from rota_events.protocol.messages import Reply
+from rota_events.protocol.wire import encode
 from rota_events.times import SECOND
-from rota_events.wire import encode
 from rota_replay.simulator.clock import Alarm, Task
 from rota_replay.simulator.leader import Leader, OnReply
 from rota_replay.simulator.network import Network

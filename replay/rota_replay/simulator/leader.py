@@ -6,7 +6,7 @@ from itertools import chain, groupby
 
 from rota_events.inputs import AnyInput, Lead, Tick
 from rota_events.log.chain import Link, misfit, seal
-from rota_events.messages import Heartbeat, Reply
+from rota_events.protocol.messages import Heartbeat, Reply
 from rota_events.state import State
 from rota_replay.scenario.model import AppendFails, AppendIsSlow
 from rota_replay.simulator.clock import Task

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from rota_events.inputs import End, Join, Progress, Report
-from rota_events.messages import Heartbeat, Start
+from rota_events.protocol.messages import Heartbeat, Start
 from rota_replay.simulator.clock import Alarm, Clock
-from rota_services.node_manager.commands import Command, Forget, Launch, Terminate
+from rota_services.node_manager.backends.commands import Command, Forget, Launch, Terminate
+from rota_services.node_manager.backends.fake import FakeBackend
 from rota_services.node_manager.core import Event, NodeManager
-from rota_services.node_manager.fake import FakeBackend
 
 FromMachine = Join | Progress | Heartbeat
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from rota_events import facts
-from rota_events.ranges import size_of
-from rota_events.resources import CPU
+from rota_events.model.ranges import size_of
+from rota_events.model.resources import CPU
 from rota_events.times import SECOND
 
 SHORTEST_RUN_US = 10 * SECOND

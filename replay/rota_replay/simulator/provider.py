@@ -4,7 +4,7 @@ Orders repeat until they are answered, so each is safe to repeat.
 """
 
 from rota_events.inputs import Provided
-from rota_events.messages import PoolOrder
+from rota_events.protocol.messages import PoolOrder
 from rota_replay.scenario.model import ProviderFails
 from rota_services.providers.core import Claim, next_step
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from rota_events.entities import Job
 from rota_events.log.chain import Link
-from rota_events.log.copying import new_file
-from rota_events.log.store import LogFile, fold_record
+from rota_events.log.maintenance.copying import new_file
+from rota_events.log.sqlite.writer import LogFile, fold_record
 from rota_events.state import State
+from rota_events.state.entities import Job
 
 RECORDS_PER_SYNC = 1_000
 

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
-from rota_events.entities import Job
 from rota_events.log.chain import Link
-from rota_events.ranges import size_of
+from rota_events.model.ranges import size_of
 from rota_events.state import State
+from rota_events.state.entities import Job
 from rota_replay.check import Checker, Violation
 from rota_replay.scenario.model import Scenario, Simulated
 from rota_replay.simulator.metrics import Metrics
 from rota_replay.simulator.store import Follower, Store
 from rota_replay.simulator.world import World
-from rota_services.scheduler.core.fitness import never_fits
+from rota_services.scheduler.core.capacity.eligibility import never_fits
 
 
 class NeverRan(Struct, frozen=True):

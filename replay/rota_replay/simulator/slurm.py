@@ -13,19 +13,19 @@ import msgspec
 from msgspec.structs import replace
 
 from rota_events.inputs import Report
-from rota_events.messages import Start
-from rota_events.resources import CPU, GPU, MEMORY
-from rota_events.spec import Fake
+from rota_events.model.resources import CPU, GPU, MEMORY
+from rota_events.model.spec import Fake
+from rota_events.protocol.messages import Start
 from rota_events.times import SECOND
 from rota_replay.scenario.model import SlurmFalters
 from rota_replay.simulator.folders import MemoryFolders
 from rota_replay.simulator.machine import Machine
-from rota_services.node_manager.commands import Command, Forget, Launch, Terminate
+from rota_services.node_manager.backends.commands import Command, Forget, Launch, Terminate
+from rota_services.node_manager.backends.slurm.calls import Call, Returned, Sbatch, Scancel, SetNice
+from rota_services.node_manager.backends.slurm.core import SlurmCore
+from rota_services.node_manager.backends.slurm.records import Record
+from rota_services.node_manager.backends.slurm.site import Kind, Site
 from rota_services.node_manager.core import Event
-from rota_services.node_manager.slurm.calls import Call, Returned, Sbatch, Scancel, SetNice
-from rota_services.node_manager.slurm.core import SlurmCore
-from rota_services.node_manager.slurm.records import Record
-from rota_services.node_manager.slurm.site import Kind, Site
 from rota_services.slurm.listing import Listing, SlurmJob
 from rota_services.slurm.polls import Poll, Question
 

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import msgspec
 
-from rota_events.entities import Job
-from rota_events.fold import apply
-from rota_events.history import MemoryHistory
 from rota_events.log.chain import Head, Link, extend
-from rota_events.record import Record
+from rota_events.log.record import Record
 from rota_events.state import Snapshot, State
+from rota_events.state.entities import Job
+from rota_events.state.finished import MemoryHistory
+from rota_events.state.fold import apply
 from rota_replay.simulator.clock import Task
 
 RECORDS_PER_SNAPSHOT = 8

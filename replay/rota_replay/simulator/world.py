@@ -13,10 +13,10 @@ from functools import partial
 from itertools import count
 from random import Random
 
-from rota_events.entities import Job
 from rota_events.inputs import AnyRequest, Configure, Progress, Request, Submit
 from rota_events.log.chain import Link
-from rota_events.messages import Reply
+from rota_events.protocol.messages import Reply
+from rota_events.state.entities import Job
 from rota_events.times import SECOND
 from rota_replay.scenario import model
 from rota_replay.scenario.model import Scenario, Step

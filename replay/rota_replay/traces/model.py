@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rota_events.spec import MAX_DURATION_US
+from rota_events.model.spec import MAX_DURATION_US
 
 MAX_PROCESSORS = 10**9
 LAST_TIME_US = 2 * MAX_DURATION_US

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from rota_events.errors import BadInput
 from rota_events.files.text import STANDARD_INPUT, decode_text, source_name
-from rota_events.resources import CPU, MILLI
-from rota_events.spec import MAX_NAME_LENGTH, Fake, JobSpec
+from rota_events.model.resources import CPU, MILLI
+from rota_events.model.spec import MAX_NAME_LENGTH, Fake, JobSpec
 from rota_replay.scenario.model import NodeJoins, Scenario, Step, submission
 from rota_replay.scenario.reader import parse_scenario
 from rota_replay.traces.model import DAMAGED, Trace, TraceJob

@@ -11,16 +11,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rota_events import inputs
-from rota_events.config import Config, QueueConfig, lineage
 from rota_events.errors import BadInput, did_you_mean
-from rota_events.resources import Resources
-from rota_replay.extract import Transcript, stretch_of, transcribe
-from rota_replay.extract.scenario import actions_of
-from rota_replay.extract.script import EARLIER, Cue
+from rota_events.model.config import Config, QueueConfig, lineage
+from rota_events.model.resources import Resources
+from rota_replay.inspect.time_travel import Timeline
 from rota_replay.scenario import model
 from rota_replay.scenario.model import Action, Scenario
 from rota_replay.simulator.store import Follower
-from rota_replay.timetravel import Timeline
+from rota_replay.transform.extract import Transcript, stretch_of, transcribe
+from rota_replay.transform.extract.scenario import actions_of
+from rota_replay.transform.extract.script import EARLIER, Cue
 from rota_replay.whatif.comparison import Comparison, compare
 from rota_replay.whatif.playing import play
 from rota_replay.whatif.runs import RunTimes

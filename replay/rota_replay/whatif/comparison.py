@@ -5,9 +5,9 @@ from heapq import nsmallest
 
 from msgspec import Struct
 
-from rota_events.ranges import size_of
+from rota_events.model.ranges import size_of
 from rota_events.times import SECOND
-from rota_replay.extract import Transcript
+from rota_replay.transform.extract import Transcript
 from rota_replay.whatif.playing import Played
 
 MOST_JOBS = 5

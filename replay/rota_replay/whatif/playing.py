@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from functools import partial
 
 from rota_events import facts
-from rota_events.entities import Job
 from rota_events.inputs import End
 from rota_events.log.chain import Link
-from rota_events.resources import CPU
+from rota_events.model.resources import CPU
+from rota_events.state.entities import Job
 from rota_replay.scenario.model import Scenario
 from rota_replay.simulator.metrics import Metrics
 from rota_replay.simulator.store import Follower, Store

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from statistics import median_low
 from typing import NamedTuple
 
-from rota_events.ranges import size_of
+from rota_events.model.ranges import size_of
 from rota_events.times import MINUTE, describe_duration
-from rota_replay.extract import Transcript
-from rota_replay.extract.cast import Attempt, Role
+from rota_replay.transform.extract import Transcript
+from rota_replay.transform.extract.cast import Attempt, Role
 
 WITH_NO_EXAMPLE_US = MINUTE
 

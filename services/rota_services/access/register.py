@@ -23,8 +23,8 @@ from rota_events.bus.connection import Connection, Tls
 from rota_events.bus.credentials import SERVER_NAME, Credentials, Role
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.folder import CREDENTIALS_FILE, write_private
-from rota_events.spec import MAX_NAME_LENGTH
-from rota_events.subjects import escape
+from rota_events.model.spec import MAX_NAME_LENGTH
+from rota_events.protocol.subjects import escape
 from rota_services.access import keys, servers
 from rota_services.access.roles import Member, accounts
 from rota_services.access.servers import Server

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from rota_events import subjects
 from rota_events.bus.credentials import Role
-from rota_events.subjects import escape
+from rota_events.protocol import subjects
+from rota_events.protocol.subjects import escape
 
 CLUSTER_ACCOUNT = "ROTA"
 PROBE_SUBJECT = "rota.probe"

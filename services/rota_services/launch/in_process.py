@@ -13,20 +13,20 @@ from msgspec.structs import replace
 
 from rota_events.bus import Bus
 from rota_events.bus.memory import MemoryBus
-from rota_events.config import Config
 from rota_events.errors import RotaError
 from rota_events.inputs import RemoveNode, Report, ResumeNode
-from rota_events.resources import Resources
+from rota_events.model.config import Config
+from rota_events.model.resources import Resources
 from rota_services.launch.local_nodes import LOOK_AGAIN_S, members_patiently, send
-from rota_services.node_manager.backend import Deliver
-from rota_services.node_manager.containers import find_runtime
+from rota_services.node_manager.backends.container import find_runtime
+from rota_services.node_manager.backends.process import ProcessBackend
+from rota_services.node_manager.backends.protocol import Deliver
 from rota_services.node_manager.discovery import discover
 from rota_services.node_manager.home import IDENTITY_FILE
-from rota_services.node_manager.process import ProcessBackend
 from rota_services.node_manager.shell import NodeShell
 from rota_services.node_manager.supervisor.protocol import Kept
 from rota_services.queue_watcher.shell import run_queue_watcher
-from rota_services.scheduler.shell import run_scheduler
+from rota_services.scheduler.server.shell import run_scheduler
 
 T = TypeVar("T")
 

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import msgspec
 
-from rota_events import subjects
 from rota_events.bus import Bus, Message, NoAnswer
-from rota_events.config import Config
 from rota_events.errors import BadInput
 from rota_events.inputs import AnyRequest, Configure, DrainNode, RemoveNode, ResumeNode
-from rota_events.messages import Orders, Reply
-from rota_events.queries import Answer, ViewCluster
-from rota_events.views import ClusterView, NodeView
-from rota_events.wire import decode, encode
+from rota_events.model.config import Config
+from rota_events.protocol import subjects
+from rota_events.protocol.messages import Orders, Reply
+from rota_events.protocol.queries import Answer, ViewCluster
+from rota_events.protocol.views import ClusterView, NodeView
+from rota_events.protocol.wire import decode, encode
 
 ANSWER_TIMEOUT_S = 5.0
 COMMIT_TIMEOUT_S = 30.0

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import msgspec
 
-from rota_events import subjects
 from rota_events.bus import Bus, NoAnswer
-from rota_events.queries import Answer, Pools, ViewPools
-from rota_events.wire import decode, encode
+from rota_events.protocol import subjects
+from rota_events.protocol.queries import Answer, Pools, ViewPools
+from rota_events.protocol.wire import decode, encode
 from rota_services.launch.local_nodes import ANSWER_TIMEOUT_S, members_of
 from rota_services.node_manager.home import node_folder
 from rota_services.providers.provider import machines_folder

@@ -19,16 +19,16 @@ from msgspec import Struct
 
 from rota_events.bus import Bus, NoAnswer
 from rota_events.bus.connection import SECRET_VARIABLES, URL_FILE
-from rota_events.config import Config
 from rota_events.errors import BadInput, RotaError
 from rota_events.folder import LOG_FILE, write_private
+from rota_events.model.config import Config
 from rota_services.launch.children import Child, Roster
 from rota_services.launch.intake import takes_submissions
 from rota_services.launch.local_nodes import LocalNodes
 from rota_services.launch.nats_server import NatsServer, server_in
 from rota_services.launch.pool_jobs import find_pool_jobs
 from rota_services.node_manager.discovery import known_gpus
-from rota_services.scheduler.leadership.follower import Mark
+from rota_services.scheduler.replication.follower import Mark
 
 log = structlog.get_logger()
 

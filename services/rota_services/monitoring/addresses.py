@@ -12,7 +12,7 @@ from itertools import count
 from pathlib import Path
 
 from rota_events.errors import BadInput
-from rota_events.subjects import escape
+from rota_events.protocol.subjects import escape
 
 FOLDER = "listen"
 LOOPBACK = "127.0.0.1"

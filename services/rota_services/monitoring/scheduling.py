@@ -11,7 +11,7 @@ from rota_events.state import State
 from rota_events.times import SECOND
 from rota_services.monitoring.metrics import Histogram, Metric, counter, gauge
 from rota_services.monitoring.vitals import VITALS
-from rota_services.scheduler.core.causes import waiting_by_cause
+from rota_services.scheduler.diagnosis import waiting_by_cause
 
 COMMIT_BOUNDS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 WAIT_BOUNDS_S = (0.01, 0.1, 1, 10, 60, 300, 1800, 3600, 4 * 3600, 24 * 3600)

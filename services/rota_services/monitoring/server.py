@@ -9,7 +9,7 @@ from pathlib import Path
 import structlog
 
 from rota_events.errors import BadInput
-from rota_events.wire import encode
+from rota_events.protocol.wire import encode
 from rota_services.monitoring.addresses import announced, parse_address, url_of
 from rota_services.monitoring.metrics import CONTENT_TYPE, exposition
 from rota_services.monitoring.vitals import VITALS

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from rota_events.resources import CPU, MEMORY, MILLI, Resources
+from rota_events.model.resources import CPU, MEMORY, MILLI, Resources
 
 LEAF = "rota-workers"
 PROC_SELF = Path("/proc/self")

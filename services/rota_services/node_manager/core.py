@@ -14,11 +14,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rota_events.inputs import End, Join, Progress, Report
-from rota_events.messages import AnyOrder, Discard, Heartbeat, Orders, Start, Stop
-from rota_events.resources import Resources
-from rota_events.spec import Value
+from rota_events.model.resources import Resources
+from rota_events.model.spec import Value
+from rota_events.protocol.messages import AnyOrder, Discard, Heartbeat, Orders, Start, Stop
 from rota_events.times import SECOND
-from rota_services.node_manager.commands import Command, Forget, Launch, Renew, Terminate
+from rota_services.node_manager.backends.commands import Command, Forget, Launch, Renew, Terminate
 from rota_services.node_manager.outbox import Outbox
 
 JOIN_RETRY_US = SECOND

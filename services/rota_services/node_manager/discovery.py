@@ -8,8 +8,8 @@ import psutil
 import structlog
 
 from rota_events.errors import BadInput
-from rota_events.resources import CPU, GPU, MEMORY, MILLI, Resources
-from rota_events.spec import Value
+from rota_events.model.resources import CPU, GPU, MEMORY, MILLI, Resources
+from rota_events.model.spec import Value
 from rota_services.node_manager import cgroups
 
 log = structlog.get_logger()

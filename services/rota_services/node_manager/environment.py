@@ -7,8 +7,8 @@ cannot leak by being forgotten.
 import os
 import pwd
 
-from rota_events.messages import Start
-from rota_events.spec import JobSpec
+from rota_events.model.spec import JobSpec
+from rota_events.protocol.messages import Start
 from rota_services.node_manager.supervisor.protocol import MARKER, Account
 
 FROM_NODE = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "TZ", "LANG")

@@ -12,7 +12,7 @@ import msgspec
 from rota_events.clocks import wall_us
 from rota_events.errors import BadInput
 from rota_events.folder import write_private
-from rota_events.subjects import escape
+from rota_events.protocol.subjects import escape
 
 IDENTITY_FILE = "node.json"
 LONGEST_FILE_NAME = 128

@@ -12,21 +12,21 @@ import msgspec
 import structlog
 from msgspec.structs import replace
 
-from rota_events import subjects
 from rota_events.bus import Bus, Message, decode, encode
 from rota_events.errors import BadInput
 from rota_events.inputs import Join, Report
-from rota_events.messages import Orders
-from rota_events.resources import describe
+from rota_events.model.resources import describe
+from rota_events.protocol import subjects
+from rota_events.protocol.messages import Orders
 from rota_events.times import SECOND
 from rota_services.monitoring.watching import watch_node
 from rota_services.node_manager import home
-from rota_services.node_manager.backend import Backend
-from rota_services.node_manager.commands import Command, Forget, Launch
+from rota_services.node_manager.backends.commands import Command, Forget, Launch
+from rota_services.node_manager.backends.protocol import Backend
 from rota_services.node_manager.core import Event, NodeManager
 from rota_services.node_manager.discovery import Node
-from rota_services.node_manager.output import output_path
-from rota_services.node_manager.serving import OutputServer
+from rota_services.node_manager.output.files import output_path
+from rota_services.node_manager.output.server import OutputServer
 from rota_services.node_manager.supervisor.protocol import now_us
 
 log = structlog.get_logger()

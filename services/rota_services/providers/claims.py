@@ -13,7 +13,7 @@ from nats.js.kv import KeyValue
 
 from rota_events.bus.nats import NatsBus
 from rota_events.bus.work_queue import API_TIMEOUT_S, STREAM
-from rota_events.wire import decode, encode
+from rota_events.protocol.wire import decode, encode
 from rota_services.providers.core import Claim
 
 BUCKET = "ROTA_MACHINES"

@@ -7,8 +7,8 @@ until it can no longer be under way. After that it has failed, and what turns up
 
 from typing import Literal
 
-from rota_events.messages import PoolOrder
-from rota_events.spec import Value
+from rota_events.model.spec import Value
+from rota_events.protocol.messages import PoolOrder
 
 Step = Literal["create", "destroy", "wait", "created", "gone", "error"]
 """Something to do, or else the answer to give."""

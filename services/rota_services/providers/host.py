@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from rota_events import subjects
 from rota_events.bus import Message, NoAnswer, decode, encode
 from rota_events.bus.nats import NatsBus
 from rota_events.errors import BadInput, RotaError
-from rota_events.messages import PoolOrder
-from rota_events.queries import Answer, Pools, PoolView, ViewPools
+from rota_events.protocol import subjects
+from rota_events.protocol.messages import PoolOrder
+from rota_events.protocol.queries import Answer, Pools, PoolView, ViewPools
 from rota_services.monitoring.metrics import Metric
 from rota_services.monitoring.vitals import VITALS
 from rota_services.providers.core import Epochs

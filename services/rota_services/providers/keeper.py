@@ -8,16 +8,16 @@ from time import monotonic
 
 import structlog
 
-from rota_events import subjects
 from rota_events.bus.nats import NatsBus
 from rota_events.bus.work_queue import FAULTS
 from rota_events.errors import RotaError
 from rota_events.files.units import parse_duration
 from rota_events.inputs import Provided
-from rota_events.pool_options import provider_problems
-from rota_events.queries import PoolView
+from rota_events.model.pool_options import provider_problems
+from rota_events.protocol import subjects
+from rota_events.protocol.queries import PoolView
+from rota_events.protocol.wire import encode
 from rota_events.times import SECOND
-from rota_events.wire import encode
 from rota_services.providers.claims import Claims
 from rota_services.providers.command import CommandProvider
 from rota_services.providers.local import LocalProvider

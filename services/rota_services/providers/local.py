@@ -16,7 +16,7 @@ from time import monotonic
 
 import psutil
 
-from rota_events.resources import GPU, MILLI
+from rota_events.model.resources import GPU, MILLI
 from rota_events.times import SECOND
 from rota_services.node_manager.discovery import known_gpus
 from rota_services.node_manager.home import IDENTITY_FILE, node_folder

@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
-from rota_events import subjects
 from rota_events.bus import Bus, Message, encode
-from rota_services.node_manager.serving import OutputServer
+from rota_events.protocol import subjects
+from rota_services.node_manager.output.server import OutputServer
 from rota_services.providers.provider import Provider
 
 MAX_NODES = 2_000

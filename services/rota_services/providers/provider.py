@@ -12,9 +12,9 @@ from typing import Literal
 from msgspec import Struct
 
 from rota_events.bus.connection import TOKEN_FILE, Connection, without_secret
-from rota_events.config import PoolConfig
 from rota_events.folder import write_private
-from rota_events.resources import CPU, GPU, MEMORY
+from rota_events.model.config import PoolConfig
+from rota_events.model.resources import CPU, GPU, MEMORY
 from rota_events.times import SECOND
 from rota_services.node_manager.home import node_folder
 

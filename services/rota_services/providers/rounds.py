@@ -12,8 +12,8 @@ from typing import Literal, Protocol
 from msgspec.structs import replace
 
 from rota_events.clocks import wall_us
-from rota_events.messages import PoolOrder
-from rota_events.queries import PoolView
+from rota_events.protocol.messages import PoolOrder
+from rota_events.protocol.queries import PoolView
 from rota_events.times import MINUTE
 from rota_services.providers.claims import Claims, Held
 from rota_services.providers.core import Claim, has_vanished, next_step

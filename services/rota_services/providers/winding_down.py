@@ -4,8 +4,8 @@ import asyncio
 from contextlib import closing
 from pathlib import Path
 
-from rota_events.wire import encode
-from rota_services.node_manager.commands import Terminate
+from rota_events.protocol.wire import encode
+from rota_services.node_manager.backends.commands import Terminate
 from rota_services.node_manager.supervisor import link
 
 LOOK_AGAIN_S = 0.2

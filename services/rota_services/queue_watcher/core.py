@@ -13,13 +13,13 @@ import msgspec
 from msgspec.structs import replace
 from sortedcontainers import SortedDict
 
-from rota_events import subjects
 from rota_events.errors import BadInput
 from rota_events.inputs import Reject, Submit
-from rota_events.messages import Reply
+from rota_events.model.validation import check_jobs
+from rota_events.protocol import subjects
+from rota_events.protocol.messages import Reply
+from rota_events.protocol.wire import decode
 from rota_events.times import SECOND
-from rota_events.validation import check_jobs
-from rota_events.wire import decode
 
 MAX_BATCH = 250
 MAX_BATCH_BYTES = 1 << 20

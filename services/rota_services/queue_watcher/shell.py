@@ -5,14 +5,14 @@ import asyncio
 import msgspec
 import structlog
 
-from rota_events import subjects
 from rota_events.bus import Bus, Delivery, Message, NoAnswer, NobodyListening
 from rota_events.clocks import steady_us
 from rota_events.errors import BadInput
 from rota_events.inputs import Reject
-from rota_events.messages import Reply
+from rota_events.protocol import subjects
+from rota_events.protocol.messages import Reply
+from rota_events.protocol.wire import decode, encode
 from rota_events.times import SECOND
-from rota_events.wire import decode, encode
 from rota_services.monitoring.watching import watch_queue
 from rota_services.queue_watcher.core import Batch, QueueWatcher, read_submission
 from rota_services.queue_watcher.slurm import SlurmWatcher

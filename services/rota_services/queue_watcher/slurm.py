@@ -6,9 +6,9 @@ import msgspec
 import structlog
 from msgspec.structs import replace
 
-from rota_events import subjects
 from rota_events.bus import Bus, Message, decode, encode
 from rota_events.errors import BadInput
+from rota_events.protocol import subjects
 from rota_services.slurm import commands
 from rota_services.slurm.polls import LONGEST_PERIOD_S, NAME_PREFIX, Poll, Question
 from rota_services.slurm.requests import SlurmError

@@ -4,7 +4,7 @@ Names and reasons can hold spaces, bars and line breaks, so fields and jobs end 
 characters. Text that still cannot be read is counted: it might be any job.
 """
 
-from rota_events.spec import Value
+from rota_events.model.spec import Value
 
 FIELD_END, JOB_END = "\x1f", "\x1e"
 # With a suffix and no width, squeue neither pads a field nor cuts it.

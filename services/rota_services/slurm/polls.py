@@ -4,7 +4,7 @@ The node asks, and is answered only by a poll that began after the question arri
 is known to be younger than all that the node did before asking, with no clock to compare.
 """
 
-from rota_events.spec import Value
+from rota_events.model.spec import Value
 from rota_services.slurm.listing import Listing
 
 NAME_PREFIX = "rota-"

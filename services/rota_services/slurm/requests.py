@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from rota_events.errors import RotaError
-from rota_events.resources import CPU, GPU, MEMORY, MILLI
+from rota_events.model.resources import CPU, GPU, MEMORY, MILLI
 from rota_events.times import MINUTE
 
 MEBIBYTE = 1 << 20

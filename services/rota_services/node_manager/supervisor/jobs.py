@@ -15,10 +15,11 @@ from heapq import heapify, heappop, heappush
 from msgspec.structs import replace
 
 from rota_events.inputs import End, Report
-from rota_events.resources import MEMORY, describe_amount
+from rota_events.model.resources import MEMORY, describe_amount
 from rota_events.times import SECOND
-from rota_services.node_manager import cgroups, output
-from rota_services.node_manager.commands import Forget, Terminate
+from rota_services.node_manager import cgroups
+from rota_services.node_manager.backends.commands import Forget, Terminate
+from rota_services.node_manager.output import files as output
 from rota_services.node_manager.supervisor import groups
 from rota_services.node_manager.supervisor.ledger import Job, Ledger
 from rota_services.node_manager.supervisor.meter import Meter

@@ -12,7 +12,7 @@ from typing import Literal
 import msgspec
 
 from rota_events.inputs import End, Report
-from rota_services.node_manager.commands import Forget, Renew
+from rota_services.node_manager.backends.commands import Forget, Renew
 from rota_services.node_manager.supervisor.protocol import Plan
 
 SPARE_ENTRIES = 4096

@@ -7,8 +7,8 @@ the older one would misread needs a new `VERSION`.
 
 from rota_events.clocks import uptime_us
 from rota_events.inputs import Report
-from rota_events.spec import Value
-from rota_services.node_manager.commands import Forget, Renew, Terminate
+from rota_events.model.spec import Value
+from rota_services.node_manager.backends.commands import Forget, Renew, Terminate
 
 VERSION = 1
 

@@ -5,9 +5,9 @@ deadlines that are due, and places waiting work (`placement`). Each of those app
 it goes, through a `Turn`, so later steps see what earlier ones did.
 """
 
+from rota_services.scheduler.core.handlers.past import attach_past
 from rota_services.scheduler.core.liveness import Liveness
 from rota_services.scheduler.core.orders import pool_orders
-from rota_services.scheduler.core.past import attach_past
 from rota_services.scheduler.core.scheduler import Decision, Scheduler
 
 __all__ = ["Decision", "Liveness", "Scheduler", "attach_past", "pool_orders"]

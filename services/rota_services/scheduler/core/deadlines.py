@@ -10,12 +10,14 @@ from collections.abc import Iterator
 from sortedcontainers import SortedList
 
 from rota_events import facts
-from rota_events.entities import Allocation, Node
-from rota_events.state import State, oldest_first
+from rota_events.state import State
+from rota_events.state.cluster import oldest_first
+from rota_events.state.entities import Allocation, Node
 from rota_events.times import SECOND, describe_duration
-from rota_services.scheduler.core import attempts, providers
-from rota_services.scheduler.core.node_control import abandon, leave
-from rota_services.scheduler.core.turn import Turn
+from rota_services.scheduler.core.decision import Turn
+from rota_services.scheduler.core.handlers import providers
+from rota_services.scheduler.core.handlers.node_control import abandon, leave
+from rota_services.scheduler.core.lifecycle import attempts
 
 STOP_MARGIN_US = 5 * SECOND
 """Beyond a job's grace, for a silent node's slow clock and for KILL to take effect."""

@@ -5,12 +5,12 @@ A pause, a restart or a lost connection starts that count again.
 """
 
 from rota_events.inputs import AnyInput, LoseNode, Observe, ReturnNode
-from rota_events.messages import AnyOrder, Discard, Heartbeat, Orders, Renice, Stop
+from rota_events.protocol.messages import AnyOrder, Discard, Heartbeat, Orders, Renice, Stop
 from rota_events.state import State
 from rota_events.times import SECOND
-from rota_services.scheduler.core.membership import notice_for
+from rota_services.scheduler.core.handlers.membership import notice_for
+from rota_services.scheduler.core.handlers.reports import began_after
 from rota_services.scheduler.core.orders import envelope, start_order
-from rota_services.scheduler.core.reports import began_after
 
 TICKS_IN_A_TIMEOUT = 10
 TICKS_THAT_MAKE_A_GAP = 3

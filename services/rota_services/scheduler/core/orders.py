@@ -1,10 +1,10 @@
 """What nodes and providers are told. Orders derive from the state, so they can be sent again."""
 
-from rota_events.entities import Allocation
-from rota_events.messages import AnyOrder, Orders, PoolOrder, Start
+from rota_events.protocol.messages import AnyOrder, Orders, PoolOrder, Start
 from rota_events.state import State
-from rota_events.waiting import rank_of
-from rota_services.scheduler.core.turn import Notice, Turn
+from rota_events.state.entities import Allocation
+from rota_events.state.waiting import rank_of
+from rota_services.scheduler.core.decision import Notice, Turn
 
 
 def start_order(state: State, allocation: Allocation) -> Start:

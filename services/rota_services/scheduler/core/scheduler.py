@@ -7,15 +7,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rota_events import facts, inputs
-from rota_events.entities import Job
 from rota_events.errors import BadInput
 from rota_events.log.chain import Head
-from rota_events.messages import Orders, PoolOrder, Reply
-from rota_events.record import FORMAT, Record
+from rota_events.log.record import FORMAT, Record
+from rota_events.model.validation import Invalid
+from rota_events.protocol.messages import Orders, PoolOrder, Reply
 from rota_events.state import State
+from rota_events.state.entities import Job
 from rota_events.times import SECOND
-from rota_events.validation import Invalid
-from rota_services.scheduler.core import (
+from rota_services.scheduler.core.capacity.node_index import Rooms
+from rota_services.scheduler.core.deadlines import Deadlines
+from rota_services.scheduler.core.decision import Turn
+from rota_services.scheduler.core.handlers import (
     configuration,
     job_control,
     membership,
@@ -24,11 +27,8 @@ from rota_services.scheduler.core import (
     reports,
     submissions,
 )
-from rota_services.scheduler.core.deadlines import Deadlines
 from rota_services.scheduler.core.orders import address_orders, pool_orders
-from rota_services.scheduler.core.placement import place
-from rota_services.scheduler.core.rooms import Rooms
-from rota_services.scheduler.core.turn import Turn
+from rota_services.scheduler.core.placement.placement_pass import place
 
 
 class Decision(Struct, kw_only=True):

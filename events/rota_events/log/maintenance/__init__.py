@@ -1,0 +1,1 @@
+"""Looking after a log: archiving, copying and verifying it."""

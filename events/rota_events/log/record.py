@@ -1,0 +1,47 @@
+"""The unit of the log: one decision, all or nothing, chained to the one before by its hash."""
+
+from collections.abc import Iterator
+from hashlib import sha256
+
+import msgspec
+
+from rota_events.facts import AnyFact, Entry
+from rota_events.inputs import AnyInput
+from rota_events.model.spec import Value
+
+FORMAT = 1
+
+
+class Record(Value, frozen=True, kw_only=True):
+    """`number` counts records from 1, and `seq` is that of the first fact.
+
+    `caused[i]` is how many facts, in order, input `i` led to at once. The facts after those came
+    from deadlines and from placing work.
+    """
+
+    format: int
+    cluster: str
+    epoch: int
+    number: int
+    seq: int
+    at_us: int
+    previous: str
+    inputs: list[AnyInput]
+    caused: list[int]
+    facts: list[AnyFact]
+
+    @property
+    def last_seq(self) -> int:
+        return self.seq + len(self.facts) - 1
+
+    def entries(self) -> Iterator[Entry]:
+        for seq, fact in enumerate(self.facts, self.seq):
+            yield Entry(seq, self.at_us, fact)
+
+
+encode_record = msgspec.json.Encoder().encode
+decode_record = msgspec.json.Decoder(Record).decode
+
+
+def hash_of(stored: bytes) -> str:
+    return sha256(stored).hexdigest()

@@ -1,0 +1,1 @@
+"""The SQLite file that a scheduler writes."""

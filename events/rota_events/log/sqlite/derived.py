@@ -1,0 +1,136 @@
+"""What is derived from the records, as it is stored: snapshots, and the rows of the indexes."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+from hashlib import sha256
+
+import msgspec
+
+from rota_events.facts import (
+    AllocationFact,
+    AllocationMade,
+    AllocationStopping,
+    Fact,
+    Finished,
+    InputRefused,
+    JobDeferred,
+    JobFact,
+    JobLocked,
+    JobReserved,
+    JobSubmitted,
+    JobUnlocked,
+    NodeFact,
+    NodeObserved,
+    NodeRequested,
+    PoolBlocked,
+    PoolUnblocked,
+    QueueConfigured,
+    QueueDropped,
+    Submitted,
+)
+from rota_events.log.record import Record
+from rota_events.state import Snapshot
+from rota_events.state.entities import Job
+
+SNAPSHOT_VERSION = 1
+"""Raise it when the same facts come to fold into another state: old snapshots then go unused."""
+
+_encode = msgspec.json.Encoder().encode
+_decode_job = msgspec.json.Decoder(Job).decode
+_decode_snapshot = msgspec.json.Decoder(Snapshot).decode
+
+
+def _seal(record_hash: str, body: bytes) -> str:
+    """It covers the record's hash, so a snapshot of another history does not pass."""
+    digest = sha256(record_hash.encode())
+    digest.update(body)
+    return f"{SNAPSHOT_VERSION}:{digest.hexdigest()}"
+
+
+def pack_snapshot(snapshot: Snapshot, record_hash: str) -> tuple[int, str, bytes]:
+    """Its size before compression, its checksum and its bytes."""
+    encoded = _encode(snapshot)
+    body = zlib.compress(encoded, 1)
+    return len(encoded), _seal(record_hash, body), body
+
+
+def unpack_snapshot(checksum: object, body: object, record_hash: str) -> Snapshot | None:
+    if not isinstance(body, bytes) or checksum != _seal(record_hash, body):
+        return None
+    try:
+        return _decode_snapshot(zlib.decompress(body))
+    except msgspec.DecodeError:
+        return None
+
+
+def finished_rows(record: Record, finished: Iterable[Job]) -> Iterator[tuple[object, ...]]:
+    ends: dict[str, list[int]] = {}
+    for seq, fact in enumerate(record.facts, record.seq):
+        if isinstance(fact, Finished):
+            ends.setdefault(fact.job, []).append(seq)
+    for job in finished:
+        body = _encode(job)
+        yield ends[job.id].pop(0), job.id, job.name, job.user, job.seen, zlib.crc32(body), body
+
+
+def unpack_job(checksum: object, body: object) -> Job | None:
+    if not isinstance(body, bytes) or checksum != zlib.crc32(body):
+        return None
+    try:
+        return _decode_job(body)
+    except msgspec.DecodeError:
+        return None
+
+
+def key_rows(record: Record) -> list[tuple[str, str, int, str]]:
+    """A refusal has a row with no job."""
+    return [
+        (fact.user, fact.key, seq, fact.job if isinstance(fact, Submitted) else "")
+        for seq, fact in enumerate(record.facts, record.seq)
+        if isinstance(fact, (Submitted, InputRefused)) and fact.key
+    ]
+
+
+def mentioned(fact: Fact) -> list[str]:
+    """The jobs, allocations, nodes, queues and pools that a fact names. Some may be empty."""
+    if isinstance(fact, AllocationFact):
+        if isinstance(fact, AllocationMade):
+            return [fact.allocation, fact.job, fact.node, fact.replaces or ""]
+        if isinstance(fact, AllocationStopping):
+            return [fact.allocation, fact.for_ or ""]
+        return [fact.allocation]
+    if isinstance(fact, JobFact):
+        return [fact.job, *_beside_the_job(fact)]
+    if isinstance(fact, NodeObserved):
+        return [fact.node, *fact.absent]
+    if isinstance(fact, NodeRequested):
+        return [fact.node, fact.pool]
+    if isinstance(fact, NodeFact):
+        return [fact.node]
+    if isinstance(fact, (QueueConfigured, QueueDropped)):
+        return [fact.queue]
+    return [fact.pool] if isinstance(fact, (PoolBlocked, PoolUnblocked)) else []
+
+
+def _beside_the_job(fact: JobFact) -> list[str]:
+    if isinstance(fact, (JobLocked, JobReserved)):
+        return fact.nodes
+    if isinstance(fact, Finished):
+        return [fact.cause]
+    if isinstance(fact, JobSubmitted) and fact.array:
+        return [fact.queue, fact.array]
+    if isinstance(fact, Submitted):
+        return [fact.queue]
+    if isinstance(fact, JobUnlocked):
+        return [fact.for_]
+    return fact.after if isinstance(fact, JobDeferred) else []
+
+
+def mentions_in(records: Iterable[Record]) -> dict[str, list[int]]:
+    """For each id, the numbers of the records that name it."""
+    found: dict[str, list[int]] = {}
+    for record in records:
+        for name in {name for fact in record.facts for name in mentioned(fact)}:
+            found.setdefault(name, []).append(record.number)
+    found.pop("", None)
+    return found

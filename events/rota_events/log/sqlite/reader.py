@@ -1,0 +1,309 @@
+"""Reading a SQLite log, from any thread, while a scheduler writes it or not.
+
+Every record that is read is checked against its hash and its neighbour. Reading them holds no
+transaction open, so a slow reader never keeps the writer's WAL from being folded in.
+"""
+
+import sqlite3
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from threading import Lock
+from typing import Any, Self
+
+import msgspec
+
+from rota_events.errors import BadInput
+from rota_events.facts import Entry, InputRefused
+from rota_events.log.chain import DamagedLog, Head, Link, extend, open_link
+from rota_events.log.record import Record
+from rota_events.log.sqlite.database import explain, open_reader
+from rota_events.log.sqlite.derived import unpack_job, unpack_snapshot
+from rota_events.state import State
+from rota_events.state.entities import Job
+
+END = 2**63 - 1
+BATCH_ROWS = 512
+BATCH_BYTES = 4 << 20
+
+Row = tuple[Any, ...]
+
+
+class MissingArchive(BadInput):
+    """Old records were moved to a file that is no longer where the log says."""
+
+
+class LogReader:
+    """Implements `History`."""
+
+    def __init__(self, path: str | Path, *, untouched: bool = False) -> None:
+        self.path = Path(path)
+        self.connection = open_reader(self.path, untouched)
+        self._turn = Lock()
+        self._archives: dict[str, LogReader] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        for archive in self._archives.values():
+            archive.close()
+        with self._turn:
+            self.connection.close()
+
+    def query(self, sql: str, *parameters: object) -> list[Row]:
+        try:
+            with self._turn:
+                return self.connection.execute(sql, parameters).fetchall()
+        except UnicodeEncodeError:
+            return []  # The log holds only valid text, so nothing equals this parameter.
+        except (sqlite3.Error, UnicodeError, MemoryError) as error:
+            raise explain(self.path, error) from None
+
+    def scan(self, sql: str, *parameters: object) -> Iterator[Row]:
+        """For a whole table, from one thread. This alone holds a transaction while it is read."""
+        try:
+            yield from iter(self.connection.execute(sql, parameters).fetchone, None)
+        except (sqlite3.Error, UnicodeError, MemoryError) as error:
+            raise explain(self.path, error) from None
+
+    @property
+    def head(self) -> Head:
+        """Where the log says that it ends."""
+        highest = 0
+        with suppress(DamagedLog):  # The walk names the first record that a cut file lacks.
+            highest = self.query("SELECT coalesce(max(number), 0) FROM records")[0][0]
+        rows = self.query("SELECT number, hash, seq, at_us FROM head")
+        if len(rows) != 1 or [type(each) for each in rows[0]] != [int, str, int, int]:
+            raise DamagedLog(self.path, "the mark of its end is unreadable")
+        head = Head(*rows[0])
+        if head.number < highest:
+            raise DamagedLog(self.path, "records stand after the mark of its end")
+        return head
+
+    def links(self, first: int = 1, last: int | None = None) -> Iterator[Link]:
+        """Records `first` to `last` (by default the end as it is now), with their stored bytes."""
+        end = self.head
+        yield from self.walk(first, end.number if last is None else min(last, end.number), end)
+
+    def walk(self, first: int, last: int, end: Head | None = None) -> Iterator[Link]:
+        """Like `links`, for a caller that says itself where the log ends."""
+        if first > last:
+            return
+        if first > 1 and first - 1 == self.archived:
+            # The archive may be elsewhere. A walk that comes from it checks this joint.
+            start = self.link(first).record
+            head = Head(first - 1, start.previous, start.seq - 1, start.at_us)
+        else:
+            head = self.link(first - 1).head if first > 1 else Head()
+        while head.number < last:
+            for link in self._batch(head.number + 1, last):
+                head = extend(self.path, head, link)
+                if end and head.number == end.number and head != end:
+                    raise DamagedLog(self.path, "it does not match the mark of the log's end", last)
+                yield link
+
+    def link(self, number: int) -> Link:
+        return next(self._batch(number, number))
+
+    def _batch(self, first: int, last: int) -> Iterator[Link]:
+        """At least one record, from `first` on."""
+        rows = self._rows(first, min(last, first + BATCH_ROWS - 1))
+        if not rows or rows[0][0] != first:
+            yield from self._archive_of(first)._batch(first, last)
+            return
+        for expected, (number, digest, body) in enumerate(rows, first):
+            if number != expected:
+                return
+            if not isinstance(body, bytes) or not isinstance(digest, bytes):
+                raise DamagedLog(self.path, "its row is unreadable", number)
+            yield open_link(self.path, number, body, digest.decode("latin-1"))
+
+    def _rows(self, first: int, last: int) -> list[Row]:
+        sql = "SELECT number, CAST(hash AS BLOB), body FROM records WHERE number BETWEEN ? AND ?"
+        rows: list[Row] = []
+        size = 0
+        try:
+            with self._turn, closing(self.connection.execute(sql, (first, last))) as cursor:
+                while size < BATCH_BYTES and (row := cursor.fetchone()):
+                    rows.append(row)
+                    size += len(row[2]) if isinstance(row[2], bytes) else 0
+        except (sqlite3.Error, UnicodeError, MemoryError) as error:
+            if first == last:
+                raise explain(self.path, error, first) from None
+            # SQLite reads a row ahead, so only a read of one record can name the damaged one.
+            return rows or self._row(first)
+        return rows
+
+    def _row(self, number: int) -> list[Row]:
+        sql = "SELECT number, CAST(hash AS BLOB), body FROM records WHERE number = ?"
+        try:
+            return self.query(sql, number)
+        except DamagedLog as damage:
+            raise DamagedLog(self.path, damage.cause, number) from None
+
+    @property
+    def archived(self) -> int:
+        """The last record that was moved to an archive, or 0."""
+        return int(self.query("SELECT coalesce(max(last), 0) FROM archives")[0][0])
+
+    def _archive_of(self, number: int) -> "LogReader":
+        rows = self.query(
+            "SELECT first, last, file FROM archives WHERE ? BETWEEN first AND last", number
+        )
+        if not rows:
+            raise DamagedLog(self.path, "it is missing", number)
+        first, last, file = rows[0]
+        if file not in self._archives:
+            place = self.path.resolve().parent / file
+            beside = self.path.resolve().with_name(place.name)
+            found = [path for path in (place, beside) if path.exists()]
+            if not found:
+                raise MissingArchive(
+                    f"records {first} to {last} of {self.path} were moved to {place}, "
+                    "which is not there: put it back, or beside the log"
+                )
+            if found[0].samefile(self.path):
+                raise DamagedLog(self.path, "it is missing", number)
+            self._archives[file] = LogReader(found[0])
+        return self._archives[file]
+
+    def records(self, first: int = 1, last: int | None = None) -> Iterator[Record]:
+        return (link.record for link in self.links(first, last))
+
+    def entries(self, after: int = 0) -> Iterator[Entry]:
+        """The facts whose `seq` is above `after`."""
+        for record in self.records(max(1, self.number_at(after + 1)) if after else 1):
+            entries = record.entries()
+            yield from entries if record.seq > after else (e for e in entries if e.seq > after)
+
+    def number_at(self, seq: int) -> int:
+        """The last record that begins at or before `seq`; 0 if none does."""
+        numbers = range(1, self.head.number + 1)
+        kept = self.archived
+        low = kept if kept < len(numbers) and self.link(kept + 1).record.seq <= seq else 0
+        return bisect_right(numbers, seq, low, key=lambda number: self.link(number).record.seq)
+
+    def snapshot_before(self, seq: int = END, at_us: int = END) -> tuple[State, int]:
+        """The last sound snapshot within both bounds, and the number of the record it follows."""
+        below = min(seq, END)
+        with suppress(DamagedLog):
+            while rows := self.query(
+                "SELECT number, seq FROM snapshots WHERE seq <= ? AND at_us <= ?"
+                " ORDER BY seq DESC LIMIT 1",
+                below,
+                at_us,
+            ):
+                number, below = rows[0][0], rows[0][1] - 1
+                state = self.snapshot_after(number)
+                if state and state.seq <= seq and state.at_us <= at_us:
+                    return state, number
+        return State(), 0
+
+    def snapshot_after(self, number: int) -> State | None:
+        try:
+            rows = self.query("SELECT checksum, body FROM snapshots WHERE number = ?", number)
+            snapshot = rows and unpack_snapshot(rows[0][0], rows[0][1], self.link(number).hash)
+        except DamagedLog:
+            return None
+        return State(snapshot) if snapshot else None
+
+    @property
+    def indexes_jobs(self) -> bool:
+        """False for an archive, which holds only records and snapshots."""
+        return self.query("SELECT jobs FROM indexed") == [(1,)]
+
+    def finished(self, ref: str, user: str = "", upto: int = END) -> Job | None:
+        """The finished job with this id; else the last seen with this name, the user's first."""
+        by_id = self._jobs("job = ? AND +seq <= ?", ref, upto)
+        if by_id:
+            return by_id[-1]
+        latest = "name = ? AND name != '' AND user = ? AND +seq <= ? ORDER BY seen DESC LIMIT 1"
+        named = self._jobs(latest, ref, user, upto) or [
+            job for other in self._users_of(ref) for job in self._jobs(latest, ref, other, upto)
+        ]
+        return max(named, key=lambda job: job.seen, default=None)
+
+    def _users_of(self, name: str) -> Iterator[str]:
+        """One step in the index for each user, however many jobs have the name."""
+        sql = (
+            "SELECT user FROM finished WHERE name = ? AND name != '' AND user {} ?"
+            " ORDER BY user LIMIT 1"
+        )
+        rows = self.query(sql.format(">="), name, "")
+        while rows:
+            yield rows[0][0]
+            rows = self.query(sql.format(">"), name, rows[0][0])
+
+    def keyed(self, user: str, key: str) -> list[str]:
+        sql = "SELECT job FROM keys WHERE user = ? AND key = ? AND job != '' ORDER BY seq"
+        return [job for (job,) in self.query(sql, user, key)]
+
+    def refusal(self, user: str, key: str) -> str:
+        """Why a submission with this key was last refused, if one was."""
+        sql = "SELECT max(seq) FROM keys WHERE user = ? AND key = ? AND job = ''"
+        seq = self.query(sql, user, key)[0][0]
+        fact = next(self.entries(seq - 1)).fact if seq else None
+        return fact.reason if isinstance(fact, InputRefused) and fact.key == key else ""
+
+    def finished_jobs(self, after: int = 0, upto: int = END) -> Iterator[Job]:
+        """Those that finished at a `seq` above `after`, up to `upto`, in that order."""
+        sql = (
+            "SELECT seq, checksum, body FROM finished WHERE seq > ? AND seq <= ?"
+            " ORDER BY seq LIMIT ?"
+        )
+        while rows := self.query(sql, after, upto, BATCH_ROWS):
+            yield from self._unpack(row[1:] for row in rows)
+            after = max(after + 1, rows[-1][0])
+
+    def last_finished(self, count: int, after: int = 0, upto: int = END) -> list[Job]:
+        """In the order in which they finished."""
+        return self._jobs("seq > ? AND seq <= ? ORDER BY seq DESC LIMIT ?", after, upto, count)[
+            ::-1
+        ]
+
+    def finished_tasks(self, array: str) -> list[Job]:
+        """By index. A task's id is its array's, a dot and its index, and `/` follows the dot."""
+        tasks = self._jobs("job > ? AND job < ?", f"{array}.", f"{array}/")
+        return sorted((job for job in tasks if job.array == array), key=lambda job: job.index or 0)
+
+    def last_submission(self, user: str) -> int:
+        """The `seq` at which it begins; END if the user has made none."""
+        last = "SELECT key FROM keys WHERE user = ?1 AND job != '' ORDER BY seq DESC LIMIT 1"
+        sql = f"SELECT min(seq) FROM keys WHERE user = ?1 AND key = ({last}) AND job != ''"
+        rows = self.query(sql, user)
+        return int(rows[0][0] or END)
+
+    def finished_of(self, user: str, since: int) -> list[Job]:
+        """The user's finished jobs and arrays, without tasks, first seen at `since` or later."""
+        return self._jobs(
+            "seq > ?1 AND seen >= ?1 AND user = ?2 AND NOT instr(job, '.')", since, user
+        )
+
+    def _jobs(self, where: str, *parameters: object) -> list[Job]:
+        sql = f"SELECT checksum, body FROM finished WHERE {where}"
+        return list(self._unpack(self.query(sql, *parameters)))
+
+    def _unpack(self, rows: Iterable[Row]) -> Iterator[Job]:
+        for checksum, body in rows:
+            job = unpack_job(checksum, body)
+            if job is None:
+                raise DamagedLog(self.path, "its index of finished jobs fails its checksum")
+            yield job
+
+    @property
+    def mentions_upto(self) -> int:
+        """The last record in the index of ids. Those after it must be read."""
+        return int(self.query("SELECT coalesce(max(mentions), 0) FROM indexed")[0][0])
+
+    def mentioning(self, name: str) -> list[int]:
+        """The numbers of the indexed records that name this id, in order."""
+        rows = self.query("SELECT numbers FROM mentions WHERE id = ? ORDER BY upto", name)
+        try:
+            return [n for (body,) in rows for n in msgspec.msgpack.decode(body, type=list[int])]
+        except (msgspec.DecodeError, TypeError):
+            raise DamagedLog(self.path, "its index of ids is unreadable") from None

@@ -1,0 +1,1 @@
+"""What users describe: jobs, configurations and amounts of resources."""

@@ -1,0 +1,84 @@
+"""A job as its user asked for it. The bounds here are enforced whenever one is decoded."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from rota_events.model.resources import CPU, MILLI
+from rota_events.times import DAY, SECOND
+
+MAX_ARRAY_TASKS = 10_000_000
+MAX_GANG_MEMBERS = 10_000
+MAX_NAME_LENGTH = 256
+MAX_RETRIES = 1_000_000
+MAX_DURATION_US = 100 * 365 * DAY
+
+Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
+Amounts = dict[Name, Annotated[int, Meta(ge=0, le=2**62)]]
+Duration = Annotated[int, Meta(ge=0, le=MAX_DURATION_US)]
+Priority = Annotated[int, Meta(ge=-(2**62), le=2**62)]
+Index = Annotated[int, Meta(ge=0, le=2**53)]
+IndexRange = tuple[Index, Index, Annotated[int, Meta(ge=1, le=2**53)]]
+"""First, last (inclusive) and step."""
+
+OnDisconnect = Literal["wait", "replace", "stop"]
+
+CONTAINERS_LABEL = "containers"
+"""A node that can run images has this label; its value names the runtime."""
+SLURM_LABEL = "slurm"
+"""A node that hands its jobs to Slurm has this label."""
+
+
+class Value(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """Base of the immutable things that are sent and logged."""
+
+
+class ArraySpec(Value, frozen=True, kw_only=True):
+    """Which tasks an array has. With `lines`, task `i` is given `lines[i]` as ROTA_LINE."""
+
+    ranges: list[IndexRange]
+    lines: list[str] = []
+
+
+class Fake(Value, frozen=True, kw_only=True):
+    """What a test job does in place of a command. With no duration it runs until stopped.
+
+    With `bad_command`, every start fails as that of a missing program does.
+    """
+
+    duration_us: Duration | None = None
+    exit_code: int = 0
+    start_delay_us: Duration = 0
+    stop_delay_us: Duration = 0
+    bad_command: bool = False
+
+
+class JobSpec(Value, frozen=True, kw_only=True):
+    """One job, array or gang. A string command runs in `sh`; a list runs as it is."""
+
+    name: Annotated[str, Meta(max_length=MAX_NAME_LENGTH)] = ""
+    command: str | list[str] = ""
+    resources: Amounts = field(default_factory=lambda: {CPU: MILLI})
+    queue: Name = "default"
+    priority: Priority = 0
+    count: Annotated[int, Meta(ge=1, le=MAX_GANG_MEMBERS)] = 1
+    array: ArraySpec | None = None
+    after: list[str] = []
+    retries: Annotated[int, Meta(ge=0, le=MAX_RETRIES)] = 0
+    backoff_us: Duration = SECOND
+    time_limit_us: Duration | None = None
+    grace_us: Duration = 10 * SECOND
+    env: dict[str, str] = {}
+    cwd: str = ""
+    image: str = ""
+    mounts: list[str] = []
+    labels: dict[str, str] = {}
+    node: str = ""
+    preemptible: bool = True
+    on_disconnect: OnDisconnect | None = None
+    fake: Fake | None = None
+    retry_of: str = ""
+
+    @property
+    def when_disconnected(self) -> OnDisconnect:
+        return self.on_disconnect or ("replace" if self.retries else "wait")

@@ -1,0 +1,195 @@
+"""What `jobs`, `nodes`, `queues` and `replay` show. A live cluster and a log give the same."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from rota_events.model.ranges import size_of
+from rota_events.model.resources import Resources
+from rota_events.state import State
+from rota_events.state.entities import Job, Node, Queue
+from rota_events.times import rfc3339
+
+
+class JobView(Struct, kw_only=True):
+    """`reason` says why it ended, or what keeps it from being ready. An array counts `tasks`."""
+
+    job: str
+    name: str
+    state: str
+    user: str
+    queue: str
+    priority: int
+    resources: Resources
+    count: int
+    array: str | None
+    index: int | None
+    tasks: dict[str, int] | None
+    held: bool
+    attempt: int
+    nodes: list[str]
+    exit_code: int | None
+    reason: str
+    submitted: str
+    started: str | None
+    finished: str | None
+    peak_memory_bytes: int | None
+    cpu_us: int | None
+    test: bool
+    seen: int
+
+
+class NodeView(Struct, kw_only=True):
+    node: str
+    state: str
+    capacity: Resources
+    allocated: Resources
+    jobs: list[str]
+    labels: dict[str, str]
+    gpus: list[str]
+    pool: str | None
+    reason: str
+    test: bool
+
+
+class QueueView(Struct, kw_only=True):
+    """`allocated` and `running` include the queues below."""
+
+    queue: str
+    state: str
+    guaranteed: Resources
+    max: Resources
+    allocated: Resources
+    running: int
+    queued: int
+
+
+class ClusterView(Struct, kw_only=True):
+    seq: int
+    at: str
+    nodes: list[NodeView]
+    jobs: list[JobView]
+    queues: list[QueueView]
+
+
+def view_cluster(state: State, finished: Iterable[Job] = ()) -> ClusterView:
+    return ClusterView(
+        seq=state.seq,
+        at=rfc3339(state.at_us),
+        nodes=view_nodes(state),
+        jobs=view_jobs(state, [*finished, *state.jobs.values()]),
+        queues=view_queues(state),
+    )
+
+
+def view_jobs(state: State, jobs: Iterable[Job]) -> list[JobView]:
+    return in_order(view_job(state, job) for job in jobs)
+
+
+def in_order(jobs: Iterable[JobView]) -> list[JobView]:
+    """In first-seen order, each array before its tasks."""
+    return sorted(jobs, key=lambda job: (job.seen, job.tasks is None, job.index or 0, job.job))
+
+
+def view_job(state: State, job: Job) -> JobView:
+    return JobView(
+        job=job.id,
+        name=job.name,
+        state=job.state,
+        user=job.user,
+        queue=job.queue,
+        priority=job.priority,
+        resources=job.resources,
+        count=job.count,
+        array=job.array or None,
+        index=job.index,
+        tasks=count_tasks(state, job),
+        held=job.held,
+        attempt=job.attempt,
+        nodes=list(job.nodes),
+        exit_code=job.exit_code,
+        reason=_reason(job),
+        submitted=rfc3339(job.submitted_us),
+        started=None if job.started_us is None else rfc3339(job.started_us),
+        finished=None if job.finished_us is None else rfc3339(job.finished_us),
+        peak_memory_bytes=job.peak_memory_bytes,
+        cpu_us=job.cpu_us,
+        test=job.test,
+        seen=job.seen,
+    )
+
+
+def count_tasks(state: State, array: Job) -> dict[str, int] | None:
+    tasks = array.tasks
+    if tasks is None:
+        return None
+    dropped = size_of(tasks.dropped)
+    counts = {
+        "queued": 0,
+        "locked": 0,
+        "running": 0,
+        "succeeded": tasks.succeeded,
+        "failed": len(tasks.failed),
+        "cancelled": len(tasks.cancelled) + dropped,
+    }
+    for task in tasks.live:
+        if task in state.jobs:
+            counts[state.jobs[task].state] += 1
+    counts["queued"] += tasks.size - sum(counts.values())
+    return counts
+
+
+def _reason(job: Job) -> str:
+    if job.outcome or job.cancelling:
+        return job.reason
+    if job.held:
+        return "held"
+    if job.after:
+        return f"after {', '.join(job.after)}"
+    if job.backoff_until_us is not None:
+        return f"backing off until {rfc3339(job.backoff_until_us)}"
+    return ""
+
+
+def view_nodes(state: State) -> list[NodeView]:
+    return [_view_node(state, state.nodes[name]) for name in sorted(state.nodes)]
+
+
+def _view_node(state: State, node: Node) -> NodeView:
+    return NodeView(
+        node=node.name,
+        state=node.state,
+        capacity=node.capacity,
+        allocated=dict(state.on_node(node.name).used),
+        jobs=list(dict.fromkeys(each.job for each in state.allocations_on(node.name))),
+        labels=node.labels,
+        gpus=node.gpus,
+        pool=node.pool or None,
+        reason=node.reason,
+        test=node.test,
+    )
+
+
+def view_queues(state: State) -> list[QueueView]:
+    queued: dict[str, int] = {}
+    for job in state.jobs.values():
+        waiting = size_of(job.tasks.pending) if job.tasks else not job.locked
+        queued[job.queue] = queued.get(job.queue, 0) + waiting
+    return [
+        _view_queue(state, queue, queued.get(name, 0))
+        for name, queue in sorted(state.queues.items())
+        if not queue.dropped or name in queued or state.in_queue(name).jobs
+    ]
+
+
+def _view_queue(state: State, queue: Queue, queued: int) -> QueueView:
+    ledger = state.in_queue(queue.name)
+    return QueueView(
+        queue=queue.name,
+        state="draining" if queue.dropped else "open",
+        guaranteed=queue.settings.guaranteed,
+        max=queue.settings.max,
+        allocated=dict(ledger.used),
+        running=len({allocation.job for allocation in ledger.allocations.values()}),
+        queued=queued,
+    )

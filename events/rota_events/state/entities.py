@@ -1,0 +1,223 @@
+"""The things that facts are about. Only the fold changes them; snapshots store them as they are."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+from rota_events.model.config import PoolConfig, QueueConfig
+from rota_events.model.resources import Resources
+from rota_events.model.spec import IndexRange, JobSpec
+
+
+class Entity(Struct, kw_only=True, omit_defaults=True, gc=False):
+    pass
+
+
+class Ending(Entity, kw_only=True):
+    """What kept an attempt from succeeding: for a gang, the first thing to go wrong."""
+
+    reason: str
+    node: str
+    started: bool
+    exit_code: int | None = None
+    detail: str = ""
+    blame: str = ""
+    for_: str = ""
+
+
+class Reservation(Entity, kw_only=True):
+    """One node for each member. Kept room is closed to others; the rest may be backfilled."""
+
+    nodes: list[str]
+    kept: bool
+    since_us: int
+    review_us: int | None = None
+
+
+class Tasks(Entity, kw_only=True):
+    """An array's progress. `pending` tasks are not yet introduced; `dropped` ones never will be."""
+
+    size: int
+    pending: list[IndexRange]
+    lines: list[str] = []
+    dropped: list[IndexRange] = []
+    live: dict[str, None] = {}
+    succeeded: int = 0
+    failed: list[int] = []
+    cancelled: list[int] = []
+    first_exit_code: int | None = None
+
+
+class Job(Entity, kw_only=True):
+    """A job, an array (it has `tasks`), or an array's task (it has `array` and `index`).
+
+    `attempt` counts the locks that reached a node, and `nodes` is where the last one did, by rank.
+    `moves` has the last attempt on each earlier set of nodes, which still hold its output.
+    """
+
+    id: str
+    name: str
+    user: str
+    queue: str
+    priority: int
+    resources: Resources
+    count: int
+    class_: str
+    seen: int
+    spec: JobSpec
+    submitted_us: int
+    key: str = ""
+    test: bool = False
+    tasks: Tasks | None = None
+    array: str = ""
+    index: int | None = None
+
+    held: bool = False
+    deferred: str = ""
+    after: dict[str, None] = {}
+    backoff_until_us: int | None = None
+    ready_us: int = 0
+    reservation: Reservation | None = None
+
+    token: int = 0
+    locked: bool = False
+    displaced_seq: int = 0
+    allocations: list[str] = []
+    attempt: int = 0
+    nodes: list[str] = []
+    moves: list[tuple[int, list[str]]] = []
+    started_us: int | None = None
+    ending: Ending | None = None
+    members_succeeded: int = 0
+    retries_spent: int = 0
+    starts_spent: int = 0
+    failed_on: list[str] = []
+    peak_memory_bytes: int | None = None
+    cpu_us: int | None = None
+
+    cancelling: bool = False
+    outcome: str = ""
+    exit_code: int | None = None
+    reason: str = ""
+    cause: str = ""
+    finished_us: int | None = None
+
+    @property
+    def state(self) -> str:
+        if self.outcome:
+            return self.outcome
+        if self.tasks is not None:
+            return "queued" if self.started_us is None else "running"
+        if self.locked:
+            return "locked" if self.started_us is None else "running"
+        return "queued"
+
+    def nodes_of(self, attempt: int) -> list[str]:
+        return next((nodes for last, nodes in self.moves if attempt <= last), self.nodes)
+
+    @property
+    def waiting(self) -> bool:
+        """Ready to be locked, as soon as there is room."""
+        if self.locked or self.held or self.deferred or self.cancelling or self.outcome:
+            return False
+        return self.tasks is None or bool(self.tasks.pending)
+
+
+class Allocation(Entity, kw_only=True):
+    """`seen_seq` is when the node was first known to have it: only a later look can miss it."""
+
+    id: str
+    job: str
+    token: int
+    node: str
+    queue: str
+    user: str
+    priority: int
+    resources: Resources
+    made_seq: int
+    made_us: int
+    preemptible: bool = True
+    test: bool = False
+    ends_us: int | None = None
+    rank: int = 0
+    gpus: list[str] = []
+    placeholder: bool = False
+    replaces: str | None = None
+    prepared: bool = False
+    dispatched: bool = False
+    waiting: str = ""
+    started_us: int | None = None
+    seen_seq: int | None = None
+    signals: list[str] = []
+    stopping: str = ""
+    for_: str = ""
+    detail: str = ""
+
+
+NodeMode = Literal["requested", "booting", "up", "held", "draining", "leaving"]
+
+
+class Node(Entity, kw_only=True):
+    """Being lost is apart from `mode`, so that a hold or a drain outlasts a silence.
+
+    `failed_to_start` are the jobs that did so here since the last one started. Until
+    `old_lease_us` it may hold a lease from before `node_timeout` was lowered.
+    """
+
+    name: str
+    capacity: Resources
+    mode: NodeMode
+    since_us: int
+    labels: dict[str, str] = {}
+    gpus: list[str] = []
+    address: str = ""
+    home: str = ""
+    incarnation: int = 0
+    pool: str = ""
+    test: bool = False
+    ends_us: int | None = None
+    reason: str = ""
+    drain_deadline_us: int | None = None
+    lost_us: int | None = None
+    lost_seq: int = 0
+    silent_us: int | None = None
+    old_lease_us: int = 0
+    join_batch: int = 0
+    idle_us: int = 0
+    failed_to_start: dict[str, None] = {}
+    start_failure: str = ""
+
+    @property
+    def joined(self) -> bool:
+        return self.mode not in ("requested", "booting")
+
+    @property
+    def in_service(self) -> bool:
+        return self.mode == "up" and self.lost_us is None
+
+    @property
+    def state(self) -> str:
+        return "lost" if self.lost_us is not None and self.mode != "leaving" else self.mode
+
+
+class Queue(Entity, kw_only=True):
+    """`max_since_us` is when its max was last lowered from one that its usage was within."""
+
+    name: str
+    settings: QueueConfig = field(default_factory=QueueConfig)
+    max_since_us: int = 0
+    dropped: bool = False
+
+
+class Pool(Entity, kw_only=True):
+    """`machines` are the nodes that its provider may hold: asked for and not yet destroyed."""
+
+    name: str
+    config: PoolConfig
+    dropped: bool = False
+    requested: int = 0
+    machines: dict[str, None] = {}
+    blocked: str = ""
+    blocked_detail: str = ""
+    blocked_until_us: int | None = None
+    setbacks: int = 0

@@ -1,0 +1,160 @@
+"""Facts about allocations, and what they mean for the job's attempt and for the node."""
+
+from rota_events import facts
+from rota_events.state.cluster import State
+from rota_events.state.entities import Allocation, Ending, Job
+from rota_events.state.fold.table import on, on_allocation
+
+
+@on(facts.AllocationMade)
+def _made(state: State, fact: facts.AllocationMade) -> None:
+    if fact.allocation in state.allocations:
+        return
+    job = state.jobs.get(fact.job)
+    allocation = Allocation(
+        id=fact.allocation,
+        job=fact.job,
+        token=fact.token,
+        node=fact.node,
+        queue=job.queue if job else "",
+        user=job.user if job else "",
+        priority=job.priority if job else 0,
+        resources=fact.resources,
+        made_seq=state.seq,
+        made_us=state.at_us,
+        rank=fact.rank,
+        gpus=fact.gpus,
+        placeholder=fact.placeholder,
+        replaces=fact.replaces,
+    )
+    if job:
+        _add_to_attempt(state, job, allocation)
+    state.snapshot.allocations_numbered += 1
+    state.allocations[allocation.id] = allocation
+    state.link_allocation(allocation, 1)
+
+
+def _add_to_attempt(state: State, job: Job, allocation: Allocation) -> None:
+    allocation.preemptible, allocation.test = job.spec.preemptible, job.test
+    if job.spec.time_limit_us is not None:
+        allocation.ends_us = state.at_us + job.spec.time_limit_us
+    if job.reservation:
+        state.link_job(job, -1)
+        job.reservation = None
+        state.link_job(job, 1)
+    if not allocation.placeholder:
+        if allocation.rank == 0 and all(each.placeholder for each in state.allocations_of(job)):
+            if job.nodes and job.nodes != [allocation.node]:
+                job.moves.append((job.attempt, job.nodes))
+            job.attempt += 1
+            job.nodes = []
+        job.nodes.append(allocation.node)
+    job.allocations.append(allocation.id)
+
+
+@on_allocation(facts.AllocationPrepared)
+def _prepared(state: State, allocation: Allocation, fact: facts.AllocationPrepared) -> None:
+    allocation.prepared = True
+
+
+@on_allocation(facts.AllocationDispatched)
+def _dispatched(state: State, allocation: Allocation, fact: facts.AllocationDispatched) -> None:
+    allocation.dispatched = True
+    allocation.seen_seq = state.seq
+
+
+@on_allocation(facts.AllocationWaiting)
+def _waiting(state: State, allocation: Allocation, fact: facts.AllocationWaiting) -> None:
+    allocation.waiting = fact.reason
+
+
+@on_allocation(facts.AllocationSignalled)
+def _signalled(state: State, allocation: Allocation, fact: facts.AllocationSignalled) -> None:
+    allocation.signals.append(fact.signal)
+
+
+@on_allocation(facts.AllocationStarted)
+def _started(state: State, allocation: Allocation, fact: facts.AllocationStarted) -> None:
+    job = state.jobs.get(allocation.job)
+    state.link_ending(allocation, -1)
+    allocation.started_us = state.at_us
+    allocation.seen_seq = state.seq
+    if job and job.spec.time_limit_us is not None:
+        allocation.ends_us = state.at_us + job.spec.time_limit_us
+    state.link_ending(allocation, 1)
+    if node := state.nodes.get(allocation.node):
+        node.failed_to_start.clear()
+    if job is None or job.started_us is not None:
+        return
+    job.started_us = state.at_us
+    if (array := state.jobs.get(job.array)) and array.started_us is None:
+        array.started_us = state.at_us
+    # It starts here, so where it did not start, the node was at fault.
+    for name in job.failed_on if job.count == 1 else ():
+        if name != allocation.node:
+            _blame_node(state, name, job.id, "")
+    job.failed_on = []
+
+
+def _blame_node(state: State, name: str, job: str, detail: str) -> None:
+    if node := state.nodes.get(name):
+        node.failed_to_start[job] = None
+        node.start_failure = detail or node.start_failure
+
+
+@on_allocation(facts.AllocationStopping)
+def _stopping(state: State, allocation: Allocation, fact: facts.AllocationStopping) -> None:
+    begin_stopping(state, allocation, fact.reason, fact.for_ or "", fact.detail)
+
+
+def begin_stopping(
+    state: State, allocation: Allocation, reason: str, for_: str = "", detail: str = ""
+) -> None:
+    if allocation.stopping:
+        return
+    state.link_allocation(allocation, -1)
+    allocation.stopping, allocation.for_, allocation.detail = reason, for_, detail
+    state.link_allocation(allocation, 1)
+    job = state.jobs.get(allocation.job)
+    if job and job.ending is None and reason != "replaced":
+        job.ending = _ending(allocation, reason)
+
+
+def _ending(allocation: Allocation, reason: str) -> Ending:
+    return Ending(
+        reason=reason,
+        node=allocation.node,
+        started=allocation.started_us is not None,
+        detail=allocation.detail,
+        for_=allocation.for_,
+    )
+
+
+@on_allocation(facts.AllocationReleased)
+def _released(state: State, allocation: Allocation, fact: facts.AllocationReleased) -> None:
+    state.link_allocation(allocation, -1)
+    del state.allocations[allocation.id]
+    if node := state.nodes.get(allocation.node):
+        node.idle_us = state.at_us
+        if fact.blame:
+            node.start_failure = fact.detail
+        if fact.blame == "node":
+            _blame_node(state, node.name, allocation.job, fact.detail)
+    job = state.jobs.get(allocation.job)
+    if job is None or allocation.id not in job.allocations:
+        return
+    job.allocations.remove(allocation.id)
+    if fact.blame and allocation.node not in job.failed_on:
+        job.failed_on.append(allocation.node)
+    if fact.peak_memory_bytes is not None:
+        job.peak_memory_bytes = max(job.peak_memory_bytes or 0, fact.peak_memory_bytes)
+    if fact.cpu_us is not None:
+        job.cpu_us = (job.cpu_us or 0) + fact.cpu_us
+    if fact.reason == "exited" and not fact.exit_code:
+        job.members_succeeded += 1
+    elif fact.reason != "replaced" and (job.ending is None or job.count == 1):
+        # A lone job's release has the last word: it may have ended before it could be stopped.
+        job.ending = _ending(allocation, fact.reason)
+        job.ending.exit_code, job.ending.blame = fact.exit_code, fact.blame
+        if fact.detail or fact.reason != allocation.stopping:
+            job.ending.detail = fact.detail

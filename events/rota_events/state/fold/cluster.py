@@ -1,0 +1,80 @@
+"""Facts about the leader, the configuration, queues and pools."""
+
+from msgspec.structs import replace
+
+from rota_events import facts
+from rota_events.model.config import QueueConfig, lineage
+from rota_events.state.cluster import State
+from rota_events.state.entities import Pool, Queue
+from rota_events.state.fold.table import on
+
+
+def introduce_queue(state: State, queue: str) -> Queue:
+    for name in lineage(queue):
+        if name not in state.queues:
+            state.queues[name] = Queue(name=name)
+    return state.queues[queue]
+
+
+@on(facts.LeaderElected)
+def _leader_elected(state: State, fact: facts.LeaderElected) -> None:
+    snapshot = state.snapshot
+    snapshot.cluster = fact.cluster
+    snapshot.epoch = fact.epoch
+    snapshot.allocations_numbered += fact.allocations_skipped
+    snapshot.allow_test_events = fact.allow_test_events
+    snapshot.led_since_us = state.at_us
+
+
+@on(facts.ConfigApplied)
+def _config_applied(state: State, fact: facts.ConfigApplied) -> None:
+    if fact.config.node_timeout_us < state.config.node_timeout_us:
+        until_us = state.at_us + state.config.node_timeout_us
+        for node in state.nodes.values():
+            if node.silent_us is None:
+                node.old_lease_us = max(node.old_lease_us, until_us)
+    state.snapshot.config = fact.config
+    for name, config in fact.config.pools.items():
+        state.pools.setdefault(name, Pool(name=name, config=config)).config = config
+    for name, pool in state.pools.items():
+        pool.dropped = name not in fact.config.pools
+        state.changed_nodes.update(pool.machines)
+
+
+@on(facts.QueueConfigured)
+def _queue_configured(state: State, fact: facts.QueueConfigured) -> None:
+    queue = introduce_queue(state, fact.queue)
+    used = state.in_queue(queue.name).used
+    if all(used.get(name, 0) <= most for name, most in queue.settings.max.items()):
+        queue.max_since_us = state.at_us
+    queue.settings = replace(
+        fact.settings or QueueConfig(), max=fact.max or {}, guaranteed=fact.guaranteed or {}
+    )
+    queue.dropped = False
+
+
+@on(facts.QueueDropped)
+def _queue_dropped(state: State, fact: facts.QueueDropped) -> None:
+    if queue := state.queues.get(fact.queue):
+        queue.dropped = True
+
+
+@on(facts.PoolBlocked)
+def _pool_blocked(state: State, fact: facts.PoolBlocked) -> None:
+    if pool := state.pools.get(fact.pool):
+        pool.blocked = fact.reason
+        pool.blocked_detail = fact.detail
+        pool.blocked_until_us = fact.until_us
+        pool.setbacks += 1
+        state.changed_nodes.update(pool.machines)
+
+
+@on(facts.PoolUnblocked)
+def _pool_unblocked(state: State, fact: facts.PoolUnblocked) -> None:
+    if pool := state.pools.get(fact.pool):
+        pool.blocked = pool.blocked_detail = ""
+        pool.blocked_until_us = None
+        state.changed_nodes.update(pool.machines)
+        for node in map(state.nodes.get, pool.machines):
+            if node and node.mode == "requested":
+                node.since_us = state.at_us

@@ -1,0 +1,193 @@
+"""Facts about jobs and arrays."""
+
+import msgspec
+
+from rota_events import facts
+from rota_events.model import ranges
+from rota_events.model.spec import JobSpec
+from rota_events.state.cluster import State
+from rota_events.state.entities import Job, Reservation, Tasks
+from rota_events.state.fold.cluster import introduce_queue
+from rota_events.state.fold.table import on, on_job
+
+_NO_SPEC = JobSpec()
+
+
+@on(facts.JobSubmitted, facts.ArraySubmitted)
+def _submitted(state: State, fact: facts.JobSubmitted | facts.ArraySubmitted) -> None:
+    if fact.job in state.jobs:
+        return
+    if fact.queue not in state.queues:
+        introduce_queue(state, fact.queue)
+    class_ = fact.class_ or ""
+    job = Job(
+        id=fact.job,
+        name=fact.name,
+        user=fact.user,
+        queue=fact.queue,
+        priority=fact.priority,
+        resources=fact.resources,
+        count=fact.count,
+        class_=class_ if isinstance(class_, str) else _as_text(class_),
+        seen=state.seq if fact.seen is None else fact.seen,
+        spec=fact.spec or _NO_SPEC,
+        submitted_us=state.at_us,
+        ready_us=state.at_us,
+        key=fact.key,
+        test=fact.test,
+    )
+    if isinstance(fact, facts.ArraySubmitted):
+        pending = list(fact.tasks.ranges)
+        job.tasks = Tasks(size=ranges.size_of(pending), pending=pending, lines=fact.tasks.lines)
+    elif fact.array:
+        job.array, job.index = fact.array, fact.index
+        _take_from_array(state, job)
+    state.snapshot.jobs_numbered += not job.array
+    state.jobs[job.id] = job
+    state.name_job(job)
+    state.link_job(job, 1)
+
+
+def _as_text(value: object) -> str:
+    return msgspec.json.encode(value, order="sorted").decode()
+
+
+def _take_from_array(state: State, task: Job) -> None:
+    array = state.jobs.get(task.array)
+    if array is None or array.tasks is None or task.index is None:
+        return
+    task.spec = array.spec
+    task.submitted_us = array.submitted_us
+    task.ready_us = array.ready_us
+    array.tasks.live[task.id] = None
+    ranges.take(array.tasks.pending, task.index)
+    if not array.tasks.pending:
+        state.waiting.discard(array)
+
+
+@on_job(facts.JobReprioritized, facts.ArrayReprioritized)
+def _reprioritized(state: State, job: Job, fact: facts.JobReprioritized) -> None:
+    job.priority = fact.priority
+    for allocation in state.allocations_of(job):
+        state.link_allocation(allocation, -1)
+        allocation.priority = fact.priority
+        state.link_allocation(allocation, 1)
+
+
+@on_job(facts.JobHeld)
+def _held(state: State, job: Job, fact: facts.JobHeld) -> None:
+    job.held = True
+
+
+@on_job(facts.JobResumed)
+def _resumed(state: State, job: Job, fact: facts.JobResumed) -> None:
+    job.held = False
+    job.ready_us = state.at_us
+
+
+@on_job(facts.JobDeferred)
+def _deferred(state: State, job: Job, fact: facts.JobDeferred) -> None:
+    job.deferred = fact.reason
+    job.backoff_until_us = fact.until_us
+    for parent in fact.after:
+        job.after[parent] = None
+        state.dependants.setdefault(parent, {})[job.id] = None
+
+
+@on_job(facts.JobReady)
+def _ready(state: State, job: Job, fact: facts.JobReady) -> None:
+    job.deferred = ""
+    job.backoff_until_us = None
+    job.ready_us = state.at_us
+    _stop_depending(state, job)
+
+
+def _stop_depending(state: State, job: Job) -> None:
+    for parent in job.after:
+        _discard(state.dependants, parent, job.id)
+    job.after = {}
+
+
+def _discard(index: dict[str, dict[str, None]], key: str, job: str) -> None:
+    if members := index.get(key):
+        members.pop(job, None)
+        if not members:
+            del index[key]
+
+
+@on_job(facts.JobReserved)
+def _reserved(state: State, job: Job, fact: facts.JobReserved) -> None:
+    job.reservation = Reservation(
+        nodes=fact.nodes,
+        kept=fact.kept,
+        since_us=job.reservation.since_us if job.reservation else state.at_us,
+        review_us=fact.review_us,
+    )
+
+
+@on_job(facts.JobUnreserved)
+def _unreserved(state: State, job: Job, fact: facts.JobUnreserved) -> None:
+    job.reservation = None
+
+
+@on_job(facts.JobLocked)
+def _locked(state: State, job: Job, fact: facts.JobLocked) -> None:
+    job.locked = True
+    job.token = fact.token
+    job.ending = None
+    job.members_succeeded = 0
+    job.reservation = (
+        Reservation(nodes=fact.nodes, kept=True, since_us=state.at_us) if fact.nodes else None
+    )
+
+
+@on_job(facts.JobUnlocked)
+def _unlocked(state: State, job: Job, fact: facts.JobUnlocked) -> None:
+    job.locked = False
+    job.reservation = job.started_us = None
+    job.ready_us = state.at_us
+    if fact.reason == "displaced":
+        job.displaced_seq = state.seq
+    job.retries_spent += fact.spends == "retry"
+    job.starts_spent += fact.spends == "start"
+
+
+@on_job(facts.JobCancelling)
+def _cancelling(state: State, job: Job, fact: facts.JobCancelling) -> None:
+    job.cancelling = True
+    job.reason, job.cause = fact.reason, fact.cause
+    if job.tasks:
+        job.tasks.dropped, job.tasks.pending = job.tasks.dropped + job.tasks.pending, []
+
+
+@on(facts.JobFinished, facts.ArrayFinished)
+def _finished(state: State, fact: facts.Finished) -> Job | None:
+    job = state.jobs.pop(fact.job, None)
+    if job is None:
+        return None
+    state.link_job(job, -1)
+    _discard(state.named, job.name, job.id)
+    _stop_depending(state, job)
+    for dependant in state.dependants.pop(job.id, ()):
+        state.jobs[dependant].after.pop(job.id, None)
+    job.locked = False
+    job.reservation = job.backoff_until_us = None
+    job.outcome, job.exit_code = fact.outcome, fact.exit_code
+    job.reason, job.cause = fact.reason, fact.cause
+    job.finished_us = state.at_us
+    array = state.jobs.get(job.array)
+    if array and array.tasks and job.index is not None:
+        _count_task(array.tasks, job, job.index)
+    return job
+
+
+def _count_task(tasks: Tasks, task: Job, index: int) -> None:
+    tasks.live.pop(task.id, None)
+    if task.outcome == "succeeded":
+        tasks.succeeded += 1
+    elif task.outcome == "failed":
+        if not tasks.failed:
+            tasks.first_exit_code = task.exit_code
+        tasks.failed.append(index)
+    else:
+        tasks.cancelled.append(index)

@@ -1,0 +1,64 @@
+"""Which step applies which kind of fact."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from rota_events.facts import AllocationFact, Fact, JobFact, NodeFact
+from rota_events.state.cluster import State
+from rota_events.state.entities import Allocation, Job, Node
+
+Step = Callable[[State, Any], Job | None]
+STEPS: dict[type[Fact], Step] = {}
+
+_Step = TypeVar("_Step", bound=Step)
+_JobStep = Callable[[State, Job, Any], None]
+_NodeStep = Callable[[State, Node, Any], None]
+_AllocationStep = Callable[[State, Allocation, Any], None]
+
+
+def on(*kinds: type[Fact]) -> Callable[[_Step], _Step]:
+    def register(step: _Step) -> _Step:
+        STEPS.update(dict.fromkeys(kinds, step))
+        return step
+
+    return register
+
+
+def on_job(*kinds: type[JobFact]) -> Callable[[_JobStep], None]:
+    """The step changes a known job, which is out of the indexes meanwhile."""
+
+    def register(change: _JobStep) -> None:
+        @on(*kinds)
+        def step(state: State, fact: JobFact) -> None:
+            if job := state.jobs.get(fact.job):
+                state.link_job(job, -1)
+                change(state, job, fact)
+                state.link_job(job, 1)
+
+    return register
+
+
+def on_node(*kinds: type[NodeFact]) -> Callable[[_NodeStep], None]:
+    """The step changes a known node, which is out of the indexes meanwhile."""
+
+    def register(change: _NodeStep) -> None:
+        @on(*kinds)
+        def step(state: State, fact: NodeFact) -> None:
+            if node := state.nodes.get(fact.node):
+                state.link_node(node, -1)
+                change(state, node, fact)
+                state.link_node(node, 1)
+
+    return register
+
+
+def on_allocation(kind: type[AllocationFact]) -> Callable[[_AllocationStep], None]:
+    """The step changes a known allocation. Most changes touch no index, so it stays linked."""
+
+    def register(change: _AllocationStep) -> None:
+        @on(kind)
+        def step(state: State, fact: AllocationFact) -> None:
+            if allocation := state.allocations.get(fact.allocation):
+                change(state, allocation, fact)
+
+    return register

@@ -1,0 +1,1 @@
+"""Reading a log to see what happened: past states, histories and explanations."""

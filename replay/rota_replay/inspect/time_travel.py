@@ -1,0 +1,227 @@
+"""Any past moment of any log: the state then, the facts about an id, and what caused a fact.
+
+Snapshots and indexes only choose which records are read. Whatever is read goes through the same
+fold and the same filter as a text log read from its first line, so the answers cannot differ.
+"""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from datetime import time
+from heapq import heappop, heappush
+from itertools import accumulate, islice, takewhile
+from typing import NamedTuple
+
+from rota_events.errors import BadInput, did_you_mean
+from rota_events.facts import AllocationFact, AllocationMade, Entry
+from rota_events.files.units import parse_duration
+from rota_events.inputs import AnyInput
+from rota_events.log.chain import DamagedLog
+from rota_events.log.formats.full_export import FactsOnly
+from rota_events.log.formats.timestamps import parse_moment
+from rota_events.log.record import Record
+from rota_events.log.source import Source
+from rota_events.log.sqlite.derived import mentioned
+from rota_events.log.sqlite.reader import END, LogReader
+from rota_events.state import State
+from rota_events.state.entities import Job
+from rota_events.state.fold import apply
+from rota_events.times import DAY
+
+MAX_NAMES_TO_SUGGEST_FROM = 2_000
+
+_CLOCK = re.compile(r"\d\d?:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:?\d\d)?")
+_DURATION = re.compile(r"([\d.]+ ?[a-z]+ ?)+")
+
+
+class Position(NamedTuple):
+    """Just after the last fact that is within both bounds. By default, the end."""
+
+    seq: int = END
+    at_us: int = END
+
+    def reaches(self, entry: Entry) -> bool:
+        return entry.seq <= self.seq and entry.at_us <= self.at_us
+
+
+LATEST = Position()
+
+
+class Moment(NamedTuple):
+    """`finished` are jobs that had left the state by then, in the order in which they did."""
+
+    state: State
+    finished: list[Job]
+
+
+class Cause(NamedTuple):
+    """With no `input`, the fact came of a deadline or of placing work after the record's inputs."""
+
+    record: Record
+    input: AnyInput | None
+
+
+class Timeline:
+    """Each question reads the source anew, so open a pipe with `again`."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        log = source.log
+        self._log = log if log and log.head.number else None
+        self._index = log if self._log and log and log.indexes_jobs else None
+
+    def position(self, text: str | None) -> Position:
+        """A `seq`, a date and time, a time of day, `+5m` from the start or `-5m` from the end."""
+        if text is None:
+            return LATEST
+        text = text.strip()
+        if text.isdecimal() and len(text) < 30:
+            return Position(seq=min(int(text), END - 1))
+        try:
+            return Position(at_us=self._time(text))
+        except ValueError:
+            raise BadInput(
+                f"{text!r} is no position: give a seq (120), a time (2026-03-01T03:00:00Z or "
+                "03:00), or a distance from the log's start (+5m) or end (-5m)"
+            ) from None
+
+    def _time(self, text: str) -> int:
+        if text.startswith("+"):
+            return parse_duration(text[1:]) + next(self.entries()).at_us
+        if text.startswith("-"):
+            return -parse_duration(text[1:]) + self.last().at_us
+        if _CLOCK.fullmatch(text):
+            clock = time.fromisoformat(text if text[2] == ":" else f"0{text}")
+            end_us = self.last().at_us
+            return end_us - (end_us - parse_moment(f"1970-01-01T{clock}")) % DAY
+        return parse_duration(text) if _DURATION.fullmatch(text) else parse_moment(text)
+
+    def last(self) -> Entry:
+        after = self._log.head.seq - 1 if self._log else 0
+        return deque(self.entries(after), maxlen=1)[0]
+
+    def entries(self, after: int = 0, upto: Position = LATEST) -> Iterator[Entry]:
+        """The facts whose `seq` is above `after`."""
+        entries = self._log.entries(after) if self._log else self.source.entries()
+        if after and not self._log:
+            entries = (entry for entry in entries if entry.seq > after)
+        return entries if upto == LATEST else takewhile(upto.reaches, entries)
+
+    def state_at(self, position: Position = LATEST) -> State:
+        state = self._log.snapshot_before(*position)[0] if self._log else State()
+        return self._fold(state, position, lambda seq, job: None)
+
+    def _fold(self, state: State, upto: Position, keep: Callable[[int, Job], None]) -> State:
+        for seq, at_us, fact in self.entries(state.seq, upto):
+            if (job := apply(state, seq, at_us, fact)) is not None:
+                keep(seq, job)
+        return state
+
+    def moment(
+        self, position: Position = LATEST, after: int = 0, last: int | None = None
+    ) -> Moment:
+        """With the jobs that finished at a `seq` above `after`; with `last`, only so many."""
+        if self._index or last == 0:
+            state = self.state_at(position)
+            if not self._index:
+                return Moment(state, [])
+            if last is None:
+                return Moment(state, list(self._index.finished_jobs(after, state.seq)))
+            return Moment(state, self._index.last_finished(last, after, state.seq))
+        finished: deque[Job] = deque(maxlen=last)
+
+        def keep(seq: int, job: Job) -> None:
+            if seq > after or not after:
+                finished.append(job)
+
+        return Moment(self._fold(State(), position, keep), list(finished))
+
+    def job(self, ref: str, position: Position = LATEST, user: str = "") -> tuple[State, Job]:
+        """The state, and the job with this id, or the last seen with this name, `user`'s first."""
+        found: list[Job] = []
+
+        def keep(seq: int, job: Job) -> None:
+            if ref in (job.id, job.name):
+                found.append(job)
+
+        if self._index:
+            state = self.state_at(position)
+            found += filter(None, [self._index.finished(ref, user, state.seq)])
+        else:
+            state = self._fold(State(), position, keep)
+        found += [
+            state.jobs[each] for each in (*state.named.get(ref, ()), ref) if each in state.jobs
+        ]
+        if not found or not ref:
+            when = "" if position == LATEST else f" as of seq {state.seq}"
+            raise UnknownId(f"{self.source.name} has no job {ref!r}{when}", ref, state.named)
+        return state, max(found[::-1], key=lambda job: (job.id == ref, job.user == user, job.seen))
+
+    def about(self, name: str, upto: Position = LATEST) -> Iterator[Entry]:
+        """The facts that name this id and, for a job or a node, those of its allocations."""
+        allocations: set[str] = set()
+        news: list[str] = [name]
+        entries = _indexed(self._index, news) if self._index else self.entries()
+        for entry in takewhile(upto.reaches, entries):
+            fact = entry.fact
+            if isinstance(fact, AllocationMade) and name in (fact.job, fact.node):
+                allocations.add(fact.allocation)
+                news.append(fact.allocation)
+            if (name and name in mentioned(fact)) or (
+                isinstance(fact, AllocationFact) and fact.allocation in allocations
+            ):
+                yield entry
+
+    def causes(self, seqs: Iterable[int]) -> dict[int, Cause]:
+        """For each fact that the log has a record of. A log of facts alone has none."""
+        wanted = deque(sorted(set(seqs)))
+        found: dict[int, Cause] = {}
+        for record in self._records_holding(wanted):
+            ends = list(accumulate(record.caused, initial=record.seq))[1:]
+            while wanted and wanted[0] <= record.last_seq:
+                seq = wanted.popleft()
+                inputs = (each for each, end in zip(record.inputs, ends, strict=False) if seq < end)
+                if record.inputs and seq >= record.seq:
+                    found[seq] = Cause(record, next(inputs, None))
+        return found
+
+    def cause(self, seq: int) -> Cause | None:
+        return self.causes([seq]).get(seq)
+
+    def _records_holding(self, wanted: deque[int]) -> Iterator[Record]:
+        while self._log and wanted and wanted[0] <= self._log.head.seq:
+            yield self._log.link(max(1, self._log.number_at(wanted[0]))).record
+        if self._log or not wanted:
+            return
+        try:
+            for link in self.source.links():
+                yield link.record
+                if not wanted:
+                    return
+        except FactsOnly:
+            return
+        except DamagedLog as damage:  # Its facts still count, as those of any text do.
+            self.source.warn(f"no causes are known from record {damage.number} on: {damage.cause}")
+
+
+class UnknownId(BadInput):
+    def __init__(self, message: str, ref: str, names: Iterable[str]) -> None:
+        some = islice(names, MAX_NAMES_TO_SUGGEST_FROM)
+        super().__init__(message + did_you_mean(ref[:300], some))
+
+
+def _indexed(log: LogReader, news: list[str]) -> Iterator[Entry]:
+    """The records that name an id in `news`, which the caller adds to, then the unindexed tail."""
+    indexed, done = log.mentions_upto, 0
+    numbers: list[int] = []
+    while True:
+        while news:
+            for number in log.mentioning(news.pop()):
+                heappush(numbers, number)
+        if not numbers:
+            break
+        if done < (number := heappop(numbers)) <= indexed:
+            done = number
+            yield from log.link(number).record.entries()
+    for record in log.records(indexed + 1):
+        yield from record.entries()

@@ -1,6 +1,0 @@
-"""The timeline: a log as one HTML file that needs nothing else."""
-
-from rota_replay.report.page import render
-from rota_replay.report.timeline import Timeline, chart
-
-__all__ = ["Timeline", "chart", "render"]

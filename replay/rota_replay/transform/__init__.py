@@ -1,0 +1,1 @@
+"""Making one thing from a log: a redacted or shrunken log, or a scenario."""

@@ -1,0 +1,158 @@
+"""The jobs of a stretch: what each asked for, under a name of its own, and how its attempts ran."""
+
+import re
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from rota_events import facts
+from rota_events.model.resources import CPU
+from rota_events.model.spec import MAX_GANG_MEMBERS, ArraySpec, Fake, JobSpec
+from rota_events.state.entities import Allocation, Job
+from rota_events.times import SECOND
+
+_READS_AS_AN_ID = re.compile(r"j[0-9]+(\.[0-9]+)?")
+_LONGEST_NAME = 200
+
+
+@dataclass(slots=True)
+class Attempt:
+    """Of a job, or of the task `index`. A gang's runs from its first start to its last end."""
+
+    index: int | None
+    made_us: int
+    started_us: int | None = None
+    stopped_us: int | None = None
+    ended_us: int | None = None
+    reason: str = ""
+    exit_code: int = 0
+    killed: bool = False
+    to_blame: bool = False
+
+    @property
+    def ran_us(self) -> int | None:
+        """If it ended by itself."""
+        if self.reason != "exited" or self.ended_us is None:
+            return None
+        return self.ended_us - (self.made_us if self.started_us is None else self.started_us)
+
+
+@dataclass(slots=True, eq=False)
+class Role:
+    """One job or array."""
+
+    job: str
+    spec: JobSpec
+    user: str
+    attempts: list[Attempt] = field(default_factory=list)
+    cancelled: bool = False
+
+    def name_of(self, index: int | None) -> str:
+        return self.spec.name if index is None else f"{self.spec.name}[{index}]"
+
+    @property
+    def bad_command(self) -> bool:
+        """Nothing of it ever started, and a node said that the fault was the job's."""
+        started = any(each.started_us is not None for each in self.attempts)
+        return not started and any(each.to_blame for each in self.attempts)
+
+    def delays(self, ended_us: int) -> Fake:
+        """The shortest of each, so that nothing that the log has it do comes too early."""
+        if self.bad_command:
+            tries = (a.ended_us - a.made_us for a in self.attempts if a.to_blame and a.ended_us)
+            return Fake(start_delay_us=min(tries, default=0), bad_command=True)
+        starts = [a.started_us - a.made_us for a in self.attempts if a.started_us is not None]
+        grace_us = self.spec.grace_us
+        stops = [
+            grace_us + SECOND if a.killed else min(a.ended_us - a.stopped_us, grace_us)
+            for a in self.attempts
+            if a.started_us is not None and a.stopped_us is not None and a.ended_us is not None
+        ]
+        unstarted = [(a.ended_us or ended_us) - a.made_us + SECOND for a in self.attempts]
+        return Fake(
+            start_delay_us=min(starts) if starts else max(unstarted, default=0),
+            stop_delay_us=min(stops, default=0),
+        )
+
+
+class Cast:
+    def __init__(self) -> None:
+        self.roles: list[Role] = []
+        self._parts: dict[str, tuple[Role, int | None]] = {}
+        self._names: set[str] = set()
+        self._attempts: dict[str, Attempt] = {}
+        self._latest: dict[str, tuple[int, Attempt]] = {}
+
+    def add(self, job: Job, queue: str) -> Role:
+        """Commands, paths and environment stay behind. An array keeps its tasks to come."""
+        resources = {name: amount for name, amount in job.resources.items() if amount > 0}
+        spec = replace(
+            job.spec,
+            name=self._unique(job),
+            queue=queue,
+            priority=job.priority,
+            resources=resources or {CPU: 1},
+            count=min(max(job.count, 1), MAX_GANG_MEMBERS),
+            array=job.tasks and ArraySpec(ranges=list(job.tasks.pending)),
+            retries=job.spec.retries - min(job.retries_spent, job.spec.retries),
+            after=[],
+            command="",
+            env={},
+            cwd="",
+            mounts=[],
+            retry_of="",
+        )
+        role = Role(job.id, spec, job.user)
+        self.roles.append(role)
+        self._parts[job.id] = role, None
+        return role
+
+    def add_task(self, task: facts.JobSubmitted) -> None:
+        self._parts[task.job] = self._parts[task.array][0], task.index
+
+    def role(self, job: str) -> Role | None:
+        return self._parts[job][0] if job in self._parts else None
+
+    def name(self, job: str) -> str:
+        role, index = self._parts.get(job, (None, None))
+        return role.name_of(index) if role else ""
+
+    def _unique(self, job: Job) -> str:
+        name = (job.name or job.id).replace("\0", "")[:_LONGEST_NAME]
+        if not name or _READS_AS_AN_ID.fullmatch(name):
+            name = f"job-{name}"
+        while name in self._names:
+            name = f"{name}~{job.id[:20]}" if "~" not in name else f"{name}'"
+        self._names.add(name)
+        return name
+
+    def begin(self, allocation: Allocation, now_us: int) -> None:
+        if allocation.job not in self._parts:
+            return
+        role, index = self._parts[allocation.job]
+        token, attempt = self._latest.get(allocation.job, (None, None))
+        if attempt is None or token != allocation.token:
+            attempt = Attempt(index, allocation.made_us, allocation.started_us)
+            attempt.stopped_us = now_us if allocation.stopping else None
+            role.attempts.append(attempt)
+            self._latest[allocation.job] = allocation.token, attempt
+        self._attempts[allocation.id] = attempt
+
+    def follow(self, fact: facts.AllocationFact, at_us: int) -> Attempt | None:
+        attempt = self._attempts.get(fact.allocation)
+        if attempt is None or getattr(fact, "reason", "") == "replaced":
+            return attempt
+        match fact:
+            case facts.AllocationStarted() if attempt.started_us is None:
+                attempt.started_us = at_us
+            case facts.AllocationStopping() | facts.AllocationSignalled():
+                attempt.killed |= getattr(fact, "signal", "") == "KILL"
+                if attempt.stopped_us is None:
+                    attempt.stopped_us = at_us
+            case facts.AllocationReleased(reason=reason, exit_code=code):
+                del self._attempts[fact.allocation]
+                if not attempt.reason or (attempt.reason == "exited" and not attempt.exit_code):
+                    attempt.reason, attempt.ended_us = reason, at_us
+                    attempt.to_blame = fact.blame == "job"
+                    attempt.exit_code = (code or 0) % 256 or int(bool(code))
+        return attempt

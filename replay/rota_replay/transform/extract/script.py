@@ -1,0 +1,105 @@
+"""Cues: what happens and when, in batches that each share a record."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from statistics import median_low
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from rota_events.inputs import Configure
+from rota_events.model.config import Config, QueueConfig
+from rota_events.state import State
+from rota_replay.scenario import model
+from rota_replay.scenario.model import Action, Step
+from rota_replay.transform.extract.cast import Cast, Role
+
+
+class Exit(NamedTuple):
+    """A step only for a job that no one duration describes."""
+
+    role: Role
+    action: model.JobExits
+    at_its_start: bool = False
+
+
+class Cue(NamedTuple):
+    """`batch` orders those of one instant. A role stands for its submission."""
+
+    at_us: int
+    batch: int
+    what: Action | Role | Exit
+
+
+EARLIER = -1
+"""The batch of a cue that must be in place before the fact that revealed it."""
+
+
+class Transcript:
+    """`notes` count what the steps cannot say as the log did."""
+
+    def __init__(self, began_us: int) -> None:
+        self.cast = Cast()
+        self.cues: list[Cue] = []
+        self.config = Config()
+        self.notes: Counter[str] = Counter()
+        self.boots_us: dict[str, list[int]] = {}
+        self.began_us = self.ended_us = began_us
+
+    @property
+    def origin_us(self) -> int:
+        return min(self.began_us, *(cue.at_us for cue in self.cues), self.ended_us)
+
+    def cue_earlier(self, at_us: int, action: Action) -> None:
+        self.cues.append(Cue(max(at_us, self.began_us), EARLIER, action))
+
+    def reconfigure(self, change: Callable[[Config], Config]) -> None:
+        """Change the first configuration and every later one."""
+        self.config = change(self.config)
+        for position, cue in enumerate(self.cues):
+            if isinstance(cue.what, Configure):
+                self.cues[position] = cue._replace(what=Configure(config=change(cue.what.config)))
+
+    def with_boot_times(self, config: Config) -> Config:
+        """A real pool seldom says how long its nodes take to boot, but its log does."""
+        timed = {
+            name: replace(pool, boot_time_us=median_low(self.boots_us[name]))
+            for name, pool in config.pools.items()
+            if name in self.boots_us and not pool.boot_time_us and not pool.test
+        }
+        return replace(config, pools=config.pools | timed)
+
+    def steps(self, actions: list[tuple[Cue, Action]]) -> list[Step]:
+        """An instant's first batch has its time; each later one follows the one before."""
+        origin_us = self.origin_us
+        batches: dict[tuple[int, int], list[Action]] = {}
+        for cue, action in sorted(actions, key=lambda each: each[0][:2]):
+            batches.setdefault(cue[:2], []).append(action)
+        steps: list[Step] = []
+        last_us = None
+        for (at_us, _), batch in batches.items():
+            if at_us != last_us:
+                steps += (Step(action=action, at_us=at_us - origin_us) for action in batch)
+            elif len(batch) == 1:
+                steps.append(Step(action=batch[0]))
+            else:
+                steps.append(Step(action=model.Together(steps=[Step(action=a) for a in batch])))
+            last_us = at_us
+        return steps
+
+
+def queue_name(name: str) -> str:
+    """Another program's queue, as Rota can name it."""
+    return ".".join(re.sub(r"^\W|[^\w-]|^$", "_", part) for part in name.split(".")[:16])[:256]
+
+
+def config_of(state: State) -> Config:
+    """With the queues that the log has only in facts of their own, or that are draining."""
+    queues = dict(state.config.queues)
+    for name, queue in state.queues.items():
+        implied = state.config.queues and not queue.dropped and state.snapshot.epoch
+        plain_default = name == "default" and queue.settings == QueueConfig()
+        if name not in queues and not implied and not plain_default:
+            queues[queue_name(name)] = queue.settings
+    return replace(state.config, queues=queues)

@@ -1,0 +1,50 @@
+"""A stretch of a log: the state before it, and its facts on a clock that never falls."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import NamedTuple
+
+from rota_events.errors import BadInput
+from rota_events.facts import Entry
+from rota_events.state import State
+from rota_events.times import SECOND
+from rota_replay.inspect.time_travel import LATEST, Position, Timeline
+
+
+class Stretch(NamedTuple):
+    """The facts above `after`. A `timeless` log has no times, so each fact is given a second."""
+
+    timeline: Timeline
+    after: int
+    upto: Position
+    timeless: bool
+
+    def state(self) -> State:
+        return self.timeline.state_at(Position(seq=self.after)) if self.after else State()
+
+    def entries(self) -> Iterator[Entry]:
+        latest_us = None
+        for seq, at_us, fact in self.timeline.entries(self.after, self.upto):
+            at_us = seq * SECOND if self.timeless else at_us
+            latest_us = at_us if latest_us is None else max(latest_us, at_us)
+            yield Entry(seq, latest_us, fact)
+
+
+def stretch_of(timeline: Timeline, start: Position = LATEST, upto: Position = LATEST) -> Stretch:
+    """`start` left out is the log's beginning. A stretch begins with a whole instant."""
+    first = next(timeline.entries())
+    timeless = all(each.at_us == 0 for each in chain([first], timeline.entries()))
+    timeless = timeless and first.fact.type != "leader.elected"
+    after = 0
+    if start != LATEST and timeless:
+        after = max(min(start.seq, timeline.last().seq + 1) - 1, 0)
+    elif start != LATEST:
+        at_us = start.at_us
+        if start.at_us == LATEST.at_us:
+            named = next(islice(timeline.entries(max(start.seq - 1, 0)), 1), None)
+            at_us = named.at_us if named else at_us
+        after = timeline.state_at(Position(at_us=at_us - 1)).seq
+    stretch = Stretch(timeline, after, upto, timeless)
+    if next(stretch.entries(), None) is None:
+        raise BadInput(f"{timeline.source.name} has no facts between those two positions")
+    return stretch

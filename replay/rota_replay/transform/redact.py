@@ -1,0 +1,174 @@
+"""A log that can be shared: every text in it is replaced, unless it is known to be Rota's own.
+
+Each text gets one alias, so what was equal stays equal and the rules judge alike. Nodes, pools,
+queues, users and GPUs also keep their order, which breaks ties, so the log still decides the
+same. That takes two passes: the first only meets the names. A field added later is redacted
+until somebody says here that it is safe.
+"""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any, TypeVar, get_args
+
+import msgspec
+
+from rota_events.facts import Entry
+from rota_events.inputs import AnyInput
+from rota_events.log.chain import Link, seal
+from rota_events.log.source import Source
+from rota_events.model.config import DEFAULT_QUEUE
+from rota_events.model.resources import CPU, GPU, MEMORY
+from rota_events.model.spec import CONTAINERS_LABEL, SLURM_LABEL
+
+REDACTED = "redacted"
+
+T = TypeVar("T")
+
+_OWN_WORDS = frozenset(
+    """
+    preempted replaced cancelled timeout exited node-removed missing lost start-failed displaced
+    vanished start-timeout stopped dependency backoff served silent stray-work boot-timeout no-room
+    succeeded failed created quota capacity rate-limit error gone TERM KILL job node retry start
+    guarantee priority max drain idle unneeded undersized held removed
+    """.split()  # noqa: SIM905
+)
+_OWN_LABELS = (CONTAINERS_LABEL, SLURM_LABEL)
+_CHOICES = {"type", "policy", "placement", "provider", "on_disconnect", "how"}
+_WORDS = {"reason", "outcome", "signal", "signals", "blame", "spends", "law"}
+_JOBS = {"job", "jobs", "name", "array", "after", "for", "cause", "earlier", "retry_of"}
+_ALLOCATIONS = {"allocation", "replaces", "absent", "running", "ended"}
+_AMOUNTS = {"resources", "capacity", "max", "guaranteed", "user_max"}
+_INPUT_TYPES = {kind.__struct_config__.tag for kind in get_args(AnyInput)}
+_ROTA_ID = re.compile(r"[jap]\d+(\.\d+)?")
+_TASK_NAME = re.compile(r"(.*)(\[\d+\])", re.DOTALL)
+
+
+class Aliases:
+    """Numbers names as they come, until `sort` numbers them again in their own order."""
+
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
+        self._given: dict[str, str] = {}
+
+    def __call__(self, name: str) -> str:
+        if name and name not in self._given:
+            self._given[name] = f"{self._prefix}{len(self._given) + 1}"
+        return self._given.get(name, "")
+
+    def sort(self) -> None:
+        width = len(str(len(self._given)))
+        ordered = enumerate(sorted(self._given), 1)
+        self._given = {name: f"{self._prefix}{number:0{width}}" for number, name in ordered}
+
+
+class Redactor:
+    def __init__(self) -> None:
+        self._nodes, self._users, self._gpus = Aliases("node"), Aliases("user"), Aliases("gpu")
+        # Each sorts on the side of `default` that the names it stands for do.
+        self._early_queues, self._late_queues = Aliases("batch"), Aliases("queue")
+        self._names, self._resources = Aliases("name"), Aliases("resource")
+        self._texts = Aliases(f"{REDACTED}-")
+        self._pools: set[str] = set()
+        self._renames: dict[str, Callable[[str], str]] = {
+            **dict.fromkeys(_CHOICES, str),
+            **dict.fromkeys(_WORDS, self._word),
+            **dict.fromkeys(_JOBS | _ALLOCATIONS, self._job),
+            **dict.fromkeys(("node", "nodes"), self._node),
+            **dict.fromkeys(("user", "owner"), self._users),
+            "queue": self._queue,
+            "pool": self._pool,
+            "gpus": self._gpus,
+            "input": self._input_type,
+        }
+        self._keys: dict[str, Callable[[str], str]] = {
+            **dict.fromkeys(_AMOUNTS, self._resource),
+            "queues": self._queue,
+            "pools": self._pool,
+            "past": self._job,
+            "options": self._texts,
+            "labels": lambda label: label if label in _OWN_LABELS else self._texts(label),
+        }
+
+    def settle(self) -> None:
+        """Every name has been met."""
+        for names in (self._nodes, self._users, self._gpus, self._early_queues, self._late_queues):
+            names.sort()
+
+    def redact(self, value: T) -> T:
+        return msgspec.convert(self._walk("", msgspec.to_builtins(value)), type(value))
+
+    def _walk(self, field: str, value: Any) -> Any:
+        if field == "class" and value is not None:
+            return self._texts(msgspec.json.encode(value, order="sorted").decode())
+        if field == "command":
+            return REDACTED
+        if isinstance(value, str):
+            return self._renames.get(field, self._texts)(value)
+        if isinstance(value, list | tuple):
+            return [self._walk(field, each) for each in value]
+        if not isinstance(value, dict):
+            return value
+        if rename := self._keys.get(field):
+            return {rename(key): self._walk("", each) for key, each in value.items()}
+        fields = {key: each for key, each in value.items() if key not in ("env", "cwd", "mounts")}
+        return {key: self._walk(key, each) for key, each in fields.items()}
+
+    def _word(self, text: str) -> str:
+        return text if text in _OWN_WORDS else self._texts(text)
+
+    def _input_type(self, text: str) -> str:
+        return text if text in _INPUT_TYPES else self._texts(text)
+
+    def _job(self, ref: str) -> str:
+        if _ROTA_ID.fullmatch(ref):
+            return ref
+        task = _TASK_NAME.fullmatch(ref)
+        return self._job(task[1]) + task[2] if task else self._names(ref)
+
+    def _pool(self, pool: str) -> str:
+        self._pools.add(pool)
+        return self._nodes(f"{pool}-")
+
+    def _node(self, node: str) -> str:
+        pool, _, number = node.rpartition("-")
+        if pool in self._pools and number.isdecimal():
+            return f"{self._pool(pool)}-{number}"
+        return self._nodes(node)
+
+    def _queue(self, queue: str) -> str:
+        return ".".join(map(self._queue_part, queue.split(".")))
+
+    def _queue_part(self, part: str) -> str:
+        if part == DEFAULT_QUEUE:
+            return part
+        return (self._early_queues if part < DEFAULT_QUEUE else self._late_queues)(part)
+
+    def _resource(self, name: str) -> str:
+        return name if name in (CPU, MEMORY, GPU) else self._resources(name)
+
+
+def _twice(read: Callable[[], Iterator[T]], redact: Callable[[Redactor, T], T]) -> Iterator[T]:
+    """The second pass stops where the first did, since a live log grows."""
+    redactor = Redactor()
+    met = deque(enumerate((redact(redactor, each) for each in read()), 1), maxlen=1)
+    redactor.settle()
+    return (redact(redactor, each) for each in islice(read(), met[0][0]))
+
+
+def redacted_entries(source: Source) -> Iterator[Entry]:
+    return _twice(source.entries, lambda by, entry: entry._replace(fact=by.redact(entry.fact)))
+
+
+def redacted_links(source: Source) -> Iterator[Link]:
+    """A new chain, since the old hashes would confirm a guess at what was removed."""
+    records = _twice(
+        lambda: (msgspec.structs.replace(link.record, previous="") for link in source.links()),
+        Redactor.redact,
+    )
+    previous = ""
+    for record in records:
+        link = seal(msgspec.structs.replace(record, previous=previous))
+        previous = link.hash
+        yield link

@@ -1,0 +1,1 @@
+"""Back ends, which run the work of a node."""

@@ -1,0 +1,44 @@
+"""What the core tells a back end.
+
+A back end answers with `Report`s, each of which holds all that has happened to one allocation. It
+keeps an allocation until told to `Forget` it, and it owns every timer that must fire while the
+node-manager is dead: the grace, the lease and the limit on starting. Commands that name an
+allocation it does not hold, or repeat an earlier one, do nothing. Times are on the node's clock.
+"""
+
+from rota_events.model.spec import Value
+from rota_events.protocol.messages import Renice, Start
+
+
+class Launch(Value, frozen=True):
+    """Run the allocation, or prepare for a placeholder.
+
+    One that is not started, prepared or dispatched by `start_by_us` ends as `start-timeout`. One
+    with a lease is stopped when the lease runs out, and is not started after that.
+    """
+
+    cluster: str
+    order: Start
+    start_by_us: int
+    lease_until_us: int | None = None
+
+
+class Terminate(Value, frozen=True, tag=True):
+    """TERM now and KILL after the grace. What has not started never does. It ends as `stopped`."""
+
+    allocation: str
+
+
+class Forget(Value, frozen=True, tag=True):
+    """Drop an allocation that has ended, or a placeholder."""
+
+    allocation: str
+
+
+class Renew(Value, frozen=True, tag=True):
+    """Extend every lease that has not run out."""
+
+    lease_until_us: int
+
+
+Command = Launch | Terminate | Forget | Renew | Renice

@@ -1,0 +1,161 @@
+"""A back end whose jobs are only timers, set by `spec.fake`. It has no I/O and no clock.
+
+It stands where the supervisor does, and so outlives a core: a new core takes `reports()` back.
+Each allocation has one next step, and a heap orders those steps.
+"""
+
+from collections.abc import Iterable
+from heapq import heappop, heappush
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rota_events.inputs import End, Report
+from rota_events.model.spec import Fake
+from rota_services.node_manager.backends.commands import Command, Forget, Launch, Renew, Terminate
+
+TERMINATED = End(how="stopped", exit_code=128 + 15)
+KILLED = End(how="stopped", exit_code=128 + 9)
+NEVER_STARTED = End(how="stopped")
+TOO_SLOW = End(how="start-timeout", detail="it did not start in time")
+NOT_A_FAKE = End(how="start-failed", detail="a fake node runs only test jobs")
+BROKEN = End(how="start-failed", detail="the node was told to fail this start")
+BAD_COMMAND = End(how="start-failed", exit_code=127, detail="its command is bad", blame="job")
+
+
+class Pretence(Struct, gc=False):
+    """At `due_us`, `report` becomes `upcoming`."""
+
+    fake: Fake
+    grace_us: int
+    lease_until_us: int | None
+    report: Report
+    upcoming: Report | None = None
+    due_us: int | None = None
+
+
+class FakeBackend:
+    """Call `handle([], now_us)` at each `next_deadline_us()`, whether or not a core is alive."""
+
+    __slots__ = ("_jobs", "_news", "_timers", "starts_to_fail")
+
+    def __init__(self) -> None:
+        self.starts_to_fail = 0
+        self._jobs: dict[str, Pretence] = {}
+        self._timers: list[tuple[int, str]] = []
+        self._news: dict[str, Report] = {}
+
+    @property
+    def busy(self) -> bool:
+        """Whether any job has a next step of its own, which a lease is not."""
+        return any(job.due_us is not None for job in self._jobs.values())
+
+    def reports(self) -> list[Report]:
+        """Of all that it holds."""
+        return [job.report for job in self._jobs.values()]
+
+    def handle(self, commands: Iterable[Command], now_us: int) -> list[Report]:
+        """The newest report of each allocation that has changed."""
+        self._advance(now_us)
+        for command in commands:
+            if isinstance(command, Launch):
+                self._launch(command, now_us)
+            elif isinstance(command, Forget):
+                self._jobs.pop(command.allocation, None)
+                self._news.pop(command.allocation, None)
+            elif isinstance(command, Terminate):
+                if job := self._jobs.get(command.allocation):
+                    self._terminate(job, now_us)
+            elif isinstance(command, Renew):
+                for job in self._jobs.values():
+                    if job.lease_until_us is not None:
+                        self._lease(job, max(job.lease_until_us, command.lease_until_us))
+        self._advance(now_us)
+        news = list(self._news.values())
+        self._news.clear()
+        return news
+
+    def end(self, allocation: str, end: End, now_us: int) -> None:
+        """Cut a running job short, or a bad command's start. The next `handle` reports it."""
+        job = self._jobs.get(allocation)
+        if job and job.upcoming and job.upcoming.end == BAD_COMMAND:
+            self._step(job, job.upcoming, now_us)
+        elif job and job.report.started and not job.report.end:
+            how = "stopped" if job.report.signals and end.how == "exited" else end.how
+            self._step(job, replace(job.report, end=replace(end, how=how)), now_us)
+
+    def next_deadline_us(self) -> int | None:
+        while self._timers:
+            at_us, allocation = self._timers[0]
+            job = self._jobs.get(allocation)
+            if job and at_us in (job.due_us, job.lease_until_us):
+                return at_us
+            heappop(self._timers)
+        return None
+
+    def _advance(self, now_us: int) -> None:
+        while self._timers and self._timers[0][0] <= now_us:
+            at_us, allocation = heappop(self._timers)
+            job = self._jobs.get(allocation)
+            if job is None:
+                continue
+            if at_us == job.lease_until_us:
+                self._terminate(job, at_us)
+            elif at_us == job.due_us and job.upcoming:
+                self._step(job, job.upcoming, at_us)
+
+    def _launch(self, launch: Launch, now_us: int) -> None:
+        order, fake = launch.order, launch.order.spec.fake
+        if order.allocation in self._jobs:
+            return
+        report = Report(allocation=order.allocation, token=order.token)
+        job = Pretence(fake or Fake(), order.spec.grace_us, None, report)
+        self._jobs[order.allocation] = job
+        # A gang's members spent their delay as placeholders.
+        ready_us = now_us + (0 if order.replaces else job.fake.start_delay_us)
+        if fake is None:
+            self._plan(job, now_us, replace(report, end=NOT_A_FAKE))
+        elif self.starts_to_fail:
+            self.starts_to_fail -= 1
+            self._plan(job, now_us, replace(report, end=BROKEN))
+        elif ready_us > launch.start_by_us:
+            self._plan(job, launch.start_by_us, replace(report, end=TOO_SLOW))
+        elif fake.bad_command and not order.placeholder:
+            self._plan(job, ready_us, replace(report, end=BAD_COMMAND))
+        elif order.placeholder:
+            self._plan(job, ready_us, replace(report, prepared=True))
+        else:
+            self._plan(job, ready_us, replace(report, started=True))
+        if launch.lease_until_us is not None:
+            self._lease(job, launch.lease_until_us)
+
+    def _terminate(self, job: Pretence, now_us: int) -> None:
+        job.lease_until_us = None
+        if job.report.end or job.report.signals:
+            return
+        if not job.report.started:
+            self._step(job, replace(job.report, end=NEVER_STARTED), now_us)
+            return
+        self._step(job, replace(job.report, signals=["TERM"]), now_us)
+        if job.fake.stop_delay_us <= job.grace_us:
+            self._plan(job, now_us + job.fake.stop_delay_us, replace(job.report, end=TERMINATED))
+        else:
+            killed = replace(job.report, signals=["TERM", "KILL"], end=KILLED)
+            self._plan(job, now_us + job.grace_us, killed)
+
+    def _step(self, job: Pretence, report: Report, now_us: int) -> None:
+        job.report = self._news[report.allocation] = report
+        job.upcoming = job.due_us = None
+        if report.end:
+            job.lease_until_us = None
+        elif report.started and not report.signals and job.fake.duration_us is not None:
+            end = End(how="exited", exit_code=job.fake.exit_code)
+            self._plan(job, now_us + job.fake.duration_us, replace(report, end=end))
+
+    def _plan(self, job: Pretence, due_us: int, upcoming: Report) -> None:
+        job.due_us, job.upcoming = due_us, upcoming
+        heappush(self._timers, (due_us, upcoming.allocation))
+
+    def _lease(self, job: Pretence, until_us: int) -> None:
+        job.lease_until_us = until_us
+        heappush(self._timers, (until_us, job.report.allocation))

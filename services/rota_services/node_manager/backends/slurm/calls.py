@@ -1,0 +1,38 @@
+"""What the core asks of Slurm. Each call is answered by one `Returned`, sooner or later."""
+
+from rota_events.model.spec import Value
+
+
+class Sbatch(Value, frozen=True):
+    """Submission `number` of the allocation whose folder is called `stem`."""
+
+    name: str
+    stem: str
+    number: int
+    grace_us: int
+    options: tuple[str, ...]
+
+
+class SendTerm(Value, frozen=True):
+    name: str
+
+
+class Scancel(Value, frozen=True):
+    name: str
+
+
+class SetNice(Value, frozen=True):
+    job_id: str
+    nice: int
+
+
+Call = Sbatch | SendTerm | Scancel | SetNice
+
+
+class Returned(Value, frozen=True):
+    """After an `error` the call may still take effect. `refused` is as in SlurmError."""
+
+    call: Call
+    job_id: str = ""
+    error: str = ""
+    refused: bool = False

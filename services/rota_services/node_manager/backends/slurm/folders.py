@@ -1,0 +1,150 @@
+"""Each allocation's folder, and the batch script that works in it.
+
+The script is the same for every job. A user's text is only in the folder's `command` file, quoted,
+where sbatch cannot take it for a directive or a pattern. Marks are symbolic links, since making one
+is atomic on NFS too, carries a value, and fails if it exists.
+"""
+
+import os
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from shlex import join, quote
+
+import msgspec
+import structlog
+
+from rota_events.times import SECOND
+from rota_services.node_manager.backends.slurm.records import Marks, Record
+from rota_services.node_manager.environment import argv_of, job_variables
+from rota_services.node_manager.output.files import output_path
+
+log = structlog.get_logger()
+
+RECORD_FILE = "record.json"
+VOID = "void"
+GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
+
+_TIME = re.compile(r"(\d{1,9})m(\d{1,2})[.,](\d+)s")
+
+BATCH_SCRIPT = """#!/bin/sh
+# Rota's batch script. Arguments: the job's folder, this submission's number, the grace in seconds.
+folder=$1 number=$2 grace=$3
+mark() { ln -s "$2" "$folder/$1"; }
+trap 'mark term 1' TERM
+# KILL follows TERM after the grace, whatever has become of Rota or of Slurm's controller.
+(
+  trap 'mark term 1; sleep "$grace"; mark exit 137 && mark kill 1; kill -KILL 0' TERM
+  while :; do sleep 5; done
+) &
+timer=$!
+if ! mark "claim-$number" "$SLURM_JOB_ID"; then
+  code=75
+else
+  if [ -L "$folder/term" ]; then code=143; else /bin/sh "$folder/command"; code=$?; fi
+  times >"$folder/times"
+  mark exit "$code"
+fi
+trap '' TERM
+kill -KILL "$timer"
+kill -TERM 0
+exit "$code"
+"""
+
+
+class DiskFolders:
+    """`node_folder` must have the same path on Slurm's nodes."""
+
+    def __init__(self, node_folder: Path) -> None:
+        self._node_folder = node_folder.absolute()
+        self.root = self._node_folder / "slurm"
+
+    def load(self) -> list[Record]:
+        """Oldest first. Without its record, a job is an orphan."""
+        records = []
+        for folder in self.root.glob("*/"):
+            try:
+                text = (folder / RECORD_FILE).read_bytes()
+                records.append(msgspec.json.decode(text, type=Record))
+            except (FileNotFoundError, ValueError, msgspec.DecodeError) as error:
+                log.warning("record lost", folder=str(folder), reason=str(error))
+                shutil.rmtree(folder, ignore_errors=True)
+        return sorted(records, key=lambda each: (len(each.stem), each.stem))
+
+    def output(self, record: Record) -> Path:
+        order = record.order
+        return output_path(self._node_folder, record.cluster, order.job, order.attempt, order.rank)
+
+    def create(self, record: Record) -> None:
+        folder, output = self.root / record.stem, self.output(record)
+        folder.mkdir(0o700, parents=True)
+        output.parent.mkdir(0o711, parents=True, exist_ok=True)
+        output.touch(0o600)
+        (folder / "command").write_bytes(os.fsencode(_command(record, output)))
+        self.save(record)
+
+    def save(self, record: Record) -> None:
+        draft = self.root / record.stem / f"{RECORD_FILE}.new"
+        with open(draft, "wb") as file:
+            file.write(msgspec.json.encode(record))
+            if record.sent:  # Thousands may be launched at once, but they are sent one by one.
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(draft.with_name(RECORD_FILE))
+
+    def marks(self, record: Record) -> Marks:
+        # Listing the folder makes NFS look again, where it would remember that a name was missing.
+        try:
+            with os.scandir(self.root / record.stem) as entries:
+                found = {each.name: os.readlink(each) for each in entries if each.is_symlink()}
+        except FileNotFoundError:
+            return Marks()
+        claim, code = found.get(f"claim-{record.number}", VOID), found.get("exit", "")
+        return Marks(
+            claimed_by="" if claim == VOID else claim,
+            term="term" in found,
+            kill="kill" in found,
+            exit_code=int(code) if code.isdecimal() else None,
+            cpu_us=_cpu_us(self.root / record.stem / "times") if code else None,
+        )
+
+    def void(self, record: Record) -> bool:
+        """With its folder gone, nobody can say that it never ran."""
+        claim = self.root / record.stem / f"claim-{record.number}"
+        try:
+            with suppress(FileExistsError):
+                claim.symlink_to(VOID)
+            return os.readlink(claim) == VOID
+        except FileNotFoundError:
+            return False
+
+    def remove(self, record: Record) -> None:
+        """Out of reach first, or a late copy could claim what had been void."""
+        gone = self.root / f"{record.stem}.gone"
+        with suppress(FileNotFoundError):
+            (self.root / record.stem).rename(gone)
+            (gone / RECORD_FILE).unlink(missing_ok=True)
+            shutil.rmtree(gone)
+
+
+def _cpu_us(times: Path) -> int | None:
+    """The shell prints its own user and system time, and then its children's."""
+    try:
+        found = _TIME.findall(times.read_text(errors="replace"))
+    except OSError:
+        return None
+    seconds = [60 * int(minutes) + float(f"{whole}.{part}") for minutes, whole, part in found]
+    return round(sum(seconds[2:]) * SECOND) if len(seconds) == 4 else None
+
+
+def _command(record: Record, output: Path) -> str:
+    spec = record.order.spec
+    variables = job_variables(record.cluster, record.order)
+    settings = [f"{name}={text}" for name, text in variables.items() if name not in GPU_VARIABLES]
+    argv = argv_of(spec)
+    if "=" in argv[0]:  # env would take it for one more variable
+        argv = ["/usr/bin/nice", "-n", "0", "--", *argv]
+    enter = f"cd -- {quote(spec.cwd)} || exit 126" if spec.cwd else "cd 2>/dev/null || cd /"
+    run = join(["exec", "/usr/bin/env", "--", *settings, *argv])
+    return f"exec >>{quote(str(output))} 2>&1\n{enter}\n{run}\n"

@@ -1,0 +1,94 @@
+"""What outlasts a node-manager, and what a job's end means.
+
+Each allocation has a folder that Slurm's nodes can reach. The batch script runs the command only
+if it can first *claim* its own submission there, and the node-manager can *void* a submission by
+making that claim itself. Whichever comes first stands. So a copy that Slurm starts late does
+nothing, and a job can be stopped from ever starting while Slurm does not answer.
+"""
+
+from typing import Protocol
+
+from msgspec import Struct
+
+from rota_events.inputs import End, Report
+from rota_events.model.spec import Value
+from rota_events.protocol.messages import Start
+from rota_services.slurm.listing import SlurmJob
+
+MACHINE_LOST = ("NODE_FAIL", "BOOT_FAIL", "PREEMPTED")
+
+
+class Record(Struct, kw_only=True):
+    """`sent` says that submission `number` may exist. All earlier ones are void."""
+
+    stem: str
+    cluster: str
+    order: Start
+    priority: int
+    report: Report
+    number: int = 1
+    sent: bool = False
+    stopping: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.stem}-{self.number}"
+
+
+class Marks(Value, frozen=True, kw_only=True):
+    """What the batch script has left. `claimed_by` is a Slurm job's id."""
+
+    claimed_by: str = ""
+    term: bool = False
+    kill: bool = False
+    exit_code: int | None = None
+    cpu_us: int | None = None
+
+
+class Folders(Protocol):
+    """Each method may raise OSError."""
+
+    def create(self, record: Record) -> None: ...
+
+    def save(self, record: Record) -> None: ...
+
+    def marks(self, record: Record) -> Marks: ...
+
+    def void(self, record: Record) -> bool:
+        """Whether the submission has never run, and now never will."""
+
+    def remove(self, record: Record) -> None: ...
+
+
+def end_of_run(record: Record, marks: Marks, job: SlurmJob | None) -> End:
+    """`job` has finished, or is None because Slurm has forgotten it."""
+    code = marks.exit_code
+    if code is None and job and (job.exit_code or job.state == "COMPLETED"):
+        code = job.exit_code
+    if record.stopping and (marks.term or (record.report.signals and marks.exit_code is None)):
+        return End(how="stopped", exit_code=code)
+    if job is None:
+        detail = "Slurm stopped it" if marks.term else ""
+    else:
+        detail = "" if job.state in ("COMPLETED", "FAILED") else f"Slurm ended it as {job.state}"
+    # A job that is evicted and exits tidily has not done its work.
+    evicted = code == 0 and marks.term and bool(detail)
+    if code is None or evicted or (job and job.state in MACHINE_LOST and marks.exit_code != 0):
+        return End(how="vanished", detail=detail or "it left Slurm without an exit code")
+    return End(how="exited", exit_code=code, detail=detail if code else "")
+
+
+def end_without_run(record: Record, job: SlurmJob | None) -> End:
+    called = f"Slurm job {record.report.dispatched}"
+    if job is None:  # Nothing was lost, so it is queued again at no cost to the job or the node.
+        return End(how="stopped", detail=f"{called} was forgotten before it ran")
+    if job.state == "CANCELLED":
+        return End(how="vanished", detail=f"{called} was cancelled, not by Rota, before it ran")
+    hint = ": can Slurm's nodes write in this node's --dir?" if job.state == "FAILED" else ""
+    return End(how="start-failed", detail=f"{called} ended as {job.state} before it ran{hint}")
+
+
+def end_of_refusal(message: str) -> End:
+    about_the_job = ("node configuration", "memory spec", "time limit", "gres", "more processors")
+    of_job = any(words in message.lower() for words in about_the_job)
+    return End(how="start-failed", detail=message, blame="job" if of_job else "node")

@@ -1,0 +1,130 @@
+"""Which nodes and pools could hold a job at all, however busy they are now."""
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from rota_events.errors import did_you_mean
+from rota_events.files.units import STORED_AS
+from rota_events.model.resources import copies, describe, describe_amount
+from rota_events.model.spec import CONTAINERS_LABEL, SLURM_LABEL
+from rota_events.state import State
+from rota_events.state.entities import Job, Node, Pool
+from rota_events.state.waiting import Shape, shape_of
+from rota_events.times import describe_duration
+from rota_services.scheduler.core.capacity.limits import limits_of
+
+
+def suits(shape: Shape, node: Node) -> bool:
+    """In all but amounts."""
+    if shape.test != node.test or (shape.node and shape.node != node.name):
+        return False
+    if shape.direct and SLURM_LABEL in node.labels:
+        return False
+    return not (shape.labels or shape.image) or _has_labels(shape, node.labels)
+
+
+def _has_labels(shape: Shape, labels: Mapping[str, str]) -> bool:
+    if shape.image and CONTAINERS_LABEL not in labels:
+        return False
+    return all(labels.get(key) == value for key, value in shape.labels)
+
+
+def would_outlast(job: Job, node: Node, now_us: int) -> bool:
+    return node.ends_us is not None and now_us + (job.spec.time_limit_us or 0) > node.ends_us
+
+
+def members_on_new_node(job: Job, shape: Shape, pool: Pool) -> int:
+    """How many of the job's members one of the pool's nodes would hold."""
+    config = pool.config
+    if pool.dropped or shape.node or shape.test != config.test:
+        return 0
+    if config.lifetime_us is not None and (job.spec.time_limit_us or 0) > config.lifetime_us:
+        return 0
+    return copies(job.resources, config.capacity, job.count) * _has_labels(shape, config.labels)
+
+
+def members_in_pools(state: State, job: Job, shape: Shape) -> int:
+    return sum(
+        members_on_new_node(job, shape, pool) * pool.config.max_nodes
+        for pool in state.pools.values()
+    )
+
+
+def nodes_to_avoid(state: State, job: Job, now_us: int) -> list[str]:
+    """Where the job failed to start, so long as the other nodes could hold it."""
+    if not job.failed_on:
+        return []
+    shape, wanted = shape_of(job), job.count
+    for node in state.nodes.values():
+        usable = node.in_service and not would_outlast(job, node, now_us)
+        if usable and node.name not in job.failed_on and suits(shape, node):
+            wanted -= copies(job.resources, node.capacity, wanted)
+            if not wanted:
+                return job.failed_on
+    return []
+
+
+def never_fits(state: State, job: Job) -> str:
+    """Why the job cannot start until the cluster or its configuration changes, or nothing."""
+    for limit in limits_of(state, job):
+        if limit.max_running == 0:
+            return f"{limit} may run no jobs"
+        if limit.never_admits(job):
+            need = describe(limit.bounded(job))
+            return f"it needs {need}, and the max of {limit} is {describe(limit.max)}"
+    shape = shape_of(job)
+    room = members_in_pools(state, job, shape)
+    suitable = []
+    for node in state.nodes.values():
+        if room >= job.count:
+            return ""
+        if node.mode != "leaving" and suits(shape, node):
+            suitable.append(node)
+            counted = node.pool and members_on_new_node(job, shape, state.pools[node.pool])
+            room += 0 if counted else copies(job.resources, node.capacity, job.count)
+    if room >= job.count:
+        return ""
+    if room:
+        return f"the nodes could hold only {room} of its {job.count} members at once"
+    if job.spec.node and job.spec.node not in state.nodes:
+        return f"it is tied to {job.spec.node}, and no such node has joined"
+    if lack := _what_nodes_lack(state, job, suitable):
+        return f"no node could ever hold it: {lack}"
+    pools = any(pool.config.test == job.test for pool in state.pools.values())
+    return "the cluster has no node" + (", and no pool's type fits it" if pools else "")
+
+
+def _misspelt(resource: str, nodes: list[Node]) -> str:
+    if resource in STORED_AS.values():
+        return ""
+    if resource in STORED_AS:  # Only the Python client can send a file's name for it.
+        return f" (did you mean {STORED_AS[resource]!r}?)"
+    offered = {name for node in nodes for name in node.capacity} - {resource, *STORED_AS.values()}
+    return did_you_mean(resource, [*STORED_AS, *sorted(offered)])
+
+
+def _what_nodes_lack(state: State, job: Job, suitable: list[Node]) -> str:
+    """Nothing, if there is no node to find fault with."""
+    spec = job.spec
+    unlimited = replace(job, spec=replace(spec, time_limit_us=None))
+    for name, pool in sorted(state.pools.items()):
+        if pool.config.max_nodes and members_on_new_node(unlimited, shape_of(job), pool):
+            lifetime = describe_duration(pool.config.lifetime_us or 0)
+            return f"its time limit is over the lifetime of pool {name}'s nodes, {lifetime}"
+    if not suitable:
+        wants = [f"the label {key}={value}" for key, value in sorted(spec.labels.items())]
+        wants += ["a container runtime"] if spec.image else []
+        if shape_of(job).direct and any(SLURM_LABEL in n.labels for n in state.nodes.values()):
+            wants += ["a back end other than Slurm, as a gang or `on_disconnect: stop` needs"]
+        if wants and any(node.test == job.test for node in state.nodes.values()):
+            return f"none has {' and '.join(wants)}"
+        return ""
+    for name, need in sorted(job.resources.items()):
+        most = max(node.capacity.get(name, 0) for node in suitable)
+        if need > most:
+            needs = f"it needs {describe_amount(name, need)}"
+            if not most:
+                return f"{needs}, and none has any{_misspelt(name, suitable)}"
+            return f"{needs}, and the most on any node is {describe_amount(name, most)}"
+    return f"none has all of {describe(job.resources)}"

@@ -1,0 +1,91 @@
+"""When room will come free, going by time limits. `NEVER` stands for "nobody can say"."""
+
+from collections.abc import Iterable, Iterator
+from heapq import merge
+from operator import itemgetter
+
+from rota_events.model.resources import Resources, copies
+from rota_events.state import State
+from rota_events.state.entities import Allocation
+from rota_services.scheduler.core.capacity.limits import Limit, room_later
+
+NEVER = 2**63
+
+Release = tuple[int, Resources]
+_when = itemgetter(0)
+
+
+def _end_of(allocation: Allocation, now_us: int) -> int:
+    if allocation.ends_us is None:
+        return NEVER
+    if allocation.started_us is None:
+        return now_us + allocation.ends_us - allocation.made_us
+    return max(allocation.ends_us, now_us)
+
+
+def _soonest_first(allocations: Iterable[Allocation], now_us: int) -> list[Release]:
+    timed = [each for each in allocations if each.ends_us is not None and not each.stopping]
+    return sorted([(_end_of(each, now_us), each.resources) for each in timed], key=_when)
+
+
+class Outlook:
+    """The room in one node or limit, in the resources that one job needs, as time passes."""
+
+    def __init__(self, room: Resources, releases: Iterable[Release], now_us: int) -> None:
+        self._present = dict(room)
+        self._room = room
+        self._at_us = now_us
+        self._releases: Iterator[Release] = iter(releases)
+        self._coming = next(self._releases, None)
+
+    def when(self, need: Resources, times: int = 1) -> int:
+        """Move on to the first moment at which `need` fits so many times."""
+        while copies(need, self._room, times) < times:
+            if self._coming is None:
+                return NEVER
+            self._move_to(self._coming[0])
+        return self._at_us
+
+    def room_at(self, at_us: int) -> Resources:
+        """With no time known, nothing can be counted on to end."""
+        if at_us == NEVER:
+            return self._present
+        self._move_to(at_us)
+        return self._room
+
+    def _move_to(self, at_us: int) -> None:
+        self._at_us = at_us
+        room = self._room
+        while self._coming is not None and self._coming[0] <= at_us:
+            freed = self._coming[1]
+            for name in room:
+                room[name] += freed.get(name, 0)
+            self._coming = next(self._releases, None)
+
+
+def node_outlook(state: State, name: str, now_us: int) -> Outlook:
+    ledger = state.on_node(name)
+    capacity = state.nodes[name].capacity
+    room = {each: room_later(ledger, most, each) for each, most in capacity.items()}
+    return Outlook(room, _soonest_first(ledger.allocations.values(), now_us), now_us)
+
+
+def slots_at(limit: Limit, at_us: int, now_us: int) -> int:
+    """How many more jobs the limit's `max_running` will allow by then."""
+    ends: dict[str, int] = {}
+    for each in limit.ledger.allocations.values():
+        if not each.stopping:
+            ends[each.job] = max(ends.get(each.job, 0), _end_of(each, now_us))
+    return limit.slots_later() + sum(end_us <= at_us < NEVER for end_us in ends.values())
+
+
+def limit_outlook(state: State, limit: Limit, now_us: int) -> Outlook:
+    charged = limit.ledger.allocations
+    room = {name: room_later(limit.ledger, most, name) for name, most in limit.max.items()}
+    starting = _soonest_first((a for a in state.starting.values() if a.id in charged), now_us)
+    running = (
+        (max(at_us, now_us), charged[each].resources)
+        for at_us, each in state.endings
+        if each in charged
+    )
+    return Outlook(room, merge(starting, running, key=_when), now_us)

@@ -1,0 +1,175 @@
+"""Where there is room, found without a pass over the nodes.
+
+Nodes in service are sorted by their free GPUs, cores and memory. Packing takes the first that
+fits and spreading the one with most free cores; both use up nodes without free GPUs first.
+For a shape that fitted nowhere, only the nodes that have gained room since are looked at again.
+All of this is a cache: a new `Rooms` over the same state gives the same answers.
+"""
+
+from collections.abc import Callable, Iterator
+
+from msgspec import Struct
+
+from rota_events.model.resources import Resources, copies, fits
+from rota_events.state import State
+from rota_events.state.entities import Node
+from rota_events.state.waiting import Shape
+from rota_services.scheduler.core.capacity.by_free_capacity import Shelves
+from rota_services.scheduler.core.capacity.eligibility import suits
+from rota_services.scheduler.core.capacity.limits import room_in, room_later
+
+_FEW = 32
+_GAINS_KEPT = 4096
+_IDLE_SHAPES_KEPT = 512
+_VAST = 2**70
+
+
+class _Scarce(Struct):
+    """A shape fits on no nodes but, perhaps, these and those that have gained room since."""
+
+    nodes: list[str]
+    gains_seen: int
+    version: int
+
+
+class Rooms:
+    def __init__(self, state: State, on_change: Callable[[str], None]) -> None:
+        self._state = state
+        self._on_change = on_change
+        self.free: dict[str, Resources] = {}
+        self.booting: set[str] = set()
+        self.ends_us: dict[str, int] = {}
+        """Of the nodes that have a lifetime."""
+        self._by_free = Shelves(most_first=state.config.placement == "spread")
+        self._later: dict[str, Resources] = {}
+        """Where more is stopping than is kept for anybody: the room to come."""
+        self._by_later = Shelves()
+        self._builds: dict[str, object] = {}
+        self._version = 0
+        self._gains: list[str] = []
+        self._scarce: dict[Shape, _Scarce] = {}
+        self._capable: dict[Shape, dict[str, int]] = {}
+
+    def catch_up(self) -> None:
+        state = self._state
+        if self._by_free.most_first != (state.config.placement == "spread"):
+            self._by_free = Shelves(most_first=not self._by_free.most_first)
+            state.changed_nodes.update(dict.fromkeys(state.nodes))
+        if not state.changed_nodes:
+            return
+        for name in state.changed_nodes:
+            self._update(name, state.nodes.get(name))
+            self._on_change(name)
+        state.changed_nodes.clear()
+        self._version += 1
+        if len(self._gains) > _GAINS_KEPT:
+            self._gains.clear()
+            self._scarce.clear()
+        for cache in (self._scarce, self._capable):
+            if len(cache) > len(state.waiting.shapes) + _IDLE_SHAPES_KEPT:
+                for shape in [shape for shape in cache if shape not in state.waiting.shapes]:
+                    del cache[shape]
+
+    def fitting(self, shape: Shape) -> Iterator[Node]:
+        """The nodes with room for one member now, the most preferred first."""
+        few = [shape.node] if shape.node else self.few_that_may_fit(shape)
+        if few is None:
+            return self._search(shape)
+        names = [name for name in few if self._fits(shape, name)]
+        return map(self._state.nodes.__getitem__, sorted(names, key=self._by_free.keys.__getitem__))
+
+    def fits_anywhere(self, shape: Shape) -> bool:
+        few = self.few_that_may_fit(shape)
+        if few is None:
+            return any(self.fitting(shape))
+        while few and not self._fits(shape, few[-1]):
+            few.pop()
+        return bool(few)
+
+    def few_that_may_fit(self, shape: Shape) -> list[str] | None:
+        """It fits on no others. None if that is not known. Quick enough to ask of every shape."""
+        scarce = self._scarce.get(shape)
+        if scarce is None:
+            return None
+        if scarce.version != self._version:
+            names = dict.fromkeys(scarce.nodes + self._gains[scarce.gains_seen :])
+            scarce.nodes = self._by_free.among(names, shape.need) if names else []
+            scarce.gains_seen, scarce.version = len(self._gains), self._version
+            if len(scarce.nodes) > _FEW:
+                scarce.nodes = [name for name in scarce.nodes if self._fits(shape, name)]
+            if len(scarce.nodes) > _FEW:
+                del self._scarce[shape]
+                return None
+        return scarce.nodes
+
+    def clearing(self, need: Resources) -> list[str]:
+        """The nodes that will have room once what is stopping there has gone."""
+        names = self._by_later.with_room_for(need)
+        return sorted(name for name in names if fits(need, self._later[name]))
+
+    def capable(self, shape: Shape) -> dict[str, int]:
+        """The nodes in service that would hold the shape if empty, and how many times each."""
+        found = self._capable.get(shape)
+        if found is None:
+            found = self._capable[shape] = {}
+            for name in self.free:
+                self._note_capable(shape, found, name)
+        return found
+
+    def emptiest(self) -> Iterator[str]:
+        return self._by_free.names(backwards=not self._by_free.most_first)
+
+    def _fits(self, shape: Shape, name: str) -> bool:
+        free = self.free.get(name)
+        return free is not None and fits(shape.need, free) and suits(shape, self._state.nodes[name])
+
+    def _search(self, shape: Shape) -> Iterator[Node]:
+        found: list[str] = []
+        for name in self._by_free.with_room_for(shape.need):
+            if self._fits(shape, name):
+                found.append(name)
+                yield self._state.nodes[name]
+        if len(found) < _FEW:
+            self._scarce[shape] = _Scarce(found, len(self._gains), self._version)
+
+    def _update(self, name: str, node: Node | None) -> None:
+        before = self.free.pop(name, None)
+        self._by_free.discard(name)
+        if self._later.pop(name, None) is not None:
+            self._by_later.discard(name)
+        if node and node.ends_us is not None:
+            self.ends_us[name] = node.ends_us
+        else:
+            self.ends_us.pop(name, None)
+        (self.booting.add if node and not node.joined else self.booting.discard)(name)
+        if node is None or not node.in_service:
+            if self._builds.pop(name, None):
+                for capable in self._capable.values():
+                    capable.pop(name, None)
+            return
+
+        ledger = self._state.on_node(name)
+        free = {each: max(room_in(ledger, most, each), 0) for each, most in node.capacity.items()}
+        self.free[name] = free
+        self._by_free.put(name, free)
+        if ledger.leaving and not fits(ledger.leaving, ledger.kept):
+            self._later[name] = {
+                each: max(room_later(ledger, most, each), 0) for each, most in node.capacity.items()
+            }
+            self._by_later.put(name, self._later[name])
+
+        build = (node.capacity, node.labels, node.test)
+        if self._builds.get(name) != build:
+            self._builds[name] = build
+            before = None
+            for shape, capable in self._capable.items():
+                self._note_capable(shape, capable, name)
+        if before is None or not fits(free, before):
+            self._gains.append(name)
+
+    def _note_capable(self, shape: Shape, capable: dict[str, int], name: str) -> None:
+        node = self._state.nodes[name]
+        if suits(shape, node) and (times := copies(shape.need, node.capacity, _VAST)):
+            capable[name] = times
+        else:
+            capable.pop(name, None)

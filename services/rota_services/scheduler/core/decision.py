@@ -1,0 +1,46 @@
+"""One decision in the making."""
+
+from typing import Literal, NamedTuple
+
+from rota_events.facts import AnyFact
+from rota_events.protocol.messages import AnyOrder
+from rota_events.state import State
+from rota_events.state.entities import Job, Node
+from rota_events.state.fold import apply
+
+Standing = Literal["member", "unknown", "removed", "refused"]
+
+
+class Notice(NamedTuple):
+    """For a node-manager that is not, or no longer, a member."""
+
+    incarnation: int
+    standing: Standing
+    detail: str
+
+
+class Turn:
+    def __init__(self, state: State, now_us: int) -> None:
+        self.state = state
+        self.now_us = now_us
+        self.facts: list[AnyFact] = []
+        self.orders: dict[str, list[AnyOrder]] = {}
+        self.receipts: dict[str, list[int]] = {}
+        self.notices: dict[str, Notice] = {}
+        self.finished: dict[str, Job] = {}
+        """These have left the state, and the log's index does not have them yet."""
+        self.keyed: dict[tuple[str, str], list[str]] = {}
+        self.displaced: set[str] = set()
+        self.unlocks = 0
+
+    def emit(self, fact: AnyFact) -> None:
+        self.facts.append(fact)
+        state = self.state
+        if job := apply(state, state.snapshot.seq + 1, self.now_us, fact):
+            self.finished[job.id] = job
+
+    def order(self, node: str, order: AnyOrder) -> None:
+        self.orders.setdefault(node, []).append(order)
+
+    def dismiss(self, node: Node) -> None:
+        self.notices[node.name] = Notice(node.incarnation, "removed", node.reason)

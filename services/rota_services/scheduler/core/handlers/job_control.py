@@ -1,0 +1,109 @@
+"""Cancel, hold, resume and change of priority, for one job or many."""
+
+from collections.abc import Iterator
+
+from rota_events import facts, inputs
+from rota_events.errors import BadInput
+from rota_events.model.config import lineage
+from rota_events.protocol.messages import Renice, Reply
+from rota_events.state import State
+from rota_events.state.entities import Job
+from rota_services.scheduler.core.decision import Turn
+from rota_services.scheduler.core.handlers.references import Live, introduce, resolve
+from rota_services.scheduler.core.handlers.submissions import check_priority
+from rota_services.scheduler.core.lifecycle import attempts
+
+
+def cancel(turn: Turn, request: inputs.Cancel) -> Reply:
+    chosen, notes = _select(turn, request)
+    jobs = [introduce(turn, each) for each in chosen]
+    reason = f"cancelled by {request.user}" if request.user else "cancelled"
+    for job in jobs:
+        attempts.cancel(turn, job, reason, user=request.user)
+    return _reply(turn, jobs, notes)
+
+
+def hold(turn: Turn, request: inputs.Hold) -> Reply:
+    chosen, notes = _select(turn, request)
+    jobs = [introduce(turn, each) for each in chosen]
+    for job in _with_tasks(turn.state, jobs):
+        if not job.held:
+            turn.emit(facts.JobHeld(job=job.id, user=request.user))
+        if job.locked and not job.allocations:
+            attempts.unlock(turn, job, "held")
+    notes += [f"{job.id} is under way: only a next attempt is held" for job in jobs if job.locked]
+    return _reply(turn, jobs, notes)
+
+
+def resume(turn: Turn, request: inputs.Resume) -> Reply:
+    chosen, notes = _select(turn, request)
+    jobs = [introduce(turn, each) for each in chosen]
+    for job in _with_tasks(turn.state, jobs):
+        if job.held:
+            turn.emit(facts.JobResumed(job=job.id, user=request.user))
+    return _reply(turn, jobs, notes)
+
+
+def reprioritize(turn: Turn, request: inputs.Reprioritize) -> Reply:
+    state, priority = turn.state, request.priority
+    chosen, notes = _select(turn, request)
+    for job, _ in chosen:
+        check_priority(job.id, priority, job.queue, state.queues[job.queue].settings)
+    jobs = [introduce(turn, each) for each in chosen]
+    for job in _with_tasks(state, jobs):
+        if job.priority == priority:
+            continue
+        kind = facts.ArrayReprioritized if job.tasks else facts.JobReprioritized
+        turn.emit(kind(job=job.id, priority=priority))
+        for allocation in state.allocations_of(job):
+            if allocation.started_us is None and not allocation.placeholder:
+                turn.order(allocation.node, Renice(allocation=allocation.id, priority=priority))
+    return _reply(turn, jobs, notes)
+
+
+def _reply(turn: Turn, jobs: list[Job], notes: list[str]) -> Reply:
+    return Reply(seq=turn.state.seq, jobs=list(dict.fromkeys(job.id for job in jobs)), notes=notes)
+
+
+def _with_tasks(state: State, jobs: list[Job]) -> Iterator[Job]:
+    for job in jobs:
+        yield job
+        if job.tasks:
+            yield from (state.jobs[task] for task in job.tasks.live)
+
+
+def _select(turn: Turn, request: inputs.JobRequest) -> tuple[list[Live], list[str]]:
+    """A name means all of the user's unfinished jobs so named, or anybody's if there are none."""
+    state = turn.state
+    if request.queue and request.queue not in state.queues:
+        raise BadInput(f"queue {request.queue!r} does not exist")
+    chosen: list[Live] = []
+    notes: list[str] = []
+    if request.all:
+        everyone = (job for job in state.jobs.values() if not job.array)
+        chosen += [Live(job) for job in everyone if not _forbidden(request, job)]
+    for ref in request.jobs:
+        live, finished = resolve(turn, ref, request.past)
+        if not live:
+            last = max(finished, key=lambda past: past.seen)
+            notes.append(f"{last.job} has already finished: {last.outcome}")
+        owner = request.owner or request.user
+        chosen += [each for each in live if each.job.user == owner] or live
+    chosen = [
+        each
+        for each in chosen
+        if (not request.queue or request.queue in lineage(each.job.queue))
+        and (not request.owner or request.owner == each.job.user)
+    ]
+    for job, _ in chosen:
+        if reason := _forbidden(request, job):
+            raise BadInput(reason)
+    return chosen, notes
+
+
+def _forbidden(request: inputs.JobRequest, job: Job) -> str:
+    if request.test and not job.test:
+        return f"{job.id} is real work, which test events cannot touch"
+    if not request.admin and job.user != request.user:
+        return f"{job.id} belongs to {job.user}, and only they or an admin may change it"
+    return ""

@@ -1,0 +1,175 @@
+"""Admitting jobs: all of a submission, or none of it."""
+
+from hashlib import sha256
+
+import msgspec
+from msgspec.structs import replace
+
+from rota_events import facts
+from rota_events.errors import BadInput, did_you_mean
+from rota_events.inputs import Past, Submit
+from rota_events.model.config import QueueConfig
+from rota_events.model.spec import JobSpec
+from rota_events.model.validation import Invalid, check_jobs
+from rota_events.protocol.messages import Reply
+from rota_events.state import State
+from rota_events.times import describe_duration
+from rota_services.scheduler.core.capacity.eligibility import never_fits
+from rota_services.scheduler.core.decision import Turn
+from rota_services.scheduler.core.handlers.references import Live, introduce, resolve, suggest
+from rota_services.scheduler.core.lifecycle import attempts
+
+_MOST_NOTES = 20
+
+Parent = str | Live | Past
+"""The id that a job of the same submission will get, or a job from before."""
+
+
+def submit(turn: Turn, request: Submit) -> Reply:
+    state = turn.state
+    if earlier := request.earlier or turn.keyed.get((request.user, request.key)):
+        return Reply(seq=state.seq, jobs=earlier, repeat=True)
+    check_jobs(request.jobs)
+    if len(state.jobs) + len(request.jobs) > state.config.max_jobs:
+        raise BadInput(
+            f"the cluster holds {len(state.jobs)} unfinished jobs, and max_jobs is"
+            f" {state.config.max_jobs}: wait for some to finish, or submit an array"
+        )
+    specs = [_admit(state, spec, request.test, at) for at, spec in enumerate(request.jobs)]
+    first = state.snapshot.jobs_numbered + 1
+    ids = [f"j{number}" for number in range(first, first + len(specs))]
+    parents = _find_parents(turn, request, ids)
+
+    for job, spec in zip(ids, specs, strict=True):
+        turn.emit(_submitted(job, spec, request))
+    notes = _warnings(state, ids)
+    _defer(turn, parents)
+    turn.keyed[request.user, request.key] = ids
+    return Reply(seq=state.seq, jobs=ids, notes=notes)
+
+
+def _admit(state: State, spec: JobSpec, test: bool, position: int) -> JobSpec:
+    """The spec as it will run: with its queue's time limit, where it has none."""
+    called = f"job {spec.name!r}" if spec.name else "the job"
+    if (spec.fake is not None) != test:
+        raise BadInput(f"{called}: test events take fake jobs only, and fakes must be test events")
+    queue = state.queues.get(spec.queue)
+    if queue is None or queue.dropped:
+        names = sorted(name for name, each in state.queues.items() if not each.dropped)
+        problem = "is draining and takes no new jobs" if queue else "does not exist"
+        hint = did_you_mean(spec.queue, names) or f" (there are: {', '.join(names[:20])})"
+        raise Invalid(f"{called}: queue {spec.queue!r} {problem}{hint}", position, "queue")
+    settings = queue.settings
+    check_priority(called, spec.priority, spec.queue, settings, position, "priority")
+    most_us = settings.max_time_limit_us
+    if spec.time_limit_us is None:
+        limits = [us for us in (settings.default_time_limit_us, most_us) if us is not None]
+        return replace(spec, time_limit_us=min(limits)) if limits else spec
+    if most_us is not None and spec.time_limit_us > most_us:
+        raise Invalid(
+            f"{called}: a time limit of {describe_duration(spec.time_limit_us)} is above"
+            f" the {describe_duration(most_us)} that queue {spec.queue!r} allows",
+            position,
+            "time_limit",
+        )
+    return spec
+
+
+def check_priority(
+    called: str, priority: int, queue: str, settings: QueueConfig, *path: str | int
+) -> None:
+    if settings.max_priority is not None and priority > settings.max_priority:
+        raise Invalid(
+            f"{called}: priority {priority} is above the {settings.max_priority}"
+            f" that queue {queue!r} allows",
+            *path,
+        )
+
+
+def _find_parents(turn: Turn, request: Submit, ids: list[str]) -> dict[str, list[Parent]]:
+    """A name means every job so named in this submission, or else the user's latest."""
+    beside: dict[str, list[str]] = {}
+    for job, spec in zip(ids, request.jobs, strict=True):
+        if spec.name:
+            beside.setdefault(spec.name, []).append(job)
+    parents: dict[str, list[Parent]] = {}
+    for position, (job, spec) in enumerate(zip(ids, request.jobs, strict=True)):
+        for ref in spec.after:
+            found = parents.setdefault(job, [])
+            if ref != spec.name and ref in beside:
+                found += beside[ref]
+                continue
+            try:
+                found.append(_latest(turn, request, ref))
+            except BadInput as error:
+                hint = suggest(ref, beside.keys() - {spec.name})
+                cause = f"no job is called {ref!r}{hint}" if hint else error
+                raise Invalid(f"after: {cause}", position, "after") from None
+    return parents
+
+
+def _latest(turn: Turn, request: Submit, ref: str) -> Live | Past:
+    def recency(each: Live | Past) -> tuple[bool, int]:
+        job = each.job if isinstance(each, Live) else each
+        return job.user == request.user, job.seen
+
+    live, finished = resolve(turn, ref, request.past)
+    candidates: list[Live | Past] = [*live, *finished]
+    return max(candidates, key=recency)
+
+
+def _submitted(job: str, spec: JobSpec, request: Submit) -> facts.AnyFact:
+    looked_at = (
+        request.user,
+        request.test,
+        spec.time_limit_us,
+        spec.labels,
+        spec.node,
+        bool(spec.image),
+        *(["stop"] if spec.on_disconnect == "stop" else []),
+    )
+    fact = facts.JobSubmitted(
+        job=job,
+        name=spec.name,
+        user=request.user,
+        queue=spec.queue,
+        priority=spec.priority,
+        resources={name: amount for name, amount in spec.resources.items() if amount},
+        count=spec.count,
+        class_=sha256(msgspec.json.encode(looked_at, order="sorted")).hexdigest()[:16],
+        key=request.key,
+        spec=replace(spec, array=None) if spec.array else spec,
+        test=request.test,
+    )
+    if spec.array is None:
+        return fact
+    shared = {name: getattr(fact, name) for name in facts.Submitted.__struct_fields__}
+    return facts.ArraySubmitted(tasks=spec.array, **shared)
+
+
+def _warnings(state: State, ids: list[str]) -> list[str]:
+    """One for each line: its jobs are alike in all that could keep them from fitting."""
+    firsts = {state.waiting.line_of[job]: state.jobs[job] for job in reversed(ids)}
+    notes: list[str] = []
+    for job in sorted(firsts.values(), key=lambda job: job.seen):
+        if len(notes) < _MOST_NOTES and (reason := never_fits(state, job)):
+            notes.append(f"{job.id} is queued, but cannot start: {reason}")
+    return notes
+
+
+def _defer(turn: Turn, parents: dict[str, list[Parent]]) -> None:
+    doomed: list[tuple[str, Past]] = []
+    for job, found in parents.items():
+        after = [
+            each if isinstance(each, str) else introduce(turn, each).id
+            for each in found
+            if not isinstance(each, Past)
+        ]
+        if after:
+            after = list(dict.fromkeys(after))
+            turn.emit(facts.JobDeferred(job=job, reason="dependency", after=after))
+        doomed += [(job, p) for p in found if isinstance(p, Past) and p.outcome != "succeeded"]
+    for job, parent in doomed:
+        if job in turn.state.jobs:
+            reason = attempts.dependency_reason(parent.job, "", parent.outcome)
+            attempts.cancel(turn, turn.state.jobs[job], reason, cause=parent.job)

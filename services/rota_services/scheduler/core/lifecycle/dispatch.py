@@ -1,0 +1,45 @@
+"""Locking a job and giving it its allocations."""
+
+from collections.abc import Sequence
+
+from rota_events import facts
+from rota_events.model.resources import GPU, MILLI
+from rota_events.state import State
+from rota_events.state.entities import Allocation, Job
+from rota_services.scheduler.core.decision import Turn
+from rota_services.scheduler.core.handlers.references import next_to_run
+from rota_services.scheduler.core.orders import start_order
+
+
+def start(turn: Turn, waiting: Job, nodes: list[str]) -> None:
+    job = next_to_run(turn, waiting)
+    turn.emit(facts.JobLocked(job=job.id, token=job.token + 1))
+    allocate(turn, job, nodes)
+
+
+def allocate(turn: Turn, job: Job, nodes: list[str], replacing: Sequence[Allocation] = ()) -> None:
+    """One allocation for each of `nodes`, by rank. A gang gets placeholders first."""
+    state = turn.state
+    for rank, node in enumerate(nodes):
+        turn.emit(
+            facts.AllocationMade(
+                allocation=f"a{state.snapshot.allocations_numbered + 1}",
+                job=job.id,
+                token=job.token,
+                node=node,
+                resources=job.resources,
+                placeholder=job.count > 1 and not replacing,
+                replaces=replacing[rank].id if replacing else None,
+                rank=rank,
+                gpus=_free_gpus(state, node, job.resources.get(GPU, 0) // MILLI),
+            )
+        )
+    for allocation in state.allocations_of(job):
+        turn.order(allocation.node, start_order(state, allocation))
+
+
+def _free_gpus(state: State, node: str, count: int) -> list[str]:
+    if not count:
+        return []
+    taken = {gpu for each in state.on_node(node).allocations.values() for gpu in each.gpus}
+    return [gpu for gpu in state.nodes[node].gpus if gpu not in taken][:count]

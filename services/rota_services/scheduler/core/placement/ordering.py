@@ -1,0 +1,115 @@
+"""The order in which waiting lines are considered, within a queue and among queues."""
+
+from collections.abc import Callable, Iterable
+from heapq import heapify, heappop, heappush
+
+from rota_events.model.config import lineage
+from rota_events.state import State
+from rota_events.state.entities import Job
+from rota_events.state.waiting import Lane, Line, Rank
+from rota_services.scheduler.core.capacity.shares import Shares, dominant
+
+Order = tuple[int, int, int, Rank]
+"""Priority negated, the user's share, what the policy adds, and the rank. Lowest goes first."""
+
+NO_LIMIT_US = 2**62
+
+
+def first_other(state: State, line: Line) -> Job:
+    return state.jobs[line.others[0][2]]
+
+
+class Cursor:
+    """Goes through one lane: in order until its head is blocked, then over what might backfill.
+
+    In the usual order it follows the lane's own sorting, and never looks past the head.
+    """
+
+    def __init__(self, state: State, lane: Lane, shares: Shares, now_us: int) -> None:
+        self._state = state
+        self._shares = shares
+        self._now_us = now_us
+        self._policy = state.config.policy
+        self._fair = bool(state.queues[lane.queue].settings.fair_users)
+        self._heap: list[tuple[Order, Line]] | None = None
+        self._passed: Rank | None = None
+        self.lane = lane
+        self.path = lineage(lane.queue)
+        self.backfilling = False
+        self.plans_failed = 0
+        if self._fair or self._policy == "responsive":
+            self._sort(state.waiting.lanes[lane].values())
+        self.next = self._peek()
+
+    def advance(self, line: Line, *, served: bool) -> None:
+        """After `next` was considered. A line that was served comes up again with its next job."""
+        if self._heap is None:
+            self._passed = self._passed if served else line.rank
+        else:
+            heappop(self._heap)
+            if served and line.rank is not None:
+                heappush(self._heap, (self._order(line), line))
+            if served and self._fair:
+                self._sort([each for _, each in self._heap])
+        self.next = self._peek()
+
+    def backfill(self, head: Line, choose: Callable[[Lane], Iterable[Line]]) -> None:
+        lines = [] if self._policy == "fifo" else choose(self.lane)
+        if self._heap is not None:
+            unseen = {line for _, line in self._heap}
+            behind = [line for line in lines if line in unseen and line is not head]
+        else:
+            behind = [line for line in lines if line.rank and head.rank and line.rank > head.rank]
+        self.backfilling = True
+        self._sort(behind)
+        self.next = self._peek()
+
+    def _sort(self, lines: Iterable[Line]) -> None:
+        self._heap = [(self._order(line), line) for line in lines if line.rank is not None]
+        heapify(self._heap)
+
+    def _peek(self) -> tuple[Order, Line] | None:
+        if self._heap is not None:
+            return self._heap[0] if self._heap else None
+        lines = self._state.waiting.lanes[self.lane]
+        position = 0 if self._passed is None else lines.bisect_right(self._passed)
+        if position == len(lines):
+            return None
+        rank, line = lines.peekitem(position)
+        return (rank[0], 0, 0, rank), line
+
+    def _order(self, line: Line) -> Order:
+        rank = line.rank or (0, 0, 0, "")
+        if not self._fair and self._policy in ("easy", "fifo"):
+            return rank[0], 0, 0, rank
+        job = self._state.jobs[rank[3]]
+        share = self._shares.of_user(self.lane, job.user) if self._fair else 0
+        return rank[0], share, self._by_policy(job), rank
+
+    def _by_policy(self, job: Job) -> int:
+        limit_us = job.spec.time_limit_us or NO_LIMIT_US
+        if self._policy == "responsive":
+            if self._now_us - job.ready_us > self._state.config.patience_us:
+                return 0
+            return (
+                1 + dominant(job.resources, self._state.capacity[job.test]) * job.count * limit_us
+            )
+        return limit_us if self._policy == "shortest-backfill" and self.backfilling else 0
+
+
+def whose_turn(cursors: list[Cursor], shares: Shares, depth: int = 0) -> Cursor:
+    """Descend the tree by the lowest share; equal shares go by priority, then first seen."""
+    if len(cursors) == 1:
+        return cursors[0]
+    branches: dict[tuple[str, bool, bool], list[Cursor]] = {}
+    for cursor in cursors:
+        own = len(cursor.path) == depth
+        name = cursor.path[depth - own]
+        branches.setdefault((name, cursor.lane.test, own), []).append(cursor)
+    ranked = {
+        (name, test, own): (shares.of_own_jobs if own else shares.of_queue)(name, test)
+        for name, test, own in branches
+    }
+    lowest = min(ranked.values())
+    tied = (whose_turn(branches[key], shares, depth + 1) for key in ranked if ranked[key] == lowest)
+    return min(tied, key=lambda cursor: cursor.next[0][3] if cursor.next else ())

@@ -1,0 +1,1 @@
+"""The preemption of the core."""

@@ -1,0 +1,61 @@
+"""Bringing a queue back within a max that was lowered under it."""
+
+from collections.abc import Iterator
+
+from rota_events.model.config import lineage
+from rota_events.state import State
+from rota_events.state.entities import Queue
+from rota_services.scheduler.core.capacity.limits import settled_usage
+from rota_services.scheduler.core.decision import Turn
+from rota_services.scheduler.core.lifecycle import attempts
+from rota_services.scheduler.core.preemption.rules import preference
+from rota_services.scheduler.core.preemption.victims import Amounts, Budget, Victim, fewest
+
+
+def enforce_maxes(turn: Turn) -> Iterator[int]:
+    """Preempt where the time has come, and yield the times of the others. Deepest queue first."""
+    state = turn.state
+    over = [queue for queue in state.queues.values() if _excess(state, queue)]
+    for queue in sorted(over, key=lambda queue: queue.name, reverse=True):
+        due_us = queue.max_since_us + (queue.settings.enforce_max_after_us or 0)
+        if due_us > turn.now_us:
+            yield due_us
+            continue
+        for victim in _victims(state, queue):
+            detail = f"queue {queue.name} is above its max"
+            attempts.stop(turn, victim.job, "preempted", law="max", detail=detail)
+
+
+def _excess(state: State, queue: Queue) -> Amounts:
+    if queue.settings.enforce_max_after_us is None:
+        return {}
+    ledger = state.in_queue(queue.name)
+    return {
+        (queue.name, name): excess
+        for name, most in queue.settings.max.items()
+        if (excess := settled_usage(ledger, name) - most) > 0
+    }
+
+
+def _victims(state: State, queue: Queue) -> list[Victim]:
+    """As near the max as preemptible jobs allow; within the guarantees below it, if that can be."""
+    budget: Budget = {}
+    victims: dict[str, Victim] = {}
+    for each in sorted(state.in_queue(queue.name).allocations.values(), key=preference):
+        if each.stopping or not each.preemptible:
+            continue
+        victim = victims.setdefault(each.job, Victim(state.jobs[each.job], "max", {}, {}))
+        for name, amount in each.resources.items():
+            victim.frees[queue.name, name] = victim.frees.get((queue.name, name), 0) + amount
+            for below in lineage(each.queue)[len(lineage(queue.name)) :]:
+                if guaranteed := state.queues[below].settings.guaranteed.get(name):
+                    budget[below, name] = settled_usage(state.in_queue(below), name) - guaranteed
+                    victim.draws[below, name] = victim.draws.get((below, name), 0) + amount
+    offered = list(victims.values())
+    short = {
+        key: min(excess, freeable)
+        for key, excess in _excess(state, queue).items()
+        if (freeable := sum(victim.frees.get(key, 0) for victim in offered))
+    }
+    regardless = [victim._replace(draws={}) for victim in offered]
+    return fewest(short, offered, budget) or fewest(short, regardless, {}) or []

@@ -1,0 +1,177 @@
+"""Who may be preempted for whom.
+
+- `guarantee`: a job that fits within its queue's guarantee may take from queues above theirs,
+  and never pushes one below.
+- `priority`: where a queue asks for it, a job may displace a strictly lower priority there.
+- `node`: a job tied to a node may clear it of untied jobs of a strictly lower priority, in any
+  queue, and never pushes another queue below its guarantee.
+
+Under none of them is a job taken that is not preemptible, or that already has a fate.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from heapq import merge
+from itertools import takewhile
+
+from rota_events.model.config import DEFAULT_PREEMPT_AFTER_US, lineage
+from rota_events.state import State
+from rota_events.state.entities import Allocation, Job
+from rota_events.state.waiting import Lane
+from rota_services.scheduler.core.capacity.limits import room_later, settled_usage
+from rota_services.scheduler.core.preemption.victims import Budget
+
+
+@lru_cache(maxsize=4096)
+def sides(queue: str, other: str) -> tuple[list[str], list[str]]:
+    """The queues on each one's path that are not on the other's."""
+    ours, theirs = lineage(queue), lineage(other)
+    return [n for n in ours if n not in theirs], [n for n in theirs if n not in ours]
+
+
+def may_ever_preempt(state: State, queue: str) -> bool:
+    return bool(state.queues[queue].settings.preempt_lower_priority) or any(
+        state.queues[name].settings.guaranteed for name in lineage(queue)
+    )
+
+
+def may_preempt_now(state: State, lane: Lane, priority: int) -> bool:
+    """False only if no untied job of the lane, up to this priority, has anybody to take from."""
+    running = state.yielding.get(lane)
+    by_priority = state.queues[lane.queue].settings.preempt_lower_priority
+    if by_priority and running and running.peekitem(0)[1].priority < priority:
+        return True
+    return any(
+        room_later(state.in_queue(queue), amount, name) > 0
+        for queue in lineage(lane.queue)
+        for name, amount in state.queues[queue].settings.guaranteed.items()
+    ) and any(
+        theirs and other.queue != lane.queue and _may_have_spare(state, lane.queue, other.queue)
+        for other, theirs in state.yielding.items()
+    )
+
+
+def _may_have_spare(state: State, queue: str, victims_queue: str) -> bool:
+    """False if some queue on the victims' side holds only what is guaranteed to it."""
+    for each in sides(queue, victims_queue)[1]:
+        guaranteed, ledger = state.queues[each].settings.guaranteed, state.in_queue(each)
+        in_use = [name for name in guaranteed if name in ledger.used]
+        if in_use and all(settled_usage(ledger, name) <= guaranteed[name] for name in in_use):
+            return False
+    return True
+
+
+def may_preempt_from(state: State, job: Job) -> int:
+    after_us = state.queues[job.queue].settings.preempt_after_us
+    return job.ready_us + (DEFAULT_PREEMPT_AFTER_US if after_us is None else after_us)
+
+
+class Laws:
+    """As they stand for one preemptor."""
+
+    def __init__(self, state: State, job: Job) -> None:
+        self._state = state
+        self._job = job
+        self._by_priority = bool(state.queues[job.queue].settings.preempt_lower_priority)
+        self._within = {
+            name: self._stays_within(name)
+            for name in lineage(job.queue)
+            if state.queues[name].settings.guaranteed.keys() & job.resources.keys()
+        }
+        self.reach = (job.queue, job.priority, job.test, job.spec.node, *self._within.items())
+        """Preemptors that are alike in this have the same victims."""
+        self._owed_by: dict[str, bool] = {}
+        self._draws: dict[object, Budget | None] = {}
+        self.budget: Budget = {}
+
+    @property
+    def reclaiming(self) -> bool:
+        return any(self._within.values())
+
+    def law_for(self, victim: Allocation) -> str:
+        job = self._job
+        if victim.stopping or not victim.preemptible or victim.test != job.test:
+            return ""
+        if victim.queue == job.queue and self._by_priority and victim.priority < job.priority:
+            return "priority"
+        owed = self._is_owed_by(victim.queue)
+        tied = (
+            job.spec.node == victim.node
+            and victim.priority < job.priority
+            and not self._state.jobs[victim.job].spec.node
+        )
+        if (owed or tied) and self.draws(victim) is not None:
+            return "guarantee" if owed else "node"
+        return ""
+
+    def draws(self, victim: Allocation) -> Budget | None:
+        """What taking it draws on the budget; None if its queue has nothing above its guarantee."""
+        key = (victim.queue, *victim.resources.items())
+        if key not in self._draws:
+            self._draws[key] = self._work_out_draws(victim)
+        return self._draws[key]
+
+    def _work_out_draws(self, victim: Allocation) -> Budget | None:
+        drawn: Budget = {}
+        for queue in sides(self._job.queue, victim.queue)[1]:
+            guaranteed = self._state.queues[queue].settings.guaranteed
+            used = [name for name in victim.resources if name in guaranteed]
+            spare = {name: self._spare(queue, name) for name in used}
+            met = [name for name in used if spare[name] >= 0]
+            if used and (not met or any(victim.resources[name] > spare[name] for name in met)):
+                return None
+            drawn.update({(queue, name): victim.resources[name] for name in met})
+        return drawn
+
+    def victims_on(self, node: str) -> list[Allocation]:
+        running = self._state.on_node(node).allocations.values()
+        return sorted(filter(self.law_for, running), key=preference)
+
+    def candidates(self) -> Iterator[Allocation]:
+        """Those to take first come first: the lowest priority, and then the youngest."""
+        return filter(self.law_for, self.exposed())
+
+    def exposed(self, after: tuple[int, int] | None = None) -> Iterator[Allocation]:
+        """All that some law might reach, in the same order; or only those `after` a preference."""
+        job, state = self._job, self._state
+        streams: list[Iterator[Allocation]] = []
+        if job.spec.node in state.nodes:
+            streams.append(iter(sorted(state.allocations_on(job.spec.node), key=preference)))
+        for lane, running in state.yielding.items():
+            if lane.test != job.test or not running:
+                continue
+            later = map(running.__getitem__, running.irange(after, inclusive=(False, True)))
+            if lane.queue == job.queue and self._by_priority:
+                streams.append(takewhile(lambda each: each.priority < job.priority, later))
+            elif self._is_owed_by(lane.queue):
+                streams.append(later)
+        return streams[0] if len(streams) == 1 else merge(*streams, key=preference)
+
+    def _stays_within(self, queue: str) -> bool:
+        job, ledger = self._job, self._state.in_queue(queue)
+        return all(
+            settled_usage(ledger, name) + ledger.kept.get(name, 0) + job.resources[name] * job.count
+            <= amount
+            for name, amount in self._state.queues[queue].settings.guaranteed.items()
+            if name in job.resources
+        )
+
+    def _is_owed_by(self, queue: str) -> bool:
+        if not self._within:
+            return False
+        if queue not in self._owed_by:
+            ours = sides(self._job.queue, queue)[0]
+            verdicts = [self._within[name] for name in ours if name in self._within]
+            spare = _may_have_spare(self._state, self._job.queue, queue)
+            self._owed_by[queue] = spare and bool(verdicts) and all(verdicts)
+        return self._owed_by[queue]
+
+    def _spare(self, queue: str, name: str) -> int:
+        if (queue, name) not in self.budget:
+            guaranteed = self._state.queues[queue].settings.guaranteed[name]
+            self.budget[queue, name] = settled_usage(self._state.in_queue(queue), name) - guaranteed
+        return self.budget[queue, name]
+
+
+def preference(allocation: Allocation) -> tuple[int, int]:
+    return allocation.priority, -allocation.made_seq

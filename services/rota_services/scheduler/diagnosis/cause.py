@@ -1,0 +1,88 @@
+"""A cause, and the few turns of phrase that all of them share."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from rota_events.model.resources import describe
+from rota_events.state import State
+from rota_events.state.entities import Allocation, Job
+
+Kind = Literal[
+    "held",
+    "dependency",
+    "backoff",
+    "never-fits",
+    "queue-max",
+    "user-max",
+    "max-running",
+    "no-room",
+    "kept",
+    "reservation",
+    "out-of-service",
+    "unsuitable",
+    "pool",
+    "fifo",
+    "ahead",
+    "preemption",
+    "victims-stopping",
+    "booting",
+    "preparing",
+    "outside",
+    "starting",
+    "stopping",
+    "nothing",
+]
+
+MOST_NAMED = 3
+"""In a sentence. A cause's lists hold the rest."""
+
+
+class Cause(Struct, kw_only=True):
+    """`jobs` and `nodes` are those that the remedy is about. By `until_us` it ends by itself."""
+
+    kind: Kind
+    text: str
+    remedy: str = ""
+    jobs: list[str] = []
+    nodes: list[str] = []
+    queue: str = ""
+    numbers: dict[str, int] = {}
+    until_us: int | None = None
+
+
+def called(job: Job) -> str:
+    return f"{job.name} ({job.id})" if job.name and job.name != job.id else job.id
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: Sequence[str], total: int | None = None) -> str:
+    shown = list(names[:MOST_NAMED])
+    if (more := (total or len(names)) - len(shown)) > 0:
+        shown.append(f"{more:,} more")
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def jobs_called(state: State, ids: Sequence[str]) -> str:
+    names = [called(state.jobs[each]) if each in state.jobs else each for each in ids[:MOST_NAMED]]
+    return listed(names, len(ids))
+
+
+def jobs_of(allocations: Iterable[Allocation]) -> list[str]:
+    return list(dict.fromkeys(each.job for each in allocations))
+
+
+def users_of(state: State, allocations: Iterable[Allocation], names: Sequence[str]) -> str:
+    """Who holds these resources, the largest holder first."""
+    held: dict[str, dict[str, int]] = {}
+    for each in allocations:
+        for name in filter(each.resources.get, names):
+            amounts = held.setdefault(each.job, {})
+            amounts[name] = amounts.get(name, 0) + each.resources[name]
+    largest = sorted(held, key=lambda job: ([-held[job].get(name, 0) for name in names], job))
+    shown = [f"{jobs_called(state, [job])} has {describe(held[job])}" for job in largest[:3]]
+    return listed(shown, len(largest))

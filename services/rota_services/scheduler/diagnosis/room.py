@@ -1,0 +1,246 @@
+"""Causes that lie with the nodes. Each node falls in one group, and each group is one cause."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from rota_events.model.resources import (
+    Resources,
+    add,
+    copies,
+    describe,
+    describe_amount,
+    fits,
+    plus,
+)
+from rota_events.model.spec import CONTAINERS_LABEL, SLURM_LABEL
+from rota_events.state import State
+from rota_events.state.entities import Allocation, Job, Node
+from rota_events.state.waiting import shape_of
+from rota_events.times import rfc3339
+from rota_services.scheduler.core.backfill.windows import Hold, members_allowed
+from rota_services.scheduler.core.capacity import forecast as shadows
+from rota_services.scheduler.core.capacity.eligibility import (
+    members_on_new_node,
+    nodes_to_avoid,
+    suits,
+    would_outlast,
+)
+from rota_services.scheduler.core.capacity.node_index import Rooms
+from rota_services.scheduler.core.placement.claims import kept_for, nodes_kept
+from rota_services.scheduler.diagnosis.cause import (
+    Cause,
+    called,
+    counted,
+    jobs_called,
+    jobs_of,
+    listed,
+    users_of,
+)
+
+
+def resource_name(name: str) -> str:
+    return describe_amount(name, 0).rpartition(" ")[0]
+
+
+def reservation_of(state: State, hold: Hold, job: Job, where: str, nodes: list[str]) -> Cause:
+    known = hold.until_us != shadows.NEVER
+    when = f"from {rfc3339(hold.until_us)}" if known else "at a time that no time limit tells"
+    ends = "it has no time limit" if job.spec.time_limit_us is None else "it could run past that"
+    remedy = f"{called(hold.job)} starts"
+    may_backfill = known and state.config.policy != "fifo"
+    return Cause(
+        kind="reservation",
+        text=f"the free room {where} is reserved for {called(hold.job)}, which can start {when}"
+        + (f"; {ends}" if may_backfill else ""),
+        remedy=remedy + (", or it gets a time limit that ends by then" if may_backfill else ""),
+        jobs=[hold.job.id],
+        nodes=nodes,
+        until_us=hold.until_us if known else None,
+    )
+
+
+class Survey:
+    """Of the nodes, for a job that does not find room for all of its members."""
+
+    def __init__(
+        self, state: State, rooms: Rooms, job: Job, binding: list[Hold], now_us: int
+    ) -> None:
+        self._state, self._rooms, self._job, self._now_us = state, rooms, job, now_us
+        self._binding = binding
+        self._unsuitable: dict[str, list[str]] = defaultdict(list)
+        self._away: list[Node] = []
+        self._usable: dict[str, int] = {}
+        """With how many members each has free room for."""
+        shape, avoided = shape_of(job), nodes_to_avoid(state, job, now_us)
+        for name, node in sorted(state.nodes.items()):
+            if node.test != job.test or shape.node not in ("", name):
+                continue
+            pool = state.pools.get(node.pool)
+            if not node.joined and pool and members_on_new_node(job, shape, pool):
+                continue  # Its pool's cause covers it.
+            if not suits(shape, node) or not fits(job.resources, node.capacity):
+                self._unsuitable[self._lack(node)].append(name)
+            elif would_outlast(job, node, now_us):
+                self._unsuitable["would be gone before its time limit"].append(name)
+            elif name in avoided:
+                self._unsuitable["failed to start it before"].append(name)
+            elif not node.in_service:
+                self._away.append(node)
+            else:
+                self._usable[name] = copies(job.resources, rooms.free[name], job.count)
+
+    def causes(self) -> Iterator[Cause]:
+        yield from self._busy()
+        yield from self._reserved()
+        yield from self._out_of_service()
+        yield from self._pools()
+        if self._unsuitable:
+            groups = sorted(self._unsuitable.items(), key=lambda group: -len(group[1]))
+            told = [f"{listed(names)} {lack}" for lack, names in groups]
+            nodes = [name for _, names in groups for name in names]
+            text = f"{counted(len(nodes), 'node')} cannot take it: {'; '.join(told[:6])}"
+            yield Cause(kind="unsuitable", text=text, nodes=nodes)
+
+    def _lack(self, node: Node) -> str:
+        spec = self._job.spec
+        for key, value in sorted(spec.labels.items()):
+            if node.labels.get(key) != value:
+                return f"would need the label {key}={value}"
+        if spec.image and CONTAINERS_LABEL not in node.labels:
+            return "would need a container runtime"
+        if SLURM_LABEL in node.labels and shape_of(self._job).direct:
+            return "would need a back end other than Slurm"
+        needs = self._job.resources.items()
+        return f"would need {describe({n: a for n, a in needs if a > node.capacity.get(n, 0)})}"
+
+    def _short(self, name: str, members: int) -> Resources:
+        lacking = plus(self._rooms.free[name], self._job.resources, -members)
+        return {each: -amount for each, amount in lacking.items() if amount < 0}
+
+    def _busy(self) -> Iterator[Cause]:
+        state, job = self._state, self._job
+        found = sum(self._usable.values())
+        wanted = self._nearest(job.count - found)
+        if not wanted:
+            return
+        first = next(iter(wanted))
+        short = self._short(first, wanted[first])
+        blockers = [each for name in wanted for each in self._blockers(name, wanted[name])]
+        if blockers:
+            free = {name: self._rooms.free[first].get(name, 0) for name in short}
+            using = users_of(state, state.allocations_on(first), sorted(short))
+            text = f"{self._overview(found)} has {describe(free)} free" + (using and f": {using}")
+            ends_us = max(
+                shadows.node_outlook(state, name, self._now_us).when(job.resources, members)
+                for name, members in wanted.items()
+            )
+            known = self._now_us < ends_us < shadows.NEVER
+            ending = jobs_of(blockers)
+            if stopping := jobs_of(each for each in blockers if each.stopping):
+                text += f"; already being stopped: {jobs_called(state, stopping)}"
+            yield Cause(
+                kind="no-room",
+                text=text,
+                remedy=f"the end of {jobs_called(state, ending)} on {listed(list(wanted))}"
+                + (f"; time limits make room there by {rfc3339(ends_us)}" if known else ""),
+                jobs=ending,
+                nodes=list(wanted),
+                numbers={"nodes": len(self._usable), "members_with_room": found, **short},
+                until_us=ends_us if known else None,
+            )
+        owners = [each.id for each in kept_for(state) if wanted.keys() & nodes_kept(each)]
+        if owners:
+            nodes = [name for name in wanted if state.on_node(name).kept]
+            who = jobs_called(state, owners)
+            text = f"room on {listed(nodes)} is kept for {who}, for whom it was cleared or made"
+            remedy = f"{who} must have its turn first"
+            yield Cause(kind="kept", text=text, remedy=remedy, jobs=owners, nodes=nodes)
+
+    def _overview(self, found: int) -> str:
+        job = self._job
+        first = next(iter(self._nearest(1)))
+        need = f"it needs {describe(job.resources)}"
+        if job.count > 1:
+            need += f" for each of {job.count} members, with room for {found} now"
+        if len(self._usable) == 1:
+            return f"{need}, and {first}"
+        lacks = Counter(
+            each for name, room in self._usable.items() for each in self._short(name, room + 1)
+        )
+        told = ", ".join(
+            f"{n:,} {'lacks' if n == 1 else 'lack'} free {resource_name(each)}"
+            for each, n in lacks.most_common()
+        )
+        nodes = f"the {len(self._usable):,} nodes that could hold it"
+        return f"{need}; of {nodes}, {told}; the nearest, {first},"
+
+    def _nearest(self, missing: int) -> dict[str, int]:
+        """The nodes that lack least for the missing members, and how many each would then hold."""
+        job, slots = self._job, []
+        for name, room in self._usable.items() if missing > 0 else ():
+            most = copies(job.resources, self._state.nodes[name].capacity, room + missing)
+            for members in range(room + 1, most + 1):
+                short = self._short(name, members).items()
+                slots.append((sum(1000 * a // job.resources[n] for n, a in short), name, members))
+        return {name: members for _, name, members in sorted(slots)[:missing]}
+
+    def _blockers(self, name: str, members: int) -> Iterator[Allocation]:
+        """Enough of what is on the node: what is stopping, then what ends first, then the large."""
+        need = self._job.resources
+        room = plus(self._state.nodes[name].capacity, self._state.on_node(name).used, -1)
+
+        def soonest(each: Allocation) -> tuple[bool, int, list[int]]:
+            sizes = [-each.resources.get(resource, 0) for resource in sorted(need)]
+            return not each.stopping, each.ends_us or shadows.NEVER, sizes
+
+        for each in sorted(self._state.allocations_on(name), key=soonest):
+            if any(need.get(n, 0) * members > max(room.get(n, 0), 0) for n in each.resources):
+                add(room, each.resources)
+                yield each
+
+    def _reserved(self) -> Iterator[Cause]:
+        for hold in self._binding:
+            nodes = [
+                name
+                for name in sorted(hold.spare_on)
+                if members_allowed([hold], self._job, name, room := self._usable.get(name, 0))
+                < room
+            ]
+            if nodes:
+                yield reservation_of(self._state, hold, self._job, f"on {listed(nodes)}", nodes)
+
+    def _out_of_service(self) -> Iterator[Cause]:
+        groups: dict[str, list[Node]] = defaultdict(list)
+        for node in self._away:
+            groups[node.state].append(node)
+        for standing, nodes in sorted(groups.items()):
+            names = [node.name for node in nodes]
+            reasons = listed(list(dict.fromkeys(node.reason for node in nodes if node.reason)))
+            resume = f"rota node resume {names[0]}"
+            remedies = {"held": resume, "draining": resume, "leaving": ""}
+            yield Cause(
+                kind="out-of-service",
+                text=f"{listed(names)} could hold it, but {'is' if len(names) == 1 else 'are'} "
+                + standing
+                + (reasons and f" ({reasons})"),
+                remedy=remedies.get(standing, f"{names[0]} is heard from"),
+                nodes=names,
+            )
+
+    def _pools(self) -> Iterator[Cause]:
+        for name, pool in sorted(self._state.pools.items()):
+            if not members_on_new_node(self._job, shape_of(self._job), pool):
+                continue
+            numbers = {"nodes": len(pool.machines), "max_nodes": pool.config.max_nodes}
+            if pool.blocked:
+                until_us = pool.blocked_until_us
+                text = f"pool {name} is blocked: {pool.blocked}"
+                text += pool.blocked_detail and f" ({pool.blocked_detail})"
+                remedy = f"its provider is asked again at {rfc3339(until_us or 0)}"
+                yield Cause(
+                    kind="pool", text=text, remedy=remedy, numbers=numbers, until_us=until_us
+                )
+            elif pool.machines:
+                text = f"pool {name} has {len(pool.machines)} of its {numbers['max_nodes']} nodes"
+                remedy = f"a higher max_nodes for pool {name}"
+                yield Cause(kind="pool", text=text, remedy=remedy, numbers=numbers)

@@ -1,0 +1,1 @@
+"""The live scheduler: its shell on a bus, with its inbox, answers and commit point."""

@@ -1,0 +1,83 @@
+"""`explore` finds each fault that is put back, from random seeds alone."""
+
+import pytest
+from msgspec.structs import replace
+
+from rota_events.inputs import Progress
+from rota_replay.explore.campaign import Case
+from rota_replay.explore.shrinking import shrink
+from rota_replay.explore.trial import play
+from rota_replay.scenario.reader import parse_scenario
+from rota_replay.scenario.writer import write_scenario
+from rota_replay.simulator.leader import Leader
+from rota_services.queue_watcher.core import QueueWatcher
+from tests.replay.explore.mutants import (
+    MOST_SEEDS,
+    MUTANTS,
+    Mutant,
+    node_removal,
+    orders_overtake,
+    seeds_to_find,
+    wrap,
+    wrap_handler,
+)
+from tests.support.paths import REPOSITORY
+
+MANUAL = REPOSITORY / "docs/how-to/explore.md"
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("mutant", MUTANTS, ids=lambda mutant: mutant.name)
+def test_a_fault_is_found_by_a_seed_that_is_clean_without_it(mutant):
+    seed = seeds_to_find(mutant)
+    assert seed is not None, f"not found in {MOST_SEEDS} seeds"
+    assert play(Case(seed).scenario(None)).verdict is None
+    assert f"| {mutant.fault} | {mutant.origin} | `{mutant.judge}` |" in MANUAL.read_text()
+
+
+def newest_submission_first(patch):
+    @wrap(patch, QueueWatcher, "_begin_batch")
+    def _(real, watcher):
+        real(watcher)
+        watcher._positions.reverse()
+
+
+def orders_leave_before_the_commit(patch):
+    @wrap(patch, Leader, "_append")
+    def _(real, leader, link, decision, done):
+        for node, orders in decision.orders.items():
+            leader.fleet.order(node, orders)
+        real(leader, link, decision, done)
+
+
+def every_exit_reads_as_zero(patch):
+    @wrap_handler(patch, Progress)
+    def _(real, turn, news):
+        reports = [replace(r, end=r.end and replace(r.end, exit_code=0)) for r in news.reports]
+        return real(turn, replace(news, reports=reports))
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize(
+    ("judge", "put_back"),
+    [
+        ("submission-order", newest_submission_first),
+        ("answer-before-commit", orders_leave_before_the_commit),
+        ("false-report", every_exit_reads_as_zero),
+        ("ran-after-release", orders_overtake),
+    ],
+)
+def test_a_judge_that_no_listed_fault_needs_can_still_fail(judge, put_back):
+    assert seeds_to_find(Mutant("", "", "", judge, put_back)) is not None
+
+
+def test_a_failure_shrinks_to_the_steps_that_it_needs(monkeypatch):
+    mutant = next(each for each in MUTANTS if each.put_back is node_removal)
+    seed = seeds_to_find(mutant)
+    mutant.put_back(monkeypatch)
+    large = Case(seed).scenario(None)
+    small = parse_scenario(write_scenario(shrink(large, mutant.judge)))
+    assert len(small.steps) <= 5 < len(large.steps)
+    assert play(small).verdict.judge == mutant.judge
+    monkeypatch.undo()
+    assert play(small).verdict is None

@@ -1,0 +1,285 @@
+"""Explanations of whole logs: what they name, how a wait divides, and where a chain ends."""
+
+import json
+
+import pytest
+
+from rota_events.errors import BadInput
+from rota_events.log.formats.jsonl import fact_lines
+from rota_replay.inspect.explain import explain
+from rota_replay.inspect.explain.text import lines_of
+from tests.services.scheduler.diagnosis.test_causes import settled_benches
+from tests.support.cluster import Cluster, eventually
+from tests.support.paths import REPOSITORY
+from tests.support.simulated_logs import export, record, timeline_of
+
+NIGHT = REPOSITORY / "examples/night.yaml"
+PREEMPTING = "{queues: {default: {preempt_lower_priority: true, preempt_after: 10}}}"
+N1 = "{at: 0, type: node.join, node: n1, capacity: {cpu: 4}}"
+LONG = "{at: 0, type: job.submit, name: a, resources: {cpu: 4}, duration: 100, stop_delay: 5}"
+
+
+def submit(at, name, more=""):
+    return f"{{at: {at}, type: job.submit, name: {name}, duration: 10, {more}}}"
+
+
+@pytest.fixture
+def ask(tmp_path):
+    def ask(steps, ref, at=None, config="{}"):
+        scenario = f"{{config: {config}, steps: [{', '.join(steps)}]}}"
+        log = tmp_path / f"{len(list(tmp_path.iterdir()))}.db"
+        with timeline_of(record(scenario, log)) as timeline:
+            position = timeline.position(at)
+            return explain(timeline, ref, position, position.at_us if at else 0)
+
+    return ask
+
+
+def told(explanation):
+    return "\n".join(lines_of(explanation))
+
+
+def parts(explanation):
+    return {part.kind: part.seconds for part in explanation.wait.parts}
+
+
+def chain(explanation, which=0):
+    return [link.type for link in explanation.setbacks[which].chain]
+
+
+def test_a_wait_divides_among_its_causes_and_sums_to_the_whole(ask):
+    steps = [
+        N1,
+        LONG,
+        submit(0, "parent", "resources: {gpu: 1, cpu: 0}"),
+        submit(1, "b", "after: [parent], priority: 5, start_delay: 2"),
+        "{at: 5, type: node.join, node: g, capacity: {gpu: 1}}",
+        "{at: 17, type: job.hold, name: b}",
+        "{at: 20, type: job.resume, name: b}",
+    ]
+    b = ask(steps, "b", config=PREEMPTING)
+    assert parts(b) == {
+        "dependency": 14,
+        "no-room": 12,
+        "held": 3,
+        "victims-stopping": 5,
+        "starting": 2,
+    }
+    assert b.wait.seconds == 37 - 1
+    assert "at 1970-01-01T00:00:30Z it may stop a (j1)" in told(ask(steps, "b", "+25s", PREEMPTING))
+    assert ask(steps, "b", "+25s", PREEMPTING).wait.seconds == 24
+
+    a = ask(steps, "a", config=PREEMPTING)
+    assert parts(a) == {"no-room": 12}
+    assert chain(a) == ["job.unlocked", "allocation.stopping", "job.resumed"]
+    assert a.setbacks[0].input == "job.resume"
+
+
+def test_thousands_of_nodes_take_a_few_lines(ask):
+    steps = [
+        f"{{at: 0, type: node.join, node: n{n}, capacity: {{cpu: {1 + n % 2}}}, "
+        f"labels: {{disk: {'hdd' if n < 100 else 'ssd'}}}}}"
+        for n in range(2000)
+    ]
+    steps += [
+        "{at: 1, type: job.submit, name: fill, array: 1-1000, resources: {cpu: 2}}",
+        "{at: 2, type: node.hold, node: n101, reason: fan}",
+        submit(3, "b", "resources: {cpu: 2}, labels: {disk: ssd}"),
+    ]
+    b = ask(steps, "b")
+    assert {each.kind: len(each.nodes) for each in b.causes} == {
+        "no-room": 1,
+        "out-of-service": 1,
+        "unsuitable": 1000,
+    }
+    assert "of the 949 nodes that could hold it, 949 lack free cpu" in told(b)
+    assert "97 more would need the label disk=ssd" in told(b)
+    assert "n101 could hold it, but is held (fan)" in told(b)
+    assert len(told(b)) < 1000
+
+
+def test_a_reservation_names_its_owner_and_the_time_limit_that_would_pass(ask):
+    steps = [
+        N1,
+        "{at: 0, type: job.submit, name: a, resources: {cpu: 2}, time_limit: 100}",
+        submit(1, "wide", "resources: {cpu: 4}"),
+        submit(2, "b"),
+    ]
+    text = told(ask(steps, "b", "+5s"))
+    assert "on n1 is reserved for wide (j2), which can start from 1970-01-01T00:01:40Z" in text
+    assert "it has no time limit" in text
+    assert parts(ask(steps, "b")) == {"reservation": 98, "no-room": 10}
+    assert parts(ask(steps, "b", config="{policy: fifo}")) == {"fifo": 98, "no-room": 10}
+
+
+def test_a_pool_a_boot_and_a_gang_are_named(ask):
+    pools = "{pools: {p: {provider: simulated, capacity: {cpu: 2}, boot_time: 30}}}"
+    steps = [submit(0, "gang", "count: 2, start_delay: 4"), submit(1, "b")]
+    assert "p-1 joins, which is expected at 1970-01-01T00:00:30Z" in told(
+        ask(steps, "gang", "+5s", pools)
+    )
+    assert "pool p has 1 of its 1 nodes" in told(ask(steps, "b", "+5s", pools))
+    assert parts(ask(steps, "gang", config=pools)) == {"booting": 30, "preparing": 4}
+
+
+def test_tasks_are_explained_before_they_are_introduced(ask):
+    steps = [N1, submit(0, "t", "array: 0-9, resources: {cpu: 4}")]
+    task = ask(steps, "t[7]", "+15s")
+    assert (task.job, task.state, task.wait.seconds) == ("j1.7", "queued", 15)
+    assert "behind 5 tasks of its own array" in told(task)
+    assert parts(ask(steps, "j1.7")) == {"no-room": 70}
+    assert "8 queued, 1 running, 1 succeeded" in ask(steps, "t", "+15s").summary
+    dropped = ask([*steps, "{at: 15, type: job.cancel, name: t, user: ann}"], "t[7]")
+    assert (dropped.state, dropped.wait.seconds) == ("cancelled", 15)
+    assert dropped.setbacks[0].input == "job.cancel from ann"
+    with pytest.raises(BadInput, match=r"no job 'j1\.10'"):
+        ask(steps, "j1.10")
+
+
+@pytest.mark.parametrize(
+    ("event", "expected", "began"),
+    [
+        ("type: node.remove, node: n1", ["allocation.released", "node.leaving"], "node.remove"),
+        ("type: node.lose, node: n1", ["allocation.released", "node.lost"], "node.lose of n1"),
+        (
+            "type: node.reboot, node: n1",
+            ["allocation.released", "node.restarted"],
+            "node.join from n1",
+        ),
+        (
+            "type: node.drain, node: n1, deadline: 5",
+            ["allocation.stopping", "node.draining"],
+            "node.drain",
+        ),
+        ("type: job.exit, name: a, exit_code: 3", ["allocation.released"], "node.progress from n1"),
+        ("type: job.cancel, name: a", ["job.cancelling"], "job.cancel"),
+        (
+            "type: config.set, config: {queues: {default: {max: {cpu: 1}, enforce_max_after: 5}}}",
+            ["allocation.stopping", "queue.configured"],
+            "config.set",
+        ),
+    ],
+)
+def test_a_setback_leads_back_to_its_input(ask, event, expected, began):
+    a = ask([N1, LONG.replace("duration", "retries: 1, duration"), f"{{at: 9, {event}}}"], "a")
+    assert chain(a)[1:] == expected
+    assert a.setbacks[0].input == began
+
+
+def test_a_chain_crosses_dependencies_and_arrays(ask):
+    steps = [N1, submit(0, "t", "array: 0-1, time_limit: 5"), submit(0, "b", "after: [t]")]
+    c = ask([*steps, submit(0, "c", "after: [b]")], "c")
+    assert chain(c) == [
+        *["job.finished", "job.cancelling"] * 2,
+        *["array.finished", "job.finished", "allocation.stopping", "allocation.started"],
+    ]
+    assert "t[0] (j1.0) on n1 ran out of time: time limit of 5s reached" in told(c)
+
+
+def test_the_answer_is_the_same_without_indexes(tmp_path):
+    log = record(NIGHT, tmp_path / "night.db")
+    with timeline_of(log) as indexed, timeline_of(export(log, full=True)) as text:
+        for ref in ("train", "sweep", "sweep[1]", "evaluate", "invoices"):
+            for at in ("+62m", None):
+                assert explain(indexed, ref, indexed.position(at)) == explain(
+                    text, ref, text.position(at)
+                )
+
+
+def test_the_outside_systems_reason_is_quoted(tmp_path):
+    lines = [
+        {"type": "node.joined", "node": "slurm", "capacity": {"slots": 1}},
+        {
+            "type": "job.submitted",
+            "job": "x",
+            "queue": "q",
+            "priority": 0,
+            "resources": {"slots": 1},
+        },
+        {"type": "job.locked", "job": "x", "token": 1},
+        {
+            "type": "allocation.made",
+            "allocation": "a",
+            "job": "x",
+            "token": 1,
+            "node": "slurm",
+            "resources": {"slots": 1},
+        },
+        {"type": "allocation.waiting", "allocation": "a", "reason": "QOSMaxJobs"},
+    ]
+    log = tmp_path / "foreign.jsonl"
+    log.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    with timeline_of(log) as timeline:
+        assert 'the system behind slurm says "QOSMaxJobs"' in told(explain(timeline, "x"))
+
+
+def test_on_a_live_cluster(tmp_path):
+    with Cluster(tmp_path / "c").up("--cpu", "1") as cluster:
+        cluster.rota("submit", "--name", "quick", "--wait", "--", "true")
+        cluster.rota("submit", "--name", "hog\x1b[31m", "--", "sleep", "600")
+        cluster.rota("submit", "--name", "next", "--", "true")
+        answer = cluster.json("why", "next")
+        assert [(each["kind"], each["jobs"]) for each in answer["causes"]] == [("no-room", ["j2"])]
+        assert answer["wait"]["seconds"] > 0
+        assert r"hog\x1b[31m (j2)" in cluster.rota("why", "next").stdout
+        assert "next" in cluster.rota("why", "nxet", status=2).stderr
+
+        eventually(lambda: len(cluster.facts("allocation.started")) == 2)
+        cluster.rota("cancel", "j2")
+        cluster.rota("wait", "next")
+        made = cluster.json("log", "scenario", "-o", tmp_path / "live.yaml")
+        assert made["same"] == made["decisions"] > 10
+        total = cluster.json("whatif", "--add-node", "cpu=1")["total"]
+        assert total["after"]["max_wait"] < total["before"]["max_wait"]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_every_job_of_a_random_log_is_explained_and_its_wait_adds_up(seed, tmp_path):
+    *_, bench = settled_benches([seed])
+    log = tmp_path / "random.jsonl"
+    log.write_bytes(b"".join(fact_lines(bench.entries)))
+    end_us = bench.entries[-1].at_us
+    with timeline_of(log) as timeline:
+        for job in [*bench.state.jobs.values(), *bench.history.jobs.values()]:
+            explanation = explain(timeline, job.id)
+            assert sum(part.seconds for part in explanation.wait.parts) == explanation.wait.seconds
+            if (
+                job.tasks is None
+                and job.token <= 1
+                and (job.locked or job.outcome or not job.token)
+            ):
+                until_us = next(
+                    t for t in (job.started_us, job.finished_us, end_us) if t is not None
+                )
+                if not (job.outcome and job.token and job.started_us is None):
+                    assert explanation.wait.seconds == (until_us - job.submitted_us) / 1e6, job
+            if job.outcome in ("failed", "cancelled") and not job.tasks:
+                assert len(explanation.setbacks[-1].chain) > 1, job
+
+
+def test_a_hold_is_told_with_who_set_it_and_when(ask):
+    hold = "{at: 2, type: job.hold, name: b, user: ann}"
+    b = ask([N1, LONG, submit(1, "b"), hold], "b", "+9s")
+    assert b.causes[0].text.startswith("it is held by ann, since 1970-01-01T00:00:02Z (seq ")
+
+
+def test_a_running_job_is_told_that_its_node_is_lost(ask):
+    a = ask([N1, LONG, "{at: 1, type: node.lose, node: n1}"], "a", "+50s")
+    assert (a.state, [each.text for each in a.causes]) == ("running", ["contact with n1 is lost"])
+    assert "Why it waits" not in told(a)
+
+
+def test_a_job_in_the_way_is_said_to_be_stopping(ask):
+    cancel = "{at: 2, type: job.cancel, name: a}"
+    b = ask([N1, LONG, submit(1, "b"), cancel], "b", "+3s")
+    assert b.causes[0].text.endswith("already being stopped: a (j1)")
+
+
+def test_a_wait_with_no_node_is_told_apart_from_one_with_small_nodes(ask):
+    small = "{at: 10, type: node.join, node: small, capacity: {cpu: 1}}"
+    large = "{at: 40, type: node.join, node: large, capacity: {cpu: 4}}"
+    wait = ask([submit(0, "a", "resources: {cpu: 4}"), small, large], "a").wait
+    assert [(part.kind, part.text, part.seconds) for part in wait.parts] == [
+        ("never-fits", "no node or limit was large enough", 30),
+        ("never-fits", "the cluster had no node", 10),
+    ]

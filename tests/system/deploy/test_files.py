@@ -1,0 +1,41 @@
+"""The files in deploy/, as their own tools read them."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from rota_services.access.servers import DEFAULT_PORT, MONITOR_ABOVE
+from tests.support.paths import REPOSITORY
+
+DEPLOY = REPOSITORY / "deploy"
+
+
+def run(program, *arguments):
+    if not shutil.which(program):
+        pytest.skip(f"{program} is not installed")
+    return subprocess.run([program, *arguments], capture_output=True, text=True, timeout=120)
+
+
+def test_systemd_accepts_the_units(tmp_path):
+    for unit in (DEPLOY / "systemd").iterdir():
+        text = unit.read_text().replace("/opt/rota/bin/rota", sys.executable)
+        (tmp_path / unit.name).write_text(text.replace("/usr/sbin/nats-server", sys.executable))
+    result = run("systemd-analyze", "verify", *tmp_path.iterdir())
+    ours = [line for line in result.stderr.splitlines() if "rota-" in line]
+    assert [line for line in ours if "Unknown key" not in line or "Subgroup" not in line] == []
+    assert result.returncode == 0
+
+
+@pytest.mark.parametrize("files", [["compose.yaml"], ["compose.yaml", "compose.replicated.yaml"]])
+def test_compose_accepts_the_stack_and_nodes_hold_only_their_own_key(files):
+    options = [f"--file={DEPLOY / name}" for name in files]
+    result = run("docker-compose", *options, "config", "--format=json")
+    assert (result.returncode, result.stderr) == (0, "")
+    services = json.loads(result.stdout)["services"]
+    mounted = {volume["source"] for volume in services["node-manager"]["volumes"]}
+    assert mounted == {"node-key", "nodes", "work"}
+    assert [name for name, each in services.items() if "healthcheck" not in each] == ["set-up"]
+    assert f":{DEFAULT_PORT + MONITOR_ABOVE}/" in services["nats"]["healthcheck"]["test"][-1]

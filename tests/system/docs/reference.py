@@ -1,0 +1,142 @@
+"""The reference pages that are written from the code."""
+
+import inspect
+import json
+import re
+import typing
+from pathlib import PosixPath
+
+import msgspec
+from typer.main import get_command
+
+from rota.cli.main import COMMANDS, build
+from rota_events import facts, inputs
+from rota_events.protocol import messages, subjects, views
+from rota_replay.check import RULES
+
+NOTICE = "<!-- Written from the code by `pytest tests/system/docs --regenerate`. -->"
+SCHEMAS = {
+    "fact": facts.AnyFact,
+    "input": inputs.AnyInput,
+    "orders": messages.Orders,
+    "cluster": views.ClusterView,
+}
+
+
+def page(title, *parts):
+    return "\n\n".join([f"# {title}\n{NOTICE}", *parts]) + "\n"
+
+
+def table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(each.replace('|', '&#124;') for each in r)} |" for r in lines)
+
+
+def one_line(text):
+    return " ".join((text or "").split())
+
+
+def kinds(union):
+    for kind in typing.get_args(union):
+        fields = msgspec.structs.fields(kind)
+        names = (each.encode_name + "?" * (not each.required) for each in fields)
+        yield f"`{kind.__struct_config__.tag}`", ", ".join(names), one_line(kind.__doc__)
+
+
+def facts_page():
+    return page(
+        "Facts and inputs",
+        "`rota log export` prints one fact a line, with its `seq` and `at`. Amounts are integers"
+        " with the unit in the name, and times ending in `_us` are microseconds since the Unix"
+        " epoch. A field marked `?` is left out when it has its default. Readers pass over unknown"
+        " fields, and warn of unknown types.",
+        "JSON Schemas: " + ", ".join(f"[{name}](schemas/{name}.json)" for name in SCHEMAS) + "."
+        " The last is what `replay --json` prints; `jobs`, `nodes` and `queues` print its lists.",
+        "## Facts",
+        table(["Type", "Fields", "Meaning"], kinds(facts.AnyFact)),
+        "## Inputs",
+        "A record holds the inputs that led to its facts; `rota log export --full` prints them.",
+        table(["Type", "Fields", "Meaning"], kinds(inputs.AnyInput)),
+    )
+
+
+def rules_page():
+    return page(
+        "Rules",
+        "`rota check` reports a violation at the fact that breaks the rule, and goes on."
+        " [Add your own](../how-to/check-a-log.md).",
+        table(["Rule", "Broken when"], ((f"`{name}`", text) for name, text in RULES.items())),
+    )
+
+
+def command_line():
+    return get_command(build(list(COMMANDS)))
+
+
+def leaves(command, path):
+    if not hasattr(command, "commands"):
+        yield path, command
+    for name, each in getattr(command, "commands", {}).items():
+        yield from leaves(each, f"{path} {name}")
+
+
+def option(parameter):
+    named = parameter.opts[0].startswith("-")
+    flags = ", ".join(parameter.opts + parameter.secondary_opts)
+    usage = f"{flags} {parameter.metavar or ''}" if named else parameter.metavar
+    name = (usage or parameter.name.upper()).strip().replace("|", " or ")
+    variable = f"`{parameter.envvar}`" if isinstance(parameter.envvar, str) else ""
+    meaning = one_line(parameter.help)
+    if type(parameter.default) in (str, int, float, PosixPath) and parameter.default != "":
+        meaning += f" Default: `{parameter.default}`."
+    return f"`{name}`", variable, meaning
+
+
+def arguments(rows):
+    """A column of variables only where a command has any."""
+    if any(variable for _, variable, _ in rows):
+        return table(["Argument", "Variable", "Meaning"], rows)
+    return table(["Argument", "Meaning"], [(name, meaning) for name, _, meaning in rows])
+
+
+def commands_page():
+    parts = [
+        "Results go to standard output, progress and errors to standard error. The exit status is 0"
+        " if all is well, 1 if the answer is no, 2 for bad usage or unusable input, and 3 if the"
+        " cluster cannot be reached.",
+        "Many commands take these:",
+    ]
+    commands = dict(leaves(command_line(), "rota"))
+    common = {each.opts[0]: each for each in commands["rota nodes"].params}
+    parts.append(arguments([option(each) for each in common.values()]))
+    for path, command in commands.items():
+        shown = [each for each in command.params if not each.hidden]
+        shared = [f"`{flag}`" for flag in common if any(flag in each.opts for each in shown)]
+        own = [option(each) for each in shown if each.opts[0] not in common]
+        parts += [
+            f"## {path}",
+            one_line(command.help) + f" Takes {', '.join(shared)}." * bool(shared),
+        ]
+        parts += [arguments(own)] if own else []
+    return page("Commands", *parts)
+
+
+def schema(kind):
+    described = msgspec.json.schema(kind)
+    text = json.dumps(
+        {"$schema": "https://json-schema.org/draft/2020-12/schema", **described}, indent=1
+    )
+    return re.sub(r"(\\n)+ *", " ", text) + "\n"
+
+
+def pages():
+    """By path under docs/reference."""
+    return {
+        "facts.md": facts_page(),
+        "rules.md": rules_page(),
+        "subjects.md": page(
+            "Subjects", inspect.getdoc(subjects), "## Orders", inspect.getdoc(messages)
+        ),
+        "commands.md": commands_page(),
+        **{f"schemas/{name}.json": schema(kind) for name, kind in SCHEMAS.items()},
+    }
