@@ -58,3 +58,13 @@ def describe_amount(name: str, amount: int) -> str:
                 return f"memory {round(amount / (1 << power), 2):g}{suffix}"
         return f"memory {amount}"
     return f"{name} {amount}"
+
+
+WHOLE = 1 << 48
+
+
+def dominant(amounts: Resources, capacity: Resources) -> int:
+    return max(
+        (amount * WHOLE // capacity[name] for name, amount in amounts.items() if name in capacity),
+        default=0,
+    )

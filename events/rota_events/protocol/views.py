@@ -183,13 +183,13 @@ def view_queues(state: State) -> list[QueueView]:
 
 
 def _view_queue(state: State, queue: Queue, queued: int) -> QueueView:
-    ledger = state.in_queue(queue.name)
+    usage = state.in_queue(queue.name)
     return QueueView(
         queue=queue.name,
         state="draining" if queue.dropped else "open",
         guaranteed=queue.settings.guaranteed,
         max=queue.settings.max,
-        allocated=dict(ledger.used),
-        running=len({allocation.job for allocation in ledger.allocations.values()}),
+        allocated=dict(usage.used),
+        running=len({allocation.job for allocation in usage.allocations.values()}),
         queued=queued,
     )

@@ -1,8 +1,8 @@
-"""The cluster as of one fact. Finished jobs and removed nodes are not in it.
+"""The state of the cluster as of one fact. Finished jobs and removed nodes are not in it.
 
-`Snapshot` is the whole truth. Everything else in `State` is an index over it, which `link` and
-`unlink` keep: the fold unlinks a thing, changes it and links it again, and restoring a snapshot
-links everything. So each total has one place where it is kept.
+`Snapshot` is the whole truth. Everything else in `State` is an index over it, which the `link_*`
+methods maintain: the fold unlinks a thing, changes it and links it again, and restoring a snapshot
+links everything. So each total is kept in one place.
 """
 
 from collections.abc import Iterable, MutableMapping
@@ -14,30 +14,32 @@ from sortedcontainers import SortedDict, SortedList
 from rota_events.model.config import DEFAULT_QUEUE, Config, lineage
 from rota_events.model.resources import Resources, add
 from rota_events.state.entities import Allocation, Job, Node, Pool, Queue
-from rota_events.state.waiting import Lane, Waiting
+from rota_events.state.waiting import QueueKey, WaitingJobs
 
 _Key = TypeVar("_Key")
 _Item = TypeVar("_Item")
 
 
-class Ledger:
+class Usage:
     """What is charged to a node, a queue, or a user within a queue.
 
-    `leaving` is the part of `used` that is stopping. `kept` is promised to jobs that do not hold
-    it yet. `jobs` counts those that are locked or have room kept.
+    `stopping` is the part of `used` that has been told to stop. `claimed` is set aside for
+    claimants, which do not use it yet. `jobs` counts the jobs that are locked or have a claim.
     """
 
-    __slots__ = ("allocations", "jobs", "kept", "leaving", "used")
+    __slots__ = ("allocations", "claimed", "jobs", "stopping", "used")
 
     def __init__(self) -> None:
         self.used: Resources = {}
-        self.leaving: Resources = {}
-        self.kept: Resources = {}
+        self.stopping: Resources = {}
+        self.claimed: Resources = {}
         self.jobs = 0
         self.allocations: dict[str, Allocation] = {}
 
 
 class Snapshot(Struct, kw_only=True):
+    """The part of the state that is stored. The rest can be rebuilt from it."""
+
     seq: int = 0
     at_us: int = 0
     cluster: str = ""
@@ -59,6 +61,8 @@ class Snapshot(Struct, kw_only=True):
 
 
 class State:
+    """A snapshot with its indexes. Only the fold changes it."""
+
     def __init__(self, snapshot: Snapshot | None = None) -> None:
         self.snapshot = snapshot or Snapshot()
         self.jobs = self.snapshot.jobs
@@ -67,26 +71,26 @@ class State:
         self.queues = self.snapshot.queues
         self.pools = self.snapshot.pools
 
-        self.waiting = Waiting()
+        self.waiting = WaitingJobs()
         self.named: dict[str, dict[str, None]] = {}
         self.dependants: dict[str, dict[str, None]] = {}
         self.reserved: dict[str, Job] = {}
         self.preparing: dict[str, Allocation] = {}
         """The first placeholder of each gang that has not yet started."""
-        self.yielding: dict[Lane, SortedDict[tuple[int, int], Allocation]] = {}
+        self.preemptible: dict[QueueKey, SortedDict[tuple[int, int], Allocation]] = {}
         """What could be preempted: the lowest priority first, and then the youngest."""
         self.starting: dict[str, Allocation] = {}
         """Allocations whose time limit has not begun to run."""
         self.backoffs: SortedList[tuple[int, str]] = SortedList()
-        self.endings: SortedList[tuple[int, str]] = SortedList()
+        self.time_limits: SortedList[tuple[int, str]] = SortedList()
         """When each running allocation that is not stopping reaches its time limit."""
         self.capacity: dict[bool, Resources] = {False: {}, True: {}}
         """Of the real nodes, and of the test nodes."""
         self.changed_nodes: dict[str, None] = {}
         """A scheduler empties this as it brings its own indexes of nodes up to date."""
-        self._node_ledgers: dict[str, Ledger] = {}
-        self._ledgers: dict[tuple[str, str | None], Ledger] = {}
-        self._accounts: dict[tuple[str, str], list[Ledger]] = {}
+        self._node_usage: dict[str, Usage] = {}
+        self._queue_usage: dict[tuple[str, str | None], Usage] = {}
+        self._charged_to: dict[tuple[str, str], list[Usage]] = {}
 
         for node in self.nodes.values():
             self.link_node(node, 1)
@@ -110,41 +114,46 @@ class State:
     def config(self) -> Config:
         return self.snapshot.config
 
-    def on_node(self, node: str) -> Ledger:
-        ledger = self._node_ledgers.get(node)
-        if ledger is None:
-            ledger = self._node_ledgers[node] = Ledger()
-        return ledger
+    def on_node(self, node: str) -> Usage:
+        """Return the usage of a node."""
+        usage = self._node_usage.get(node)
+        if usage is None:
+            usage = self._node_usage[node] = Usage()
+        return usage
 
-    def in_queue(self, queue: str, user: str | None = None) -> Ledger:
-        """Of the queue with all below it; with `user`, of that person's jobs there."""
-        ledger = self._ledgers.get((queue, user))
-        if ledger is None:
-            ledger = self._ledgers[queue, user] = Ledger()
-        return ledger
+    def in_queue(self, queue: str, user: str | None = None) -> Usage:
+        """Return the usage of a queue and all below it, or of one `user`'s jobs there."""
+        usage = self._queue_usage.get((queue, user))
+        if usage is None:
+            usage = self._queue_usage[queue, user] = Usage()
+        return usage
 
-    def accounts(self, queue: str, user: str) -> list[Ledger]:
-        """Every ledger but the node's that a job of this queue and user is charged to."""
-        found = self._accounts.get((queue, user))
+    def charged_to(self, queue: str, user: str) -> list[Usage]:
+        """Return every usage but the node's that a job of this queue and user is charged to."""
+        found = self._charged_to.get((queue, user))
         if found is None:
             found = [self.in_queue(name, who) for name in lineage(queue) for who in (None, user)]
-            self._accounts[queue, user] = found
+            self._charged_to[queue, user] = found
         return found
 
     def allocations_of(self, job: Job) -> list[Allocation]:
+        """Return the job's allocations, by rank."""
         return [self.allocations[allocation] for allocation in job.allocations]
 
     def allocations_on(self, node: str) -> list[Allocation]:
+        """Return the node's allocations, oldest first."""
         return oldest_first(self.on_node(node).allocations.values())
 
     def name_job(self, job: Job) -> None:
+        """Enter the job in the index of names."""
         if job.name:
             self.named.setdefault(job.name, {})[job.id] = None
 
     def forget_node(self, name: str) -> None:
-        ledger = self.on_node(name)
-        if not ledger.allocations and not ledger.kept:
-            del self._node_ledgers[name]
+        """Drop a removed node's usage, unless something is still charged to it."""
+        usage = self.on_node(name)
+        if not usage.allocations and not usage.claimed:
+            del self._node_usage[name]
 
     def link_node(self, node: Node, sign: int) -> None:
         """Enter the node in the indexes (`sign` 1), or take it out of them (-1)."""
@@ -153,6 +162,7 @@ class State:
         self.changed_nodes[node.name] = None
 
     def link_job(self, job: Job, sign: int) -> None:
+        """Enter the job in the indexes (`sign` 1), or take it out of them (-1)."""
         if sign < 0:
             self.waiting.discard(job)
         elif job.waiting:
@@ -162,47 +172,49 @@ class State:
             (self.backoffs.add if sign > 0 else self.backoffs.remove)(entry)
         reservation = job.reservation
         if job.locked or (reservation and reservation.kept):
-            for ledger in self.accounts(job.queue, job.user):
-                ledger.jobs += sign
+            for usage in self.charged_to(job.queue, job.user):
+                usage.jobs += sign
         if reservation is None:
             return
         _enter(self.reserved, job.id, job, sign)
         if reservation.kept:
-            for ledger in self.accounts(job.queue, job.user):
-                add(ledger.kept, job.resources, sign * len(reservation.nodes))
+            for usage in self.charged_to(job.queue, job.user):
+                add(usage.claimed, job.resources, sign * len(reservation.nodes))
             for node in reservation.nodes:
-                add(self.on_node(node).kept, job.resources, sign)
+                add(self.on_node(node).claimed, job.resources, sign)
                 self.changed_nodes[node] = None
 
     def link_allocation(self, allocation: Allocation, sign: int) -> None:
-        accounts = self.accounts(allocation.queue, allocation.user)
-        for ledger in (self.on_node(allocation.node), *accounts):
-            add(ledger.used, allocation.resources, sign)
+        """Charge the allocation and index it (`sign` 1), or undo that (-1)."""
+        charged_to = self.charged_to(allocation.queue, allocation.user)
+        for usage in (self.on_node(allocation.node), *charged_to):
+            add(usage.used, allocation.resources, sign)
             if allocation.stopping:
-                add(ledger.leaving, allocation.resources, sign)
+                add(usage.stopping, allocation.resources, sign)
             if sign > 0:
-                ledger.allocations[allocation.id] = allocation
+                usage.allocations[allocation.id] = allocation
             else:
-                del ledger.allocations[allocation.id]
-        self.link_ending(allocation, sign)
+                del usage.allocations[allocation.id]
+        self.link_time_limit(allocation, sign)
         if allocation.placeholder and allocation.rank == 0:
             _enter(self.preparing, allocation.id, allocation, sign)
         if allocation.preemptible and not allocation.stopping:
-            lane = Lane(allocation.queue, allocation.test)
-            if lane not in self.yielding:
-                self.yielding[lane] = SortedDict()
+            queue_key = QueueKey(allocation.queue, allocation.test)
+            if queue_key not in self.preemptible:
+                self.preemptible[queue_key] = SortedDict()
             key = (allocation.priority, -allocation.made_seq)
-            _enter(self.yielding[lane], key, allocation, sign)
+            _enter(self.preemptible[queue_key], key, allocation, sign)
         self.changed_nodes[allocation.node] = None
 
-    def link_ending(self, allocation: Allocation, sign: int) -> None:
+    def link_time_limit(self, allocation: Allocation, sign: int) -> None:
+        """Index when the allocation reaches its time limit (`sign` 1), or undo that (-1)."""
         if allocation.ends_us is None or allocation.stopping:
             return
         if allocation.started_us is None:
             _enter(self.starting, allocation.id, allocation, sign)
         else:
             entry = (allocation.ends_us, allocation.id)
-            (self.endings.add if sign > 0 else self.endings.remove)(entry)
+            (self.time_limits.add if sign > 0 else self.time_limits.remove)(entry)
 
 
 def _enter(index: MutableMapping[_Key, _Item], key: _Key, item: _Item, sign: int) -> None:
@@ -213,5 +225,8 @@ def _enter(index: MutableMapping[_Key, _Item], key: _Key, item: _Item, sign: int
 
 
 def oldest_first(allocations: Iterable[Allocation]) -> list[Allocation]:
-    """An index's own order differs after a restore, so no decision may depend on it."""
+    """Sort allocations by when they were made.
+
+    An index's own order differs after a restore, so no decision may depend on that order.
+    """
     return sorted(allocations, key=lambda allocation: allocation.made_seq)

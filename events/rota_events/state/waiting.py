@@ -1,8 +1,8 @@
-"""The jobs that are ready to run, arranged so that a decision never walks over them all.
+"""Indexes the jobs that are ready to run, so that a decision never walks over them all.
 
-Jobs that scheduling cannot tell apart stand in one `Line`, in first-seen order, and only its head
-is ever a candidate. That is what makes first-seen order hold by construction. Lines that need
-the same of a node share a `Shape`, and each queue's lines are sorted by their heads.
+Jobs that scheduling cannot tell apart form one `JobClass`, in first-seen order, and only the first
+of them is ever a candidate. First-seen order therefore holds by construction. Classes that need the
+same of a node share a `Shape`, and each queue's classes are sorted by their first jobs.
 """
 
 from bisect import insort
@@ -16,16 +16,16 @@ from sortedcontainers import SortedDict, SortedList
 from rota_events.model.resources import Resources
 from rota_events.state.entities import Job
 
-Place = tuple[int, int, str]
-"""First-seen position, index and id."""
+Arrival = tuple[int, int, str]
+"""A job's first-seen position, its index in its array, and its id."""
 Rank = tuple[int, int, int, str]
-"""Priority, negated, and then a place."""
+"""The priority, negated, and then an `Arrival`."""
 
 _AFTER_ITS_TASKS = 2**63
 
 
 class Shape(Struct, frozen=True, cache_hash=True, dict=True):
-    """All that decides whether one member of a job fits on a node."""
+    """Everything that decides whether one member of a job fits on a node."""
 
     resources: tuple[tuple[str, int], ...]
     labels: tuple[tuple[str, str], ...]
@@ -40,14 +40,18 @@ class Shape(Struct, frozen=True, cache_hash=True, dict=True):
         return dict(self.resources)
 
 
-class Lane(NamedTuple):
-    """Test jobs wait apart from real ones, so that neither holds the other up."""
+class QueueKey(NamedTuple):
+    """A queue, and whether the jobs are test jobs.
+
+    Test jobs wait apart from real ones, so that neither kind holds the other up.
+    """
 
     queue: str
     test: bool
 
 
 def shape_of(job: Job) -> Shape:
+    """Return what one member of the job needs of a node."""
     spec = job.spec
     resources = tuple(sorted(job.resources.items()))
     labels = tuple(sorted(spec.labels.items()))
@@ -55,84 +59,94 @@ def shape_of(job: Job) -> Shape:
     return Shape(resources, labels, spec.node, bool(spec.image), job.test, direct)
 
 
-def place_of(job: Job) -> Place:
+def arrival_of(job: Job) -> Arrival:
+    """Return the job's place in first-seen order. An array comes after its introduced tasks."""
     return job.seen, _AFTER_ITS_TASKS if job.tasks else job.index or 0, job.id
 
 
 def rank_of(job: Job) -> Rank:
-    return -job.priority, *place_of(job)
+    """Return the job's place in the default order: by priority, then first seen."""
+    return -job.priority, *arrival_of(job)
 
 
-class Line:
-    """`claimants` have room being cleared for them; `rank` is that of the first of the `others`."""
+class JobClass:
+    """Waiting jobs that scheduling cannot tell apart.
 
-    __slots__ = ("claimants", "key", "lane", "others", "rank", "shape")
+    Room is being cleared for the `claimants`. `rank` is that of the first `unclaimed` job.
+    """
 
-    def __init__(self, key: object, lane: Lane, shape: Shape) -> None:
+    __slots__ = ("claimants", "key", "queue_key", "rank", "shape", "unclaimed")
+
+    def __init__(self, key: object, queue_key: QueueKey, shape: Shape) -> None:
         self.key = key
-        self.lane = lane
+        self.queue_key = queue_key
         self.shape = shape
-        self.claimants: list[Place] = []
-        self.others: SortedList[Place] = SortedList()
+        self.claimants: list[Arrival] = []
+        self.unclaimed: SortedList[Arrival] = SortedList()
         self.rank: Rank | None = None
 
     def head(self) -> str:
-        return min(self.claimants[:1] + self.others[:1])[2]
+        """Return the id of the job that was seen first, claimant or not."""
+        return min(self.claimants[:1] + self.unclaimed[:1])[2]
 
     def __iter__(self) -> Iterator[str]:
-        return (place[2] for place in sorted([*self.claimants, *self.others]))
+        return (arrival[2] for arrival in sorted([*self.claimants, *self.unclaimed]))
 
 
-class Waiting:
+class WaitingJobs:
+    """The classes of waiting jobs, indexed by queue, by shape and by job."""
+
     def __init__(self) -> None:
-        self.lanes: dict[Lane, SortedDict[Rank, Line]] = {}
-        self.shapes: dict[Shape, dict[Line, None]] = {}
-        self.line_of: dict[str, Line] = {}
-        self._lines: dict[object, Line] = {}
-        self._emptied: Line | None = None
+        self.by_queue: dict[QueueKey, SortedDict[Rank, JobClass]] = {}
+        self.by_shape: dict[Shape, dict[JobClass, None]] = {}
+        self.class_of: dict[str, JobClass] = {}
+        self._classes: dict[object, JobClass] = {}
+        self._emptied: JobClass | None = None
 
     def add(self, job: Job) -> None:
+        """Enter a job that is ready to run."""
         shape = shape_of(job)
         key = (job.queue, job.priority, job.count, job.class_, shape)
-        line = self._lines.get(key)
-        if line is None:
-            # A job is unlinked and linked again for each change; its line stays the same object.
-            line = self._emptied
-            if line is None or line.key != key:
-                line = Line(key, Lane(job.queue, job.test), shape)
-            self._lines[key] = line
-            self.shapes.setdefault(shape, {})[line] = None
-        self.line_of[job.id] = line
+        job_class = self._classes.get(key)
+        if job_class is None:
+            # Each change unlinks a job and links it again; its class stays the same object.
+            job_class = self._emptied
+            if job_class is None or job_class.key != key:
+                job_class = JobClass(key, QueueKey(job.queue, job.test), shape)
+            self._classes[key] = job_class
+            self.by_shape.setdefault(shape, {})[job_class] = None
+        self.class_of[job.id] = job_class
         if job.reservation and job.reservation.kept:
-            insort(line.claimants, place_of(job))
+            insort(job_class.claimants, arrival_of(job))
         else:
-            line.others.add(place_of(job))
-            self._rerank(line, job.priority)
+            job_class.unclaimed.add(arrival_of(job))
+            self._rerank(job_class, job.priority)
 
     def discard(self, job: Job) -> None:
-        line = self.line_of.pop(job.id, None)
-        if line is None:
+        """Remove the job, if it is waiting."""
+        job_class = self.class_of.pop(job.id, None)
+        if job_class is None:
             return
         if job.reservation and job.reservation.kept:
-            line.claimants.remove(place_of(job))
+            job_class.claimants.remove(arrival_of(job))
         else:
-            line.others.remove(place_of(job))
-            self._rerank(line, job.priority)
-        if not line.others and not line.claimants:
-            self._emptied = line
-            del self._lines[line.key], self.shapes[line.shape][line]
-            if not self.shapes[line.shape]:
-                del self.shapes[line.shape]
+            job_class.unclaimed.remove(arrival_of(job))
+            self._rerank(job_class, job.priority)
+        if not job_class.unclaimed and not job_class.claimants:
+            self._emptied = job_class
+            del self._classes[job_class.key], self.by_shape[job_class.shape][job_class]
+            if not self.by_shape[job_class.shape]:
+                del self.by_shape[job_class.shape]
 
-    def _rerank(self, line: Line, priority: int) -> None:
-        rank = (-priority, *line.others[0]) if line.others else None
-        if rank == line.rank:
+    def _rerank(self, job_class: JobClass, priority: int) -> None:
+        rank = (-priority, *job_class.unclaimed[0]) if job_class.unclaimed else None
+        if rank == job_class.rank:
             return
-        lane = self.lanes.get(line.lane)
-        if lane is None:
-            lane = self.lanes[line.lane] = SortedDict()
-        if line.rank is not None:
-            del lane[line.rank]
+        queue_key = self.by_queue.get(job_class.queue_key)
+        if queue_key is None:
+            queue_key = self.by_queue[job_class.queue_key] = SortedDict()
+        if job_class.rank is not None:
+            del queue_key[job_class.rank]
         if rank is not None:
-            lane[rank] = line
-        line.rank = rank
+            queue_key[rank] = job_class
+        job_class.rank = rank

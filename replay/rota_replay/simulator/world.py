@@ -221,7 +221,7 @@ class World:
         if number - self._progress_record < MAX_FRUITLESS_RECORDS or not state.jobs:
             return False
         self._progress_record = number
-        return not (self.fleet.busy or state.endings or state.backoffs)
+        return not (self.fleet.busy or state.time_limits or state.backoffs)
 
     def _show_script(self, link: Link, finished: list[Job]) -> None:
         self._stir()

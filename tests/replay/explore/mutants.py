@@ -20,11 +20,10 @@ from rota_services.node_manager.backends.slurm.core import SlurmCore
 from rota_services.node_manager.core import NodeManager
 from rota_services.queue_watcher.core import QueueWatcher
 from rota_services.scheduler.core import liveness, scheduler
-from rota_services.scheduler.core.capacity import node_index as rooms
+from rota_services.scheduler.core.capacity import node_index
 from rota_services.scheduler.core.handlers import reports
 from rota_services.scheduler.core.lifecycle import attempts
-from rota_services.scheduler.core.placement import placement_pass as placement
-from rota_services.scheduler.core.placement import scale_up as pools
+from rota_services.scheduler.core.placement import placement_pass, scale_up
 
 MOST_SEEDS = 200
 
@@ -60,8 +59,8 @@ def wrap(patch, owner, name):
 
 def wrap_handler(patch, kind):
     def install(faulty):
-        real = scheduler._HANDLERS[kind]
-        patch.setitem(scheduler._HANDLERS, kind, lambda turn, each: faulty(real, turn, each))
+        real = scheduler.HANDLERS[kind]
+        patch.setitem(scheduler.HANDLERS, kind, lambda decision, each: faulty(real, decision, each))
 
     return install
 
@@ -69,7 +68,7 @@ def wrap_handler(patch, kind):
 @mutant("Arvados 18102", "displace-by-rank")
 def lock_flapping(patch):
     """At quota, jobs of equal priority unlock each other"""
-    patch.setattr(pools, "outranks", lambda job, other: job.priority >= other.priority)
+    patch.setattr(scale_up, "outranks", lambda job, other: job.priority >= other.priority)
 
 
 @mutant("YUNIKORN-2171", "drain-before-remove")
@@ -77,22 +76,22 @@ def node_removal(patch):
     """A node's capacity leaves before its allocations"""
 
     @wrap(patch, attempts, "remove_if_emptied")
-    def _(real, turn, name):
-        node = turn.state.nodes.get(name)
+    def _(real, decision, name):
+        node = decision.state.nodes.get(name)
         if node and node.mode == "leaving":
-            turn.emit(facts.NodeRemoved(node=name))
-            turn.dismiss(node)
+            decision.emit(facts.NodeRemoved(node=name))
+            decision.dismiss(node)
 
 
 @mutant("MCAD 415", "node-capacity")
 def double_counting(patch):
     """A preemptor counts a victim that has not started as both idle and reclaimable"""
 
-    @wrap(patch, rooms, "room_in")
-    def _(real, ledger, most, name):
-        victims = (each for each in ledger.allocations.values() if each.stopping == "preempted")
+    @wrap(patch, node_index, "room_now")
+    def _(real, usage, most, name):
+        victims = (each for each in usage.allocations.values() if each.stopping == "preempted")
         idle = sum(each.resources.get(name, 0) for each in victims if each.started_us is None)
-        return real(ledger, most, name) + idle
+        return real(usage, most, name) + idle
 
 
 @mutant("Arvados 12891", "absence-needs-fresh-look")
@@ -117,14 +116,14 @@ def released_and_preempted(patch):
     """A placeholder that is claimed as a victim is still replaced"""
 
     @wrap(patch, attempts, "stop")
-    def _(real, turn, job, reason, first_on=(), **why):
-        held = turn.state.allocations_of(job)
+    def _(real, decision, job, reason, first_on=(), **why):
+        held = decision.state.allocations_of(job)
         if reason != "preempted" or not any(each.placeholder for each in held):
-            real(turn, job, reason, first_on=first_on, **why)
+            real(decision, job, reason, first_on=first_on, **why)
             return
         for each in sorted(held, key=lambda each: each.node not in first_on):
             if not each.stopping:
-                turn.emit(facts.AllocationStopping(allocation=each.id, reason=reason, **why))
+                decision.emit(facts.AllocationStopping(allocation=each.id, reason=reason, **why))
 
 
 @mutant("YUNIKORN-567", "stuck")
@@ -135,8 +134,8 @@ def placeholders_leak_quota(patch):
     def _(real, state, allocation, sign):
         real(state, allocation, sign)
         if sign < 0 and allocation.placeholder and allocation.stopping not in ("", "replaced"):
-            for ledger in state.accounts(allocation.queue, allocation.user):
-                add(ledger.used, allocation.resources)
+            for usage in state.charged_to(allocation.queue, allocation.user):
+                add(usage.used, allocation.resources)
 
 
 @mutant("YUNIKORN-528", "worker-raised")
@@ -144,10 +143,10 @@ def release_confirmed_twice(patch):
     """A release that is confirmed twice crashes the scheduler"""
 
     @wrap_handler(patch, inputs.Progress)
-    def _(real, turn, news):
+    def _(real, decision, news):
         for report in news.reports:
-            turn.state.allocations[report.allocation]
-        return real(turn, news)
+            decision.state.allocations[report.allocation]
+        return real(decision, news)
 
 
 @mutant("YUNIKORN-2329", "started-twice")
@@ -166,15 +165,15 @@ def placeholder_lost(patch):
     """A gang does not notice that it has lost a placeholder"""
 
     @wrap(patch, attempts, "stop_peers")
-    def _(real, turn, gang, member, reason):
+    def _(real, decision, gang, member, reason):
         if not member.placeholder:
-            real(turn, gang, member, reason)
+            real(decision, gang, member, reason)
 
 
 @mutant("YUNIKORN-3092", "stuck")
 def hopeless_reservation(patch):
     """A reservation that can never be met blocks the jobs behind it"""
-    patch.setattr(placement.Pass, "_is_hopeless", lambda *_: False)
+    patch.setattr(placement_pass.PlacementPass, "_is_hopeless", lambda *_: False)
 
 
 @mutant("YuniKorn's ties", "decides-differently")
@@ -182,7 +181,7 @@ def ties_follow_map_order(patch):
     """The choice among nodes depends on something that is not in the log"""
     calls = count()
 
-    @wrap(patch, rooms.Rooms, "fitting")
+    @wrap(patch, node_index.NodeIndex, "fitting")
     def _(real, *args):
         return iter(list(real(*args))[:: 1 if next(calls) % 7 < 4 else -1])
 
@@ -192,8 +191,8 @@ def failed_poll_is_empty(patch):
     """A failed poll reads as an empty queue"""
 
     @wrap_handler(patch, inputs.Observe)
-    def _(real, turn, look):
-        return real(turn, replace(look, ok=True))
+    def _(real, decision, look):
+        return real(decision, replace(look, ok=True))
 
 
 @mutant("Arvados's squeue checker", "released-while-running")
@@ -238,8 +237,8 @@ def error_means_not_made(patch):
     """A request that fails with an error is taken to have made nothing"""
 
     @wrap_handler(patch, inputs.Provided)
-    def _(real, turn, word):
-        return real(turn, replace(word, outcome="gone") if word.outcome == "error" else word)
+    def _(real, decision, word):
+        return real(decision, replace(word, outcome="gone") if word.outcome == "error" else word)
 
 
 @mutant("Arvados's orphans", "stray-work")
@@ -270,8 +269,8 @@ def keys_are_forgotten(patch):
     """A repeated submission is not known by its key"""
 
     @wrap_handler(patch, inputs.Submit)
-    def _(real, turn, request):
-        return real(turn, replace(request, earlier=[]))
+    def _(real, decision, request):
+        return real(decision, replace(request, earlier=[]))
 
 
 def seeds_to_find(each, first=1):

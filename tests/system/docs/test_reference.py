@@ -17,9 +17,7 @@ def test_the_generated_pages_are_current(request):
         if request.config.getoption("--regenerate"):
             path.parent.mkdir(exist_ok=True)
             path.write_text(text)
-        assert path.read_text() == text, (
-            f"{name} is stale: run this test with --regenerate"
-        )
+        assert path.read_text() == text, f"{name} is stale: run this test with --regenerate"
 
 
 def test_every_link_leads_to_a_file():

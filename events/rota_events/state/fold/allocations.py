@@ -76,12 +76,12 @@ def _signalled(state: State, allocation: Allocation, fact: facts.AllocationSigna
 @on_allocation(facts.AllocationStarted)
 def _started(state: State, allocation: Allocation, fact: facts.AllocationStarted) -> None:
     job = state.jobs.get(allocation.job)
-    state.link_ending(allocation, -1)
+    state.link_time_limit(allocation, -1)
     allocation.started_us = state.at_us
     allocation.seen_seq = state.seq
     if job and job.spec.time_limit_us is not None:
         allocation.ends_us = state.at_us + job.spec.time_limit_us
-    state.link_ending(allocation, 1)
+    state.link_time_limit(allocation, 1)
     if node := state.nodes.get(allocation.node):
         node.failed_to_start.clear()
     if job is None or job.started_us is not None:

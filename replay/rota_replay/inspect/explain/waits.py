@@ -61,7 +61,7 @@ def divide_wait(tracer: Tracer, job: Job, now_us: int) -> Wait:
     if first is None:
         return Wait(0, [])
     state = tracer.timeline.state_at(Position(seq=first.seq))
-    rooms = rooms_of(state)
+    node_index = rooms_of(state)
     spent: Counter[tuple[str, str]] = Counter()
 
     def spend(until_us: int) -> bool:
@@ -72,8 +72,8 @@ def divide_wait(tracer: Tracer, job: Job, now_us: int) -> Wait:
         if current.tasks and current.tasks.live and (job.tasks or not current.tasks.pending):
             current = state.jobs[next(iter(current.tasks.live))] if job.tasks else None
         if current and (current.tasks or current.started_us is None):
-            rooms.catch_up()
-            kind, subject = main_cause(state, rooms, current)
+            node_index.refresh()
+            kind, subject = main_cause(state, node_index, current)
             nodeless = kind == "never-fits" and not state.nodes and not state.pools
             text = NO_NODE if nodeless else MEANINGS[kind].format(subject)
             spent[kind, text] += until_us - state.at_us

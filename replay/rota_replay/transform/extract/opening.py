@@ -11,7 +11,7 @@ from rota_events import inputs
 from rota_events.state import State
 from rota_events.state.cluster import oldest_first
 from rota_events.state.entities import Job, Node
-from rota_events.state.waiting import place_of
+from rota_events.state.waiting import arrival_of
 from rota_replay.scenario import model
 from rota_replay.scenario.model import Action
 from rota_replay.transform.extract.cast import Role
@@ -43,7 +43,7 @@ class Opening:
             for each in allocations:
                 transcript.cast.begin(each, state.at_us)
         self._restore_nodes()
-        for job in sorted(state.jobs.values(), key=place_of):
+        for job in sorted(state.jobs.values(), key=arrival_of):
             if job.id not in self._running and (job.tasks is None or job.tasks.pending):
                 self._now_us = max(self._now_us, min(job.submitted_us, state.at_us))
                 self._cue(self._role(job), *self._requests(job))

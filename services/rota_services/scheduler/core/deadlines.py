@@ -14,10 +14,9 @@ from rota_events.state import State
 from rota_events.state.cluster import oldest_first
 from rota_events.state.entities import Allocation, Node
 from rota_events.times import SECOND, describe_duration
-from rota_services.scheduler.core.decision import Turn
-from rota_services.scheduler.core.handlers import providers
-from rota_services.scheduler.core.handlers.node_control import abandon, leave
-from rota_services.scheduler.core.lifecycle import attempts
+from rota_services.scheduler.core.decision import DecisionBuilder
+from rota_services.scheduler.core.lifecycle import attempts, pools
+from rota_services.scheduler.core.lifecycle.nodes import abandon, leave
 
 STOP_MARGIN_US = 5 * SECOND
 """Beyond a job's grace, for a silent node's slow clock and for KILL to take effect."""
@@ -41,37 +40,37 @@ class Deadlines:
 
     def next_us(self) -> int | None:
         state = self._state
-        times = [each[0][0] for each in (state.backoffs, state.endings, self._nodes) if each]
+        times = [each[0][0] for each in (state.backoffs, state.time_limits, self._nodes) if each]
         times += map(self._placeholder_deadline, state.preparing.values())
         times += [
             p.blocked_until_us for p in state.pools.values() if p.blocked_until_us is not None
         ]
         return min(times, default=None)
 
-    def fire_before_placing(self, turn: Turn) -> None:
-        state, now_us = self._state, turn.now_us
-        while state.endings and state.endings[0][0] <= now_us:
-            job = state.jobs[state.allocations[state.endings[0][1]].job]
+    def fire_before_placing(self, decision: DecisionBuilder) -> None:
+        state, now_us = self._state, decision.now_us
+        while state.time_limits and state.time_limits[0][0] <= now_us:
+            job = state.jobs[state.allocations[state.time_limits[0][1]].job]
             limit = describe_duration(job.spec.time_limit_us or 0)
-            attempts.stop(turn, job, "timeout", detail=f"time limit of {limit} reached")
+            attempts.stop(decision, job, "timeout", detail=f"time limit of {limit} reached")
         while state.backoffs and state.backoffs[0][0] <= now_us:
-            turn.emit(facts.JobReady(job=state.backoffs[0][1]))
+            decision.emit(facts.JobReady(job=state.backoffs[0][1]))
         for first in oldest_first(state.preparing.values()):
             if self._placeholder_deadline(first) <= now_us:
                 detail = "its nodes did not all prepare in time"
-                attempts.stop(turn, state.jobs[first.job], "timeout", detail=detail)
+                attempts.stop(decision, state.jobs[first.job], "timeout", detail=detail)
         for _, pool in sorted(state.pools.items()):
             if pool.blocked_until_us is not None and pool.blocked_until_us <= now_us:
-                providers.unblock(turn, pool)
+                pools.unblock(decision, pool)
         for node in self._due_nodes(now_us):
-            self._fire_for_node(turn, node)
+            self._fire_for_node(decision, node)
 
-    def fire_after_placing(self, turn: Turn) -> None:
+    def fire_after_placing(self, decision: DecisionBuilder) -> None:
         """A node is idle only if placing found it no work."""
-        for node in self._due_nodes(turn.now_us):
+        for node in self._due_nodes(decision.now_us):
             idle_us = self._idle_deadline(node)
-            if idle_us is not None and idle_us <= turn.now_us:
-                leave(turn, node, "idle" if node.lost_us is None else "lost")
+            if idle_us is not None and idle_us <= decision.now_us:
+                leave(decision, node, "idle" if node.lost_us is None else "lost")
 
     def _due_nodes(self, now_us: int) -> Iterator[Node]:
         if self._nodes and self._nodes[0][0] <= now_us:
@@ -79,25 +78,25 @@ class Deadlines:
                 if node := self._state.nodes.get(name):
                     yield node
 
-    def _fire_for_node(self, turn: Turn, node: Node) -> None:
-        state, now_us = self._state, turn.now_us
+    def _fire_for_node(self, decision: DecisionBuilder, node: Node) -> None:
+        state, now_us = self._state, decision.now_us
         if not node.joined:
             if any(at_us <= now_us for at_us in self._node_deadlines(node)):
-                abandon(turn, node, "boot-timeout")
+                abandon(decision, node, "boot-timeout")
                 detail = f"{node.name} did not join in time"
-                providers.pause(turn, state.pools[node.pool], "boot-timeout", detail)
+                pools.pause(decision, state.pools[node.pool], "boot-timeout", detail)
             return
         for allocation in state.allocations_on(node.name):
             if allocation.id not in state.allocations:
                 continue
             stopped_us = self._surely_stopped(node, allocation)
             if stopped_us is not None and stopped_us <= now_us:
-                attempts.release(turn, allocation, "lost")
+                attempts.release(decision, allocation, "lost")
             elif node.drain_deadline_us is not None and node.drain_deadline_us <= now_us:
                 detail = f"node {node.name} reached its drain deadline"
                 job = state.jobs[allocation.job]
                 attempts.stop(
-                    turn, job, "preempted", law="drain", detail=detail, first_on=[node.name]
+                    decision, job, "preempted", law="drain", detail=detail, first_on=[node.name]
                 )
 
     def _node_deadlines(self, node: Node) -> Iterator[int]:
@@ -125,12 +124,12 @@ class Deadlines:
         return self._since(node.since_us) + self._state.pools[node.pool].config.boot_timeout_us
 
     def _idle_deadline(self, node: Node) -> int | None:
-        ledger = self._state.on_node(node.name)
-        if not node.pool or node.mode not in ("up", "draining") or ledger.allocations:
+        usage = self._state.on_node(node.name)
+        if not node.pool or node.mode not in ("up", "draining") or usage.allocations:
             return None
         if node.mode == "draining" or node.silent_us is not None:
             return node.idle_us
-        if ledger.kept:
+        if usage.claimed:
             return None
         return node.idle_us + self._state.pools[node.pool].config.idle_timeout_us
 

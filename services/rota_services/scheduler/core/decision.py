@@ -2,8 +2,11 @@
 
 from typing import Literal, NamedTuple
 
+from msgspec import Struct
+
+from rota_events import facts
 from rota_events.facts import AnyFact
-from rota_events.protocol.messages import AnyOrder
+from rota_events.protocol.messages import AnyOrder, Orders, PoolOrder, Reply
 from rota_events.state import State
 from rota_events.state.entities import Job, Node
 from rota_events.state.fold import apply
@@ -19,7 +22,7 @@ class Notice(NamedTuple):
     detail: str
 
 
-class Turn:
+class DecisionBuilder:
     def __init__(self, state: State, now_us: int) -> None:
         self.state = state
         self.now_us = now_us
@@ -44,3 +47,16 @@ class Turn:
 
     def dismiss(self, node: Node) -> None:
         self.notices[node.name] = Notice(node.incarnation, "removed", node.reason)
+
+
+class Decision(Struct, kw_only=True):
+    """With no facts, nothing changed and there is nothing to log; the messages still go out."""
+
+    at_us: int
+    seq: int
+    facts: list[facts.AnyFact]
+    caused: list[int]
+    replies: list[Reply | None]
+    orders: dict[str, Orders]
+    pool_orders: list[PoolOrder]
+    finished: list[Job]

@@ -4,7 +4,7 @@ from rota_events.protocol.messages import AnyOrder, Orders, PoolOrder, Start
 from rota_events.state import State
 from rota_events.state.entities import Allocation
 from rota_events.state.waiting import rank_of
-from rota_services.scheduler.core.decision import Notice, Turn
+from rota_services.scheduler.core.decision import DecisionBuilder, Notice
 
 
 def start_order(state: State, allocation: Allocation) -> Start:
@@ -54,18 +54,18 @@ def envelope(
     )
 
 
-def address_orders(turn: Turn) -> dict[str, Orders]:
+def orders_by_node(decision: DecisionBuilder) -> dict[str, Orders]:
     """One message for each node. A member's comes before a notice to another of its name."""
-    state = turn.state
+    state = decision.state
     messages = {}
-    for name in {**turn.receipts, **turn.orders, **turn.notices}:
-        orders = [each for each in turn.orders.get(name, ()) if _still_wanted(state, each)]
-        acked = turn.receipts.get(name, [])
+    for name in {**decision.receipts, **decision.orders, **decision.notices}:
+        orders = [each for each in decision.orders.get(name, ()) if _still_wanted(state, each)]
+        acked = decision.receipts.get(name, [])
         node = state.nodes.get(name)
         if node and (orders or acked):
             messages[name] = envelope(state, Notice(node.incarnation, "member", ""), orders, acked)
-        elif name in turn.notices:
-            messages[name] = envelope(state, turn.notices[name], [], [] if node else acked)
+        elif name in decision.notices:
+            messages[name] = envelope(state, decision.notices[name], [], [] if node else acked)
     return messages
 
 
@@ -93,9 +93,9 @@ def pool_orders(state: State) -> list[PoolOrder]:
                         config=pool.config,
                     )
                 )
-    turns: dict[str, int] = {}
+    positions: dict[str, int] = {}
     promised = (job for job in state.reserved.values() if job.locked)
     for position, job in enumerate(sorted(promised, key=rank_of) if orders else ()):
         for machine in job.reservation.nodes if job.reservation else ():
-            turns.setdefault(machine, position)
-    return sorted(orders, key=lambda order: turns.get(order.node, -1))
+            positions.setdefault(machine, position)
+    return sorted(orders, key=lambda order: positions.get(order.node, -1))

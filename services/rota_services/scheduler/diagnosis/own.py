@@ -7,7 +7,7 @@ from rota_events.state.cluster import oldest_first
 from rota_events.state.entities import Allocation, Job
 from rota_events.times import describe_duration, rfc3339
 from rota_services.scheduler.core.capacity.limits import limits_of
-from rota_services.scheduler.core.placement.claims import nodes_kept
+from rota_services.scheduler.core.placement.claims import claimed_nodes
 from rota_services.scheduler.diagnosis.cause import (
     MOST_NAMED,
     Cause,
@@ -54,7 +54,7 @@ def under_way(state: State, job: Job) -> list[Cause]:
         return [own, *out_of_contact(state, nodes)]
     if allocations:
         return list(_starting(state, job, allocations))
-    nodes = list(dict.fromkeys(nodes_kept(job)))
+    nodes = list(dict.fromkeys(claimed_nodes(job)))
     coming = [name for name in nodes if name in state.nodes and not state.nodes[name].joined]
     if coming:
         return [_booting(state, coming)]
@@ -112,7 +112,7 @@ def _booting(state: State, names: list[str]) -> Cause:
 
 
 def _clearing(state: State, job: Job, nodes: list[str]) -> Cause:
-    capped = [limit.ledger.allocations for limit in limits_of(state, job) if limit.blocks(job)]
+    capped = [limit.usage.allocations for limit in limits_of(state, job) if limit.blocks(job)]
     leaving = oldest_first(
         each
         for each in state.allocations.values()

@@ -17,16 +17,16 @@ from rota_events.state import State
 from rota_events.state.entities import Allocation, Job, Node
 from rota_events.state.waiting import shape_of
 from rota_events.times import rfc3339
-from rota_services.scheduler.core.backfill.windows import Hold, members_allowed
-from rota_services.scheduler.core.capacity import forecast as shadows
+from rota_services.scheduler.core.backfill.windows import BackfillWindow, members_allowed
+from rota_services.scheduler.core.capacity import forecast
 from rota_services.scheduler.core.capacity.eligibility import (
     members_on_new_node,
     nodes_to_avoid,
     suits,
     would_outlast,
 )
-from rota_services.scheduler.core.capacity.node_index import Rooms
-from rota_services.scheduler.core.placement.claims import kept_for, nodes_kept
+from rota_services.scheduler.core.capacity.node_index import NodeIndex
+from rota_services.scheduler.core.placement.claims import claimants, claimed_nodes
 from rota_services.scheduler.diagnosis.cause import (
     Cause,
     called,
@@ -42,20 +42,22 @@ def resource_name(name: str) -> str:
     return describe_amount(name, 0).rpartition(" ")[0]
 
 
-def reservation_of(state: State, hold: Hold, job: Job, where: str, nodes: list[str]) -> Cause:
-    known = hold.until_us != shadows.NEVER
-    when = f"from {rfc3339(hold.until_us)}" if known else "at a time that no time limit tells"
+def reservation_of(
+    state: State, window: BackfillWindow, job: Job, where: str, nodes: list[str]
+) -> Cause:
+    known = window.until_us != forecast.NEVER
+    when = f"from {rfc3339(window.until_us)}" if known else "at a time that no time limit tells"
     ends = "it has no time limit" if job.spec.time_limit_us is None else "it could run past that"
-    remedy = f"{called(hold.job)} starts"
+    remedy = f"{called(window.job)} starts"
     may_backfill = known and state.config.policy != "fifo"
     return Cause(
         kind="reservation",
-        text=f"the free room {where} is reserved for {called(hold.job)}, which can start {when}"
+        text=f"the free room {where} is reserved for {called(window.job)}, which can start {when}"
         + (f"; {ends}" if may_backfill else ""),
         remedy=remedy + (", or it gets a time limit that ends by then" if may_backfill else ""),
-        jobs=[hold.job.id],
+        jobs=[window.job.id],
         nodes=nodes,
-        until_us=hold.until_us if known else None,
+        until_us=window.until_us if known else None,
     )
 
 
@@ -63,9 +65,14 @@ class Survey:
     """Of the nodes, for a job that does not find room for all of its members."""
 
     def __init__(
-        self, state: State, rooms: Rooms, job: Job, binding: list[Hold], now_us: int
+        self,
+        state: State,
+        node_index: NodeIndex,
+        job: Job,
+        binding: list[BackfillWindow],
+        now_us: int,
     ) -> None:
-        self._state, self._rooms, self._job, self._now_us = state, rooms, job, now_us
+        self._state, self._node_index, self._job, self._now_us = state, node_index, job, now_us
         self._binding = binding
         self._unsuitable: dict[str, list[str]] = defaultdict(list)
         self._away: list[Node] = []
@@ -87,7 +94,7 @@ class Survey:
             elif not node.in_service:
                 self._away.append(node)
             else:
-                self._usable[name] = copies(job.resources, rooms.free[name], job.count)
+                self._usable[name] = copies(job.resources, node_index.free[name], job.count)
 
     def causes(self) -> Iterator[Cause]:
         yield from self._busy()
@@ -114,7 +121,7 @@ class Survey:
         return f"would need {describe({n: a for n, a in needs if a > node.capacity.get(n, 0)})}"
 
     def _short(self, name: str, members: int) -> Resources:
-        lacking = plus(self._rooms.free[name], self._job.resources, -members)
+        lacking = plus(self._node_index.free[name], self._job.resources, -members)
         return {each: -amount for each, amount in lacking.items() if amount < 0}
 
     def _busy(self) -> Iterator[Cause]:
@@ -127,14 +134,14 @@ class Survey:
         short = self._short(first, wanted[first])
         blockers = [each for name in wanted for each in self._blockers(name, wanted[name])]
         if blockers:
-            free = {name: self._rooms.free[first].get(name, 0) for name in short}
+            free = {name: self._node_index.free[first].get(name, 0) for name in short}
             using = users_of(state, state.allocations_on(first), sorted(short))
             text = f"{self._overview(found)} has {describe(free)} free" + (using and f": {using}")
             ends_us = max(
-                shadows.node_outlook(state, name, self._now_us).when(job.resources, members)
+                forecast.node_forecast(state, name, self._now_us).when(job.resources, members)
                 for name, members in wanted.items()
             )
-            known = self._now_us < ends_us < shadows.NEVER
+            known = self._now_us < ends_us < forecast.NEVER
             ending = jobs_of(blockers)
             if stopping := jobs_of(each for each in blockers if each.stopping):
                 text += f"; already being stopped: {jobs_called(state, stopping)}"
@@ -148,9 +155,9 @@ class Survey:
                 numbers={"nodes": len(self._usable), "members_with_room": found, **short},
                 until_us=ends_us if known else None,
             )
-        owners = [each.id for each in kept_for(state) if wanted.keys() & nodes_kept(each)]
+        owners = [each.id for each in claimants(state) if wanted.keys() & claimed_nodes(each)]
         if owners:
-            nodes = [name for name in wanted if state.on_node(name).kept]
+            nodes = [name for name in wanted if state.on_node(name).claimed]
             who = jobs_called(state, owners)
             text = f"room on {listed(nodes)} is kept for {who}, for whom it was cleared or made"
             remedy = f"{who} must have its turn first"
@@ -191,7 +198,7 @@ class Survey:
 
         def soonest(each: Allocation) -> tuple[bool, int, list[int]]:
             sizes = [-each.resources.get(resource, 0) for resource in sorted(need)]
-            return not each.stopping, each.ends_us or shadows.NEVER, sizes
+            return not each.stopping, each.ends_us or forecast.NEVER, sizes
 
         for each in sorted(self._state.allocations_on(name), key=soonest):
             if any(need.get(n, 0) * members > max(room.get(n, 0), 0) for n in each.resources):
@@ -199,15 +206,15 @@ class Survey:
                 yield each
 
     def _reserved(self) -> Iterator[Cause]:
-        for hold in self._binding:
+        for window in self._binding:
             nodes = [
                 name
-                for name in sorted(hold.spare_on)
-                if members_allowed([hold], self._job, name, room := self._usable.get(name, 0))
+                for name in sorted(window.spare_on)
+                if members_allowed([window], self._job, name, room := self._usable.get(name, 0))
                 < room
             ]
             if nodes:
-                yield reservation_of(self._state, hold, self._job, f"on {listed(nodes)}", nodes)
+                yield reservation_of(self._state, window, self._job, f"on {listed(nodes)}", nodes)
 
     def _out_of_service(self) -> Iterator[Cause]:
         groups: dict[str, list[Node]] = defaultdict(list)

@@ -62,8 +62,8 @@ class SchedulerMachine(RuleBasedStateMachine):
             assert not job.locked
         assert not state.allocations
         for queue in state.queues:
-            ledger = state.in_queue(queue)
-            assert (ledger.used, ledger.leaving, ledger.kept, ledger.jobs) == ({}, {}, {}, 0)
+            usage = state.in_queue(queue)
+            assert (usage.used, usage.stopping, usage.claimed, usage.jobs) == ({}, {}, {}, 0)
 
     def _all_goes_well(self):
         state = self.bench.state

@@ -12,7 +12,7 @@ from rota_events.model.resources import add, scaled
 from rota_events.state.fold import apply
 from rota_events.times import SECOND
 from rota_services.scheduler.core import Scheduler
-from rota_services.scheduler.core.placement.claims import nodes_kept
+from rota_services.scheduler.core.placement.claims import claimed_nodes
 from rota_services.scheduler.diagnosis import causes_of, main_cause, rooms_of, waiting_by_cause
 from tests.services.scheduler.core import moves
 from tests.services.scheduler.core.bench import Bench
@@ -124,7 +124,7 @@ def test_asking_changes_nothing_and_the_counts_cover_all_that_waits():
             causes_of(state, job)
             kind, _ = main_cause(state, rooms_of(state), job)
             assert kind != "nothing"
-            assert (kind == "victims-stopping") == bool(nodes_kept(job))
+            assert (kind == "victims-stopping") == bool(claimed_nodes(job))
         unstarted = sum(
             size_of(job.tasks.pending) if job.tasks else job.started_us is None
             for job in state.jobs.values()

@@ -7,16 +7,22 @@ from rota_events.state.entities import Job
 from rota_events.state.waiting import Shape
 from rota_events.times import HOUR
 from rota_services.scheduler.core.capacity.eligibility import nodes_to_avoid, would_outlast
-from rota_services.scheduler.core.capacity.forecast import NEVER, node_outlook
-from rota_services.scheduler.core.capacity.node_index import Rooms
-from rota_services.scheduler.core.decision import Turn
+from rota_services.scheduler.core.capacity.forecast import NEVER, node_forecast
+from rota_services.scheduler.core.capacity.node_index import NodeIndex
+from rota_services.scheduler.core.decision import DecisionBuilder
 
 NODES_COMPARED = 16
 FIRST_REVIEW_US = HOUR
 
 
 def reserve(
-    turn: Turn, rooms: Rooms, job: Job, shape: Shape, taken: set[str], *, with_nodes: bool
+    decision: DecisionBuilder,
+    node_index: NodeIndex,
+    job: Job,
+    shape: Shape,
+    taken: set[str],
+    *,
+    with_nodes: bool,
 ) -> list[str]:
     """The job's nodes: those it has, while they still serve, so that its start only comes nearer.
 
@@ -24,8 +30,8 @@ def reserve(
     reservation moves on at each review, and each stay is twice as long as the one before: any
     job that does end is outlasted, and no node is blocked for ever.
     """
-    state, now_us, current = turn.state, turn.now_us, job.reservation
-    capable = rooms.capable(shape) if with_nodes else {}
+    state, now_us, current = decision.state, decision.now_us, job.reservation
+    capable = node_index.capable(shape) if with_nodes else {}
     avoided = nodes_to_avoid(state, job, now_us)
 
     def serves(name: str) -> bool:
@@ -40,9 +46,9 @@ def reserve(
         return had
 
     few = len(capable) <= 4 * NODES_COMPARED
-    candidates = filter(serves, sorted(capable) if few else rooms.emptiest())
+    candidates = filter(serves, sorted(capable) if few else node_index.emptiest())
     nodes, known = _soonest(
-        turn,
+        decision,
         job,
         list(candidates if few else islice(candidates, NODES_COMPARED + job.count)),
         capable,
@@ -55,22 +61,22 @@ def reserve(
     if current is None or nodes != had or sound:
         waited_us = now_us - current.since_us if current else 0
         review_us = now_us + max(FIRST_REVIEW_US, waited_us)
-        turn.emit(facts.JobReserved(job=job.id, nodes=nodes, review_us=review_us))
+        decision.emit(facts.JobReserved(job=job.id, nodes=nodes, review_us=review_us))
     return nodes
 
 
 def _soonest(
-    turn: Turn, job: Job, names: list[str], capable: dict[str, int], taken: set[str]
+    decision: DecisionBuilder, job: Job, names: list[str], capable: dict[str, int], taken: set[str]
 ) -> tuple[list[str], bool]:
     """Also says whether the time is known. Failing that, young work is the likeliest to end."""
-    state = turn.state
+    state = decision.state
     slots = []
     for name in names:
-        outlook = node_outlook(state, name, turn.now_us)
+        expected = node_forecast(state, name, decision.now_us)
         running = state.on_node(name).allocations.values()
-        oldest_us = min((each.made_us for each in running), default=turn.now_us)
+        oldest_us = min((each.made_us for each in running), default=decision.now_us)
         for members in range(1, min(capable[name], job.count) + 1):
-            at_us = outlook.when(job.resources, members)
+            at_us = expected.when(job.resources, members)
             slots.append((name in taken, at_us, -oldest_us, len(running), name))
     best = sorted(slots)[: job.count]
     return sorted(slot[-1] for slot in best), all(slot[1] != NEVER for slot in best)

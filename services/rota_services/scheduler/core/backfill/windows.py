@@ -1,16 +1,16 @@
-"""Backfilling: what later jobs may take without delaying a blocked job ahead of them.
+"""Decides what later jobs may take without delaying a blocked job ahead of them.
 
-A blocked head of a queue gets a `Hold`: the time by which its room will be free, going by time
-limits, and what will be spare even then, on its nodes and under its limits. A later job may
-start if it ends by that time or fits in the spare. Where the time is unknown, only what is
-spare already counts, so the head's turn still comes.
+The blocked head of a queue gets a `BackfillWindow`: the time by which its room will be free, going
+by time limits, and what will be spare even then, on its nodes and under its limits. A later job may
+start if it ends by that time or fits in what is spare. Where the time is unknown, only what is
+spare already counts, so the head still starts in the end.
 
-A hold binds the jobs considered after it. One that has been overtaken for `PATIENCE_US` also
-binds the smaller jobs of other queues, or of other users where they share equally, which would
-otherwise keep it waiting for ever by having the lower share. It never binds a queue that is below
-a guarantee of its own.
+A window binds the jobs that are considered after its own. Once its job has been overtaken for
+`PATIENCE_US`, it also binds the smaller jobs of other queues, and of other users where users share
+equally. Those would otherwise keep it waiting for ever by having the lower share. It never binds a
+queue that is below a guarantee of its own.
 
-Holds are worked out only when somebody could overtake, so a plain backlog costs nothing.
+A window is computed only when somebody could overtake, so a plain backlog costs nothing.
 """
 
 from collections import Counter
@@ -18,22 +18,21 @@ from collections.abc import Collection, Iterator
 
 from rota_events import facts
 from rota_events.model.resources import Resources, add, copies, fits, plus, scaled
-from rota_events.state.cluster import Ledger
+from rota_events.state.cluster import Usage
 from rota_events.state.entities import Job
 from rota_events.state.waiting import rank_of, shape_of
 from rota_events.times import MINUTE
 from rota_services.scheduler.core.backfill.reservations import reserve
-from rota_services.scheduler.core.capacity import forecast as shadows
+from rota_services.scheduler.core.capacity import forecast
 from rota_services.scheduler.core.capacity.limits import SLOT, Limit, limits_of
-from rota_services.scheduler.core.capacity.node_index import Rooms
-from rota_services.scheduler.core.capacity.shares import below_guarantee
-from rota_services.scheduler.core.decision import Turn
-from rota_services.scheduler.core.preemption.rules import sides
+from rota_services.scheduler.core.capacity.node_index import NodeIndex
+from rota_services.scheduler.core.capacity.shares import below_guarantee, diverging_queues
+from rota_services.scheduler.core.decision import DecisionBuilder
 
 PATIENCE_US = 5 * MINUTE
 
 
-class Hold:
+class BackfillWindow:
     """`limits` are those to hold room under; with `with_nodes`, nodes are reserved too."""
 
     def __init__(self, job: Job, limits: list[Limit], *, with_nodes: bool, in_turn: bool) -> None:
@@ -43,9 +42,9 @@ class Hold:
         self.in_turn = in_turn
         self.confined = False
         self.worked_out = False
-        self.until_us = shadows.NEVER
+        self.until_us = forecast.NEVER
         self.spare_on: dict[str, Resources] = {}
-        self.spare_under: dict[Ledger, Resources] = {}
+        self.spare_under: dict[Usage, Resources] = {}
 
     def precedes(self, job: Job) -> bool:
         """Whether it binds the job, which is being considered now, by having come first."""
@@ -57,51 +56,58 @@ def _is_smaller(job: Job, than: Job) -> bool:
 
 
 def _seniority(job: Job) -> tuple[int, int]:
-    return job.reservation.since_us if job.reservation else shadows.NEVER, job.seen
+    return job.reservation.since_us if job.reservation else forecast.NEVER, job.seen
 
 
-class Holds:
-    def __init__(self, turn: Turn, rooms: Rooms) -> None:
-        self._turn = turn
-        self._state = state = turn.state
-        self._rooms = rooms
-        self._holds: dict[str, Hold] = {}
+class BackfillWindows:
+    def __init__(self, decision: DecisionBuilder, node_index: NodeIndex) -> None:
+        self._decision = decision
+        self._state = state = decision.state
+        self._node_index = node_index
+        self._windows: dict[str, BackfillWindow] = {}
         self._started: list[Job] = []
         for job in sorted(state.reserved.values(), key=_seniority) if state.reserved else ():
             had = job.reservation
-            if had and not had.kept and job.waiting and turn.now_us - had.since_us >= PATIENCE_US:
+            if (
+                had
+                and not had.kept
+                and job.waiting
+                and decision.now_us - had.since_us >= PATIENCE_US
+            ):
                 limits = limits_of(state, job)
-                self._holds[job.id] = Hold(job, limits, with_nodes=bool(had.nodes), in_turn=False)
+                self._windows[job.id] = BackfillWindow(
+                    job, limits, with_nodes=bool(had.nodes), in_turn=False
+                )
 
     def add(self, job: Job, limits: list[Limit], *, with_nodes: bool) -> None:
         """Behind an older, larger job it binds only its own queue, or the two could deadlock."""
-        self._holds.pop(job.id, None)
-        hold = Hold(job, limits, with_nodes=with_nodes, in_turn=True)
-        hold.confined = any(self._binds_by_age(each.job, job) for each in self._holds.values())
-        self._holds[job.id] = hold
+        self._windows.pop(job.id, None)
+        window = BackfillWindow(job, limits, with_nodes=with_nodes, in_turn=True)
+        window.confined = any(self._binds_by_age(each.job, job) for each in self._windows.values())
+        self._windows[job.id] = window
 
     def yields_to_elder(self, job: Job) -> bool:
         """Whether its queue's head is, by age, another user's job that comes later by share."""
-        elders = (hold.job for hold in self._holds.values() if hold.job.queue == job.queue)
+        elders = (window.job for window in self._windows.values() if window.job.queue == job.queue)
         return any(self._binds_by_age(each, job) and not self._at_own_cap(each) for each in elders)
 
     def _at_own_cap(self, job: Job) -> bool:
         limits = limits_of(self._state, job)
         return any(limit.user is not None and limit.blocks(job) for limit in limits)
 
-    def binding(self, job: Job) -> list[Hold]:
+    def binding(self, job: Job) -> list[BackfillWindow]:
         """The holds that the job must fit around: not those that it will have left in time."""
         limit_us = None if self._state.config.policy == "fifo" else job.spec.time_limit_us
         found = []
-        for hold in self._holds.values():
-            if hold.job.test != job.test or hold.job is job:
+        for window in self._windows.values():
+            if window.job.test != job.test or window.job is job:
                 continue
-            if hold.precedes(job) or self._binds_by_age(hold.job, job):
-                if not hold.worked_out:
-                    self._work_out(hold)
-                known = limit_us is not None and hold.until_us != shadows.NEVER
-                if not known or self._turn.now_us + (limit_us or 0) > hold.until_us:
-                    found.append(hold)
+            if window.precedes(job) or self._binds_by_age(window.job, job):
+                if not window.worked_out:
+                    self._work_out(window)
+                known = limit_us is not None and window.until_us != forecast.NEVER
+                if not known or self._decision.now_us + (limit_us or 0) > window.until_us:
+                    found.append(window)
         return found
 
     def shut_out(self, job: Job, nodes: Collection[str]) -> bool:
@@ -109,45 +115,47 @@ class Holds:
 
         Not while a hold is yet to be worked out: that writes facts, which must not hang on a cache.
         """
-        if not all(hold.worked_out for hold in self._holds.values()):
+        if not all(window.worked_out for window in self._windows.values()):
             return False
         limit_us = job.spec.time_limit_us
-        end_us = shadows.NEVER if limit_us is None else self._turn.now_us + limit_us
+        end_us = forecast.NEVER if limit_us is None else self._decision.now_us + limit_us
         for name in nodes:
-            for hold in self._holds.values():
-                spare = hold.spare_on.get(name)
-                if spare is not None and hold.precedes(job) and hold.job is not job:
-                    in_time = end_us <= hold.until_us < shadows.NEVER
+            for window in self._windows.values():
+                spare = window.spare_on.get(name)
+                if spare is not None and window.precedes(job) and window.job is not job:
+                    in_time = end_us <= window.until_us < forecast.NEVER
                     if not in_time and not fits(job.resources, spare):
                         break
             else:
                 return False
         return True
 
-    def served(self, job: Job, nodes: list[str], binding: list[Hold], limits: list[Limit]) -> None:
-        self._holds.pop(job.id, None)
+    def served(
+        self, job: Job, nodes: list[str], binding: list[BackfillWindow], limits: list[Limit]
+    ) -> None:
+        self._windows.pop(job.id, None)
         self._started.append(job)
-        for hold in self._holds.values():
-            if hold not in binding:
-                hold.worked_out &= hold.precedes(job)
+        for window in self._windows.values():
+            if window not in binding:
+                window.worked_out &= window.precedes(job)
                 continue
             for name in nodes:
-                if name in hold.spare_on:
-                    add(hold.spare_on[name], job.resources, -1)
+                if name in window.spare_on:
+                    add(window.spare_on[name], job.resources, -1)
             for limit in limits:
-                if limit.ledger in hold.spare_under:
-                    add(hold.spare_under[limit.ledger], limit.claim(job), -1)
+                if limit.usage in window.spare_under:
+                    add(window.spare_under[limit.usage], limit.demand(job), -1)
 
     def close(self) -> bool:
         """End the reservations of jobs no longer at a head. True if one may have bound somebody."""
         again = False
-        for hold in self._holds.values():
-            if hold.in_turn and hold.job.reservation is None and self._overtaken(hold.job):
-                self._work_out(hold)
-            again |= not hold.in_turn
+        for window in self._windows.values():
+            if window.in_turn and window.job.reservation is None and self._overtaken(window.job):
+                self._work_out(window)
+            again |= not window.in_turn
         for job in sorted(self._unkept(), key=rank_of):
-            if job.id not in self._holds or not self._holds[job.id].in_turn:
-                self._turn.emit(facts.JobUnreserved(job=job.id, reason="no longer next"))
+            if job.id not in self._windows or not self._windows[job.id].in_turn:
+                self._decision.emit(facts.JobUnreserved(job=job.id, reason="no longer next"))
         return again
 
     def _overtaken(self, job: Job) -> bool:
@@ -166,57 +174,65 @@ class Holds:
 
     def _binds_by_age(self, elder: Job, job: Job) -> bool:
         return (
-            _seniority(elder)[0] <= self._turn.now_us - PATIENCE_US
+            _seniority(elder)[0] <= self._decision.now_us - PATIENCE_US
             and elder.test == job.test
             and self._rivals(elder, job)
             and _seniority(elder) < _seniority(job)
             and _is_smaller(job, elder)
             and not any(
-                below_guarantee(self._state, name) for name in sides(job.queue, elder.queue)[0]
+                below_guarantee(self._state, name)
+                for name in diverging_queues(job.queue, elder.queue)[0]
             )
         )
 
-    def _work_out(self, hold: Hold) -> None:
-        state, now_us, job = self._state, self._turn.now_us, hold.job
+    def _work_out(self, window: BackfillWindow) -> None:
+        state, now_us, job = self._state, self._decision.now_us, window.job
         taken = {
-            name for each in self._holds.values() if each is not hold for name in each.spare_on
+            name for each in self._windows.values() if each is not window for name in each.spare_on
         }
         members = Counter(
-            reserve(self._turn, self._rooms, job, shape_of(job), taken, with_nodes=hold.with_nodes)
+            reserve(
+                self._decision,
+                self._node_index,
+                job,
+                shape_of(job),
+                taken,
+                with_nodes=window.with_nodes,
+            )
         )
-        on = {name: shadows.node_outlook(state, name, now_us) for name in members}
-        limits = [limit for limit in hold.limits if limit.claim(job)]
-        under = [shadows.limit_outlook(state, limit, now_us) for limit in limits]
+        on = {name: forecast.node_forecast(state, name, now_us) for name in members}
+        limits = [limit for limit in window.limits if limit.demand(job)]
+        under = [forecast.limit_forecast(state, limit, now_us) for limit in limits]
         times = [on[name].when(job.resources, count) for name, count in members.items()]
         times += [each.when(limit.bounded(job)) for limit, each in zip(limits, under, strict=True)]
-        if hold.with_nodes and members.total() < job.count:
-            times.append(shadows.NEVER)
-        hold.until_us = max(times, default=now_us)
-        hold.spare_on = {
-            name: plus(outlook.room_at(hold.until_us), job.resources, -members[name])
-            for name, outlook in on.items()
+        if window.with_nodes and members.total() < job.count:
+            times.append(forecast.NEVER)
+        window.until_us = max(times, default=now_us)
+        window.spare_on = {
+            name: plus(expected.room_at(window.until_us), job.resources, -members[name])
+            for name, expected in on.items()
         }
-        hold.spare_under = {
-            limit.ledger: plus(outlook.room_at(hold.until_us), limit.bounded(job), -1)
-            for limit, outlook in zip(limits, under, strict=True)
+        window.spare_under = {
+            limit.usage: plus(expected.room_at(window.until_us), limit.bounded(job), -1)
+            for limit, expected in zip(limits, under, strict=True)
         }
         for limit in limits:
             if limit.max_running is not None:
-                slots = shadows.slots_at(limit, hold.until_us, now_us) - 1
-                hold.spare_under[limit.ledger][SLOT] = slots
-        hold.worked_out = True
+                slots = forecast.slots_at(limit, window.until_us, now_us) - 1
+                window.spare_under[limit.usage][SLOT] = slots
+        window.worked_out = True
 
 
-def members_allowed(binding: list[Hold], job: Job, node: str, at_most: int) -> int:
-    for hold in binding:
-        if node in hold.spare_on:
-            at_most = copies(job.resources, hold.spare_on[node], at_most)
+def members_allowed(binding: list[BackfillWindow], job: Job, node: str, at_most: int) -> int:
+    for window in binding:
+        if node in window.spare_on:
+            at_most = copies(job.resources, window.spare_on[node], at_most)
     return at_most
 
 
-def held_back_by(binding: list[Hold], job: Job, limit: Limit) -> bool:
+def delays_under_limit(binding: list[BackfillWindow], job: Job, limit: Limit) -> bool:
     return any(
-        not fits(limit.claim(job), hold.spare_under[limit.ledger])
-        for hold in binding
-        if limit.ledger in hold.spare_under
+        not fits(limit.demand(job), window.spare_under[limit.usage])
+        for window in binding
+        if limit.usage in window.spare_under
     )

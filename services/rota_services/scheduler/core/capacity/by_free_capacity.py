@@ -8,7 +8,7 @@ from rota_events.model.resources import CPU, GPU, MEMORY, Resources
 Key = tuple[int, int, int, str]
 
 
-class Shelves:
+class NodesByFreeCapacity:
     """The fewest GPUs come first; then the fewest cores, or with `most_first` the most."""
 
     def __init__(self, *, most_first: bool = False) -> None:

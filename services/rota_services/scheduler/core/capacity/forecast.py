@@ -7,7 +7,7 @@ from operator import itemgetter
 from rota_events.model.resources import Resources, copies
 from rota_events.state import State
 from rota_events.state.entities import Allocation
-from rota_services.scheduler.core.capacity.limits import Limit, room_later
+from rota_services.scheduler.core.capacity.limits import Limit, room_after_stops
 
 NEVER = 2**63
 
@@ -28,7 +28,7 @@ def _soonest_first(allocations: Iterable[Allocation], now_us: int) -> list[Relea
     return sorted([(_end_of(each, now_us), each.resources) for each in timed], key=_when)
 
 
-class Outlook:
+class CapacityForecast:
     """The room in one node or limit, in the resources that one job needs, as time passes."""
 
     def __init__(self, room: Resources, releases: Iterable[Release], now_us: int) -> None:
@@ -63,29 +63,29 @@ class Outlook:
             self._coming = next(self._releases, None)
 
 
-def node_outlook(state: State, name: str, now_us: int) -> Outlook:
-    ledger = state.on_node(name)
+def node_forecast(state: State, name: str, now_us: int) -> CapacityForecast:
+    usage = state.on_node(name)
     capacity = state.nodes[name].capacity
-    room = {each: room_later(ledger, most, each) for each, most in capacity.items()}
-    return Outlook(room, _soonest_first(ledger.allocations.values(), now_us), now_us)
+    room = {each: room_after_stops(usage, most, each) for each, most in capacity.items()}
+    return CapacityForecast(room, _soonest_first(usage.allocations.values(), now_us), now_us)
 
 
 def slots_at(limit: Limit, at_us: int, now_us: int) -> int:
     """How many more jobs the limit's `max_running` will allow by then."""
     ends: dict[str, int] = {}
-    for each in limit.ledger.allocations.values():
+    for each in limit.usage.allocations.values():
         if not each.stopping:
             ends[each.job] = max(ends.get(each.job, 0), _end_of(each, now_us))
-    return limit.slots_later() + sum(end_us <= at_us < NEVER for end_us in ends.values())
+    return limit.slots_after_stops() + sum(end_us <= at_us < NEVER for end_us in ends.values())
 
 
-def limit_outlook(state: State, limit: Limit, now_us: int) -> Outlook:
-    charged = limit.ledger.allocations
-    room = {name: room_later(limit.ledger, most, name) for name, most in limit.max.items()}
+def limit_forecast(state: State, limit: Limit, now_us: int) -> CapacityForecast:
+    charged = limit.usage.allocations
+    room = {name: room_after_stops(limit.usage, most, name) for name, most in limit.max.items()}
     starting = _soonest_first((a for a in state.starting.values() if a.id in charged), now_us)
     running = (
         (max(at_us, now_us), charged[each].resources)
-        for at_us, each in state.endings
+        for at_us, each in state.time_limits
         if each in charged
     )
-    return Outlook(room, merge(starting, running, key=_when), now_us)
+    return CapacityForecast(room, merge(starting, running, key=_when), now_us)

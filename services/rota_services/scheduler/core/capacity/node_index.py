@@ -3,7 +3,7 @@
 Nodes in service are sorted by their free GPUs, cores and memory. Packing takes the first that
 fits and spreading the one with most free cores; both use up nodes without free GPUs first.
 For a shape that fitted nowhere, only the nodes that have gained room since are looked at again.
-All of this is a cache: a new `Rooms` over the same state gives the same answers.
+All of this is a cache: a new `NodeIndex` over the same state gives the same answers.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,9 +14,9 @@ from rota_events.model.resources import Resources, copies, fits
 from rota_events.state import State
 from rota_events.state.entities import Node
 from rota_events.state.waiting import Shape
-from rota_services.scheduler.core.capacity.by_free_capacity import Shelves
+from rota_services.scheduler.core.capacity.by_free_capacity import NodesByFreeCapacity
 from rota_services.scheduler.core.capacity.eligibility import suits
-from rota_services.scheduler.core.capacity.limits import room_in, room_later
+from rota_services.scheduler.core.capacity.limits import room_after_stops, room_now
 
 _FEW = 32
 _GAINS_KEPT = 4096
@@ -32,7 +32,7 @@ class _Scarce(Struct):
     version: int
 
 
-class Rooms:
+class NodeIndex:
     def __init__(self, state: State, on_change: Callable[[str], None]) -> None:
         self._state = state
         self._on_change = on_change
@@ -40,20 +40,20 @@ class Rooms:
         self.booting: set[str] = set()
         self.ends_us: dict[str, int] = {}
         """Of the nodes that have a lifetime."""
-        self._by_free = Shelves(most_first=state.config.placement == "spread")
+        self._by_free = NodesByFreeCapacity(most_first=state.config.placement == "spread")
         self._later: dict[str, Resources] = {}
         """Where more is stopping than is kept for anybody: the room to come."""
-        self._by_later = Shelves()
+        self._by_later = NodesByFreeCapacity()
         self._builds: dict[str, object] = {}
         self._version = 0
         self._gains: list[str] = []
         self._scarce: dict[Shape, _Scarce] = {}
         self._capable: dict[Shape, dict[str, int]] = {}
 
-    def catch_up(self) -> None:
+    def refresh(self) -> None:
         state = self._state
         if self._by_free.most_first != (state.config.placement == "spread"):
-            self._by_free = Shelves(most_first=not self._by_free.most_first)
+            self._by_free = NodesByFreeCapacity(most_first=not self._by_free.most_first)
             state.changed_nodes.update(dict.fromkeys(state.nodes))
         if not state.changed_nodes:
             return
@@ -66,8 +66,8 @@ class Rooms:
             self._gains.clear()
             self._scarce.clear()
         for cache in (self._scarce, self._capable):
-            if len(cache) > len(state.waiting.shapes) + _IDLE_SHAPES_KEPT:
-                for shape in [shape for shape in cache if shape not in state.waiting.shapes]:
+            if len(cache) > len(state.waiting.by_shape) + _IDLE_SHAPES_KEPT:
+                for shape in [shape for shape in cache if shape not in state.waiting.by_shape]:
                     del cache[shape]
 
     def fitting(self, shape: Shape) -> Iterator[Node]:
@@ -148,13 +148,14 @@ class Rooms:
                     capable.pop(name, None)
             return
 
-        ledger = self._state.on_node(name)
-        free = {each: max(room_in(ledger, most, each), 0) for each, most in node.capacity.items()}
+        usage = self._state.on_node(name)
+        free = {each: max(room_now(usage, most, each), 0) for each, most in node.capacity.items()}
         self.free[name] = free
         self._by_free.put(name, free)
-        if ledger.leaving and not fits(ledger.leaving, ledger.kept):
+        if usage.stopping and not fits(usage.stopping, usage.claimed):
             self._later[name] = {
-                each: max(room_later(ledger, most, each), 0) for each, most in node.capacity.items()
+                each: max(room_after_stops(usage, most, each), 0)
+                for each, most in node.capacity.items()
             }
             self._by_later.put(name, self._later[name])
 

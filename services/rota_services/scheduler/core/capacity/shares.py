@@ -4,30 +4,24 @@ A sibling with no guarantee weighs an equal part of what the others leave unguar
 that wait in a parent queue itself count as one more such sibling.
 """
 
-from rota_events.model.config import lineage
-from rota_events.model.resources import Resources, plus
-from rota_events.state import State
-from rota_events.state.waiting import Lane
+from functools import lru_cache
 
-WHOLE = 1 << 48
+from rota_events.model.config import lineage
+from rota_events.model.resources import WHOLE, dominant, plus
+from rota_events.state import State
+from rota_events.state.waiting import QueueKey
+
 _LEAST_WEIGHT = WHOLE // 1000
 
 Share = tuple[bool, int]
 """Whether the guarantee is met, and usage over weight. The lowest goes first."""
 
 
-def dominant(amounts: Resources, capacity: Resources) -> int:
-    return max(
-        (amount * WHOLE // capacity[name] for name, amount in amounts.items() if name in capacity),
-        default=0,
-    )
-
-
 def below_guarantee(state: State, queue: str) -> bool:
     guaranteed = state.queues[queue].settings.guaranteed
-    ledger = state.in_queue(queue)
+    usage = state.in_queue(queue)
     return any(guaranteed.values()) and all(
-        ledger.used.get(name, 0) + ledger.kept.get(name, 0) < amount
+        usage.used.get(name, 0) + usage.claimed.get(name, 0) < amount
         for name, amount in guaranteed.items()
         if amount
     )
@@ -42,17 +36,17 @@ class Shares:
         self._weights: dict[tuple[str, bool], int] = {}
         self._shares: dict[tuple[str, bool], Share] = {}
 
-    def forget(self, lane: Lane) -> None:
-        for name in lineage(lane.queue):
-            self._shares.pop((name, lane.test), None)
+    def forget(self, queue_key: QueueKey) -> None:
+        for name in lineage(queue_key.queue):
+            self._shares.pop((name, queue_key.test), None)
 
     def of_queue(self, queue: str, test: bool) -> Share:
         share = self._shares.get((queue, test))
         if share is None:
             state = self._state
-            ledger = state.in_queue(queue)
-            usage = dominant(plus(ledger.used, ledger.kept), state.capacity[test])
-            share = (not below_guarantee(state, queue), usage * WHOLE // self._weight(queue, test))
+            usage = state.in_queue(queue)
+            used = dominant(plus(usage.used, usage.claimed), state.capacity[test])
+            share = (not below_guarantee(state, queue), used * WHOLE // self._weight(queue, test))
             self._shares[queue, test] = share
         return share
 
@@ -63,9 +57,9 @@ class Shares:
             used = plus(used, state.in_queue(child).used, -1)
         return True, dominant(used, state.capacity[test]) * WHOLE // self._leftover(queue, test)
 
-    def of_user(self, lane: Lane, user: str) -> int:
-        ledger = self._state.in_queue(lane.queue, user)
-        return dominant(plus(ledger.used, ledger.kept), self._state.capacity[lane.test])
+    def of_user(self, queue_key: QueueKey, user: str) -> int:
+        usage = self._state.in_queue(queue_key.queue, user)
+        return dominant(plus(usage.used, usage.claimed), self._state.capacity[queue_key.test])
 
     def _children_of(self, parent: str) -> list[str]:
         if not self._children:
@@ -87,3 +81,10 @@ class Shares:
             each = (whole - sum(weights)) // max(weights.count(0), 1)
             self._weights[parent, test] = max(each, _LEAST_WEIGHT)
         return self._weights[parent, test]
+
+
+@lru_cache(maxsize=4096)
+def diverging_queues(queue: str, other: str) -> tuple[list[str], list[str]]:
+    """The queues on each one's path that are not on the other's."""
+    ours, theirs = lineage(queue), lineage(other)
+    return [n for n in ours if n not in theirs], [n for n in theirs if n not in ours]

@@ -8,7 +8,7 @@ from rota_events.inputs import Configure
 from rota_events.model.config import DEFAULT_QUEUE, Config, QueueConfig, lineage
 from rota_events.model.validation import check_scheduling
 from rota_events.protocol.messages import Reply
-from rota_services.scheduler.core.decision import Turn
+from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle import gangs
 
 _INHERITED = (
@@ -21,24 +21,24 @@ _INHERITED = (
 _INHERITED_AS_CEILING = ("max_priority", "max_time_limit_us")
 
 
-def configure(turn: Turn, request: Configure) -> Reply:
-    state, config = turn.state, request.config
+def configure(decision: DecisionBuilder, request: Configure) -> Reply:
+    state, config = decision.state, request.config
     if not request.admin:
         raise BadInput("only an admin may change the configuration")
     if config == state.config:
         return Reply(seq=state.seq, notes=["the configuration is unchanged"])
     if request.test:
-        _check_no_real_work(turn)
+        _check_no_real_work(decision)
     check_scheduling(config)
-    _check_machines_stay_in_reach(turn, config)
+    _check_machines_stay_in_reach(decision, config)
 
-    turn.emit(facts.ConfigApplied(config=config, user=request.user, test=request.test))
+    decision.emit(facts.ConfigApplied(config=config, user=request.user, test=request.test))
     wanted = queue_settings(config)
     for name, settings in wanted.items():
         queue = state.queues.get(name)
         if queue is None or queue.dropped or queue.settings != settings:
             rest = replace(settings, max={}, guaranteed={})
-            turn.emit(
+            decision.emit(
                 facts.QueueConfigured(
                     queue=name,
                     max=settings.max or None,
@@ -48,21 +48,21 @@ def configure(turn: Turn, request: Configure) -> Reply:
             )
     dropped = sorted(n for n, q in state.queues.items() if n not in wanted and not q.dropped)
     for name in dropped:
-        turn.emit(facts.QueueDropped(queue=name))
-    gangs.return_unlawful(turn)
+        decision.emit(facts.QueueDropped(queue=name))
+    gangs.requeue_unfit(decision)
     return Reply(seq=state.seq, notes=[f"queue {name} drains" for name in dropped])
 
 
-def _check_machines_stay_in_reach(turn: Turn, config: Config) -> None:
+def _check_machines_stay_in_reach(decision: DecisionBuilder, config: Config) -> None:
     """Only the provider that made a machine can end it."""
-    for name, pool in sorted(turn.state.pools.items()):
+    for name, pool in sorted(decision.state.pools.items()):
         wanted = config.pools.get(name, pool.config)
         if pool.machines and wanted.provider != pool.config.provider:
             raise BadInput(f"pool {name!r} has nodes, so its provider cannot change: rename it")
 
 
-def _check_no_real_work(turn: Turn) -> None:
-    real = next((job for job in turn.state.jobs.values() if not job.test), None)
+def _check_no_real_work(decision: DecisionBuilder) -> None:
+    real = next((job for job in decision.state.jobs.values() if not job.test), None)
     if real:
         raise BadInput(f"test events may not change the configuration under real work ({real.id})")
 

@@ -8,61 +8,64 @@ from rota_events.model.config import lineage
 from rota_events.protocol.messages import Renice, Reply
 from rota_events.state import State
 from rota_events.state.entities import Job
-from rota_services.scheduler.core.decision import Turn
-from rota_services.scheduler.core.handlers.references import Live, introduce, resolve
+from rota_services.scheduler.core.decision import DecisionBuilder
+from rota_services.scheduler.core.handlers.references import resolve
 from rota_services.scheduler.core.handlers.submissions import check_priority
 from rota_services.scheduler.core.lifecycle import attempts
+from rota_services.scheduler.core.lifecycle.arrays import Live, introduce
 
 
-def cancel(turn: Turn, request: inputs.Cancel) -> Reply:
-    chosen, notes = _select(turn, request)
-    jobs = [introduce(turn, each) for each in chosen]
+def cancel(decision: DecisionBuilder, request: inputs.Cancel) -> Reply:
+    chosen, notes = _select(decision, request)
+    jobs = [introduce(decision, each) for each in chosen]
     reason = f"cancelled by {request.user}" if request.user else "cancelled"
     for job in jobs:
-        attempts.cancel(turn, job, reason, user=request.user)
-    return _reply(turn, jobs, notes)
+        attempts.cancel(decision, job, reason, user=request.user)
+    return _reply(decision, jobs, notes)
 
 
-def hold(turn: Turn, request: inputs.Hold) -> Reply:
-    chosen, notes = _select(turn, request)
-    jobs = [introduce(turn, each) for each in chosen]
-    for job in _with_tasks(turn.state, jobs):
+def hold(decision: DecisionBuilder, request: inputs.Hold) -> Reply:
+    chosen, notes = _select(decision, request)
+    jobs = [introduce(decision, each) for each in chosen]
+    for job in _with_tasks(decision.state, jobs):
         if not job.held:
-            turn.emit(facts.JobHeld(job=job.id, user=request.user))
+            decision.emit(facts.JobHeld(job=job.id, user=request.user))
         if job.locked and not job.allocations:
-            attempts.unlock(turn, job, "held")
+            attempts.unlock(decision, job, "held")
     notes += [f"{job.id} is under way: only a next attempt is held" for job in jobs if job.locked]
-    return _reply(turn, jobs, notes)
+    return _reply(decision, jobs, notes)
 
 
-def resume(turn: Turn, request: inputs.Resume) -> Reply:
-    chosen, notes = _select(turn, request)
-    jobs = [introduce(turn, each) for each in chosen]
-    for job in _with_tasks(turn.state, jobs):
+def resume(decision: DecisionBuilder, request: inputs.Resume) -> Reply:
+    chosen, notes = _select(decision, request)
+    jobs = [introduce(decision, each) for each in chosen]
+    for job in _with_tasks(decision.state, jobs):
         if job.held:
-            turn.emit(facts.JobResumed(job=job.id, user=request.user))
-    return _reply(turn, jobs, notes)
+            decision.emit(facts.JobResumed(job=job.id, user=request.user))
+    return _reply(decision, jobs, notes)
 
 
-def reprioritize(turn: Turn, request: inputs.Reprioritize) -> Reply:
-    state, priority = turn.state, request.priority
-    chosen, notes = _select(turn, request)
+def reprioritize(decision: DecisionBuilder, request: inputs.Reprioritize) -> Reply:
+    state, priority = decision.state, request.priority
+    chosen, notes = _select(decision, request)
     for job, _ in chosen:
         check_priority(job.id, priority, job.queue, state.queues[job.queue].settings)
-    jobs = [introduce(turn, each) for each in chosen]
+    jobs = [introduce(decision, each) for each in chosen]
     for job in _with_tasks(state, jobs):
         if job.priority == priority:
             continue
         kind = facts.ArrayReprioritized if job.tasks else facts.JobReprioritized
-        turn.emit(kind(job=job.id, priority=priority))
+        decision.emit(kind(job=job.id, priority=priority))
         for allocation in state.allocations_of(job):
             if allocation.started_us is None and not allocation.placeholder:
-                turn.order(allocation.node, Renice(allocation=allocation.id, priority=priority))
-    return _reply(turn, jobs, notes)
+                decision.order(allocation.node, Renice(allocation=allocation.id, priority=priority))
+    return _reply(decision, jobs, notes)
 
 
-def _reply(turn: Turn, jobs: list[Job], notes: list[str]) -> Reply:
-    return Reply(seq=turn.state.seq, jobs=list(dict.fromkeys(job.id for job in jobs)), notes=notes)
+def _reply(decision: DecisionBuilder, jobs: list[Job], notes: list[str]) -> Reply:
+    return Reply(
+        seq=decision.state.seq, jobs=list(dict.fromkeys(job.id for job in jobs)), notes=notes
+    )
 
 
 def _with_tasks(state: State, jobs: list[Job]) -> Iterator[Job]:
@@ -72,9 +75,9 @@ def _with_tasks(state: State, jobs: list[Job]) -> Iterator[Job]:
             yield from (state.jobs[task] for task in job.tasks.live)
 
 
-def _select(turn: Turn, request: inputs.JobRequest) -> tuple[list[Live], list[str]]:
+def _select(decision: DecisionBuilder, request: inputs.JobRequest) -> tuple[list[Live], list[str]]:
     """A name means all of the user's unfinished jobs so named, or anybody's if there are none."""
-    state = turn.state
+    state = decision.state
     if request.queue and request.queue not in state.queues:
         raise BadInput(f"queue {request.queue!r} does not exist")
     chosen: list[Live] = []
@@ -83,7 +86,7 @@ def _select(turn: Turn, request: inputs.JobRequest) -> tuple[list[Live], list[st
         everyone = (job for job in state.jobs.values() if not job.array)
         chosen += [Live(job) for job in everyone if not _forbidden(request, job)]
     for ref in request.jobs:
-        live, finished = resolve(turn, ref, request.past)
+        live, finished = resolve(decision, ref, request.past)
         if not live:
             last = max(finished, key=lambda past: past.seen)
             notes.append(f"{last.job} has already finished: {last.outcome}")

@@ -8,9 +8,9 @@ from rota_events.protocol.messages import Discard
 from rota_events.state import State
 from rota_events.state.entities import Node
 from rota_events.state.fold.nodes import ANY_HOME
-from rota_services.scheduler.core.decision import Notice, Turn
-from rota_services.scheduler.core.handlers.node_control import leave
+from rota_services.scheduler.core.decision import DecisionBuilder, Notice
 from rota_services.scheduler.core.lifecycle import attempts, gangs
+from rota_services.scheduler.core.lifecycle.nodes import leave
 
 
 def require_test_events(state: State) -> None:
@@ -30,26 +30,26 @@ def notice_for(state: State, name: str, incarnation: int, cluster: str) -> Notic
     return Notice(incarnation, "removed" if removed else "unknown", "")
 
 
-def join(turn: Turn, asked: Join) -> None:
-    state, node = turn.state, turn.state.nodes.get(asked.node)
+def join(decision: DecisionBuilder, asked: Join) -> None:
+    state, node = decision.state, decision.state.nodes.get(asked.node)
     home, incarnation = state.snapshot.removed.get(asked.node, (None, 0))
     if home == ANY_HOME or (home == asked.home and asked.incarnation <= incarnation):
-        turn.notices[asked.node] = Notice(asked.incarnation, "removed", "")
+        decision.notices[asked.node] = Notice(asked.incarnation, "removed", "")
         return
     if node and node.home == asked.home and asked.incarnation < node.incarnation:
         return
     try:
         _check(state, node, asked)
     except BadInput as error:
-        turn.notices[asked.node] = Notice(asked.incarnation, "refused", str(error))
+        decision.notices[asked.node] = Notice(asked.incarnation, "refused", str(error))
         raise
 
     if node is None or not node.joined:
-        _enter(turn, asked)
-        _take_inventory(turn, asked)
+        _enter(decision, asked)
+        _take_inventory(decision, asked)
     elif (node.home, node.incarnation) != (asked.home, asked.incarnation):
-        turn.receipts.pop(node.name, None)
-        turn.emit(
+        decision.receipts.pop(node.name, None)
+        decision.emit(
             facts.NodeRestarted(
                 node=node.name,
                 home=asked.home,
@@ -58,11 +58,11 @@ def join(turn: Turn, asked: Join) -> None:
                 address=asked.address,
             )
         )
-        _resize(turn, node, asked)
-        _take_inventory(turn, asked)
+        _resize(decision, node, asked)
+        _take_inventory(decision, asked)
     elif asked.batch > node.join_batch:
-        _resize(turn, node, asked)
-    turn.receipts.setdefault(asked.node, []).append(asked.batch)
+        _resize(decision, node, asked)
+    decision.receipts.setdefault(asked.node, []).append(asked.batch)
 
 
 def _check(state: State, node: Node | None, asked: Join) -> None:
@@ -88,8 +88,8 @@ def _check(state: State, node: Node | None, asked: Join) -> None:
             )
 
 
-def _enter(turn: Turn, asked: Join) -> None:
-    turn.emit(
+def _enter(decision: DecisionBuilder, asked: Join) -> None:
+    decision.emit(
         facts.NodeJoined(
             node=asked.node,
             capacity=asked.capacity,
@@ -99,18 +99,18 @@ def _enter(turn: Turn, asked: Join) -> None:
             home=asked.home,
             incarnation=asked.incarnation,
             batch=asked.batch,
-            ends_us=None if asked.lifetime_us is None else turn.now_us + asked.lifetime_us,
+            ends_us=None if asked.lifetime_us is None else decision.now_us + asked.lifetime_us,
             test=asked.test,
         )
     )
 
 
-def _resize(turn: Turn, node: Node, asked: Join) -> None:
+def _resize(decision: DecisionBuilder, node: Node, asked: Join) -> None:
     """A newer join is logged even if it changes nothing, or a late one could pass for news."""
     same = (node.capacity, node.labels, node.gpus) == (asked.capacity, asked.labels, asked.gpus)
     if same and asked.batch <= node.join_batch:
         return
-    turn.emit(
+    decision.emit(
         facts.NodeResized(
             node=node.name,
             capacity=asked.capacity,
@@ -119,51 +119,51 @@ def _resize(turn: Turn, node: Node, asked: Join) -> None:
             batch=asked.batch,
         )
     )
-    gangs.return_unlawful(turn)
+    gangs.requeue_unfit(decision)
 
 
-def _take_inventory(turn: Turn, asked: Join) -> None:
+def _take_inventory(decision: DecisionBuilder, asked: Join) -> None:
     """What a new node-manager did not take back is gone.
 
     Even an allocation never reported started is not ordered again: it may have run, unheard,
     before the node lost its memory.
     """
-    state, name = turn.state, asked.node
+    state, name = decision.state, asked.node
     ours = asked.cluster in ("", state.snapshot.cluster)
     inventory = {*asked.running, *asked.ended} if ours else set()
     for allocation in state.allocations_on(name):
         if allocation.id not in inventory:
-            attempts.release(turn, allocation, "lost")
+            attempts.release(decision, allocation, "lost")
     node = state.nodes.get(name)
     if node is None:
         return
     held = state.on_node(name).allocations
     strays = [each for each in asked.running if each not in held]
     for each in strays:
-        turn.order(name, Discard(allocation=each))
+        decision.order(name, Discard(allocation=each))
     if strays and node.lost_us is None:
-        turn.emit(facts.NodeLost(node=name, reason="stray-work"))
-        gangs.return_unlawful(turn)
+        decision.emit(facts.NodeLost(node=name, reason="stray-work"))
+        gangs.requeue_unfit(decision)
     elif not strays and node.lost_us is not None:
-        turn.emit(facts.NodeReturned(node=name))
+        decision.emit(facts.NodeReturned(node=name))
 
 
-def lose(turn: Turn, verdict: LoseNode) -> None:
+def lose(decision: DecisionBuilder, verdict: LoseNode) -> None:
     """By `on_disconnect`: `replace` is released now, `stop` at a deadline, `wait` never."""
-    state, node = turn.state, turn.state.nodes.get(verdict.node)
+    state, node = decision.state, decision.state.nodes.get(verdict.node)
     if node is None or not node.joined or (node.silent_us is not None) != verdict.again:
         return
-    turn.emit(facts.NodeLost(node=node.name, reason="silent"))
+    decision.emit(facts.NodeLost(node=node.name, reason="silent"))
     if node.mode == "leaving":
-        leave(turn, node, node.reason, confirmed=False)
+        leave(decision, node, node.reason, confirmed=False)
         return
     for allocation in state.allocations_on(node.name):
         job = state.jobs.get(allocation.job)
         if job and (allocation.placeholder or job.spec.when_disconnected == "replace"):
-            attempts.release(turn, allocation, "lost")
+            attempts.release(decision, allocation, "lost")
 
 
-def take_back(turn: Turn, verdict: ReturnNode) -> None:
-    node = turn.state.nodes.get(verdict.node)
+def take_back(decision: DecisionBuilder, verdict: ReturnNode) -> None:
+    node = decision.state.nodes.get(verdict.node)
     if node and node.lost_us is not None:
-        turn.emit(facts.NodeReturned(node=node.name))
+        decision.emit(facts.NodeReturned(node=node.name))

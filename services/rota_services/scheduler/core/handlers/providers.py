@@ -11,48 +11,48 @@ from rota_events.inputs import Provided
 from rota_events.state import State
 from rota_events.state.entities import Job, Node, Pool
 from rota_events.state.waiting import rank_of, shape_of
-from rota_events.times import MINUTE, SECOND
+from rota_events.times import SECOND
 from rota_services.scheduler.core.capacity.eligibility import members_on_new_node
-from rota_services.scheduler.core.decision import Turn
-from rota_services.scheduler.core.handlers.node_control import abandon, leave, promised_to
+from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle import attempts, gangs
+from rota_services.scheduler.core.lifecycle.nodes import abandon, claimants_of, leave
+from rota_services.scheduler.core.lifecycle.pools import can_grow, pause, unblock
 
-FIRST_PAUSE_US = MINUTE
 RATE_LIMIT_PAUSE_US = 10 * SECOND
 
 
-def provided(turn: Turn, word: Provided) -> None:
-    state = turn.state
+def provided(decision: DecisionBuilder, word: Provided) -> None:
+    state = decision.state
     pool = next((pool for pool in state.pools.values() if word.node in pool.machines), None)
     if pool is None:
         return
     node = state.nodes.get(word.node)
     if word.outcome == "gone":
         if node and node.joined:
-            _clear_away(turn, word.node)
+            _clear_away(decision, word.node)
         elif node:
-            abandon(turn, node, "gone", word.detail)
-            pause(turn, pool, "gone", word.detail or f"{node.name} went away before it joined")
-        turn.emit(facts.NodeDestroyed(node=word.node))
+            abandon(decision, node, "gone", word.detail)
+            pause(decision, pool, "gone", word.detail or f"{node.name} went away before it joined")
+        decision.emit(facts.NodeDestroyed(node=word.node))
         # Only a machine that joined has an incarnation, and surely took up quota.
         _, incarnation = state.snapshot.removed.get(word.node, ("", 0))
         for each in _under_one_quota(state, pool) if incarnation else ():
             # With no request standing, a gang would only buy the same half of its nodes again.
             asking = (state.nodes[name] for name in each.machines if name in state.nodes)
             if each.blocked == "quota" and any(node.mode == "requested" for node in asking):
-                unblock(turn, each)
+                unblock(decision, each)
     elif node is None or node.mode != "requested":
         return
     elif word.outcome == "created":
-        turn.emit(facts.NodeCreated(node=node.name))
+        decision.emit(facts.NodeCreated(node=node.name))
     elif word.outcome == "rate-limit":
-        pause(turn, pool, word.outcome, word.detail, word.retry_after_us or RATE_LIMIT_PAUSE_US)
+        pause(decision, pool, word.outcome, word.detail, word.retry_after_us or RATE_LIMIT_PAUSE_US)
     else:
         if not _worth_waiting_for(state, node, pool, word.outcome):
-            abandon(turn, node, word.outcome, word.detail)
+            abandon(decision, node, word.outcome, word.detail)
         elif word.outcome == "quota" and not pool.blocked:
-            _free_quota(turn, node, pool)
-        pause(turn, pool, word.outcome, word.detail, word.retry_after_us)
+            _free_quota(decision, node, pool)
+        pause(decision, pool, word.outcome, word.detail, word.retry_after_us)
 
 
 def _worth_waiting_for(state: State, node: Node, pool: Pool, refusal: str) -> bool:
@@ -70,7 +70,7 @@ def _worth_waiting_for(state: State, node: Node, pool: Pool, refusal: str) -> bo
     ]
     return refusal != "error" and all(
         job.count == 1 and not any(members_on_new_node(job, shape_of(job), p) for p in others)
-        for job in promised_to(state, node.name)
+        for job in claimants_of(state, node.name)
     )
 
 
@@ -79,61 +79,43 @@ def _under_one_quota(state: State, pool: Pool) -> list[Pool]:
     return [each for _, each in sorted(state.pools.items()) if each.config.provider == provider]
 
 
-def _free_quota(turn: Turn, refused: Node, pool: Pool) -> None:
+def _free_quota(decision: DecisionBuilder, refused: Node, pool: Pool) -> None:
     """Drain one node for the refused one: an idle one, or one where its job has been overtaken.
 
     Otherwise a stream of later jobs could keep every node busy, and the quota full, for ever.
     """
-    state = turn.state
-    job = min(promised_to(state, refused.name), key=rank_of, default=None)
+    state = decision.state
+    job = min(claimants_of(state, refused.name), key=rank_of, default=None)
     machines = (name for each in _under_one_quota(state, pool) for name in each.machines)
     nodes = [state.nodes[name] for name in machines if name in state.nodes]
     modes = Counter(node.mode for node in nodes)
     if job is None or modes["draining"] + modes["leaving"] >= modes["requested"]:
         return
-    spare = [node for node in nodes if _can_be_spared(turn, node, job)]
+    spare = [node for node in nodes if _can_be_spared(decision, node, job)]
     if spare:
         node = min(spare, key=lambda n: (len(state.on_node(n.name).allocations), n.name))
         reason = f"its provider is at its quota, and {job.id} needs {refused.name}"
-        turn.emit(facts.NodeDraining(node=node.name, reason=reason))
-        gangs.return_unlawful(turn)
+        decision.emit(facts.NodeDraining(node=node.name, reason=reason))
+        gangs.requeue_unfit(decision)
 
 
-def _can_be_spared(turn: Turn, node: Node, job: Job) -> bool:
-    state, ledger = turn.state, turn.state.on_node(node.name)
-    if not node.in_service or ledger.kept or job.reservation is None:
+def _can_be_spared(decision: DecisionBuilder, node: Node, job: Job) -> bool:
+    state, usage = decision.state, decision.state.on_node(node.name)
+    if not node.in_service or usage.claimed or job.reservation is None:
         return False
-    if not ledger.allocations:
-        return node.idle_us < turn.now_us
+    if not usage.allocations:
+        return node.idle_us < decision.now_us
     return any(
         each.made_us > job.reservation.since_us and rank_of(state.jobs[each.job]) > rank_of(job)
-        for each in ledger.allocations.values()
+        for each in usage.allocations.values()
     )
 
 
-def can_grow(pool: Pool) -> bool:
-    return not pool.blocked and len(pool.machines) < pool.config.max_nodes
-
-
-def unblock(turn: Turn, pool: Pool) -> None:
-    state = turn.state
-    for node in [state.nodes[name] for name in pool.machines if name in state.nodes]:
-        if node.mode == "requested" and not state.on_node(node.name).kept:
-            abandon(turn, node, "unneeded")
-    turn.emit(facts.PoolUnblocked(pool=pool.name))
-
-
-def _clear_away(turn: Turn, name: str) -> None:
+def _clear_away(decision: DecisionBuilder, name: str) -> None:
     """The machine no longer exists, so nothing runs on it, whatever its jobs' `on_disconnect`."""
-    leave(turn, turn.state.nodes[name], "its provider says that it is gone", confirmed=False)
-    if name in turn.state.nodes:
-        for allocation in turn.state.allocations_on(name):
-            attempts.release(turn, allocation, "node-removed")
-
-
-def pause(turn: Turn, pool: Pool, reason: str, detail: str, for_us: int | None = None) -> None:
-    if not pool.blocked:
-        until_us = turn.now_us + (for_us or attempts.doubling(FIRST_PAUSE_US, pool.setbacks + 1))
-        turn.emit(
-            facts.PoolBlocked(pool=pool.name, reason=reason, until_us=until_us, detail=detail)
-        )
+    leave(
+        decision, decision.state.nodes[name], "its provider says that it is gone", confirmed=False
+    )
+    if name in decision.state.nodes:
+        for allocation in decision.state.allocations_on(name):
+            attempts.release(decision, allocation, "node-removed")

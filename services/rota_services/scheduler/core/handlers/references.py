@@ -2,25 +2,16 @@
 
 import re
 from collections.abc import Collection
-from typing import NamedTuple
 
-from rota_events import facts
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.inputs import Past
 from rota_events.model import ranges
-from rota_events.state.entities import Job
-from rota_services.scheduler.core.decision import Turn
+from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.handlers.past import past_of
+from rota_services.scheduler.core.lifecycle.arrays import Live
 
 _TASK = re.compile(r"(j[0-9]+)\.([0-9]{1,16})|(.+)\[([0-9]{1,16})\]", re.DOTALL)
 _MOST_NAMES_SUGGESTED = 2000
-
-
-class Live(NamedTuple):
-    """An unfinished job; with a `task`, that index of the array, which is not yet introduced."""
-
-    job: Job
-    task: int | None = None
 
 
 def split_task(ref: str) -> tuple[str, int] | None:
@@ -34,17 +25,19 @@ def suggest(ref: str, names: Collection[str]) -> str:
     return did_you_mean(ref[:300], sorted(names)) if len(names) <= _MOST_NAMES_SUGGESTED else ""
 
 
-def resolve(turn: Turn, ref: str, past: dict[str, Past]) -> tuple[list[Live], list[Past]]:
+def resolve(
+    decision: DecisionBuilder, ref: str, past: dict[str, Past]
+) -> tuple[list[Live], list[Past]]:
     """The unfinished and the finished jobs that `ref` means. An id wins over a name."""
-    state = turn.state
+    state = decision.state
     if job := state.jobs.get(ref):
         return [Live(job)], []
-    if job := turn.finished.get(ref):
+    if job := decision.finished.get(ref):
         return [], [past_of(job)]
     finished = [past[ref]] if ref in past else []
     if finished and finished[0].job == ref:
         return [], finished
-    finished += [past_of(job) for job in turn.finished.values() if ref and job.name == ref]
+    finished += [past_of(job) for job in decision.finished.values() if ref and job.name == ref]
     live = [Live(state.jobs[job]) for job in state.named.get(ref, ())]
     if task := split_task(ref):
         whole, index = task
@@ -55,43 +48,3 @@ def resolve(turn: Turn, ref: str, past: dict[str, Past]) -> tuple[list[Live], li
     if not live and not finished:
         raise BadInput(f"no job is called {ref!r}{suggest(ref, state.named)}")
     return sorted(live, key=lambda each: each.job.seen), finished
-
-
-def introduce(turn: Turn, live: Live) -> Job:
-    """The job itself, or the array's task, which is as ready as the array is."""
-    array, index = live
-    if index is None:
-        return array
-    task = f"{array.id}.{index}"
-    if task in turn.state.jobs:
-        return turn.state.jobs[task]
-    turn.emit(
-        facts.JobSubmitted(
-            job=task,
-            name=array.name and f"{array.name}[{index}]",
-            user=array.user,
-            queue=array.queue,
-            priority=array.priority,
-            resources=array.resources,
-            count=array.count,
-            class_=array.class_,
-            seen=array.seen,
-            array=array.id,
-            index=index,
-            test=array.test,
-        )
-    )
-    if array.held:
-        turn.emit(facts.JobHeld(job=task))
-    if array.after:
-        turn.emit(facts.JobDeferred(job=task, reason="dependency", after=list(array.after)))
-    return turn.state.jobs[task]
-
-
-def next_to_run(turn: Turn, waiting: Job) -> Job:
-    """The job itself, or an array's next task."""
-    if waiting.tasks is None:
-        return waiting
-    if waiting.reservation:
-        turn.emit(facts.JobUnreserved(job=waiting.id, reason="served"))
-    return introduce(turn, Live(waiting, waiting.tasks.pending[0][0]))

@@ -3,61 +3,63 @@
 from rota_events import facts
 from rota_events.inputs import End, Observe, Progress, Report
 from rota_events.state.entities import Allocation
-from rota_services.scheduler.core.decision import Turn
+from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.handlers.membership import notice_for
 from rota_services.scheduler.core.lifecycle import attempts, gangs
 
 FAILED_STARTS_TO_HOLD_A_NODE = 3
 
 
-def progress(turn: Turn, news: Progress) -> None:
-    state = turn.state
+def progress(decision: DecisionBuilder, news: Progress) -> None:
+    state = decision.state
     notice = notice_for(state, news.node, news.incarnation, news.cluster)
     if notice.standing != "member":
-        turn.notices[news.node] = notice
+        decision.notices[news.node] = notice
         return
-    turn.receipts.setdefault(news.node, []).append(news.batch)
+    decision.receipts.setdefault(news.node, []).append(news.batch)
     stale = []
     for report in news.reports:
         allocation = state.allocations.get(report.allocation)
         if allocation and allocation.node == news.node and allocation.token == report.token:
-            _take(turn, allocation, report)
+            _take(decision, allocation, report)
         else:
             stale.append(f"{report.allocation} (token {report.token})")
     if stale:
         reason = f"{news.node} reported on what it no longer holds: {', '.join(stale[:20])}"
-        turn.emit(facts.InputRefused(input=news.type, reason=reason))
+        decision.emit(facts.InputRefused(input=news.type, reason=reason))
 
 
-def _take(turn: Turn, allocation: Allocation, report: Report) -> None:
+def _take(decision: DecisionBuilder, allocation: Allocation, report: Report) -> None:
     """Log what is new in the report, in the order in which it must have happened."""
-    job, name = turn.state.jobs[allocation.job], allocation.id
+    job, name = decision.state.jobs[allocation.job], allocation.id
     if allocation.placeholder:
         if report.prepared and not report.end and not allocation.prepared:
-            turn.emit(facts.AllocationPrepared(allocation=name))
-            gangs.start_if_prepared(turn, job)
+            decision.emit(facts.AllocationPrepared(allocation=name))
+            gangs.start_if_prepared(decision, job)
     elif allocation.started_us is None:
         if report.dispatched and not allocation.dispatched:
-            turn.emit(facts.AllocationDispatched(allocation=name, external=report.dispatched))
+            decision.emit(facts.AllocationDispatched(allocation=name, external=report.dispatched))
         if report.started:
             suspects = job.failed_on
-            turn.emit(facts.AllocationStarted(allocation=name))
+            decision.emit(facts.AllocationStarted(allocation=name))
             for node in suspects:
-                _hold_if_broken(turn, node)
+                _hold_if_broken(decision, node)
         elif report.waiting and report.waiting != allocation.waiting:
-            turn.emit(facts.AllocationWaiting(allocation=name, reason=report.waiting))
+            decision.emit(facts.AllocationWaiting(allocation=name, reason=report.waiting))
     for signal in report.signals:
         if signal not in allocation.signals:
-            turn.emit(facts.AllocationSignalled(allocation=name, signal=signal))
+            decision.emit(facts.AllocationSignalled(allocation=name, signal=signal))
     if report.end:
-        attempts.release(turn, allocation, _reason(turn, allocation, report.end), report.end)
-        _hold_if_broken(turn, allocation.node)
+        attempts.release(
+            decision, allocation, _reason(decision, allocation, report.end), report.end
+        )
+        _hold_if_broken(decision, allocation.node)
 
 
-def _reason(turn: Turn, allocation: Allocation, end: End) -> str:
+def _reason(decision: DecisionBuilder, allocation: Allocation, end: End) -> str:
     if end.how == "start-timeout" and not allocation.stopping:
         detail = "it did not start in time"
-        turn.emit(
+        decision.emit(
             facts.AllocationStopping(allocation=allocation.id, reason="timeout", detail=detail)
         )
     if end.how in ("stopped", "start-timeout"):
@@ -66,28 +68,30 @@ def _reason(turn: Turn, allocation: Allocation, end: End) -> str:
     return end.how
 
 
-def _hold_if_broken(turn: Turn, name: str) -> None:
-    node = turn.state.nodes.get(name)
+def _hold_if_broken(decision: DecisionBuilder, name: str) -> None:
+    node = decision.state.nodes.get(name)
     if node and node.mode == "up" and len(node.failed_to_start) >= FAILED_STARTS_TO_HOLD_A_NODE:
         count = len(node.failed_to_start)
         reason = f"{count} jobs in a row failed to start here; the last: {node.start_failure}"
         # Held, a pool's node would be paid for and count towards `max_nodes` for ever.
-        turn.emit((facts.NodeDraining if node.pool else facts.NodeHeld)(node=name, reason=reason))
-        gangs.return_unlawful(turn)
+        decision.emit(
+            (facts.NodeDraining if node.pool else facts.NodeHeld)(node=name, reason=reason)
+        )
+        gangs.requeue_unfit(decision)
 
 
-def observe(turn: Turn, look: Observe) -> None:
+def observe(decision: DecisionBuilder, look: Observe) -> None:
     """Absence counts only if the look worked, and began after the node was known to have it."""
-    state = turn.state
+    state = decision.state
     held = state.on_node(look.node).allocations if look.node in state.nodes else {}
     absent = [held[name] for name in dict.fromkeys(look.absent) if name in held]
     if not absent:
         return
     names = [allocation.id for allocation in absent]
-    turn.emit(facts.NodeObserved(node=look.node, ok=look.ok, as_of=look.as_of, absent=names))
+    decision.emit(facts.NodeObserved(node=look.node, ok=look.ok, as_of=look.as_of, absent=names))
     for allocation in absent:
         if look.ok and began_after(look.as_of, allocation):
-            attempts.release(turn, allocation, "missing")
+            attempts.release(decision, allocation, "missing")
 
 
 def began_after(as_of: int, allocation: Allocation) -> bool:

@@ -15,9 +15,10 @@ from rota_events.protocol.messages import Reply
 from rota_events.state import State
 from rota_events.times import describe_duration
 from rota_services.scheduler.core.capacity.eligibility import never_fits
-from rota_services.scheduler.core.decision import Turn
-from rota_services.scheduler.core.handlers.references import Live, introduce, resolve, suggest
+from rota_services.scheduler.core.decision import DecisionBuilder
+from rota_services.scheduler.core.handlers.references import resolve, suggest
 from rota_services.scheduler.core.lifecycle import attempts
+from rota_services.scheduler.core.lifecycle.arrays import Live, introduce
 
 _MOST_NOTES = 20
 
@@ -25,9 +26,9 @@ Parent = str | Live | Past
 """The id that a job of the same submission will get, or a job from before."""
 
 
-def submit(turn: Turn, request: Submit) -> Reply:
-    state = turn.state
-    if earlier := request.earlier or turn.keyed.get((request.user, request.key)):
+def submit(decision: DecisionBuilder, request: Submit) -> Reply:
+    state = decision.state
+    if earlier := request.earlier or decision.keyed.get((request.user, request.key)):
         return Reply(seq=state.seq, jobs=earlier, repeat=True)
     check_jobs(request.jobs)
     if len(state.jobs) + len(request.jobs) > state.config.max_jobs:
@@ -38,13 +39,13 @@ def submit(turn: Turn, request: Submit) -> Reply:
     specs = [_admit(state, spec, request.test, at) for at, spec in enumerate(request.jobs)]
     first = state.snapshot.jobs_numbered + 1
     ids = [f"j{number}" for number in range(first, first + len(specs))]
-    parents = _find_parents(turn, request, ids)
+    parents = _find_parents(decision, request, ids)
 
     for job, spec in zip(ids, specs, strict=True):
-        turn.emit(_submitted(job, spec, request))
+        decision.emit(_submitted(job, spec, request))
     notes = _warnings(state, ids)
-    _defer(turn, parents)
-    turn.keyed[request.user, request.key] = ids
+    _defer(decision, parents)
+    decision.keyed[request.user, request.key] = ids
     return Reply(seq=state.seq, jobs=ids, notes=notes)
 
 
@@ -86,7 +87,9 @@ def check_priority(
         )
 
 
-def _find_parents(turn: Turn, request: Submit, ids: list[str]) -> dict[str, list[Parent]]:
+def _find_parents(
+    decision: DecisionBuilder, request: Submit, ids: list[str]
+) -> dict[str, list[Parent]]:
     """A name means every job so named in this submission, or else the user's latest."""
     beside: dict[str, list[str]] = {}
     for job, spec in zip(ids, request.jobs, strict=True):
@@ -100,7 +103,7 @@ def _find_parents(turn: Turn, request: Submit, ids: list[str]) -> dict[str, list
                 found += beside[ref]
                 continue
             try:
-                found.append(_latest(turn, request, ref))
+                found.append(_latest(decision, request, ref))
             except BadInput as error:
                 hint = suggest(ref, beside.keys() - {spec.name})
                 cause = f"no job is called {ref!r}{hint}" if hint else error
@@ -108,12 +111,12 @@ def _find_parents(turn: Turn, request: Submit, ids: list[str]) -> dict[str, list
     return parents
 
 
-def _latest(turn: Turn, request: Submit, ref: str) -> Live | Past:
+def _latest(decision: DecisionBuilder, request: Submit, ref: str) -> Live | Past:
     def recency(each: Live | Past) -> tuple[bool, int]:
         job = each.job if isinstance(each, Live) else each
         return job.user == request.user, job.seen
 
-    live, finished = resolve(turn, ref, request.past)
+    live, finished = resolve(decision, ref, request.past)
     candidates: list[Live | Past] = [*live, *finished]
     return max(candidates, key=recency)
 
@@ -149,7 +152,7 @@ def _submitted(job: str, spec: JobSpec, request: Submit) -> facts.AnyFact:
 
 def _warnings(state: State, ids: list[str]) -> list[str]:
     """One for each line: its jobs are alike in all that could keep them from fitting."""
-    firsts = {state.waiting.line_of[job]: state.jobs[job] for job in reversed(ids)}
+    firsts = {state.waiting.class_of[job]: state.jobs[job] for job in reversed(ids)}
     notes: list[str] = []
     for job in sorted(firsts.values(), key=lambda job: job.seen):
         if len(notes) < _MOST_NOTES and (reason := never_fits(state, job)):
@@ -157,19 +160,19 @@ def _warnings(state: State, ids: list[str]) -> list[str]:
     return notes
 
 
-def _defer(turn: Turn, parents: dict[str, list[Parent]]) -> None:
+def _defer(decision: DecisionBuilder, parents: dict[str, list[Parent]]) -> None:
     doomed: list[tuple[str, Past]] = []
     for job, found in parents.items():
         after = [
-            each if isinstance(each, str) else introduce(turn, each).id
+            each if isinstance(each, str) else introduce(decision, each).id
             for each in found
             if not isinstance(each, Past)
         ]
         if after:
             after = list(dict.fromkeys(after))
-            turn.emit(facts.JobDeferred(job=job, reason="dependency", after=after))
+            decision.emit(facts.JobDeferred(job=job, reason="dependency", after=after))
         doomed += [(job, p) for p in found if isinstance(p, Past) and p.outcome != "succeeded"]
     for job, parent in doomed:
-        if job in turn.state.jobs:
+        if job in decision.state.jobs:
             reason = attempts.dependency_reason(parent.job, "", parent.outcome)
-            attempts.cancel(turn, turn.state.jobs[job], reason, cause=parent.job)
+            attempts.cancel(decision, decision.state.jobs[job], reason, cause=parent.job)

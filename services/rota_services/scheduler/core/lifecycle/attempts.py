@@ -12,17 +12,17 @@ from rota_events.inputs import End
 from rota_events.model.ranges import size_of
 from rota_events.protocol.messages import Discard, Stop
 from rota_events.state.entities import Allocation, Ending, Job
-from rota_events.state.waiting import place_of
+from rota_events.state.waiting import arrival_of
 from rota_events.times import MINUTE, SECOND
 from rota_services.scheduler.core.capacity.eligibility import nodes_to_avoid
-from rota_services.scheduler.core.decision import Turn
+from rota_services.scheduler.core.decision import DecisionBuilder
 
 MAX_BACKOFF_US = 10 * MINUTE
 NODES_TRIED_FOR_A_BAD_COMMAND = 3
 
 
 def stop(
-    turn: Turn,
+    decision: DecisionBuilder,
     job: Job,
     reason: str,
     *,
@@ -36,35 +36,37 @@ def stop(
     A placeholder runs nothing, so it is released at once. Anything else stays charged until its
     node reports the end. A gang's members `first_on` the nodes wanted go first, as the cause.
     """
-    allocations = sorted(turn.state.allocations_of(job), key=lambda a: a.node not in first_on)
+    allocations = sorted(decision.state.allocations_of(job), key=lambda a: a.node not in first_on)
     for each in allocations:
         if not each.stopping:
-            turn.emit(
+            decision.emit(
                 facts.AllocationStopping(
                     allocation=each.id, reason=reason, for_=for_, law=law, detail=detail
                 )
             )
             if not each.placeholder:
-                turn.order(each.node, Stop(allocation=each.id, token=each.token))
+                decision.order(each.node, Stop(allocation=each.id, token=each.token))
     placeholders = [each for each in allocations if each.placeholder]
     for each in placeholders:
-        turn.emit(facts.AllocationReleased(allocation=each.id, reason=each.stopping))
-        turn.order(each.node, Discard(allocation=each.id))
+        decision.emit(facts.AllocationReleased(allocation=each.id, reason=each.stopping))
+        decision.order(each.node, Discard(allocation=each.id))
     if placeholders:
-        _conclude(turn, job)
+        _conclude(decision, job)
     for each in placeholders:
-        remove_if_emptied(turn, each.node)
+        remove_if_emptied(decision, each.node)
 
 
-def release(turn: Turn, allocation: Allocation, reason: str, end: End | None = None) -> None:
+def release(
+    decision: DecisionBuilder, allocation: Allocation, reason: str, end: End | None = None
+) -> None:
     """Without an `end`, the node has confirmed nothing, and is told to drop the allocation."""
-    if allocation.id not in turn.state.allocations:
+    if allocation.id not in decision.state.allocations:
         return  # A placeholder that went with its gang.
     if end is None:
-        turn.emit(facts.AllocationReleased(allocation=allocation.id, reason=reason))
-        turn.order(allocation.node, Discard(allocation=allocation.id))
+        decision.emit(facts.AllocationReleased(allocation=allocation.id, reason=reason))
+        decision.order(allocation.node, Discard(allocation=allocation.id))
     else:
-        turn.emit(
+        decision.emit(
             facts.AllocationReleased(
                 allocation=allocation.id,
                 reason=reason,
@@ -75,39 +77,47 @@ def release(turn: Turn, allocation: Allocation, reason: str, end: End | None = N
                 cpu_us=end.cpu_us,
             )
         )
-    job = turn.state.jobs[allocation.job]
+    job = decision.state.jobs[allocation.job]
     if not job.allocations:
-        _conclude(turn, job)
+        _conclude(decision, job)
     elif job.ending:
-        stop_peers(turn, job, allocation, reason)
-    remove_if_emptied(turn, allocation.node)
+        stop_peers(decision, job, allocation, reason)
+    remove_if_emptied(decision, allocation.node)
 
 
-def stop_peers(turn: Turn, gang: Job, member: Allocation, reason: str) -> None:
-    stop(turn, gang, "cancelled", detail=f"member {member.rank} on {member.node}: {reason}")
+def stop_peers(decision: DecisionBuilder, gang: Job, member: Allocation, reason: str) -> None:
+    stop(decision, gang, "cancelled", detail=f"member {member.rank} on {member.node}: {reason}")
 
 
-def remove_if_emptied(turn: Turn, name: str) -> None:
+def remove_if_emptied(decision: DecisionBuilder, name: str) -> None:
     """The only way a node leaves: its capacity goes after its last allocation has."""
-    node = turn.state.nodes.get(name)
-    if node and node.mode == "leaving" and not turn.state.on_node(name).allocations:
-        turn.emit(facts.NodeRemoved(node=name))
-        turn.dismiss(node)
+    node = decision.state.nodes.get(name)
+    if node and node.mode == "leaving" and not decision.state.on_node(name).allocations:
+        decision.emit(facts.NodeRemoved(node=name))
+        decision.dismiss(node)
 
 
 def unlock(
-    turn: Turn, job: Job, reason: str, *, for_: str = "", spends: str = "", detail: str = ""
+    decision: DecisionBuilder,
+    job: Job,
+    reason: str,
+    *,
+    for_: str = "",
+    spends: str = "",
+    detail: str = "",
 ) -> None:
-    turn.unlocks += 1
-    turn.emit(
+    decision.unlocks += 1
+    decision.emit(
         facts.JobUnlocked(
             job=job.id, token=job.token, reason=reason, for_=for_, spends=spends, detail=detail
         )
     )
 
 
-def cancel(turn: Turn, job: Job, reason: str, *, user: str = "", cause: str = "") -> None:
-    _follow_through(turn, _begin_cancel(turn, job, reason, user, cause))
+def cancel(
+    decision: DecisionBuilder, job: Job, reason: str, *, user: str = "", cause: str = ""
+) -> None:
+    _follow_through(decision, _begin_cancel(decision, job, reason, user, cause))
 
 
 def dependency_reason(job: str, name: str, outcome: str) -> str:
@@ -115,100 +125,107 @@ def dependency_reason(job: str, name: str, outcome: str) -> str:
     return f"dependency {called} {'was cancelled' if outcome == 'cancelled' else outcome}"
 
 
-def _conclude(turn: Turn, job: Job) -> None:
+def _conclude(decision: DecisionBuilder, job: Job) -> None:
     ending = job.ending
     if ending is None or job.members_succeeded == job.count:
-        _finish(turn, job, "succeeded", 0)
+        _finish(decision, job, "succeeded", 0)
     elif job.cancelling:
-        _finish(turn, job, "cancelled", ending.exit_code, job.reason, job.cause)
+        _finish(decision, job, "cancelled", ending.exit_code, job.reason, job.cause)
     elif ending.reason == "start-failed" or (ending.reason == "timeout" and not ending.started):
-        after_failed_start(turn, job, ending)
+        after_failed_start(decision, job, ending)
     elif ending.reason in ("exited", "timeout", "vanished"):
-        _after_failure(turn, job, ending)
+        _after_failure(decision, job, ending)
     else:
-        unlock(turn, job, ending.reason, for_=ending.for_, detail=ending.detail)
+        unlock(decision, job, ending.reason, for_=ending.for_, detail=ending.detail)
 
 
-def _after_failure(turn: Turn, job: Job, ending: Ending) -> None:
+def _after_failure(decision: DecisionBuilder, job: Job, ending: Ending) -> None:
     unknown = ending.exit_code is None
     detail = ending.detail or ("exit code unknown" if unknown else f"exit code {ending.exit_code}")
     if job.retries_spent >= job.spec.retries:
-        _finish(turn, job, "failed", ending.exit_code, detail)
+        _finish(decision, job, "failed", ending.exit_code, detail)
         return
-    unlock(turn, job, ending.reason, spends="retry", detail=detail)
-    _back_off(turn, job, job.spec.backoff_us, job.retries_spent)
+    unlock(decision, job, ending.reason, spends="retry", detail=detail)
+    _back_off(decision, job, job.spec.backoff_us, job.retries_spent)
 
 
-def after_failed_start(turn: Turn, job: Job, ending: Ending) -> None:
+def after_failed_start(decision: DecisionBuilder, job: Job, ending: Ending) -> None:
     """A missing program may be a typing error or a broken node. Trying another node tells which."""
-    most = turn.state.config.max_start_failures
+    most = decision.state.config.max_start_failures
     if ending.blame == "job":
-        elsewhere = nodes_to_avoid(turn.state, job, turn.now_us)
+        elsewhere = nodes_to_avoid(decision.state, job, decision.now_us)
         most = min(most, NODES_TRIED_FOR_A_BAD_COMMAND) if elsewhere else 0
     if job.starts_spent + 1 >= most:
         reason = f"could not start on {ending.node}: {ending.detail or ending.reason}"
-        _finish(turn, job, "failed", ending.exit_code, reason)
+        _finish(decision, job, "failed", ending.exit_code, reason)
         return
-    unlock(turn, job, ending.reason, spends="start", detail=ending.detail)
+    unlock(decision, job, ending.reason, spends="start", detail=ending.detail)
     if ending.blame != "job":
-        _back_off(turn, job, SECOND, job.starts_spent)
+        _back_off(decision, job, SECOND, job.starts_spent)
 
 
 def doubling(first_us: int, times: int) -> int:
     return min(first_us << min(max(times - 1, 0), 40), max(MAX_BACKOFF_US, first_us))
 
 
-def _back_off(turn: Turn, job: Job, first_us: int, times: int) -> None:
+def _back_off(decision: DecisionBuilder, job: Job, first_us: int, times: int) -> None:
     if first_us:
-        until_us = turn.now_us + doubling(first_us, times)
-        turn.emit(facts.JobDeferred(job=job.id, reason="backoff", until_us=until_us))
+        until_us = decision.now_us + doubling(first_us, times)
+        decision.emit(facts.JobDeferred(job=job.id, reason="backoff", until_us=until_us))
 
 
 def _finish(
-    turn: Turn, job: Job, outcome: str, exit_code: int | None, reason: str = "", cause: str = ""
+    decision: DecisionBuilder,
+    job: Job,
+    outcome: str,
+    exit_code: int | None,
+    reason: str = "",
+    cause: str = "",
 ) -> None:
     fact = facts.JobFinished(
         job=job.id, outcome=outcome, exit_code=exit_code, reason=reason, cause=cause
     )
-    _follow_through(turn, [fact])
+    _follow_through(decision, [fact])
 
 
 _Finish = facts.JobFinished | facts.ArrayFinished
 
 
-def _follow_through(turn: Turn, due: list[_Finish]) -> None:
+def _follow_through(decision: DecisionBuilder, due: list[_Finish]) -> None:
     """Finish jobs, and with them their arrays and doomed dependants. Chains may be long."""
-    state = turn.state
+    state = decision.state
     for fact in due:  # It grows meanwhile.
         job = state.jobs.get(fact.job)
         if job is None:
             continue
         dependants = sorted(
-            (state.jobs[each] for each in state.dependants.get(job.id, ())), key=place_of
+            (state.jobs[each] for each in state.dependants.get(job.id, ())), key=arrival_of
         )
-        turn.emit(fact)
+        decision.emit(fact)
         if array := state.jobs.get(job.array):
             due += _array_finish(array)
         for dependant in dependants:
             if job.outcome != "succeeded":
                 reason = dependency_reason(job.id, job.name, job.outcome)
-                due += _begin_cancel(turn, dependant, reason, "", job.id)
+                due += _begin_cancel(decision, dependant, reason, "", job.id)
             elif not dependant.after and not dependant.cancelling:
-                turn.emit(facts.JobReady(job=dependant.id))
+                decision.emit(facts.JobReady(job=dependant.id))
 
 
-def _begin_cancel(turn: Turn, job: Job, reason: str, user: str, cause: str) -> list[_Finish]:
+def _begin_cancel(
+    decision: DecisionBuilder, job: Job, reason: str, user: str, cause: str
+) -> list[_Finish]:
     """Returns the finishes that need wait for no node."""
     if job.outcome or job.cancelling:
         return []
-    turn.emit(facts.JobCancelling(job=job.id, reason=reason, user=user, cause=cause))
+    decision.emit(facts.JobCancelling(job=job.id, reason=reason, user=user, cause=cause))
     if job.tasks:
         due = _array_finish(job)
-        for task in [turn.state.jobs[task] for task in job.tasks.live]:
-            due += _begin_cancel(turn, task, reason, user, cause)
+        for task in [decision.state.jobs[task] for task in job.tasks.live]:
+            due += _begin_cancel(decision, task, reason, user, cause)
         return due
     if job.allocations:
-        stop(turn, job, "cancelled")
+        stop(decision, job, "cancelled")
         return []
     return [facts.JobFinished(job=job.id, outcome="cancelled", reason=reason, cause=cause)]
 

@@ -6,22 +6,24 @@ from rota_events import facts
 from rota_events.model.resources import GPU, MILLI
 from rota_events.state import State
 from rota_events.state.entities import Allocation, Job
-from rota_services.scheduler.core.decision import Turn
-from rota_services.scheduler.core.handlers.references import next_to_run
+from rota_services.scheduler.core.decision import DecisionBuilder
+from rota_services.scheduler.core.lifecycle.arrays import next_to_run
 from rota_services.scheduler.core.orders import start_order
 
 
-def start(turn: Turn, waiting: Job, nodes: list[str]) -> None:
-    job = next_to_run(turn, waiting)
-    turn.emit(facts.JobLocked(job=job.id, token=job.token + 1))
-    allocate(turn, job, nodes)
+def start(decision: DecisionBuilder, waiting: Job, nodes: list[str]) -> None:
+    job = next_to_run(decision, waiting)
+    decision.emit(facts.JobLocked(job=job.id, token=job.token + 1))
+    allocate(decision, job, nodes)
 
 
-def allocate(turn: Turn, job: Job, nodes: list[str], replacing: Sequence[Allocation] = ()) -> None:
+def allocate(
+    decision: DecisionBuilder, job: Job, nodes: list[str], replacing: Sequence[Allocation] = ()
+) -> None:
     """One allocation for each of `nodes`, by rank. A gang gets placeholders first."""
-    state = turn.state
+    state = decision.state
     for rank, node in enumerate(nodes):
-        turn.emit(
+        decision.emit(
             facts.AllocationMade(
                 allocation=f"a{state.snapshot.allocations_numbered + 1}",
                 job=job.id,
@@ -35,7 +37,7 @@ def allocate(turn: Turn, job: Job, nodes: list[str], replacing: Sequence[Allocat
             )
         )
     for allocation in state.allocations_of(job):
-        turn.order(allocation.node, start_order(state, allocation))
+        decision.order(allocation.node, start_order(state, allocation))
 
 
 def _free_gpus(state: State, node: str, count: int) -> list[str]:

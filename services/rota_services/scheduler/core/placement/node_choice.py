@@ -3,24 +3,28 @@
 from rota_events.model.resources import copies
 from rota_events.state.entities import Job
 from rota_events.state.waiting import Shape
-from rota_services.scheduler.core.backfill.windows import Hold, members_allowed
+from rota_services.scheduler.core.backfill.windows import BackfillWindow, members_allowed
 from rota_services.scheduler.core.capacity.eligibility import nodes_to_avoid, would_outlast
-from rota_services.scheduler.core.capacity.node_index import Rooms
-from rota_services.scheduler.core.decision import Turn
+from rota_services.scheduler.core.capacity.node_index import NodeIndex
+from rota_services.scheduler.core.decision import DecisionBuilder
 
 
 def choose_nodes(
-    turn: Turn, rooms: Rooms, job: Job, shape: Shape, binding: list[Hold]
+    decision: DecisionBuilder,
+    node_index: NodeIndex,
+    job: Job,
+    shape: Shape,
+    binding: list[BackfillWindow],
 ) -> list[str]:
     """A node for each member, or for as many as there is room for."""
-    avoided = nodes_to_avoid(turn.state, job, turn.now_us)
-    spread = turn.state.config.placement == "spread"
+    avoided = nodes_to_avoid(decision.state, job, decision.now_us)
+    spread = decision.state.config.placement == "spread"
     room: dict[str, int] = {}
     found = 0
-    for node in rooms.fitting(shape):
-        if node.name in avoided or would_outlast(job, node, turn.now_us):
+    for node in node_index.fitting(shape):
+        if node.name in avoided or would_outlast(job, node, decision.now_us):
             continue
-        members = copies(job.resources, rooms.free[node.name], job.count)
+        members = copies(job.resources, node_index.free[node.name], job.count)
         if members := members_allowed(binding, job, node.name, members):
             room[node.name] = members
             found += 1 if spread else members

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable
 from heapq import heapify, heappop, heappush
 
 from rota_events.model.config import lineage
+from rota_events.model.resources import dominant
 from rota_events.state import State
 from rota_events.state.entities import Job
-from rota_events.state.waiting import Lane, Line, Rank
-from rota_services.scheduler.core.capacity.shares import Shares, dominant
+from rota_events.state.waiting import JobClass, QueueKey, Rank
+from rota_services.scheduler.core.capacity.shares import Shares
 
 Order = tuple[int, int, int, Rank]
 """Priority negated, the user's share, what the policy adds, and the rank. Lowest goes first."""
@@ -15,75 +16,85 @@ Order = tuple[int, int, int, Rank]
 NO_LIMIT_US = 2**62
 
 
-def first_other(state: State, line: Line) -> Job:
-    return state.jobs[line.others[0][2]]
+def next_job(state: State, job_class: JobClass) -> Job:
+    return state.jobs[job_class.unclaimed[0][2]]
 
 
-class Cursor:
+class QueueCursor:
     """Goes through one lane: in order until its head is blocked, then over what might backfill.
 
     In the usual order it follows the lane's own sorting, and never looks past the head.
     """
 
-    def __init__(self, state: State, lane: Lane, shares: Shares, now_us: int) -> None:
+    def __init__(self, state: State, queue_key: QueueKey, shares: Shares, now_us: int) -> None:
         self._state = state
         self._shares = shares
         self._now_us = now_us
         self._policy = state.config.policy
-        self._fair = bool(state.queues[lane.queue].settings.fair_users)
-        self._heap: list[tuple[Order, Line]] | None = None
+        self._fair = bool(state.queues[queue_key.queue].settings.fair_users)
+        self._heap: list[tuple[Order, JobClass]] | None = None
         self._passed: Rank | None = None
-        self.lane = lane
-        self.path = lineage(lane.queue)
+        self.queue_key = queue_key
+        self.path = lineage(queue_key.queue)
         self.backfilling = False
         self.plans_failed = 0
         if self._fair or self._policy == "responsive":
-            self._sort(state.waiting.lanes[lane].values())
+            self._sort(state.waiting.by_queue[queue_key].values())
         self.next = self._peek()
 
-    def advance(self, line: Line, *, served: bool) -> None:
+    def advance(self, job_class: JobClass, *, served: bool) -> None:
         """After `next` was considered. A line that was served comes up again with its next job."""
         if self._heap is None:
-            self._passed = self._passed if served else line.rank
+            self._passed = self._passed if served else job_class.rank
         else:
             heappop(self._heap)
-            if served and line.rank is not None:
-                heappush(self._heap, (self._order(line), line))
+            if served and job_class.rank is not None:
+                heappush(self._heap, (self._order(job_class), job_class))
             if served and self._fair:
                 self._sort([each for _, each in self._heap])
         self.next = self._peek()
 
-    def backfill(self, head: Line, choose: Callable[[Lane], Iterable[Line]]) -> None:
-        lines = [] if self._policy == "fifo" else choose(self.lane)
+    def backfill(self, head: JobClass, choose: Callable[[QueueKey], Iterable[JobClass]]) -> None:
+        classes = [] if self._policy == "fifo" else choose(self.queue_key)
         if self._heap is not None:
-            unseen = {line for _, line in self._heap}
-            behind = [line for line in lines if line in unseen and line is not head]
+            unseen = {job_class for _, job_class in self._heap}
+            behind = [
+                job_class for job_class in classes if job_class in unseen and job_class is not head
+            ]
         else:
-            behind = [line for line in lines if line.rank and head.rank and line.rank > head.rank]
+            behind = [
+                job_class
+                for job_class in classes
+                if job_class.rank and head.rank and job_class.rank > head.rank
+            ]
         self.backfilling = True
         self._sort(behind)
         self.next = self._peek()
 
-    def _sort(self, lines: Iterable[Line]) -> None:
-        self._heap = [(self._order(line), line) for line in lines if line.rank is not None]
+    def _sort(self, classes: Iterable[JobClass]) -> None:
+        self._heap = [
+            (self._order(job_class), job_class)
+            for job_class in classes
+            if job_class.rank is not None
+        ]
         heapify(self._heap)
 
-    def _peek(self) -> tuple[Order, Line] | None:
+    def _peek(self) -> tuple[Order, JobClass] | None:
         if self._heap is not None:
             return self._heap[0] if self._heap else None
-        lines = self._state.waiting.lanes[self.lane]
-        position = 0 if self._passed is None else lines.bisect_right(self._passed)
-        if position == len(lines):
+        classes = self._state.waiting.by_queue[self.queue_key]
+        position = 0 if self._passed is None else classes.bisect_right(self._passed)
+        if position == len(classes):
             return None
-        rank, line = lines.peekitem(position)
-        return (rank[0], 0, 0, rank), line
+        rank, job_class = classes.peekitem(position)
+        return (rank[0], 0, 0, rank), job_class
 
-    def _order(self, line: Line) -> Order:
-        rank = line.rank or (0, 0, 0, "")
+    def _order(self, job_class: JobClass) -> Order:
+        rank = job_class.rank or (0, 0, 0, "")
         if not self._fair and self._policy in ("easy", "fifo"):
             return rank[0], 0, 0, rank
         job = self._state.jobs[rank[3]]
-        share = self._shares.of_user(self.lane, job.user) if self._fair else 0
+        share = self._shares.of_user(self.queue_key, job.user) if self._fair else 0
         return rank[0], share, self._by_policy(job), rank
 
     def _by_policy(self, job: Job) -> int:
@@ -97,19 +108,19 @@ class Cursor:
         return limit_us if self._policy == "shortest-backfill" and self.backfilling else 0
 
 
-def whose_turn(cursors: list[Cursor], shares: Shares, depth: int = 0) -> Cursor:
+def next_queue(cursors: list[QueueCursor], shares: Shares, depth: int = 0) -> QueueCursor:
     """Descend the tree by the lowest share; equal shares go by priority, then first seen."""
     if len(cursors) == 1:
         return cursors[0]
-    branches: dict[tuple[str, bool, bool], list[Cursor]] = {}
+    branches: dict[tuple[str, bool, bool], list[QueueCursor]] = {}
     for cursor in cursors:
         own = len(cursor.path) == depth
         name = cursor.path[depth - own]
-        branches.setdefault((name, cursor.lane.test, own), []).append(cursor)
+        branches.setdefault((name, cursor.queue_key.test, own), []).append(cursor)
     ranked = {
         (name, test, own): (shares.of_own_jobs if own else shares.of_queue)(name, test)
         for name, test, own in branches
     }
     lowest = min(ranked.values())
-    tied = (whose_turn(branches[key], shares, depth + 1) for key in ranked if ranked[key] == lowest)
+    tied = (next_queue(branches[key], shares, depth + 1) for key in ranked if ranked[key] == lowest)
     return min(tied, key=lambda cursor: cursor.next[0][3] if cursor.next else ())

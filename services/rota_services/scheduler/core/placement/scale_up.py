@@ -13,36 +13,38 @@ from rota_events.state import State
 from rota_events.state.entities import Job, Node, Pool
 from rota_events.state.waiting import Shape
 from rota_services.scheduler.core.capacity.eligibility import members_on_new_node
-from rota_services.scheduler.core.capacity.node_index import Rooms
-from rota_services.scheduler.core.decision import Turn
-from rota_services.scheduler.core.handlers.providers import can_grow
-from rota_services.scheduler.core.handlers.references import next_to_run
+from rota_services.scheduler.core.capacity.node_index import NodeIndex
+from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle import attempts
-from rota_services.scheduler.core.placement.claims import kept_for, nodes_kept
+from rota_services.scheduler.core.lifecycle.arrays import next_to_run
+from rota_services.scheduler.core.lifecycle.pools import can_grow
+from rota_services.scheduler.core.placement.claims import claimants, claimed_nodes
 
 
-def promise(turn: Turn, rooms: Rooms, waiting: Job, shape: Shape, at_hand: list[str]) -> bool:
+def promise(
+    decision: DecisionBuilder, node_index: NodeIndex, waiting: Job, shape: Shape, at_hand: list[str]
+) -> bool:
     """Lock the job to nodes that will come. `at_hand` is the room there is now for some members."""
-    state = turn.state
-    if waiting.id in turn.displaced:
+    state = decision.state
+    if waiting.id in decision.displaced:
         return False
-    booting, offers = _supply(state, rooms, waiting, shape)
+    booting, offers = _supply(state, node_index, waiting, shape)
     wanted = waiting.count - len(at_hand) - sum(members * left for _, members, left in offers)
     making_way = _making_way(state, waiting, booting, wanted)
     if making_way is None:
         return False
 
-    job = next_to_run(turn, waiting)
+    job = next_to_run(decision, waiting)
     for other in making_way:
-        turn.displaced.add(other.id)
-        attempts.unlock(turn, other, "displaced", for_=job.id)
+        decision.displaced.add(other.id)
+        attempts.unlock(decision, other, "displaced", for_=job.id)
     nodes = [*at_hand, *_pack(job, booting)][: job.count]
     for pool, members, left in offers:
         for _ in range(left):
             if len(nodes) >= job.count:
                 break
-            nodes += [_request(turn, pool)] * members
-    turn.emit(facts.JobLocked(job=job.id, token=job.token + 1, nodes=nodes[: job.count]))
+            nodes += [_request(decision, pool)] * members
+    decision.emit(facts.JobLocked(job=job.id, token=job.token + 1, nodes=nodes[: job.count]))
     return True
 
 
@@ -50,14 +52,14 @@ def _stalled(state: State, node: Node) -> bool:
     return node.mode == "requested" and bool(state.pools[node.pool].blocked)
 
 
-def members_to_be_had(state: State, rooms: Rooms, job: Job, shape: Shape) -> int:
+def members_to_be_had(state: State, node_index: NodeIndex, job: Job, shape: Shape) -> int:
     """How many of the job's members booting and new nodes would take, with nobody making way."""
-    booting, offers = _supply(state, rooms, job, shape)
+    booting, offers = _supply(state, node_index, job, shape)
     return len(_pack(job, booting)) + sum(members * left for _, members, left in offers)
 
 
 def _supply(
-    state: State, rooms: Rooms, job: Job, shape: Shape
+    state: State, node_index: NodeIndex, job: Job, shape: Shape
 ) -> tuple[dict[str, Resources], list[tuple[Pool, int, int]]]:
     """The room on booting nodes; and each open pool, its members a node, and its nodes left."""
     per_node = {n: members_on_new_node(job, shape, pool) for n, pool in state.pools.items()}
@@ -66,9 +68,11 @@ def _supply(
         for pool in sorted(state.pools.values(), key=_price)
         if per_node[pool.name] and can_grow(pool)
     ]
-    coming = sorted(map(state.nodes.__getitem__, rooms.booting), key=lambda n: (n.since_us, n.name))
+    coming = sorted(
+        map(state.nodes.__getitem__, node_index.booting), key=lambda n: (n.since_us, n.name)
+    )
     booting = {
-        node.name: plus(node.capacity, state.on_node(node.name).kept, -1)
+        node.name: plus(node.capacity, state.on_node(node.name).claimed, -1)
         for node in coming
         if per_node.get(node.pool) and not (_stalled(state, node) and (offers or job.count > 1))
     }
@@ -95,14 +99,14 @@ def _making_way(
         return len(_pack(job, booting)) >= wanted
 
     def give_room(other: Job, sign: int) -> None:
-        for name in nodes_kept(other):
+        for name in claimed_nodes(other):
             if name in booting:
                 add(booting[name], other.resources, sign)
 
     if enough():
         return []
     chosen = []
-    for other in reversed(kept_for(state) if booting else []):
+    for other in reversed(claimants(state) if booting else []):
         # It makes way a second time only for a job that has come since, or its lock could flap.
         if other.locked and outranks(job, other) and other.displaced_seq < job.seen:
             give_room(other, 1)
@@ -124,12 +128,12 @@ def outranks(job: Job, other: Job) -> bool:
     return job.priority > other.priority
 
 
-def _request(turn: Turn, pool: Pool) -> str:
-    state = turn.state
+def _request(decision: DecisionBuilder, pool: Pool) -> str:
+    state = decision.state
     names = (f"{pool.name}-{number}" for number in count(pool.requested + 1))
     name = next(n for n in names if n not in state.nodes and n not in state.snapshot.removed)
     config = pool.config
-    turn.emit(
+    decision.emit(
         facts.NodeRequested(
             node=name,
             pool=pool.name,

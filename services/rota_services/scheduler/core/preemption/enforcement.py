@@ -6,34 +6,34 @@ from rota_events.model.config import lineage
 from rota_events.state import State
 from rota_events.state.entities import Queue
 from rota_services.scheduler.core.capacity.limits import settled_usage
-from rota_services.scheduler.core.decision import Turn
+from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle import attempts
 from rota_services.scheduler.core.preemption.rules import preference
-from rota_services.scheduler.core.preemption.victims import Amounts, Budget, Victim, fewest
+from rota_services.scheduler.core.preemption.victims import Amounts, Budget, Victim, fewest_victims
 
 
-def enforce_maxes(turn: Turn) -> Iterator[int]:
+def enforce_queue_maxes(decision: DecisionBuilder) -> Iterator[int]:
     """Preempt where the time has come, and yield the times of the others. Deepest queue first."""
-    state = turn.state
+    state = decision.state
     over = [queue for queue in state.queues.values() if _excess(state, queue)]
     for queue in sorted(over, key=lambda queue: queue.name, reverse=True):
         due_us = queue.max_since_us + (queue.settings.enforce_max_after_us or 0)
-        if due_us > turn.now_us:
+        if due_us > decision.now_us:
             yield due_us
             continue
         for victim in _victims(state, queue):
             detail = f"queue {queue.name} is above its max"
-            attempts.stop(turn, victim.job, "preempted", law="max", detail=detail)
+            attempts.stop(decision, victim.job, "preempted", law="max", detail=detail)
 
 
 def _excess(state: State, queue: Queue) -> Amounts:
     if queue.settings.enforce_max_after_us is None:
         return {}
-    ledger = state.in_queue(queue.name)
+    usage = state.in_queue(queue.name)
     return {
         (queue.name, name): excess
         for name, most in queue.settings.max.items()
-        if (excess := settled_usage(ledger, name) - most) > 0
+        if (excess := settled_usage(usage, name) - most) > 0
     }
 
 
@@ -58,4 +58,4 @@ def _victims(state: State, queue: Queue) -> list[Victim]:
         if (freeable := sum(victim.frees.get(key, 0) for victim in offered))
     }
     regardless = [victim._replace(draws={}) for victim in offered]
-    return fewest(short, offered, budget) or fewest(short, regardless, {}) or []
+    return fewest_victims(short, offered, budget) or fewest_victims(short, regardless, {}) or []

@@ -15,19 +15,23 @@ from typing import NamedTuple
 from rota_events import facts
 from rota_events.state import State
 from rota_events.state.entities import Allocation, Job
-from rota_services.scheduler.core.backfill.windows import Hold, held_back_by, members_allowed
-from rota_services.scheduler.core.capacity.limits import SLOT, Limit, room_later
-from rota_services.scheduler.core.decision import Turn
-from rota_services.scheduler.core.handlers.references import next_to_run
+from rota_services.scheduler.core.backfill.windows import (
+    BackfillWindow,
+    delays_under_limit,
+    members_allowed,
+)
+from rota_services.scheduler.core.capacity.limits import SLOT, Limit, room_after_stops
+from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle import attempts
-from rota_services.scheduler.core.preemption.candidates import Hunt
-from rota_services.scheduler.core.preemption.rules import Laws, preference
+from rota_services.scheduler.core.lifecycle.arrays import next_to_run
+from rota_services.scheduler.core.preemption.candidates import CandidateNodes
+from rota_services.scheduler.core.preemption.rules import VictimRules, preference
 from rota_services.scheduler.core.preemption.victims import (
     Amounts,
     Budget,
     Victim,
-    fewest,
-    spare_the_needless,
+    drop_redundant,
+    fewest_victims,
 )
 
 PLANS_COMPARED = 16
@@ -35,7 +39,7 @@ LAYOUTS_COMPARED = 64
 LEAST_VICTIMS_COMPARED = 64
 
 
-class Plan(NamedTuple):
+class PreemptionPlan(NamedTuple):
     nodes: list[str]
     victims: list[Victim]
 
@@ -49,12 +53,12 @@ class _Option(NamedTuple):
     victims: list[Victim] | None
 
 
-def carry_out(turn: Turn, waiting: Job, plan: Plan) -> Job:
-    job = next_to_run(turn, waiting)
-    turn.emit(facts.JobReserved(job=job.id, nodes=plan.nodes, kept=True))
+def carry_out(decision: DecisionBuilder, waiting: Job, plan: PreemptionPlan) -> Job:
+    job = next_to_run(decision, waiting)
+    decision.emit(facts.JobReserved(job=job.id, nodes=plan.nodes, kept=True))
     for victim in plan.victims:
         attempts.stop(
-            turn, victim.job, "preempted", for_=job.id, law=victim.law, first_on=plan.nodes
+            decision, victim.job, "preempted", for_=job.id, law=victim.law, first_on=plan.nodes
         )
     return job
 
@@ -68,34 +72,34 @@ def _less(short: Amounts, victims: list[Victim]) -> Amounts:
     return {key: amount for key, amount in left.items() if amount > 0}
 
 
-class Planner:
+class PreemptionPlanner:
     def __init__(
         self,
         state: State,
-        hunt: Hunt,
+        candidates: CandidateNodes,
         job: Job,
-        laws: Laws,
+        rules: VictimRules,
         limits: list[Limit],
-        binding: list[Hold],
+        binding: list[BackfillWindow],
     ) -> None:
         self._state = state
-        self._hunt = hunt
+        self._candidates = candidates
         self._job = job
-        self._laws = laws
+        self._rules = rules
         self._limits = limits
         # A guarantee comes before another queue's reservation.
-        self._binding = [h for h in binding if h.job.queue == job.queue or not laws.reclaiming]
+        self._binding = [h for h in binding if h.job.queue == job.queue or not rules.reclaiming]
         self._victims: dict[str, Victim | None] = {}
         self._full: set[str] = set()
         """The nodes that can take no further member."""
 
-    def plan(self) -> Plan | None:
+    def plan(self) -> PreemptionPlan | None:
         """Member by member, each on the node where it costs the fewest further victims."""
         under_limits = self._short_under_limits()
         anywhere = self._victims_under_limits(under_limits)
         if anywhere is None:
             return None
-        plan: Plan | None = Plan([], [])
+        plan: PreemptionPlan | None = PreemptionPlan([], [])
         for _ in range(self._job.count - 1):
             plan = plan and self._add_member(plan, {}, [])
         plan = plan and self._add_member(plan, under_limits, anywhere)
@@ -105,24 +109,30 @@ class Planner:
         if plan is None:
             return None
         short = {**self._short_on_nodes(plan.nodes), **under_limits}
-        return Plan(plan.nodes, spare_the_needless(short, plan.victims))
+        return PreemptionPlan(plan.nodes, drop_redundant(short, plan.victims))
 
-    def _every_layout(self, under_limits: Amounts, anywhere: list[Victim]) -> Iterator[Plan]:
+    def _every_layout(
+        self, under_limits: Amounts, anywhere: list[Victim]
+    ) -> Iterator[PreemptionPlan]:
         """Where a gang has few, since one victim may make room for several members."""
         count = self._job.count
-        first = islice(self._hunt.nodes(self._job, self._laws, []), PLANS_COMPARED)
+        first = islice(self._candidates.nodes(self._job, self._rules, []), PLANS_COMPARED)
         names = [name for name, _ in first]
         if comb(len(names) + count - 1, count) > LAYOUTS_COMPARED:
             return
         for nodes in map(list, combinations_with_replacement(names, count)):
-            there = chain.from_iterable(map(self._laws.victims_on, dict.fromkeys(nodes)))
+            there = chain.from_iterable(map(self._rules.victims_on, dict.fromkeys(nodes)))
             victims = filter(None, map(self._victim, sorted(there, key=preference)))
             offered = {each.job.id: each for each in chain(victims, anywhere)}
             short = {**self._short_on_nodes(nodes), **under_limits}
-            if (found := fewest(short, list(offered.values()), self._laws.budget)) is not None:
-                yield Plan(nodes, found)
+            if (
+                found := fewest_victims(short, list(offered.values()), self._rules.budget)
+            ) is not None:
+                yield PreemptionPlan(nodes, found)
 
-    def _add_member(self, plan: Plan, under_limits: Amounts, anywhere: list[Victim]) -> Plan | None:
+    def _add_member(
+        self, plan: PreemptionPlan, under_limits: Amounts, anywhere: list[Victim]
+    ) -> PreemptionPlan | None:
         """Victims are worked out only for a node that could yet be the cheapest."""
         alone = self._job.count == 1
         unbeatable = alone and not under_limits
@@ -140,45 +150,45 @@ class Planner:
                 return None
             _, position, node, victims = heappop(options)
             if victims is not None:
-                return Plan([*plan.nodes, node], plan.victims + victims)
+                return PreemptionPlan([*plan.nodes, node], plan.victims + victims)
             victims = self._clear(node, plan, under_limits, anywhere)
             if victims is not None:
                 heappush(options, _Option(_cost(victims), position, node, victims))
                 if unbeatable:
-                    self._hunt.learn(node, len(victims))
+                    self._candidates.learn(node, len(victims))
             elif alone:
-                self._hunt.barren.add(node)
+                self._candidates.unusable.add(node)
             else:
                 self._full.add(node)
 
-    def _options(self, plan: Plan, anywhere: list[Victim]) -> Iterator[_Option]:
-        hunt, job, laws = self._hunt, self._job, self._laws
+    def _options(self, plan: PreemptionPlan, anywhere: list[Victim]) -> Iterator[_Option]:
+        candidates, job, rules = self._candidates, self._job, self._rules
         touched = {each.node for v in plan.victims for each in self._state.allocations_of(v.job)}
         touched.update(plan.nodes)
         elsewhere = [each.job.priority for each in anywhere[:1]]
-        for position, (node, lowest) in enumerate(hunt.nodes(job, laws, plan.nodes[::-1])):
+        for position, (node, lowest) in enumerate(candidates.nodes(job, rules, plan.nodes[::-1])):
             if node in self._full:
                 continue
-            least = 0 if node in touched else hunt.least_victims(node, laws)
+            least = 0 if node in touched else candidates.least_victims(node, rules)
             if least and lowest is not None:
                 yield _Option((least, min([lowest, *elsewhere])), position, node, None)
             elif least is not None:
                 yield _Option((0, 0), position, node, None)
 
     def _clear(
-        self, node: str, plan: Plan, under_limits: Amounts, anywhere: list[Victim]
+        self, node: str, plan: PreemptionPlan, under_limits: Amounts, anywhere: list[Victim]
     ) -> list[Victim] | None:
         """The further victims that one more member takes on this node."""
         members = [each for each in plan.nodes if each == node] + [node]
         short = _less({**self._short_on_nodes(members), **under_limits}, plan.victims)
-        here = filter(None, map(self._victim, self._laws.victims_on(node))) if short else ()
+        here = filter(None, map(self._victim, self._rules.victims_on(node))) if short else ()
         offered = {victim.job.id: victim for victim in chain(here, anywhere)}
         for victim in plan.victims:
             offered.pop(victim.job.id, None)
-        return fewest(short, list(offered.values()), self._budget_after(plan))
+        return fewest_victims(short, list(offered.values()), self._budget_after(plan))
 
-    def _budget_after(self, plan: Plan) -> Budget:
-        budget = dict(self._laws.budget)
+    def _budget_after(self, plan: PreemptionPlan) -> Budget:
+        budget = dict(self._rules.budget)
         for victim in plan.victims:
             for key, amount in victim.draws.items():
                 budget[key] -= amount
@@ -188,33 +198,33 @@ class Planner:
         """Room that a job ahead is saving up does not count: there, victims must free it all."""
         short: Amounts = {}
         for node, members in Counter(nodes).items():
-            ledger, capacity = self._state.on_node(node), self._state.nodes[node].capacity
+            usage, capacity = self._state.on_node(node), self._state.nodes[node].capacity
             saved = members_allowed(self._binding, self._job, node, members) < members
             for name, need in self._job.resources.items():
-                room = room_later(ledger, capacity[name], name)
+                room = room_after_stops(usage, capacity[name], name)
                 if (lacking := need * members - (min(room, 0) if saved else room)) > 0:
-                    short[ledger, name] = lacking
+                    short[usage, name] = lacking
         return short
 
     def _short_under_limits(self) -> Amounts:
         short: Amounts = {}
         for limit in self._limits:
             if limit.max_running is not None:
-                saved = held_back_by(self._binding, self._job, limit._replace(max={}))
-                if (lacking := 1 - min(limit.slots_later(), 0 if saved else 1)) > 0:
-                    short[limit.ledger, SLOT] = lacking
-            saved = held_back_by(self._binding, self._job, limit._replace(max_running=None))
+                saved = delays_under_limit(self._binding, self._job, limit._replace(max={}))
+                if (lacking := 1 - min(limit.slots_after_stops(), 0 if saved else 1)) > 0:
+                    short[limit.usage, SLOT] = lacking
+            saved = delays_under_limit(self._binding, self._job, limit._replace(max_running=None))
             for name, need in limit.bounded(self._job).items():
-                room = room_later(limit.ledger, limit.max[name], name)
+                room = room_after_stops(limit.usage, limit.max[name], name)
                 if (lacking := need - (min(room, 0) if saved else room)) > 0:
-                    short[limit.ledger, name] = lacking
+                    short[limit.usage, name] = lacking
         return short
 
     def _victims_under_limits(self, short: Amounts) -> list[Victim] | None:
         """The preferred ones, on any node: enough of them to leave a choice."""
         found: dict[str, Victim] = {}
         freed = dict.fromkeys(short, 0)
-        for victim in filter(None, map(self._victim, self._laws.candidates() if short else ())):
+        for victim in filter(None, map(self._victim, self._rules.candidates() if short else ())):
             if victim.job.id not in found and not freed.keys().isdisjoint(victim.frees):
                 found[victim.job.id] = victim
                 for key in freed:
@@ -227,7 +237,7 @@ class Planner:
 
     def _victim(self, allocation: Allocation) -> Victim | None:
         if allocation.job not in self._victims:
-            law = self._laws.law_for(allocation)
+            law = self._rules.rule_for(allocation)
             victim = self._weigh(self._state.jobs[allocation.job], law) if law else None
             if victim is None and allocation.stopping:
                 return None
@@ -240,12 +250,12 @@ class Planner:
         for member in self._state.allocations_of(job):
             if member.stopping:
                 continue
-            for key, amount in (self._laws.draws(member) or {}).items():
+            for key, amount in (self._rules.draws(member) or {}).items():
                 draws[key] = draws.get(key, 0) + amount
-            under = [each.ledger for each in self._limits if member.id in each.ledger.allocations]
-            for ledger in under:
-                frees[ledger, SLOT] = 1
-            for ledger in (self._state.on_node(member.node), *under):
+            under = [each.usage for each in self._limits if member.id in each.usage.allocations]
+            for usage in under:
+                frees[usage, SLOT] = 1
+            for usage in (self._state.on_node(member.node), *under):
                 for name, amount in member.resources.items():
-                    frees[ledger, name] = frees.get((ledger, name), 0) + amount
+                    frees[usage, name] = frees.get((usage, name), 0) + amount
         return Victim(job, law, frees, draws)

@@ -10,23 +10,16 @@ Under none of them is a job taken that is not preemptible, or that already has a
 """
 
 from collections.abc import Iterator
-from functools import lru_cache
 from heapq import merge
 from itertools import takewhile
 
 from rota_events.model.config import DEFAULT_PREEMPT_AFTER_US, lineage
 from rota_events.state import State
 from rota_events.state.entities import Allocation, Job
-from rota_events.state.waiting import Lane
-from rota_services.scheduler.core.capacity.limits import room_later, settled_usage
+from rota_events.state.waiting import QueueKey
+from rota_services.scheduler.core.capacity.limits import room_after_stops, settled_usage
+from rota_services.scheduler.core.capacity.shares import diverging_queues
 from rota_services.scheduler.core.preemption.victims import Budget
-
-
-@lru_cache(maxsize=4096)
-def sides(queue: str, other: str) -> tuple[list[str], list[str]]:
-    """The queues on each one's path that are not on the other's."""
-    ours, theirs = lineage(queue), lineage(other)
-    return [n for n in ours if n not in theirs], [n for n in theirs if n not in ours]
 
 
 def may_ever_preempt(state: State, queue: str) -> bool:
@@ -35,28 +28,30 @@ def may_ever_preempt(state: State, queue: str) -> bool:
     )
 
 
-def may_preempt_now(state: State, lane: Lane, priority: int) -> bool:
+def may_preempt_now(state: State, queue_key: QueueKey, priority: int) -> bool:
     """False only if no untied job of the lane, up to this priority, has anybody to take from."""
-    running = state.yielding.get(lane)
-    by_priority = state.queues[lane.queue].settings.preempt_lower_priority
+    running = state.preemptible.get(queue_key)
+    by_priority = state.queues[queue_key.queue].settings.preempt_lower_priority
     if by_priority and running and running.peekitem(0)[1].priority < priority:
         return True
     return any(
-        room_later(state.in_queue(queue), amount, name) > 0
-        for queue in lineage(lane.queue)
+        room_after_stops(state.in_queue(queue), amount, name) > 0
+        for queue in lineage(queue_key.queue)
         for name, amount in state.queues[queue].settings.guaranteed.items()
     ) and any(
-        theirs and other.queue != lane.queue and _may_have_spare(state, lane.queue, other.queue)
-        for other, theirs in state.yielding.items()
+        theirs
+        and other.queue != queue_key.queue
+        and _may_have_spare(state, queue_key.queue, other.queue)
+        for other, theirs in state.preemptible.items()
     )
 
 
 def _may_have_spare(state: State, queue: str, victims_queue: str) -> bool:
     """False if some queue on the victims' side holds only what is guaranteed to it."""
-    for each in sides(queue, victims_queue)[1]:
-        guaranteed, ledger = state.queues[each].settings.guaranteed, state.in_queue(each)
-        in_use = [name for name in guaranteed if name in ledger.used]
-        if in_use and all(settled_usage(ledger, name) <= guaranteed[name] for name in in_use):
+    for each in diverging_queues(queue, victims_queue)[1]:
+        guaranteed, usage = state.queues[each].settings.guaranteed, state.in_queue(each)
+        in_use = [name for name in guaranteed if name in usage.used]
+        if in_use and all(settled_usage(usage, name) <= guaranteed[name] for name in in_use):
             return False
     return True
 
@@ -66,7 +61,7 @@ def may_preempt_from(state: State, job: Job) -> int:
     return job.ready_us + (DEFAULT_PREEMPT_AFTER_US if after_us is None else after_us)
 
 
-class Laws:
+class VictimRules:
     """As they stand for one preemptor."""
 
     def __init__(self, state: State, job: Job) -> None:
@@ -88,7 +83,7 @@ class Laws:
     def reclaiming(self) -> bool:
         return any(self._within.values())
 
-    def law_for(self, victim: Allocation) -> str:
+    def rule_for(self, victim: Allocation) -> str:
         job = self._job
         if victim.stopping or not victim.preemptible or victim.test != job.test:
             return ""
@@ -113,7 +108,7 @@ class Laws:
 
     def _work_out_draws(self, victim: Allocation) -> Budget | None:
         drawn: Budget = {}
-        for queue in sides(self._job.queue, victim.queue)[1]:
+        for queue in diverging_queues(self._job.queue, victim.queue)[1]:
             guaranteed = self._state.queues[queue].settings.guaranteed
             used = [name for name in victim.resources if name in guaranteed]
             spare = {name: self._spare(queue, name) for name in used}
@@ -125,11 +120,11 @@ class Laws:
 
     def victims_on(self, node: str) -> list[Allocation]:
         running = self._state.on_node(node).allocations.values()
-        return sorted(filter(self.law_for, running), key=preference)
+        return sorted(filter(self.rule_for, running), key=preference)
 
     def candidates(self) -> Iterator[Allocation]:
         """Those to take first come first: the lowest priority, and then the youngest."""
-        return filter(self.law_for, self.exposed())
+        return filter(self.rule_for, self.exposed())
 
     def exposed(self, after: tuple[int, int] | None = None) -> Iterator[Allocation]:
         """All that some law might reach, in the same order; or only those `after` a preference."""
@@ -137,20 +132,22 @@ class Laws:
         streams: list[Iterator[Allocation]] = []
         if job.spec.node in state.nodes:
             streams.append(iter(sorted(state.allocations_on(job.spec.node), key=preference)))
-        for lane, running in state.yielding.items():
-            if lane.test != job.test or not running:
+        for queue_key, running in state.preemptible.items():
+            if queue_key.test != job.test or not running:
                 continue
             later = map(running.__getitem__, running.irange(after, inclusive=(False, True)))
-            if lane.queue == job.queue and self._by_priority:
+            if queue_key.queue == job.queue and self._by_priority:
                 streams.append(takewhile(lambda each: each.priority < job.priority, later))
-            elif self._is_owed_by(lane.queue):
+            elif self._is_owed_by(queue_key.queue):
                 streams.append(later)
         return streams[0] if len(streams) == 1 else merge(*streams, key=preference)
 
     def _stays_within(self, queue: str) -> bool:
-        job, ledger = self._job, self._state.in_queue(queue)
+        job, usage = self._job, self._state.in_queue(queue)
         return all(
-            settled_usage(ledger, name) + ledger.kept.get(name, 0) + job.resources[name] * job.count
+            settled_usage(usage, name)
+            + usage.claimed.get(name, 0)
+            + job.resources[name] * job.count
             <= amount
             for name, amount in self._state.queues[queue].settings.guaranteed.items()
             if name in job.resources
@@ -160,7 +157,7 @@ class Laws:
         if not self._within:
             return False
         if queue not in self._owed_by:
-            ours = sides(self._job.queue, queue)[0]
+            ours = diverging_queues(self._job.queue, queue)[0]
             verdicts = [self._within[name] for name in ours if name in self._within]
             spare = _may_have_spare(self._state, self._job.queue, queue)
             self._owed_by[queue] = spare and bool(verdicts) and all(verdicts)

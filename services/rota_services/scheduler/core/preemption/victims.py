@@ -39,7 +39,9 @@ class _Offer(NamedTuple):
     draws: Row
 
 
-def fewest(short: Amounts, victims: Sequence[Victim], budget: Budget) -> list[Victim] | None:
+def fewest_victims(
+    short: Amounts, victims: Sequence[Victim], budget: Budget
+) -> list[Victim] | None:
     """`victims` come most preferred first. None if no lawful set is found.
 
     Of equally few, those whose highest priority is the lowest.
@@ -70,7 +72,7 @@ def _smallest_set(short: Amounts, victims: Sequence[Victim], budget: Budget) -> 
     ]
     if tight and any(_most_lawful(key, useful, budget) < n for key, n in short.items()):
         return None
-    best = spare_the_needless(short, [useful[each] for each in _greedy(needs, offers, funds)])
+    best = drop_redundant(short, [useful[each] for each in _greedy(needs, offers, funds)])
     if 0 < len(best) <= 2:
         return best  # Had one victim been enough, it would have been the greedy choice.
     least = _at_least(needs, [each.frees for each in offers])
@@ -98,7 +100,7 @@ def _at_least(needs: Row, rows: Sequence[Row]) -> int | None:
     return None if None in counts else max(filter(None, counts), default=0)
 
 
-def spare_the_needless(short: Amounts, chosen: list[Victim]) -> list[Victim]:
+def drop_redundant(short: Amounts, chosen: list[Victim]) -> list[Victim]:
     """The least preferred are offered their lives first."""
     left = dict(short)
     for each in chosen:

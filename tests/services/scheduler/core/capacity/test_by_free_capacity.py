@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rota_events.model.resources import CPU, GPU, MEMORY, fits
-from rota_services.scheduler.core.capacity.by_free_capacity import Shelves
+from rota_services.scheduler.core.capacity.by_free_capacity import NodesByFreeCapacity
 
 amounts = st.dictionaries(st.sampled_from([GPU, CPU, MEMORY]), st.integers(0, 3))
 changes = st.lists(st.tuples(st.sampled_from("abcdefgh"), st.none() | amounts), max_size=30)
@@ -13,20 +13,20 @@ changes = st.lists(st.tuples(st.sampled_from("abcdefgh"), st.none() | amounts), 
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
 @given(changes=changes, need=amounts, most_first=st.booleans())
 def test_it_finds_what_a_full_pass_would(changes, need, most_first):
-    shelves, rooms = Shelves(most_first=most_first), {}
+    shelves, node_index = NodesByFreeCapacity(most_first=most_first), {}
     for name, room in changes:
         shelves.discard(name)
-        rooms.pop(name, None)
+        node_index.pop(name, None)
         if room is not None:
             shelves.put(name, room)
-            rooms[name] = room
+            node_index[name] = room
 
     def order(name):
-        room, sign = rooms[name], -1 if most_first else 1
+        room, sign = node_index[name], -1 if most_first else 1
         return room.get(GPU, 0), sign * room.get(CPU, 0), sign * room.get(MEMORY, 0), name
 
-    in_order = sorted(rooms, key=order)
-    roomy = [name for name in in_order if fits(need, rooms[name])]
+    in_order = sorted(node_index, key=order)
+    roomy = [name for name in in_order if fits(need, node_index[name])]
     assert list(shelves.names(backwards=False)) == in_order
     assert list(shelves.names(backwards=True)) == in_order[::-1]
     assert list(shelves.with_room_for(need)) == roomy

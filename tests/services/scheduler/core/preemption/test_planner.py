@@ -11,7 +11,7 @@ from rota_events.model.spec import Fake, JobSpec
 from rota_events.times import SECOND
 from rota_replay.scenario.model import NodeJoins, Scenario, Step, submission
 from rota_replay.simulator.run import simulate
-from rota_services.scheduler.core.preemption.planner import Plan, Planner
+from rota_services.scheduler.core.preemption.planner import PreemptionPlan, PreemptionPlanner
 
 
 def contested_cluster(random):
@@ -45,23 +45,25 @@ def cost(victims):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_no_node_has_cheaper_victims_than_the_plan(seed, monkeypatch):
-    real, costs = Planner.plan, []
+    real, costs = PreemptionPlanner.plan, []
 
     def compared(planner):
         plan = real(planner)
-        each_node = (planner._clear(node, Plan([], []), {}, []) for node in planner._state.nodes)
+        each_node = (
+            planner._clear(node, PreemptionPlan([], []), {}, []) for node in planner._state.nodes
+        )
         cheapest = min((cost(each) for each in each_node if each is not None), default=None)
         costs.append((plan and cost(plan.victims), cheapest))
         return plan
 
-    monkeypatch.setattr(Planner, "plan", compared)
+    monkeypatch.setattr(PreemptionPlanner, "plan", compared)
     assert not simulate(contested_cluster(Random(seed))).violations
     assert sum(found is not None for found, _ in costs) > 10
     assert [pair for pair in costs if pair[0] != pair[1]] == []
 
 
 def test_a_gang_does_not_try_its_full_nodes_again_for_each_member(monkeypatch):
-    size, real, tried = 60, Planner._clear, []
+    size, real, tried = 60, PreemptionPlanner._clear, []
     job = partial(JobSpec, resources={CPU: 1}, fake=Fake(duration_us=99 * SECOND))
     steps = [Step(action=NodeJoins(node=f"n{n}", capacity={CPU: 1}), at_us=0) for n in range(size)]
     steps.append(Step(at_us=0, action=submission(*[job()] * size)))
@@ -72,6 +74,6 @@ def test_a_gang_does_not_try_its_full_nodes_again_for_each_member(monkeypatch):
         tried.append(node)
         return real(planner, node, *rest)
 
-    monkeypatch.setattr(Planner, "_clear", counted)
+    monkeypatch.setattr(PreemptionPlanner, "_clear", counted)
     assert not simulate(Scenario(steps=steps, config=Config(queues={"default": queue}))).never_ran
     assert size <= len(tried) <= 2 * size

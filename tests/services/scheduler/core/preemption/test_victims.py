@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rota_services.scheduler.core.preemption.victims import Victim, fewest
+from rota_services.scheduler.core.preemption.victims import Victim, fewest_victims
 
 amounts = st.tuples(st.integers(0, 6), st.integers(0, 6))
 CPU, MEMORY, FUNDS = ("node", "cpu"), ("node", "memory"), ("queue", "cpu")
@@ -41,6 +41,6 @@ def test_no_smaller_lawful_set_would_do_nor_one_of_lower_priority(short, offered
 
     every_set = (each for size in range(len(victims)) for each in combinations(victims, size + 1))
     least = min(map(cost, filter(will_do, every_set)), default=None)
-    chosen = fewest({CPU: short[0], MEMORY: short[1]}, victims, {FUNDS: budget})
+    chosen = fewest_victims({CPU: short[0], MEMORY: short[1]}, victims, {FUNDS: budget})
     assert (chosen and cost(chosen)) == least
     assert chosen is None or will_do(chosen)

@@ -1,0 +1,29 @@
+"""Begins a scheduler's time as the leader."""
+
+from rota_events import facts, inputs
+from rota_events.times import SECOND
+from rota_services.scheduler.core.decision import DecisionBuilder
+
+MOST_EPOCHS_A_SECOND = 10
+
+
+MOST_ALLOCATIONS_A_SECOND = 10_000
+
+
+def lead(decision: DecisionBuilder, asked: inputs.Lead) -> None:
+    """A rewound log skips every number that its forgotten part could have used.
+
+    Otherwise a node would ignore it as stale, or take an old job's run for a new job's.
+    """
+    snapshot = decision.state.snapshot
+    rewound = asked.rewound and snapshot.epoch
+    forgotten_s = (decision.now_us - snapshot.at_us) // SECOND + 1 if rewound else 0
+    decision.emit(
+        facts.LeaderElected(
+            cluster=snapshot.cluster or asked.cluster,
+            epoch=snapshot.epoch + 1 + forgotten_s * MOST_EPOCHS_A_SECOND,
+            scheduler=asked.scheduler,
+            allow_test_events=asked.allow_test_events,
+            allocations_skipped=forgotten_s * MOST_ALLOCATIONS_A_SECOND,
+        )
+    )

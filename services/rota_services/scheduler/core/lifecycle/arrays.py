@@ -1,0 +1,54 @@
+"""Introduces the tasks of arrays."""
+
+from typing import NamedTuple
+
+from rota_events import facts
+from rota_events.state.entities import Job
+from rota_services.scheduler.core.decision import DecisionBuilder
+
+
+class Live(NamedTuple):
+    """An unfinished job; with a `task`, that index of the array, which is not yet introduced."""
+
+    job: Job
+    task: int | None = None
+
+
+def introduce(decision: DecisionBuilder, live: Live) -> Job:
+    """The job itself, or the array's task, which is as ready as the array is."""
+    array, index = live
+    if index is None:
+        return array
+    task = f"{array.id}.{index}"
+    if task in decision.state.jobs:
+        return decision.state.jobs[task]
+    decision.emit(
+        facts.JobSubmitted(
+            job=task,
+            name=array.name and f"{array.name}[{index}]",
+            user=array.user,
+            queue=array.queue,
+            priority=array.priority,
+            resources=array.resources,
+            count=array.count,
+            class_=array.class_,
+            seen=array.seen,
+            array=array.id,
+            index=index,
+            test=array.test,
+        )
+    )
+    if array.held:
+        decision.emit(facts.JobHeld(job=task))
+    if array.after:
+        decision.emit(facts.JobDeferred(job=task, reason="dependency", after=list(array.after)))
+    return decision.state.jobs[task]
+
+
+def next_to_run(decision: DecisionBuilder, waiting: Job) -> Job:
+    """The job itself, or an array's next task."""
+    if waiting.tasks is None:
+        return waiting
+    if waiting.reservation:
+        decision.emit(facts.JobUnreserved(job=waiting.id, reason="served"))
+    return introduce(decision, Live(waiting, waiting.tasks.pending[0][0]))

@@ -1,0 +1,46 @@
+"""Takes nodes out of the cluster."""
+
+from rota_events import facts
+from rota_events.protocol.messages import Stop
+from rota_events.state import State
+from rota_events.state.entities import Job, Node
+from rota_events.state.waiting import arrival_of
+from rota_services.scheduler.core.decision import DecisionBuilder
+from rota_services.scheduler.core.lifecycle import attempts
+
+
+def leave(decision: DecisionBuilder, node: Node, reason: str, *, confirmed: bool = True) -> None:
+    """No new work; then each allocation is released, once its end is `confirmed`; then removal.
+
+    Unconfirmed, a job whose `on_disconnect` is `stop` still waits out its deadline on a silent
+    node, since its promise is that two attempts never run at once.
+    """
+    state = decision.state
+    if node.mode != "leaving":
+        decision.emit(facts.NodeLeaving(node=node.name, reason=reason))
+    for allocation in state.allocations_on(node.name):
+        if allocation.id not in state.allocations:
+            continue
+        job = state.jobs[allocation.job]
+        if allocation.placeholder:
+            attempts.release(decision, allocation, "node-removed")
+        elif confirmed or job.spec.when_disconnected == "stop":
+            decision.order(node.name, Stop(allocation=allocation.id, token=allocation.token))
+            attempts.stop_peers(decision, job, allocation, "node-removed")
+        else:
+            attempts.release(decision, allocation, "node-removed")
+    attempts.remove_if_emptied(decision, node.name)
+
+
+def abandon(decision: DecisionBuilder, node: Node, reason: str, detail: str = "") -> None:
+    """Give up a pool's node that has not joined. Its jobs wait again, having spent nothing."""
+    for job in claimants_of(decision.state, node.name):
+        attempts.unlock(decision, job, reason, detail=f"node {node.name} will not come")
+    decision.emit(facts.NodeAbandoned(node=node.name, reason=reason, detail=detail))
+
+
+def claimants_of(state: State, node: str) -> list[Job]:
+    locked = (job for job in state.reserved.values() if job.locked)
+    return sorted(
+        (j for j in locked if j.reservation and node in j.reservation.nodes), key=arrival_of
+    )
