@@ -1,4 +1,4 @@
-"""One decision in the making."""
+"""A decision, and the builder that collects it."""
 
 from typing import Literal, NamedTuple
 
@@ -15,7 +15,7 @@ Standing = Literal["member", "unknown", "removed", "refused"]
 
 
 class Notice(NamedTuple):
-    """For a node-manager that is not, or no longer, a member."""
+    """Tells a node-manager how it stands, mostly that it is not a member."""
 
     incarnation: int
     standing: Standing
@@ -23,6 +23,8 @@ class Notice(NamedTuple):
 
 
 class DecisionBuilder:
+    """Collects one decision's facts and messages, and applies each fact as it is emitted."""
+
     def __init__(self, state: State, now_us: int) -> None:
         self.state = state
         self.now_us = now_us
@@ -37,20 +39,26 @@ class DecisionBuilder:
         self.unlocks = 0
 
     def emit(self, fact: AnyFact) -> None:
+        """Add a fact to the decision, and fold it into the state."""
         self.facts.append(fact)
         state = self.state
         if job := apply(state, state.snapshot.seq + 1, self.now_us, fact):
             self.finished[job.id] = job
 
     def order(self, node: str, order: AnyOrder) -> None:
+        """Add an order for a node. It is sent after the commit."""
         self.orders.setdefault(node, []).append(order)
 
     def dismiss(self, node: Node) -> None:
+        """Tell the node's manager that its node has been removed."""
         self.notices[node.name] = Notice(node.incarnation, "removed", node.reason)
 
 
 class Decision(Struct, kw_only=True):
-    """With no facts, nothing changed and there is nothing to log; the messages still go out."""
+    """What the scheduler made of one batch of inputs.
+
+    With no facts, nothing changed and there is nothing to log, but the messages still go out.
+    """
 
     at_us: int
     seq: int

@@ -1,7 +1,7 @@
-"""Heartbeats. They stay out of the log; what is concluded from them goes in as inputs.
+"""Turns heartbeats, and their absence, into inputs. Heartbeats themselves are not logged.
 
-A node is lost only after this scheduler has itself been listening for a whole `node_timeout`.
-A pause, a restart or a lost connection starts that count again.
+A node is lost only after this scheduler has itself been listening for a whole `node_timeout`. A
+pause, a restart or a lost connection starts that count again.
 """
 
 from rota_events.inputs import AnyInput, LoseNode, Observe, ReturnNode
@@ -18,6 +18,8 @@ LEAP_US = SECOND
 
 
 class Liveness:
+    """Keeps the time by which each node must next be heard from."""
+
     def __init__(self) -> None:
         self._due_us: dict[str, tuple[int, int]] = {}
         """For each node, its incarnation and when it will have been silent for too long."""
@@ -25,13 +27,19 @@ class Liveness:
         self._wall_ahead_us: int | None = None
 
     def period_us(self, state: State) -> int:
+        """Return how often `tick` should be called."""
         return max(state.config.node_timeout_us // TICKS_IN_A_TIMEOUT, SECOND // 100)
 
     def deaf(self) -> None:
+        """Note that heartbeats may have been missed, so that every silence is counted afresh."""
         self._ticked_us = None
 
     def read_clocks(self, state: State, wall_us: int, now_us: int) -> list[AnyInput]:
-        """Call before each decision. Time that the wall clock skips has not passed on any node."""
+        """Return inputs that restart the silences of lost nodes, if the wall clock has leapt
+        forward.
+
+        Call it before each decision. Time that the wall clock skips has not passed on any node.
+        """
         ahead_us, earlier_us = wall_us - now_us, self._wall_ahead_us
         if earlier_us is not None and ahead_us - earlier_us <= LEAP_US:
             self._wall_ahead_us = min(ahead_us, earlier_us)
@@ -41,6 +49,7 @@ class Liveness:
         return [] if earlier_us is None else [LoseNode(node=name, again=True) for name in silent]
 
     def tick(self, state: State, now_us: int) -> list[AnyInput]:
+        """Return a `LoseNode` for each node that has been silent for too long."""
         gap_us = TICKS_THAT_MAKE_A_GAP * self.period_us(state)
         listened = self._ticked_us is not None and 0 <= now_us - self._ticked_us <= gap_us
         self._ticked_us = now_us
@@ -59,7 +68,10 @@ class Liveness:
         return lost
 
     def heard(self, state: State, beat: Heartbeat, now_us: int) -> tuple[Orders, list[AnyInput]]:
-        """The answer holds whatever orders the node turns out to lack."""
+        """Return the answer to a heartbeat, and the inputs that follow from it.
+
+        The answer repeats whatever orders the node turns out to lack.
+        """
         notice = notice_for(state, beat.node, beat.incarnation, beat.cluster)
         if notice.standing != "member":
             return envelope(state, notice, [], [], beat.beat), []

@@ -1,4 +1,4 @@
-"""What nodes and providers are told. Orders derive from the state, so they can be sent again."""
+"""Builds what nodes and providers are told. Orders derive from the state, so they can be resent."""
 
 from rota_events.protocol.messages import AnyOrder, Orders, PoolOrder, Start
 from rota_events.state import State
@@ -8,6 +8,7 @@ from rota_services.scheduler.core.decision import DecisionBuilder, Notice
 
 
 def start_order(state: State, allocation: Allocation) -> Start:
+    """Return the order that starts the allocation, or prepares for it if it is a placeholder."""
     job = state.jobs[allocation.job]
     nodes = list(job.nodes) if job.count > 1 and not allocation.placeholder else []
     array = state.jobs.get(job.array)
@@ -40,6 +41,7 @@ def envelope(
     acked: list[int],
     beat: int | None = None,
 ) -> Orders:
+    """Wrap one node's orders and receipts in a message that is stamped with the log's position."""
     return Orders(
         cluster=state.snapshot.cluster,
         epoch=state.snapshot.epoch,
@@ -55,7 +57,10 @@ def envelope(
 
 
 def orders_by_node(decision: DecisionBuilder) -> dict[str, Orders]:
-    """One message for each node. A member's comes before a notice to another of its name."""
+    """Return the decision's one message for each node.
+
+    If a member and another process share a name, the member's message is the one that is sent.
+    """
     state = decision.state
     messages = {}
     for name in {**decision.receipts, **decision.orders, **decision.notices}:
@@ -77,7 +82,11 @@ def _still_wanted(state: State, order: AnyOrder) -> bool:
 
 
 def pool_orders(state: State) -> list[PoolOrder]:
-    """All that providers still owe an answer to. The last of a quota goes to whoever is first."""
+    """Return every order that a provider has yet to answer.
+
+    They are in the order of the jobs that wait for them, so the last of a quota goes to the first
+    job.
+    """
     orders = []
     for name, pool in sorted(state.pools.items()):
         for machine in pool.machines:

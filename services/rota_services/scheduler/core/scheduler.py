@@ -1,4 +1,4 @@
-"""The entry point: inputs and a time go in; facts, replies and orders come out."""
+"""The core's entry point: inputs and a time go in, and facts, replies and orders come out."""
 
 from collections.abc import Sequence
 
@@ -30,6 +30,8 @@ _POOL_NEWS = frozenset(
 
 
 class Scheduler:
+    """Makes decisions on one state, which it changes as it goes."""
+
     def __init__(self, state: State | None = None) -> None:
         self.state = state or State()
         self.state.changed_nodes.update(dict.fromkeys(self.state.nodes))
@@ -38,6 +40,7 @@ class Scheduler:
         self._wake_us: int | None = None
 
     def decide(self, batch: Sequence[inputs.AnyInput], now_us: int) -> Decision:
+        """Answer the inputs, fire the deadlines that are due, and place waiting jobs."""
         state = self.state
         decision = DecisionBuilder(state, max(now_us, state.at_us))
         first_seq = state.seq + 1
@@ -70,7 +73,7 @@ class Scheduler:
         )
 
     def record(self, batch: list[inputs.AnyInput], decision: Decision, head: Head) -> Record:
-        """The decision just made, as the next record of a log that ends at `head`."""
+        """Return the decision just made as the next record of a log that ends at `head`."""
         snapshot = self.state.snapshot
         return Record(
             format=FORMAT,

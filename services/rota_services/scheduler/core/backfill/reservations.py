@@ -1,4 +1,4 @@
-"""Choosing the nodes that a blocked job waits for."""
+"""Chooses the nodes that a blocked job waits for."""
 
 from itertools import islice
 
@@ -24,11 +24,12 @@ def reserve(
     *,
     with_nodes: bool,
 ) -> list[str]:
-    """The job's nodes: those it has, while they still serve, so that its start only comes nearer.
+    """Return the job's reserved nodes, and log them if they have changed.
 
-    Where nobody can say when a node will clear, a job that never ends might sit on it. So the
-    reservation moves on at each review, and each stay is twice as long as the one before: any
-    job that does end is outlasted, and no node is blocked for ever.
+    A job keeps its nodes while they still serve, so that its start only comes nearer. Where nobody
+    can say when a node will clear, a job that never ends might sit on it. So the reservation moves
+    on at each review, and each stay is twice as long as the one before. Any job that does end is
+    then outlasted, and no node is blocked for ever.
     """
     state, now_us, current = decision.state, decision.now_us, job.reservation
     capable = node_index.capable(shape) if with_nodes else {}
@@ -68,7 +69,10 @@ def reserve(
 def _soonest(
     decision: DecisionBuilder, job: Job, names: list[str], capable: dict[str, int], taken: set[str]
 ) -> tuple[list[str], bool]:
-    """Also says whether the time is known. Failing that, young work is the likeliest to end."""
+    """Return the nodes that will have room soonest, and whether that time is known.
+
+    Where it is not, nodes with young work are preferred, since that is the likeliest to end.
+    """
     state = decision.state
     slots = []
     for name in names:

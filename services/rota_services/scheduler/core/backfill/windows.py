@@ -33,22 +33,27 @@ PATIENCE_US = 5 * MINUTE
 
 
 class BackfillWindow:
-    """`limits` are those to hold room under; with `with_nodes`, nodes are reserved too."""
+    """What may run before one blocked job: anything that ends by `until_us` or fits in the spare.
 
-    def __init__(self, job: Job, limits: list[Limit], *, with_nodes: bool, in_turn: bool) -> None:
+    It protects room under `limits` and, if `with_nodes`, on reserved nodes too.
+    """
+
+    def __init__(
+        self, job: Job, limits: list[Limit], *, with_nodes: bool, considered: bool
+    ) -> None:
         self.job = job
         self.limits = limits
         self.with_nodes = with_nodes
-        self.in_turn = in_turn
+        self.considered = considered
         self.confined = False
-        self.worked_out = False
+        self.computed = False
         self.until_us = forecast.NEVER
         self.spare_on: dict[str, Resources] = {}
         self.spare_under: dict[Usage, Resources] = {}
 
     def precedes(self, job: Job) -> bool:
-        """Whether it binds the job, which is being considered now, by having come first."""
-        return self.in_turn and (not self.confined or self.job.queue == job.queue)
+        """Return whether it binds the job, which is being considered now, by having come first."""
+        return self.considered and (not self.confined or self.job.queue == job.queue)
 
 
 def _is_smaller(job: Job, than: Job) -> bool:
@@ -60,6 +65,8 @@ def _seniority(job: Job) -> tuple[int, int]:
 
 
 class BackfillWindows:
+    """The windows of one placement pass."""
+
     def __init__(self, decision: DecisionBuilder, node_index: NodeIndex) -> None:
         self._decision = decision
         self._state = state = decision.state
@@ -76,18 +83,21 @@ class BackfillWindows:
             ):
                 limits = limits_of(state, job)
                 self._windows[job.id] = BackfillWindow(
-                    job, limits, with_nodes=bool(had.nodes), in_turn=False
+                    job, limits, with_nodes=bool(had.nodes), considered=False
                 )
 
     def add(self, job: Job, limits: list[Limit], *, with_nodes: bool) -> None:
-        """Behind an older, larger job it binds only its own queue, or the two could deadlock."""
+        """Open a window for a blocked job.
+
+        Behind an older and larger job it binds only its own queue, or the two could deadlock.
+        """
         self._windows.pop(job.id, None)
-        window = BackfillWindow(job, limits, with_nodes=with_nodes, in_turn=True)
+        window = BackfillWindow(job, limits, with_nodes=with_nodes, considered=True)
         window.confined = any(self._binds_by_age(each.job, job) for each in self._windows.values())
         self._windows[job.id] = window
 
     def yields_to_elder(self, job: Job) -> bool:
-        """Whether its queue's head is, by age, another user's job that comes later by share."""
+        """Return whether another user's job, which comes later by share, heads the queue by age."""
         elders = (window.job for window in self._windows.values() if window.job.queue == job.queue)
         return any(self._binds_by_age(each, job) and not self._at_own_cap(each) for each in elders)
 
@@ -96,26 +106,27 @@ class BackfillWindows:
         return any(limit.user is not None and limit.blocks(job) for limit in limits)
 
     def binding(self, job: Job) -> list[BackfillWindow]:
-        """The holds that the job must fit around: not those that it will have left in time."""
+        """Return the windows that the job must fit around, but for those that it ends within."""
         limit_us = None if self._state.config.policy == "fifo" else job.spec.time_limit_us
         found = []
         for window in self._windows.values():
             if window.job.test != job.test or window.job is job:
                 continue
             if window.precedes(job) or self._binds_by_age(window.job, job):
-                if not window.worked_out:
-                    self._work_out(window)
+                if not window.computed:
+                    self._compute(window)
                 known = limit_us is not None and window.until_us != forecast.NEVER
                 if not known or self._decision.now_us + (limit_us or 0) > window.until_us:
                     found.append(window)
         return found
 
     def shut_out(self, job: Job, nodes: Collection[str]) -> bool:
-        """A quick way to see that the job may use none of the nodes.
+        """Return True if it is quick to see that the job may use none of the nodes.
 
-        Not while a hold is yet to be worked out: that writes facts, which must not hang on a cache.
+        It is False while a window is yet to be computed: that emits facts, which must not depend on
+        a cache.
         """
-        if not all(window.worked_out for window in self._windows.values()):
+        if not all(window.computed for window in self._windows.values()):
             return False
         limit_us = job.spec.time_limit_us
         end_us = forecast.NEVER if limit_us is None else self._decision.now_us + limit_us
@@ -133,11 +144,12 @@ class BackfillWindows:
     def served(
         self, job: Job, nodes: list[str], binding: list[BackfillWindow], limits: list[Limit]
     ) -> None:
+        """Take what the job was given out of the spare room of the windows that bound it."""
         self._windows.pop(job.id, None)
         self._started.append(job)
         for window in self._windows.values():
             if window not in binding:
-                window.worked_out &= window.precedes(job)
+                window.computed &= window.precedes(job)
                 continue
             for name in nodes:
                 if name in window.spare_on:
@@ -147,14 +159,17 @@ class BackfillWindows:
                     add(window.spare_under[limit.usage], limit.demand(job), -1)
 
     def close(self) -> bool:
-        """End the reservations of jobs no longer at a head. True if one may have bound somebody."""
+        """End the reservations of jobs that no longer head a queue.
+
+        Return True if one of them may have held somebody back, so that the pass must be repeated.
+        """
         again = False
         for window in self._windows.values():
-            if window.in_turn and window.job.reservation is None and self._overtaken(window.job):
-                self._work_out(window)
-            again |= not window.in_turn
-        for job in sorted(self._unkept(), key=rank_of):
-            if job.id not in self._windows or not self._windows[job.id].in_turn:
+            if window.considered and window.job.reservation is None and self._overtaken(window.job):
+                self._compute(window)
+            again |= not window.considered
+        for job in sorted(self._reserved_jobs(), key=rank_of):
+            if job.id not in self._windows or not self._windows[job.id].considered:
                 self._decision.emit(facts.JobUnreserved(job=job.id, reason="no longer next"))
         return again
 
@@ -162,13 +177,13 @@ class BackfillWindows:
         return any(self._rivals(job, each) and _is_smaller(each, job) for each in self._started)
 
     def _rivals(self, elder: Job, job: Job) -> bool:
-        """Whether shares decide which of the two goes first."""
+        """Return whether shares decide which of the two goes first."""
         if elder.queue != job.queue:
             return True
         fair = bool(self._state.queues[job.queue].settings.fair_users)
         return fair and elder.user != job.user and elder.priority == job.priority
 
-    def _unkept(self) -> Iterator[Job]:
+    def _reserved_jobs(self) -> Iterator[Job]:
         reserved = self._state.reserved.values()
         return (job for job in reserved if job.reservation and not job.reservation.kept)
 
@@ -185,7 +200,7 @@ class BackfillWindows:
             )
         )
 
-    def _work_out(self, window: BackfillWindow) -> None:
+    def _compute(self, window: BackfillWindow) -> None:
         state, now_us, job = self._state, self._decision.now_us, window.job
         taken = {
             name for each in self._windows.values() if each is not window for name in each.spare_on
@@ -220,10 +235,11 @@ class BackfillWindows:
             if limit.max_running is not None:
                 slots = forecast.slots_at(limit, window.until_us, now_us) - 1
                 window.spare_under[limit.usage][SLOT] = slots
-        window.worked_out = True
+        window.computed = True
 
 
 def members_allowed(binding: list[BackfillWindow], job: Job, node: str, at_most: int) -> int:
+    """Return how many of the job's members, up to `at_most`, the windows allow on the node."""
     for window in binding:
         if node in window.spare_on:
             at_most = copies(job.resources, window.spare_on[node], at_most)
@@ -231,6 +247,7 @@ def members_allowed(binding: list[BackfillWindow], job: Job, node: str, at_most:
 
 
 def delays_under_limit(binding: list[BackfillWindow], job: Job, limit: Limit) -> bool:
+    """Return whether the job would take room under the limit that a window protects."""
     return any(
         not fits(limit.demand(job), window.spare_under[limit.usage])
         for window in binding

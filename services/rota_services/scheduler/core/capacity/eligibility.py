@@ -1,4 +1,4 @@
-"""Which nodes and pools could hold a job at all, however busy they are now."""
+"""Says which nodes and pools could hold a job at all, however busy they are now."""
 
 from collections.abc import Mapping
 
@@ -16,7 +16,7 @@ from rota_services.scheduler.core.capacity.limits import limits_of
 
 
 def suits(shape: Shape, node: Node) -> bool:
-    """In all but amounts."""
+    """Return whether labels, pin and back end allow the job on the node. Capacity is ignored."""
     if shape.test != node.test or (shape.node and shape.node != node.name):
         return False
     if shape.direct and SLURM_LABEL in node.labels:
@@ -31,11 +31,12 @@ def _has_labels(shape: Shape, labels: Mapping[str, str]) -> bool:
 
 
 def would_outlast(job: Job, node: Node, now_us: int) -> bool:
+    """Return whether the job's time limit runs past the end of the node's lifetime."""
     return node.ends_us is not None and now_us + (job.spec.time_limit_us or 0) > node.ends_us
 
 
 def members_on_new_node(job: Job, shape: Shape, pool: Pool) -> int:
-    """How many of the job's members one of the pool's nodes would hold."""
+    """Return how many of the job's members one of the pool's nodes would hold."""
     config = pool.config
     if pool.dropped or shape.node or shape.test != config.test:
         return 0
@@ -45,6 +46,7 @@ def members_on_new_node(job: Job, shape: Shape, pool: Pool) -> int:
 
 
 def members_in_pools(state: State, job: Job, shape: Shape) -> int:
+    """Return how many of the job's members all pools would hold at their `max_nodes`."""
     return sum(
         members_on_new_node(job, shape, pool) * pool.config.max_nodes
         for pool in state.pools.values()
@@ -52,7 +54,7 @@ def members_in_pools(state: State, job: Job, shape: Shape) -> int:
 
 
 def nodes_to_avoid(state: State, job: Job, now_us: int) -> list[str]:
-    """Where the job failed to start, so long as the other nodes could hold it."""
+    """Return the nodes where the job failed to start, so long as the other nodes could hold it."""
     if not job.failed_on:
         return []
     shape, wanted = shape_of(job), job.count
@@ -66,7 +68,7 @@ def nodes_to_avoid(state: State, job: Job, now_us: int) -> list[str]:
 
 
 def never_fits(state: State, job: Job) -> str:
-    """Why the job cannot start until the cluster or its configuration changes, or nothing."""
+    """Return why the job cannot start until the cluster or its configuration changes, or ""."""
     for limit in limits_of(state, job):
         if limit.max_running == 0:
             return f"{limit} may run no jobs"
@@ -96,6 +98,7 @@ def never_fits(state: State, job: Job) -> str:
 
 
 def _misspelt(resource: str, nodes: list[Node]) -> str:
+    """Return a hint at the resource that was probably meant, or ""."""
     if resource in STORED_AS.values():
         return ""
     if resource in STORED_AS:  # Only the Python client can send a file's name for it.
@@ -105,7 +108,7 @@ def _misspelt(resource: str, nodes: list[Node]) -> str:
 
 
 def _what_nodes_lack(state: State, job: Job, suitable: list[Node]) -> str:
-    """Nothing, if there is no node to find fault with."""
+    """Return what the job needs that no node has, or "" if there is no node to compare with."""
     spec = job.spec
     unlimited = replace(job, spec=replace(spec, time_limit_us=None))
     for name, pool in sorted(state.pools.items()):

@@ -1,4 +1,4 @@
-"""When room will come free, going by time limits. `NEVER` stands for "nobody can say"."""
+"""Forecasts when room will come free, going by time limits. `NEVER` means that nobody can say."""
 
 from collections.abc import Iterable, Iterator
 from heapq import merge
@@ -29,7 +29,7 @@ def _soonest_first(allocations: Iterable[Allocation], now_us: int) -> list[Relea
 
 
 class CapacityForecast:
-    """The room in one node or limit, in the resources that one job needs, as time passes."""
+    """The room on one node or under one limit as time passes. It only moves forward."""
 
     def __init__(self, room: Resources, releases: Iterable[Release], now_us: int) -> None:
         self._present = dict(room)
@@ -39,7 +39,7 @@ class CapacityForecast:
         self._coming = next(self._releases, None)
 
     def when(self, need: Resources, times: int = 1) -> int:
-        """Move on to the first moment at which `need` fits so many times."""
+        """Move on to the first moment at which `need` fits so many times, and return it."""
         while copies(need, self._room, times) < times:
             if self._coming is None:
                 return NEVER
@@ -47,7 +47,7 @@ class CapacityForecast:
         return self._at_us
 
     def room_at(self, at_us: int) -> Resources:
-        """With no time known, nothing can be counted on to end."""
+        """Return the room at that time. At `NEVER` it is today's, since nothing is sure to end."""
         if at_us == NEVER:
             return self._present
         self._move_to(at_us)
@@ -64,6 +64,7 @@ class CapacityForecast:
 
 
 def node_forecast(state: State, name: str, now_us: int) -> CapacityForecast:
+    """Return the forecast for one node."""
     usage = state.on_node(name)
     capacity = state.nodes[name].capacity
     room = {each: room_after_stops(usage, most, each) for each, most in capacity.items()}
@@ -71,7 +72,7 @@ def node_forecast(state: State, name: str, now_us: int) -> CapacityForecast:
 
 
 def slots_at(limit: Limit, at_us: int, now_us: int) -> int:
-    """How many more jobs the limit's `max_running` will allow by then."""
+    """Return how many more jobs the limit's `max_running` will allow by then."""
     ends: dict[str, int] = {}
     for each in limit.usage.allocations.values():
         if not each.stopping:
@@ -80,6 +81,7 @@ def slots_at(limit: Limit, at_us: int, now_us: int) -> int:
 
 
 def limit_forecast(state: State, limit: Limit, now_us: int) -> CapacityForecast:
+    """Return the forecast for the resources that the limit names."""
     charged = limit.usage.allocations
     room = {name: room_after_stops(limit.usage, most, name) for name, most in limit.max.items()}
     starting = _soonest_first((a for a in state.starting.values() if a.id in charged), now_us)

@@ -13,6 +13,8 @@ SLOT = ""
 
 
 class Limit(NamedTuple):
+    """The caps of one queue, or of one user in it, with what is charged against them."""
+
     queue: str
     user: str | None
     max: Resources
@@ -27,20 +29,20 @@ class Limit(NamedTuple):
         return self.max_running is not None and self.usage.jobs >= self.max_running
 
     def bounded(self, job: Job) -> Resources:
-        """What the whole job needs of the resources that this limit names."""
+        """Return what the whole job needs of the resources that this limit names."""
         return {name: job.resources[name] * job.count for name in self.max if name in job.resources}
 
     def demand(self, job: Job) -> Resources:
-        """As `bounded`, with the job's slot."""
+        """Return `bounded`, plus the job's slot if the limit has a `max_running`."""
         return self.bounded(job) if self.max_running is None else {**self.bounded(job), SLOT: 1}
 
     def slots_after_stops(self) -> int:
-        """How many more jobs may run once those that are stopping have gone."""
+        """Return how many more jobs may run once those that are stopping have gone."""
         leaving = {each.job for each in self.usage.allocations.values() if each.stopping}
         return (self.max_running or 0) - self.usage.jobs + len(leaving)
 
     def lacks(self, job: Job) -> Resources:
-        """By how much the job is too large for what is left now."""
+        """Return by how much the job is too large for what is left now."""
         return {
             name: short
             for name, need in self.bounded(job).items()
@@ -48,15 +50,20 @@ class Limit(NamedTuple):
         }
 
     def blocks(self, job: Job) -> bool:
+        """Return whether the limit keeps the job from starting now."""
         return self.full_of_jobs or bool(self.lacks(job))
 
     def never_admits(self, job: Job) -> bool:
+        """Return whether the limit would block the job even with nothing running."""
         too_large = any(need > self.max[name] for name, need in self.bounded(job).items())
         return too_large or self.max_running == 0
 
 
 def room_now(usage: Usage, most: int, name: str) -> int:
-    """What a newcomer may take now. Kept room comes first out of what is leaving."""
+    """Return how much of a resource a new job may take now.
+
+    Claims are met first out of what is stopping, and only the rest out of what is free.
+    """
     room = most - usage.used.get(name, 0)
     if usage.claimed:
         room -= max(usage.claimed.get(name, 0) - usage.stopping.get(name, 0), 0)
@@ -64,16 +71,20 @@ def room_now(usage: Usage, most: int, name: str) -> int:
 
 
 def room_after_stops(usage: Usage, most: int, name: str) -> int:
-    """What will be left once all that is stopping has gone, and all kept room is taken up."""
+    """Return what will be left once all that is stopping has gone and every claim is taken up."""
     return most - settled_usage(usage, name) - usage.claimed.get(name, 0)
 
 
 def settled_usage(usage: Usage, name: str) -> int:
+    """Return the usage of a resource without the part that is stopping."""
     return usage.used.get(name, 0) - usage.stopping.get(name, 0)
 
 
 def limits_of(state: State, job: Job) -> list[Limit]:
-    """The user's own first: one who is at their cap holds up nobody else."""
+    """Return the limits over the job, the user's own first.
+
+    The order matters, because a user who is at their own cap holds up nobody else.
+    """
     own, shared = [], []
     for name in lineage(job.queue):
         caps = state.queues[name].settings

@@ -1,8 +1,8 @@
-"""Where there is room, found without a pass over the nodes.
+"""Finds the nodes with room for a job, without walking over all the nodes.
 
-Nodes in service are sorted by their free GPUs, cores and memory. Packing takes the first that
-fits and spreading the one with most free cores; both use up nodes without free GPUs first.
-For a shape that fitted nowhere, only the nodes that have gained room since are looked at again.
+Nodes in service are sorted by their free GPUs, cores and memory. Packing takes the first that fits,
+and spreading the one with most free cores; both use up nodes without free GPUs first. For a shape
+that fitted on few nodes, only those and the nodes that have gained room since are looked at again.
 All of this is a cache: a new `NodeIndex` over the same state gives the same answers.
 """
 
@@ -25,7 +25,7 @@ _VAST = 2**70
 
 
 class _Scarce(Struct):
-    """A shape fits on no nodes but, perhaps, these and those that have gained room since."""
+    """The only nodes that a shape may fit on, besides those that have gained room since."""
 
     nodes: list[str]
     gains_seen: int
@@ -33,6 +33,8 @@ class _Scarce(Struct):
 
 
 class NodeIndex:
+    """The free room of each node in service. Call `refresh` after any fact that may change it."""
+
     def __init__(self, state: State, on_change: Callable[[str], None]) -> None:
         self._state = state
         self._on_change = on_change
@@ -51,6 +53,7 @@ class NodeIndex:
         self._capable: dict[Shape, dict[str, int]] = {}
 
     def refresh(self) -> None:
+        """Bring the index up to date with the nodes that have changed."""
         state = self._state
         if self._by_free.most_first != (state.config.placement == "spread"):
             self._by_free = NodesByFreeCapacity(most_first=not self._by_free.most_first)
@@ -71,7 +74,7 @@ class NodeIndex:
                     del cache[shape]
 
     def fitting(self, shape: Shape) -> Iterator[Node]:
-        """The nodes with room for one member now, the most preferred first."""
+        """Yield the nodes with room for one member now, the most preferred first."""
         few = [shape.node] if shape.node else self.few_that_may_fit(shape)
         if few is None:
             return self._search(shape)
@@ -79,6 +82,7 @@ class NodeIndex:
         return map(self._state.nodes.__getitem__, sorted(names, key=self._by_free.keys.__getitem__))
 
     def fits_anywhere(self, shape: Shape) -> bool:
+        """Return whether any node has room for one member now."""
         few = self.few_that_may_fit(shape)
         if few is None:
             return any(self.fitting(shape))
@@ -87,7 +91,10 @@ class NodeIndex:
         return bool(few)
 
     def few_that_may_fit(self, shape: Shape) -> list[str] | None:
-        """It fits on no others. None if that is not known. Quick enough to ask of every shape."""
+        """Return a short list outside which the shape fits on no node, or None if none is known.
+
+        This is quick enough to ask of every shape.
+        """
         scarce = self._scarce.get(shape)
         if scarce is None:
             return None
@@ -103,12 +110,12 @@ class NodeIndex:
         return scarce.nodes
 
     def clearing(self, need: Resources) -> list[str]:
-        """The nodes that will have room once what is stopping there has gone."""
+        """Return the nodes that will have room once what is stopping there has gone."""
         names = self._by_later.with_room_for(need)
         return sorted(name for name in names if fits(need, self._later[name]))
 
     def capable(self, shape: Shape) -> dict[str, int]:
-        """The nodes in service that would hold the shape if empty, and how many times each."""
+        """Return the nodes in service that would hold the shape if empty, and how many times each."""
         found = self._capable.get(shape)
         if found is None:
             found = self._capable[shape] = {}
@@ -117,6 +124,7 @@ class NodeIndex:
         return found
 
     def emptiest(self) -> Iterator[str]:
+        """Yield the nodes in service, roughly those with the most room first."""
         return self._by_free.names(backwards=not self._by_free.most_first)
 
     def _fits(self, shape: Shape, name: str) -> bool:

@@ -1,4 +1,4 @@
-"""Whose turn it is: siblings share by dominant resource, weighed by their guarantees.
+"""Computes fair shares: sibling queues share by dominant resource, weighted by their guarantees.
 
 A sibling with no guarantee weighs an equal part of what the others leave unguaranteed. The jobs
 that wait in a parent queue itself count as one more such sibling.
@@ -18,6 +18,7 @@ Share = tuple[bool, int]
 
 
 def below_guarantee(state: State, queue: str) -> bool:
+    """Return whether the queue uses less than its guarantee of every guaranteed resource."""
     guaranteed = state.queues[queue].settings.guaranteed
     usage = state.in_queue(queue)
     return any(guaranteed.values()) and all(
@@ -28,7 +29,7 @@ def below_guarantee(state: State, queue: str) -> bool:
 
 
 class Shares:
-    """For one pass. Call `forget` after anything is charged."""
+    """The shares of queues and users, cached for one pass. Call `forget` after any charge."""
 
     def __init__(self, state: State) -> None:
         self._state = state
@@ -37,10 +38,12 @@ class Shares:
         self._shares: dict[tuple[str, bool], Share] = {}
 
     def forget(self, queue_key: QueueKey) -> None:
+        """Drop the cached shares of the queue and its ancestors."""
         for name in lineage(queue_key.queue):
             self._shares.pop((name, queue_key.test), None)
 
     def of_queue(self, queue: str, test: bool) -> Share:
+        """Return the share of a queue with all below it."""
         share = self._shares.get((queue, test))
         if share is None:
             state = self._state
@@ -51,6 +54,7 @@ class Shares:
         return share
 
     def of_own_jobs(self, queue: str, test: bool) -> Share:
+        """Return the share of the jobs in a parent queue itself, without those of its children."""
         state = self._state
         used = state.in_queue(queue).used
         for child in self._children_of(queue):
@@ -58,6 +62,7 @@ class Shares:
         return True, dominant(used, state.capacity[test]) * WHOLE // self._leftover(queue, test)
 
     def of_user(self, queue_key: QueueKey, user: str) -> int:
+        """Return the user's dominant share of the cluster within one queue."""
         usage = self._state.in_queue(queue_key.queue, user)
         return dominant(plus(usage.used, usage.claimed), self._state.capacity[queue_key.test])
 
@@ -85,6 +90,6 @@ class Shares:
 
 @lru_cache(maxsize=4096)
 def diverging_queues(queue: str, other: str) -> tuple[list[str], list[str]]:
-    """The queues on each one's path that are not on the other's."""
+    """Return, for each of two queues, those on its path from the top and not on the other's."""
     ours, theirs = lineage(queue), lineage(other)
     return [n for n in ours if n not in theirs], [n for n in theirs if n not in ours]

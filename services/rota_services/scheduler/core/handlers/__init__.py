@@ -1,1 +1,6 @@
-"""The handlers of the core."""
+"""Answers each kind of input with facts and a reply.
+
+`routing` has the table from inputs to handlers. People's requests go to `submissions`,
+`job_control`, `node_control` and `configuration`. Workers' news goes to `membership`, `reports`,
+`providers` and `leadership`. `references` and `past` find the jobs that a request names.
+"""

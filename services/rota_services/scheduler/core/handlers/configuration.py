@@ -1,4 +1,4 @@
-"""Applying a configuration: as a whole, or not at all."""
+"""Applies a configuration, as a whole or not at all."""
 
 from msgspec.structs import replace
 
@@ -22,6 +22,7 @@ _INHERITED_AS_CEILING = ("max_priority", "max_time_limit_us")
 
 
 def configure(decision: DecisionBuilder, request: Configure) -> Reply:
+    """Replace the configuration, and log each queue that it changes or drops."""
     state, config = decision.state, request.config
     if not request.admin:
         raise BadInput("only an admin may change the configuration")
@@ -54,7 +55,7 @@ def configure(decision: DecisionBuilder, request: Configure) -> Reply:
 
 
 def _check_machines_stay_in_reach(decision: DecisionBuilder, config: Config) -> None:
-    """Only the provider that made a machine can end it."""
+    """Refuse to change the provider of a pool that has machines: only their maker can end them."""
     for name, pool in sorted(decision.state.pools.items()):
         wanted = config.pools.get(name, pool.config)
         if pool.machines and wanted.provider != pool.config.provider:
@@ -68,7 +69,10 @@ def _check_no_real_work(decision: DecisionBuilder) -> None:
 
 
 def queue_settings(config: Config) -> dict[str, QueueConfig]:
-    """Every queue, implied ones too, parents first, with what it inherits filled in."""
+    """Return every queue's settings, parents first, with what it inherits filled in.
+
+    Queues that are only implied, as ancestors of others, are included.
+    """
     names = {name for queue in (DEFAULT_QUEUE, *config.queues) for name in lineage(queue)}
     settings: dict[str, QueueConfig] = {}
     for name in sorted(names):

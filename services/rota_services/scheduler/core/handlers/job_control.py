@@ -1,4 +1,4 @@
-"""Cancel, hold, resume and change of priority, for one job or many."""
+"""Cancels, holds, resumes and reprioritizes jobs, one or many at a time."""
 
 from collections.abc import Iterator
 
@@ -16,6 +16,7 @@ from rota_services.scheduler.core.lifecycle.arrays import Live, introduce
 
 
 def cancel(decision: DecisionBuilder, request: inputs.Cancel) -> Reply:
+    """Cancel the selected jobs."""
     chosen, notes = _select(decision, request)
     jobs = [introduce(decision, each) for each in chosen]
     reason = f"cancelled by {request.user}" if request.user else "cancelled"
@@ -25,6 +26,7 @@ def cancel(decision: DecisionBuilder, request: inputs.Cancel) -> Reply:
 
 
 def hold(decision: DecisionBuilder, request: inputs.Hold) -> Reply:
+    """Keep the selected jobs from starting. An attempt that is under way goes on."""
     chosen, notes = _select(decision, request)
     jobs = [introduce(decision, each) for each in chosen]
     for job in _with_tasks(decision.state, jobs):
@@ -37,6 +39,7 @@ def hold(decision: DecisionBuilder, request: inputs.Hold) -> Reply:
 
 
 def resume(decision: DecisionBuilder, request: inputs.Resume) -> Reply:
+    """End the hold on the selected jobs."""
     chosen, notes = _select(decision, request)
     jobs = [introduce(decision, each) for each in chosen]
     for job in _with_tasks(decision.state, jobs):
@@ -46,6 +49,7 @@ def resume(decision: DecisionBuilder, request: inputs.Resume) -> Reply:
 
 
 def reprioritize(decision: DecisionBuilder, request: inputs.Reprioritize) -> Reply:
+    """Give the selected jobs a new priority, and tell any outside system that queues them."""
     state, priority = decision.state, request.priority
     chosen, notes = _select(decision, request)
     for job, _ in chosen:
@@ -76,7 +80,11 @@ def _with_tasks(state: State, jobs: list[Job]) -> Iterator[Job]:
 
 
 def _select(decision: DecisionBuilder, request: inputs.JobRequest) -> tuple[list[Live], list[str]]:
-    """A name means all of the user's unfinished jobs so named, or anybody's if there are none."""
+    """Return the jobs that the request selects, and notes on those that have already finished.
+
+    A name means all of the user's unfinished jobs with that name, or anybody's if the user has
+    none.
+    """
     state = decision.state
     if request.queue and request.queue not in state.queues:
         raise BadInput(f"queue {request.queue!r} does not exist")
@@ -105,6 +113,7 @@ def _select(decision: DecisionBuilder, request: inputs.JobRequest) -> tuple[list
 
 
 def _forbidden(request: inputs.JobRequest, job: Job) -> str:
+    """Return why the requester may not change the job, or "" if they may."""
     if request.test and not job.test:
         return f"{job.id} is real work, which test events cannot touch"
     if not request.admin and job.user != request.user:

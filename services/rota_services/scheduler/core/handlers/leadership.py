@@ -11,9 +11,11 @@ MOST_ALLOCATIONS_A_SECOND = 10_000
 
 
 def lead(decision: DecisionBuilder, asked: inputs.Lead) -> None:
-    """A rewound log skips every number that its forgotten part could have used.
+    """Open a new epoch.
 
-    Otherwise a node would ignore it as stale, or take an old job's run for a new job's.
+    A log that was rewound skips every epoch and allocation id that its forgotten part could have
+    used. Otherwise a node would ignore its orders as stale, or take an old job's run for a new
+    job's.
     """
     snapshot = decision.state.snapshot
     rewound = asked.rewound and snapshot.epoch

@@ -1,4 +1,4 @@
-"""Nodes joining, falling silent and coming back."""
+"""Handles nodes that join, fall silent and come back."""
 
 from rota_events import facts
 from rota_events.errors import BadInput
@@ -14,12 +14,13 @@ from rota_services.scheduler.core.lifecycle.nodes import leave
 
 
 def require_test_events(state: State) -> None:
+    """Raise BadInput unless the cluster takes test events."""
     if not state.snapshot.allow_test_events:
         raise BadInput("this cluster takes no test events: start it with --allow-test-events")
 
 
 def notice_for(state: State, name: str, incarnation: int, cluster: str) -> Notice:
-    """How the node-manager that sent a report or a heartbeat stands."""
+    """Return the standing of the node-manager that sent a report or a heartbeat."""
     node = state.nodes.get(name)
     if cluster not in ("", state.snapshot.cluster):
         return Notice(incarnation, "unknown", "")
@@ -31,6 +32,7 @@ def notice_for(state: State, name: str, incarnation: int, cluster: str) -> Notic
 
 
 def join(decision: DecisionBuilder, asked: Join) -> None:
+    """Admit a new node, or note that a known one has restarted or changed size."""
     state, node = decision.state, decision.state.nodes.get(asked.node)
     home, incarnation = state.snapshot.removed.get(asked.node, (None, 0))
     if home == ANY_HOME or (home == asked.home and asked.incarnation <= incarnation):
@@ -106,7 +108,10 @@ def _enter(decision: DecisionBuilder, asked: Join) -> None:
 
 
 def _resize(decision: DecisionBuilder, node: Node, asked: Join) -> None:
-    """A newer join is logged even if it changes nothing, or a late one could pass for news."""
+    """Log the node's new size.
+
+    A newer join is logged even if it changes nothing, or a late one could pass for news.
+    """
     same = (node.capacity, node.labels, node.gpus) == (asked.capacity, asked.labels, asked.gpus)
     if same and asked.batch <= node.join_batch:
         return
@@ -123,10 +128,10 @@ def _resize(decision: DecisionBuilder, node: Node, asked: Join) -> None:
 
 
 def _take_inventory(decision: DecisionBuilder, asked: Join) -> None:
-    """What a new node-manager did not take back is gone.
+    """Release the allocations that a new node-manager did not take back, and stop unknown ones.
 
-    Even an allocation never reported started is not ordered again: it may have run, unheard,
-    before the node lost its memory.
+    Even an allocation that was never reported started is not ordered again. It may have run,
+    unheard, before the node lost its memory.
     """
     state, name = decision.state, asked.node
     ours = asked.cluster in ("", state.snapshot.cluster)
@@ -148,10 +153,14 @@ def _take_inventory(decision: DecisionBuilder, asked: Join) -> None:
         decision.emit(facts.NodeReturned(node=name))
 
 
-def lose(decision: DecisionBuilder, verdict: LoseNode) -> None:
-    """By `on_disconnect`: `replace` is released now, `stop` at a deadline, `wait` never."""
-    state, node = decision.state, decision.state.nodes.get(verdict.node)
-    if node is None or not node.joined or (node.silent_us is not None) != verdict.again:
+def lose(decision: DecisionBuilder, finding: LoseNode) -> None:
+    """Mark a silent node as lost, and release the jobs that may be replaced at once.
+
+    That follows each job's `on_disconnect`: `replace` is released now, `stop` at a deadline, and
+    `wait` never.
+    """
+    state, node = decision.state, decision.state.nodes.get(finding.node)
+    if node is None or not node.joined or (node.silent_us is not None) != finding.again:
         return
     decision.emit(facts.NodeLost(node=node.name, reason="silent"))
     if node.mode == "leaving":
@@ -163,7 +172,8 @@ def lose(decision: DecisionBuilder, verdict: LoseNode) -> None:
             attempts.release(decision, allocation, "lost")
 
 
-def take_back(decision: DecisionBuilder, verdict: ReturnNode) -> None:
-    node = decision.state.nodes.get(verdict.node)
+def take_back(decision: DecisionBuilder, finding: ReturnNode) -> None:
+    """Put a lost node back in service."""
+    node = decision.state.nodes.get(finding.node)
     if node and node.lost_us is not None:
         decision.emit(facts.NodeReturned(node=node.name))

@@ -1,4 +1,4 @@
-"""Hold, drain, resume and removal of nodes."""
+"""Holds, drains, resumes and removes nodes at an admin's request."""
 
 from rota_events import facts, inputs
 from rota_events.errors import BadInput, did_you_mean
@@ -10,6 +10,7 @@ from rota_services.scheduler.core.lifecycle.nodes import abandon, leave
 
 
 def hold(decision: DecisionBuilder, request: inputs.HoldNode) -> Reply:
+    """Give the node no new work."""
     node = _settled_node(decision, request)
     if node.mode != "held":
         decision.emit(facts.NodeHeld(node=node.name, reason=_reason("held", request)))
@@ -18,6 +19,7 @@ def hold(decision: DecisionBuilder, request: inputs.HoldNode) -> Reply:
 
 
 def drain(decision: DecisionBuilder, request: inputs.DrainNode) -> Reply:
+    """Give the node no new work, and set the deadline for what still runs there."""
     node = _settled_node(decision, request)
     deadline_us = None if request.within_us is None else decision.now_us + request.within_us
     if node.mode != "draining" or deadline_us != node.drain_deadline_us:
@@ -28,6 +30,7 @@ def drain(decision: DecisionBuilder, request: inputs.DrainNode) -> Reply:
 
 
 def resume(decision: DecisionBuilder, request: inputs.ResumeNode) -> Reply:
+    """End the node's hold or drain."""
     node = _settled_node(decision, request)
     if node.mode != "up":
         decision.emit(facts.NodeResumed(node=node.name))
@@ -35,6 +38,7 @@ def resume(decision: DecisionBuilder, request: inputs.ResumeNode) -> Reply:
 
 
 def remove(decision: DecisionBuilder, request: inputs.RemoveNode) -> Reply:
+    """Take the node out of the cluster, once its allocations have been released."""
     state = decision.state
     if request.node in state.snapshot.removed:
         return Reply(seq=state.seq, notes=[f"node {request.node} is already removed"])
@@ -67,6 +71,7 @@ def _node(decision: DecisionBuilder, request: inputs.NodeRequest) -> Node:
 
 
 def _settled_node(decision: DecisionBuilder, request: inputs.NodeRequest) -> Node:
+    """Return the requested node, which must have joined and not be leaving."""
     node = _node(decision, request)
     if not node.joined or node.mode == "leaving":
         raise BadInput(f"node {node.name!r} is {node.mode}, and can only be removed")

@@ -1,7 +1,7 @@
-"""What providers say of a pool's nodes.
+"""Handles what providers say of a pool's nodes.
 
-A node counts towards `max_nodes` from its request until its provider confirms that it is gone,
-even after a refusal: a repeated request may have been granted where the first was not.
+A node counts towards `max_nodes` from its request until its provider confirms that it is gone. That
+holds even after a refusal, since a repeated request may have been granted where the first was not.
 """
 
 from collections import Counter
@@ -22,6 +22,7 @@ RATE_LIMIT_PAUSE_US = 10 * SECOND
 
 
 def provided(decision: DecisionBuilder, word: Provided) -> None:
+    """Act on a provider's report: the node was created, was refused, or is gone."""
     state = decision.state
     pool = next((pool for pool in state.pools.values() if word.node in pool.machines), None)
     if pool is None:
@@ -56,10 +57,10 @@ def provided(decision: DecisionBuilder, word: Provided) -> None:
 
 
 def _worth_waiting_for(state: State, node: Node, pool: Pool, refusal: str) -> bool:
-    """Whether the request stands, and its jobs keep their locks, until the pool is asked again.
+    """Return whether a refused request stands, with its jobs locked, until the pool is asked again.
 
-    Not if another pool could serve one of them, and not for a gang, which must never sit on half
-    of its nodes. A quota covers all the pools of one provider.
+    It does not if another pool could serve one of its jobs. Nor does it for a gang, which must
+    never sit on half of its nodes. A quota covers all the pools of one provider.
     """
     others = [
         other
@@ -80,9 +81,10 @@ def _under_one_quota(state: State, pool: Pool) -> list[Pool]:
 
 
 def _free_quota(decision: DecisionBuilder, refused: Node, pool: Pool) -> None:
-    """Drain one node for the refused one: an idle one, or one where its job has been overtaken.
+    """Drain one node to make way for the refused one.
 
-    Otherwise a stream of later jobs could keep every node busy, and the quota full, for ever.
+    It is an idle node, or one whose work overtook the refused node's job. Otherwise a stream of
+    later jobs could keep every node busy, and the quota full, for ever.
     """
     state = decision.state
     job = min(claimants_of(state, refused.name), key=rank_of, default=None)
@@ -112,7 +114,7 @@ def _can_be_spared(decision: DecisionBuilder, node: Node, job: Job) -> bool:
 
 
 def _clear_away(decision: DecisionBuilder, name: str) -> None:
-    """The machine no longer exists, so nothing runs on it, whatever its jobs' `on_disconnect`."""
+    """Remove a node whose machine is gone, and release its jobs whatever their `on_disconnect`."""
     leave(
         decision, decision.state.nodes[name], "its provider says that it is gone", confirmed=False
     )

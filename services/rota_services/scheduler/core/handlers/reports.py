@@ -1,4 +1,4 @@
-"""What nodes say of their allocations, and what a look at a node did not find."""
+"""Handles what nodes report of their allocations, and what a look at a node did not find."""
 
 from rota_events import facts
 from rota_events.inputs import End, Observe, Progress, Report
@@ -11,6 +11,7 @@ FAILED_STARTS_TO_HOLD_A_NODE = 3
 
 
 def progress(decision: DecisionBuilder, news: Progress) -> None:
+    """Log a node's reports, and acknowledge them. Reports on what it no longer has are refused."""
     state = decision.state
     notice = notice_for(state, news.node, news.incarnation, news.cluster)
     if notice.standing != "member":
@@ -57,6 +58,7 @@ def _take(decision: DecisionBuilder, allocation: Allocation, report: Report) -> 
 
 
 def _reason(decision: DecisionBuilder, allocation: Allocation, end: End) -> str:
+    """Return the reason for the release that follows from how the allocation ended."""
     if end.how == "start-timeout" and not allocation.stopping:
         detail = "it did not start in time"
         decision.emit(
@@ -69,6 +71,7 @@ def _reason(decision: DecisionBuilder, allocation: Allocation, end: End) -> str:
 
 
 def _hold_if_broken(decision: DecisionBuilder, name: str) -> None:
+    """Take the node out of service if several jobs in a row have failed to start there."""
     node = decision.state.nodes.get(name)
     if node and node.mode == "up" and len(node.failed_to_start) >= FAILED_STARTS_TO_HOLD_A_NODE:
         count = len(node.failed_to_start)
@@ -81,7 +84,11 @@ def _hold_if_broken(decision: DecisionBuilder, name: str) -> None:
 
 
 def observe(decision: DecisionBuilder, look: Observe) -> None:
-    """Absence counts only if the look worked, and began after the node was known to have it."""
+    """Release the allocations that a look at their node did not find.
+
+    Absence counts only if the look worked, and began after the node was known to have the
+    allocation.
+    """
     state = decision.state
     held = state.on_node(look.node).allocations if look.node in state.nodes else {}
     absent = [held[name] for name in dict.fromkeys(look.absent) if name in held]
@@ -95,4 +102,5 @@ def observe(decision: DecisionBuilder, look: Observe) -> None:
 
 
 def began_after(as_of: int, allocation: Allocation) -> bool:
+    """Return whether a look that began at `as_of` should have found the allocation."""
     return allocation.seen_seq is not None and as_of >= allocation.seen_seq

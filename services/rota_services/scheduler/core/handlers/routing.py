@@ -1,4 +1,4 @@
-"""Passes each input to its handler."""
+"""Passes each input to its handler, and turns a handler's refusal into a fact."""
 
 from collections.abc import Callable
 from typing import Any
@@ -56,6 +56,7 @@ HANDLERS: dict[type[inputs.Input], Callable[[DecisionBuilder, Any], Reply | None
 
 
 def handle(decision: DecisionBuilder, each: inputs.AnyInput) -> Reply | None:
+    """Answer one input. If it is refused, the only fact is `input.refused`."""
     try:
         if isinstance(each, inputs.Request) and each.test:
             membership.require_test_events(decision.state)

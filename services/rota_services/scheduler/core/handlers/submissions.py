@@ -1,4 +1,4 @@
-"""Admitting jobs: all of a submission, or none of it."""
+"""Admits jobs: all of a submission, or none of it."""
 
 from hashlib import sha256
 
@@ -27,6 +27,7 @@ Parent = str | Live | Past
 
 
 def submit(decision: DecisionBuilder, request: Submit) -> Reply:
+    """Admit the submission's jobs, or answer with their ids if its key has been used before."""
     state = decision.state
     if earlier := request.earlier or decision.keyed.get((request.user, request.key)):
         return Reply(seq=state.seq, jobs=earlier, repeat=True)
@@ -50,7 +51,7 @@ def submit(decision: DecisionBuilder, request: Submit) -> Reply:
 
 
 def _admit(state: State, spec: JobSpec, test: bool, position: int) -> JobSpec:
-    """The spec as it will run: with its queue's time limit, where it has none."""
+    """Check the job against its queue, and return it with the queue's time limit if it has none."""
     called = f"job {spec.name!r}" if spec.name else "the job"
     if (spec.fake is not None) != test:
         raise BadInput(f"{called}: test events take fake jobs only, and fakes must be test events")
@@ -79,6 +80,7 @@ def _admit(state: State, spec: JobSpec, test: bool, position: int) -> JobSpec:
 def check_priority(
     called: str, priority: int, queue: str, settings: QueueConfig, *path: str | int
 ) -> None:
+    """Raise Invalid if the priority is above the queue's ceiling."""
     if settings.max_priority is not None and priority > settings.max_priority:
         raise Invalid(
             f"{called}: priority {priority} is above the {settings.max_priority}"
@@ -90,7 +92,11 @@ def check_priority(
 def _find_parents(
     decision: DecisionBuilder, request: Submit, ids: list[str]
 ) -> dict[str, list[Parent]]:
-    """A name means every job so named in this submission, or else the user's latest."""
+    """Return the dependencies of each new job that has any.
+
+    A name means every job of that name in this submission, or else the user's latest job of that
+    name.
+    """
     beside: dict[str, list[str]] = {}
     for job, spec in zip(ids, request.jobs, strict=True):
         if spec.name:
@@ -151,7 +157,7 @@ def _submitted(job: str, spec: JobSpec, request: Submit) -> facts.AnyFact:
 
 
 def _warnings(state: State, ids: list[str]) -> list[str]:
-    """One for each line: its jobs are alike in all that could keep them from fitting."""
+    """Return a note for each class of the new jobs that could never start."""
     firsts = {state.waiting.class_of[job]: state.jobs[job] for job in reversed(ids)}
     notes: list[str] = []
     for job in sorted(firsts.values(), key=lambda job: job.seen):
@@ -161,6 +167,9 @@ def _warnings(state: State, ids: list[str]) -> list[str]:
 
 
 def _defer(decision: DecisionBuilder, parents: dict[str, list[Parent]]) -> None:
+    """Make each job wait for its dependencies, and cancel those whose dependency has already
+    failed.
+    """
     doomed: list[tuple[str, Past]] = []
     for job, found in parents.items():
         after = [

@@ -1,1 +1,6 @@
-"""The lifecycle of the core."""
+"""Moves jobs, nodes and pools from one state to the next, by emitting the facts for it.
+
+`dispatch` starts an attempt, `gangs` turns its placeholders into members, and `attempts` ends it.
+`arrays` introduces tasks. `nodes` takes nodes out of the cluster, and `pools` blocks and unblocks
+pools.
+"""

@@ -1,4 +1,4 @@
-"""Introduces the tasks of arrays."""
+"""Introduces an array's tasks as jobs, each only when it is first needed."""
 
 from typing import NamedTuple
 
@@ -8,14 +8,14 @@ from rota_services.scheduler.core.decision import DecisionBuilder
 
 
 class Live(NamedTuple):
-    """An unfinished job; with a `task`, that index of the array, which is not yet introduced."""
+    """An unfinished job, or with `task` an index of that array which is not yet introduced."""
 
     job: Job
     task: int | None = None
 
 
 def introduce(decision: DecisionBuilder, live: Live) -> Job:
-    """The job itself, or the array's task, which is as ready as the array is."""
+    """Return the job itself, or introduce the array's task, which is as ready as its array."""
     array, index = live
     if index is None:
         return array
@@ -46,7 +46,7 @@ def introduce(decision: DecisionBuilder, live: Live) -> Job:
 
 
 def next_to_run(decision: DecisionBuilder, waiting: Job) -> Job:
-    """The job itself, or an array's next task."""
+    """Return the job itself, or introduce an array's next task."""
     if waiting.tasks is None:
         return waiting
     if waiting.reservation:

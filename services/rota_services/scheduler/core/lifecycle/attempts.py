@@ -1,7 +1,7 @@
-"""How attempts and jobs end.
+"""Ends attempts and jobs.
 
 An allocation is stopped at most once and released exactly once. When a job's last allocation is
-released, `_conclude` reads the attempt's `Ending` and finishes the job or queues it again. Only
+released, `_conclude` reads the attempt's `Ending`, and finishes the job or queues it again. Only
 the job's own failures spend a retry, and only failures to start spend a start.
 """
 
@@ -31,10 +31,11 @@ def stop(
     detail: str = "",
     first_on: Container[str] = (),
 ) -> None:
-    """Stop all of the job's allocations that have no fate yet.
+    """Stop all of the job's allocations that are not stopping yet.
 
     A placeholder runs nothing, so it is released at once. Anything else stays charged until its
-    node reports the end. A gang's members `first_on` the nodes wanted go first, as the cause.
+    node reports the end. A gang's members on the nodes `first_on` are stopped first, since they are
+    the cause.
     """
     allocations = sorted(decision.state.allocations_of(job), key=lambda a: a.node not in first_on)
     for each in allocations:
@@ -59,7 +60,10 @@ def stop(
 def release(
     decision: DecisionBuilder, allocation: Allocation, reason: str, end: End | None = None
 ) -> None:
-    """Without an `end`, the node has confirmed nothing, and is told to drop the allocation."""
+    """End the allocation's charge, and conclude the attempt if that was its last allocation.
+
+    Without an `end` the node has confirmed nothing, so it is told to drop the allocation.
+    """
     if allocation.id not in decision.state.allocations:
         return  # A placeholder that went with its gang.
     if end is None:
@@ -86,11 +90,15 @@ def release(
 
 
 def stop_peers(decision: DecisionBuilder, gang: Job, member: Allocation, reason: str) -> None:
+    """Stop the rest of a gang, because this member has failed."""
     stop(decision, gang, "cancelled", detail=f"member {member.rank} on {member.node}: {reason}")
 
 
 def remove_if_emptied(decision: DecisionBuilder, name: str) -> None:
-    """The only way a node leaves: its capacity goes after its last allocation has."""
+    """Remove a leaving node once it has no allocations.
+
+    This is the only way in which a node leaves, so its capacity never goes before its allocations.
+    """
     node = decision.state.nodes.get(name)
     if node and node.mode == "leaving" and not decision.state.on_node(name).allocations:
         decision.emit(facts.NodeRemoved(node=name))
@@ -106,6 +114,7 @@ def unlock(
     spends: str = "",
     detail: str = "",
 ) -> None:
+    """Queue the job again. `spends` is "retry" or "start" where the attempt counts against it."""
     decision.unlocks += 1
     decision.emit(
         facts.JobUnlocked(
@@ -117,15 +126,18 @@ def unlock(
 def cancel(
     decision: DecisionBuilder, job: Job, reason: str, *, user: str = "", cause: str = ""
 ) -> None:
+    """Cancel the job, with its tasks and the jobs that depend on it."""
     _follow_through(decision, _begin_cancel(decision, job, reason, user, cause))
 
 
 def dependency_reason(job: str, name: str, outcome: str) -> str:
+    """Return the reason for cancelling a job whose dependency had this outcome."""
     called = f"{name} ({job})" if name else job
     return f"dependency {called} {'was cancelled' if outcome == 'cancelled' else outcome}"
 
 
 def _conclude(decision: DecisionBuilder, job: Job) -> None:
+    """Finish the job or queue it again, according to how its attempt ended."""
     ending = job.ending
     if ending is None or job.members_succeeded == job.count:
         _finish(decision, job, "succeeded", 0)
@@ -150,7 +162,10 @@ def _after_failure(decision: DecisionBuilder, job: Job, ending: Ending) -> None:
 
 
 def after_failed_start(decision: DecisionBuilder, job: Job, ending: Ending) -> None:
-    """A missing program may be a typing error or a broken node. Trying another node tells which."""
+    """Queue the job again, or fail it if it has used up its starts.
+
+    A missing program may be a typing error or a broken node. Trying another node tells which.
+    """
     most = decision.state.config.max_start_failures
     if ending.blame == "job":
         elsewhere = nodes_to_avoid(decision.state, job, decision.now_us)
@@ -165,6 +180,7 @@ def after_failed_start(decision: DecisionBuilder, job: Job, ending: Ending) -> N
 
 
 def doubling(first_us: int, times: int) -> int:
+    """Return the length of the n-th pause, where each is twice the last, up to a ceiling."""
     return min(first_us << min(max(times - 1, 0), 40), max(MAX_BACKOFF_US, first_us))
 
 
@@ -192,7 +208,10 @@ _Finish = facts.JobFinished | facts.ArrayFinished
 
 
 def _follow_through(decision: DecisionBuilder, due: list[_Finish]) -> None:
-    """Finish jobs, and with them their arrays and doomed dependants. Chains may be long."""
+    """Finish jobs, and then the arrays and dependants that end with them.
+
+    It loops rather than recurses, because a chain of dependencies may be long.
+    """
     state = decision.state
     for fact in due:  # It grows meanwhile.
         job = state.jobs.get(fact.job)
@@ -215,7 +234,7 @@ def _follow_through(decision: DecisionBuilder, due: list[_Finish]) -> None:
 def _begin_cancel(
     decision: DecisionBuilder, job: Job, reason: str, user: str, cause: str
 ) -> list[_Finish]:
-    """Returns the finishes that need wait for no node."""
+    """Start to cancel the job, and return the finishes that need not wait for a node."""
     if job.outcome or job.cancelling:
         return []
     decision.emit(facts.JobCancelling(job=job.id, reason=reason, user=user, cause=cause))
@@ -231,6 +250,7 @@ def _begin_cancel(
 
 
 def _array_finish(array: Job) -> list[_Finish]:
+    """Return the array's finish if all of its tasks have ended, and else nothing."""
     tasks = array.tasks
     if tasks is None or tasks.pending or tasks.live:
         return []

@@ -1,4 +1,4 @@
-"""Locking a job and giving it its allocations."""
+"""Locks a job and gives it its allocations."""
 
 from collections.abc import Sequence
 
@@ -12,6 +12,7 @@ from rota_services.scheduler.core.orders import start_order
 
 
 def start(decision: DecisionBuilder, waiting: Job, nodes: list[str]) -> None:
+    """Lock the job, or an array's next task, and allocate it on `nodes`."""
     job = next_to_run(decision, waiting)
     decision.emit(facts.JobLocked(job=job.id, token=job.token + 1))
     allocate(decision, job, nodes)
@@ -20,7 +21,7 @@ def start(decision: DecisionBuilder, waiting: Job, nodes: list[str]) -> None:
 def allocate(
     decision: DecisionBuilder, job: Job, nodes: list[str], replacing: Sequence[Allocation] = ()
 ) -> None:
-    """One allocation for each of `nodes`, by rank. A gang gets placeholders first."""
+    """Make one allocation on each of `nodes`, by rank. A gang gets placeholders first."""
     state = decision.state
     for rank, node in enumerate(nodes):
         decision.emit(

@@ -1,6 +1,6 @@
-"""A gang's way from placeholders to members.
+"""Turns a gang's placeholders into members.
 
-All of its placeholders are made in one record, so two gangs never each hold a half. They are
+All of a gang's placeholders are made in one record, so two gangs never each have a half. They are
 replaced in one record too, once every node has prepared.
 """
 
@@ -15,6 +15,7 @@ from rota_services.scheduler.core.lifecycle.dispatch import allocate
 
 
 def start_if_prepared(decision: DecisionBuilder, gang: Job) -> None:
+    """Replace the gang's placeholders with members, if all are prepared and it still fits."""
     state = decision.state
     if not all(state.allocations[each].prepared for each in reversed(gang.allocations)):
         return
@@ -28,7 +29,10 @@ def start_if_prepared(decision: DecisionBuilder, gang: Job) -> None:
 
 
 def requeue_unfit(decision: DecisionBuilder) -> None:
-    """After a change to a node or a limit. The youngest goes first, which may save the others."""
+    """Queue again each preparing gang that no longer fits, after a node or a limit has changed.
+
+    The youngest goes first, which may save the others.
+    """
     for first in reversed(oldest_first(decision.state.preparing.values())):
         _requeue_if_unfit(decision, decision.state.jobs[first.job])
 
@@ -41,6 +45,7 @@ def _requeue_if_unfit(decision: DecisionBuilder, gang: Job) -> bool:
 
 
 def _obstacle(state: State, gang: Job) -> str:
+    """Return why the gang cannot start where its placeholders are, or "" if it can."""
     for allocation in state.allocations_of(gang):
         node = state.nodes[allocation.node]
         used = state.on_node(node.name).used

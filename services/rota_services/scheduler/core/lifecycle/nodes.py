@@ -10,10 +10,11 @@ from rota_services.scheduler.core.lifecycle import attempts
 
 
 def leave(decision: DecisionBuilder, node: Node, reason: str, *, confirmed: bool = True) -> None:
-    """No new work; then each allocation is released, once its end is `confirmed`; then removal.
+    """Stop giving the node work, release its allocations, and then remove it.
 
-    Unconfirmed, a job whose `on_disconnect` is `stop` still waits out its deadline on a silent
-    node, since its promise is that two attempts never run at once.
+    If `confirmed`, each allocation is released when the node reports its end, and otherwise at
+    once. A job whose `on_disconnect` is `stop` still waits out its deadline on a silent node, since
+    two of its attempts must never run at once.
     """
     state = decision.state
     if node.mode != "leaving":
@@ -40,6 +41,7 @@ def abandon(decision: DecisionBuilder, node: Node, reason: str, detail: str = ""
 
 
 def claimants_of(state: State, node: str) -> list[Job]:
+    """Return the locked jobs that wait for this node to boot, in first-seen order."""
     locked = (job for job in state.reserved.values() if job.locked)
     return sorted(
         (j for j in locked if j.reservation and node in j.reservation.nodes), key=arrival_of

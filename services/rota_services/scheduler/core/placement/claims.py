@@ -1,7 +1,7 @@
-"""Serving the jobs for which room is kept, before anybody else is considered.
+"""Serves the jobs that have claimed room, before anybody else is considered.
 
-A *claimant* has preempted, and waits unlocked for its victims to go. A *promised* job is locked,
-and waits for a pool's node to boot. Either takes other room that comes free sooner.
+A claimant either has preempted, and waits unlocked for its victims to go, or is locked, and waits
+for a pool's node to boot. Either kind takes other room that comes free sooner.
 """
 
 from collections import Counter
@@ -23,22 +23,25 @@ from rota_services.scheduler.core.placement.node_choice import choose_nodes
 
 
 def claimants(state: State) -> list[Job]:
+    """Return the jobs that have a claim, by rank."""
     jobs = (job for job in state.reserved.values() if job.reservation and job.reservation.kept)
     return sorted(jobs, key=rank_of)
 
 
 def claimed_nodes(job: Job) -> list[str]:
+    """Return the node that the job has claimed for each member, or nothing if it has no claim."""
     return job.reservation.nodes if job.reservation and job.reservation.kept else []
 
 
 def claimant_can_start(state: State, node_index: NodeIndex, job: Job) -> bool:
-    """False if serving the job, for which room is kept, would be in vain."""
+    """Return False if trying to start the claimant now would be in vain."""
     return _within_limits(state, job) and (
         _is_clear(state, job) or node_index.fits_anywhere(shape_of(job))
     )
 
 
 def serve_claims(decision: DecisionBuilder, node_index: NodeIndex) -> None:
+    """Drop the claims that can no longer be met, and start the claimants whose room is ready."""
     state = decision.state
     for job in reversed(claimants(state)):
         if obstacle := _obstacle(decision, job):
@@ -53,12 +56,12 @@ def serve_claims(decision: DecisionBuilder, node_index: NodeIndex) -> None:
                 allocate(decision, job, nodes)
         elif (job_class := state.waiting.class_of[job.id]) not in served:
             served.add(job_class)
-            _serve_line(decision, node_index, job_class)
+            _serve_class(decision, node_index, job_class)
     node_index.refresh()
 
 
-def _serve_line(decision: DecisionBuilder, node_index: NodeIndex, job_class: JobClass) -> None:
-    """Room cleared for any job of a line goes to its head, so first-seen order holds."""
+def _serve_class(decision: DecisionBuilder, node_index: NodeIndex, job_class: JobClass) -> None:
+    """Start jobs of the class in room that was cleared for any of them, in first-seen order."""
     state = decision.state
     for _, _, name in list(job_class.claimants):
         while (claimant := state.jobs[name]) and not claimant.locked and claimed_nodes(claimant):
@@ -80,7 +83,7 @@ def _room_now(decision: DecisionBuilder, node_index: NodeIndex, job: Job) -> lis
     if _is_clear(decision.state, job):
         return claimed_nodes(job)
     nodes = choose_nodes(decision, node_index, job, shape_of(job), [])
-    if len(nodes) == job.count and (binding := _holds_over(decision, node_index, job)):
+    if len(nodes) == job.count and (binding := _windows_over(decision, node_index, job)):
         nodes = choose_nodes(decision, node_index, job, shape_of(job), binding)
     return nodes if len(nodes) == job.count else []
 
@@ -103,11 +106,13 @@ def _is_clear(state: State, job: Job) -> bool:
     )
 
 
-def _holds_over(decision: DecisionBuilder, node_index: NodeIndex, job: Job) -> list[BackfillWindow]:
-    """Having room kept is no right to other room that is reserved.
+def _windows_over(
+    decision: DecisionBuilder, node_index: NodeIndex, job: Job
+) -> list[BackfillWindow]:
+    """Return the windows that bind a claimant, since a claim is no right to other reserved room.
 
-    A promised job gives way to those ahead in its queue. A claimant gives way to all, or its
-    victims would have died for room that it was refused a moment ago.
+    A job that waits for a boot gives way to those ahead of it in its queue. One that has preempted
+    gives way to all, or its victims would have died for room that it was refused a moment ago.
     """
     windows = BackfillWindows(decision, node_index)
     reserved = decision.state.reserved.values()
@@ -133,7 +138,7 @@ def _everywhere(state: State, job: Job, enough: Callable[[Usage, int, str, int],
 
 
 def _obstacle(decision: DecisionBuilder, job: Job) -> str:
-    """Why the kept room will not serve after all."""
+    """Return why the claimed room will not serve after all, or "" if it will."""
     state = decision.state
     if not job.locked and not job.waiting:
         return "it is not ready"

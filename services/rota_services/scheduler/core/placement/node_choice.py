@@ -1,4 +1,4 @@
-"""Choosing nodes for a job that can start now: by node, and never by the cluster's totals."""
+"""Chooses nodes for a job that can start now: node by node, and never by the cluster's totals."""
 
 from rota_events.model.resources import copies
 from rota_events.state.entities import Job
@@ -16,7 +16,7 @@ def choose_nodes(
     shape: Shape,
     binding: list[BackfillWindow],
 ) -> list[str]:
-    """A node for each member, or for as many as there is room for."""
+    """Return a node for each member, or for as many members as there is room for."""
     avoided = nodes_to_avoid(decision.state, job, decision.now_us)
     spread = decision.state.config.placement == "spread"
     room: dict[str, int] = {}

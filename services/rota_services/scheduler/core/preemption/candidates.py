@@ -1,4 +1,4 @@
-"""Which nodes to try for a preemption, and in what order."""
+"""Offers the nodes to try for a preemption, in order, with a lower bound on the victims of each."""
 
 from bisect import bisect_left
 from collections.abc import Hashable, Iterator
@@ -16,7 +16,7 @@ from rota_services.scheduler.core.preemption.rules import VictimRules, preferenc
 
 
 class VictimBounds:
-    """What preempting could free on each node, shared by all the lines of one pass."""
+    """Bounds on what preempting could free on each node, shared by the job classes of a pass."""
 
     def __init__(self, state: State, node_index: NodeIndex) -> None:
         self._state = state
@@ -24,7 +24,7 @@ class VictimBounds:
         self._known: dict[tuple[str, Hashable], tuple[Resources, dict[str, list[int]]]] = {}
 
     def least_victims(self, node: str, rules: VictimRules, need: Resources) -> int | None:
-        """No fewer would make room there. None if no number would."""
+        """Return a lower bound on the victims that make room there, or None if no number would."""
         free, steps = self._known.get((node, rules.reach), (None, {}))
         if free is not self._node_index.free[node]:
             steps = self._room_by_victims(node, rules)
@@ -38,7 +38,9 @@ class VictimBounds:
         return least
 
     def _room_by_victims(self, node: str, rules: VictimRules) -> dict[str, list[int]]:
-        """For each resource, the most room there could be after no victim, one, two and so on."""
+        """Return, for each resource, the most room there could be after no victim, one, two and so
+        on.
+        """
         usage = self._state.on_node(node)
         by_job: dict[str, Resources] = {}
         for each in filter(rules.rule_for, usage.allocations.values()):
@@ -53,11 +55,11 @@ class VictimBounds:
 
 
 class CandidateNodes:
-    """Shared in one pass by the jobs of a line that have the same reach: victims only get fewer.
+    """The nodes to try, shared in one pass by the jobs of a class that have the same victims.
 
-    What one of them learns of a node holds for the rest: that it is `unusable`, or, until the node
-    changes, how many victims it takes. Without that, a queue that reclaims a thousand nodes would
-    search the same ones a thousand times.
+    Victims only get fewer during a pass. So what one job learns of a node holds for the rest: that
+    it is `unusable`, or, until the node changes, how many victims it takes. Without that, a queue
+    that reclaims a thousand nodes would search the same ones a thousand times.
     """
 
     def __init__(
@@ -76,7 +78,9 @@ class CandidateNodes:
     def nodes(
         self, job: Job, rules: VictimRules, first: list[str]
     ) -> Iterator[tuple[str, int | None]]:
-        """Those that may need no victim; then the rest, by and with their lowest priority."""
+        """Yield the nodes that may need no victim, and then the rest with their lowest priority, by
+        that.
+        """
         state, node_index = self._decision.state, self._node_index
         capable = node_index.capable(self._shape)
         free = (node.name for node in node_index.fitting(self._shape))
@@ -90,10 +94,11 @@ class CandidateNodes:
                     yield name, lowest
 
     def learn(self, node: str, least_victims: int) -> None:
+        """Remember how many victims the node takes, until it changes."""
         self._least[node] = self._node_index.free[node], least_victims
 
     def least_victims(self, node: str, rules: VictimRules) -> int | None:
-        """For one member. None if there is no room to be had."""
+        """Return a lower bound on the victims for one member, or None if no room is to be had."""
         free, least = self._least.get(node, (None, 0))
         if free is self._node_index.free[node]:
             return least

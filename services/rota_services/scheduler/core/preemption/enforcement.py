@@ -1,4 +1,4 @@
-"""Bringing a queue back within a max that was lowered under it."""
+"""Brings a queue back within a max that was lowered below its usage."""
 
 from collections.abc import Iterator
 
@@ -38,7 +38,10 @@ def _excess(state: State, queue: Queue) -> Amounts:
 
 
 def _victims(state: State, queue: Queue) -> list[Victim]:
-    """As near the max as preemptible jobs allow; within the guarantees below it, if that can be."""
+    """Choose victims that bring the queue as near to its max as preemptible jobs allow.
+
+    The guarantees of the queues below it are respected, if that can be done.
+    """
     budget: Budget = {}
     victims: dict[str, Victim] = {}
     for each in sorted(state.in_queue(queue.name).allocations.values(), key=preference):

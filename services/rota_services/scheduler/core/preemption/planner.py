@@ -1,8 +1,8 @@
-"""Clearing room for a job.
+"""Plans a preemption for one job: the nodes that it will run on, and the victims to stop.
 
-Nobody is stopped unless the whole plan lets the job run: on its nodes and under its limits. The
-room is then kept for it. Plans count on what is already stopping, and are made afresh from the
-state, so a victim that ended or was claimed first is simply not in the next one.
+Nobody is stopped unless the whole plan lets the job run, on its nodes and under its limits. The job
+then claims the room. Plans count on what is already stopping, and are made afresh from the state,
+so a victim that ended or was taken first is simply not in the next one.
 """
 
 from collections import Counter
@@ -40,6 +40,8 @@ LEAST_VICTIMS_COMPARED = 64
 
 
 class PreemptionPlan(NamedTuple):
+    """A node for each member of the job, and the victims to stop."""
+
     nodes: list[str]
     victims: list[Victim]
 
@@ -54,6 +56,7 @@ class _Option(NamedTuple):
 
 
 def carry_out(decision: DecisionBuilder, waiting: Job, plan: PreemptionPlan) -> Job:
+    """Claim the plan's room and stop its victims. Return the claimant, which may be a new task."""
     job = next_to_run(decision, waiting)
     decision.emit(facts.JobReserved(job=job.id, nodes=plan.nodes, kept=True))
     for victim in plan.victims:
@@ -73,6 +76,8 @@ def _less(short: Amounts, victims: list[Victim]) -> Amounts:
 
 
 class PreemptionPlanner:
+    """Searches for one job's cheapest plan: the fewest victims, then the lowest priorities."""
+
     def __init__(
         self,
         state: State,
@@ -94,7 +99,10 @@ class PreemptionPlanner:
         """The nodes that can take no further member."""
 
     def plan(self) -> PreemptionPlan | None:
-        """Member by member, each on the node where it costs the fewest further victims."""
+        """Return a plan, or None.
+
+        Each member in turn goes where it costs the fewest further victims.
+        """
         under_limits = self._short_under_limits()
         anywhere = self._victims_under_limits(under_limits)
         if anywhere is None:
@@ -114,7 +122,9 @@ class PreemptionPlanner:
     def _every_layout(
         self, under_limits: Amounts, anywhere: list[Victim]
     ) -> Iterator[PreemptionPlan]:
-        """Where a gang has few, since one victim may make room for several members."""
+        """Yield a plan for each layout of a gang, if they are few: one victim may serve several
+        members.
+        """
         count = self._job.count
         first = islice(self._candidates.nodes(self._job, self._rules, []), PLANS_COMPARED)
         names = [name for name, _ in first]
@@ -133,7 +143,10 @@ class PreemptionPlanner:
     def _add_member(
         self, plan: PreemptionPlan, under_limits: Amounts, anywhere: list[Victim]
     ) -> PreemptionPlan | None:
-        """Victims are worked out only for a node that could yet be the cheapest."""
+        """Extend the plan by one member.
+
+        Victims are chosen only on a node that may yet be the cheapest.
+        """
         alone = self._job.count == 1
         unbeatable = alone and not under_limits
         coming = self._options(plan, anywhere)
@@ -178,7 +191,7 @@ class PreemptionPlanner:
     def _clear(
         self, node: str, plan: PreemptionPlan, under_limits: Amounts, anywhere: list[Victim]
     ) -> list[Victim] | None:
-        """The further victims that one more member takes on this node."""
+        """Return the further victims that one more member takes on this node."""
         members = [each for each in plan.nodes if each == node] + [node]
         short = _less({**self._short_on_nodes(members), **under_limits}, plan.victims)
         here = filter(None, map(self._victim, self._rules.victims_on(node))) if short else ()
@@ -195,7 +208,7 @@ class PreemptionPlanner:
         return budget
 
     def _short_on_nodes(self, nodes: list[str]) -> Amounts:
-        """Room that a job ahead is saving up does not count: there, victims must free it all."""
+        """Return what the nodes lack. Free room that is reserved for a job ahead does not count."""
         short: Amounts = {}
         for node, members in Counter(nodes).items():
             usage, capacity = self._state.on_node(node), self._state.nodes[node].capacity
@@ -221,7 +234,9 @@ class PreemptionPlanner:
         return short
 
     def _victims_under_limits(self, short: Amounts) -> list[Victim] | None:
-        """The preferred ones, on any node: enough of them to leave a choice."""
+        """Return the preferred victims on any node that free room under the limits, with some to
+        spare.
+        """
         found: dict[str, Victim] = {}
         freed = dict.fromkeys(short, 0)
         for victim in filter(None, map(self._victim, self._rules.candidates() if short else ())):

@@ -1,12 +1,12 @@
-"""Who may be preempted for whom.
+"""Says who may be preempted for whom. A fact names the victim rule in its field `law`.
 
-- `guarantee`: a job that fits within its queue's guarantee may take from queues above theirs,
-  and never pushes one below.
+- `guarantee`: a job that fits within its queue's guarantee may take from queues above theirs, and
+  never pushes one below.
 - `priority`: where a queue asks for it, a job may displace a strictly lower priority there.
 - `node`: a job tied to a node may clear it of untied jobs of a strictly lower priority, in any
   queue, and never pushes another queue below its guarantee.
 
-Under none of them is a job taken that is not preemptible, or that already has a fate.
+No rule takes a job that is not preemptible, or that is already stopping.
 """
 
 from collections.abc import Iterator
@@ -23,13 +23,14 @@ from rota_services.scheduler.core.preemption.victims import Budget
 
 
 def may_ever_preempt(state: State, queue: str) -> bool:
+    """Return whether the configuration lets the queue's untied jobs preempt at all."""
     return bool(state.queues[queue].settings.preempt_lower_priority) or any(
         state.queues[name].settings.guaranteed for name in lineage(queue)
     )
 
 
 def may_preempt_now(state: State, queue_key: QueueKey, priority: int) -> bool:
-    """False only if no untied job of the lane, up to this priority, has anybody to take from."""
+    """Return False if no untied job of the queue, up to this priority, has anybody to take from."""
     running = state.preemptible.get(queue_key)
     by_priority = state.queues[queue_key.queue].settings.preempt_lower_priority
     if by_priority and running and running.peekitem(0)[1].priority < priority:
@@ -47,7 +48,7 @@ def may_preempt_now(state: State, queue_key: QueueKey, priority: int) -> bool:
 
 
 def _may_have_spare(state: State, queue: str, victims_queue: str) -> bool:
-    """False if some queue on the victims' side holds only what is guaranteed to it."""
+    """Return False if some queue on the victims' side uses only what is guaranteed to it."""
     for each in diverging_queues(queue, victims_queue)[1]:
         guaranteed, usage = state.queues[each].settings.guaranteed, state.in_queue(each)
         in_use = [name for name in guaranteed if name in usage.used]
@@ -57,12 +58,13 @@ def _may_have_spare(state: State, queue: str, victims_queue: str) -> bool:
 
 
 def may_preempt_from(state: State, job: Job) -> int:
+    """Return the time at which the job will have waited long enough to preempt."""
     after_us = state.queues[job.queue].settings.preempt_after_us
     return job.ready_us + (DEFAULT_PREEMPT_AFTER_US if after_us is None else after_us)
 
 
 class VictimRules:
-    """As they stand for one preemptor."""
+    """The rules as they apply to one preemptor."""
 
     def __init__(self, state: State, job: Job) -> None:
         self._state = state
@@ -81,9 +83,11 @@ class VictimRules:
 
     @property
     def reclaiming(self) -> bool:
+        """Whether the job would stay within a guarantee of its queue or of an ancestor."""
         return any(self._within.values())
 
     def rule_for(self, victim: Allocation) -> str:
+        """Return the rule under which the allocation may be preempted, or "" if there is none."""
         job = self._job
         if victim.stopping or not victim.preemptible or victim.test != job.test:
             return ""
@@ -100,13 +104,15 @@ class VictimRules:
         return ""
 
     def draws(self, victim: Allocation) -> Budget | None:
-        """What taking it draws on the budget; None if its queue has nothing above its guarantee."""
+        """Return what taking the victim draws on the budget, or None if its queue has nothing to
+        spare.
+        """
         key = (victim.queue, *victim.resources.items())
         if key not in self._draws:
-            self._draws[key] = self._work_out_draws(victim)
+            self._draws[key] = self._compute_draws(victim)
         return self._draws[key]
 
-    def _work_out_draws(self, victim: Allocation) -> Budget | None:
+    def _compute_draws(self, victim: Allocation) -> Budget | None:
         drawn: Budget = {}
         for queue in diverging_queues(self._job.queue, victim.queue)[1]:
             guaranteed = self._state.queues[queue].settings.guaranteed
@@ -119,15 +125,18 @@ class VictimRules:
         return drawn
 
     def victims_on(self, node: str) -> list[Allocation]:
+        """Return the possible victims on the node, the most preferred first."""
         running = self._state.on_node(node).allocations.values()
         return sorted(filter(self.rule_for, running), key=preference)
 
     def candidates(self) -> Iterator[Allocation]:
-        """Those to take first come first: the lowest priority, and then the youngest."""
+        """Yield every possible victim, the most preferred first."""
         return filter(self.rule_for, self.exposed())
 
     def exposed(self, after: tuple[int, int] | None = None) -> Iterator[Allocation]:
-        """All that some law might reach, in the same order; or only those `after` a preference."""
+        """Yield, in the same order, all that some rule might reach, or only those `after` a
+        preference.
+        """
         job, state = self._job, self._state
         streams: list[Iterator[Allocation]] = []
         if job.spec.node in state.nodes:
@@ -158,9 +167,9 @@ class VictimRules:
             return False
         if queue not in self._owed_by:
             ours = diverging_queues(self._job.queue, queue)[0]
-            verdicts = [self._within[name] for name in ours if name in self._within]
+            within = [self._within[name] for name in ours if name in self._within]
             spare = _may_have_spare(self._state, self._job.queue, queue)
-            self._owed_by[queue] = spare and bool(verdicts) and all(verdicts)
+            self._owed_by[queue] = spare and bool(within) and all(within)
         return self._owed_by[queue]
 
     def _spare(self, queue: str, name: str) -> int:
@@ -171,4 +180,5 @@ class VictimRules:
 
 
 def preference(allocation: Allocation) -> tuple[int, int]:
+    """Return the sort key of a victim: the lowest priority goes first, and then the youngest."""
     return allocation.priority, -allocation.made_seq

@@ -1,7 +1,7 @@
-"""The fewest victims that make up a shortfall.
+"""Chooses the fewest victims that make up a shortfall.
 
-A greedy choice comes first. Where a bound shows that fewer might do, smaller sets are searched,
-up to `MOST_SETS_TRIED`; past that the answer is still one from which nobody can be spared.
+A greedy choice comes first. Where a bound shows that fewer might do, smaller sets are searched, up
+to `MOST_SETS_TRIED`. Past that, the answer is still one from which no victim can be dropped.
 """
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -24,7 +24,10 @@ Row = tuple[int, ...]
 
 
 class Victim(NamedTuple):
-    """A whole job, since a gang cannot lose one member. It `frees` room and `draws` on a budget."""
+    """A job to stop, whole, since a gang cannot lose one member.
+
+    It `frees` room, and `draws` on the budget of what its queues use above their guarantees.
+    """
 
     job: Job
     law: str
@@ -33,7 +36,7 @@ class Victim(NamedTuple):
 
 
 class _Offer(NamedTuple):
-    """All that tells one victim from another: what it frees of the shortfall, and what it costs."""
+    """What one victim frees of the shortfall, and what it draws on the budget."""
 
     frees: Row
     draws: Row
@@ -42,18 +45,19 @@ class _Offer(NamedTuple):
 def fewest_victims(
     short: Amounts, victims: Sequence[Victim], budget: Budget
 ) -> list[Victim] | None:
-    """`victims` come most preferred first. None if no lawful set is found.
+    """Return the fewest victims that cover the shortfall within the budget, or None.
 
-    Of equally few, those whose highest priority is the lowest.
+    `victims` come most preferred first. Among equally few, the set with the lowest top priority
+    wins.
     """
     best = _smallest_set(short, victims, budget)
     while best:
         highest = max(each.job.priority for each in best)
         victims = [each for each in victims if each.job.priority < highest]
-        humbler = len(victims) >= len(best) and _smallest_set(short, victims, budget)
-        if not humbler or len(humbler) > len(best):
+        lower = len(victims) >= len(best) and _smallest_set(short, victims, budget)
+        if not lower or len(lower) > len(best):
             break
-        best = humbler
+        best = lower
     return best
 
 
@@ -70,7 +74,7 @@ def _smallest_set(short: Amounts, victims: Sequence[Victim], budget: Budget) -> 
     offers = [
         _Offer(_row(each.frees, short), _row(each.draws, tight) if tight else ()) for each in useful
     ]
-    if tight and any(_most_lawful(key, useful, budget) < n for key, n in short.items()):
+    if tight and any(_most_within_budget(key, useful, budget) < n for key, n in short.items()):
         return None
     best = drop_redundant(short, [useful[each] for each in _greedy(needs, offers, funds)])
     if 0 < len(best) <= 2:
@@ -86,10 +90,10 @@ def _smallest_set(short: Amounts, victims: Sequence[Victim], budget: Budget) -> 
 
 
 def _at_least(needs: Row, rows: Sequence[Row]) -> int | None:
-    """No fewer of the rows add up to all the needs. None if even all of them do not.
+    """Return a lower bound on how many rows add up to all the needs, or None if even all do not.
 
-    Each need is a bound, and so is the sum of the parts of them that a row meets: that one sees
-    when the rows that are rich in one thing are poor in another.
+    Each need gives a bound. So does the sum of the parts of the needs that each row meets, which
+    notices when the rows that are rich in one resource are poor in another.
     """
     columns = list(zip(*rows, strict=True)) or [()] * len(needs)
     counts = list(map(_how_many, needs, columns))
@@ -101,7 +105,7 @@ def _at_least(needs: Row, rows: Sequence[Row]) -> int | None:
 
 
 def drop_redundant(short: Amounts, chosen: list[Victim]) -> list[Victim]:
-    """The least preferred are offered their lives first."""
+    """Drop victims that the shortfall does not need, least preferred first."""
     left = dict(short)
     for each in chosen:
         for key in left:
@@ -129,12 +133,14 @@ def _how_many(need: int, amounts: Iterable[int]) -> int | None:
 
 
 def _worth(frees: Row, left: Row, needs: Row) -> int:
-    """The sum of the parts of each need that it meets, of what is `left` of them."""
+    """Return the sum of the parts of each need that the row meets, of what is `left` of them."""
     return sum(map(floordiv, map(_WHOLE.__mul__, map(min, frees, left)), needs))
 
 
-def _most_lawful(key: tuple[Hashable, str], victims: list[Victim], budget: Budget) -> int:
-    """No more than this can be freed: a victim draws at least what it frees."""
+def _most_within_budget(key: tuple[Hashable, str], victims: list[Victim], budget: Budget) -> int:
+    """Return an upper bound on what the budget lets be freed: a victim draws at least what it
+    frees.
+    """
     freed: dict[tuple[str, str] | None, int] = {}
     for victim in victims:
         fund = next((each for each, n in victim.draws.items() if n and each[1] == key[1]), None)
@@ -143,7 +149,7 @@ def _most_lawful(key: tuple[Hashable, str], victims: list[Victim], budget: Budge
 
 
 def _greedy(needs: Row, offers: list[_Offer], funds: Row) -> list[int]:
-    """The positions of offers that will do, in order; or none."""
+    """Return the positions of offers that together meet the needs, in order, or none."""
     alike: dict[_Offer, list[int]] = {}
     for position in reversed(range(len(offers))):
         alike.setdefault(offers[position], []).append(position)
@@ -166,7 +172,7 @@ def _greedy(needs: Row, offers: list[_Offer], funds: Row) -> list[int]:
 
 
 class _Search:
-    """Tries sets in order of preference, leaving any that can no longer be completed."""
+    """Tries sets of victims in order of preference, abandoning any that cannot be completed."""
 
     def __init__(self, needs: Row, offers: list[_Offer], funds: Row) -> None:
         self._needs = needs
@@ -175,7 +181,7 @@ class _Search:
         self.tries_left = MOST_SETS_TRIED
 
     def find(self, size: int) -> list[int] | None:
-        positions = _unlike(self._offers, size)
+        positions = _without_excess_copies(self._offers, size)
         offers = [self._offers[each] for each in positions]
         largest_after = [(0,) * len(self._needs)]
         for offer in reversed(offers[1:]):
@@ -201,8 +207,10 @@ class _Search:
         return None
 
 
-def _unlike(offers: list[_Offer], at_most: int) -> list[int]:
-    """Of offers that are alike, a set needs no more than its size."""
+def _without_excess_copies(offers: list[_Offer], at_most: int) -> list[int]:
+    """Return the positions of the offers, with at most `at_most` of each kind, as a set needs no
+    more.
+    """
     seen: dict[_Offer, int] = {}
     kept = []
     for position, offer in enumerate(offers):
