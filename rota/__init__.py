@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rota.client import Client, Submission
-    from rota_events.config import Config, PoolConfig, QueueConfig
-    from rota_events.entities import Job
     from rota_events.errors import BadInput, RotaError, Unreachable
     from rota_events.facts import Entry, Fact
     from rota_events.files.config import read_config
     from rota_events.files.jobs import read_jobs
     from rota_events.log.chain import Link
-    from rota_events.messages import Reply
-    from rota_events.queries import Found, Pools, PoolView
-    from rota_events.record import Record
-    from rota_events.spec import ArraySpec, JobSpec
-    from rota_events.views import ClusterView, JobView, NodeView, QueueView
+    from rota_events.log.record import Record
+    from rota_events.model.config import Config, PoolConfig, QueueConfig
+    from rota_events.model.spec import ArraySpec, JobSpec
+    from rota_events.protocol.messages import Reply
+    from rota_events.protocol.queries import Found, Pools, PoolView
+    from rota_events.protocol.views import ClusterView, JobView, NodeView, QueueView
+    from rota_events.state.entities import Job
 
 __all__ = [
     "ArraySpec",
@@ -51,26 +51,26 @@ __all__ = [
 ]
 
 _HOMES = {
-    "ArraySpec": "rota_events.spec",
+    "ArraySpec": "rota_events.model.spec",
     "BadInput": "rota_events.errors",
     "Client": "rota.client",
-    "ClusterView": "rota_events.views",
-    "Config": "rota_events.config",
+    "ClusterView": "rota_events.protocol.views",
+    "Config": "rota_events.model.config",
     "Entry": "rota_events.facts",
     "Fact": "rota_events.facts",
-    "Found": "rota_events.queries",
-    "Job": "rota_events.entities",
-    "JobSpec": "rota_events.spec",
-    "JobView": "rota_events.views",
+    "Found": "rota_events.protocol.queries",
+    "Job": "rota_events.state.entities",
+    "JobSpec": "rota_events.model.spec",
+    "JobView": "rota_events.protocol.views",
     "Link": "rota_events.log.chain",
-    "NodeView": "rota_events.views",
-    "PoolConfig": "rota_events.config",
-    "PoolView": "rota_events.queries",
-    "Pools": "rota_events.queries",
-    "QueueConfig": "rota_events.config",
-    "QueueView": "rota_events.views",
-    "Record": "rota_events.record",
-    "Reply": "rota_events.messages",
+    "NodeView": "rota_events.protocol.views",
+    "PoolConfig": "rota_events.model.config",
+    "PoolView": "rota_events.protocol.queries",
+    "Pools": "rota_events.protocol.queries",
+    "QueueConfig": "rota_events.model.config",
+    "QueueView": "rota_events.protocol.views",
+    "Record": "rota_events.log.record",
+    "Reply": "rota_events.protocol.messages",
     "RotaError": "rota_events.errors",
     "Submission": "rota.client",
     "Unreachable": "rota_events.errors",

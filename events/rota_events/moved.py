@@ -22,13 +22,23 @@ MOVED = {
     "rota_events.validation": "rota_events.model.validation",
     "rota_events.views": "rota_events.protocol.views",
     "rota_replay.extract": "rota_replay.transform.extract",
+    "rota_replay.extract.fidelity": "rota_replay.transform.extract.fidelity",
+    "rota_replay.extract.script": "rota_replay.transform.extract.script",
+    "rota_replay.extract.stretch": "rota_replay.transform.extract.stretch",
     "rota_replay.report": "rota_replay.web",
+    "rota_replay.report.timeline": "rota_replay.web.timeline",
+    "rota_replay.timetravel": "rota_replay.inspect.time_travel",
     "rota_services.scheduler.core.causes": "rota_services.scheduler.diagnosis",
     "rota_services.scheduler.core.causes.cause": "rota_services.scheduler.diagnosis.cause",
+    "rota_services.scheduler.core.rooms": "rota_services.scheduler.core.capacity.node_index",
 }
 """Each old module, and the module that took its place."""
 
-RENAMED: dict[str, dict[str, str]] = {}
+RENAMED = {
+    "rota_services.scheduler.core.rooms": {
+        "Rooms": "rota_services.scheduler.core.capacity.node_index:NodeIndex"
+    },
+}
 """For an old module, the names that are not found as they were: each with its `module:name`."""
 
 

@@ -23,7 +23,7 @@ def kind_of_limit(limit: Limit) -> Kind:
     return "queue-max" if limit.user is None else "user-max"
 
 
-def main_cause(state: State, node_index: NodeIndex, job: Job) -> tuple[Kind, str]:
+def main_cause(state: State, rooms: NodeIndex, job: Job) -> tuple[Kind, str]:
     """For a job that is not running: the kind, and the limit or the job that it is about."""
     if job.locked or claimed_nodes(job):
         return under_way(state, job)[0].kind, ""
@@ -36,11 +36,11 @@ def main_cause(state: State, node_index: NodeIndex, job: Job) -> tuple[Kind, str
     if any(limit.never_admits(job) for limit in blocking):
         return "never-fits", ""
     in_pools = members_in_pools(state, job, shape)
-    if sum(islice(node_index.capable(shape).values(), job.count)) + in_pools < job.count:
+    if sum(islice(rooms.capable(shape).values(), job.count)) + in_pools < job.count:
         return "never-fits" if never_fits(state, job) else "out-of-service", ""
     if blocking:
         return kind_of_limit(blocking[0]), str(blocking[0])
-    if len(choose_nodes(DryRun(state, state.at_us), node_index, job, shape, [])) < job.count:
+    if len(choose_nodes(DryRun(state, state.at_us), rooms, job, shape, [])) < job.count:
         return "pool" if in_pools else "no-room", ""
     return _in_line(state, job)
 
@@ -61,7 +61,7 @@ def _in_line(state: State, job: Job) -> tuple[Kind, str]:
 
 def waiting_by_cause(state: State) -> Counter[tuple[str, Kind]]:
     """How many jobs and tasks that have not started stand in each queue for each main cause."""
-    node_index = rooms_of(state)
+    rooms = rooms_of(state)
     counts: Counter[tuple[str, Kind]] = Counter()
     of_line: dict[object, Kind] = {}
     for job in state.jobs.values():
@@ -73,6 +73,6 @@ def waiting_by_cause(state: State) -> Counter[tuple[str, Kind]]:
             continue
         alike = job.id if claimed_nodes(job) else state.waiting.class_of.get(job.id, job.id)
         if alike not in of_line:
-            of_line[alike] = main_cause(state, node_index, job)[0]
+            of_line[alike] = main_cause(state, rooms, job)[0]
         counts[job.queue, of_line[alike]] += size
     return counts

@@ -91,7 +91,7 @@ class NodeIndex:
         return bool(few)
 
     def few_that_may_fit(self, shape: Shape) -> list[str] | None:
-        """Return a short list outside which the shape fits on no node, or None if none is known.
+        """Return a few nodes outside which the shape does not fit, or None if that is unknown.
 
         This is quick enough to ask of every shape.
         """
@@ -115,7 +115,7 @@ class NodeIndex:
         return sorted(name for name in names if fits(need, self._later[name]))
 
     def capable(self, shape: Shape) -> dict[str, int]:
-        """Return the nodes in service that would hold the shape if empty, and how many times each."""
+        """Return the nodes in service that would hold the shape if empty, and how many times."""
         found = self._capable.get(shape)
         if found is None:
             found = self._capable[shape] = {}
