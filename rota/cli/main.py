@@ -15,17 +15,18 @@ from typing import Annotated
 
 import typer
 
-from rota.cli.output import plain
+from rota.cli.support.output import plain
 from rota_events.errors import BadInput, RotaError
 
 OBJECTS_BETWEEN_COLLECTIONS = 100_000  # Imports, files and states make many, and hardly a cycle.
 
-# Under each heading of --help: a command, and the function or `typer.Typer` here that it runs.
+# Each heading of --help is a package here. Under it are its commands, each with the module and the
+# function or `typer.Typer` that it runs.
 GROUPS = {
     "Jobs": {
         "run": "run:run",
         "submit": "submit:submit",
-        "jobs": "jobs:jobs",
+        "jobs": "listing:jobs",
         "wait": "wait:wait",
         "logs": "logs:logs",
         "cancel": "control:cancel",
@@ -51,11 +52,11 @@ GROUPS = {
         "doctor": "doctor:doctor",
         "node": "node:app",
         "config": "config:app",
-        "cluster": "cluster:app",
+        "cluster": "members:app",
     },
     "Workers": {
-        "scheduler": "workers:scheduler",
-        "queue-watcher": "workers:queue_watcher",
+        "scheduler": "scheduler:scheduler",
+        "queue-watcher": "scheduler:queue_watcher",
         "node-manager": "node_manager:node_manager",
     },
     "Testing": {
@@ -128,7 +129,7 @@ def build(names: list[str]) -> typer.Typer:
     for name in names:
         group = COMMANDS[name]
         module, attribute = GROUPS[group][name].split(":")
-        command = getattr(import_module(f"rota.cli.{module}"), attribute)
+        command = getattr(import_module(f"rota.cli.{group.lower()}.{module}"), attribute)
         if isinstance(command, typer.Typer):
             for each in command.registered_commands:
                 each.short_help = each.callback.__doc__  # or the list would cut it short

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from rota.cli import explore as command
+from rota.cli.testing import explore as command
 from rota_replay.explore.campaign import Campaign, Case
 from rota_replay.explore.coverage import FACTS, FAULTS, unreached
 from rota_replay.explore.judges import JUDGES

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import psutil
 
-from rota.cli import silence
+from rota.cli.support import waiting as silence
 from rota.doctor import cluster as doctor
 from tests.support.cluster import PATIENCE, ROTA, eventually
 

@@ -1,0 +1,1 @@
+"""The commands that start, inspect and administer a cluster."""

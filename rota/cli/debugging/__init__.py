@@ -1,0 +1,1 @@
+"""The commands that read a log to explain what the scheduler did."""

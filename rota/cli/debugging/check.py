@@ -1,0 +1,113 @@
+"""`rota check`: which rules a log breaks, and the facts that show it."""
+
+import sys
+from collections import deque
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rota.cli.support.log_source import LogArgument, follow_entries, open_log
+from rota.cli.support.options import Dir, Json, Url
+from rota.cli.support.output import plain, print_json, print_note, print_table
+from rota_events.facts import Entry, Fact
+from rota_replay import check as checking
+from rota_replay.check import RULES, Checker, Rule, Violation, load_rules
+from rota_replay.wording import describe_event
+
+MOST_EXPLAINED = 100
+RECENT_FACTS = 100_000
+
+RuleFiles = Annotated[
+    list[Path] | None,
+    typer.Option("--rules", metavar="FILE", help="A Python file with rules of your own."),
+]
+
+
+def check(
+    log: LogArgument = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Go on checking as the log grows.")
+    ] = False,
+    rule_files: RuleFiles = None,
+    list_rules: Annotated[bool, typer.Option("--list", help="List the rules.")] = False,
+    folder: Dir = None,
+    url: Url = None,
+    as_json: Json = False,
+) -> None:
+    """Check a log against the ordering rules. Exits 1 if one is broken."""
+    rules = load_rules(rule_files or [])
+    if list_rules:
+        _list(rules, as_json)
+        return
+    if follow:
+        broken = _follow(follow_entries(log, folder, url), Checker(rules), as_json)
+        raise typer.Exit(1 if broken else 0)
+    with open_log(log, folder, url, again=not as_json) as source:
+        findings = checking.check(source.entries(), rules)
+        if as_json:
+            print_json(findings)
+        else:
+            _explain(findings.violations, source.entries())
+            print(summary(findings.events, len(findings.violations)))
+    raise typer.Exit(1 if findings.violations else 0)
+
+
+def _list(rules: list[Rule], as_json: bool) -> None:
+    table = RULES | {rule.name: rule.judge.__doc__ or "" for rule in rules}
+    if as_json:
+        print_json(table)
+    else:
+        print_table(["RULE", "BROKEN WHEN"], table.items())
+
+
+def _follow(batches: Iterable[list[Entry]], checker: Checker, as_json: bool) -> int:
+    recent: deque[Entry] = deque(maxlen=RECENT_FACTS)
+    broken = 0
+    with suppress(KeyboardInterrupt):
+        for batch in batches:
+            recent.extend(batch)
+            violations = checker.feed_all(batch)
+            broken += len(violations)
+            if as_json:
+                for violation in violations:
+                    print_json(violation)
+            elif violations:
+                _explain(violations, recent)
+                sys.stdout.flush()
+    print_note(summary(checker.events, broken))
+    return broken
+
+
+def summary(events: int, broken: int) -> str:
+    verdict = {0: "no rule broken", 1: "1 violation"}.get(broken, f"{broken:,} violations")
+    return f"{events:,} {'fact' if events == 1 else 'facts'} checked: {verdict}."
+
+
+def _explain(violations: list[Violation], entries: Iterable[Entry]) -> None:
+    """The entries are read only as far as the last fact to be shown."""
+    shown = violations[:MOST_EXPLAINED]
+    wanted = {seq for each in shown for seq in (each.seq, *each.related)}
+    facts: dict[int, Fact] = {}
+    for seq, _, fact in entries if wanted else ():
+        if seq in wanted:
+            facts.setdefault(seq, fact)
+            if len(facts) == len(wanted):
+                break
+    for violation in shown:
+        _print_violation(violation, facts)
+    if len(violations) > len(shown):
+        print(f"{len(violations) - len(shown):,} more are not shown; --json lists them all.")
+
+
+def _print_violation(violation: Violation, facts: Mapping[int, Fact]) -> None:
+    print(plain(f"{violation.rule} at seq {violation.seq}: {violation.message}"))
+    seqs = sorted([*violation.related, violation.seq])
+    width = len(str(seqs[-1]))
+    for seq in seqs:
+        pointer = ">" if seq == violation.seq else " "
+        text = describe_event(facts[seq]) if seq in facts else "(too long ago to show)"
+        print(f"  {pointer} {seq:>{width}}  {plain(text)}")
+    print()

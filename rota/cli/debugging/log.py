@@ -1,0 +1,203 @@
+"""`rota log`: export, import, verify, follow and look after a log."""
+
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rota.cli.debugging.log_scenario import scenario
+from rota.cli.support.log_source import LogArgument, folder_log, follow_entries, local_log, open_log
+from rota.cli.support.options import Dir, Json, Url
+from rota.cli.support.output import plain, print_json, print_note
+from rota_events.errors import BadInput
+from rota_events.log.chain import DamagedLog, Head
+from rota_events.log.formats.full_export import FactsOnly, full_lines
+from rota_events.log.formats.jsonl import fact_lines
+from rota_events.log.maintenance import archiving, copying, verifying
+from rota_events.log.sqlite.database import is_database
+from rota_replay.inspect.time_travel import Timeline
+from rota_replay.transform.redact import redacted_entries, redacted_links
+
+app = typer.Typer(help="Export, import, verify, follow and look after a log.", no_args_is_help=True)
+
+app.command()(scenario)
+
+Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The new file.")]
+
+
+def _print_lines(lines: Iterable[bytes]) -> None:
+    try:
+        sys.stdout.buffer.writelines(lines)
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise BadInput(f"the output is not whole: {error.strerror}") from None
+
+
+def _sizes(head: Head) -> dict[str, object]:
+    return {"records": head.number, "facts": head.seq, "hash": head.hash}
+
+
+def _count(head: Head) -> str:
+    return f"{head.number:,} records, {head.seq:,} facts"
+
+
+def _report(json: bool, fields: dict[str, object], *lines: str) -> None:
+    if json:
+        print_json(fields)
+    else:
+        print(*map(plain, lines), sep="\n")
+
+
+def _written(json: bool, file: Path, head: Head) -> None:
+    _report(json, {"file": plain(file), **_sizes(head)}, f"{file}: {_count(head)}")
+
+
+@app.command()
+def export(
+    log: LogArgument = None,
+    full: Annotated[bool, typer.Option("--full", help="Add all that `import` needs.")] = False,
+    redact: Annotated[
+        bool, typer.Option("--redact", help="Remove commands, environment, paths and names.")
+    ] = False,
+    json: Json = False,
+    folder: Dir = None,
+    url: Url = None,
+) -> None:
+    """Print the facts as JSON Lines."""
+    with open_log(log, folder, url, again=redact) as source:
+        if full:
+            _print_lines(full_lines(redacted_links(source) if redact else source.links()))
+        else:
+            _print_lines(fact_lines(redacted_entries(source) if redact else source.entries()))
+
+
+@app.command("import")
+def import_(
+    log: Annotated[str, typer.Argument(help="An export, or a SQLite log to index afresh.")] = "-",
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="The new file. Default: the cluster's log."
+        ),
+    ] = None,
+    json: Json = False,
+    folder: Dir = None,
+) -> None:
+    """Build a new SQLite log. From `export --full`, it has the original's records exactly."""
+    output = output or folder_log(folder)
+    with open_log(log, None, None, again=True) as source:
+        try:
+            head = copying.rebuild(source.links(), output)
+        except FactsOnly:
+            head = copying.rebuild(copying.links_of_facts(source), output)
+            print_note(f"{source.name} holds no inputs, so `replay --decide` cannot use {output}")
+    _written(json, output, head)
+
+
+@app.command()
+def verify(
+    log: LogArgument = None, json: Json = False, folder: Dir = None, url: Url = None
+) -> None:
+    """Check the hash chain, snapshots and indexes. Exits 1, naming the first damaged record."""
+    try:
+        with open_log(log, folder, url) as source:
+            sound, damage = verifying.verify(source)
+    except DamagedLog as error:
+        sound, damage = Head(), error
+    found = damage and {"record": damage.number, "cause": damage.cause}
+    fields = {"ok": damage is None, **_sizes(sound), "damage": found}
+    if damage is None:
+        _report(json, fields, f"sound: {_count(sound)}; last hash {sound.hash or 'none'}")
+        return
+    _report(json, fields, str(damage), f"sound up to there: {_count(sound)}")
+    raise typer.Exit(1)
+
+
+@app.command()
+def follow(
+    log: LogArgument = None,
+    after: Annotated[int, typer.Option(min=0, metavar="SEQ", help="Start after this fact.")] = 0,
+    json: Json = False,
+    folder: Dir = None,
+    url: Url = None,
+) -> None:
+    """Print the facts as JSON Lines, and each new one as it commits, until Ctrl-C."""
+    with suppress(KeyboardInterrupt):
+        for entries in follow_entries(log, folder, url, after):
+            _print_lines(fact_lines(entries))
+
+
+@app.command()
+def backup(
+    output: Output, log: LogArgument = None, json: Json = False, folder: Dir = None, url: Url = None
+) -> None:
+    """Copy the log as of one commit, and verify the copy. The cluster may keep running."""
+    with open_log(log, folder, url) as source:
+        if source.log and source.log.indexes_jobs:
+            head = copying.backup(source.log, output)
+            if source.log.archived:
+                print_note("the copy refers to the log's archives: back those files up too")
+        else:
+            head = copying.rebuild(source.links(), output)
+    _written(json, output, head)
+
+
+@app.command()
+def salvage(
+    output: Output, log: LogArgument = None, json: Json = False, folder: Dir = None
+) -> None:
+    """Copy the records before any damage to a new log, with new indexes. LOG is not changed."""
+    log = local_log(log, folder)
+    if log != "-" and is_database(Path(log)):
+        head, damage, claimed = copying.salvage_file(Path(log), output)
+    else:
+        with open_log(log, None, None) as source:
+            head, damage, claimed = copying.salvage(source.links(), output)
+    lost = claimed.seq - head.seq if claimed else None
+    found = damage and {"record": damage.number, "cause": damage.cause}
+    fields = {"file": plain(output), **_sizes(head), "damage": found, "facts_lost": lost}
+    lines = [f"{output}: {_count(head)}"]
+    if damage:
+        lines.append(f"stopped at record {head.number + 1}: {damage.cause}")
+        lines.append(f"facts left behind: {'unknown' if lost is None else format(lost, ',')}")
+    _report(json, fields, *lines)
+
+
+@app.command()
+def archive(
+    log: LogArgument = None,
+    before: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SEQ|TIME",
+            help="Move what is older than this, such as -30d. Default: all but the last record.",
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="The archive. Default: beside the log."
+        ),
+    ] = None,
+    json: Json = False,
+    folder: Dir = None,
+) -> None:
+    """Move old records to an archive file, which still replays. The cluster may keep running."""
+    log = local_log(log, folder)
+    with open_log(log, None, None) as source:
+        if source.log is None or source.log.path != Path(log):
+            raise BadInput(f"{source.name} is not a SQLite log on disk, so it has nothing to move")
+        timeline = Timeline(source)
+        moved = archiving.archive(
+            source.log, timeline.state_at(timeline.position(before)).seq, output
+        )
+    if moved is None:
+        _report(json, {"file": None, "first": None, "last": None}, "nothing is old enough to move")
+    else:
+        fields: dict[str, object] = moved._asdict() | {"file": plain(moved.file)}
+        _report(json, fields, f"{moved.file}: records {moved.first:,} to {moved.last:,}")

@@ -1,0 +1,145 @@
+"""`rota replay`: the cluster at any moment, what changed since another, or deciding again."""
+
+import gc
+from typing import Annotated
+
+import msgspec
+import typer
+
+from rota.cli.support.log_source import At, LogArgument, open_log
+from rota.cli.support.options import Dir, Json, Url
+from rota.cli.support.output import plain, print_json, print_note, print_table
+from rota_events.errors import BadInput
+from rota_events.facts import Fact
+from rota_events.log.source import Source
+from rota_events.log.sqlite.reader import END
+from rota_events.protocol.views import ClusterView, view_cluster
+from rota_events.times import rfc3339
+from rota_replay.inspect.differences import Change, Changes, changes_between
+from rota_replay.inspect.time_travel import Timeline
+from rota_replay.wording import describe_event, describe_value
+
+FINISHED_SHOWN = 20
+ROWS_SHOWN = 100
+INPUTS_SHOWN = 10
+
+
+def replay(
+    log: LogArgument = None,
+    at: At = None,
+    since: Annotated[
+        str | None,
+        typer.Option(
+            "--since", "--from", metavar="SEQ|TIME", help="Show what changed since this point."
+        ),
+    ] = None,
+    decide: Annotated[
+        bool, typer.Option("--decide", help="Decide again, and stop at the first difference.")
+    ] = False,
+    unfinished: Annotated[
+        bool, typer.Option("--unfinished", help="Leave finished jobs out.")
+    ] = False,
+    everything: Annotated[
+        bool, typer.Option("--all", "-a", help="Print every row, as JSON does.")
+    ] = False,
+    json: Json = False,
+    folder: Dir = None,
+    url: Url = None,
+) -> None:
+    """Show the cluster as it was at any point of a log."""
+    if decide and (at is not None or since is not None):
+        raise BadInput("--decide runs the whole log, so it takes neither --at nor --since")
+    gc.disable()  # A state is many objects and no cycle.
+    with open_log(log, folder, url, again=at is not None or since is not None) as source:
+        if decide:
+            _decide(source, json)
+            return
+        timeline = Timeline(source)
+        position = timeline.position(at)
+        if since is not None:
+            changes = changes_between(timeline, timeline.position(since), position)
+            (print_json if json else _print_changes)(changes)
+            return
+        last = 0 if unfinished else None if json or everything else FINISHED_SHOWN + 1
+        state, finished = timeline.moment(position, last=last)
+        if state.seq < position.seq < END and timeline.last().seq < position.seq:
+            print_note(f"the log ends at seq {state.seq}")
+        if not state.seq and position.at_us < END:
+            begins = rfc3339(next(timeline.entries()).at_us)
+            print_note(f"{rfc3339(position.at_us)} is before the log begins, at {begins}")
+    if json:
+        print_json(view_cluster(state, finished))
+        return
+    shown = finished if everything else finished[-FINISHED_SHOWN:]
+    _print_cluster(view_cluster(state, shown), None if everything else ROWS_SHOWN)
+    if len(shown) < len(finished):
+        print(f"Only the last {len(shown)} jobs to finish are shown; --all shows every one.")
+
+
+def _print_cluster(view: ClusterView, limit: int | None) -> None:
+    from rota.cli.cluster import nodes, queues  # they load the client, which JSON does not need
+    from rota.cli.jobs import listing as jobs  # they load the client, which JSON does not need
+
+    print(f"As of seq {view.seq}, {view.at}" if view.seq else "Before the first fact")
+    for header, rows, total in (
+        (nodes.HEADER, map(nodes.row, view.nodes[:limit]), len(view.nodes)),
+        (queues.HEADER, map(queues.row, view.queues[:limit]), len(view.queues)),
+        (jobs.HEADER, map(jobs.row, view.jobs[:limit]), len(view.jobs)),
+    ):
+        print()
+        print_table(header, rows)
+        if limit and total > limit:
+            print(f"and {total - limit:,} more; --all shows every one.")
+
+
+def _print_changes(found: Changes) -> None:
+    print(f"From seq {found.since} to {found.seq}: {len(found.changes):,} changed")
+    if found.changes:
+        rows = ((each.kind, each.id, each.name, _change(each)) for each in found.changes)
+        print_table(("KIND", "ID", "NAME", "CHANGE"), rows)
+
+
+def _change(change: Change) -> str:
+    before, after = change.before, change.after
+    if before is None or after is None:
+        return f"new, {after['state']}" if after else "gone"
+    return "; ".join(
+        f"{field} {describe_value(field, before[field])} -> {describe_value(field, value)}"
+        for field, value in after.items()
+    )
+
+
+def _decide(source: Source, json: bool) -> None:
+    from rota_replay.inspect.decide import decide_again  # only this needs the scheduler
+
+    gc.enable()
+    # An export that was edited to try something out is still worth deciding on.
+    damage: list[BadInput] = []
+    links = source.links(damage.append)
+    records, facts, difference = decide_again((link.record for link in links), source.name)
+    if damage:
+        print_note(str(damage[0]))
+    if difference is None:
+        if json:
+            print_json({"same": True, "records": records, "facts": facts, "difference": None})
+        else:
+            print(f"Same decisions: {facts:,} facts in {records:,} records.")
+        raise typer.Exit(damage[0].exit_status if damage else 0)
+    seq, record, recorded, decided = difference
+    at = rfc3339(record.at_us)
+    if json:
+        place = {"seq": seq, "record": record.number, "at": at, "inputs": record.inputs}
+        sides = place | {"recorded": recorded, "decided": decided}
+        print_json({"same": False, "records": records, "facts": facts, "difference": sides})
+    else:
+        print(f"Decisions differ at seq {seq} (record {record.number}, {at}).")
+        for each in record.inputs[:INPUTS_SHOWN]:
+            print(f"  input     {plain(describe_event(each))}")
+        if len(record.inputs) > INPUTS_SHOWN:
+            print(f"            and {len(record.inputs) - INPUTS_SHOWN:,} more (see --json)")
+        print(f"  recorded  {_whole(recorded)}\n  decided   {_whole(decided)}")
+    raise typer.Exit(1)
+
+
+def _whole(fact: Fact | None) -> str:
+    return plain(msgspec.json.encode(fact).decode()) if fact else "no further fact"

@@ -1,0 +1,33 @@
+"""`rota report`: a log's timeline as one HTML file."""
+
+from pathlib import Path
+
+from rota.cli.debugging.check import RuleFiles, summary
+from rota.cli.support.log_source import LogArgument, open_log
+from rota.cli.support.options import Dir, Json, Url
+from rota.cli.support.output import plain, print_json
+from rota.cli.support.output_file import Output, refuse_to_overwrite, save
+from rota_replay.check import load_rules
+from rota_replay.web import chart, render
+
+
+def report(
+    output: Output,
+    log: LogArgument = None,
+    rule_files: RuleFiles = None,
+    folder: Dir = None,
+    url: Url = None,
+    as_json: Json = False,
+) -> None:
+    """Draw a log as a timeline, in one HTML file that works offline."""
+    refuse_to_overwrite(output, log)
+    rules = load_rules(rule_files or [])
+    with open_log(log, folder, url) as source:
+        timeline = chart(source.entries(), plain(Path(source.name).name), rules)
+    save(output, render(timeline).encode())
+    events, broken = len(timeline.facts.seq), len(timeline.violations)
+    if as_json:
+        sizes = {"jobs": timeline.job_count, "nodes": len(timeline.nodes)}
+        print_json({"events": events, **sizes, "violations": broken})
+    elif output != "-":
+        print(plain(f"Wrote {output}. {summary(events, broken)}"))

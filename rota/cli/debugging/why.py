@@ -1,0 +1,38 @@
+"""`rota why`."""
+
+from typing import Annotated
+
+import typer
+
+from rota.cli.support.log_source import At, LogOption, open_log
+from rota.cli.support.options import Dir, Json, Url
+from rota.cli.support.output import plain, print_json
+from rota_events.bus.connection import local_user
+from rota_events.clocks import wall_us
+from rota_events.log.sqlite.reader import END
+from rota_replay.inspect.explain import explain
+from rota_replay.inspect.explain.text import lines_of
+from rota_replay.inspect.time_travel import Timeline
+
+
+def why(
+    job: Annotated[str, typer.Argument(metavar="JOB", help="An id or a name; a task is j1.7.")],
+    log: LogOption = None,
+    at: At = None,
+    json: Json = False,
+    folder: Dir = None,
+    url: Url = None,
+) -> None:
+    """Say why a job waits, how its wait divides, and what preempted, requeued or ended it."""
+    user = "" if log else local_user()
+    with open_log(log, folder, url, again=True) as source:
+        timeline = Timeline(source)
+        position = timeline.position(at)
+        now_us = 0 if position.at_us == END else position.at_us
+        if log is None and at is None:
+            now_us = wall_us()
+        explanation = explain(timeline, job, position, now_us, user)
+    if json:
+        print_json(explanation)
+    else:
+        print(*map(plain, lines_of(explanation)), sep="\n")

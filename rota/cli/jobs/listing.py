@@ -1,0 +1,79 @@
+"""`rota jobs`."""
+
+from typing import Annotated
+
+import typer
+
+from rota.cli.support.options import Dir, Json, Url
+from rota.cli.support.output import print_json, print_note, print_table
+from rota.cli.support.requests import ask, details
+from rota.cli.support.run_logs import mention_run
+from rota.client import Client
+from rota_events.errors import Unreachable
+from rota_events.model.config import lineage
+from rota_events.model.resources import describe
+from rota_events.protocol.views import JobView
+
+HEADER = ("JOB", "NAME", "STATE", "USER", "QUEUE", "PRIORITY", "RESOURCES", "NODES", "DETAILS")
+
+
+def jobs(
+    named: Annotated[
+        list[str] | None, typer.Argument(metavar="[JOB]...", help="Only these, with their tasks.")
+    ] = None,
+    finished: Annotated[bool, typer.Option("--all", "-a", help="Finished jobs too.")] = False,
+    key: Annotated[
+        str, typer.Option(metavar="TEXT", help="Only those that you submitted with this key.")
+    ] = "",
+    queue: Annotated[
+        str, typer.Option(metavar="NAME", help="Only those in or below this queue.")
+    ] = "",
+    user: Annotated[str, typer.Option(metavar="NAME", help="Only this user's.")] = "",
+    json: Json = False,
+    folder: Dir = None,
+    url: Url = None,
+) -> None:
+    """List the jobs that have not finished, and why any of them waits."""
+
+    async def look(client: Client) -> tuple[list[JobView], str]:
+        if named or key:
+            answer = await client.find(*named or (), key=key, tasks=bool(named))
+            return answer.views, answer.refusal
+        return await client.jobs(finished=finished), ""
+
+    try:
+        found, refusal = ask(folder, url, look)
+    except Unreachable as error:
+        raise Unreachable(f"{error}{mention_run('use `rota replay {}`')}") from None
+    views = [
+        view
+        for view in found
+        if user in ("", view.user) and (not queue or queue in lineage(view.queue))
+    ]
+    if json:
+        print_json(views)
+    else:
+        # An array's own row counts its tasks; those that succeeded would bury the rest.
+        shown = (view for view in views if named or not view.array or view.state != "succeeded")
+        print_table(HEADER, map(row, shown))
+        if not (found or finished or named or key):
+            print_note("no job is unfinished; --all lists the finished ones")
+    if key and not found:
+        why = f"it was refused: {refusal}" if refusal else "it is still pending, or was never sent"
+        print_note(f"no job has the key {key}: {why}")
+        raise typer.Exit(1)
+
+
+def row(view: JobView) -> tuple[object, ...]:
+    resources = describe(view.resources)
+    return (
+        view.job,
+        view.name,
+        view.state,
+        view.user,
+        view.queue,
+        view.priority,
+        f"{view.count} x {resources}" if view.count > 1 else resources,
+        "" if view.state == "queued" else ",".join(dict.fromkeys(view.nodes)),
+        details(view),
+    )

@@ -1,0 +1,48 @@
+"""`rota wait`."""
+
+import asyncio
+from typing import Annotated
+
+import typer
+
+from rota.cli.support.flags import Flag
+from rota.cli.support.options import Dir, Json, Url
+from rota.cli.support.output import plain, print_json
+from rota.cli.support.requests import ask, describe_job
+from rota.client import Client
+from rota_events.errors import RotaError
+from rota_events.protocol.views import JobView
+from rota_events.times import SECOND
+
+
+def wait(
+    jobs: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[JOB]...", help="Ids or names. Default: all that are unfinished."),
+    ] = None,
+    timeout: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Give up after this long.")
+    ] = None,
+    json: Json = False,
+    folder: Dir = None,
+    url: Url = None,
+) -> None:
+    """Wait until jobs have finished. Exits 1 unless all that it waited for succeeded."""
+    seconds = None if timeout is None else Flag("--timeout", timeout).duration() / SECOND
+
+    async def finish(client: Client) -> list[JobView]:
+        async with asyncio.timeout(seconds):
+            views = await client.wait(*(jobs or await client.outstanding()))
+            return views if jobs else views + await client.wait()
+
+    try:
+        views = ask(folder, url, finish)
+    except TimeoutError:
+        raise RotaError(f"not finished after {timeout}; `rota jobs` says why") from None
+    if json:
+        print_json(views)
+    else:
+        for view in views:
+            print(plain(describe_job(view)))
+    if any(view.state != "succeeded" for view in views):
+        raise typer.Exit(1)

@@ -1,0 +1,1 @@
+"""What several commands share: options, output, and access to a cluster or a log."""

@@ -1,0 +1,137 @@
+"""From a LOG argument, --dir and --url to a log that can be read or followed.
+
+LOG wins, then the URL or ROTA_CREDENTIALS, then the folder. A folder's log is read as a file, so it
+needs no server.
+"""
+
+import os
+import time
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from rota.cli.support.output import print_note
+from rota.cli.support.run_logs import mention_run
+from rota_events.errors import BadInput
+from rota_events.facts import Entry
+from rota_events.folder import CREDENTIALS_FILE, LOG_FILE, cluster_folder
+from rota_events.log.chain import DamagedLog, Link
+from rota_events.log.source import Source
+from rota_events.log.sqlite.reader import LogReader
+
+if TYPE_CHECKING:
+    from rota.client import Client
+
+T = TypeVar("T")
+
+POLL_S = 0.05
+CLUSTER_LOG = "the cluster's log"
+
+_HELP = "A SQLite log, JSON Lines (gzipped or not), or -. Default: the current cluster's log."
+LogArgument = Annotated[str | None, typer.Argument(metavar="[LOG]", help=_HELP, show_default=False)]
+LogOption = Annotated[str | None, typer.Option("--log", metavar="LOG", help=_HELP)]
+At = Annotated[
+    str | None,
+    typer.Option(
+        "--at",
+        metavar="SEQ|TIME",
+        help="A seq, a time (UTC), +5m from the start, -5m from the end.",
+    ),
+]
+
+
+def folder_log(folder: Path | None) -> Path:
+    return cluster_folder(folder) / LOG_FILE
+
+
+def local_log(log: str | None, folder: Path | None) -> str:
+    if log is not None:
+        return log
+    path = folder_log(folder)
+    if not path.exists():
+        advice = f"name a LOG, or a cluster with --dir or --url{mention_run()}"
+        raise BadInput(f"there is no log at {path}: {advice}")
+    return str(path)
+
+
+def _is_remote(log: str | None, folder: Path | None, url: str | None) -> bool:
+    if log is not None:
+        return False
+    if url or os.environ.get("ROTA_CREDENTIALS"):
+        return True
+    return not folder_log(folder).exists() and (cluster_folder(folder) / CREDENTIALS_FILE).exists()
+
+
+@contextmanager
+def open_log(
+    log: str | None, folder: Path | None, url: str | None, *, again: bool = False
+) -> Iterator[Source]:
+    """With `again`, a pipe too can be read more than once. Warnings go to standard error."""
+    if not _is_remote(log, folder, url):
+        with Source(local_log(log, folder), print_note, again=again) as source:
+            yield source
+        return
+    from rota_events.log.maintenance.copying import write_bare
+
+    with TemporaryDirectory(prefix="rota-") as scratch:
+        write_bare(_fetch(folder, url, lambda client: client.links()), Path(scratch, LOG_FILE))
+        with Source(Path(scratch, LOG_FILE), print_note, name=CLUSTER_LOG) as source:
+            yield source
+
+
+def _fetch(
+    folder: Path | None, url: str | None, ask: "Callable[[Client], AsyncGenerator[T]]"
+) -> Iterator[T]:
+    import asyncio  # these are slow to import, and a file needs none
+
+    from rota.cli.support.waiting import note_silence
+    from rota.client import Client
+
+    async def one() -> T | None:
+        return await anext(answers, None)
+
+    with asyncio.Runner() as runner:
+        client = runner.run(Client(folder, url).__aenter__())
+        answers = ask(client)
+        noting = runner.get_loop().create_task(note_silence(client))
+        try:
+            while (answer := runner.run(one())) is not None:
+                yield answer
+        finally:
+            noting.cancel()
+            runner.run(answers.aclose())
+            runner.run(client.__aexit__())
+
+
+def follow_entries(
+    log: str | None, folder: Path | None, url: str | None, after: int = 0
+) -> Iterator[list[Entry]]:
+    """The facts above `after`, a few at a time, as they commit. Text is read to its end."""
+    if _is_remote(log, folder, url):
+        entries = _fetch(folder, url, lambda client: client.facts(after, follow=True))
+        yield from ([entry] for entry in entries)
+        return
+    with open_log(log, folder, None) as source:
+        if source.log is None:
+            found = source.batches(look_ahead=False)
+        else:
+            found = (link.record.entries() for link in _follow_file(source.log, after))
+        yield from ([entry for entry in batch if entry.seq > after] for batch in found)
+
+
+def _follow_file(log: LogReader, after: int) -> Iterator[Link]:
+    number = max(0, log.number_at(after + 1) - 1)
+    opened = log.path.stat()
+    while True:
+        for link in log.links(number + 1):
+            number = link.record.number
+            yield link
+        time.sleep(POLL_S)
+        if not log.path.exists() or log.path.stat().st_ino != opened.st_ino:
+            raise BadInput(f"{log.path} was removed or replaced")
+        if log.head.number < number:
+            raise DamagedLog(log.path, "it was there, and now the log ends before it", number)

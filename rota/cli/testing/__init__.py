@@ -1,0 +1,1 @@
+"""The commands that run scenarios, in simulation or on a live cluster."""

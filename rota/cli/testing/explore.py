@@ -1,0 +1,163 @@
+"""`rota explore`: hunt ordering faults by simulation."""
+
+import re
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from textwrap import wrap
+from time import monotonic
+from typing import Annotated
+
+import typer
+from msgspec import structs
+
+from rota.cli.support.options import Json
+from rota.cli.support.output import INTERRUPTED, plain, print_json, print_note
+from rota.cli.support.progress import progress_bar
+from rota_events.errors import BadInput
+from rota_replay.explore.campaign import Campaign, Failure
+from rota_replay.explore.coverage import unreached
+from rota_replay.explore.evidence import Evidence, keep_evidence
+from rota_replay.explore.parallel import usable_cores
+from rota_replay.scenario.reader import read_scenario
+
+DEFAULT_SEEDS = "1-200"
+MAX_LISTED = 20
+NOTE_EVERY_S = 10
+
+
+def explore(
+    scenario: Annotated[
+        Path | None, typer.Argument(help="Add the faults to this scenario, not to random ones.")
+    ] = None,
+    seeds: Annotated[
+        str | None,
+        typer.Option(metavar="A-B", help="One seed, or a range. Left out, SCENARIO runs as it is."),
+    ] = None,
+    exhaustive: Annotated[
+        bool, typer.Option("--exhaustive", help="Try every order of SCENARIO's concurrent inputs.")
+    ] = False,
+    expect: Annotated[
+        bool | None, typer.Option(help="Judge SCENARIO's expectations; by default, if no --seeds.")
+    ] = None,
+    max_runs: Annotated[int, typer.Option(min=1, help="Where --exhaustive gives up.")] = 50_000,
+    out: Annotated[Path, typer.Option(help="The folder for failures.")] = Path("rota-failures"),
+    keep: Annotated[int, typer.Option(min=0, help="Write and shrink so many failures.")] = 5,
+    processes: Annotated[
+        int | None, typer.Option(min=1, help="How many runs at once. Default: one a core.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Run all three workers under random faults, and judge every run."""
+    if exhaustive and (scenario is None or seeds is not None):
+        raise BadInput("--exhaustive takes a SCENARIO, and no --seeds: it leaves nothing to chance")
+    chosen = (
+        None if scenario and seeds is None else _seeds(DEFAULT_SEEDS if seeds is None else seeds)
+    )
+    given = read_scenario(scenario) if scenario else None
+    report = _print_json if json else partial(_print_text, seeded=bool(chosen))
+    interrupted = False
+    with progress_bar() as show:
+        campaign = Campaign(
+            given,
+            expect=chosen is None if expect is None else expect,
+            processes=processes or usable_cores(),
+            on_run=_progress(show),
+        )
+        try:
+            if exhaustive:
+                campaign.try_every_order(max_runs)
+            elif chosen:
+                campaign.try_seeds(chosen)
+            else:
+                for refusal in campaign.try_as_written().refusals[:MAX_LISTED]:
+                    print_note(refusal)
+        except KeyboardInterrupt:  # The seeds that have failed so far are worth having.
+            campaign.complete, interrupted = False, True
+    if interrupted:
+        print_note("interrupted; to write and shrink a failure, run its seed alone")
+        report(campaign, {})
+        raise typer.Exit(INTERRUPTED)
+    kept: dict[int, Evidence] = {}
+    try:
+        if campaign.failures and keep:
+            print_note(f"shrinking {min(keep, len(campaign.failures))} of the runs that failed")
+            kept = keep_evidence(campaign, out, keep)
+    finally:  # The seeds are worth having even if their files cannot be written.
+        report(campaign, kept)
+    if campaign.failures:
+        raise typer.Exit(1)
+    if not campaign.complete:
+        raise BadInput(
+            f"{scenario} has more than {max_runs:,} orders, and the rest were not tried:"
+            " raise --max-runs, or give fewer of its steps the same time"
+        )
+
+
+def _seeds(text: str) -> range:
+    found = re.fullmatch(r"([0-9]{1,18})(?:-([0-9]{1,18}))?", text.strip())
+    seeds = range(int(found[1]), int(found[2] or found[1]) + 1) if found else None
+    if not seeds:
+        raise BadInput(f"--seeds takes a number or a rising range such as 1-1000, not {text!r}")
+    return seeds
+
+
+def _progress(show: Callable[[int, int, int], None]) -> Callable[[Campaign, int], None]:
+    """Where there is no terminal to draw on, a line now and then."""
+    noted_s = monotonic()
+
+    def on_run(campaign: Campaign, known: int) -> None:
+        nonlocal noted_s
+        show(campaign.runs, len(campaign.failures), known)
+        if not sys.stderr.isatty() and monotonic() - noted_s >= NOTE_EVERY_S:
+            noted_s = monotonic()
+            print_note(f"{campaign.runs:,} of {known:,} runs, {len(campaign.failures):,} failed")
+
+    return on_run
+
+
+def _print_json(campaign: Campaign, kept: dict[int, Evidence]) -> None:
+    failures = [
+        {"seed": each.case.seed, "run": each.run}
+        | structs.asdict(each.verdict)
+        | (structs.asdict(kept[each.run]) if each.run in kept else {})
+        for each in campaign.failures
+    ]
+    print_json(
+        {
+            "runs": campaign.runs,
+            "failures": failures,
+            "digest": campaign.digest,
+            "events": campaign.events,
+            "complete": campaign.complete,
+            "unreached": unreached(campaign.reached),
+        }
+    )
+
+
+def _print_text(campaign: Campaign, kept: dict[int, Evidence], seeded: bool) -> None:
+    listed = sorted(campaign.failures, key=lambda each: each.run not in kept)
+    listed = listed[: max(MAX_LISTED, len(kept))]
+    lines = [line for each in listed for line in _describe(each, kept.get(each.run))]
+    if more := len(campaign.failures) - len(listed):
+        lines.append(f"and {more:,} more (see --json)")
+    failed = f"{len(campaign.failures):,}" if campaign.failures else "none"
+    lines.append(f"runs       {campaign.runs:,}, with {campaign.events:,} facts; {failed} failed")
+    lines.append(f"digest     {campaign.digest}")
+    # Without seeds no fault is tried, so nearly everything would be listed.
+    for kind, names in structs.asdict(unreached(campaign.reached)).items() if seeded else ():
+        few = [*names[:MAX_LISTED], f"and {len(names) - MAX_LISTED} more (see --json)"]
+        text = f"{kind}: {'; '.join(few[: len(names)]) or 'none'}"
+        lines += wrap(text, 100, initial_indent="unreached  ", subsequent_indent=" " * 13)
+    print("\n".join(map(plain, lines)))
+
+
+def _describe(failure: Failure, evidence: Evidence | None) -> list[str]:
+    seed, verdict = failure.case.seed, failure.verdict
+    which = f"run {failure.run}" if seed is None else f"seed {seed}"
+    lines = [f"{which}: {verdict.judge}: {verdict.message}"]
+    if evidence:
+        lines.append(f"  log      {evidence.log}")
+        lines.append(f"  {evidence.steps:<2} steps rota explore {evidence.scenario}")
+    return lines

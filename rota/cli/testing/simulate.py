@@ -1,0 +1,149 @@
+"""`rota simulate`: a scenario or a real cluster's history, in virtual time."""
+
+import gc
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from msgspec import structs
+
+from rota.cli.support.options import Json
+from rota.cli.support.output import plain, print_json, print_note
+from rota_events.errors import BadInput
+from rota_events.files.config import read_config
+from rota_events.log.chain import Link
+from rota_events.state.entities import Job
+from rota_events.times import describe_seconds, rfc3339
+from rota_replay.scenario.model import Scenario
+from rota_replay.simulator import run
+from rota_replay.simulator.store import Follower
+from rota_replay.traces.model import MAX_PROCESSORS, Trace
+from rota_replay.traces.reading import as_scenario, describe_skipped, read_workload
+
+MAX_LISTED = 20
+CLEAR_LINE = "\x1b[K"
+FACTS_PER_UPDATE = 5_000
+
+
+def simulate(
+    source: Annotated[
+        Path,
+        typer.Argument(metavar="SCENARIO|TRACE", help="A scenario, an SWF file or sacct output."),
+    ],
+    log: Annotated[Path | None, typer.Option(help="Write the log to this new file.")] = None,
+    config: Annotated[
+        Path | None, typer.Option(help="Start with this configuration, not the scenario's.")
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option(help="Shuffle the nodes' reports of each instant.")
+    ] = None,
+    cpu: Annotated[
+        int | None,
+        typer.Option(
+            "--cpu",
+            "--processors",
+            min=1,
+            max=MAX_PROCESSORS,
+            help="The cores of a trace's cluster.",
+        ),
+    ] = None,
+    fields: Annotated[str, typer.Option(help="The columns of sacct output with no header.")] = "",
+    delimiter: Annotated[str, typer.Option(help="Between sacct's columns, if unusual.")] = "",
+    json: Json = False,
+) -> None:
+    """Run a scenario or a trace through the real scheduler, in virtual time."""
+    gc.disable()  # A run makes millions of objects and hardly a cycle.
+    workload = read_workload(source, cpu, fields, delimiter)
+    if isinstance(workload, Trace):
+        trace, scenario = workload, as_scenario(workload)
+    elif cpu:
+        raise BadInput(f"--cpu sizes a trace's cluster; {source} is a scenario, with its own nodes")
+    else:
+        trace, scenario = Trace(0), workload
+    for note in trace.notes:
+        print_note(note)
+    if config:
+        scenario = structs.replace(scenario, config=read_config(config))
+    outcome = _run(scenario, seed, log)
+    if sys.stderr.isatty():
+        print(CLEAR_LINE, end="", file=sys.stderr, flush=True)
+    _print_notes(outcome.world.refusals)
+    _print_notes(outcome.unmet)
+    (_print_json if json else _print_text)(outcome, trace)
+    if outcome.violations or outcome.unmet:
+        raise typer.Exit(1)
+
+
+def _run(scenario: Scenario, seed: int | None, log: Path | None) -> run.Outcome:
+    followers: list[Follower] = [_show_progress] if sys.stderr.isatty() else []
+    if log is None:
+        return run.simulate(scenario, seed=seed, followers=followers, keep_records=False)
+    from rota_replay.simulator.recording import recording
+
+    with recording(log) as saved:
+        followers.append(saved.follow)
+        outcome = run.simulate(scenario, seed=seed, followers=followers, keep_records=False)
+        saved.finish(outcome.world.leader.state)
+    return outcome
+
+
+def _show_progress(link: Link, finished: list[Job]) -> None:
+    record = link.record
+    if record.seq // FACTS_PER_UPDATE != (record.last_seq + 1) // FACTS_PER_UPDATE:
+        print(
+            f"{CLEAR_LINE}{record.last_seq:,} facts, at {rfc3339(record.at_us)}",
+            end="\r",
+            file=sys.stderr,
+        )
+
+
+def _print_notes(notes: list[str]) -> None:
+    for note in _first(notes):
+        print_note(note)
+
+
+def _first(lines: list[str]) -> list[str]:
+    more = len(lines) - MAX_LISTED
+    return [*lines[:MAX_LISTED], f"and {more:,} more (see --json)"] if more > 0 else lines
+
+
+def _print_json(outcome: run.Outcome, trace: Trace) -> None:
+    print_json(
+        {
+            **structs.asdict(outcome.metrics.figures()),
+            "skipped": trace.skipped.total(),
+            "skipped_by_reason": dict(trace.skipped.most_common()),
+            "digest": outcome.digest,
+            "events": outcome.world.store.head.seq,
+            "never_ran": outcome.never_ran,
+            "refused": outcome.world.refusals,
+            "unmet": outcome.unmet,
+            "violations": outcome.violations,
+        }
+    )
+
+
+def _print_text(outcome: run.Outcome, trace: Trace) -> None:
+    figures = outcome.metrics.figures()
+
+    makespan, mean, longest = map(
+        describe_seconds, (figures.makespan, figures.mean_wait, figures.max_wait)
+    )
+    lines = [
+        f"jobs         {figures.jobs:,} in {makespan}{describe_skipped(trace, '; ')}",
+        f"wait         mean {mean}, longest {longest}",
+        f"slowdown     {figures.mean_bounded_slowdown:.2f} (mean, bounded)",
+        f"utilization  {figures.utilization:.1%}",
+        f"rules        {len(outcome.violations) or 'none'} broken "
+        f"in {outcome.world.store.head.seq:,} facts",
+        f"digest       {outcome.digest}",
+        *_first([f"never ran    {job.name or job.job}: {job.reason}" for job in outcome.never_ran]),
+        *_first(
+            [
+                f"broken       {each.rule} at {each.seq}: {each.message}"
+                for each in outcome.violations
+            ]
+        ),
+    ]
+    print("\n".join(map(plain, lines)))

@@ -1,0 +1,1 @@
+"""The commands that each run one of the three workers."""

@@ -1,0 +1,101 @@
+"""Following a run's facts until its jobs have ended, or until those left can never start."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import aclosing
+
+from rota.client import Client
+from rota.run.summary import tally
+from rota_events.facts import AllocationMade, AllocationReleased, ArrayFinished, JobFinished
+
+QUIET_S = 0.1
+
+
+class Watcher:
+    """`total` counts tasks, with those that succeeded before a retry."""
+
+    def __init__(self, client: Client, total: int, show: Callable[[int, int, int], None]) -> None:
+        self._client = client
+        self._total = total
+        self._show = show
+        self._left: dict[str, int] = {}
+        self._allocations: set[str] = set()
+        self._ended = self._failed = self._seq = 0
+
+    @property
+    def finished(self) -> bool:
+        return not self._left
+
+    async def watch(self, jobs: list[str], interrupted: asyncio.Event) -> list[str]:
+        """Returns why the jobs that are left cannot start, if that is what ended the watch."""
+        found = await self._client.find(*jobs)
+        self._seq = found.seq
+        self._left = {
+            job.job: tally([job])["unfinished"] for job in found.views if not job.finished
+        }
+        self._ended = self._total - sum(self._left.values())
+        self._failed = tally(found.views)["failed"]
+        if self.finished:
+            return []
+        self._show(self._ended, self._failed, self._total)
+        following = asyncio.create_task(self._follow())
+        stalling = asyncio.create_task(self._stall())
+        tasks = (following, stalling, asyncio.create_task(interrupted.wait()))
+        try:
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            if following.done():
+                following.result()
+            return stalling.result() if stalling.done() else []
+        finally:
+            for task in tasks:
+                task.cancel()
+
+    async def _follow(self) -> None:
+        async with aclosing(self._client.facts(self._seq, follow=True)) as entries:
+            async for self._seq, _, fact in entries:
+                if isinstance(fact, AllocationMade):
+                    self._allocations.add(fact.allocation)
+                elif isinstance(fact, AllocationReleased):
+                    self._allocations.discard(fact.allocation)
+                elif isinstance(fact, JobFinished | ArrayFinished):
+                    self._count(fact)
+                    if self.finished:
+                        return
+
+    def _count(self, fact: JobFinished | ArrayFinished) -> None:
+        array = fact.job.partition(".")[0]
+        if fact.job in self._left:
+            self._ended += self._left.pop(fact.job)
+        elif array in self._left:
+            self._left[array] -= 1
+            self._ended += 1
+        self._failed += isinstance(fact, JobFinished) and fact.outcome == "failed"
+        self._show(self._ended, self._failed, self._total)
+
+    async def _stall(self) -> list[str]:
+        """Asking takes a pass over all jobs, so it is done once in each idle lull."""
+        asked_at = 0
+        while True:
+            before = self._seq
+            await asyncio.sleep(QUIET_S)
+            if asked_at != before == self._seq and not self._allocations:
+                asked_at = before
+                if reasons := await self._why_stuck():
+                    return reasons
+
+    async def _why_stuck(self) -> list[str]:
+        cluster = await self._client.cluster(jobs=False)
+        if any(node.jobs or node.state == "lost" for node in cluster.nodes):
+            return []
+        found = await self._client.find(*(view.job for view in await self._client.jobs()))
+        if found.seq != cluster.seq:
+            return []
+        if held := [node.reason for node in cluster.nodes if node.state == "held"]:
+            return [f"this machine takes no more jobs: {reason}" for reason in held]
+        reasons = []
+        for job, view in zip(found.jobs, found.views, strict=True):
+            if job.backoff_until_us is not None or (job.waiting and not view.reason):
+                return []
+            if job.waiting:
+                reasons.append(f"{job.name or job.id} can never run here: {view.reason}")
+        return reasons

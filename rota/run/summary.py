@@ -1,0 +1,82 @@
+"""How a run came out. Each task of an array counts as a job."""
+
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec import Struct
+
+from rota.client import Client
+from rota.client.retry import UNSUCCESSFUL
+from rota_events.protocol.views import JobView
+from rota_events.state.entities import Job
+from rota_services.launch.in_process import node_folder_of
+from rota_services.node_manager.output.files import output_path
+
+MOST_FAILURES = 1000
+
+
+class Failure(Struct, kw_only=True):
+    """`output` has a file for each member of the last attempt that wrote one."""
+
+    job: JobView
+    output: list[str]
+
+
+class Summary(Struct, kw_only=True):
+    """`stuck` says why unfinished jobs cannot start; `signal` is the one that stopped the run."""
+
+    log: str
+    succeeded: int
+    failed: int
+    cancelled: int
+    unfinished: int
+    jobs: list[JobView]
+    failures: list[Failure]
+    stuck: list[str] = []
+    signal: int = 0
+
+    @property
+    def exit_status(self) -> int:
+        if self.signal:
+            return 128 + self.signal
+        return 1 if self.failed or self.cancelled or self.unfinished else 0
+
+
+def tally(views: Iterable[JobView]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for view in views:
+        for state, count in (view.tasks or {view.state: 1}).items():
+            counts[state if state in ("succeeded", *UNSUCCESSFUL) else "unfinished"] += count
+    return counts
+
+
+async def summarize(client: Client, log: Path, jobs: list[str], total: int) -> Summary:
+    """`jobs` are the latest retries, which leave out what had succeeded of the `total`."""
+    found = await client.find(*jobs)
+    counts = tally(found.views)
+    failed_ids = [each for job in found.jobs for each in _failed_in(job)]
+    failed = await client.find(*failed_ids[:MOST_FAILURES])
+    return Summary(
+        log=str(log),
+        succeeded=total - (counts.total() - counts["succeeded"]),
+        failed=counts["failed"],
+        cancelled=counts["cancelled"],
+        unfinished=counts["unfinished"],
+        jobs=found.views,
+        failures=[
+            Failure(job=view, output=_output_of(job, node_folder_of(log), found.cluster))
+            for job, view in zip(failed.jobs, failed.views, strict=True)
+        ],
+    )
+
+
+def _failed_in(job: Job) -> list[str]:
+    if job.tasks is not None:
+        return [f"{job.id}.{index}" for index in sorted(job.tasks.failed)]
+    return [job.id] if job.outcome == "failed" else []
+
+
+def _output_of(job: Job, folder: Path, cluster: str) -> list[str]:
+    paths = (output_path(folder, cluster, job.id, job.attempt, rank) for rank in range(job.count))
+    return [str(path) for path in paths if path.exists()]
