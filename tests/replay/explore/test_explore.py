@@ -15,7 +15,7 @@ from rota_replay.explore.trial import play
 from rota_replay.scenario.reader import parse_scenario, read_scenario
 from rota_replay.scenario.writer import write_scenario
 from rota_replay.simulator.run import simulate
-from rota_services.scheduler.core.decision import Turn
+from rota_services.scheduler.core.decision import DecisionBuilder
 from tests.support.logs import assert_clean
 from tests.support.paths import REPOSITORY
 from tests.support.scenarios import scenarios_in
@@ -152,13 +152,13 @@ def test_an_interrupt_reports_the_runs_so_far(monkeypatch, capsys):
 
 
 def test_state_that_is_not_in_the_log_is_noticed(monkeypatch):
-    emit = Turn.emit
+    emit = DecisionBuilder.emit
 
     def emit_and_remember(turn, fact):
         emit(turn, fact)
         turn.state.snapshot.removed["unlogged"] = ("", 0)
 
-    monkeypatch.setattr(Turn, "emit", emit_and_remember)
+    monkeypatch.setattr(DecisionBuilder, "emit", emit_and_remember)
     assert play(parse_scenario(CANCEL_MEETS_EXIT)).verdict.judge == "restores-differently"
 
 
