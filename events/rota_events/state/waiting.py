@@ -85,6 +85,11 @@ class JobClass:
         self.unclaimed: SortedList[Arrival] = SortedList()
         self.rank: Rank | None = None
 
+    @property
+    def next_id(self) -> str:
+        """The first job that has no claim, which is the one that a placement pass considers."""
+        return self.unclaimed[0][2]
+
     def head(self) -> str:
         """Return the id of the job that was seen first, claimant or not."""
         return min(self.claimants[:1] + self.unclaimed[:1])[2]
@@ -99,6 +104,8 @@ class WaitingJobs:
     def __init__(self) -> None:
         self.by_queue: dict[QueueKey, SortedDict[Rank, JobClass]] = {}
         self.by_shape: dict[Shape, dict[JobClass, None]] = {}
+        self.tied: dict[JobClass, None] = {}
+        """The classes whose jobs must run on one named node."""
         self.class_of: dict[str, JobClass] = {}
         self._classes: dict[object, JobClass] = {}
         self._emptied: JobClass | None = None
@@ -115,6 +122,8 @@ class WaitingJobs:
                 job_class = JobClass(key, QueueKey(job.queue, job.test), shape)
             self._classes[key] = job_class
             self.by_shape.setdefault(shape, {})[job_class] = None
+            if shape.node:
+                self.tied[job_class] = None
         self.class_of[job.id] = job_class
         if job.reservation and job.reservation.kept:
             insort(job_class.claimants, arrival_of(job))
@@ -134,6 +143,7 @@ class WaitingJobs:
             self._rerank(job_class, job.priority)
         if not job_class.unclaimed and not job_class.claimants:
             self._emptied = job_class
+            self.tied.pop(job_class, None)
             del self._classes[job_class.key], self.by_shape[job_class.shape][job_class]
             if not self.by_shape[job_class.shape]:
                 del self.by_shape[job_class.shape]

@@ -15,10 +15,11 @@
 - `decision` holds the decision that is being made.
 """
 
+from rota_services.scheduler.core.deadlines import next_deadline_us
 from rota_services.scheduler.core.decision import Decision
 from rota_services.scheduler.core.handlers.past import attach_past
 from rota_services.scheduler.core.liveness import Liveness
 from rota_services.scheduler.core.orders import pool_orders
 from rota_services.scheduler.core.scheduler import Scheduler
 
-__all__ = ["Decision", "Liveness", "Scheduler", "attach_past", "pool_orders"]
+__all__ = ["Decision", "Liveness", "Scheduler", "attach_past", "next_deadline_us", "pool_orders"]

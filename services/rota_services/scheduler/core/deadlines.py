@@ -1,11 +1,17 @@
-"""What happens because time has passed.
+"""Does what is due because time has passed, and says when that will next be.
 
 Every deadline is a function of the state, so a scheduler that restarts has the same ones. Those
 that could do harm to work that a scheduler was not there to hear of count from when it began
 to lead.
+
+Most deadlines end themselves: firing one emits a fact. A *placement time* only makes it worth
+placing again, as when a job has waited long enough to preempt. Placing may then change nothing,
+so such a time counts only if it comes after the last placement.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import chain
 
 from sortedcontainers import SortedList
 
@@ -17,21 +23,43 @@ from rota_events.times import SECOND, describe_duration
 from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle import attempts, pools
 from rota_services.scheduler.core.lifecycle.nodes import abandon, leave
+from rota_services.scheduler.core.preemption.enforcement import queues_above_max
+from rota_services.scheduler.core.preemption.rules import preemption_times
 
 STOP_MARGIN_US = 5 * SECOND
 """Beyond a job's grace, for a silent node's slow clock and for KILL to take effect."""
 
 
+def next_deadline_us(state: State, after_us: int) -> int | None:
+    """Return when something is next due, if the jobs were last placed at `after_us`."""
+    deadlines = Deadlines(state)
+    for name in state.nodes:
+        deadlines.node_changed(name)
+    return earliest(deadlines.next_us(), deadlines.next_placement_us(after_us))
+
+
+def earliest(*times: int | None) -> int | None:
+    return min((time for time in times if time is not None), default=None)
+
+
 class Deadlines:
+    """The deadlines of one state, with an index of those that belong to nodes."""
+
     def __init__(self, state: State) -> None:
         self._state = state
         self._of_node: dict[str, int] = {}
         self._nodes: SortedList[tuple[int, str]] = SortedList()
+        self._lifetime_ends_us: dict[str, int] = {}
 
     def node_changed(self, name: str) -> None:
+        """Index the node's deadlines afresh."""
         if name in self._of_node:
             self._nodes.remove((self._of_node.pop(name), name))
         node = self._state.nodes.get(name)
+        if node and node.ends_us is not None:
+            self._lifetime_ends_us[name] = node.ends_us
+        else:
+            self._lifetime_ends_us.pop(name, None)
         if node and (node.pool or node.mode != "up" or node.silent_us is not None):
             at_us = min(self._node_deadlines(node), default=None)
             if at_us is not None:
@@ -39,6 +67,7 @@ class Deadlines:
                 self._nodes.add((at_us, name))
 
     def next_us(self) -> int | None:
+        """Return the next deadline that emits a fact."""
         state = self._state
         times = [each[0][0] for each in (state.backoffs, state.time_limits, self._nodes) if each]
         times += map(self._placeholder_deadline, state.preparing.values())
@@ -47,7 +76,27 @@ class Deadlines:
         ]
         return min(times, default=None)
 
+    def next_placement_us(self, after_us: int) -> int | None:
+        """Return the first placement time after `after_us`."""
+        state = self._state
+        times = chain(
+            (due_us for _, due_us in queues_above_max(state)),
+            preemption_times(state),
+            self._outlasting_times(after_us),
+        )
+        return min((time for time in times if time > after_us), default=None)
+
+    def _outlasting_times(self, after_us: int) -> Iterator[int]:
+        """Yield when each waiting job next outlasts some node, and so stops waiting for it."""
+        ends_us = sorted(self._lifetime_ends_us.values())
+        for classes in self._state.waiting.by_queue.values() if ends_us else ():
+            for job_class in classes.values():
+                limit_us = self._state.jobs[job_class.next_id].spec.time_limit_us or 0
+                if (position := bisect_left(ends_us, after_us + limit_us)) < len(ends_us):
+                    yield ends_us[position] - limit_us + 1
+
     def fire_before_placing(self, decision: DecisionBuilder) -> None:
+        """Act on the deadlines that free room or make a job ready."""
         state, now_us = self._state, decision.now_us
         while state.time_limits and state.time_limits[0][0] <= now_us:
             job = state.jobs[state.allocations[state.time_limits[0][1]].job]
@@ -66,7 +115,7 @@ class Deadlines:
             self._fire_for_node(decision, node)
 
     def fire_after_placing(self, decision: DecisionBuilder) -> None:
-        """A node is idle only if placing found it no work."""
+        """Remove the idle nodes of pools. A node is idle only if placing found it no work."""
         for node in self._due_nodes(decision.now_us):
             idle_us = self._idle_deadline(node)
             if idle_us is not None and idle_us <= decision.now_us:
@@ -134,7 +183,7 @@ class Deadlines:
         return node.idle_us + self._state.pools[node.pool].config.idle_timeout_us
 
     def _surely_stopped(self, node: Node, allocation: Allocation) -> int | None:
-        """When a silent node will have stopped, by itself, a job that asks for that."""
+        """Return when a silent node will have stopped, by itself, a job that asks for that."""
         spec = self._state.jobs[allocation.job].spec
         if node.silent_us is None or spec.when_disconnected != "stop":
             return None

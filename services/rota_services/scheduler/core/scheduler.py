@@ -7,7 +7,7 @@ from rota_events.log.chain import Head
 from rota_events.log.record import FORMAT, Record
 from rota_events.state import State
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
-from rota_services.scheduler.core.deadlines import Deadlines
+from rota_services.scheduler.core.deadlines import Deadlines, earliest
 from rota_services.scheduler.core.decision import Decision, DecisionBuilder
 from rota_services.scheduler.core.handlers.routing import handle
 from rota_services.scheduler.core.orders import orders_by_node, pool_orders
@@ -37,7 +37,9 @@ class Scheduler:
         self.state.changed_nodes.update(dict.fromkeys(self.state.nodes))
         self._deadlines = Deadlines(self.state)
         self._node_index = NodeIndex(self.state, on_change=self._deadlines.node_changed)
-        self._wake_us: int | None = None
+        self._node_index.refresh()
+        self._placement_us = self._deadlines.next_placement_us(after_us=-1)
+        """Cached, since it changes only in decisions that place jobs."""
 
     def decide(self, batch: Sequence[inputs.AnyInput], now_us: int) -> Decision:
         """Answer the inputs, fire the deadlines that are due, and place waiting jobs."""
@@ -55,10 +57,11 @@ class Scheduler:
         if any(type(fact) not in _QUIET for fact in decision.facts) or any(
             type(each) is inputs.Tick for each in batch
         ):
-            self._wake_us = place(decision, self._node_index)
+            place(decision, self._node_index)
             self._node_index.refresh()
             self._deadlines.fire_after_placing(decision)
             self._node_index.refresh()
+            self._placement_us = self._deadlines.next_placement_us(decision.now_us)
 
         pool_news = state.pools and any(type(fact) in _POOL_NEWS for fact in decision.facts)
         return Decision(
@@ -89,6 +92,5 @@ class Scheduler:
         )
 
     def next_deadline_us(self) -> int | None:
-        """When to decide on a `Tick`, if no other input comes first."""
-        times = [self._wake_us, self._deadlines.next_us()]
-        return min((time for time in times if time is not None), default=None)
+        """Return when to decide on a `Tick`. If it has passed, the next batch must hold one."""
+        return earliest(self._deadlines.next_us(), self._placement_us)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from rota_events import inputs
 from rota_events.inputs import End
 from rota_events.times import SECOND
+from rota_services.scheduler.core import Scheduler, next_deadline_us
 from rota_services.scheduler.core.capacity.eligibility import never_fits
 from tests.services.scheduler.core import moves
 from tests.services.scheduler.core.bench import Bench
@@ -34,6 +35,7 @@ class SchedulerMachine(RuleBasedStateMachine):
         batch = [rng.choice(moves.MOVES)(rng, bench.state) for _ in range(rng.choice([1, 1, 4]))]
         bench.decide(*batch, twins=[bench.refolded(), bench.restored()])
         self._deadlines_make_progress()
+        self._deadline_follows_from_the_state()
         self.sound = True
 
     def _deadlines_make_progress(self):
@@ -44,6 +46,13 @@ class SchedulerMachine(RuleBasedStateMachine):
                 return
             bench.decide(inputs.Tick())
         raise AssertionError("a deadline stays in the past")
+
+    def _deadline_follows_from_the_state(self):
+        bench = self.bench
+        deadline_us = bench.scheduler.next_deadline_us()
+        assert next_deadline_us(bench.restored(), bench.now_us) == deadline_us
+        if deadline_us is not None:
+            assert Scheduler(bench.restored()).next_deadline_us() <= deadline_us
 
     def teardown(self):
         if not self.sound:

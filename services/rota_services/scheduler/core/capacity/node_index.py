@@ -40,8 +40,6 @@ class NodeIndex:
         self._on_change = on_change
         self.free: dict[str, Resources] = {}
         self.booting: set[str] = set()
-        self.ends_us: dict[str, int] = {}
-        """Of the nodes that have a lifetime."""
         self._by_free = NodesByFreeCapacity(most_first=state.config.placement == "spread")
         self._later: dict[str, Resources] = {}
         """Where more is stopping than is kept for anybody: the room to come."""
@@ -145,10 +143,6 @@ class NodeIndex:
         self._by_free.discard(name)
         if self._later.pop(name, None) is not None:
             self._by_later.discard(name)
-        if node and node.ends_us is not None:
-            self.ends_us[name] = node.ends_us
-        else:
-            self.ends_us.pop(name, None)
         (self.booting.add if node and not node.joined else self.booting.discard)(name)
         if node is None or not node.in_service:
             if self._builds.pop(name, None):

@@ -34,16 +34,14 @@ PREEMPTORS_TRIED = 8
 """Lines of one queue for which a pass looks for victims in vain before it gives up."""
 
 
-def place(decision: DecisionBuilder, node_index: NodeIndex) -> int | None:
-    """Returns when placing could next turn out differently though nothing else has changed."""
-    wakes = list(enforce_queue_maxes(decision))
+def place(decision: DecisionBuilder, node_index: NodeIndex) -> None:
+    enforce_queue_maxes(decision)
     while True:
         node_index.refresh()
         if decision.state.reserved:
             serve_claims(decision, node_index)
-        current = PlacementPass(decision, node_index)
-        if current.run():
-            return min(wakes + current.wakes, default=None)
+        if PlacementPass(decision, node_index).run():
+            return
 
 
 class PlacementPass:
@@ -58,7 +56,6 @@ class PlacementPass:
         self._bounds = VictimBounds(decision.state, node_index)
         self._preempting: dict[QueueKey, bool] = {}
         self._claimed_free_room = False
-        self.wakes: list[int] = []
 
     def run(self) -> bool:
         """False if it must be run again, because it changed what it had already gone past."""
@@ -114,7 +111,6 @@ class PlacementPass:
             cursor.advance(job_class, served=False)
         else:
             self._windows.add(job, limits, with_nodes=not blocking)
-            self._wake_when_outlasted(job, job_class)
             cursor.backfill(job_class, self._might_be_served)
 
     def _start(self, job: Job, job_class: JobClass, limits: list[Limit]) -> bool:
@@ -147,9 +143,7 @@ class PlacementPass:
         rules = VictimRules(state, job)
         if not any(rules.candidates()):
             return False
-        due_us = may_preempt_from(state, job)
-        if due_us > decision.now_us:
-            self.wakes.append(due_us)
+        if may_preempt_from(state, job) > decision.now_us:
             return False
         binding = self._windows.binding(job)
         if (key := (job_class, rules.reach)) not in self._candidates:
@@ -175,8 +169,7 @@ class PlacementPass:
 
     def _may_preempt(self, queue_key: QueueKey) -> bool:
         if queue_key not in self._preempting:
-            highest = -self._state.waiting.by_queue[queue_key].peekitem(0)[0][0]
-            self._preempting[queue_key] = may_preempt_now(self._state, queue_key, highest)
+            self._preempting[queue_key] = may_preempt_now(self._state, queue_key)
         return self._preempting[queue_key]
 
     def _is_hopeless(self, job: Job, job_class: JobClass, blocking: list[Limit]) -> bool:
@@ -188,14 +181,6 @@ class PlacementPass:
         lasting = (n for name, n in capable.items() if not would_outlast(job, nodes[name], now_us))
         room = sum(islice(lasting, job.count))
         return room < job.count and members_in_pools(self._state, job, job_class.shape) < job.count
-
-    def _wake_when_outlasted(self, job: Job, job_class: JobClass) -> None:
-        """A head that waits for a node must let go once that has too little life left for it."""
-        capable, limit_us = self._node_index.capable(job_class.shape), job.spec.time_limit_us or 0
-        times = (
-            us - limit_us + 1 for name, us in self._node_index.ends_us.items() if name in capable
-        )
-        self.wakes += (at_us for at_us in times if at_us > self._decision.now_us)
 
     def _might_be_served(self, queue_key: QueueKey) -> set[JobClass]:
         """The lines behind a blocked head that are worth a look."""

@@ -1,7 +1,5 @@
 """Brings a queue back within a max that was lowered below its usage."""
 
-from collections.abc import Iterator
-
 from rota_events.model.config import lineage
 from rota_events.state import State
 from rota_events.state.entities import Queue
@@ -12,16 +10,19 @@ from rota_services.scheduler.core.preemption.rules import preference
 from rota_services.scheduler.core.preemption.victims import Amounts, Budget, Victim, fewest_victims
 
 
-def enforce_queue_maxes(decision: DecisionBuilder) -> Iterator[int]:
-    """Preempt where the time has come, and yield the times of the others. Deepest queue first."""
-    state = decision.state
+def queues_above_max(state: State) -> list[tuple[Queue, int]]:
+    """Return the queues whose max is to be enforced, the deepest first, each with the time."""
     over = [queue for queue in state.queues.values() if _excess(state, queue)]
-    for queue in sorted(over, key=lambda queue: queue.name, reverse=True):
-        due_us = queue.max_since_us + (queue.settings.enforce_max_after_us or 0)
-        if due_us > decision.now_us:
-            yield due_us
-            continue
-        for victim in _victims(state, queue):
+    return [
+        (queue, queue.max_since_us + (queue.settings.enforce_max_after_us or 0))
+        for queue in sorted(over, key=lambda queue: queue.name, reverse=True)
+    ]
+
+
+def enforce_queue_maxes(decision: DecisionBuilder) -> None:
+    """Preempt jobs of the queues that have been above their max for long enough."""
+    for queue, due_us in queues_above_max(decision.state):
+        for victim in _victims(decision.state, queue) if due_us <= decision.now_us else ():
             detail = f"queue {queue.name} is above its max"
             attempts.stop(decision, victim.job, "preempted", law="max", detail=detail)
 

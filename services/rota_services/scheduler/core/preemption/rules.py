@@ -29,8 +29,9 @@ def may_ever_preempt(state: State, queue: str) -> bool:
     )
 
 
-def may_preempt_now(state: State, queue_key: QueueKey, priority: int) -> bool:
-    """Return False if no untied job of the queue, up to this priority, has anybody to take from."""
+def may_preempt_now(state: State, queue_key: QueueKey) -> bool:
+    """Return False if none of the queue's waiting, untied jobs has anybody to take from."""
+    priority = -state.waiting.by_queue[queue_key].peekitem(0)[0][0]
     running = state.preemptible.get(queue_key)
     by_priority = state.queues[queue_key.queue].settings.preempt_lower_priority
     if by_priority and running and running.peekitem(0)[1].priority < priority:
@@ -61,6 +62,15 @@ def may_preempt_from(state: State, job: Job) -> int:
     """Return the time at which the job will have waited long enough to preempt."""
     after_us = state.queues[job.queue].settings.preempt_after_us
     return job.ready_us + (DEFAULT_PREEMPT_AFTER_US if after_us is None else after_us)
+
+
+def preemption_times(state: State) -> Iterator[int]:
+    """Yield when the next job of each class that may find a victim is allowed to preempt."""
+    classes = [each for each in state.waiting.tied if each.unclaimed]
+    for queue_key, waiting in state.waiting.by_queue.items():
+        if waiting and may_preempt_now(state, queue_key):
+            classes += waiting.values()
+    return (may_preempt_from(state, state.jobs[each.next_id]) for each in classes)
 
 
 class VictimRules:
