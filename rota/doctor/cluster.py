@@ -14,7 +14,7 @@ from rota.doctor.findings import Finding, some_of
 from rota_events.bus.nats import NatsBus
 from rota_events.bus.work_queue import CONSUMER, FAULTS, STREAM
 from rota_events.errors import RotaError
-from rota_events.model.spec import SLURM_LABEL
+from rota_events.model.capabilities import SLURM_LABEL
 from rota_events.protocol.queries import Pools
 from rota_events.protocol.views import JobView, NodeView
 from rota_events.times import rfc3339

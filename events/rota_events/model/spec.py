@@ -23,11 +23,6 @@ IndexRange = tuple[Index, Index, Annotated[int, Meta(ge=1, le=2**53)]]
 
 OnDisconnect = Literal["wait", "replace", "stop"]
 
-CONTAINERS_LABEL = "containers"
-"""A node that can run images has this label; its value names the runtime."""
-SLURM_LABEL = "slurm"
-"""A node that hands its jobs to Slurm has this label."""
-
 
 class Value(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """Base of the immutable things that are sent and logged."""

@@ -33,7 +33,7 @@ class Shape(Struct, frozen=True, cache_hash=True, dict=True):
     image: bool
     test: bool
     direct: bool = False
-    """Whether its node must start and stop it at Rota's word, which Slurm does not."""
+    """Whether its node must start and stop it when Rota says so, as no outside queue does."""
 
     @cached_property
     def need(self) -> Resources:

@@ -10,8 +10,8 @@ from typing import NamedTuple, get_args
 from msgspec.structs import replace
 
 from rota_events.inputs import Configure
+from rota_events.model.capabilities import SLURM_LABEL
 from rota_events.model.config import Config
-from rota_events.model.spec import SLURM_LABEL
 from rota_events.times import SECOND
 from rota_replay.explore.dice import Dice
 from rota_replay.explore.rehearsal import Moment, Rehearsal

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
+from rota_events.model.capabilities import outside_queue, runs_images
 from rota_events.model.config import lineage
 from rota_events.model.resources import Resources, copies, scaled
-from rota_events.model.spec import CONTAINERS_LABEL, SLURM_LABEL
 from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_replay.explore.judges import Failed
@@ -100,8 +100,8 @@ def _has_room(state: State, job: Job) -> bool:
 
     def members(capacity: Resources, labels: Mapping[str, str], left_us: int | None) -> int:
         direct = job.count > 1 or spec.when_disconnected == "stop"
-        suits = spec.labels.items() <= labels.items() and not (direct and SLURM_LABEL in labels)
-        runs_image = not spec.image or CONTAINERS_LABEL in labels
+        suits = spec.labels.items() <= labels.items() and not (direct and outside_queue(labels))
+        runs_image = not spec.image or runs_images(labels)
         lasts = left_us is None or (spec.time_limit_us or 0) < left_us
         return copies(job.resources, capacity, job.count) if suits and runs_image and lasts else 0
 

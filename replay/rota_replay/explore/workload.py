@@ -9,9 +9,10 @@ from typing import Any, get_args
 from msgspec.structs import replace
 
 from rota_events import inputs
+from rota_events.model.capabilities import SLURM_LABEL
 from rota_events.model.config import Config, Policy, PoolConfig, QueueConfig
 from rota_events.model.resources import CPU, GPU, MEMORY, MILLI, Resources
-from rota_events.model.spec import SLURM_LABEL, ArraySpec, Fake, JobSpec
+from rota_events.model.spec import ArraySpec, Fake, JobSpec
 from rota_events.times import SECOND
 from rota_replay.explore.dice import Dice
 from rota_replay.explore.rehearsal import Moment, Rehearsal

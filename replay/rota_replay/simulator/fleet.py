@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.inputs import End, Join, Observe, Progress, Provided
+from rota_events.model.capabilities import SLURM_LABEL
 from rota_events.model.resources import GPU, MILLI
-from rota_events.model.spec import SLURM_LABEL
 from rota_events.protocol.messages import Orders, PoolOrder
 from rota_replay.scenario import model
 from rota_replay.simulator.clock import Alarm

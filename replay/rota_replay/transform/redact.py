@@ -18,9 +18,9 @@ from rota_events.facts import Entry
 from rota_events.inputs import AnyInput
 from rota_events.log.chain import Link, seal
 from rota_events.log.source import Source
+from rota_events.model.capabilities import CAPABILITY_LABELS
 from rota_events.model.config import DEFAULT_QUEUE
 from rota_events.model.resources import CPU, GPU, MEMORY
-from rota_events.model.spec import CONTAINERS_LABEL, SLURM_LABEL
 
 REDACTED = "redacted"
 
@@ -34,7 +34,6 @@ _OWN_WORDS = frozenset(
     guarantee priority max drain idle unneeded undersized held removed
     """.split()  # noqa: SIM905
 )
-_OWN_LABELS = (CONTAINERS_LABEL, SLURM_LABEL)
 _CHOICES = {"type", "policy", "placement", "provider", "on_disconnect", "how"}
 _WORDS = {"reason", "outcome", "signal", "signals", "blame", "spends", "law"}
 _JOBS = {"job", "jobs", "name", "array", "after", "for", "cause", "earlier", "retry_of"}
@@ -88,7 +87,7 @@ class Redactor:
             "pools": self._pool,
             "past": self._job,
             "options": self._texts,
-            "labels": lambda label: label if label in _OWN_LABELS else self._texts(label),
+            "labels": lambda label: label if label in CAPABILITY_LABELS else self._texts(label),
         }
 
     def settle(self) -> None:

@@ -15,8 +15,8 @@ from msgspec.structs import replace
 
 from rota_events.errors import RotaError
 from rota_events.inputs import End, Report
+from rota_events.model.capabilities import CONTAINERS_LABEL
 from rota_events.model.resources import MEMORY
-from rota_events.model.spec import CONTAINERS_LABEL
 from rota_events.protocol.messages import Renice
 from rota_services.monitoring.watching import watch_memory_limits
 from rota_services.node_manager import cgroups

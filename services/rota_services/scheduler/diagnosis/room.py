@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from rota_events.model.capabilities import outside_queue, runs_images
 from rota_events.model.resources import (
     Resources,
     add,
@@ -12,7 +13,6 @@ from rota_events.model.resources import (
     fits,
     plus,
 )
-from rota_events.model.spec import CONTAINERS_LABEL, SLURM_LABEL
 from rota_events.state import State
 from rota_events.state.entities import Allocation, Job, Node
 from rota_events.state.waiting import shape_of
@@ -113,10 +113,10 @@ class Survey:
         for key, value in sorted(spec.labels.items()):
             if node.labels.get(key) != value:
                 return f"would need the label {key}={value}"
-        if spec.image and CONTAINERS_LABEL not in node.labels:
+        if spec.image and not runs_images(node.labels):
             return "would need a container runtime"
-        if SLURM_LABEL in node.labels and shape_of(self._job).direct:
-            return "would need a back end other than Slurm"
+        if (outside := outside_queue(node.labels)) and shape_of(self._job).direct:
+            return f"would need a back end other than {outside}"
         needs = self._job.resources.items()
         return f"would need {describe({n: a for n, a in needs if a > node.capacity.get(n, 0)})}"
 

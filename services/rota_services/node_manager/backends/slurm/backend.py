@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from rota_events.bus import Bus, Message, decode, encode
 from rota_events.errors import BadInput
+from rota_events.model.capabilities import SLURM_LABEL
 from rota_events.model.resources import GPU, MILLI
-from rota_events.model.spec import SLURM_LABEL
 from rota_events.protocol import subjects
 from rota_events.times import SECOND
 from rota_services.monitoring.vitals import VITALS

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from rota_events.errors import did_you_mean
 from rota_events.files.units import STORED_AS
+from rota_events.model.capabilities import outside_queue, runs_images
 from rota_events.model.resources import copies, describe, describe_amount
-from rota_events.model.spec import CONTAINERS_LABEL, SLURM_LABEL
 from rota_events.state import State
 from rota_events.state.entities import Job, Node, Pool
 from rota_events.state.waiting import Shape, shape_of
@@ -19,13 +19,13 @@ def suits(shape: Shape, node: Node) -> bool:
     """Return whether labels, pin and back end allow the job on the node. Capacity is ignored."""
     if shape.test != node.test or (shape.node and shape.node != node.name):
         return False
-    if shape.direct and SLURM_LABEL in node.labels:
+    if shape.direct and outside_queue(node.labels):
         return False
     return not (shape.labels or shape.image) or _has_labels(shape, node.labels)
 
 
 def _has_labels(shape: Shape, labels: Mapping[str, str]) -> bool:
-    if shape.image and CONTAINERS_LABEL not in labels:
+    if shape.image and not runs_images(labels):
         return False
     return all(labels.get(key) == value for key, value in shape.labels)
 
@@ -118,8 +118,10 @@ def _what_nodes_lack(state: State, job: Job, suitable: list[Node]) -> str:
     if not suitable:
         wants = [f"the label {key}={value}" for key, value in sorted(spec.labels.items())]
         wants += ["a container runtime"] if spec.image else []
-        if shape_of(job).direct and any(SLURM_LABEL in n.labels for n in state.nodes.values()):
-            wants += ["a back end other than Slurm, as a gang or `on_disconnect: stop` needs"]
+        outside = {outside_queue(node.labels) for node in state.nodes.values()} - {""}
+        if shape_of(job).direct and outside:
+            names = " or ".join(sorted(outside))
+            wants += [f"a back end other than {names}, as a gang or `on_disconnect: stop` needs"]
         if wants and any(node.test == job.test for node in state.nodes.values()):
             return f"none has {' and '.join(wants)}"
         return ""
