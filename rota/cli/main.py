@@ -47,8 +47,8 @@ GROUPS = {
     },
     "Cluster": {
         "up": "up:up",
-        "nodes": "nodes:nodes",
-        "queues": "queues:queues",
+        "nodes": "listing:nodes",
+        "queues": "listing:queues",
         "doctor": "doctor:doctor",
         "node": "node:app",
         "config": "config:app",
@@ -56,7 +56,7 @@ GROUPS = {
     },
     "Workers": {
         "scheduler": "scheduler:scheduler",
-        "queue-watcher": "scheduler:queue_watcher",
+        "queue-watcher": "queue_watcher:queue_watcher",
         "node-manager": "node_manager:node_manager",
     },
     "Testing": {

@@ -10,7 +10,7 @@ from rota_events.protocol import subjects
 from rota_events.protocol.queries import FindJobs, Found, Output, ReadOutput
 from rota_events.state.entities import Job
 
-LOOK_AGAIN_S = 0.1
+POLL_S = 0.1
 
 
 def check_has_output(job: Job, rank: int) -> None:
@@ -58,7 +58,7 @@ class OutputReader:
             while self._job.attempt < current:
                 if self._job.outcome:
                     return
-                await self._look_again()
+                await self._poll_job()
             async for data in self._follow_attempt(current):
                 yield data
             if attempt:
@@ -84,10 +84,10 @@ class OutputReader:
             if chunk.complete or (over and not chunk.data):
                 return
             if not chunk.data:
-                await self._look_again()
+                await self._poll_job()
 
-    async def _look_again(self) -> None:
-        await asyncio.sleep(LOOK_AGAIN_S)
+    async def _poll_job(self) -> None:
+        await asyncio.sleep(POLL_S)
         found = await self._session.ask_until_answered(FindJobs(refs=[self._job.id]), Found)
         self._job = found.jobs[0]
 

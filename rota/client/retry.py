@@ -22,7 +22,7 @@ from rota_events.state.entities import Job
 UNSUCCESSFUL = ("failed", "cancelled")
 
 
-class Retried(Struct):
+class RetryResult(Struct):
     """`jobs` gives the new id for each old one."""
 
     jobs: dict[str, str] = {}
@@ -40,9 +40,9 @@ async def latest(client: Client, job: Job) -> Job:
     return job
 
 
-async def retry_jobs(client: Client, refs: Sequence[str]) -> Retried:
+async def retry_jobs(client: Client, refs: Sequence[str]) -> RetryResult:
     """Retry these jobs, and every job that was cancelled because of one of them."""
-    retried = Retried()
+    retried = RetryResult()
     chosen: dict[str, Job] = {}
     for job in (await client.find(*refs)).jobs:
         if job.outcome in UNSUCCESSFUL:
@@ -51,10 +51,10 @@ async def retry_jobs(client: Client, refs: Sequence[str]) -> Retried:
             retried.notes.append(f"{job.id} is left alone: its state is {job.state}")
     if not chosen:
         return retried
-    family = _Family(client, await client.jobs(finished=True))
-    await family.add_dependants(chosen)
+    dependencies = _Dependencies(client, await client.jobs(finished=True))
+    await dependencies.add_dependants(chosen)
     ordered = sorted(chosen.values(), key=lambda job: job.seen)
-    parents = {job.id: await family.parents_of(job) for job in ordered}
+    parents = {job.id: await dependencies.parents_of(job) for job in ordered}
     graph = {job: _with_arrays(others) for job, others in parents.items()}
     for old in TopologicalSorter(graph).static_order():
         if old in chosen:
@@ -78,7 +78,7 @@ async def _successor(client: Client, job: Job) -> str:
     return f"{again[0].id}.{last.index}" if again else last.id
 
 
-async def _submit_again(client: Client, job: Job, parents: list[Job], retried: Retried) -> None:
+async def _submit_again(client: Client, job: Job, parents: list[Job], retried: RetryResult) -> None:
     after = [await _successor(client, parent) for parent in parents]
     spec = replace(await _unfinished_part(client, job), after=after, retry_of=job.id)
     try:
@@ -112,7 +112,7 @@ async def _unfinished_part(client: Client, job: Job) -> JobSpec:
     return replace(spec, array=ArraySpec(ranges=ranges, lines=lines))
 
 
-class _Family:
+class _Dependencies:
     """Who waited for whom, among all the jobs that the cluster has had."""
 
     def __init__(self, client: Client, views: list[JobView]) -> None:
@@ -127,29 +127,29 @@ class _Family:
             self._named.setdefault(view.name, []).append(view.job)
 
     async def add_dependants(self, chosen: dict[str, Job]) -> None:
-        taken_down: dict[str, list[Job]] = {}
+        cancelled_by: dict[str, list[Job]] = {}
         for job in (await self._client.find(*self._cancelled)).jobs:
             for cause in {job.cause, job.cause.partition(".")[0]}:  # A task, and its array.
-                taken_down.setdefault(cause, []).append(job)
+                cancelled_by.setdefault(cause, []).append(job)
         causes = list(chosen)
         while causes:
-            for job in taken_down.pop(causes.pop(), ()):
+            for job in cancelled_by.pop(causes.pop(), ()):
                 chosen[job.id] = job
                 causes.append(job.id)
 
     async def parents_of(self, job: Job) -> list[Job]:
         """Those that have not succeeded."""
-        parents = [each for ref in job.spec.after for each in await self._meant_by(ref, job)]
+        parents = [each for ref in job.spec.after for each in await self._resolve(ref, job)]
         return [parent for parent in parents if parent.outcome != "succeeded"]
 
-    async def _meant_by(self, ref: str, job: Job) -> list[Job]:
+    async def _resolve(self, ref: str, job: Job) -> list[Job]:
         """What `ref` stood for when the job was submitted."""
         if ref not in self._fetched:
             ids = [ref] if ref in self._ids else self._named.get(ref, [])
             self._fetched[ref] = (await self._client.find(*ids)).jobs
-        bearers = self._fetched[ref]
-        together = [each for each in bearers if (each.key, each.user) == (job.key, job.user)]
+        candidates = self._fetched[ref]
+        together = [each for each in candidates if (each.key, each.user) == (job.key, job.user)]
         if together and ref != job.name:
             return together
-        earlier = [each for each in bearers if each.seen < job.seen and each not in together]
+        earlier = [each for each in candidates if each.seen < job.seen and each not in together]
         return sorted(earlier, key=lambda each: (each.user == job.user, each.seen))[-1:]

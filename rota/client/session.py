@@ -115,7 +115,7 @@ class Session:
         whom: str = SCHEDULER,
     ) -> bytes:
         give_up = monotonic() + (self.patience if patience is None else patience)
-        with _naming(whom, self.bus):
+        with _name_in_errors(whom, self.bus):
             while True:
                 try:
                     return await self.bus.request(subject, data, timeout)
@@ -126,7 +126,7 @@ class Session:
 
 
 @contextmanager
-def _naming(whom: str, bus: Bus) -> Iterator[None]:
+def _name_in_errors(whom: str, bus: Bus) -> Iterator[None]:
     try:
         yield
     except NobodyListening:

@@ -10,7 +10,7 @@ from time import monotonic
 from nats.js.errors import NotFoundError
 
 from rota.client import Client
-from rota.doctor.findings import Finding, some_of
+from rota.doctor.findings import Finding, abbreviate
 from rota_events.bus.nats import NatsBus
 from rota_events.bus.work_queue import CONSUMER, FAULTS, STREAM
 from rota_events.errors import RotaError
@@ -24,7 +24,7 @@ API_TIMEOUT_S = 5
 ANSWER_S = 10.0
 WATCHER_PATIENCE_S = 6
 """A queue-watcher that has just started may wait this long for what a dead one held."""
-LOOK_AGAIN_S = 0.1
+POLL_S = 0.1
 
 POOL_FIXES = {
     "quota": "raise the quota, or lower the pool's max_nodes",
@@ -34,12 +34,12 @@ POOL_FIXES = {
 }
 
 
-class Visit:
+class ClusterCheck:
     def __init__(self) -> None:
         self.findings: list[Finding] = []
         self.uses_slurm = False
 
-    async def make(self, folder: Path | None, url: str | None) -> None:
+    async def run(self, folder: Path | None, url: str | None) -> None:
         try:
             async with Client(folder, url) as client:
                 if isinstance(client.bus, NatsBus):
@@ -54,7 +54,7 @@ class Visit:
             async with asyncio.timeout(ANSWER_S):  # This answer is small, whatever the cluster.
                 pools = await client.pools()
             view = await client.cluster()
-            misfits = await _misfits(client, view.jobs)
+            never_fit = await _jobs_that_never_fit(client, view.jobs)
         except TimeoutError:
             problem = f"it is there, and gave no answer in {ANSWER_S:g} s"
             fix = "run `rota doctor` on its machine, or read its standard error"
@@ -71,7 +71,7 @@ class Visit:
         self.findings += [
             Finding("scheduler", "ok", f"it answers, at fact {view.seq:,}"),
             *_check_nodes(view.nodes, bool(live)),
-            *_check_jobs(misfits),
+            *_check_jobs(never_fit),
             *_check_pools(pools),
         ]
 
@@ -113,7 +113,7 @@ async def _check_queue_watcher(bus: NatsBus) -> Finding:
             if consumer.num_waiting:
                 return Finding("queue-watcher", "ok", "one is taking submissions")
             waiting = f", and {consumer.num_pending:,} wait" if consumer.num_pending else ""
-        await asyncio.sleep(LOOK_AGAIN_S)
+        await asyncio.sleep(POLL_S)
     message = f"none is taking submissions{waiting}"
     return Finding("queue-watcher", "problem", message, "start `rota queue-watcher`")
 
@@ -134,7 +134,7 @@ def _check_nodes(nodes: list[NodeView], has_pools: bool) -> Iterator[Finding]:
         yield Finding("nodes", "problem", "none is in service, so no job can run", fix)
 
 
-async def _misfits(client: Client, jobs: list[JobView]) -> list[JobView]:
+async def _jobs_that_never_fit(client: Client, jobs: list[JobView]) -> list[JobView]:
     """A job that is ready has a reason only if it never fits."""
     suspects = [job.job for job in jobs if job.reason and not job.held]
     if not suspects:
@@ -144,14 +144,14 @@ async def _misfits(client: Client, jobs: list[JobView]) -> list[JobView]:
     return [view for job, view in pairs if job.waiting and view.reason]
 
 
-def _check_jobs(misfits: list[JobView]) -> Iterator[Finding]:
+def _check_jobs(never_fit: list[JobView]) -> Iterator[Finding]:
     by_reason: dict[str, list[str]] = {}
-    for job in misfits:
+    for job in never_fit:
         by_reason.setdefault(job.reason, []).append(job.job)
     for reason, ids in by_reason.items():
         fix = "add a node or a pool, raise the limit, or `rota cancel` it"
-        yield Finding("jobs", "problem", f"{some_of(ids)} cannot start: {reason}", fix)
-    if not misfits:
+        yield Finding("jobs", "problem", f"{abbreviate(ids)} cannot start: {reason}", fix)
+    if not never_fit:
         yield Finding("jobs", "ok", "every job that is ready fits somewhere")
 
 
@@ -169,4 +169,4 @@ def _check_pools(pools: Pools) -> Iterator[Finding]:
             yield Finding("pools", "ok", message)
         if ending := [node for node in pool.machines if node not in pool.wanted]:
             fix = "if this lasts, read the queue-watcher's standard error"
-            yield Finding("pools", "note", f"not destroyed yet: {some_of(ending)}", fix)
+            yield Finding("pools", "note", f"not destroyed yet: {abbreviate(ending)}", fix)

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-MOST_NAMED = 5
+MAX_NAMED = 5
 
 
 class Finding(Struct):
@@ -17,6 +17,6 @@ class Finding(Struct):
     fix: str = ""
 
 
-def some_of(names: Sequence[str]) -> str:
-    more = len(names) - MOST_NAMED
-    return ", ".join(names[:MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+def abbreviate(names: Sequence[str]) -> str:
+    more = len(names) - MAX_NAMED
+    return ", ".join(names[:MAX_NAMED]) + (f" and {more:,} more" if more > 0 else "")

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from shlex import quote
 
-from rota.doctor.findings import Finding, some_of
+from rota.doctor.findings import Finding, abbreviate
 from rota.doctor.workers import fetch
 from rota_events.bus.connection import TOKEN_FILE
 from rota_events.errors import BadInput, RotaError
@@ -74,7 +74,7 @@ def check_secrets(folder: Path) -> Iterator[Finding]:
     paths += [Path(os.environ[name]).expanduser() for name in SECRET_PATHS if os.environ.get(name)]
     paths = [path for path in dict.fromkeys(paths) if os.path.exists(path)]
     if exposed := [str(path) for path in paths if path.stat().st_mode & 0o007]:
-        message = f"anybody may read or change {some_of(exposed)}"
+        message = f"anybody may read or change {abbreviate(exposed)}"
         yield Finding("secrets", "problem", message, f"chmod 600 {' '.join(map(quote, exposed))}")
     elif paths:
         yield Finding("secrets", "ok", f"the {len(paths)} file(s) that hold them are private")
@@ -108,7 +108,7 @@ def check_memory(workers: dict[str, str]) -> Finding:
                     said[name] = bool(float(line.split()[1]))
     said = said or {"a node-manager started from here": bool(cgroups.parent_for_jobs())}
     if lax := [name for name, enforced in said.items() if not enforced]:
-        message = f"{some_of(lax)} cannot hold plain jobs to their memory"
+        message = f"{abbreviate(lax)} cannot hold plain jobs to their memory"
         fix = "give the node-manager a cgroup of its own, or give jobs an image"
         return Finding("memory", "note", message, fix)
     return Finding("memory", "ok", "jobs here are held to the memory that they ask for")

@@ -1,66 +1,22 @@
-"""Rota for pytest: a simulated cluster, a live one, and an assertion that a log is clean.
+"""Rota's pytest plugin: a simulated cluster, a live one, and an assertion that a log is clean.
 
-Every pytest run on the machine loads this module, so it imports Rota only when a test asks.
+fixtures.py   the two fixtures and `assert_clean`, which are all that pytest loads at its start
+simulated.py  `SimulatedCluster`, the real scheduler on a virtual clock
+live.py       `Cluster`, a real `rota up` for one test
 """
 
-from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING
+from rota.pytest_plugin.fixtures import (
+    MOST_VIOLATIONS_SHOWN,
+    assert_clean,
+    pytest_configure,
+    rota_cluster,
+    rota_simulator,
+)
 
-import pytest
-
-if TYPE_CHECKING:
-    from rota.pytest_plugin.live import Cluster
-    from rota.pytest_plugin.simulated import SimulatedCluster
-    from rota_events.facts import Entry
-
-MOST_VIOLATIONS_SHOWN = 5
-
-
-def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "rota_up(*options): the options of rota_cluster's `rota up`")
-
-
-def assert_clean(log: "str | Path | Iterable[Entry]") -> "list[Entry]":
-    """The log, a path or entries, has facts, reads without a warning and breaks no rule."""
-    __tracebackhide__ = True
-    from rota_events.log.source import read_entries
-    from rota_replay.check import check
-    from rota_replay.wording import describe_event
-
-    problems: list[str] = []
-    entries = list(read_entries(log, problems.append) if isinstance(log, str | Path) else log)
-    if not entries:
-        problems.append("the log is empty")
-    violations = check(entries).violations
-    facts = {entry.seq: entry.fact for entry in entries} if violations else {}
-    for each in violations[:MOST_VIOLATIONS_SHOWN]:
-        problems.append(f"{each.rule} at {each.seq}: {each.message}")
-        shown = (seq for seq in (*each.related, each.seq) if seq in facts)
-        problems += (f"  {seq}: {describe_event(facts[seq])}" for seq in shown)
-    if problems:
-        raise AssertionError("\n".join(problems))
-    return entries
-
-
-@pytest.fixture
-def rota_simulator() -> "Iterator[SimulatedCluster]":
-    """An empty cluster in virtual time. Its log is checked after the test."""
-    from rota.pytest_plugin.simulated import SimulatedCluster
-
-    cluster = SimulatedCluster()
-    yield cluster
-    assert_clean(cluster.entries())
-
-
-@pytest.fixture
-def rota_cluster(
-    request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
-) -> "Iterator[Cluster]":
-    """A private `rota up` that runs real jobs. After the test it ends, and its log is checked."""
-    from rota.pytest_plugin.live import Cluster
-
-    marker = request.node.get_closest_marker("rota_up")
-    options = map(str, marker.args) if marker else ("--cpu", "2")
-    with Cluster(tmp_path_factory.mktemp("rota") / "cluster").up(*options) as cluster:
-        yield cluster
+__all__ = [
+    "MOST_VIOLATIONS_SHOWN",
+    "assert_clean",
+    "pytest_configure",
+    "rota_cluster",
+    "rota_simulator",
+]

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from contextlib import aclosing
 
 from rota.client import Client
-from rota.run.summary import tally
+from rota.run.summary import count_outcomes
 from rota_events.facts import AllocationMade, AllocationReleased, ArrayFinished, JobFinished
 
 QUIET_S = 0.1
 
 
-class Watcher:
+class ProgressTracker:
     """`total` counts tasks, with those that succeeded before a retry."""
 
     def __init__(self, client: Client, total: int, show: Callable[[int, int, int], None]) -> None:
@@ -26,26 +26,26 @@ class Watcher:
     def finished(self) -> bool:
         return not self._left
 
-    async def watch(self, jobs: list[str], interrupted: asyncio.Event) -> list[str]:
+    async def track(self, jobs: list[str], interrupted: asyncio.Event) -> list[str]:
         """Returns why the jobs that are left cannot start, if that is what ended the watch."""
         found = await self._client.find(*jobs)
         self._seq = found.seq
         self._left = {
-            job.job: tally([job])["unfinished"] for job in found.views if not job.finished
+            job.job: count_outcomes([job])["unfinished"] for job in found.views if not job.finished
         }
         self._ended = self._total - sum(self._left.values())
-        self._failed = tally(found.views)["failed"]
+        self._failed = count_outcomes(found.views)["failed"]
         if self.finished:
             return []
         self._show(self._ended, self._failed, self._total)
         following = asyncio.create_task(self._follow())
-        stalling = asyncio.create_task(self._stall())
-        tasks = (following, stalling, asyncio.create_task(interrupted.wait()))
+        stuck = asyncio.create_task(self._wait_until_stuck())
+        tasks = (following, stuck, asyncio.create_task(interrupted.wait()))
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             if following.done():
                 following.result()
-            return stalling.result() if stalling.done() else []
+            return stuck.result() if stuck.done() else []
         finally:
             for task in tasks:
                 task.cancel()
@@ -72,7 +72,7 @@ class Watcher:
         self._failed += isinstance(fact, JobFinished) and fact.outcome == "failed"
         self._show(self._ended, self._failed, self._total)
 
-    async def _stall(self) -> list[str]:
+    async def _wait_until_stuck(self) -> list[str]:
         """Asking takes a pass over all jobs, so it is done once in each idle lull."""
         asked_at = 0
         while True:

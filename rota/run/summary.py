@@ -16,14 +16,14 @@ from rota_services.node_manager.output.files import output_path
 MOST_FAILURES = 1000
 
 
-class Failure(Struct, kw_only=True):
+class FailedJob(Struct, kw_only=True):
     """`output` has a file for each member of the last attempt that wrote one."""
 
     job: JobView
     output: list[str]
 
 
-class Summary(Struct, kw_only=True):
+class RunSummary(Struct, kw_only=True):
     """`stuck` says why unfinished jobs cannot start; `signal` is the one that stopped the run."""
 
     log: str
@@ -32,7 +32,7 @@ class Summary(Struct, kw_only=True):
     cancelled: int
     unfinished: int
     jobs: list[JobView]
-    failures: list[Failure]
+    failures: list[FailedJob]
     stuck: list[str] = []
     signal: int = 0
 
@@ -43,7 +43,7 @@ class Summary(Struct, kw_only=True):
         return 1 if self.failed or self.cancelled or self.unfinished else 0
 
 
-def tally(views: Iterable[JobView]) -> Counter[str]:
+def count_outcomes(views: Iterable[JobView]) -> Counter[str]:
     counts: Counter[str] = Counter()
     for view in views:
         for state, count in (view.tasks or {view.state: 1}).items():
@@ -51,13 +51,13 @@ def tally(views: Iterable[JobView]) -> Counter[str]:
     return counts
 
 
-async def summarize(client: Client, log: Path, jobs: list[str], total: int) -> Summary:
+async def summarize(client: Client, log: Path, jobs: list[str], total: int) -> RunSummary:
     """`jobs` are the latest retries, which leave out what had succeeded of the `total`."""
     found = await client.find(*jobs)
-    counts = tally(found.views)
+    counts = count_outcomes(found.views)
     failed_ids = [each for job in found.jobs for each in _failed_in(job)]
     failed = await client.find(*failed_ids[:MOST_FAILURES])
-    return Summary(
+    return RunSummary(
         log=str(log),
         succeeded=total - (counts.total() - counts["succeeded"]),
         failed=counts["failed"],
@@ -65,7 +65,7 @@ async def summarize(client: Client, log: Path, jobs: list[str], total: int) -> S
         unfinished=counts["unfinished"],
         jobs=found.views,
         failures=[
-            Failure(job=view, output=_output_of(job, node_folder_of(log), found.cluster))
+            FailedJob(job=view, output=_output_of(job, node_folder_of(log), found.cluster))
             for job, view in zip(failed.jobs, failed.views, strict=True)
         ],
     )

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rota.cli.support.config_file import read_and_warn
-from rota.cli.support.options import Dir, Json, Url
+from rota.cli.support.options import Dir, Json, Url, read_and_warn
 from rota.cli.support.output import plain, print_json
 from rota.cli.support.requests import ask, print_reply
 

@@ -116,12 +116,12 @@ def reload(folder: Dir = None, json: Json = False) -> None:
     """Have this machine's servers read the members again, and ask each server if it has."""
     from rota_services.access.reloading import put_in_force
 
-    standings = asyncio.run(put_in_force(_register(folder)))
+    statuses = asyncio.run(put_in_force(_register(folder)))
     if json:
-        print_json(standings)
+        print_json(statuses)
     else:
-        print_table(["SERVER", "MEMBERS"], standings.items())
-    if set(standings.values()) != {"current"}:
+        print_table(["SERVER", "MEMBERS"], statuses.items())
+    if set(statuses.values()) != {"current"}:
         raise typer.Exit(1)
 
 
@@ -139,14 +139,14 @@ def _admit(name: str, role: Role, output: Path | None, folder: Path | None, then
 def _put_in_force(register: "Register") -> None:
     from rota_services.access.reloading import put_in_force
 
-    standings = asyncio.run(put_in_force(register))
-    for url, standing in standings.items():
-        if standing == "unreachable":
+    statuses = asyncio.run(put_in_force(register))
+    for url, status in statuses.items():
+        if status == "unreachable":
             print_note(f"{url} does not answer: the change holds there once it starts")
-        elif standing == "stale":
+        elif status == "stale":
             print_note(
                 f"the change is NOT yet in force at {url}: copy {register.nats_folder} there "
                 "if need be, send its nats-server HUP twice, and check with `rota cluster reload`"
             )
-    if "stale" in standings.values():
+    if "stale" in statuses.values():
         raise typer.Exit(1)

@@ -4,9 +4,8 @@ from typing import Annotated
 
 import typer
 
-from rota.cli.support.options import Dir
+from rota.cli.support.options import AllowTestEvents, ConfigFile, Dir, read_and_warn
 from rota.cli.support.output import print_note_if_able
-from rota.cli.workers.scheduler import AllowTestEvents, ConfigFile
 
 MAX_NODES = 256
 
@@ -44,7 +43,6 @@ def up(
     """Run a cluster on this machine, in the foreground, until Ctrl-C."""
     import asyncio
 
-    from rota.cli.support.config_file import read_and_warn
     from rota_events.files.units import parse_amount
     from rota_events.folder import cluster_folder
     from rota_services import logs

@@ -4,13 +4,12 @@ import sys
 from collections import deque
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from rota.cli.support.log_source import LogArgument, follow_entries, open_log
-from rota.cli.support.options import Dir, Json, Url
+from rota.cli.support.options import Dir, Json, RuleFiles, Url
 from rota.cli.support.output import plain, print_json, print_note, print_table
 from rota_events.facts import Entry, Fact
 from rota_replay import check as checking
@@ -19,11 +18,6 @@ from rota_replay.wording import describe_event
 
 MOST_EXPLAINED = 100
 RECENT_FACTS = 100_000
-
-RuleFiles = Annotated[
-    list[Path] | None,
-    typer.Option("--rules", metavar="FILE", help="A Python file with rules of your own."),
-]
 
 
 def check(
@@ -82,8 +76,8 @@ def _follow(batches: Iterable[list[Entry]], checker: Checker, as_json: bool) -> 
 
 
 def summary(events: int, broken: int) -> str:
-    verdict = {0: "no rule broken", 1: "1 violation"}.get(broken, f"{broken:,} violations")
-    return f"{events:,} {'fact' if events == 1 else 'facts'} checked: {verdict}."
+    result = {0: "no rule broken", 1: "1 violation"}.get(broken, f"{broken:,} violations")
+    return f"{events:,} {'fact' if events == 1 else 'facts'} checked: {result}."
 
 
 def _explain(violations: list[Violation], entries: Iterable[Entry]) -> None:

@@ -8,10 +8,10 @@ from typing import Annotated
 
 import typer
 
-from rota.cli.debugging.log_scenario import scenario
 from rota.cli.support.log_source import LogArgument, folder_log, follow_entries, local_log, open_log
 from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import plain, print_json, print_note
+from rota.cli.support.output_file import Output, refuse_to_overwrite, save
 from rota_events.errors import BadInput
 from rota_events.log.chain import DamagedLog, Head
 from rota_events.log.formats.full_export import FactsOnly, full_lines
@@ -23,9 +23,7 @@ from rota_replay.transform.redact import redacted_entries, redacted_links
 
 app = typer.Typer(help="Export, import, verify, follow and look after a log.", no_args_is_help=True)
 
-app.command()(scenario)
-
-Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The new file.")]
+NewLog = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The new file.")]
 
 
 def _print_lines(lines: Iterable[bytes]) -> None:
@@ -134,7 +132,7 @@ def follow(
 
 @app.command()
 def backup(
-    output: Output, log: LogArgument = None, json: Json = False, folder: Dir = None, url: Url = None
+    output: NewLog, log: LogArgument = None, json: Json = False, folder: Dir = None, url: Url = None
 ) -> None:
     """Copy the log as of one commit, and verify the copy. The cluster may keep running."""
     with open_log(log, folder, url) as source:
@@ -149,7 +147,7 @@ def backup(
 
 @app.command()
 def salvage(
-    output: Output, log: LogArgument = None, json: Json = False, folder: Dir = None
+    output: NewLog, log: LogArgument = None, json: Json = False, folder: Dir = None
 ) -> None:
     """Copy the records before any damage to a new log, with new indexes. LOG is not changed."""
     log = local_log(log, folder)
@@ -201,3 +199,50 @@ def archive(
     else:
         fields: dict[str, object] = moved._asdict() | {"file": plain(moved.file)}
         _report(json, fields, f"{moved.file}: records {moved.first:,} to {moved.last:,}")
+
+
+@app.command()
+def scenario(
+    log: LogArgument = None,
+    start: Annotated[
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="SEQ|TIME",
+            help="Where the stretch begins. Default: where the log does.",
+        ),
+    ] = None,
+    upto: Annotated[
+        str | None,
+        typer.Option(
+            "--to", metavar="SEQ|TIME", help="Where it ends. Default: where the log does."
+        ),
+    ] = None,
+    output: Output = "-",
+    json: Json = False,
+    folder: Dir = None,
+    url: Url = None,
+) -> None:
+    """Turn a stretch of a log into a scenario, and say whether it plays out the same."""
+    from rota_replay.transform.extract import extract, stretch_of  # loads the simulator
+
+    if json and output == "-":
+        raise BadInput("--json prints a report, so give the scenario a file with -o")
+    refuse_to_overwrite(output, log)
+    with open_log(log, folder, url, again=True) as source:
+        timeline = Timeline(source)
+        stretch = stretch_of(timeline, timeline.position(start), timeline.position(upto))
+        text, made, fidelity, notes = extract(stretch)
+    save(output, text.encode())
+    if json:
+        fields = {"file": plain(output), "steps": len(made.steps), "notes": notes}
+        print_json(fields | fidelity._asdict())
+        return
+    for note in notes:
+        print_note(note)
+    if fidelity.seq is None:
+        print_note(f"simulated, it repeats all {fidelity.decisions:,} decisions of the stretch")
+    else:
+        print_note(f"simulated, it repeats {fidelity.same:,} of {fidelity.decisions:,} decisions")
+        print_note(f"at seq {fidelity.seq} the log has: {fidelity.recorded}")
+        print_note(f"and the simulation has: {fidelity.simulated}")

@@ -77,14 +77,15 @@ def replay(
 
 
 def _print_cluster(view: ClusterView, limit: int | None) -> None:
-    from rota.cli.cluster import nodes, queues  # they load the client, which JSON does not need
-    from rota.cli.jobs import listing as jobs  # they load the client, which JSON does not need
+    # These load the client, which JSON output does not need.
+    from rota.cli.cluster.listing import NODE_COLUMNS, QUEUE_COLUMNS, node_row, queue_row
+    from rota.cli.jobs.listing import JOB_COLUMNS, job_row
 
     print(f"As of seq {view.seq}, {view.at}" if view.seq else "Before the first fact")
     for header, rows, total in (
-        (nodes.HEADER, map(nodes.row, view.nodes[:limit]), len(view.nodes)),
-        (queues.HEADER, map(queues.row, view.queues[:limit]), len(view.queues)),
-        (jobs.HEADER, map(jobs.row, view.jobs[:limit]), len(view.jobs)),
+        (NODE_COLUMNS, map(node_row, view.nodes[:limit]), len(view.nodes)),
+        (QUEUE_COLUMNS, map(queue_row, view.queues[:limit]), len(view.queues)),
+        (JOB_COLUMNS, map(job_row, view.jobs[:limit]), len(view.jobs)),
     ):
         print()
         print_table(header, rows)

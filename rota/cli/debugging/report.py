@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from rota.cli.debugging.check import RuleFiles, summary
+from rota.cli.debugging.check import summary
 from rota.cli.support.log_source import LogArgument, open_log
-from rota.cli.support.options import Dir, Json, Url
+from rota.cli.support.options import Dir, Json, RuleFiles, Url
 from rota.cli.support.output import plain, print_json
 from rota.cli.support.output_file import Output, refuse_to_overwrite, save
 from rota_replay.check import load_rules

@@ -4,9 +4,8 @@ from typing import Annotated
 
 import typer
 
-from rota.cli.debugging.check import RuleFiles
 from rota.cli.support.log_source import LogArgument, open_log
-from rota.cli.support.options import Dir, Json, Url
+from rota.cli.support.options import Dir, Json, RuleFiles, Url
 from rota.cli.support.output import plain, print_json, print_note
 from rota.cli.support.output_file import Output, refuse_to_overwrite, save
 from rota_events.log.formats.jsonl import fact_lines

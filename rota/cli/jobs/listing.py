@@ -7,14 +7,14 @@ import typer
 from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import print_json, print_note, print_table
 from rota.cli.support.requests import ask, details
-from rota.cli.support.run_logs import mention_run
+from rota.cli.support.run_logs import run_log_hint
 from rota.client import Client
 from rota_events.errors import Unreachable
 from rota_events.model.config import lineage
 from rota_events.model.resources import describe
 from rota_events.protocol.views import JobView
 
-HEADER = ("JOB", "NAME", "STATE", "USER", "QUEUE", "PRIORITY", "RESOURCES", "NODES", "DETAILS")
+JOB_COLUMNS = ("JOB", "NAME", "STATE", "USER", "QUEUE", "PRIORITY", "RESOURCES", "NODES", "DETAILS")
 
 
 def jobs(
@@ -44,7 +44,7 @@ def jobs(
     try:
         found, refusal = ask(folder, url, look)
     except Unreachable as error:
-        raise Unreachable(f"{error}{mention_run('use `rota replay {}`')}") from None
+        raise Unreachable(f"{error}{run_log_hint('use `rota replay {}`')}") from None
     views = [
         view
         for view in found
@@ -55,7 +55,7 @@ def jobs(
     else:
         # An array's own row counts its tasks; those that succeeded would bury the rest.
         shown = (view for view in views if named or not view.array or view.state != "succeeded")
-        print_table(HEADER, map(row, shown))
+        print_table(JOB_COLUMNS, map(job_row, shown))
         if not (found or finished or named or key):
             print_note("no job is unfinished; --all lists the finished ones")
     if key and not found:
@@ -64,7 +64,7 @@ def jobs(
         raise typer.Exit(1)
 
 
-def row(view: JobView) -> tuple[object, ...]:
+def job_row(view: JobView) -> tuple[object, ...]:
     resources = describe(view.resources)
     return (
         view.job,

@@ -11,7 +11,7 @@ import typer
 from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import plain, print_json, print_note
 from rota.cli.support.requests import ask, describe_job
-from rota.cli.support.run_logs import mention_run
+from rota.cli.support.run_logs import run_log_hint
 from rota.client import Client
 from rota_events.errors import BadInput, Unreachable
 from rota_events.protocol.views import JobView, view_job
@@ -57,7 +57,7 @@ def logs(
     try:
         ask(folder, url, copy)
     except Unreachable as error:
-        raise Unreachable(f"{error}{mention_run()}") from None
+        raise Unreachable(f"{error}{run_log_hint()}") from None
 
 
 def _copy_from_run(log: Path, ref: str, attempt: int | None, rank: int, json: bool) -> None:

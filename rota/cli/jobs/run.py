@@ -7,21 +7,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rota.cli.support.flags import amount_flags
-from rota.cli.support.options import Json
-from rota.cli.support.output import plain, print_json, print_note_if_able
-from rota.cli.support.progress import progress_bar
+from rota.cli.support.options import ConfigFile, Json, read_and_warn
+from rota.cli.support.output import plain, print_json, print_note_if_able, progress_bar
 from rota.cli.support.requests import describe_job
 from rota.cli.support.run_logs import default_log
-from rota.cli.workers.scheduler import ConfigFile
 from rota_events.errors import BadInput
 
 if TYPE_CHECKING:
-    from rota.run.summary import Summary
+    from rota.run.summary import RunSummary
 
 MOST_SHOWN = 10
 
 
-def _offer(metavar: str, what: str) -> Any:
+def _capacity_option(metavar: str, what: str) -> Any:
     return typer.Option(metavar=metavar, help=f"{what}. Default: all that this machine has.")
 
 
@@ -33,9 +31,9 @@ def run(
             metavar="FILE", help="The run's log. Default: .rota/NAME.db for a file NAME.yaml."
         ),
     ] = None,
-    cpu: Annotated[str | None, _offer("N", "Cores to use")] = None,
-    memory: Annotated[str | None, _offer("SIZE", "Memory to use, such as 16Gi")] = None,
-    gpu: Annotated[str | None, _offer("N", "GPUs to use")] = None,
+    cpu: Annotated[str | None, _capacity_option("N", "Cores to use")] = None,
+    memory: Annotated[str | None, _capacity_option("SIZE", "Memory to use, such as 16Gi")] = None,
+    gpu: Annotated[str | None, _capacity_option("N", "GPUs to use")] = None,
     resource: Annotated[
         list[str] | None, typer.Option(metavar="NAME=N", help="Another resource to offer.")
     ] = None,
@@ -46,8 +44,7 @@ def run(
     json: Json = False,
 ) -> None:
     """Run a jobs file to its end, with no server. The same command resumes from the log."""
-    from rota.cli.support.config_file import read_and_warn
-    from rota.run import Plan, run_to_the_end
+    from rota.run.runner import RunOptions, run_jobs
     from rota_events.files.jobs import placing_refusals, read_jobs
     from rota_events.model.validation import too_little_memory
     from rota_services import logs
@@ -59,7 +56,7 @@ def run(
     chosen = read_and_warn(config) if config else None
     logs.set_up("run", "error")
     with placing_refusals(jobs), progress_bar() as show:
-        plan = Plan(
+        options = RunOptions(
             jobs=specs,
             log=log or default_log(jobs),
             capacity=capacity,
@@ -68,7 +65,7 @@ def run(
             note=print_note_if_able,
             show=show,
         )
-        summary = run_to_the_end(plan)
+        summary = run_jobs(options)
     if json:
         print_json(summary)
     else:
@@ -78,26 +75,26 @@ def run(
     raise typer.Exit(summary.exit_status)
 
 
-def _first(lines: list[str], of: int = 0) -> list[str]:
+def _truncated(lines: list[str], of: int = 0) -> list[str]:
     more = max(of, len(lines)) - MOST_SHOWN
     return lines[:MOST_SHOWN] + ([f"... and {more:,} more"] if more > 0 else [])
 
 
-def _report(summary: "Summary") -> Iterator[str]:
+def _report(summary: "RunSummary") -> Iterator[str]:
     failures = [
         describe_job(failure.job) + "".join(f"; output: {path}" for path in failure.output)
         for failure in summary.failures
     ]
-    yield from _first(failures, summary.failed)
-    yield from _first([describe_job(job) for job in summary.jobs if job.state == "cancelled"])
+    yield from _truncated(failures, summary.failed)
+    yield from _truncated([describe_job(job) for job in summary.jobs if job.state == "cancelled"])
     counts = {state: getattr(summary, state) for state in ("failed", "cancelled", "unfinished")}
     rest = "".join(f", {count:,} {state}" for state, count in counts.items() if count)
     yield f"{summary.succeeded:,} succeeded{rest}; the log is {summary.log}"
 
 
-def _advice(summary: "Summary") -> Iterator[str]:
+def _advice(summary: "RunSummary") -> Iterator[str]:
     if summary.failed or summary.cancelled:
         yield "the same command with --retry runs again only what did not succeed"
     if summary.signal:
         yield "interrupted; the same command resumes"
-    yield from _first(summary.stuck)
+    yield from _truncated(summary.stuck)

@@ -154,11 +154,11 @@ async def _submit(client: Client, specs: list[JobSpec], key: Text, wait: bool, j
     if json:
         shown = {field: getattr(made, field) for field in made.__struct_fields__}
         print_json(shown | {"finished": finished} if wait else shown)
-    print_notes(_setback(view) for view in finished if view.state != "succeeded")
+    print_notes(_describe_failure(view) for view in finished if view.state != "succeeded")
     return Unreachable.exit_status if made.pending else _exit_status(finished)
 
 
-def _setback(view: JobView) -> str:
+def _describe_failure(view: JobView) -> str:
     has_output = view.state == "failed" and view.attempt and view.tasks is None
     return describe_job(view) + (f"; see `rota logs {view.job}`" if has_output else "")
 

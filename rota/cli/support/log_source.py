@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from rota.cli.support.output import print_note
-from rota.cli.support.run_logs import mention_run
+from rota.cli.support.run_logs import run_log_hint
 from rota_events.errors import BadInput
 from rota_events.facts import Entry
 from rota_events.folder import CREDENTIALS_FILE, LOG_FILE, cluster_folder
@@ -53,7 +53,7 @@ def local_log(log: str | None, folder: Path | None) -> str:
         return log
     path = folder_log(folder)
     if not path.exists():
-        advice = f"name a LOG, or a cluster with --dir or --url{mention_run()}"
+        advice = f"name a LOG, or a cluster with --dir or --url{run_log_hint()}"
         raise BadInput(f"there is no log at {path}: {advice}")
     return str(path)
 
@@ -88,7 +88,7 @@ def _fetch(
 ) -> Iterator[T]:
     import asyncio  # these are slow to import, and a file needs none
 
-    from rota.cli.support.waiting import note_silence
+    from rota.cli.support.requests import warn_if_scheduler_is_silent
     from rota.client import Client
 
     async def one() -> T | None:
@@ -97,12 +97,12 @@ def _fetch(
     with asyncio.Runner() as runner:
         client = runner.run(Client(folder, url).__aenter__())
         answers = ask(client)
-        noting = runner.get_loop().create_task(note_silence(client))
+        warning = runner.get_loop().create_task(warn_if_scheduler_is_silent(client))
         try:
             while (answer := runner.run(one())) is not None:
                 yield answer
         finally:
-            noting.cancel()
+            warning.cancel()
             runner.run(answers.aclose())
             runner.run(client.__aexit__())
 

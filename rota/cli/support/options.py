@@ -1,9 +1,14 @@
 """Options that many commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from rota.cli.support.output import print_note
+
+if TYPE_CHECKING:
+    from rota_events.model.config import Config
 
 Dir = Annotated[
     Path | None,
@@ -25,3 +30,40 @@ Listen = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+ConfigFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--config",
+        envvar="ROTA_CONFIG",
+        metavar="FILE",
+        help="A configuration to apply at the start. Without it, the log's stands.",
+    ),
+]
+
+
+AllowTestEvents = Annotated[
+    bool,
+    typer.Option(
+        "--allow-test-events",
+        envvar="ROTA_ALLOW_TEST_EVENTS",
+        help="Take the fake nodes and jobs of `rota publish`.",
+    ),
+]
+
+
+RuleFiles = Annotated[
+    list[Path] | None,
+    typer.Option("--rules", metavar="FILE", help="A Python file with rules of your own."),
+]
+
+
+def read_and_warn(file: Path) -> "Config":
+    from rota_events.files.config import read_config  # YAML is slow to import
+    from rota_events.model.validation import config_warnings
+
+    config = read_config(file)
+    for warning in config_warnings(config):
+        print_note(warning)
+    return config

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 from rota.cli.support.output import plain, print_json, print_note
-from rota.cli.support.waiting import note_silence
 from rota.client import Client
+from rota_events.errors import BadInput, Unreachable
 from rota_events.protocol.messages import Reply
 from rota_events.protocol.views import JobView
 
@@ -17,11 +18,11 @@ T = TypeVar("T")
 def ask(folder: Path | None, url: str | None, work: Callable[[Client], Awaitable[T]]) -> T:
     async def connected() -> T:
         async with Client(folder, url) as client:
-            noting = asyncio.create_task(note_silence(client))
+            warning = asyncio.create_task(warn_if_scheduler_is_silent(client))
             try:
                 return await work(client)
             finally:
-                noting.cancel()
+                warning.cancel()
 
     return asyncio.run(connected())
 
@@ -41,7 +42,7 @@ def print_reply(reply: Reply, json: bool, done: str = "") -> None:
         print(plain(line))
 
 
-def called(view: JobView) -> str:
+def _id_and_name(view: JobView) -> str:
     return f"{view.job} ({view.name})" if view.name else view.job
 
 
@@ -57,4 +58,46 @@ def details(view: JobView) -> str:
 
 def describe_job(view: JobView) -> str:
     more = details(view)
-    return f"{called(view)} {view.state}{f': {more}' if more else ''}"
+    return f"{_id_and_name(view)} {view.state}{f': {more}' if more else ''}"
+
+
+FIRST_PROBE_S = 1.0
+
+
+PROBE_EVERY_S = 30.0
+
+
+SILENT_S = 3.0
+
+
+TICK_S = 0.1
+
+
+async def warn_if_scheduler_is_silent(client: Client) -> None:
+    """Runs beside a command. It asks a question of its own, as `wait` may rightly take days."""
+    await asyncio.sleep(FIRST_PROBE_S)
+    while await _answers(client):
+        await asyncio.sleep(PROBE_EVERY_S)
+    print_note(
+        "waiting for the scheduler, which does not answer; "
+        "`rota doctor` on its machine, or its own messages, may say why"
+    )
+
+
+async def _answers(client: Client) -> bool:
+    async def ask() -> bool:
+        with suppress(Unreachable):
+            with suppress(BadInput):  # A refusal is an answer too.
+                await client.pools()
+            return True
+        return False
+
+    probe = asyncio.create_task(ask())
+    try:
+        # In ticks, so that time which this process spends stuck on a full pipe does not count.
+        for _ in range(round(SILENT_S / TICK_S)):
+            if (await asyncio.wait([probe], timeout=TICK_S))[0]:
+                return probe.result()
+        return False
+    finally:
+        probe.cancel()

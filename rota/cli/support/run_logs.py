@@ -10,7 +10,7 @@ def default_log(jobs: Path) -> Path:
     return RUNS / f"{jobs.stem}.db"
 
 
-def mention_run(advice: str = "add --log {}") -> str:
+def run_log_hint(advice: str = "add --log {}") -> str:
     """A further line for an error, if `rota run` has left a log in this folder."""
     logs = [path for path in RUNS.glob("*.db") if path.is_file()]
     if not logs:

@@ -13,8 +13,7 @@ import typer
 from msgspec import structs
 
 from rota.cli.support.options import Json
-from rota.cli.support.output import INTERRUPTED, plain, print_json, print_note
-from rota.cli.support.progress import progress_bar
+from rota.cli.support.output import INTERRUPTED, plain, print_json, print_note, progress_bar
 from rota_events.errors import BadInput
 from rota_replay.explore.campaign import Campaign, Failure
 from rota_replay.explore.coverage import unreached

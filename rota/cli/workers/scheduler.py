@@ -1,30 +1,11 @@
 """`rota scheduler` and `rota queue-watcher`. Each waits for a NATS server that is not up yet."""
 
-from functools import partial
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from rota.cli.support.options import Dir, Listen, Url
+from rota.cli.support.options import AllowTestEvents, ConfigFile, Dir, Listen, Url, read_and_warn
 
-ConfigFile = Annotated[
-    Path | None,
-    typer.Option(
-        "--config",
-        envvar="ROTA_CONFIG",
-        metavar="FILE",
-        help="A configuration to apply at the start. Without it, the log's stands.",
-    ),
-]
-AllowTestEvents = Annotated[
-    bool,
-    typer.Option(
-        "--allow-test-events",
-        envvar="ROTA_ALLOW_TEST_EVENTS",
-        help="Take the fake nodes and jobs of `rota publish`.",
-    ),
-]
 Replicas = Annotated[
     int | None,
     typer.Option(
@@ -71,7 +52,6 @@ def scheduler(
     listen: Listen = None,
 ) -> None:
     """Run the scheduler, which makes every decision and writes DIR/log.db."""
-    from rota.cli.support.config_file import read_and_warn
     from rota_events.bus.nats import NatsBus
     from rota_events.errors import BadInput
     from rota_events.files.units import parse_amount
@@ -104,30 +84,3 @@ def scheduler(
             await run_alone(bus, path, take_over, lead)
 
     run_worker("scheduler", folder, url, work, listen=listen)
-
-
-def queue_watcher(
-    folder: Dir = None,
-    url: Url = None,
-    slurm: Annotated[
-        bool, typer.Option("--slurm", envvar="ROTA_SLURM", help="Poll squeue for Slurm nodes.")
-    ] = False,
-    slurm_poll: Annotated[
-        float, typer.Option(envvar="ROTA_SLURM_POLL", help="Seconds between those polls.")
-    ] = 5,
-    listen: Listen = None,
-) -> None:
-    """Run a queue-watcher, which hands submissions to the scheduler and makes pools' nodes."""
-    from rota_events.bus.nats import NatsBus
-    from rota_events.folder import cluster_folder
-    from rota_services.launch.worker import run_worker
-    from rota_services.providers.host import ProviderHost
-    from rota_services.queue_watcher.shell import run_queue_watcher
-    from rota_services.queue_watcher.slurm import check_polling
-
-    watch = partial(run_queue_watcher, slurm_period_s=check_polling(slurm_poll) if slurm else None)
-
-    async def work(bus: NatsBus) -> None:
-        await ProviderHost(bus, cluster_folder(folder)).beside(watch(bus))
-
-    run_worker("queue-watcher", folder, url, work, listen=listen)

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import psutil
 
-from rota.cli.support import waiting as silence
+from rota.cli.support import requests
 from rota.doctor import cluster as doctor
 from tests.support.cluster import PATIENCE, ROTA, eventually
 
@@ -43,9 +43,9 @@ def test_commands_say_what_they_wait_for_and_then_go_on(machine, monkeypatch):
             )
             for words in (["jobs"], ["why", "j1", "--url", machine.connection.url])
         ]
-        visit = doctor.Visit()
-        asyncio.run(visit.make(machine.folder, None))
-        assert "no answer in 0.2 s" in visit.findings[-1].message
+        cluster_check = doctor.ClusterCheck()
+        asyncio.run(cluster_check.run(machine.folder, None))
+        assert "no answer in 0.2 s" in cluster_check.findings[-1].message
         for command in commands:
             assert NOTE in command.stderr.readline()
     for command in commands:
@@ -54,9 +54,9 @@ def test_commands_say_what_they_wait_for_and_then_go_on(machine, monkeypatch):
 
 
 async def test_a_long_wait_on_a_scheduler_that_answers_is_quiet(monkeypatch, capsys):
-    for name, seconds in {"FIRST_LOOK_S": 0, "LOOK_EVERY_S": 0, "SILENT_S": 0.05}.items():
-        monkeypatch.setattr(silence, name, seconds)
-    monkeypatch.setattr(silence, "TICK_S", 0.005)
+    for name, seconds in {"FIRST_PROBE_S": 0, "PROBE_EVERY_S": 0, "SILENT_S": 0.05}.items():
+        monkeypatch.setattr(requests, name, seconds)
+    monkeypatch.setattr(requests, "TICK_S", 0.005)
     looks = asyncio.Queue()
 
     async def pools():
@@ -65,8 +65,10 @@ async def test_a_long_wait_on_a_scheduler_that_answers_is_quiet(monkeypatch, cap
             await asyncio.sleep(0)
         looks.put_nowait(None)
 
-    noting = asyncio.create_task(silence.note_silence(SimpleNamespace(pools=pools)))
-    while looks.qsize() < 3 and not noting.done():
+    warning = asyncio.create_task(
+        requests.warn_if_scheduler_is_silent(SimpleNamespace(pools=pools))
+    )
+    while looks.qsize() < 3 and not warning.done():
         await asyncio.sleep(0.01)
-    noting.cancel()
+    warning.cancel()
     assert capsys.readouterr().err == ""

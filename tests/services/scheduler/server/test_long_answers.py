@@ -59,7 +59,7 @@ async def test_heartbeats_are_answered_meanwhile(client, monkeypatch, owner, slo
 
 
 async def test_finished_jobs_come_in_pages_and_in_first_seen_order(client, monkeypatch):
-    for module in ("rota.client", "rota_services.scheduler.server.answers"):
+    for module in ("rota.client.client", "rota_services.scheduler.server.answers"):
         monkeypatch.setattr(f"{module}.FACTS_IN_A_PAGE", 3)
     ids = (await client.submit([JobSpec(command="true")] * 12, timeout=None)).jobs
     await client.cancel(*ids[::-2])

@@ -1,0 +1,124 @@
+"""`rota run`: one jobs file, one log, and the three workers in this process.
+
+The file is submitted under a key made from its content, so starting and resuming are the same
+act: the second submission adds nothing, and the log says what is left to do.
+"""
+
+import asyncio
+import signal
+from collections.abc import Callable
+from pathlib import Path
+from time import monotonic
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rota.client import Client
+from rota.client.retry import UNSUCCESSFUL, latest, retry_jobs
+from rota.run.identity import check_log_is_for, key_of
+from rota.run.progress import ProgressTracker
+from rota.run.summary import RunSummary, summarize
+from rota_events.bus.connection import local_user
+from rota_events.errors import BadInput, RotaError
+from rota_events.files.submitter import as_submitted
+from rota_events.log.sqlite.database import LogInUse
+from rota_events.model.config import Config
+from rota_events.model.ranges import size_of
+from rota_events.model.resources import Resources
+from rota_events.model.spec import JobSpec
+from rota_services.launch.in_process import InProcess
+
+PATIENCE_S = 60
+REPEATED_SIGNAL_S = 0.5  # A wrapper may pass on the Ctrl-C that the terminal has already delivered.
+
+
+class RunOptions(Struct, frozen=True, kw_only=True):
+    """`jobs` are as the file has them. `show` is given the tasks ended, failed and in all."""
+
+    jobs: list[JobSpec]
+    log: Path
+    capacity: Resources
+    config: Config | None
+    retry: bool
+    note: Callable[[str], None]
+    show: Callable[[int, int, int], None]
+
+
+class RunAbandoned(RotaError):
+    exit_status = 128 + signal.SIGINT
+
+
+def run_jobs(options: RunOptions) -> RunSummary:
+    key = key_of(options.jobs)
+    check_log_is_for(options.log, key, options.jobs, local_user())
+    try:
+        return asyncio.run(_Runner(options, key).run())
+    except LogInUse:
+        raise BadInput(f"{options.log} is in use: is another `rota run` going on it?") from None
+    except asyncio.CancelledError:
+        raise RunAbandoned("left without waiting; the same command resumes") from None
+
+
+class _Runner:
+    def __init__(self, options: RunOptions, key: str) -> None:
+        self._options = options
+        self._key = key
+        self._signal = 0
+        self._signalled_at = 0.0
+        self._interrupted = asyncio.Event()
+        config = options.config
+        if config and config.pools:
+            options.note("`run` uses only this machine, so the configuration's pools are left out")
+            config = replace(config, pools={})
+        containers = any(job.image for job in options.jobs)
+        self._workers = InProcess(options.log, options.capacity, config, containers)
+        self._client = Client(bus=self._workers.bus, patience=PATIENCE_S)
+
+    async def run(self) -> RunSummary:
+        task = asyncio.create_task(self._workers.run(self._work))
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if (number, signal.getsignal(number)) != (signal.SIGHUP, signal.SIG_IGN):  # nohup
+                asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number, task)
+        return await task
+
+    def _on_signal(self, number: int, task: asyncio.Task[RunSummary]) -> None:
+        if not self._signal:
+            self._signal, self._signalled_at = number, monotonic()
+            self._interrupted.set()
+        elif number == signal.SIGINT and monotonic() > self._signalled_at + REPEATED_SIGNAL_S:
+            task.cancel()
+
+    async def _work(self) -> RunSummary:
+        current = await self._resume() or await self._submit()
+        total = sum(size_of(job.array.ranges) if job.array else 1 for job in self._options.jobs)
+        tracker = ProgressTracker(self._client, total, self._options.show)
+        stuck = await tracker.track(current, self._interrupted)
+        if self._signal and not tracker.finished:
+            self._options.note("stopping the running jobs; Ctrl-C again leaves without waiting")
+            await self._workers.stop_jobs("`rota run` was interrupted")
+        summary = await summarize(self._client, self._options.log, current, total)
+        return replace(summary, stuck=stuck, signal=self._signal if summary.unfinished else 0)
+
+    async def _resume(self) -> list[str]:
+        """The latest retry of each of the file's jobs; nothing if the log does not have them."""
+        if not (first := (await self._client.find(key=self._key)).jobs):
+            return []
+        jobs = [await latest(self._client, job) for job in first]
+        if all(job.outcome == "succeeded" for job in jobs):
+            self._options.note(
+                f"nothing is left to do; to start afresh, delete {self._options.log}"
+            )
+        else:
+            self._options.note(f"resuming from {self._options.log}")
+        if self._options.retry:
+            await retry_jobs(self._client, [job.id for job in jobs if job.outcome in UNSUCCESSFUL])
+            jobs = [await latest(self._client, job) for job in jobs]
+        return [job.id for job in jobs]
+
+    async def _submit(self) -> list[str]:
+        made = await self._client.submit(
+            as_submitted(self._options.jobs), key=self._key, timeout=None
+        )
+        for note in made.notes:
+            self._options.note(note)
+        return made.jobs
