@@ -15,7 +15,7 @@ from rota_events.inputs import End, Join, Lead, Progress, Report, Submit
 from rota_events.log.chain import seal
 from rota_events.log.record import FORMAT
 from rota_events.log.sqlite.derived import SNAPSHOT_VERSION
-from rota_events.log.sqlite.writer import LogFile
+from rota_events.log.sqlite.writer import LogWriter
 from rota_events.model.resources import CPU, MILLI
 from rota_events.model.spec import JobSpec
 from rota_events.times import SECOND
@@ -35,7 +35,7 @@ def long_log(facts, folder=CACHE):
         draft = folder / f"draft-{facts}.db"
         for stale in folder.glob(f"{draft.name}*"):
             stale.unlink()
-        with closing(LogFile(draft)) as log:
+        with closing(LogWriter(draft)) as log:
             SteadyCluster(log).run(facts)
         draft.rename(path)
     return path

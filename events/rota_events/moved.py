@@ -12,6 +12,7 @@ from types import ModuleType
 MOVED = {
     "rota_events.config": "rota_events.model.config",
     "rota_events.entities": "rota_events.state.entities",
+    "rota_events.files.node": "rota_events.files.document_node",
     "rota_events.history": "rota_events.state.finished",
     "rota_events.messages": "rota_events.protocol.messages",
     "rota_events.queries": "rota_events.protocol.queries",
@@ -35,6 +36,7 @@ MOVED = {
 """Each old module, and the module that took its place."""
 
 RENAMED = {
+    "rota_events.files.node": {"Node": "rota_events.files.document_node:DocumentNode"},
     "rota_services.scheduler.core.rooms": {
         "Rooms": "rota_services.scheduler.core.capacity.node_index:NodeIndex"
     },

@@ -7,7 +7,7 @@ from contextlib import suppress
 from rota.client.session import Session
 from rota_events.bus import Message
 from rota_events.errors import BadInput
-from rota_events.log.chain import Head, Link, extend, open_link
+from rota_events.log.chain import Head, Link, decode_link, extend
 from rota_events.protocol import subjects
 from rota_events.protocol.queries import ReadRecords, Records
 
@@ -33,7 +33,7 @@ async def read_links(session: Session, start: ReadRecords, follow: bool) -> Asyn
             for stored in page.stored:
                 if not follow and wanted > end:
                     return
-                link = open_link(SOURCE, wanted, stored)
+                link = decode_link(SOURCE, wanted, stored)
                 head = extend(SOURCE, head, link) if head else link.head
                 wanted += 1
                 yield link
@@ -64,7 +64,7 @@ async def _next(published: asyncio.Queue[bytes], head: Head) -> Link | None:
     """The record after `head`, or nothing if it is time to ask the scheduler."""
     while (stored := await _receive(published)) is not None:
         try:
-            link = open_link(SOURCE, head.number + 1, stored)
+            link = decode_link(SOURCE, head.number + 1, stored)
             extend(SOURCE, head, link)
         except BadInput:
             if published.empty():

@@ -12,7 +12,7 @@ from nats.js.errors import NotFoundError
 from rota.client import Client
 from rota.doctor.findings import Finding, abbreviate
 from rota_events.bus.nats import NatsBus
-from rota_events.bus.work_queue import CONSUMER, FAULTS, STREAM
+from rota_events.bus.work_queue import CONSUMER, NATS_ERRORS, STREAM
 from rota_events.errors import RotaError
 from rota_events.model.capabilities import SLURM_LABEL
 from rota_events.protocol.queries import Pools
@@ -97,7 +97,7 @@ async def _check_queue(bus: NatsBus) -> list[Finding]:
     try:
         await bus.client.jetstream(timeout=API_TIMEOUT_S).account_info()
         watcher = await _check_queue_watcher(bus)
-    except FAULTS as error:
+    except NATS_ERRORS as error:
         message = f"it does not answer, so nothing can be submitted: {error}"
         return [Finding("jetstream", "problem", message, "start nats-server with --jetstream")]
     return [Finding("jetstream", "ok", "it is enabled"), watcher]

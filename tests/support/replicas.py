@@ -19,7 +19,7 @@ import pytest
 from nats.js.errors import NotFoundError
 
 from rota import Client
-from rota_events.bus.work_queue import FAULTS
+from rota_events.bus.work_queue import NATS_ERRORS
 from rota_events.errors import BadInput
 from rota_events.log.sqlite.reader import LogReader
 from rota_replay.check import check
@@ -105,12 +105,12 @@ class Site(Cluster):
         """And remove it again."""
 
         async def placed():
-            with suppress(*FAULTS):
+            with suppress(*NATS_ERRORS):
                 return await streams.add_stream(name="PROBE", num_replicas=len(self.servers))
             return False
 
         async def removed():
-            with suppress(*FAULTS):
+            with suppress(*NATS_ERRORS):
                 with suppress(NotFoundError):
                     await streams.delete_stream("PROBE")
                 return True

@@ -32,8 +32,8 @@ from rota_events.bus import (
 )
 from rota_events.bus.connection import Connection
 from rota_events.bus.login import denial, denied_subject, explain, is_refusal, login_options
-from rota_events.bus.parts import Joiner, split
-from rota_events.bus.work_queue import FAULTS, REPLY_HEADER, Consumer, store
+from rota_events.bus.parts import PartJoiner, split
+from rota_events.bus.work_queue import NATS_ERRORS, REPLY_HEADER, Consumer, store
 from rota_events.errors import BadInput, Unreachable
 
 PART_HEADER = "Rota-Part"
@@ -53,7 +53,7 @@ Note = Callable[..., Any]
 """Takes an event and keyword details, as a structlog method does."""
 
 
-async def until_server_has_all(client: Client, timeout_s: int) -> None:
+async def flush_fully(client: Client, timeout_s: int) -> None:
     """nats-py writes a flush's PING ahead of what it has buffered, so it takes two."""
     await client.flush(timeout_s)
     await client.flush(timeout_s)
@@ -76,7 +76,7 @@ class _Listener:
 
     async def detach(self) -> None:
         if self.subscription:
-            with suppress(*FAULTS):
+            with suppress(*NATS_ERRORS):
                 await self.subscription.unsubscribe()
 
 
@@ -96,7 +96,7 @@ class NatsBus(Bus):
         self._broken = asyncio.Event()
         self._last_error: Exception | None = None
         self._listeners = [_Listener(f"{self._inbox}.>", self._on_answer)]
-        self._joiner = Joiner()
+        self._joiner = PartJoiner()
         self._outbox: deque[Message] = deque()
         self._outbox_bytes = 0
         self._posted = asyncio.Event()
@@ -155,9 +155,9 @@ class NatsBus(Bus):
         listener = _Listener(pattern, receive)
         self._listeners.append(listener)
         if self.connected:
-            with suppress(*FAULTS):
+            with suppress(*NATS_ERRORS):
                 await listener.attach(self.client)
-                await until_server_has_all(self.client, CONNECT_TIMEOUT_S)
+                await flush_fully(self.client, CONNECT_TIMEOUT_S)
         return unsubscribe
 
     async def request(self, subject: str, data: bytes, timeout: float) -> bytes:
@@ -180,7 +180,7 @@ class NatsBus(Bus):
     async def close(self) -> None:
         for task in self._tasks:
             task.cancel()
-        with suppress(*FAULTS):
+        with suppress(*NATS_ERRORS):
             async with asyncio.timeout(CONNECT_TIMEOUT_S):
                 await self._send_posted()
                 await self.client.close()
@@ -195,7 +195,7 @@ class NatsBus(Bus):
 
     async def _knock(self, subject: str, timeout: float) -> None:
         """The listener's bus answers this itself, so it can be repeated, and does nothing."""
-        with self.expecting(subject) as (reply, answer), suppress(*FAULTS):
+        with self.expecting(subject) as (reply, answer), suppress(*NATS_ERRORS):
             headers = {REPLY_HEADER: reply, KNOCK_HEADER: "1"}
             for _ in range(ceil(timeout / KNOCK_EVERY_S)):
                 await self.client.publish(subject, b"", headers=headers)
@@ -257,9 +257,9 @@ class NatsBus(Bus):
         client = Client()
         try:
             await self._dial(client, server, timeout)
-        except FAULTS as error:
+        except NATS_ERRORS as error:
             cause = self._last_error if isinstance(error, errors.NoServersError) else error
-            with suppress(*FAULTS, AssertionError):
+            with suppress(*NATS_ERRORS, AssertionError):
                 await client.close()
             if "invalid" in str(error) and "url" in str(error):
                 raise BadInput(f"{self.connection!r} is not a NATS address") from None
@@ -298,7 +298,7 @@ class NatsBus(Bus):
         while True:
             try:
                 return await self._open()
-            except (Unreachable, *FAULTS) as error:
+            except (Unreachable, *NATS_ERRORS) as error:
                 if said != str(error):
                     self._note("waiting for NATS", reason=(said := str(error)))
                 await asyncio.sleep(RETRY_REFUSED_S if self._refusal else RECONNECT_S)
@@ -328,7 +328,7 @@ class NatsBus(Bus):
             self._outbox_bytes -= len(message.data)
             try:
                 await self._send(self.client, message)
-            except FAULTS as error:
+            except NATS_ERRORS as error:
                 if self.connected:
                     self._note("message dropped", subject=message.subject, error=repr(error))
 

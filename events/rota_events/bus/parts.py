@@ -11,7 +11,7 @@ def split(data: bytes, size: int) -> Iterator[bytes]:
     return (data[start : start + size] for start in range(0, len(data), size))
 
 
-class Joiner:
+class PartJoiner:
     """A message with a part missing is lost whole. Past the bounds, the stalest is dropped."""
 
     def __init__(self, max_bytes: int = MAX_MESSAGE_BYTES) -> None:

@@ -33,7 +33,7 @@ from rota_events.bus.parts import split
 from rota_events.errors import BadInput, Unreachable
 from rota_events.protocol import subjects
 
-FAULTS = (errors.Error, OSError, TimeoutError)
+NATS_ERRORS = (errors.Error, OSError, TimeoutError)
 
 STREAM = "ROTA_SUBMISSIONS"
 CONSUMER = "queue-watcher"
@@ -88,7 +88,7 @@ async def store(client: Client, message: Message, part_bytes: int, may_create: b
             raise QueueFull from None
         reason = error.description or "JetStream is not enabled"
         raise Unreachable(f"NATS did not store the submission: {reason}") from None
-    except FAULTS as error:
+    except NATS_ERRORS as error:
         raise NoAnswer(f"NATS did not confirm the submission: {error}") from None
 
 
@@ -133,11 +133,11 @@ class Consumer:
             while True:
                 try:
                     await self._consume(self._client(), handler)
-                except FAULTS as error:
+                except NATS_ERRORS as error:
                     self.problem = str(error) or "no answer"
                     if self._client().is_connected and said != str(error):
                         self._note("work queue unavailable", reason=(said := str(error)))
-                heed_cancellation()
+                raise_if_cancelled()
                 await asyncio.sleep(KEEP_ALIVE_S / 5)
         finally:
             for held in self._held.values():
@@ -164,12 +164,12 @@ class Consumer:
         chores = [asyncio.create_task(each) for each in (self._keep_alive(), self._sweep(client))]
         try:
             while client.is_connected:
-                heed_cancellation()
+                raise_if_cancelled()
                 await self._pull(client, subscription.subject, arrived, handler)
         finally:
             for chore in chores:
                 chore.cancel()
-            with suppress(*FAULTS):
+            with suppress(*NATS_ERRORS):
                 await subscription.unsubscribe()
 
     async def _prepare(self, client: Client) -> None:
@@ -238,7 +238,7 @@ class Consumer:
     async def _sweep(self, client: Client) -> None:
         """Old parts that no queued submission names were left by a client that died."""
         streams = client.jetstream(timeout=API_TIMEOUT_S)
-        with suppress(*FAULTS):
+        with suppress(*NATS_ERRORS):
             while client.is_connected:
                 old = (await streams.stream_info(STREAM)).state.last_seq
                 await asyncio.sleep(ORPHAN_AGE_S)
@@ -247,7 +247,7 @@ class Consumer:
                     self._purge({"filter": subjects.ALL_PARTS, "seq": old + 1})
 
 
-def heed_cancellation() -> None:
+def raise_if_cancelled() -> None:
     """nats-py swallows a cancellation that comes while it flushes."""
     if (task := asyncio.current_task()) and task.cancelling():
         raise asyncio.CancelledError

@@ -4,58 +4,58 @@ from pathlib import Path
 from typing import get_args
 
 from rota_events.files.document import read_document
+from rota_events.files.document_node import DocumentNode, Fields
 from rota_events.files.kinds import refuse_other_kinds
-from rota_events.files.node import Fields, Node
 from rota_events.files.units import MAX_INDEX, parse_price
 from rota_events.model.config import Config, Policy, PoolConfig, Provider, QueueConfig
 from rota_events.model.validation import Invalid, check_config
 
 
-def _count(node: Node) -> int:
+def _count(node: DocumentNode) -> int:
     return node.integer(0, MAX_INDEX)
 
 
-def _positive(node: Node) -> int:
+def _positive(node: DocumentNode) -> int:
     return node.integer(1, MAX_INDEX)
 
 
-def _options(node: Node) -> dict[str, str | list[str]]:
+def _options(node: DocumentNode) -> dict[str, str | list[str]]:
     return {key.text(): value.text_or_texts() for key, value in node.pairs()}
 
 
 QUEUE_FIELDS: Fields = {
-    "guaranteed": ("guaranteed", Node.capacity),
-    "max": ("max", Node.amounts),
+    "guaranteed": ("guaranteed", DocumentNode.capacity),
+    "max": ("max", DocumentNode.amounts),
     "max_running": ("max_running", _count),
-    "user_max": ("user_max", Node.amounts),
+    "user_max": ("user_max", DocumentNode.amounts),
     "user_max_running": ("user_max_running", _count),
-    "max_priority": ("max_priority", Node.priority),
-    "default_time_limit": ("default_time_limit_us", Node.duration),
-    "max_time_limit": ("max_time_limit_us", Node.duration),
-    "fair_users": ("fair_users", Node.boolean),
-    "preempt_after": ("preempt_after_us", Node.duration),
-    "preempt_lower_priority": ("preempt_lower_priority", Node.boolean),
-    "enforce_max_after": ("enforce_max_after_us", Node.duration),
+    "max_priority": ("max_priority", DocumentNode.priority),
+    "default_time_limit": ("default_time_limit_us", DocumentNode.duration),
+    "max_time_limit": ("max_time_limit_us", DocumentNode.duration),
+    "fair_users": ("fair_users", DocumentNode.boolean),
+    "preempt_after": ("preempt_after_us", DocumentNode.duration),
+    "preempt_lower_priority": ("preempt_lower_priority", DocumentNode.boolean),
+    "enforce_max_after": ("enforce_max_after_us", DocumentNode.duration),
 }
 POOL_FIELDS: Fields = {
     "provider": ("provider", lambda node: node.choice(get_args(Provider))),
-    "capacity": ("capacity", Node.capacity),
-    "labels": ("labels", Node.text_mapping),
+    "capacity": ("capacity", DocumentNode.capacity),
+    "labels": ("labels", DocumentNode.text_mapping),
     "price": ("price_micro", lambda node: node.parsed(parse_price)),
     "max_nodes": ("max_nodes", _count),
-    "boot_time": ("boot_time_us", Node.duration),
-    "boot_timeout": ("boot_timeout_us", Node.duration),
-    "idle_timeout": ("idle_timeout_us", Node.duration),
-    "lifetime": ("lifetime_us", Node.duration),
+    "boot_time": ("boot_time_us", DocumentNode.duration),
+    "boot_timeout": ("boot_timeout_us", DocumentNode.duration),
+    "idle_timeout": ("idle_timeout_us", DocumentNode.duration),
+    "lifetime": ("lifetime_us", DocumentNode.duration),
     "options": ("options", _options),
 }
 
 
-def _queues(node: Node) -> dict[str, QueueConfig]:
+def _queues(node: DocumentNode) -> dict[str, QueueConfig]:
     return {key.name(): QueueConfig(**value.fields(QUEUE_FIELDS)) for key, value in node.pairs()}
 
 
-def _pools(node: Node) -> dict[str, PoolConfig]:
+def _pools(node: DocumentNode) -> dict[str, PoolConfig]:
     return {
         key.name(): PoolConfig(**value.fields(POOL_FIELDS, required=("provider", "capacity")))
         for key, value in node.pairs()
@@ -65,17 +65,17 @@ def _pools(node: Node) -> dict[str, PoolConfig]:
 CONFIG_FIELDS: Fields = {
     "queues": ("queues", _queues),
     "policy": ("policy", lambda node: node.choice(get_args(Policy))),
-    "patience": ("patience_us", Node.duration),
+    "patience": ("patience_us", DocumentNode.duration),
     "placement": ("placement", lambda node: node.choice(("pack", "spread"))),
     "pools": ("pools", _pools),
-    "start_timeout": ("start_timeout_us", Node.duration),
+    "start_timeout": ("start_timeout_us", DocumentNode.duration),
     "max_start_failures": ("max_start_failures", _positive),
-    "node_timeout": ("node_timeout_us", Node.duration),
+    "node_timeout": ("node_timeout_us", DocumentNode.duration),
     "max_jobs": ("max_jobs", _positive),
 }
 
 
-def config_from(node: Node) -> Config:
+def config_from(node: DocumentNode) -> Config:
     """Read and checked as a whole."""
     config = Config(**node.fields(CONFIG_FIELDS))
     try:

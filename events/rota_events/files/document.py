@@ -12,10 +12,13 @@ from pathlib import Path
 import yaml
 
 from rota_events.errors import BadInput, did_you_mean
-from rota_events.files.node import Node
+from rota_events.files.document_node import DocumentNode
 from rota_events.files.text import read_text, source_name
 
-__all__ = ["Node", "parse_document", "read_document"]
+__all__ = ["DocumentNode", "Node", "parse_document", "read_document"]
+
+Node = DocumentNode
+"""The released name of `DocumentNode`."""
 
 MAX_DEPTH = 32
 MAX_VALUES = 10_000_000
@@ -35,11 +38,11 @@ _SYNTAX_HINTS = {
 }
 
 
-def read_document(path: str | Path) -> Node:
+def read_document(path: str | Path) -> DocumentNode:
     return parse_document(read_text(path), source_name(path))
 
 
-def parse_document(text: str, source: str, first_line: int = 1) -> Node:
+def parse_document(text: str, source: str, first_line: int = 1) -> DocumentNode:
     """`first_line` is where the text begins in its file, for those with a document a line."""
     tree = _Tree(source)
     collecting = gc.isenabled()
@@ -49,7 +52,7 @@ def parse_document(text: str, source: str, first_line: int = 1) -> Node:
     finally:
         if collecting:
             gc.enable()
-    return tree.root or Node("", source, first_line, 1)
+    return tree.root or DocumentNode("", source, first_line, 1)
 
 
 class _Tree:
@@ -57,18 +60,18 @@ class _Tree:
 
     def __init__(self, source: str) -> None:
         self.source = source
-        self.root: Node | None = None
+        self.root: DocumentNode | None = None
         self.values = self.characters = 0
-        self._open: list[tuple[Node, list[Node], str | None, int, int]] = []
-        self._anchors: dict[str, tuple[Node, int, int]] = {}
+        self._open: list[tuple[DocumentNode, list[DocumentNode], str | None, int, int]] = []
+        self._anchors: dict[str, tuple[DocumentNode, int, int]] = {}
 
-    def scalar(self, node: Node, anchor: str | None = None) -> None:
+    def scalar(self, node: DocumentNode, anchor: str | None = None) -> None:
         if anchor:
             self._anchors[anchor] = node, 1, len(node.value)
         self._count(node, 1, len(node.value))
         self._add(node)
 
-    def alias(self, anchor: str, place: Node) -> None:
+    def alias(self, anchor: str, place: DocumentNode) -> None:
         if anchor not in self._anchors:
             hint = did_you_mean(anchor, self._anchors)
             raise place.error(f"*{anchor} names no finished anchor{hint}; quote it if it is text")
@@ -76,7 +79,7 @@ class _Tree:
         self._count(place, values, characters)
         self._add(node)
 
-    def begin(self, node: Node, anchor: str | None = None) -> None:
+    def begin(self, node: DocumentNode, anchor: str | None = None) -> None:
         if len(self._open) >= MAX_DEPTH:
             raise node.error(f"nested deeper than the limit of {MAX_DEPTH}")
         self._count(node, 1, 0)
@@ -89,14 +92,14 @@ class _Tree:
         if anchor:
             self._anchors[anchor] = node, self.values - values, self.characters - characters
 
-    def _count(self, node: Node, values: int, characters: int) -> None:
+    def _count(self, node: DocumentNode, values: int, characters: int) -> None:
         self.values += values
         self.characters += characters
         if self.values > MAX_VALUES or self.characters > MAX_CHARACTERS:
             limit = f"{MAX_VALUES:,} values or {MAX_CHARACTERS >> 20} MiB"
             raise node.error(f"with its aliases written out, the file is over {limit}")
 
-    def _add(self, node: Node) -> None:
+    def _add(self, node: DocumentNode) -> None:
         if self._open:
             self._open[-1][1].append(node)
         elif self.root is None or self.root.is_null:
@@ -105,9 +108,9 @@ class _Tree:
             raise node.error("a second document begins here; a file holds one")
 
 
-def _mapping(children: list[Node]) -> dict[str, tuple[Node, Node]]:
-    own: dict[str, tuple[Node, Node]] = {}
-    merged: dict[str, tuple[Node, Node]] = {}
+def _mapping(children: list[DocumentNode]) -> dict[str, tuple[DocumentNode, DocumentNode]]:
+    own: dict[str, tuple[DocumentNode, DocumentNode]] = {}
+    merged: dict[str, tuple[DocumentNode, DocumentNode]] = {}
     for key, value in zip(children[::2], children[1::2], strict=True):
         name = key.text()
         if name == "<<" and not key.quoted:
@@ -139,14 +142,14 @@ def _read_json(text: str, tree: _Tree, line: int) -> None:
         if token == "\n":
             line, line_start = line + 1, match.end()
         elif token in ("{", "["):
-            tree.begin(Node({} if token == "{" else [], tree.source, line, column))
+            tree.begin(DocumentNode({} if token == "{" else [], tree.source, line, column))
         elif token in ("}", "]"):
             tree.end()
         elif token[0] != '"':
-            tree.scalar(Node(token, tree.source, line, column))
+            tree.scalar(DocumentNode(token, tree.source, line, column))
         else:
             value = json.loads(token) if "\\" in token else token[1:-1]
-            node = Node(value, tree.source, line, column, quoted=True)
+            node = DocumentNode(value, tree.source, line, column, quoted=True)
             if "\\" in token and re.search("[\ud800-\udfff]", value):
                 raise node.error("this text holds half of a surrogate pair")
             tree.scalar(node)
@@ -169,7 +172,7 @@ def _read_yaml(text: str, tree: _Tree, first_line: int) -> None:
 def _take_node(event: yaml.NodeEvent, tree: _Tree, first_line: int) -> None:
     mark = event.start_mark
     line, column = (mark.line, mark.column) if mark else (0, 0)
-    node = Node("", tree.source, first_line + line, column + 1)
+    node = DocumentNode("", tree.source, first_line + line, column + 1)
     tag = getattr(event, "tag", None)
     if tag is not None and tag not in _PLAIN_TAGS:
         raise node.error(f"YAML takes {tag!r} for a tag; quote a value that starts with !")
@@ -194,4 +197,4 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str, first_lin
         if any(re.search(pattern, each[:200]) for each in nearby):
             cause += f" ({hint})"
             break
-    return Node("", source, first_line + line, column + 1).error(cause)
+    return DocumentNode("", source, first_line + line, column + 1).error(cause)

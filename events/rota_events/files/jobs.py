@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import get_args
 
 from rota_events.errors import BadInput
+from rota_events.files.document_node import DocumentNode, Fields
 from rota_events.files.kinds import refuse_other_kinds
-from rota_events.files.node import Fields, Node
 from rota_events.files.text import read_lines
 from rota_events.files.units import job_resources, parse_array
 from rota_events.model.spec import (
@@ -22,14 +22,14 @@ from rota_events.model.spec import (
 from rota_events.model.validation import Invalid, check_jobs
 
 
-def _array(node: Node) -> ArraySpec:
+def _array(node: DocumentNode) -> ArraySpec:
     if node.is_mapping:
         return _lines(node.fields({"lines": ("lines", lambda value: value)}, ["lines"])["lines"])
     parts = node.items() if node.is_list else [node]
     return ArraySpec(ranges=sorted(each for part in parts for each in part.parsed(parse_array)))
 
 
-def _lines(node: Node) -> ArraySpec:
+def _lines(node: DocumentNode) -> ArraySpec:
     if node.is_list:
         return _array_of_lines(node.texts())
     return node.parsed(lambda path: _array_of_lines(read_lines(os.path.expanduser(path))))
@@ -40,38 +40,38 @@ def _array_of_lines(lines: list[str]) -> ArraySpec:
 
 
 JOB_FIELDS: Fields = {
-    "name": ("name", Node.name),
-    "command": ("command", Node.text_or_texts),
+    "name": ("name", DocumentNode.name),
+    "command": ("command", DocumentNode.text_or_texts),
     "resources": ("resources", lambda node: job_resources(node.amounts())),
-    "queue": ("queue", Node.name),
-    "priority": ("priority", Node.priority),
+    "queue": ("queue", DocumentNode.name),
+    "priority": ("priority", DocumentNode.priority),
     "count": ("count", lambda node: node.integer(1, MAX_GANG_MEMBERS)),
     "array": ("array", _array),
-    "after": ("after", Node.texts),
+    "after": ("after", DocumentNode.texts),
     "retries": ("retries", lambda node: node.integer(0, MAX_RETRIES)),
-    "backoff": ("backoff_us", Node.duration),
-    "time_limit": ("time_limit_us", Node.duration),
-    "grace": ("grace_us", Node.duration),
-    "env": ("env", Node.text_mapping),
-    "cwd": ("cwd", Node.text),
-    "image": ("image", Node.text),
-    "mounts": ("mounts", Node.texts),
-    "labels": ("labels", Node.text_mapping),
-    "node": ("node", Node.name),
-    "preemptible": ("preemptible", Node.boolean),
+    "backoff": ("backoff_us", DocumentNode.duration),
+    "time_limit": ("time_limit_us", DocumentNode.duration),
+    "grace": ("grace_us", DocumentNode.duration),
+    "env": ("env", DocumentNode.text_mapping),
+    "cwd": ("cwd", DocumentNode.text),
+    "image": ("image", DocumentNode.text),
+    "mounts": ("mounts", DocumentNode.texts),
+    "labels": ("labels", DocumentNode.text_mapping),
+    "node": ("node", DocumentNode.name),
+    "preemptible": ("preemptible", DocumentNode.boolean),
     "on_disconnect": ("on_disconnect", lambda node: node.choice(get_args(OnDisconnect))),
 }
 FAKE_FIELDS: Fields = {
-    "duration": ("duration_us", Node.duration),
+    "duration": ("duration_us", DocumentNode.duration),
     "exit_code": ("exit_code", lambda node: node.integer(0, 255)),
-    "start_delay": ("start_delay_us", Node.duration),
-    "stop_delay": ("stop_delay_us", Node.duration),
-    "bad_command": ("bad_command", Node.boolean),
+    "start_delay": ("start_delay_us", DocumentNode.duration),
+    "stop_delay": ("stop_delay_us", DocumentNode.duration),
+    "bad_command": ("bad_command", DocumentNode.boolean),
 }
 _FAKE_JOB_FIELDS: Fields = {**JOB_FIELDS, **FAKE_FIELDS}
 
 
-def job_from(node: Node, *, fake: bool = False, ignored: Collection[str] = ()) -> JobSpec:
+def job_from(node: DocumentNode, *, fake: bool = False, ignored: Collection[str] = ()) -> JobSpec:
     """One job as written, not yet checked. With `fake`, a scenario's test job."""
     if not fake:
         for resource in ("cpu", "memory", "gpu"):
@@ -83,7 +83,7 @@ def job_from(node: Node, *, fake: bool = False, ignored: Collection[str] = ()) -
     return JobSpec(**fields, fake=Fake(**acted))
 
 
-def check_placed(specs: list[JobSpec], nodes: list[Node]) -> None:
+def check_jobs_in_file(specs: list[JobSpec], nodes: list[DocumentNode]) -> None:
     """`check_jobs`, with the error placed at the node that the job was read from."""
     try:
         check_jobs(specs)
@@ -91,7 +91,7 @@ def check_placed(specs: list[JobSpec], nodes: list[Node]) -> None:
         raise _placed(error, nodes) from None
 
 
-def _placed(error: Invalid, nodes: list[Node]) -> BadInput:
+def _placed(error: Invalid, nodes: list[DocumentNode]) -> BadInput:
     position = error.path[0] if error.path else None
     if isinstance(position, int) and position < len(nodes):
         return nodes[position].find(error.path[1:]).error(str(error))
@@ -99,7 +99,7 @@ def _placed(error: Invalid, nodes: list[Node]) -> BadInput:
 
 
 @contextmanager
-def placing_refusals(path: Path | None) -> Iterator[None]:
+def locating_refusals(path: Path | None) -> Iterator[None]:
     """What only the cluster can find wrong with a file's job gains its line too."""
     try:
         yield
@@ -113,11 +113,11 @@ def read_jobs(path: str | Path) -> list[JobSpec]:
     """The jobs as written and checked. `submitter.as_submitted` adds their folder and PATH."""
     nodes = _job_nodes(path)
     specs = [job_from(node) for node in nodes]
-    check_placed(specs, nodes)
+    check_jobs_in_file(specs, nodes)
     return specs
 
 
-def _job_nodes(path: str | Path) -> list[Node]:
+def _job_nodes(path: str | Path) -> list[DocumentNode]:
     from rota_events.files.document import read_document  # Flags use these fields, and no YAML.
 
     document = read_document(path)
@@ -125,7 +125,7 @@ def _job_nodes(path: str | Path) -> list[Node]:
         nodes = document.items()
     else:
         refuse_other_kinds(document, "jobs", "a jobs file lists `jobs:`")
-        nodes = document.fields({"jobs": ("jobs", Node.items)}).get("jobs", [])
+        nodes = document.fields({"jobs": ("jobs", DocumentNode.items)}).get("jobs", [])
     if not nodes:
         raise document.error("the file has no jobs: list them under `jobs:`")
     return nodes

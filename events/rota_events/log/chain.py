@@ -62,7 +62,7 @@ def require_format(source: object, version: int) -> None:
         )
 
 
-def open_link(source: object, number: int, stored: bytes, expected: str | None = None) -> Link:
+def decode_link(source: object, number: int, stored: bytes, expected: str | None = None) -> Link:
     """Decode the bytes that should be record `number`, and should have the `expected` hash."""
     digest = hash_of(stored)
     if expected is not None and digest != expected:
@@ -85,7 +85,7 @@ def _format_of(stored: bytes) -> int:
         return FORMAT
 
 
-def misfit(head: Head, record: Record) -> str:
+def chain_error(head: Head, record: Record) -> str:
     """Why the record cannot follow `head`, or nothing."""
     if record.number != head.number + 1:
         return f"record {record.number} follows record {head.number}"
@@ -100,6 +100,6 @@ def misfit(head: Head, record: Record) -> str:
 
 def extend(source: object, head: Head, link: Link) -> Head:
     """The chain's new end, if the link fits."""
-    if cause := misfit(head, link.record):
+    if cause := chain_error(head, link.record):
         raise DamagedLog(source, cause, head.number + 1)
     return link.head

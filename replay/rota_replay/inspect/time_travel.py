@@ -18,7 +18,7 @@ from rota_events.files.units import parse_duration
 from rota_events.inputs import AnyInput
 from rota_events.log.chain import DamagedLog
 from rota_events.log.formats.full_export import FactsOnly
-from rota_events.log.formats.timestamps import parse_moment
+from rota_events.log.formats.timestamps import parse_timestamp
 from rota_events.log.record import Record
 from rota_events.log.source import Source
 from rota_events.log.sqlite.derived import mentioned
@@ -93,8 +93,8 @@ class Timeline:
         if _CLOCK.fullmatch(text):
             clock = time.fromisoformat(text if text[2] == ":" else f"0{text}")
             end_us = self.last().at_us
-            return end_us - (end_us - parse_moment(f"1970-01-01T{clock}")) % DAY
-        return parse_duration(text) if _DURATION.fullmatch(text) else parse_moment(text)
+            return end_us - (end_us - parse_timestamp(f"1970-01-01T{clock}")) % DAY
+        return parse_duration(text) if _DURATION.fullmatch(text) else parse_timestamp(text)
 
     def last(self) -> Entry:
         after = self._log.head.seq - 1 if self._log else 0

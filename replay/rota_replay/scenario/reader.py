@@ -9,9 +9,9 @@ from rota_events.errors import did_you_mean
 from rota_events.facts import FACT_TYPES
 from rota_events.files.config import config_from
 from rota_events.files.document import parse_document
-from rota_events.files.jobs import check_placed, job_from
+from rota_events.files.document_node import DocumentNode, Fields
+from rota_events.files.jobs import check_jobs_in_file, job_from
 from rota_events.files.kinds import refuse_other_kinds
-from rota_events.files.node import Fields, Node
 from rota_events.files.text import read_text, source_name
 from rota_replay.scenario import model
 from rota_replay.scenario.model import Action, Pattern, Scenario, Step
@@ -28,7 +28,7 @@ class Form(NamedTuple):
     required: tuple[str, ...] = ()
 
 
-def _pattern(node: Node) -> Pattern:
+def _pattern(node: DocumentNode) -> Pattern:
     """A lone type stands for any fact of that type."""
     kind = node.get("type") if node.is_mapping else node
     if kind is None:
@@ -37,7 +37,9 @@ def _pattern(node: Node) -> Pattern:
         raise kind.error(f"no fact is called {kind.text()[:80]!r}{_hint(kind, FACT_TYPES)}")
     if not node.is_mapping:
         return {"type": kind.text()}
-    pattern: Pattern = node.fields({name: (name, Node.text) for name in fields_of(kind.text())})
+    pattern: Pattern = node.fields(
+        {name: (name, DocumentNode.text) for name in fields_of(kind.text())}
+    )
     for name, text in pattern.items():
         # Under `never`, a slip would always pass. Only near misses are refused: reasons may grow.
         known = KNOWN_VALUES.get((kind.text(), name), ())
@@ -46,11 +48,11 @@ def _pattern(node: Node) -> Pattern:
     return pattern
 
 
-def _patterns(node: Node) -> list[Pattern]:
+def _patterns(node: DocumentNode) -> list[Pattern]:
     return [_pattern(item) for item in (node.items() if node.is_list else [node])]
 
 
-def _members(node: Node) -> list[Step]:
+def _members(node: DocumentNode) -> list[Step]:
     steps = [_step(item) for item in node.items()]
     for item, step in zip(node.items(), steps, strict=True):
         if any(item.get(key) for key in TIMING):
@@ -60,61 +62,63 @@ def _members(node: Node) -> list[Step]:
     return steps
 
 
-def _places(node: Node) -> list[int]:
+def _places(node: DocumentNode) -> list[int]:
     return [item.integer(1, MAX_TIMES) for item in node.items()]
 
 
-def _percent(node: Node) -> int:
+def _percent(node: DocumentNode) -> int:
     return node.integer(0, 100)
 
 
-def _one_of(choices: object) -> Callable[[Node], str]:
+def _one_of(choices: object) -> Callable[[DocumentNode], str]:
     return lambda node: node.choice(get_args(choices))
 
 
-def _hint(node: Node, known: dict[str, Any]) -> str:
+def _hint(node: DocumentNode, known: dict[str, Any]) -> str:
     return did_you_mean(node.text()[:80].lower(), known) or f" (known: {', '.join(known)})"
 
 
 TIMING: Fields = {
-    "at": ("at_us", Node.duration),
+    "at": ("at_us", DocumentNode.duration),
     "when": ("when", _pattern),
-    "delay": ("delay_us", Node.duration),
+    "delay": ("delay_us", DocumentNode.duration),
 }
-_USER: Fields = {"user": ("user", Node.name)}
-_NODE: Fields = {"node": ("node", Node.name)}
-_NODE_REQUEST: Fields = {**_NODE, **_USER, "reason": ("reason", Node.text)}
-_SIZED: Fields = {**_NODE, "capacity": ("capacity", Node.capacity)}
-_JOBS: Fields = {**_USER, "name": ("jobs", Node.texts)}
-_JOB: Fields = {"name": ("name", Node.name)}
+_USER: Fields = {"user": ("user", DocumentNode.name)}
+_NODE: Fields = {"node": ("node", DocumentNode.name)}
+_NODE_REQUEST: Fields = {**_NODE, **_USER, "reason": ("reason", DocumentNode.text)}
+_SIZED: Fields = {**_NODE, "capacity": ("capacity", DocumentNode.capacity)}
+_JOBS: Fields = {**_USER, "name": ("jobs", DocumentNode.texts)}
+_JOB: Fields = {"name": ("name", DocumentNode.name)}
 _TIMES: Fields = {"times": ("times", lambda node: node.integer(1, MAX_TIMES))}
-_DOWN: Fields = {"down_for": ("down_for_us", Node.duration)}
+_DOWN: Fields = {"down_for": ("down_for_us", DocumentNode.duration)}
 _MESSAGE: Fields = {**_NODE, **_TIMES, "message": ("message", _one_of(model.Message))}
-_BY: Fields = {"by": ("by_us", Node.duration)}
-_FOR: Fields = {"for": ("for_us", Node.duration)}
-_SEED: Fields = {"seed": ("seed", Node.integer)}
+_BY: Fields = {"by": ("by_us", DocumentNode.duration)}
+_FOR: Fields = {"for": ("for_us", DocumentNode.duration)}
+_SEED: Fields = {"seed": ("seed", DocumentNode.integer)}
 _WORKER: Fields = {"worker": ("worker", _one_of(model.Worker))}
 _LATE: Fields = {**_MESSAGE, **_BY}
-_WITHIN: Fields = {"within": ("within_us", Node.duration)}
+_WITHIN: Fields = {"within": ("within_us", DocumentNode.duration)}
 
 FORMS = {
     "node.join": Form(
         model.NodeJoins,
         {
             **_SIZED,
-            "labels": ("labels", Node.text_mapping),
-            "lifetime": ("lifetime_us", Node.duration),
+            "labels": ("labels", DocumentNode.text_mapping),
+            "lifetime": ("lifetime_us", DocumentNode.duration),
         },
         ("node", "capacity"),
     ),
     "node.resize": Form(model.NodeResizes, _SIZED, ("node", "capacity")),
     "node.hold": Form(inputs.HoldNode, _NODE_REQUEST, ("node",)),
     "node.drain": Form(
-        inputs.DrainNode, {**_NODE_REQUEST, "deadline": ("within_us", Node.duration)}, ("node",)
+        inputs.DrainNode,
+        {**_NODE_REQUEST, "deadline": ("within_us", DocumentNode.duration)},
+        ("node",),
     ),
     "node.resume": Form(inputs.ResumeNode, _NODE_REQUEST, ("node",)),
     "node.remove": Form(
-        inputs.RemoveNode, {**_NODE_REQUEST, "force": ("force", Node.boolean)}, ("node",)
+        inputs.RemoveNode, {**_NODE_REQUEST, "force": ("force", DocumentNode.boolean)}, ("node",)
     ),
     "node.lose": Form(model.NodeFallsSilent, _NODE, ("node",)),
     "node.return": Form(model.NodeReturns, _NODE, ("node",)),
@@ -128,7 +132,7 @@ FORMS = {
     ),
     "node.poll": Form(
         model.NodeIsPolled,
-        {**_NODE, "takes": ("takes_us", Node.duration), "ok": ("ok", Node.boolean)},
+        {**_NODE, "takes": ("takes_us", DocumentNode.duration), "ok": ("ok", DocumentNode.boolean)},
         ("node",),
     ),
     "node.fail_starts": Form(model.StartsFail, {**_NODE, **_TIMES}, ("node",)),
@@ -142,7 +146,7 @@ FORMS = {
     "job.resume": Form(inputs.Resume, _JOBS, ("name",)),
     "job.reprioritize": Form(
         inputs.Reprioritize,
-        {**_JOBS, "priority": ("priority", Node.priority)},
+        {**_JOBS, "priority": ("priority", DocumentNode.priority)},
         ("name", "priority"),
     ),
     "job.exit": Form(
@@ -173,25 +177,25 @@ FORMS = {
         {
             **_TIMES,
             "error": ("error", _one_of(model.ProviderError)),
-            "pool": ("pool", Node.name),
-            "retry_after": ("retry_after_us", Node.duration),
+            "pool": ("pool", DocumentNode.name),
+            "retry_after": ("retry_after_us", DocumentNode.duration),
         },
         ("error",),
     ),
-    "provider.quota": Form(model.ProviderQuota, {"nodes": ("nodes", Node.integer)}),
+    "provider.quota": Form(model.ProviderQuota, {"nodes": ("nodes", DocumentNode.integer)}),
     "provider.reclaim": Form(model.Reclaim, _NODE, ("node",)),
     "worker.crash": Form(model.Crash, {**_DOWN, **_WORKER}),
     "worker.pause": Form(model.Pause, {**_FOR, **_WORKER}, ("for",)),
     "bus.outage": Form(model.Outage, _FOR, ("for",)),
-    "clock.jump": Form(model.ClockJumps, {**_BY, "back": ("back", Node.boolean)}, ("by",)),
+    "clock.jump": Form(model.ClockJumps, {**_BY, "back": ("back", DocumentNode.boolean)}, ("by",)),
     "append.delay": Form(model.AppendIsSlow, _BY, ("by",)),
-    "append.fail": Form(model.AppendFails, {"stored": ("stored", Node.boolean), **_DOWN}),
+    "append.fail": Form(model.AppendFails, {"stored": ("stored", DocumentNode.boolean), **_DOWN}),
     "inputs.reorder": Form(
         model.Reorder,
         {
             "race": ("race", lambda node: node.integer(1, MAX_TIMES)),
             "order": ("order", _places),
-            "apart": ("apart", Node.boolean),
+            "apart": ("apart", DocumentNode.boolean),
         },
         ("order",),
     ),
@@ -219,7 +223,7 @@ def parse_scenario(text: str, source: str = "scenario") -> Scenario:
         refuse_other_kinds(document, "steps", "a scenario lists `steps:`")
         fields: Fields = {
             "config": ("config", config_from),
-            "heartbeats": ("heartbeats", Node.boolean),
+            "heartbeats": ("heartbeats", DocumentNode.boolean),
             "steps": ("steps", _steps),
         }
         scenario = Scenario(**{"steps": [], **document.fields(fields)})
@@ -228,7 +232,7 @@ def parse_scenario(text: str, source: str = "scenario") -> Scenario:
     return scenario
 
 
-def _document(text: str, source: str) -> Node:
+def _document(text: str, source: str) -> DocumentNode:
     """JSON Lines are told by their first two lines, each of which is a whole object."""
     lines = [
         (number, line)
@@ -237,15 +241,17 @@ def _document(text: str, source: str) -> Node:
     ]
     opening = [line.strip() for _, line in lines[:2]]
     if len(opening) == 2 and opening[0].endswith("}") and all(each[0] == "{" for each in opening):
-        return Node([parse_document(line, source, number) for number, line in lines], source, 1, 1)
+        return DocumentNode(
+            [parse_document(line, source, number) for number, line in lines], source, 1, 1
+        )
     return parse_document(text, source)
 
 
-def _steps(node: Node) -> list[Step]:
+def _steps(node: DocumentNode) -> list[Step]:
     return [_step(item) for item in node.items()]
 
 
-def _step(node: Node) -> Step:
+def _step(node: DocumentNode) -> Step:
     timing = {
         attribute: read(value)
         for key, (attribute, read) in TIMING.items()
@@ -254,13 +260,13 @@ def _step(node: Node) -> Step:
     return Step(action=_action(node), place=f"{node.source}:{node.line}", **timing)
 
 
-def _action(node: Node) -> Action:
+def _action(node: DocumentNode) -> Action:
     kind = node.get("type")
     if kind is None:
         raise node.error("a step is a mapping with a `type`, such as node.join or job.submit")
     if kind.text() == "job.submit":
         spec = job_from(node, fake=True, ignored=(*_COMMON, *_USER))
-        check_placed([spec], [node])
+        check_jobs_in_file([spec], [node])
         user = node.get("user")
         return model.submission(spec, user=user.name() if user else "")
     form = FORMS.get(kind.text())

@@ -7,8 +7,8 @@ import yaml
 from msgspec import Struct, structs
 
 from rota_events.files.config import CONFIG_FIELDS, POOL_FIELDS, QUEUE_FIELDS
+from rota_events.files.document_node import Fields
 from rota_events.files.jobs import FAKE_FIELDS, JOB_FIELDS
-from rota_events.files.node import Fields
 from rota_events.inputs import Submit
 from rota_events.model.config import Config, PoolConfig, QueueConfig
 from rota_events.model.resources import CPU, GPU, MEMORY, Resources

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import chain, groupby
 
 from rota_events.inputs import AnyInput, Lead, Tick
-from rota_events.log.chain import Link, misfit, seal
+from rota_events.log.chain import Link, chain_error, seal
 from rota_events.protocol.messages import Heartbeat, Reply
 from rota_events.state import State
 from rota_replay.scenario.model import AppendFails, AppendIsSlow
@@ -171,7 +171,7 @@ class Leader:
 
     def _land(self, link: Link, decision: Decision, done: Task) -> None:
         """A dead process's record may still be on its way. Of two for one place, the first wins."""
-        if not misfit(self._store.head, link.record):
+        if not chain_error(self._store.head, link.record):
             self._store.append(link, decision.finished, done)
             return
         self._network.struck.add("append beaten")

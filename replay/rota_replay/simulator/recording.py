@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rota_events.log.chain import Link
 from rota_events.log.maintenance.copying import new_file
-from rota_events.log.sqlite.writer import LogFile, fold_record
+from rota_events.log.sqlite.writer import LogWriter, fold_record
 from rota_events.state import State
 from rota_events.state.entities import Job
 
@@ -14,7 +14,7 @@ RECORDS_PER_SYNC = 1_000
 
 
 class Recording:
-    def __init__(self, log: LogFile) -> None:
+    def __init__(self, log: LogWriter) -> None:
         self._log = log
         self._state = State()  # For snapshots: the leader's own runs ahead of the log.
         self._batch: list[tuple[Link, list[Job]]] = []
@@ -39,5 +39,5 @@ class Recording:
 @contextmanager
 def recording(path: Path) -> Iterator[Recording]:
     """An existing file is never replaced, since it may be a real cluster's only log."""
-    with new_file(path) as draft, closing(LogFile(draft)) as log:
+    with new_file(path) as draft, closing(LogWriter(draft)) as log:
         yield Recording(log)

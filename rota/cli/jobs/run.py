@@ -45,7 +45,7 @@ def run(
 ) -> None:
     """Run a jobs file to its end, with no server. The same command resumes from the log."""
     from rota.run.runner import RunOptions, run_jobs
-    from rota_events.files.jobs import placing_refusals, read_jobs
+    from rota_events.files.jobs import locating_refusals, read_jobs
     from rota_events.model.validation import too_little_memory
     from rota_services import logs
 
@@ -55,7 +55,7 @@ def run(
         raise BadInput(f"this machine: {cause}")
     chosen = read_and_warn(config) if config else None
     logs.set_up("run", "error")
-    with placing_refusals(jobs), progress_bar() as show:
+    with locating_refusals(jobs), progress_bar() as show:
         options = RunOptions(
             jobs=specs,
             log=log or default_log(jobs),

@@ -13,8 +13,8 @@ from rota.cli.support.output import print_json, print_note
 from rota.cli.support.requests import ask, describe_job, print_notes
 from rota.client import Client
 from rota_events.errors import BadInput, Unreachable
-from rota_events.files.jobs import job_from, placing_refusals, read_jobs
-from rota_events.files.node import Node
+from rota_events.files.document_node import DocumentNode
+from rota_events.files.jobs import job_from, locating_refusals, read_jobs
 from rota_events.files.submitter import as_submitted
 from rota_events.model.spec import MAX_NAME_LENGTH, JobSpec
 from rota_events.protocol.views import JobView
@@ -100,7 +100,7 @@ def submit(
         fields["array"] = as_mapping("--lines", given({"lines": lines}))
     fields = {field: value for field, value in fields.items() if value.value not in ([], {})}
     specs = as_submitted(_read(file, command or [], fields))
-    with placing_refusals(file):
+    with locating_refusals(file):
         raise typer.Exit(ask(folder, url, lambda client: _submit(client, specs, key, wait, json)))
 
 
@@ -112,7 +112,7 @@ def _with_value(variable: str) -> str:
     return f"{variable}={os.environ[variable]}"
 
 
-def _read(file: Path | None, words: list[str], fields: dict[str, Node]) -> list[JobSpec]:
+def _read(file: Path | None, words: list[str], fields: dict[str, DocumentNode]) -> list[JobSpec]:
     if file is not None:
         if words or fields:
             extra = "a command" if words else next(iter(fields.values())).source

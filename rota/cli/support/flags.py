@@ -1,18 +1,22 @@
 """Flags as the nodes of a file, so that the same code reads both."""
 
 from rota_events.errors import BadInput
-from rota_events.files.node import Node
+from rota_events.files.document_node import DocumentNode
 
 
-class Flag(Node):
-    def __init__(self, flag: str, value: str | list[Node] | dict[str, tuple[Node, Node]]) -> None:
+class Flag(DocumentNode):
+    def __init__(
+        self,
+        flag: str,
+        value: str | list[DocumentNode] | dict[str, tuple[DocumentNode, DocumentNode]],
+    ) -> None:
         super().__init__(value, flag, 0, 0, quoted=True)
 
     def error(self, cause: str) -> BadInput:
         return BadInput(f"{self.source}: {cause}")
 
 
-def given(values: dict[str, str | None]) -> dict[str, Node]:
+def given(values: dict[str, str | None]) -> dict[str, DocumentNode]:
     """Those that were given, of flags named after fields."""
     return {
         field: Flag(f"--{field.replace('_', '-')}", value)
@@ -21,8 +25,8 @@ def given(values: dict[str, str | None]) -> dict[str, Node]:
     }
 
 
-def pairs(flag: str, words: list[str] | None) -> dict[str, Node]:
-    found: dict[str, Node] = {}
+def pairs(flag: str, words: list[str] | None) -> dict[str, DocumentNode]:
+    found: dict[str, DocumentNode] = {}
     for word in words or ():
         name, equals, value = word.partition("=")
         if not equals:
@@ -31,16 +35,16 @@ def pairs(flag: str, words: list[str] | None) -> dict[str, Node]:
     return found
 
 
-def as_mapping(flag: str, values: dict[str, Node]) -> Node:
+def as_mapping(flag: str, values: dict[str, DocumentNode]) -> DocumentNode:
     return Flag(flag, {name: (Flag(flag, name), value) for name, value in values.items()})
 
 
-def as_list(flag: str, words: list[str]) -> Node:
+def as_list(flag: str, words: list[str]) -> DocumentNode:
     return Flag(flag, [Flag(flag, word) for word in words])
 
 
 def amount_flags(
     cpu: str | None, memory: str | None, gpu: str | None, others: list[str] | None
-) -> Node:
+) -> DocumentNode:
     amounts = given({"cpu": cpu, "memory": memory, "gpu": gpu}) | pairs("--resource", others)
     return as_mapping(next((each.source for each in amounts.values()), "--resource"), amounts)

@@ -75,10 +75,12 @@ def open_log(
         with Source(local_log(log, folder), print_note, again=again) as source:
             yield source
         return
-    from rota_events.log.maintenance.copying import write_bare
+    from rota_events.log.maintenance.copying import write_records_only
 
     with TemporaryDirectory(prefix="rota-") as scratch:
-        write_bare(_fetch(folder, url, lambda client: client.links()), Path(scratch, LOG_FILE))
+        write_records_only(
+            _fetch(folder, url, lambda client: client.links()), Path(scratch, LOG_FILE)
+        )
         with Source(Path(scratch, LOG_FILE), print_note, name=CLUSTER_LOG) as source:
             yield source
 

@@ -8,9 +8,9 @@ from rota_events.bus.nats import NatsBus
 from rota_events.bus.work_queue import (
     BRIEF_TIMEOUT_S,
     CONSUMER,
-    FAULTS,
+    NATS_ERRORS,
     STREAM,
-    heed_cancellation,
+    raise_if_cancelled,
 )
 
 LOOK_AGAIN_S = 0.02
@@ -20,10 +20,10 @@ async def takes_submissions(bus: NatsBus, patience_s: float) -> bool:
     """True as soon as a queue-watcher does; False if none has within the patience."""
     give_up = monotonic() + patience_s
     while monotonic() < give_up:
-        with suppress(*FAULTS):  # The queue may not have been made yet.
+        with suppress(*NATS_ERRORS):  # The queue may not have been made yet.
             streams = bus.client.jetstream(timeout=BRIEF_TIMEOUT_S)
             if (await streams.consumer_info(STREAM, CONSUMER)).num_waiting:
                 return True
-        heed_cancellation()
+        raise_if_cancelled()
         await asyncio.sleep(LOOK_AGAIN_S)
     return False

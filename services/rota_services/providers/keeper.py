@@ -9,7 +9,7 @@ from time import monotonic
 import structlog
 
 from rota_events.bus.nats import NatsBus
-from rota_events.bus.work_queue import FAULTS
+from rota_events.bus.work_queue import NATS_ERRORS
 from rota_events.errors import RotaError
 from rota_events.files.units import parse_duration
 from rota_events.inputs import Provided
@@ -139,7 +139,7 @@ class PoolKeeper:
         """A pool's trouble must not stop submissions, and the next round tries again."""
         try:
             yield
-        except (*FAULTS, RotaError, Failure) as error:
+        except (*NATS_ERRORS, RotaError, Failure) as error:
             log.warning("pool not tended", pool=self._pool, reason=str(error) or repr(error))
         except Exception:
             log.exception("pool not tended", pool=self._pool)

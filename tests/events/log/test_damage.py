@@ -14,7 +14,7 @@ from rota_events.log.maintenance.copying import salvage_file
 from rota_events.log.maintenance.verifying import verify
 from rota_events.log.source import Source, read_entries
 from rota_events.log.sqlite.reader import LogReader
-from rota_events.log.sqlite.writer import LogFile
+from rota_events.log.sqlite.writer import LogWriter
 from tests.support.logs import assert_clean
 from tests.support.sample_logs import busy_entries, busy_links, rota, sql
 
@@ -61,7 +61,7 @@ def test_a_cut_tail_stops_a_scheduler(busy):
     last = len(busy_links())
     sql(busy, "DELETE FROM records WHERE number = ?", last)
     with pytest.raises(DamagedLog, match=f"record {last}: it is missing"):
-        LogFile(busy)
+        LogWriter(busy)
     assert_named_and_salvaged(busy, last)
 
 
@@ -104,7 +104,7 @@ def test_any_flipped_bit_or_truncation_is_found_or_changes_nothing(busy, tmp_pat
 def test_a_file_cut_in_half_is_salvaged_as_far_as_it_goes(busy):
     busy.write_bytes(busy.read_bytes()[: busy.stat().st_size * 2 // 3])
     with pytest.raises(DamagedLog):
-        LogFile(busy)
+        LogWriter(busy)
     number = damage_of(busy).number
     assert number > 10
     assert_named_and_salvaged(busy, number)
@@ -131,11 +131,11 @@ def test_what_is_derived_is_verified_and_rebuilt(busy, tmp_path, statement, caus
 
 
 def test_a_bad_snapshot_is_passed_over(busy):
-    with LogFile(busy) as log:
+    with LogWriter(busy) as log:
         truth = log.restore().snapshot
     for (number,) in sql(busy, "SELECT number FROM snapshots ORDER BY number DESC"):
         sql(busy, "UPDATE snapshots SET body = zeroblob(9) WHERE number = ?", number)
-        with LogFile(busy) as log:
+        with LogWriter(busy) as log:
             assert log.snapshot_before()[1] < number
             assert log.restore().snapshot == truth
 

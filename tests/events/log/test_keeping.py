@@ -13,7 +13,7 @@ from rota_events.log.maintenance.copying import backup
 from rota_events.log.maintenance.verifying import verify
 from rota_events.log.source import Source
 from rota_events.log.sqlite.reader import LogReader, MissingArchive
-from rota_events.log.sqlite.writer import LogFile, fold_record
+from rota_events.log.sqlite.writer import LogWriter, fold_record
 from rota_events.protocol.views import view_cluster
 from rota_events.state import State
 from rota_replay.inspect.time_travel import Position, Timeline
@@ -56,7 +56,7 @@ def test_plain_facts_import_to_a_log_with_no_inputs(busy, tmp_path):
 def test_follow_prints_each_fact_once_as_it_commits(tmp_path):
     command = [sys.executable, "-m", "rota", "log", "follow", "--dir", tmp_path, "--after", "2"]
     state = State()
-    with LogFile(tmp_path / "log.db") as log:
+    with LogWriter(tmp_path / "log.db") as log:
         append(log, state, busy_links()[:5])
         with subprocess.Popen(command, stdout=subprocess.PIPE) as follower:
             try:
@@ -71,13 +71,13 @@ def test_follow_prints_each_fact_once_as_it_commits(tmp_path):
 
 def test_a_backup_beside_the_writer_is_one_whole_file(tmp_path):
     state, copy = State(), tmp_path / "elsewhere/copy.db"
-    with LogFile(tmp_path / "log.db") as log:
+    with LogWriter(tmp_path / "log.db") as log:
         append(log, state, busy_links()[:30])
         report = json.loads(rota("log", "backup", "--dir", tmp_path, "-o", copy, "--json").stdout)
     assert report["hash"] == busy_links()[29].hash
     assert list(copy.parent.iterdir()) == [copy]
     assert copy.stat().st_mode & 0o777 == 0o600
-    with LogFile(copy) as log:
+    with LogWriter(copy) as log:
         assert log.restore().snapshot == state.snapshot
 
 
@@ -85,7 +85,7 @@ def test_archives_replay_and_a_scheduler_needs_none(busy, tmp_path):
     path, state, moved = tmp_path / "live/log.db", State(), []
     away = tmp_path / "away"
     away.mkdir()
-    with LogFile(path) as log:
+    with LogWriter(path) as log:
         for links in (busy_links()[:20], busy_links()[20:40]):
             append(log, state, links)
             with LogReader(path) as reader:
@@ -104,7 +104,7 @@ def test_archives_replay_and_a_scheduler_needs_none(busy, tmp_path):
 
     for each in moved:
         each.file.rename(away / each.file.name)
-    with LogFile(path) as log:
+    with LogWriter(path) as log:
         assert log.restore().snapshot == state.snapshot
         append(log, state, busy_links()[40:])
         log.save_snapshot(state)

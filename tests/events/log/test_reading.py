@@ -8,7 +8,7 @@ from rota_events.facts import JobSubmitted
 from rota_events.log.formats import text
 from rota_events.log.formats.full_export import full_lines
 from rota_events.log.formats.jsonl import fact_lines
-from rota_events.log.formats.timestamps import parse_moment
+from rota_events.log.formats.timestamps import parse_timestamp
 from rota_events.log.source import read_entries
 from tests.support.sample_logs import busy_entries, busy_links
 
@@ -90,7 +90,7 @@ def test_a_gzipped_sqlite_log(read, busy):
     ],
 )
 def test_spellings_of_one_time(spelling):
-    assert parse_moment(spelling) == 1772334000 * 10**6
+    assert parse_timestamp(spelling) == 1772334000 * 10**6
 
 
 def test_seq_and_time_carry_on_where_left_out(read):
@@ -170,4 +170,4 @@ def test_a_missing_file_and_a_folder(tmp_path):
 def test_facts_before_the_first_time_take_that_time(read, form):
     timed = '{"type":"node.held","node":"n1","at":"2026-03-01T03:00:00Z"}\n'
     entries, _ = read(form(JOIN * 2_000 + timed))
-    assert {entry.at_us for entry in entries} == {parse_moment("2026-03-01T03:00:00Z")}
+    assert {entry.at_us for entry in entries} == {parse_timestamp("2026-03-01T03:00:00Z")}

@@ -17,7 +17,7 @@ from rota_events.log.maintenance.verifying import verify
 from rota_events.log.source import Source
 from rota_events.log.sqlite.database import LogInUse, WriteFailed
 from rota_events.log.sqlite.reader import LogReader
-from rota_events.log.sqlite.writer import LogFile, fold_record
+from rota_events.log.sqlite.writer import LogWriter, fold_record
 from rota_events.state import State
 from rota_events.state.finished import MemoryHistory
 from tests.support.logs import assert_clean
@@ -37,7 +37,7 @@ def assert_sound(path):
 def test_a_restart_at_any_record_restores_the_same_state(tmp_path):
     path, state = tmp_path / "log.db", State()
     for link in busy_links():
-        with LogFile(path, snapshot_every_bytes=2000) as log:
+        with LogWriter(path, snapshot_every_bytes=2000) as log:
             assert log.restore().snapshot == state.snapshot
             log.append(link.stored, link.record, fold_record(state, link.record))
             if log.snapshot_due:
@@ -68,7 +68,7 @@ def test_the_index_answers_as_the_history_in_memory_does(busy):
 
 def test_an_append_may_be_repeated_but_cannot_fork(tmp_path):
     first, second, third = busy_links()[:3]
-    with LogFile(tmp_path / "log.db") as log:
+    with LogWriter(tmp_path / "log.db") as log:
         for link in (first, second, second):
             log.append(link.stored, link.record)
         fork = seal(replace(second.record, epoch=9))
@@ -81,22 +81,22 @@ def test_an_append_may_be_repeated_but_cannot_fork(tmp_path):
 def test_one_writer_private_files_and_readers_beside_it(tmp_path):
     path = tmp_path / "odd ?#% name.db"
     (tmp_path / "link.db").symlink_to(path)
-    with LogFile(path) as log, LogReader(path) as reader, ThreadPoolExecutor(1) as thread:
+    with LogWriter(path) as log, LogReader(path) as reader, ThreadPoolExecutor(1) as thread:
         with pytest.raises(LogInUse):
-            LogFile(tmp_path / "link.db")
+            LogWriter(tmp_path / "link.db")
         writing = thread.submit(lambda: [log.append_all([each]) for each in folded()[1]])
         while not writing.done():
             links = list(reader.links())
             assert links == busy_links()[: len(links)]
         assert writing.result()[-1] == reader.head == busy_links()[-1].head
         assert {each.stat().st_mode & 0o777 for each in tmp_path.iterdir()} == {0o600}
-    LogFile(path).close()
+    LogWriter(path).close()
 
 
 def test_reading_in_the_writers_process_does_not_unlock_its_file(tmp_path):
     """A plain open and close would, and the next reader to leave would delete the live WAL."""
     path, (first, *rest) = tmp_path / "log.db", folded()[1]
-    with LogFile(path) as log:
+    with LogWriter(path) as log:
         log.append_all([first])
         assert_clean(path)
         rota("log", "verify", path)
@@ -108,14 +108,14 @@ def test_what_was_committed_survives_a_kill(busy, tmp_path):
     script = """if True:
         import os, sys
         from rota_events.log.sqlite.writer import *
-        log, state = LogFile(sys.argv[2]), State()
+        log, state = LogWriter(sys.argv[2]), State()
         for link in LogReader(sys.argv[1]).links():
             log.append(link.stored, link.record, fold_record(state, link.record))
         os.kill(os.getpid(), 9)
     """
     path = tmp_path / "killed.db"
     assert subprocess.run([sys.executable, "-c", script, busy, path]).returncode == -9
-    with LogFile(path) as log:
+    with LogWriter(path) as log:
         assert log.restore().snapshot == folded()[0].snapshot
 
 
@@ -134,7 +134,7 @@ def files_limited_to(size):
 @pytest.mark.parametrize("room", [0, 5000, 8240])
 def test_a_full_disk_commits_nothing_and_the_same_append_works_later(tmp_path, room):
     path, state = tmp_path / "log.db", State()
-    with LogFile(path) as log:
+    with LogWriter(path) as log:
         for link in busy_links():
             before, finished = log.head, fold_record(state, link.record)
             limit = Path(f"{path}-wal").stat().st_size + room
@@ -177,7 +177,7 @@ def test_a_log_is_read_in_a_read_only_folder(busy):
     assert os.listdir(busy.parent) == ["log.db"]
 
 
-@pytest.mark.parametrize("kind", [LogFile, LogReader])
+@pytest.mark.parametrize("kind", [LogWriter, LogReader])
 def test_a_newer_format_and_other_files_are_refused_unchanged(busy, tmp_path, kind):
     sql(busy, "PRAGMA user_version = 7")
     sql(tmp_path / "other.db", "CREATE TABLE mine (x)")

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rota_events.bus.connection import find_connection, forget_secrets
-from rota_events.bus.parts import Joiner
+from rota_events.bus.parts import PartJoiner
 from rota_events.errors import BadInput, Unreachable
 from rota_events.protocol import subjects
 
@@ -40,7 +40,7 @@ def test_answers_go_only_to_the_speakers_inbox(reply, allowed):
 
 
 def test_parts_of_interleaved_messages_are_kept_apart():
-    joiner = Joiner()
+    joiner = PartJoiner()
     assert joiner.add("s", "x 0 2", b"a") is None
     assert joiner.add("other", "x 0 2", b"c") is None
     assert joiner.add("s", "x 1 2", b"b") == b"ab"
@@ -48,14 +48,14 @@ def test_parts_of_interleaved_messages_are_kept_apart():
 
 
 def test_a_message_with_a_part_missing_is_lost_whole():
-    joiner = Joiner()
+    joiner = PartJoiner()
     joiner.add("s", "x 0 3", b"a")
     assert joiner.add("s", "x 2 3", b"c") is None
     assert joiner.add("s", "nonsense", b"c") is None
 
 
 def test_unfinished_messages_are_bounded():
-    joiner = Joiner(max_bytes=10)
+    joiner = PartJoiner(max_bytes=10)
     joiner.add("s", "old 0 2", b"x" * 6)
     joiner.add("s", "new 0 2", b"y" * 6)
     assert joiner.add("s", "old 1 2", b"x") is None

@@ -8,7 +8,7 @@ from rota_events.errors import BadInput
 from rota_events.facts import JobFinished
 from rota_events.log.formats.full_export import full_lines
 from rota_events.log.formats.jsonl import fact_lines
-from rota_events.log.maintenance.copying import write_bare
+from rota_events.log.maintenance.copying import write_records_only
 from rota_events.log.source import Source
 from rota_events.log.sqlite.derived import mentioned
 from rota_events.protocol.views import view_cluster
@@ -24,7 +24,7 @@ SECOND = 10**6
 def timelines(busy, tmp_path):
     """With snapshots and indexes, with neither, and as text."""
     assert 0 < sql(busy, "SELECT mentions FROM indexed")[0][0] < len(busy_links())
-    write_bare(busy_links(), tmp_path / "bare.db")
+    write_records_only(busy_links(), tmp_path / "bare.db")
     (tmp_path / "full.jsonl").write_bytes(b"".join(full_lines(busy_links())))
     with ExitStack() as stack:
         paths = (busy, tmp_path / "bare.db", tmp_path / "full.jsonl")

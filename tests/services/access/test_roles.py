@@ -12,7 +12,7 @@ import pytest
 
 from rota_events import inputs
 from rota_events.bus import Message, encode
-from rota_events.bus.nats import until_server_has_all
+from rota_events.bus.nats import flush_fully
 from rota_events.errors import BadInput
 from rota_events.model.spec import JobSpec
 from rota_events.protocol import subjects
@@ -68,7 +68,7 @@ async def overhearing(bus):
         heard.append(message)
 
     await bus.client.subscribe(">", cb=keep)
-    await until_server_has_all(bus.client, 60)
+    await flush_fully(bus.client, 60)
     yield heard
 
 

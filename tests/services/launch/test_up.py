@@ -6,7 +6,7 @@ import pytest
 
 from rota import BadInput, JobSpec, Unreachable
 from rota_events.bus.nats import NatsBus
-from rota_events.log.sqlite.writer import LogFile
+from rota_events.log.sqlite.writer import LogWriter
 from rota_events.model.config import Config, QueueConfig
 from rota_events.protocol.views import view_cluster
 from rota_services.launch import nats_server
@@ -54,7 +54,7 @@ async def test_a_job_outlives_a_kill_of_every_child(tmp_path):
             live = await client.cluster()
         assert cluster.stop(signal.SIGINT) == 0
         eventually(lambda: not cluster.descendants(), "everything to end")
-        with LogFile(cluster.log) as log:
+        with LogWriter(cluster.log) as log:
             assert view_cluster(log.restore()) == live
         assert (tmp_path / "long.runs").read_text() == "run\n"
         assert "Traceback" not in cluster.output.read_text()

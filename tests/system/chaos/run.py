@@ -13,7 +13,7 @@ from functools import partial
 from typing import NamedTuple
 
 from rota import JobSpec, Unreachable
-from rota_events.bus.work_queue import FAULTS
+from rota_events.bus.work_queue import NATS_ERRORS
 from rota_events.times import SECOND
 from tests.support.cluster import until
 from tests.support.proxy import Proxy
@@ -204,7 +204,7 @@ class Chaos:
 
 async def copies_of_streams(client):
     """Of the log, the seat and the submissions; nothing, while JetStream does not say."""
-    with suppress(*FAULTS):
+    with suppress(*NATS_ERRORS):
         streams = await client.bus.client.jetstream().streams_info()
         return len(streams) == 3 and [each.config.num_replicas for each in streams]
     return None

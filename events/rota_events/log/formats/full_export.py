@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from rota_events.errors import BadInput
-from rota_events.log.chain import DamagedLog, Head, Link, extend, open_link
+from rota_events.log.chain import DamagedLog, Head, Link, decode_link, extend
 from rota_events.log.formats.jsonl import json_lines
 from rota_events.log.formats.text import Block, Warn
 from rota_events.times import rfc3339
@@ -64,7 +64,7 @@ def read_links(
                 raise FactsOnly(name)
             raise DamagedLog(name, f"line {line[0]} belongs to no record", number)
         last, expected = header.pop("last", False), header.pop("hash", None)
-        link = open_link(name, number, _stored(name, number, header, line, lines))
+        link = decode_link(name, number, _stored(name, number, header, line, lines))
         try:
             if link.hash != expected:
                 raise DamagedLog(name, f"it does not match its hash (line {line[0]})", number)

@@ -17,7 +17,7 @@ import msgspec
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.facts import FACT_TYPES, AnyFact, Entry, Fact
 from rota_events.log.formats.text import Block, Warn
-from rota_events.log.formats.timestamps import parse_moment
+from rota_events.log.formats.timestamps import parse_timestamp
 from rota_events.times import rfc3339
 
 MAX_WARNINGS = 50
@@ -101,7 +101,7 @@ class FactReader:
             with suppress(BadInput, ValueError):  # Named when its line is read.
                 for _, fields in json_lines(self._name, block, lambda warning: None):
                     if fields.get("at") not in (None, ""):
-                        self._at_us = parse_moment(fields["at"])
+                        self._at_us = parse_timestamp(fields["at"])
                         return seen
         return seen
 
@@ -113,7 +113,7 @@ class FactReader:
             if given != list(seqs) and given.count(None) != len(given):
                 return []
             spellings = [place.at for place in places]
-            times = {at: parse_moment(at) for at in set(spellings) if at is not None}
+            times = {at: parse_timestamp(at) for at in set(spellings) if at is not None}
         except (ValueError, RecursionError):
             return []
         at_us = self._at_us
@@ -147,7 +147,7 @@ class FactReader:
             self._once("order", line, f"`seq` {seq} follows {self._seq}; the lines' order counts")
         self._seq = seq
         if fields.get("at") not in (None, ""):
-            self._at_us = parse_moment(fields["at"])
+            self._at_us = parse_timestamp(fields["at"])
 
     def _fact(self, line: int, fields: dict[str, Any]) -> Fact | None:
         tag = fields.get("type")

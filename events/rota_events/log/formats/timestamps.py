@@ -17,7 +17,7 @@ _DATES = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d-%b-%Y")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 
 
-def parse_moment(value: object) -> int:
+def parse_timestamp(value: object) -> int:
     """Microseconds since the epoch. Raises ValueError, with the cause, for anything else."""
     if isinstance(value, str) and _NUMBER.fullmatch(value.strip()):
         value = int(value) if value.strip().isdecimal() else float(value.replace(",", "."))

@@ -16,9 +16,9 @@ from rota_events.log.maintenance.copying import (
     archive_name,
     copy_archive_list,
     new_file,
-    write_bare,
+    write_records_only,
 )
-from rota_events.log.sqlite.database import LogInUse, open_writer, sole_writer, transaction
+from rota_events.log.sqlite.database import LogInUse, open_writer, transaction, writer_lock
 from rota_events.log.sqlite.reader import LogReader
 from rota_events.log.sqlite.writer import fold_record, write_snapshot
 
@@ -35,7 +35,7 @@ def archive(log: LogReader, before_seq: int, target: Path | None = None) -> Arch
     """Move the records before the one that holds this fact; nothing, if there are none."""
     if not log.indexes_jobs:
         raise BadInput(f"{log.path} is itself an archive")
-    with sole_writer(Path(f"{log.path.resolve()}.archiving")):
+    with writer_lock(Path(f"{log.path.resolve()}.archiving")):
         first, last = log.archived + 1, log.number_at(before_seq) - 1
         if last < first:
             return None
@@ -48,7 +48,7 @@ def archive(log: LogReader, before_seq: int, target: Path | None = None) -> Arch
                 writer.execute("INSERT INTO archives VALUES (?, ?, ?)", row)
             _delete_upto(log, writer, last)
             # Beside a scheduler, or with no room for a second copy, new records reuse the space.
-            with suppress(LogInUse, OperationalError), sole_writer(log.path):
+            with suppress(LogInUse, OperationalError), writer_lock(log.path):
                 writer.execute("VACUUM")
     return Archived(target, first, last)
 
@@ -64,7 +64,7 @@ def _snapshot_at(log: LogReader, writer: Connection, number: int) -> None:
 def _write_archive(log: LogReader, first: int, last: int, target: Path) -> None:
     numbers = log.query("SELECT number FROM snapshots WHERE number BETWEEN ? AND ?", first, last)
     with new_file(target) as draft:
-        write_bare(log.links(first, last), draft)
+        write_records_only(log.links(first, last), draft)
         with closing(open_writer(draft)) as copy, transaction(draft, copy):
             copy_archive_list(log, copy, target)
             for (number,) in numbers:

@@ -27,7 +27,7 @@ from rota_events.log.sqlite.database import (
     transaction,
 )
 from rota_events.log.sqlite.reader import END, LogReader
-from rota_events.log.sqlite.writer import SNAPSHOT_EVERY_BYTES, LogFile, fold_record
+from rota_events.log.sqlite.writer import SNAPSHOT_EVERY_BYTES, LogWriter, fold_record
 from rota_events.state import State
 from rota_events.state.entities import Job
 
@@ -79,7 +79,7 @@ def rebuild(
             size += len(link.stored)
             yield link, fold_record(state, link.record)
 
-    with new_file(target) as draft, LogFile(draft, snapshot_every_bytes) as log:
+    with new_file(target) as draft, LogWriter(draft, snapshot_every_bytes) as log:
         head = None
         while head != (head := log.append_all(stretch())):
             if log.snapshot_due:
@@ -88,7 +88,7 @@ def rebuild(
     return head
 
 
-def write_bare(links: Iterable[Link], path: Path) -> Head:
+def write_records_only(links: Iterable[Link], path: Path) -> Head:
     """Records alone, with no index. No scheduler goes on from such a file."""
     head = Head()
     with closing(open_writer(path)) as writer, transaction(path, writer):

@@ -20,20 +20,20 @@ from rota_events.log.sqlite.writer import fold_record
 from rota_events.state import State
 
 
-class Verdict(NamedTuple):
+class Verification(NamedTuple):
     """`sound` is the end of the records that passed."""
 
     sound: Head
     damage: DamagedLog | None = None
 
 
-def verify(source: Source) -> Verdict:
+def verify(source: Source) -> Verification:
     log, sound = source.log, Head()
     try:
         if log is None:
             for link in source.links():
                 sound = link.head
-            return Verdict(sound)
+            return Verification(sound)
         try:
             for sound in _verify_file(log):  # noqa: B007 - the last one is the result
                 pass
@@ -43,8 +43,8 @@ def verify(source: Source) -> Verdict:
                 sound = link.head
         _verify_pages(log)
     except DamagedLog as damage:
-        return Verdict(sound, damage)
-    return Verdict(sound)
+        return Verification(sound, damage)
+    return Verification(sound)
 
 
 def _verify_file(log: LogReader) -> Iterator[Head]:

@@ -217,7 +217,7 @@ def sync_folder(folder: Path) -> None:
 
 
 @contextmanager
-def sole_writer(path: Path) -> Iterator[None]:
+def writer_lock(path: Path) -> Iterator[None]:
     """The kernel frees the lock however its holder dies."""
     _require_regular_file(path)
     name = Path(f"{path.resolve()}.lock")

@@ -16,7 +16,7 @@ import msgspec
 
 from rota_events.errors import BadInput
 from rota_events.facts import Entry, InputRefused
-from rota_events.log.chain import DamagedLog, Head, Link, extend, open_link
+from rota_events.log.chain import DamagedLog, Head, Link, decode_link, extend
 from rota_events.log.record import Record
 from rota_events.log.sqlite.database import explain, open_reader
 from rota_events.log.sqlite.derived import unpack_job, unpack_snapshot
@@ -121,7 +121,7 @@ class LogReader:
                 return
             if not isinstance(body, bytes) or not isinstance(digest, bytes):
                 raise DamagedLog(self.path, "its row is unreadable", number)
-            yield open_link(self.path, number, body, digest.decode("latin-1"))
+            yield decode_link(self.path, number, body, digest.decode("latin-1"))
 
     def _rows(self, first: int, last: int) -> list[Row]:
         sql = "SELECT number, CAST(hash AS BLOB), body FROM records WHERE number BETWEEN ? AND ?"

@@ -13,15 +13,15 @@ from sqlite3 import Connection
 
 import msgspec
 
-from rota_events.log.chain import DamagedLog, Head, Link, misfit
+from rota_events.log.chain import DamagedLog, Head, Link, chain_error
 from rota_events.log.record import Record, hash_of
 from rota_events.log.sqlite.database import (
     INSERT_RECORD,
     MARK_AS_COPY,
     SET_HEAD,
     open_writer,
-    sole_writer,
     transaction,
+    writer_lock,
 )
 from rota_events.log.sqlite.derived import finished_rows, key_rows, mentions_in, pack_snapshot
 from rota_events.log.sqlite.reader import LogReader
@@ -32,7 +32,7 @@ from rota_events.state.fold import apply
 SNAPSHOT_EVERY_BYTES = 1 << 20
 
 
-class LogFile(LogReader):
+class LogWriter(LogReader):
     """The one writer of a log, which it creates if need be. Raises `LogInUse` for a second.
 
     Write from one thread at a time. Reads have a connection of their own, so they may come from
@@ -43,7 +43,7 @@ class LogFile(LogReader):
 
     def __init__(self, path: str | Path, snapshot_every_bytes: int = SNAPSHOT_EVERY_BYTES) -> None:
         with ExitStack() as stack:
-            stack.enter_context(sole_writer(Path(path)))
+            stack.enter_context(writer_lock(Path(path)))
             self._writer = stack.enter_context(closing(open_writer(Path(path))))
             super().__init__(path)
             stack.callback(super().close)
@@ -96,7 +96,7 @@ class LogFile(LogReader):
                 number = link.record.number
                 if number <= head.number and self.link(number).hash == link.hash:
                     continue
-                if cause := misfit(head, link.record):
+                if cause := chain_error(head, link.record):
                     raise ValueError(f"record {number} cannot be appended: {cause}")
                 self._insert(link, finished)
                 head = link.head

@@ -13,7 +13,7 @@ import msgspec
 from rota_events.bus import NoAnswer, decode, encode
 from rota_events.bus.nats import NatsBus
 from rota_events.errors import BadInput
-from rota_events.log.chain import DamagedLog, Head, Link, misfit, open_link
+from rota_events.log.chain import DamagedLog, Head, Link, chain_error, decode_link
 from rota_events.log.sqlite.database import sync_folder
 from rota_events.log.sqlite.writer import fold_record
 from rota_events.protocol import subjects
@@ -149,14 +149,14 @@ class Follower:
 
     def _check(self, head: Head, number: int, stored: bytes) -> Link:
         try:
-            link = open_link(self._stream.name, number, stored)
+            link = decode_link(self._stream.name, number, stored)
         except DamagedLog as damage:
             raise Diverged(f"record {number} is damaged: {damage.cause}") from None
         theirs, ours, log = link.record.cluster, self.state.snapshot.cluster, self._file.log
         if theirs and ours and theirs != ours:
             raise Diverged(f"it is cluster {theirs}'s, and the file is cluster {ours}'s")
         if number > head.number:
-            if cause := misfit(head, link.record):
+            if cause := chain_error(head, link.record):
                 raise Diverged(f"it forks at or before record {number}: {cause}")
         elif number > log.head.number:
             raise Diverged(f"it holds record {number} twice")

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from rota_events.log.chain import Head
 from rota_events.log.record import Record
-from rota_events.log.sqlite.writer import LogFile
+from rota_events.log.sqlite.writer import LogWriter
 from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_events.times import SECOND
@@ -43,7 +43,7 @@ class StreamCommit:
         self._look_at_us = now_us() + IDLE_LOOK_US
 
     @property
-    def log(self) -> LogFile:
+    def log(self) -> LogWriter:
         return self._file.log
 
     @property

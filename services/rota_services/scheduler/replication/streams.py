@@ -70,10 +70,10 @@ class Stream:
             kind = Missing if error.err_code == NO_SUCH_STREAM else Unavailable
             reason = error.description or "JetStream is not enabled, or not ready"
             raise kind(f"{self.name}: {reason}", answered=True) from None
-        except work_queue.FAULTS as error:
+        except work_queue.NATS_ERRORS as error:
             raise Unavailable(f"{self.name}: {str(error) or 'no answer'}") from None
         finally:
-            work_queue.heed_cancellation()
+            work_queue.raise_if_cancelled()
 
     async def info(self) -> api.StreamInfo:
         with self._asking() as streams:

@@ -12,7 +12,7 @@ import structlog
 from rota_events.log.chain import Head, Link
 from rota_events.log.record import Record, hash_of
 from rota_events.log.sqlite.database import WriteFailed
-from rota_events.log.sqlite.writer import LogFile
+from rota_events.log.sqlite.writer import LogWriter
 from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_services.monitoring.vitals import VITALS
@@ -28,7 +28,7 @@ class CommitPoint(Protocol):
     """One that is shared ends the lead by raising from any method: nothing more is then sent."""
 
     @property
-    def log(self) -> LogFile:
+    def log(self) -> LogWriter:
         """Holds every record committed so far, and no other."""
 
     @property
@@ -53,7 +53,7 @@ class FileCommit:
     """The scheduler's own file is the commit point. A thread writes it, while the loop listens."""
 
     def __init__(self, path: Path | str) -> None:
-        self.log = LogFile(path)
+        self.log = LogWriter(path)
         self._failing_from = inf
         self._writer = ThreadPoolExecutor(1, "log")
 

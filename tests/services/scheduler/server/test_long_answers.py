@@ -9,7 +9,7 @@ from rota import Client, JobSpec
 from rota_events.bus import encode
 from rota_events.bus.memory import MemoryBus
 from rota_events.log.sqlite.reader import LogReader
-from rota_events.log.sqlite.writer import LogFile
+from rota_events.log.sqlite.writer import LogWriter
 from rota_events.protocol import subjects
 from rota_events.protocol.messages import Heartbeat
 from rota_services.queue_watcher.shell import run_queue_watcher
@@ -33,7 +33,7 @@ async def client(tmp_path):
 
 @pytest.mark.parametrize(
     ("owner", "slow"),
-    [(LogFile, "save_snapshot"), (LogReader, "finished_jobs"), (answers, "view_jobs")],
+    [(LogWriter, "save_snapshot"), (LogReader, "finished_jobs"), (answers, "view_jobs")],
 )
 async def test_heartbeats_are_answered_meanwhile(client, monkeypatch, owner, slow):
     began, may_end, real = threading.Event(), threading.Event(), getattr(owner, slow)

@@ -13,7 +13,7 @@ from rota_events import inputs
 from rota_events.bus.memory import MemoryBus
 from rota_events.log.sqlite.database import WriteFailed
 from rota_events.log.sqlite.reader import LogReader
-from rota_events.log.sqlite.writer import LogFile
+from rota_events.log.sqlite.writer import LogWriter
 from rota_events.model.config import Config, QueueConfig
 from rota_events.protocol import subjects
 from rota_events.protocol.messages import Reply
@@ -156,7 +156,7 @@ async def test_an_answer_cannot_be_steered_to_a_node(bus, client):
 
 
 async def test_nothing_leaves_until_the_append_succeeds(bus, client, monkeypatch):
-    room, tries, heard, append = threading.Event(), [], [], LogFile.append_all
+    room, tries, heard, append = threading.Event(), [], [], LogWriter.append_all
 
     def append_if_room(self, batch):
         tries.append(batch[0][0].stored)
@@ -168,7 +168,7 @@ async def test_nothing_leaves_until_the_append_succeeds(bus, client, monkeypatch
     await until(client.nodes)
     for subject in (subjects.orders("n"), subjects.RECORDS):
         await bus.subscribe(subject, heard.append)
-    monkeypatch.setattr(LogFile, "append_all", append_if_room)
+    monkeypatch.setattr(LogWriter, "append_all", append_if_room)
     submitting = asyncio.create_task(client.submit(JOB, timeout=None))
     await until(lambda: tries)
     asking = asyncio.create_task(client.jobs())

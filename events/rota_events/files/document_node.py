@@ -14,21 +14,21 @@ from rota_events.model.spec import MAX_NAME_LENGTH
 
 T = TypeVar("T")
 
-Fields = Mapping[str, tuple[str, Callable[["Node"], Any]]]
+Fields = Mapping[str, tuple[str, Callable[["DocumentNode"], Any]]]
 """For each key that a mapping may have: the attribute it sets, and how to read its value."""
 
 _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
-class Node:
+class DocumentNode:
     """`value` is text, a list of nodes, or each key's text with its own node and its value's."""
 
     __slots__ = ("column", "line", "quoted", "source", "value")
 
     def __init__(
         self,
-        value: "str | list[Node] | dict[str, tuple[Node, Node]]",
+        value: "str | list[DocumentNode] | dict[str, tuple[DocumentNode, DocumentNode]]",
         source: str,
         line: int,
         column: int,
@@ -101,7 +101,7 @@ class Node:
             raise self.error(f"expected one of {', '.join(choices)}, not {text[:80]!r}{hint}")
         return text
 
-    def items(self) -> list["Node"]:
+    def items(self) -> list["DocumentNode"]:
         if not isinstance(self.value, list):
             raise self._unexpected("a list")
         return self.value
@@ -113,7 +113,7 @@ class Node:
     def text_or_texts(self) -> str | list[str]:
         return self.texts() if self.is_list else self.text()
 
-    def pairs(self) -> Iterable[tuple["Node", "Node"]]:
+    def pairs(self) -> Iterable[tuple["DocumentNode", "DocumentNode"]]:
         """A mapping's keys and values. Nothing at all counts as an empty mapping."""
         if isinstance(self.value, dict):
             return self.value.values()
@@ -121,7 +121,7 @@ class Node:
             return ()
         raise self._unexpected("a mapping (`key: value`)")
 
-    def get(self, key: str) -> "Node | None":
+    def get(self, key: str) -> "DocumentNode | None":
         found = self.value.get(key) if isinstance(self.value, dict) else None
         return None if found is None or found[1].is_null else found[1]
 
@@ -164,7 +164,7 @@ class Node:
                 raise self.error(f"`{name}` is missing")
         return found
 
-    def find(self, path: Iterable[str | int]) -> "Node":
+    def find(self, path: Iterable[str | int]) -> "DocumentNode":
         """The node at the end of the path, or the last one on the way that exists."""
         node = self
         for step in path:
