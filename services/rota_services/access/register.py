@@ -11,7 +11,6 @@
 No other member's secret is kept: it is only in the file handed to that member.
 """
 
-import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +22,7 @@ from rota_events.bus.connection import Connection, Tls
 from rota_events.bus.credentials import SERVER_NAME, Credentials, Role
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.folder import CREDENTIALS_FILE, write_private
+from rota_events.locks import lock_file
 from rota_events.model.spec import MAX_NAME_LENGTH
 from rota_events.protocol.subjects import escape
 from rota_services.access import keys, servers
@@ -137,8 +137,7 @@ class Register:
             if create:
                 for folder in (self.folder, self._path.parent, self.nats_folder):
                     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with open(self._path.with_name("lock"), "w") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
+            with lock_file(self._path.with_name("lock"), wait=True):
                 yield
         except OSError as error:
             raise BadInput(

@@ -5,7 +5,6 @@ stops, and are taken back when it starts again.
 """
 
 import asyncio
-import fcntl
 import os
 import signal
 import sys
@@ -21,6 +20,7 @@ from rota_events.bus import Bus, NoAnswer
 from rota_events.bus.connection import SECRET_VARIABLES, URL_FILE
 from rota_events.errors import BadInput, RotaError
 from rota_events.folder import LOG_FILE, write_private
+from rota_events.locks import lock_file
 from rota_events.model.config import Config
 from rota_services.launch.children import Child, Roster
 from rota_services.launch.intake import takes_submissions
@@ -88,14 +88,14 @@ async def run_cluster(plan: Plan, ready: Callable[[], None], note: Callable[[str
 @contextmanager
 def only_one_in(folder: Path) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-    with open(folder / "up.lock", "a+") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            lock.seek(0)
-            raise BadInput(
-                f"`rota up` is already running in {folder} (process {lock.read() or 'unknown'})"
-            ) from None
+    path = folder / "up.lock"
+    try:
+        lock = lock_file(path)
+    except BlockingIOError:
+        raise BadInput(
+            f"`rota up` is already running in {folder} (process {path.read_text() or 'unknown'})"
+        ) from None
+    with lock:
         lock.truncate(0)
         lock.write(str(os.getpid()))
         lock.flush()

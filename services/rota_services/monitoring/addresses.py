@@ -3,8 +3,6 @@
 A file that is not locked is a dead worker's, and its port may be anybody's by now.
 """
 
-import fcntl
-import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +10,7 @@ from itertools import count
 from pathlib import Path
 
 from rota_events.errors import BadInput
+from rota_events.locks import is_locked, lock_file
 from rota_events.protocol.subjects import escape
 
 FOLDER = "listen"
@@ -42,9 +41,11 @@ def announced(folder: Path, name: str, url: str) -> Iterator[None]:
     for number in count(1):
         suffix = f".{number}" if number > 1 else ""
         path = folder / FOLDER / f"{escape(name)[:LONGEST_NAME]}{suffix}{_here()}"
-        with open(path, "a") as file:
-            if not _lock(file.fileno(), fcntl.LOCK_EX) or not os.fstat(file.fileno()).st_nlink:
-                continue
+        try:
+            file = lock_file(path, mode=0o666)
+        except BlockingIOError:
+            continue
+        with file:
             file.truncate(0)
             file.write(url + "\n")
             file.flush()
@@ -60,19 +61,11 @@ def live_workers(folder: Path) -> dict[str, str]:
     """The URLs of the workers that run on this host with this folder, by name."""
     found = {}
     for path in sorted((folder / FOLDER).glob(f"*{_here()}")):
-        with suppress(OSError), open(path, errors="replace") as file:
-            if not _lock(file.fileno(), fcntl.LOCK_SH) and (url := file.readline().strip()):
+        with suppress(OSError):
+            if is_locked(path) and (url := path.read_text(errors="replace").strip()):
                 found[path.name.removesuffix(_here())] = url
     return found
 
 
 def _here() -> str:
     return f"@{escape(socket.gethostname())}"
-
-
-def _lock(descriptor: int, how: int) -> bool:
-    try:
-        fcntl.flock(descriptor, how | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

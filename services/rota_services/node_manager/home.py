@@ -1,6 +1,5 @@
 """A node's folder: who the node is, and the lock that keeps a second node-manager out."""
 
-import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,6 +11,7 @@ import msgspec
 from rota_events.clocks import wall_us
 from rota_events.errors import BadInput
 from rota_events.folder import write_private
+from rota_events.locks import lock_file
 from rota_events.protocol.subjects import escape
 
 IDENTITY_FILE = "node.json"
@@ -43,8 +43,7 @@ def occupy(folder: Path) -> Iterator[Identity]:
     with ExitStack() as stack:
         try:
             folder.mkdir(0o711, parents=True, exist_ok=True)
-            lock = stack.enter_context(open(folder / "lock", "wb", opener=_private))
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            stack.enter_context(lock_file(folder / "lock"))
         except BlockingIOError:
             raise BadInput(f"another node-manager is running in {folder}") from None
         except OSError as error:
@@ -70,7 +69,3 @@ def _load(path: Path) -> Identity:
         return Identity(home=os.urandom(8).hex())
     except (OSError, ValueError, msgspec.DecodeError) as error:
         raise BadInput(f"cannot read {path} ({error}); delete it to join as a new node") from None
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)

@@ -7,7 +7,6 @@ Closing any descriptor of a file drops every POSIX lock that the process holds o
 too. So an existing log is only ever opened through SQLite, and the writer's lock is another file.
 """
 
-import fcntl
 import os
 import sqlite3
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rota_events.errors import BadInput, RotaError
+from rota_events.locks import lock_file
 from rota_events.log.chain import DamagedLog, require_format
 from rota_events.log.record import FORMAT
 
@@ -218,35 +218,18 @@ def sync_folder(folder: Path) -> None:
 
 @contextmanager
 def writer_lock(path: Path) -> Iterator[None]:
-    """The kernel frees the lock however its holder dies."""
+    """Hold the lock that keeps a second writer out of this log. Raises `LogInUse`."""
     _require_regular_file(path)
     name = Path(f"{path.resolve()}.lock")
-    descriptor = None
     try:
-        while descriptor is None:
-            descriptor = _lock(name)
+        name.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        lock = lock_file(name)
     except BlockingIOError:
         raise LogInUse(f"{path} is being written by another process") from None
     except OSError as error:
         raise BadInput(f"cannot write {path}: {error.strerror}") from None
-    try:
-        yield
-    finally:
-        name.unlink(missing_ok=True)
-        os.close(descriptor)
-
-
-def _lock(name: Path) -> int | None:
-    """Nothing, if the last holder removed the file between our open and our lock."""
-    name.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    descriptor = os.open(name, os.O_CREAT | os.O_RDWR, 0o600)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        with suppress(FileNotFoundError):
-            if os.path.samestat(os.fstat(descriptor), name.stat()):
-                return descriptor
-    except OSError:
-        os.close(descriptor)
-        raise
-    os.close(descriptor)
-    return None
+    with lock:
+        try:
+            yield
+        finally:
+            name.unlink(missing_ok=True)

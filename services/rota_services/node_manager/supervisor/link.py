@@ -5,7 +5,6 @@ connects before starting the supervisor, so neither side ever waits for the othe
 """
 
 import asyncio
-import fcntl
 import os
 import socket
 import subprocess
@@ -18,6 +17,7 @@ from pathlib import Path
 import msgspec
 
 from rota_events.errors import BadInput, RotaError
+from rota_events.locks import lock_file
 from rota_services.node_manager.supervisor.protocol import VERSION, Hello, Version
 
 MAX_SOCKET_PATH_BYTES = 100
@@ -64,18 +64,17 @@ def _greeting(line: bytes) -> Hello:
 def _dial(folder: Path) -> socket.socket:
     folder.mkdir(0o700, parents=True, exist_ok=True)
     with (
-        open(folder / "lock", "wb") as lock,
         _short_path(folder) as short,
         socket.socket(socket.AF_UNIX) as connection,
     ):
         address = str(short / "socket")
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            lock = lock_file(folder / "lock")
         except BlockingIOError:
             connection.connect(address)
             return connection.dup()
-        (folder / "socket").unlink(missing_ok=True)
-        with socket.socket(socket.AF_UNIX) as listener:
+        with lock, socket.socket(socket.AF_UNIX) as listener:
+            (folder / "socket").unlink(missing_ok=True)
             listener.bind(address)
             listener.listen()
             connection.connect(address)
