@@ -12,7 +12,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks import latency, memory, nodes, reading, simulation, submit, throughput
-from benchmarks.measuring import CACHE, Bench, Figure, Missing, say
+from benchmarks.measuring import CACHE, BenchmarkRun, Figure, Unavailable, say
 
 ROWS = {
     "throughput": throughput.measure,
@@ -45,7 +45,9 @@ def main():
         say(f"{row} ...")
         # Beside the cache, since the system's temporary folder may be memory, where a sync is free.
         with tempfile.TemporaryDirectory(prefix="run-", dir=options.cache) as scratch:
-            broken |= not _run(row, Bench(Path(scratch), options.cache, options.quick), figures)
+            broken |= not _run(
+                row, BenchmarkRun(Path(scratch), options.cache, options.quick), figures
+            )
         say(f"{row} took {time.monotonic() - began:.0f} s")
     if options.json:
         listed = [{"row": row} | asdict(figure) for row, figure in figures]
@@ -64,7 +66,7 @@ def _run(row, bench, figures):
         for figure in ROWS[row](bench):
             figures.append((row, figure))
             say(_line(row, figure))
-    except Missing as missing:
+    except Unavailable as missing:
         figures.append((row, Figure("not measured", beside=str(missing))))
     except Exception as error:
         traceback.print_exc()

@@ -5,7 +5,7 @@ import time
 from statistics import median
 
 from benchmarks import peers
-from benchmarks.measuring import Figure, Goal, Missing, cluster_in
+from benchmarks.measuring import Figure, Goal, Unavailable, cluster_in
 from benchmarks.throughput import SLOTS
 from rota_events.model.spec import JobSpec
 
@@ -22,7 +22,7 @@ def measure(bench):
             ours += asyncio.run(_delays(cluster, samples))
             try:
                 theirs += peers.hyperqueue(bench, "latency", samples, SLOTS)
-            except Missing as missing:
+            except Unavailable as missing:
                 absence = str(missing)
     own_ms = median(ours) * 1000
     if absence:

@@ -14,7 +14,7 @@ ROTA = [sys.executable, "-m", "rota"]
 MB = 1_000_000
 
 
-class Missing(Exception):
+class Unavailable(Exception):
     """A peer, a program or some data is not here. The other figures are still taken."""
 
 
@@ -38,7 +38,7 @@ class Figure:
 
 
 @dataclass
-class Bench:
+class BenchmarkRun:
     """`scratch` is emptied after each row, and `cache` is kept."""
 
     scratch: Path

@@ -6,7 +6,7 @@ import time
 from statistics import median
 
 from benchmarks.gpu_cluster import DATA, gpu_cluster
-from benchmarks.measuring import ROOT, Figure, Goal, Missing, output_of
+from benchmarks.measuring import ROOT, Figure, Goal, Unavailable, output_of
 from rota_replay.simulator.run import simulate
 
 JOBS_A_NODE = 20
@@ -14,7 +14,7 @@ JOBS_A_NODE = 20
 
 def measure(bench):
     if not DATA.is_dir():
-        raise Missing("Alibaba's trace is not in ../shared/data/alibaba")
+        raise Unavailable("Alibaba's trace is not in ../shared/data/alibaba")
     nodes = bench.size(5000, 20)
 
     def rate(size):

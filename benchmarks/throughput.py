@@ -4,7 +4,7 @@ import json
 from itertools import count
 
 from benchmarks import peers
-from benchmarks.measuring import ROTA, Figure, Goal, Missing, cluster_in, medians, seconds_of
+from benchmarks.measuring import ROTA, Figure, Goal, Unavailable, cluster_in, medians, seconds_of
 
 SLOTS = 8
 
@@ -42,7 +42,7 @@ def measure(bench):
     for name, peer in others.items():
         try:
             theirs = peer()
-        except Missing as missing:
+        except Unavailable as missing:
             yield Figure(work, slower, "tasks/s", str(missing))
         else:
             yield Figure(work, slower, "tasks/s", name, theirs, Goal("ahead", slower > theirs))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.measuring import Missing, output_of
+from benchmarks.measuring import Unavailable, output_of
 from tests.support.slurm import private_slurm
 
 PATIENCE_S = 300
@@ -25,7 +25,7 @@ def dask(bench, *arguments):
 
 def hyperqueue(bench, *arguments):
     if not shutil.which("unshare") or not _works(*ISOLATED, "true"):
-        raise Missing("HyperQueue needs `unshare`, `ip` and a network namespace")
+        raise Unavailable("HyperQueue needs `unshare`, `ip` and a network namespace")
     return _ask(bench, ISOLATED, "hyperqueue", "with_hyperqueue.py", arguments)
 
 
@@ -41,7 +41,7 @@ def slurm(tasks, slots):
             if (done := len(cluster.jobs("COMPLETED"))) != tasks:
                 raise RuntimeError(f"Slurm completed {done} of {tasks} tasks")
     except pytest.skip.Exception as reason:
-        raise Missing(f"Slurm: {reason}") from None
+        raise Unavailable(f"Slurm: {reason}") from None
     return tasks / seconds
 
 
@@ -53,7 +53,7 @@ def _ask(bench, prefix, package, script, arguments):
     """The numbers on the last line that the script prints."""
     python = bench.cache.absolute() / "peers" / "bin" / "python"
     if not python.exists() or not _works(python, "-c", f"import {package}"):
-        raise Missing(f"{package} is not installed")
+        raise Unavailable(f"{package} is not installed")
     command = [*prefix, python, Path(__file__).with_name(script), *arguments]
     printed = output_of(*command, cwd=bench.scratch, timeout=PATIENCE_S)
     return [float(word) for word in printed.splitlines()[-1].split()]

@@ -24,7 +24,7 @@ MOVED = {
     "rota_events.views": "rota_events.protocol.views",
     "rota_replay.extract": "rota_replay.transform.extract",
     "rota_replay.extract.fidelity": "rota_replay.transform.extract.fidelity",
-    "rota_replay.extract.script": "rota_replay.transform.extract.script",
+    "rota_replay.extract.script": "rota_replay.transform.extract.transcript",
     "rota_replay.extract.stretch": "rota_replay.transform.extract.stretch",
     "rota_replay.report": "rota_replay.web",
     "rota_replay.report.timeline": "rota_replay.web.timeline",
@@ -37,6 +37,7 @@ MOVED = {
 
 RENAMED = {
     "rota_events.files.node": {"Node": "rota_events.files.document_node:DocumentNode"},
+    "rota_replay.extract.script": {"Cue": "rota_replay.transform.extract.transcript:TimedAction"},
     "rota_services.scheduler.core.rooms": {
         "Rooms": "rota_services.scheduler.core.capacity.node_index:NodeIndex"
     },

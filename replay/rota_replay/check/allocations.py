@@ -2,8 +2,15 @@
 
 from rota_events import facts
 from rota_events.model.resources import add, describe_amount
-from rota_replay.check import laws, lines
-from rota_replay.check.books import Allocation, Books, Job, Node, Queue, few
+from rota_replay.check import preemption, waiting
+from rota_replay.check.books import (
+    AllocationAccount,
+    Books,
+    JobAccount,
+    NodeAccount,
+    QueueAccount,
+    first_few,
+)
 from rota_replay.check.jobs import report_not_live, report_wrong_token
 
 _STOPPING_REASONS = frozenset({"preempted", "replaced", "cancelled", "timeout"})
@@ -19,10 +26,10 @@ def made(books: Books, fact: facts.AllocationMade) -> None:
         if live:
             return
     job, node = books.jobs.get(fact.job), books.nodes.get(fact.node)
-    allocation = Allocation(name, books.seq, job, node, fact.resources, fact.gpus)
+    allocation = AllocationAccount(name, books.seq, job, node, fact.resources, fact.gpus)
     books.allocations[name] = allocation
     if job is None or node is None:
-        _report_strangers(books, fact)
+        _report_unknown_references(books, fact)
     elif job.kind.test != node.test:
         job_is, node_is = ("Test", "real") if job.kind.test else ("Real", "test")
         message = f"{job_is} job {job.id} is allocated on {node_is} node {node.name}."
@@ -33,7 +40,7 @@ def made(books: Books, fact: facts.AllocationMade) -> None:
         _charge_job(books, allocation, job, fact)
 
 
-def _report_strangers(books: Books, fact: facts.AllocationMade) -> None:
+def _report_unknown_references(books: Books, fact: facts.AllocationMade) -> None:
     unknown = []
     if fact.job in books.finished:
         report_not_live(books, fact.job, "allocated")
@@ -45,7 +52,7 @@ def _report_strangers(books: Books, fact: facts.AllocationMade) -> None:
         books.report_unknown(*unknown)
 
 
-def _charge_node(books: Books, allocation: Allocation, node: Node) -> None:
+def _charge_node(books: Books, allocation: AllocationAccount, node: NodeAccount) -> None:
     if node.closed or node.lost_seq:
         books.report(
             "node-in-service",
@@ -65,14 +72,14 @@ def _charge_node(books: Books, allocation: Allocation, node: Node) -> None:
             f"{describe_amount(over, used[over])}, "
             f"above its capacity of {describe_amount(over, capacity.get(over, 0))}.",
             node.capacity_seq,
-            *few(node.allocations.values()),
+            *first_few(node.allocations.values()),
         )
     if allocation.gpus:
-        _judge_gpus(books, allocation, node)
+        _check_gpus(books, allocation, node)
     node.allocations[allocation.id] = allocation.made_seq
 
 
-def _judge_gpus(books: Books, allocation: Allocation, node: Node) -> None:
+def _check_gpus(books: Books, allocation: AllocationAccount, node: NodeAccount) -> None:
     for name in node.allocations:
         other = books.allocations[name]
         if shared := [gpu for gpu in other.gpus if gpu in allocation.gpus]:
@@ -81,13 +88,15 @@ def _judge_gpus(books: Books, allocation: Allocation, node: Node) -> None:
             return
 
 
-def _charge_job(books: Books, allocation: Allocation, job: Job, fact: facts.AllocationMade) -> None:
+def _charge_job(
+    books: Books, allocation: AllocationAccount, job: JobAccount, fact: facts.AllocationMade
+) -> None:
     job.allocations[allocation.id] = allocation.made_seq
     if fact.replaces is None:
         job.members_made += 1
     if fact.token != job.token:
         report_wrong_token(books, job, fact.token, "allocated")
-        lines.review(books, job)
+        waiting.update(books, job)
     over = None
     for queue in job.queues:
         used, bound = queue.used, queue.max
@@ -99,7 +108,9 @@ def _charge_job(books: Books, allocation: Allocation, job: Job, fact: facts.Allo
         _report_over_max(books, allocation, *over)
 
 
-def _report_over_max(books: Books, allocation: Allocation, queue: Queue, resource: str) -> None:
+def _report_over_max(
+    books: Books, allocation: AllocationAccount, queue: QueueAccount, resource: str
+) -> None:
     sharing = (
         other.made_seq
         for other in books.allocations.values()
@@ -111,11 +122,11 @@ def _report_over_max(books: Books, allocation: Allocation, queue: Queue, resourc
         f"{describe_amount(resource, queue.used[resource])}, "
         f"above its max of {describe_amount(resource, queue.max[resource])}.",
         queue.configured_seq,
-        *few(sharing),
+        *first_few(sharing),
     )
 
 
-def _report_gone(books: Books, name: str, what: str) -> None:
+def _report_not_allocated(books: Books, name: str, what: str) -> None:
     if name in books.released:
         message = f"Allocation {name} is {what} after its release."
         books.report("one-fate", message, books.released[name])
@@ -142,7 +153,7 @@ def dispatched(books: Books, fact: facts.AllocationDispatched) -> None:
 def started(books: Books, fact: facts.AllocationStarted) -> None:
     allocation = books.allocations.get(fact.allocation)
     if allocation is None:
-        _report_gone(books, fact.allocation, "started")
+        _report_not_allocated(books, fact.allocation, "started")
         return
     allocation.known_seq = allocation.known_seq or books.seq
     job = allocation.job
@@ -153,7 +164,7 @@ def started(books: Books, fact: facts.AllocationStarted) -> None:
             f"A member of gang {job.id} starts with only {job.members_made} "
             f"of its {job.kind.members} members allocated.",
             job.submitted_seq,
-            *few(job.allocations.values()),
+            *first_few(job.allocations.values()),
         )
 
 
@@ -173,17 +184,17 @@ def signalled(books: Books, fact: facts.AllocationSignalled) -> None:
 def stopping(books: Books, fact: facts.AllocationStopping) -> None:
     allocation = books.allocations.get(fact.allocation)
     if allocation is None:
-        _report_gone(books, fact.allocation, "stopped")
+        _report_not_allocated(books, fact.allocation, "stopped")
     elif allocation.stopping_seq:
         _report_second_fate(books, allocation, f"stopped as {fact.reason}")
     else:
         allocation.stopping, allocation.stopping_seq = fact.reason, books.seq
         if allocation.job is not None and fact.law:
-            laws.judge_preemption(books, allocation, allocation.job, fact)
-        count_as_going(allocation)
+            preemption.check_preemption(books, allocation, allocation.job, fact)
+        count_as_stopping(allocation)
 
 
-def count_as_going(allocation: Allocation) -> None:
+def count_as_stopping(allocation: AllocationAccount) -> None:
     """It is stopping, or its node is leaving."""
     if allocation.job is not None and not allocation.on_its_way_out:
         allocation.on_its_way_out = True
@@ -191,7 +202,7 @@ def count_as_going(allocation: Allocation) -> None:
             add(queue.stopping, allocation.resources)
 
 
-def _report_second_fate(books: Books, allocation: Allocation, what: str) -> None:
+def _report_second_fate(books: Books, allocation: AllocationAccount, what: str) -> None:
     books.report(
         "one-fate",
         f"Allocation {allocation.id} is {what}, "
@@ -206,19 +217,19 @@ def released(books: Books, fact: facts.AllocationReleased) -> None:
     books.changed_seq = books.seq
     allocation = books.allocations.pop(name, None)
     if allocation is None:
-        _report_gone(books, name, "released again")
+        _report_not_allocated(books, name, "released again")
         return
     books.released[name] = books.seq
     if allocation.stopping_seq and reason != allocation.stopping and reason in _STOPPING_REASONS:
         _report_second_fate(books, allocation, f"released as {reason}")
     if reason == "missing":
-        _judge_absence(books, allocation)
-    if books.debts and (debt := books.debts.get(name)):
-        debt.released_seq, debt.released_us = books.seq, books.at_us
-    _refund(books, allocation, reason)
+        _check_absence(books, allocation)
+    if books.unclaimed_preemptions and (unclaimed := books.unclaimed_preemptions.get(name)):
+        unclaimed.released_seq, unclaimed.released_us = books.seq, books.at_us
+    _uncharge(books, allocation, reason)
 
 
-def _refund(books: Books, allocation: Allocation, reason: str) -> None:
+def _uncharge(books: Books, allocation: AllocationAccount, reason: str) -> None:
     node, job, amounts = allocation.node, allocation.job, allocation.resources.items()
     if node is not None:
         del node.allocations[allocation.id]
@@ -235,10 +246,10 @@ def _refund(books: Books, allocation: Allocation, reason: str) -> None:
     if reason == "timeout" or reason not in _STOPPING_REASONS:
         job.ended_by_itself = True
     if job.token is None:
-        lines.review(books, job)
+        waiting.update(books, job)
 
 
-def _judge_absence(books: Books, allocation: Allocation) -> None:
+def _check_absence(books: Books, allocation: AllocationAccount) -> None:
     as_of = allocation.absent_as_of
     if as_of is None:
         fault = "no successful look at its node lists it as absent"

@@ -7,6 +7,7 @@ Entries never refer to each other in a cycle, so they are kept from the garbage 
 
 from collections.abc import Hashable, Iterable
 from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -27,7 +28,7 @@ class Violation(Struct, frozen=True):
     related: list[int]
 
 
-class Queue(Struct, gc=False):
+class QueueAccount(Struct, gc=False):
     """Usage counts all queues below it too. `stopping` is the part that is on its way out."""
 
     name: str
@@ -42,7 +43,7 @@ class Queue(Struct, gc=False):
         return self.used.get(resource, 0) - self.stopping.get(resource, 0)
 
 
-class Node(Struct, gc=False):
+class NodeAccount(Struct, gc=False):
     """`closed` says why it takes no work. Being lost is apart, so that a hold outlasts it."""
 
     name: str
@@ -68,7 +69,7 @@ class Kind(NamedTuple):
     test: bool
 
 
-class Job(Struct, gc=False):
+class JobAccount(Struct, gc=False):
     """A job, or an array with `pending` tasks not yet introduced.
 
     `token` is that of the current lock. After an unlock under a wrong token it is unknown whether
@@ -79,7 +80,7 @@ class Job(Struct, gc=False):
     submitted_seq: int
     seen: int
     kind: Kind
-    queues: list[Queue]
+    queues: list[QueueAccount]
     spec: JobSpec | None
     pending: int | None = None
     priority_seq: int = 0
@@ -99,7 +100,7 @@ class Job(Struct, gc=False):
     ended_by_itself: bool = False
 
 
-class Allocation(Struct, gc=False):
+class AllocationAccount(Struct, gc=False):
     """`known_seq` is its dispatch or start, whichever came first.
 
     `job` or `node` is None where the fact that made it named one that is not in the books.
@@ -107,8 +108,8 @@ class Allocation(Struct, gc=False):
 
     id: str
     made_seq: int
-    job: Job | None
-    node: Node | None
+    job: JobAccount | None
+    node: NodeAccount | None
     resources: Resources
     gpus: list[str]
     known_seq: int = 0
@@ -119,10 +120,10 @@ class Allocation(Struct, gc=False):
     absent_as_of: int | None = None
 
 
-class Debt(Struct, gc=False):
+class UnclaimedPreemption(Struct, gc=False):
     """A preemption for which no room has been kept yet."""
 
-    preemptor: Job
+    preemptor: JobAccount
     stopping_seq: int
     released_seq: int = 0
     released_us: int = 0
@@ -138,24 +139,24 @@ class Books:
         self.seq = 0
         self.at_us = 0
         self.changed_seq = 0
-        self.nodes: dict[str, Node] = {}
-        self.queues: dict[str, Queue] = {}
-        self.jobs: dict[str, Job] = {}
-        self.allocations: dict[str, Allocation] = {}
+        self.nodes: dict[str, NodeAccount] = {}
+        self.queues: dict[str, QueueAccount] = {}
+        self.jobs: dict[str, JobAccount] = {}
+        self.allocations: dict[str, AllocationAccount] = {}
         self.finished: dict[str, int] = {}
         self.released: dict[str, int] = {}
         self.sent_term: set[str] = set()
-        self.lines: dict[Kind, list[tuple[int, str, Job]]] = {}
-        self.kept_for: dict[str, Job] = {}
-        self.debts: dict[str, Debt] = {}
+        self.waiting: dict[Kind, list[tuple[int, str, JobAccount]]] = {}
+        self.claimants: dict[str, JobAccount] = {}
+        self.unclaimed_preemptions: dict[str, UnclaimedPreemption] = {}
         self.found: list[Violation] = []
-        self._paths: dict[str, list[Queue]] = {}
+        self._paths: dict[str, list[QueueAccount]] = {}
 
-    def path(self, queue: str) -> list[Queue]:
+    def path(self, queue: str) -> list[QueueAccount]:
         """The queue's ancestors and itself, from the top. A queue needs no introduction."""
         path = self._paths.get(queue)
         if path is None:
-            path = [self.queues.setdefault(name, Queue(name)) for name in lineage(queue)]
+            path = [self.queues.setdefault(name, QueueAccount(name)) for name in lineage(queue)]
             self._paths[queue] = path
         return path
 
@@ -166,8 +167,18 @@ class Books:
     def report_unknown(self, *things: str) -> None:
         self.report("known-references", f"The log has not introduced {' or '.join(things)}.")
 
+    # These released names stay, for users' rules.
+    lines = property(attrgetter("waiting"))
+    kept_for = property(attrgetter("claimants"))
+    debts = property(attrgetter("unclaimed_preemptions"))
 
-def few(seqs: Iterable[int]) -> list[int]:
+
+# These released names stay, for users' rules.
+Queue, Node, Job, Allocation = QueueAccount, NodeAccount, JobAccount, AllocationAccount
+Debt = UnclaimedPreemption
+
+
+def first_few(seqs: Iterable[int]) -> list[int]:
     return list(islice(seqs, MOST_CITED))
 
 

@@ -7,13 +7,13 @@ from msgspec import Struct
 
 from rota_events import facts
 from rota_events.facts import Entry, Fact
-from rota_replay.check import allocations, jobs, laws, nodes
+from rota_replay.check import allocations, jobs, nodes, preemption
 from rota_replay.check.books import Books, Violation
 from rota_replay.check.custom import Rule
 
 Handler = Callable[[Books, Any], object]
 
-_HANDLERS: dict[type[Fact], Handler] = {
+HANDLERS: dict[type[Fact], Handler] = {
     facts.ConfigApplied: nodes.note_change,
     facts.QueueConfigured: nodes.queue_configured,
     facts.QueueDropped: nodes.note_change,
@@ -51,22 +51,26 @@ class Checker:
     def __init__(self, rules: Iterable[Rule] = ()) -> None:
         self.books = Books()
         self.events = 0
-        self._handlers = dict(_HANDLERS)
+        self._handlers = dict(HANDLERS)
         for rule in rules:
             for each in rule.types:
-                self._handlers[each] = _preceded(rule, self._handlers.get(each))
+                self._handlers[each] = _with_rule_first(rule, self._handlers.get(each))
 
     def feed(self, entry: Entry) -> list[Violation]:
         """The violations that this fact brings to light."""
         return self.feed_all((entry,))
 
     def feed_all(self, entries: Iterable[Entry]) -> list[Violation]:
-        books, handler_of, debts = self.books, self._handlers.get, self.books.debts
+        books, handler_of, unclaimed_preemptions = (
+            self.books,
+            self._handlers.get,
+            self.books.unclaimed_preemptions,
+        )
         events = 0
         for books.seq, books.at_us, fact in entries:
             events += 1
-            if debts:
-                laws.call_in_debts(books)
+            if unclaimed_preemptions:
+                preemption.report_unclaimed_preemptions(books)
             if handler := handler_of(type(fact)):
                 handler(books, fact)
         self.events += events
@@ -74,7 +78,7 @@ class Checker:
         return found
 
 
-def _preceded(rule: Rule, handler: Handler | None) -> Handler:
+def _with_rule_first(rule: Rule, handler: Handler | None) -> Handler:
     def both(books: Books, fact: Fact) -> None:
         rule.apply(books, fact)
         if handler:

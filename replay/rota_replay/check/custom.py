@@ -11,36 +11,36 @@ from rota_events.facts import FACT_TYPES, Fact
 from rota_replay.check.books import Books
 from rota_replay.check.rules import RULES
 
-Verdict = str | tuple[str, Iterable[int]] | None
-Judge = Callable[[Any, Books], Verdict]
+RuleResult = str | tuple[str, Iterable[int]] | None
+RuleFunction = Callable[[Any, Books], RuleResult]
 
 
 class Rule(NamedTuple):
     name: str
     types: tuple[type[Fact], ...]
-    judge: Judge
+    judge: RuleFunction
 
     def apply(self, books: Books, fact: Fact) -> None:
         try:
-            verdict = self.judge(fact, books)
+            result = self.judge(fact, books)
         except Exception as error:
-            place = _explain(error, self.judge.__code__.co_filename)
+            place = _describe_error(error, self.judge.__code__.co_filename)
             raise BadInput(f"rule {self.name} failed at seq {books.seq}: {place}") from error
-        match verdict:
+        match result:
             case None:
                 pass
             case str():
-                books.report(self.name, verdict)
+                books.report(self.name, result)
             case (str() as message, list() | tuple() | set() as related):
                 books.report(self.name, message, *related)
             case _:
                 raise BadInput(
-                    f"rule {self.name} returned {verdict!r} at seq {books.seq}: "
+                    f"rule {self.name} returned {result!r} at seq {books.seq}: "
                     "return None, a message, or a message and a list of related seqs"
                 )
 
 
-def rule(name: str, *types: str) -> Callable[[Judge], Rule]:
+def rule(name: str, *types: str) -> Callable[[RuleFunction], Rule]:
     """Make a rule of `judge(fact, books)`, which sees the facts of these types, or else all.
 
     It returns None, a message, or a message and the related seqs.
@@ -60,7 +60,7 @@ def load_rules(paths: Iterable[Path]) -> list[Rule]:
         try:
             defined = runpy.run_path(str(path)).values()
         except Exception as error:
-            raise BadInput(_explain(error, str(path))) from error
+            raise BadInput(_describe_error(error, str(path))) from error
         found = [each for each in defined if isinstance(each, Rule)]
         if not found:
             raise BadInput(f"{path} defines no rule: mark a function with @rule(NAME, TYPE)")
@@ -68,7 +68,7 @@ def load_rules(paths: Iterable[Path]) -> list[Rule]:
     return rules
 
 
-def _explain(error: Exception, file: str) -> str:
+def _describe_error(error: Exception, file: str) -> str:
     frames = [each for each in traceback.extract_tb(error.__traceback__) if each.filename == file]
     place = f"{file}:{frames[-1].lineno}" if frames else file
     kind = "" if isinstance(error, BadInput) else f"{type(error).__name__}: "

@@ -4,8 +4,8 @@ import msgspec
 
 from rota_events import facts
 from rota_events.model.ranges import size_of
-from rota_replay.check import laws, lines
-from rota_replay.check.books import Books, Job, Kind, few, name_allocations
+from rota_replay.check import preemption, waiting
+from rota_replay.check.books import Books, JobAccount, Kind, first_few, name_allocations
 
 _new = tuple.__new__  # a named tuple's own constructor is three times slower
 
@@ -21,17 +21,17 @@ def submitted(books: Books, fact: facts.JobSubmitted) -> None:
         if array.pending:
             array.pending -= 1
             if not array.pending:
-                lines.leave(books, array)
-    lines.review(books, job)
+                waiting.remove(books, array)
+    waiting.update(books, job)
 
 
 def array_submitted(books: Books, fact: facts.ArraySubmitted) -> None:
     if array := _introduce(books, fact):
         array.pending = size_of(fact.tasks.ranges)
-        lines.review(books, array)
+        waiting.update(books, array)
 
 
-def _introduce(books: Books, fact: facts.Submitted) -> Job | None:
+def _introduce(books: Books, fact: facts.Submitted) -> JobAccount | None:
     name = fact.job
     seq = books.changed_seq = books.seq
     if name in books.jobs or name in books.finished:
@@ -46,11 +46,11 @@ def _introduce(books: Books, fact: facts.Submitted) -> Job | None:
     shape = frozenset(resources.items())
     kind = _new(Kind, (fact.queue, fact.priority, shape, fact.count, class_, fact.test))
     seen = seq if fact.seen is None else fact.seen
-    job = books.jobs[name] = Job(name, seq, seen, kind, books.path(fact.queue), fact.spec)
+    job = books.jobs[name] = JobAccount(name, seq, seen, kind, books.path(fact.queue), fact.spec)
     return job
 
 
-def _live(books: Books, name: str) -> Job | None:
+def _live(books: Books, name: str) -> JobAccount | None:
     job = books.jobs.get(name)
     if job is None and name not in books.finished:
         books.report_unknown(f"job {name}")
@@ -80,16 +80,16 @@ def changed(books: Books, fact: facts.JobFact) -> None:
             job.deferred = isinstance(fact, facts.JobDeferred)
         case facts.JobCancelling():
             job.cancelling = True
-    lines.review(books, job)
+    waiting.update(books, job)
 
 
 def reservation_changed(books: Books, fact: facts.JobReserved | facts.JobUnreserved) -> None:
     job = _live(books, fact.job)
     if job and isinstance(fact, facts.JobReserved) and fact.kept:
-        books.kept_for[job.id] = job
-        laws.settle_debts(books, job)
+        books.claimants[job.id] = job
+        preemption.note_claim(books, job)
     else:
-        books.kept_for.pop(fact.job, None)
+        books.claimants.pop(fact.job, None)
 
 
 def locked(books: Books, fact: facts.JobLocked) -> None:
@@ -98,20 +98,20 @@ def locked(books: Books, fact: facts.JobLocked) -> None:
         report_not_live(books, fact.job, "locked")
         return
     if job.highest_token is not None or job.allocations:
-        _judge_next_attempt(books, job, fact.token)
+        _check_next_attempt(books, job, fact.token)
     if job.highest_token is None or fact.token > job.highest_token:
         job.highest_token = fact.token
     job.token, job.locked_seq = fact.token, books.seq
-    lines.leave(books, job)
-    line = books.lines.get(job.kind)
-    if line and line[0][0] < job.seen:
-        _report_passed_over(books, job, line[0][2])
-    if books.kept_for or books.debts:
-        books.kept_for.pop(job.id, None)
-        laws.settle_debts(books, job)
+    waiting.remove(books, job)
+    job_class = books.waiting.get(job.kind)
+    if job_class and job_class[0][0] < job.seen:
+        _report_passed_over(books, job, job_class[0][2])
+    if books.claimants or books.unclaimed_preemptions:
+        books.claimants.pop(job.id, None)
+        preemption.note_claim(books, job)
 
 
-def _judge_next_attempt(books: Books, job: Job, token: int) -> None:
+def _check_next_attempt(books: Books, job: JobAccount, token: int) -> None:
     fault = ""
     if job.token is not None and not job.lock_in_doubt:
         fault = f"while it holds the lock with token {job.token}"
@@ -120,13 +120,13 @@ def _judge_next_attempt(books: Books, job: Job, token: int) -> None:
     elif job.highest_token is not None and token <= job.highest_token:
         fault = f"with token {token}, which does not rise above {job.highest_token}"
     if fault:
-        cited = job.locked_seq, *few(job.allocations.values())
+        cited = job.locked_seq, *first_few(job.allocations.values())
         books.report("one-live-attempt", f"Job {job.id} is locked {fault}.", *cited)
     job.members_made = job.preempted_seq = 0
     job.lock_in_doubt = job.ended_by_itself = False
 
 
-def _report_passed_over(books: Books, job: Job, earlier: Job) -> None:
+def _report_passed_over(books: Books, job: JobAccount, earlier: JobAccount) -> None:
     books.report(
         "first-seen-order",
         f"Job {job.id} is locked while its equal {earlier.id}, seen earlier, is ready and waits.",
@@ -135,11 +135,11 @@ def _report_passed_over(books: Books, job: Job, earlier: Job) -> None:
     )
 
 
-def report_wrong_token(books: Books, job: Job, token: int, what: str) -> None:
-    truth = "it is not locked" if job.token is None else f"its lock has token {job.token}"
+def report_wrong_token(books: Books, job: JobAccount, token: int, what: str) -> None:
+    actual = "it is not locked" if job.token is None else f"its lock has token {job.token}"
     books.report(
         "one-live-attempt",
-        f"Job {job.id} is {what} with token {token}, but {truth}.",
+        f"Job {job.id} is {what} with token {token}, but {actual}.",
         job.locked_seq or job.submitted_seq,
         job.unlocked_seq if job.token is None else 0,
     )
@@ -152,7 +152,7 @@ def unlocked(books: Books, fact: facts.JobUnlocked) -> None:
         return
     if fact.token == job.token:
         job.token, job.unlocked_seq = None, books.seq
-        lines.review(books, job)
+        waiting.update(books, job)
     else:
         report_wrong_token(books, job, fact.token, "unlocked")
         job.lock_in_doubt = True
@@ -161,7 +161,7 @@ def unlocked(books: Books, fact: facts.JobUnlocked) -> None:
             message = f"Job {job.id} is displaced again, though nothing has changed since."
             books.report("no-lock-flapping", message, job.displaced_seq, job.locked_seq)
         job.displaced_seq = books.seq
-    laws.judge_unlock(books, job, fact)
+    preemption.check_unlock(books, job, fact)
 
 
 def finished(books: Books, fact: facts.Finished) -> None:
@@ -174,11 +174,11 @@ def finished(books: Books, fact: facts.Finished) -> None:
         books.report(
             "final-is-final",
             f"Job {job.id} finishes with {name_allocations(job.allocations)} not released.",
-            *few(job.allocations.values()),
+            *first_few(job.allocations.values()),
         )
     books.finished[job.id] = books.seq
     job.pending = 0  # so that a late release cannot put it back in line
     if job.waits_as is not None:
-        lines.leave(books, job)
-    if books.kept_for:
-        books.kept_for.pop(job.id, None)
+        waiting.remove(books, job)
+    if books.claimants:
+        books.claimants.pop(job.id, None)

@@ -1,10 +1,10 @@
 """Facts about nodes, queues and pools."""
 
 from rota_events import facts
-from rota_replay.check.allocations import count_as_going
-from rota_replay.check.books import Books, Node, few, name_allocations
+from rota_replay.check.allocations import count_as_stopping
+from rota_replay.check.books import Books, NodeAccount, first_few, name_allocations
 
-_FOR_GOOD = ("leaving", "removed", "abandoned")
+_CLOSED_FOR_GOOD = ("leaving", "removed", "abandoned")
 _PAUSED = ("held", "draining")
 
 
@@ -31,9 +31,9 @@ def joined(books: Books, fact: facts.NodeJoined) -> None:
         _open(node)
 
 
-def _introduce(books: Books, fact: facts.NodeRequested | facts.NodeJoined) -> Node:
+def _introduce(books: Books, fact: facts.NodeRequested | facts.NodeJoined) -> NodeAccount:
     """A name that comes back is still charged with whatever was never released."""
-    node = books.nodes.setdefault(fact.node, Node(fact.node, fact.capacity, books.seq))
+    node = books.nodes.setdefault(fact.node, NodeAccount(fact.node, fact.capacity, books.seq))
     node.capacity, node.test = fact.capacity, fact.test
     node.capacity_seq = books.changed_seq = books.seq
     return node
@@ -48,9 +48,9 @@ def changed(books: Books, fact: facts.NodeFact) -> None:
     match fact:
         case facts.NodeResized():
             node.capacity, node.capacity_seq = fact.capacity, books.seq
-        case facts.NodeHeld() if node.closed not in _FOR_GOOD:
+        case facts.NodeHeld() if node.closed not in _CLOSED_FOR_GOOD:
             _close(books, node, "held")
-        case facts.NodeDraining() if node.closed not in _FOR_GOOD:
+        case facts.NodeDraining() if node.closed not in _CLOSED_FOR_GOOD:
             _close(books, node, "draining")
             if fact.deadline_us is not None:
                 node.drain_deadline_us = fact.deadline_us
@@ -65,27 +65,27 @@ def changed(books: Books, fact: facts.NodeFact) -> None:
         case facts.NodeLeaving():
             _close(books, node, "leaving")
             for name in node.allocations:
-                count_as_going(books.allocations[name])
+                count_as_stopping(books.allocations[name])
         case facts.NodeRemoved():
             _remove(books, node)
 
 
-def _remove(books: Books, node: Node) -> None:
+def _remove(books: Books, node: NodeAccount) -> None:
     if node.allocations:
         books.report(
             "drain-before-remove",
             f"Node {node.name} is removed with {name_allocations(node.allocations)} not released.",
             node.closed_seq,
-            *few(node.allocations.values()),
+            *first_few(node.allocations.values()),
         )
     _close(books, node, "removed")
 
 
-def _close(books: Books, node: Node, why: str) -> None:
+def _close(books: Books, node: NodeAccount, why: str) -> None:
     node.closed, node.closed_seq = why, books.seq
 
 
-def _open(node: Node) -> None:
+def _open(node: NodeAccount) -> None:
     node.closed, node.closed_seq, node.drain_deadline_us = "", 0, None
 
 

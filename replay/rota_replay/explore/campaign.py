@@ -10,9 +10,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from rota_replay.explore.faults import with_faults
-from rota_replay.explore.orders import Plan, plans_after
+from rota_replay.explore.interleavings import Interleaving, interleavings_after
 from rota_replay.explore.parallel import in_parallel
-from rota_replay.explore.trial import Trial, Verdict, play
+from rota_replay.explore.run import Rejection, RunResult, run_and_check
 from rota_replay.explore.workload import random_workload
 from rota_replay.scenario.model import Scenario
 from rota_replay.simulator.races import Race
@@ -25,20 +25,20 @@ class Case(NamedTuple):
     """One run: a seed's faults, or a plan's order, added to the user's scenario if there is one."""
 
     seed: int | None = None
-    plan: Plan = ()
+    interleaving: Interleaving = ()
 
     def scenario(self, given: Scenario | None) -> Scenario:
         base = given or random_workload(self.seed or 0)
         if self.seed is not None:
             return with_faults(base, self.seed)
-        return replace(base, steps=[*base.steps, *self.plan])
+        return replace(base, steps=[*base.steps, *self.interleaving])
 
 
-class Failure(NamedTuple):
+class FailedRun(NamedTuple):
     case: Case
     run: int
     digest: str
-    verdict: Verdict
+    rejection: Rejection
 
 
 @dataclass
@@ -56,7 +56,7 @@ class Campaign:
     events: int = 0
     complete: bool = True
     digest: str = ""
-    failures: list[Failure] = field(default_factory=list)
+    failures: list[FailedRun] = field(default_factory=list)
     reached: set[str] = field(default_factory=set)
 
     def try_seeds(self, seeds: range) -> None:
@@ -64,34 +64,39 @@ class Campaign:
         for _ in self._run(cases, len(seeds), SEEDS_PER_CHUNK):
             pass
 
-    def try_as_written(self) -> Trial:
+    def try_as_written(self) -> RunResult:
         return next(self._run([Case()], 1, 1))[1]
 
     def try_every_order(self, most_runs: int) -> None:
         cases = [Case()]
         while cases:
             known = self.runs + len(cases)
-            met: list[tuple[Plan, list[Race]]] = [
-                (case.plan, trial.races)
-                for case, trial in self._run(cases, known, ORDERS_PER_CHUNK)
+            met: list[tuple[Interleaving, list[Race]]] = [
+                (case.interleaving, result.races)
+                for case, result in self._run(cases, known, ORDERS_PER_CHUNK)
             ]
-            plans = chain.from_iterable(plans_after(*each) for each in met)
-            cases = [Case(plan=plan) for plan in islice(plans, most_runs - self.runs)]
-            self.complete &= next(plans, None) is None
+            interleavings = chain.from_iterable(interleavings_after(*each) for each in met)
+            cases = [
+                Case(interleaving=interleaving)
+                for interleaving in islice(interleavings, most_runs - self.runs)
+            ]
+            self.complete &= next(interleavings, None) is None
 
-    def _run(self, cases: Iterable[Case], known: int, chunk: int) -> Iterator[tuple[Case, Trial]]:
+    def _run(
+        self, cases: Iterable[Case], known: int, chunk: int
+    ) -> Iterator[tuple[Case, RunResult]]:
         work = partial(_try, self.given, self.expect)
-        for case, trial in in_parallel(work, cases, self.processes, chunk):
+        for case, result in in_parallel(work, cases, self.processes, chunk):
             self.runs += 1
-            self.events += trial.events
-            self.reached |= trial.reached
-            judge = trial.verdict.judge if trial.verdict else ""
-            self.digest = sha256(f"{self.digest} {trial.digest} {judge}".encode()).hexdigest()
-            if trial.verdict:
-                self.failures.append(Failure(case, self.runs, trial.digest, trial.verdict))
+            self.events += result.events
+            self.reached |= result.reached
+            judge = result.rejection.judge if result.rejection else ""
+            self.digest = sha256(f"{self.digest} {result.digest} {judge}".encode()).hexdigest()
+            if result.rejection:
+                self.failures.append(FailedRun(case, self.runs, result.digest, result.rejection))
             self.on_run(self, known)
-            yield case, trial
+            yield case, result
 
 
-def _try(given: Scenario | None, expect: bool, case: Case) -> tuple[Case, Trial]:
-    return case, play(case.scenario(given), expect)
+def _try(given: Scenario | None, expect: bool, case: Case) -> tuple[Case, RunResult]:
+    return case, run_and_check(case.scenario(given), expect)

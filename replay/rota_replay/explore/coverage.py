@@ -15,7 +15,7 @@ from rota_replay.simulator.world import World
 _FIELDS = {
     kind: [field for each, field in KNOWN_VALUES if each == kind] for kind, _ in KNOWN_VALUES
 }
-_FELT_AT_ONCE = (
+_IMMEDIATE_FAULTS = (
     *("node.lose", "node.restart", "node.reboot", "node.pause", "node.drift", "node.poll"),
     *("job.exit", "job.vanish", "bus.outage", "clock.jump", "provider.reclaim", "slurm.falter"),
 )
@@ -27,7 +27,7 @@ FAULTS = [
     *map(" ".join, product(get_args(model.Message), FATES)),
     *(f"provider {error}" for error in get_args(model.ProviderError)),
     *("append delayed", "append beaten", "append unknown, stored", "append unknown, not stored"),
-    *_FELT_AT_ONCE,
+    *_IMMEDIATE_FAULTS,
     *map(" ".join, product(_OF_A_WORKER, get_args(model.Worker))),
 ]
 

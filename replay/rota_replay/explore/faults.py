@@ -13,8 +13,8 @@ from rota_events.inputs import Configure
 from rota_events.model.capabilities import SLURM_LABEL
 from rota_events.model.config import Config
 from rota_events.times import SECOND
-from rota_replay.explore.dice import Dice
-from rota_replay.explore.rehearsal import Moment, Rehearsal
+from rota_replay.explore.dry_run import DryRun, Occurrence
+from rota_replay.explore.seeded_random import SeededRandom
 from rota_replay.scenario import model
 from rota_replay.scenario.model import Action, Scenario, Step
 
@@ -22,16 +22,16 @@ CALM_AFTER_US = 10 * SECOND
 
 FOLLOWED_UP = (model.NodeFallsSilent, model.NodeRestarts, model.NodePauses)
 
-Timed = Iterator[tuple[int, Action]]
+TimedActions = Iterator[tuple[int, Action]]
 """Actions, each with its time from when the fault begins."""
 
 
-class Targets:
+class FaultTargets:
     """What a scenario offers to strike, and when."""
 
-    def __init__(self, scenario: Scenario, dice: Dice) -> None:
-        self.dice = dice
-        self.rehearsal = Rehearsal(scenario)
+    def __init__(self, scenario: Scenario, rng: SeededRandom) -> None:
+        self.rng = rng
+        self.dry_run = DryRun(scenario)
         self.timeout_us = (scenario.config or Config()).node_timeout_us
         actions = scenario.actions()
         configs = [scenario.config, *(a.config for a in actions if isinstance(a, Configure))]
@@ -40,195 +40,197 @@ class Targets:
         joined = {each.node for each in joins}
         self.slurms = sorted({each.node for each in joins if SLURM_LABEL in each.labels})
         self._nodes = [*sorted(joined), *(f"{pool}-1" for pool in self.pools)] or ["none"]
-        self._aftermaths: list[Moment] = []
-        self._aimed = Moment(0)
+        self._follow_ups: list[Occurrence] = []
+        self._aimed = Occurrence(0)
 
     def note(self, step: Step) -> None:
         """Later faults may follow up on this one, if it could leave a node out of touch."""
         if isinstance(step.action, FOLLOWED_UP):
             for after_us in (0, self.timeout_us):
-                self._aftermaths.append(Moment((step.at_us or 0) + after_us, step.action.node))
+                self._follow_ups.append(Occurrence((step.at_us or 0) + after_us, step.action.node))
 
     def aim(self, kinds: tuple[str, ...]) -> int:
         """Choose when the next fault begins: most often near a fact of one of these kinds."""
-        dice = self.dice
-        if self._aftermaths and kinds != EXPOSED and dice.chance(35):
-            self._aimed, miss_us = dice.among(self._aftermaths), dice.seconds(-5, -1, 0, 1, 3, 5)
-        elif dice.chance(85):
-            self._aimed = self.rehearsal.pick(dice, *(kinds if dice.chance(85) else ()))
-            miss_us = dice.seconds(-1, -0.5, 0, 0, 0.5, 1, 3)
+        rng = self.rng
+        if self._follow_ups and kinds != EXPOSED and rng.chance(35):
+            self._aimed, miss_us = rng.among(self._follow_ups), rng.seconds(-5, -1, 0, 1, 3, 5)
+        elif rng.chance(85):
+            self._aimed = self.dry_run.pick(rng, *(kinds if rng.chance(85) else ()))
+            miss_us = rng.seconds(-1, -0.5, 0, 0, 0.5, 1, 3)
         else:
-            self._aimed, miss_us = Moment(0), dice.between(0, self.rehearsal.last_us)
+            self._aimed, miss_us = Occurrence(0), rng.between(0, self.dry_run.last_us)
         return max(self._aimed.at_us + miss_us, 0)
 
     def node(self) -> str:
-        return self._aimed.node or self.dice.among(self._nodes)
+        return self._aimed.node or self.rng.among(self._nodes)
 
     def node_or_any(self) -> str:
-        return self.dice.one_of("", self.node())
+        return self.rng.one_of("", self.node())
 
     def job(self) -> str:
-        job = self._aimed.job or self.rehearsal.pick(self.dice, "job.submitted").job
+        job = self._aimed.job or self.dry_run.pick(self.rng, "job.submitted").job
         return job.name or job.job if job else "none"
 
     def span_us(self) -> int:
         """Some are well within a node's time-out, some close to it, and some well beyond."""
-        return self.dice.seconds(0.5, 2, 5, 15, 25, 31, 35, 45, 60)
+        return self.rng.seconds(0.5, 2, 5, 15, 25, 31, 35, 45, 60)
 
     def message(self) -> model.Message:
         pools = get_args(model.PoolMessage) if self.pools else ()
         messages: list[model.Message] = [*get_args(model.NodeMessage), "order", "report", *pools]
-        return self.dice.among([*messages, *get_args(model.IntakeMessage)])
+        return self.rng.among([*messages, *get_args(model.IntakeMessage)])
 
 
-def _drops(at: Targets) -> Timed:
-    yield 0, model.Drop(message=at.message(), times=at.dice.one_of(1, 1, 2, 5))
+def _drops(at: FaultTargets) -> TimedActions:
+    yield 0, model.Drop(message=at.message(), times=at.rng.one_of(1, 1, 2, 5))
 
 
-def _delays(at: Targets) -> Timed:
-    yield 0, model.Delay(message=at.message(), times=at.dice.one_of(1, 1, 3), by_us=at.span_us())
+def _delays(at: FaultTargets) -> TimedActions:
+    yield 0, model.Delay(message=at.message(), times=at.rng.one_of(1, 1, 3), by_us=at.span_us())
 
 
-def _repeats(at: Targets) -> Timed:
-    yield 0, model.Repeat(message=at.message(), times=at.dice.one_of(1, 3, 8), by_us=at.span_us())
+def _repeats(at: FaultTargets) -> TimedActions:
+    yield 0, model.Repeat(message=at.message(), times=at.rng.one_of(1, 3, 8), by_us=at.span_us())
 
 
-def _storm(at: Targets) -> Timed:
-    dice = at.dice
-    drop, repeat, delay = (dice.one_of(0, 10, 30) for _ in range(3))
+def _storm(at: FaultTargets) -> TimedActions:
+    rng = at.rng
+    drop, repeat, delay = (rng.one_of(0, 10, 30) for _ in range(3))
     storm = model.Storm(
-        for_us=dice.seconds(10, 30, 60),
+        for_us=rng.seconds(10, 30, 60),
         node=at.node_or_any(),
         drop=drop,
         repeat=repeat,
         delay=delay or 40,
-        by_us=dice.seconds(1, 5, 40),
-        seed=dice.between(0, 999),
+        by_us=rng.seconds(1, 5, 40),
+        seed=rng.between(0, 999),
     )
     yield 0, storm
 
 
-def _partition(at: Targets) -> Timed:
+def _partition(at: FaultTargets) -> TimedActions:
     node = at.node()
     yield 0, model.NodeFallsSilent(node=node)
-    noticed_us = at.timeout_us + at.dice.seconds(3, 8, 20, 30)
-    yield at.span_us() if at.dice.chance(30) else noticed_us, model.NodeReturns(node=node)
+    noticed_us = at.timeout_us + at.rng.seconds(3, 8, 20, 30)
+    yield at.span_us() if at.rng.chance(30) else noticed_us, model.NodeReturns(node=node)
 
 
-def _one_way_partition(at: Targets) -> Timed:
-    node, times = at.node(), at.dice.between(5, 12)
+def _one_way_partition(at: FaultTargets) -> TimedActions:
+    node, times = at.node(), at.rng.between(5, 12)
     from_node: list[model.Message] = ["heartbeat", "report"]
     to_node: list[model.Message] = ["order", "receipt"]
-    for message in at.dice.one_of(from_node, to_node):
+    for message in at.rng.one_of(from_node, to_node):
         yield 0, model.Drop(message=message, node=node, times=times)
 
 
-def _outage(at: Targets) -> Timed:
+def _outage(at: FaultTargets) -> TimedActions:
     yield 0, model.Outage(for_us=at.span_us())
 
 
-def _pause(at: Targets) -> Timed:
-    worker = at.dice.among(get_args(model.Worker))
+def _pause(at: FaultTargets) -> TimedActions:
+    worker = at.rng.among(get_args(model.Worker))
     of_node = model.NodePauses(node=at.node(), for_us=at.span_us())
-    yield 0, of_node if at.dice.chance(50) else model.Pause(worker=worker, for_us=at.span_us())
+    yield 0, of_node if at.rng.chance(50) else model.Pause(worker=worker, for_us=at.span_us())
 
 
-def _scheduler_crash(at: Targets) -> Timed:
-    yield 0, model.Crash(down_for_us=at.dice.one_of(0, at.span_us()))
+def _scheduler_crash(at: FaultTargets) -> TimedActions:
+    yield 0, model.Crash(down_for_us=at.rng.one_of(0, at.span_us()))
 
 
-def _unheard_commit(at: Targets, before: model.Message, after: model.Message) -> Timed:
+def _delay_around_commit(
+    at: FaultTargets, before: model.Message, after: model.Message
+) -> TimedActions:
     """The crash that follows finds the worker before its commit, or just after."""
-    yield 0, model.Delay(message=at.dice.one_of(before, after), by_us=at.dice.seconds(2, 10))
+    yield 0, model.Delay(message=at.rng.one_of(before, after), by_us=at.rng.seconds(2, 10))
 
 
-def _watcher_crash(at: Targets) -> Timed:
-    yield from _unheard_commit(at, "batch", "answer")
-    yield SECOND, model.Crash(worker="queue-watcher", down_for_us=at.dice.seconds(0, 2, 15))
+def _watcher_crash(at: FaultTargets) -> TimedActions:
+    yield from _delay_around_commit(at, "batch", "answer")
+    yield SECOND, model.Crash(worker="queue-watcher", down_for_us=at.rng.seconds(0, 2, 15))
 
 
-def _node_restart(at: Targets) -> Timed:
-    yield from _unheard_commit(at, "report", "receipt")
-    yield SECOND, model.NodeRestarts(node=at.node(), down_for_us=at.dice.one_of(0, at.span_us()))
+def _node_restart(at: FaultTargets) -> TimedActions:
+    yield from _delay_around_commit(at, "report", "receipt")
+    yield SECOND, model.NodeRestarts(node=at.node(), down_for_us=at.rng.one_of(0, at.span_us()))
 
 
-def _node_reboot(at: Targets) -> Timed:
-    yield 0, model.NodeReboots(node=at.node(), down_for_us=at.dice.one_of(0, at.span_us()))
+def _node_reboot(at: FaultTargets) -> TimedActions:
+    yield 0, model.NodeReboots(node=at.node(), down_for_us=at.rng.one_of(0, at.span_us()))
 
 
-def _unknown_append(at: Targets) -> Timed:
-    yield 0, model.AppendFails(stored=at.dice.chance(50), down_for_us=at.dice.seconds(0, 0, 5))
+def _unknown_append(at: FaultTargets) -> TimedActions:
+    yield 0, model.AppendFails(stored=at.rng.chance(50), down_for_us=at.rng.seconds(0, 0, 5))
 
 
-def _slow_append(at: Targets) -> Timed:
+def _slow_append(at: FaultTargets) -> TimedActions:
     """If its scheduler dies meanwhile, the record races the next one's first."""
-    yield 0, model.AppendIsSlow(by_us=at.dice.seconds(0.5, 2, 5, 11))
-    if at.dice.chance(40):
-        yield 0, model.AppendIsSlow(by_us=at.dice.seconds(1, 12))
-        yield at.dice.seconds(1, 3), model.Crash()
+    yield 0, model.AppendIsSlow(by_us=at.rng.seconds(0.5, 2, 5, 11))
+    if at.rng.chance(40):
+        yield 0, model.AppendIsSlow(by_us=at.rng.seconds(1, 12))
+        yield at.rng.seconds(1, 3), model.Crash()
 
 
-def _clock_jump(at: Targets) -> Timed:
-    yield 0, model.ClockJumps(by_us=at.span_us(), back=at.dice.chance(50))
+def _clock_jump(at: FaultTargets) -> TimedActions:
+    yield 0, model.ClockJumps(by_us=at.span_us(), back=at.rng.chance(50))
 
 
-def _drift(at: Targets) -> Timed:
-    yield 0, model.NodeDrifts(node=at.node(), speed=at.dice.one_of(95, 99, 101, 110))
+def _drift(at: FaultTargets) -> TimedActions:
+    yield 0, model.NodeDrifts(node=at.node(), speed=at.rng.one_of(95, 99, 101, 110))
 
 
-def _poll(at: Targets) -> Timed:
-    takes_us = at.dice.seconds(0, 2, 5, 15)
-    yield 0, model.NodeIsPolled(node=at.node(), takes_us=takes_us, ok=at.dice.chance(70))
+def _poll(at: FaultTargets) -> TimedActions:
+    takes_us = at.rng.seconds(0, 2, 5, 15)
+    yield 0, model.NodeIsPolled(node=at.node(), takes_us=takes_us, ok=at.rng.chance(70))
 
 
-def _slurm_falters(at: Targets) -> Timed:
-    dice = at.dice
+def _slurm_falters(at: FaultTargets) -> TimedActions:
+    rng = at.rng
     for node in at.slurms:
         trouble = model.SlurmFalters(
             node=node,
-            for_us=dice.seconds(30, 60),
-            by_us=dice.seconds(1, 5, 10, 15),
-            failing=dice.one_of(0, 0, 30, 70),
-            seed=dice.between(0, 999),
+            for_us=rng.seconds(30, 60),
+            by_us=rng.seconds(1, 5, 10, 15),
+            failing=rng.one_of(0, 0, 30, 70),
+            seed=rng.between(0, 999),
         )
         yield -6 * SECOND, trouble
 
 
-def _failed_starts(at: Targets) -> Timed:
-    yield 0, model.StartsFail(node=at.node(), times=at.dice.one_of(1, 1, 4))
+def _failed_starts(at: FaultTargets) -> TimedActions:
+    yield 0, model.StartsFail(node=at.node(), times=at.rng.one_of(1, 1, 4))
 
 
-def _early_end(at: Targets) -> Timed:
-    exits = model.JobExits(name=at.job(), exit_code=at.dice.one_of(0, 1))
-    yield 0, exits if at.dice.chance(50) else model.JobVanishes(name=at.job())
+def _early_end(at: FaultTargets) -> TimedActions:
+    exits = model.JobExits(name=at.job(), exit_code=at.rng.one_of(0, 1))
+    yield 0, exits if at.rng.chance(50) else model.JobVanishes(name=at.job())
 
 
-def _provider_error(at: Targets) -> Timed:
-    error = at.dice.among(get_args(model.ProviderError))
-    retry_after_us = at.dice.one_of(None, 5 * SECOND, 5 * SECOND)
+def _provider_error(at: FaultTargets) -> TimedActions:
+    error = at.rng.among(get_args(model.ProviderError))
+    retry_after_us = at.rng.one_of(None, 5 * SECOND, 5 * SECOND)
     if at.pools:
         yield -SECOND, model.ProviderFails(error=error, retry_after_us=retry_after_us)
 
 
-def _quota(at: Targets) -> Timed:
+def _quota(at: FaultTargets) -> TimedActions:
     if at.pools:
-        yield 0, model.ProviderQuota(nodes=at.dice.between(0, 2))
+        yield 0, model.ProviderQuota(nodes=at.rng.between(0, 2))
         yield at.span_us(), model.ProviderQuota()
 
 
-def _reclaim(at: Targets) -> Timed:
+def _reclaim(at: FaultTargets) -> TimedActions:
     if at.pools:
-        yield 0, model.Reclaim(node=f"{at.dice.among(at.pools)}-{at.dice.one_of(1, 1, 2)}")
+        yield 0, model.Reclaim(node=f"{at.rng.among(at.pools)}-{at.rng.one_of(1, 1, 2)}")
 
 
-def _reordering(at: Targets) -> Timed:
-    yield 0, model.Reorder(order=[at.dice.between(2, 3)], apart=at.dice.chance(50))
+def _reordering(at: FaultTargets) -> TimedActions:
+    yield 0, model.Reorder(order=[at.rng.between(2, 3)], apart=at.rng.chance(50))
 
 
 class Fault(NamedTuple):
     """A seed uses it up to `most` times, and aims it at the facts that it is `near`."""
 
-    steps: Callable[[Targets], Timed]
+    steps: Callable[[FaultTargets], TimedActions]
     most: int
     near: tuple[str, ...] = ()
 
@@ -268,18 +270,16 @@ FAULTS = [  # Those that are followed up come first, and those that seldom apply
 
 
 def with_faults(scenario: Scenario, seed: int) -> Scenario:
-    dice = Dice(seed, "faults")
-    targets = Targets(scenario, dice)
+    rng = SeededRandom(seed, "faults")
+    targets = FaultTargets(scenario, rng)
     steps: list[Step] = []
-    for fault in dice.some(FAULTS, dice.one_of(10, 25, 50, 50)):
-        for _ in range(dice.between(1, fault.most)):
+    for fault in rng.some(FAULTS, rng.one_of(10, 25, 50, 50)):
+        for _ in range(rng.between(1, fault.most)):
             at_us = targets.aim(fault.near)
             for after_us, action in fault.steps(targets):
                 steps.append(Step(at_us=max(at_us + after_us, 0), action=action))
                 targets.note(steps[-1])
     steps.sort(key=lambda step: step.at_us or 0)
-    last_us = max(
-        [targets.rehearsal.last_us, *(step.at_us or 0 for step in scenario.steps + steps)]
-    )
+    last_us = max([targets.dry_run.last_us, *(step.at_us or 0 for step in scenario.steps + steps)])
     calm = Step(at_us=last_us + CALM_AFTER_US, action=model.Calm())
     return replace(scenario, steps=[*scenario.steps, *steps, calm], heartbeats=True)

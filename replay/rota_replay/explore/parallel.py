@@ -10,8 +10,8 @@ from itertools import chain, islice
 from multiprocessing import connection, parent_process
 from typing import TypeVar
 
-Given = TypeVar("Given")
-Made = TypeVar("Made")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 CHUNKS_AHEAD = 8
 
@@ -21,8 +21,8 @@ def usable_cores() -> int:
 
 
 def in_parallel(
-    work: Callable[[Given], Made], items: Iterable[Given], processes: int, chunk: int
-) -> Iterator[Made]:
+    work: Callable[[Item], Result], items: Iterable[Item], processes: int, chunk: int
+) -> Iterator[Result]:
     """It reads only a little ahead, so `items` may be very many."""
     remaining = iter(items)
     chunks = iter(lambda: list(islice(remaining, chunk)), [])
@@ -32,7 +32,7 @@ def in_parallel(
         return
     pool = ProcessPoolExecutor(len(opening), initializer=_follow_parent)
     try:
-        pending: deque[Future[list[Made]]] = deque()
+        pending: deque[Future[list[Result]]] = deque()
         for each in chain(opening, chunks):
             pending.append(pool.submit(_work_through, work, each))
             if len(pending) > CHUNKS_AHEAD * processes:
@@ -43,7 +43,7 @@ def in_parallel(
         pool.shutdown(cancel_futures=True)
 
 
-def _work_through(work: Callable[[Given], Made], chunk: list[Given]) -> list[Made]:
+def _work_through(work: Callable[[Item], Result], chunk: list[Item]) -> list[Result]:
     return [work(each) for each in chunk]
 
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from rota_events.errors import BadInput
 from rota_events.inputs import Submit
 from rota_events.model.validation import check_config, check_jobs
-from rota_replay.explore.trial import play
+from rota_replay.explore.run import run_and_check
 from rota_replay.scenario.model import Scenario, Step
 
 MOST_EVENTS_PLAYED = 400_000
@@ -24,16 +24,16 @@ Part = TypeVar("Part", bound=Struct)
 
 def shrink(scenario: Scenario, judge: str, keep: int = 0) -> Scenario:
     """The first `keep` steps and, with them, the configuration stay as they are."""
-    search = _Search(scenario, judge, keep)
+    shrinker = _ScenarioShrinker(scenario, judge, keep)
     before = None
-    while search.best != before:
-        before = search.best
-        search.drop_steps()
-        search.simplify()
-    return search.best
+    while shrinker.best != before:
+        before = shrinker.best
+        shrinker.drop_steps()
+        shrinker.simplify()
+    return shrinker.best
 
 
-class _Search:
+class _ScenarioShrinker:
     def __init__(self, scenario: Scenario, judge: str, keep: int) -> None:
         self.best = scenario
         self._judge = judge
@@ -68,9 +68,9 @@ class _Search:
     def _attempt(self, candidate: Scenario) -> bool:
         if self._events_left <= 0 or not _readable(candidate):
             return False
-        trial = play(candidate, expect=self._judge == "expectation")
-        self._events_left -= trial.events
-        if trial.verdict is None or trial.verdict.judge != self._judge:
+        result = run_and_check(candidate, expect=self._judge == "expectation")
+        self._events_left -= result.events
+        if result.rejection is None or result.rejection.judge != self._judge:
             return False
         self.best = candidate
         return True

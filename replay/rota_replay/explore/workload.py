@@ -14,8 +14,8 @@ from rota_events.model.config import Config, Policy, PoolConfig, QueueConfig
 from rota_events.model.resources import CPU, GPU, MEMORY, MILLI, Resources
 from rota_events.model.spec import ArraySpec, Fake, JobSpec
 from rota_events.times import SECOND
-from rota_replay.explore.dice import Dice
-from rota_replay.explore.rehearsal import Moment, Rehearsal
+from rota_replay.explore.dry_run import DryRun, Occurrence
+from rota_replay.explore.seeded_random import SeededRandom
 from rota_replay.scenario import model
 from rota_replay.scenario.model import Action, Scenario, Step
 
@@ -24,7 +24,7 @@ FEATURES = (
     *("queues", "limits", "pools", "resources", "ties", "on-disconnect", "endless", "lifetimes"),
     *("long-jobs", "job-control", "node-control", "resizes", "reconfiguration"),
 )
-THEMES = (
+FEATURE_SETS = (
     ("priorities", "slow-starts", "gangs"),
     ("priorities", "slow-starts", "gangs", "node-control"),
     ("on-disconnect", "long-jobs"),
@@ -41,70 +41,70 @@ FAST = {"disk": "fast"}
 GIB = 1 << 30
 LAST_SUBMISSION_S = 60
 URGENT = 10
-UNSETTLED = ("placeholder", "allocation.made", "allocation.stopping")
+IN_TRANSITION = ("placeholder", "allocation.made", "allocation.stopping")
 SHORT_S = (0, 1, 2, 5, 5, 10, 10, 20, 20)
 LONG_S = (60, 90, 120)
 
 
 def random_workload(seed: int) -> Scenario:
-    return _Workload(Dice(seed, "workload")).scenario()
+    return _Workload(SeededRandom(seed, "workload")).scenario()
 
 
 class _Workload:
-    def __init__(self, dice: Dice) -> None:
-        self._dice = dice
-        self._features = {*dice.among(THEMES), *dice.some(FEATURES, dice.one_of(10, 25, 50, 75))}
+    def __init__(self, rng: SeededRandom) -> None:
+        self._rng = rng
+        self._features = {*rng.among(FEATURE_SETS), *rng.some(FEATURES, rng.one_of(10, 25, 50, 75))}
         fewest_nodes = 0 if "pools" in self._features else 1
-        self._nodes = [f"n{number + 1}" for number in range(dice.one_of(fewest_nodes, 1, 2, 2, 3))]
+        self._nodes = [f"n{number + 1}" for number in range(rng.one_of(fewest_nodes, 1, 2, 2, 3))]
         self._queues = ["default", *TREE] if "queues" in self._features else ["default"]
         self._jobs: list[str] = []
         self._steps: list[Step] = []
         self._most_cores = 1
 
     def scenario(self) -> Scenario:
-        dice, config = self._dice, self._config()
+        rng, config = self._rng, self._config()
         for node in self._nodes:
-            self._add(dice.one_of(0, 0, 0, dice.between(0, 40)), self._join(node))
+            self._add(rng.one_of(0, 0, 0, rng.between(0, 40)), self._join(node))
         second = 1
-        for number in range(dice.between(3, 12)):
-            second = min(second + dice.one_of(0, 0, 1, 2, 5, 15), LAST_SUBMISSION_S)
+        for number in range(rng.between(3, 12)):
+            second = min(second + rng.one_of(0, 0, 1, 2, 5, 15), LAST_SUBMISSION_S)
             self._submit(second, self._job(f"w{number + 1}"))
-        self._meddle(config)
+        self._add_requests(config)
         return self._so_far(config)
 
     def _so_far(self, config: Config) -> Scenario:
         steps = sorted(self._steps, key=lambda step: step.at_us or 0)
         return Scenario(steps=steps, config=config, heartbeats=True)
 
-    def _meddle(self, config: Config) -> None:
+    def _add_requests(self, config: Config) -> None:
         """People's requests, timed to land as an allocation is made, starts, stops or ends."""
-        dice, rehearsal = self._dice, Rehearsal(self._so_far(config))
-        for feature, most, meddle in (
+        rng, dry_run = self._rng, DryRun(self._so_far(config))
+        for feature, most, add_request in (
             ("job-control", 6, self._control_job),
             ("node-control", 3, self._control_node),
             ("resizes", 2, self._resize),
             ("reconfiguration", 2, self._reconfigure),
-            ("priorities", 3, self._intrude),
+            ("priorities", 3, self._submit_urgent_job),
         ):
-            for _ in range(dice.between(1, most) if feature in self._features else 0):
-                moment = rehearsal.pick(dice, *dice.one_of((), UNSETTLED))
-                meddle(moment.at_us // SECOND + dice.one_of(0, 0, 1, 3), moment)
+            for _ in range(rng.between(1, most) if feature in self._features else 0):
+                occurrence = dry_run.pick(rng, *rng.one_of((), IN_TRANSITION))
+                add_request(occurrence.at_us // SECOND + rng.one_of(0, 0, 1, 3), occurrence)
 
     def _uses(self, feature: str, percent: int) -> bool:
-        return feature in self._features and self._dice.chance(percent)
+        return feature in self._features and self._rng.chance(percent)
 
     def _add(self, second: int, action: Action) -> None:
         self._steps.append(Step(at_us=second * SECOND, action=action))
 
     def _cores(self, *choices: int) -> Resources:
-        return {CPU: self._dice.among(choices) * MILLI}
+        return {CPU: self._rng.among(choices) * MILLI}
 
     def _capacity(self) -> Resources:
         capacity = self._cores(1, 2, 2, 4, 4, 6)
         self._most_cores = max(self._most_cores, capacity[CPU] // MILLI)
         if "resources" in self._features:
-            capacity[MEMORY] = self._dice.one_of(2, 4, 8) * GIB
-            capacity |= {GPU: 2 * MILLI} if self._dice.chance(50) else {}
+            capacity[MEMORY] = self._rng.one_of(2, 4, 8) * GIB
+            capacity |= {GPU: 2 * MILLI} if self._rng.chance(50) else {}
         return capacity
 
     def _join(self, node: str) -> model.NodeJoins:
@@ -113,36 +113,36 @@ class _Workload:
             node=node,
             capacity=self._capacity(),
             labels=(FAST if self._uses("ties", 50) else {}) | slurm,
-            lifetime_us=self._dice.seconds(40, 90) if self._uses("lifetimes", 25) else None,
+            lifetime_us=self._rng.seconds(40, 90) if self._uses("lifetimes", 25) else None,
         )
 
     def _config(self) -> Config:
-        dice = self._dice
-        pools = ["p", *dice.some(["q"], 40)] if self._uses("pools", 90) or not self._nodes else []
-        queues = [name for name in self._queues if name != "b" or dice.chance(85)]
+        rng = self._rng
+        pools = ["p", *rng.some(["q"], 40)] if self._uses("pools", 90) or not self._nodes else []
+        queues = [name for name in self._queues if name != "b" or rng.chance(85)]
         return Config(
             queues={name: self._queue(name) for name in queues},
-            policy=dice.among(get_args(Policy)),
-            placement=dice.one_of("pack", "spread"),
+            policy=rng.among(get_args(Policy)),
+            placement=rng.one_of("pack", "spread"),
             pools={name: self._pool() for name in pools},
-            start_timeout_us=dice.seconds(15, 60),
-            max_start_failures=dice.one_of(2, 5),
-            node_timeout_us=dice.seconds(18, 30, 30, 30, 48),
+            start_timeout_us=rng.seconds(15, 60),
+            max_start_failures=rng.one_of(2, 5),
+            node_timeout_us=rng.seconds(18, 30, 30, 30, 48),
         )
 
     def _queue(self, name: str) -> QueueConfig:
         """The amounts are such that every guarantee fits under every max above it."""
-        dice, has_children = self._dice, name == "a"
-        fields: dict[str, Any] = {"preempt_after_us": dice.seconds(0, 0, 0, 3, 10)}
+        rng, has_children = self._rng, name == "a"
+        fields: dict[str, Any] = {"preempt_after_us": rng.seconds(0, 0, 0, 3, 10)}
         if self._uses("priorities", 85):
             fields["preempt_lower_priority"] = True
         if self._uses("queues", 60):
             fields["guaranteed"] = self._cores(4) if has_children else self._cores(1, 2)
         if self._uses("limits", 50):
             fields["max"] = self._cores(4, 6) if has_children else self._cores(2, 3, 4)
-            fields["enforce_max_after_us"] = dice.one_of(None, 0, 5 * SECOND)
+            fields["enforce_max_after_us"] = rng.one_of(None, 0, 5 * SECOND)
         if self._uses("limits", 20):
-            fields[dice.one_of("max_running", "user_max_running")] = dice.between(1, 3)
+            fields[rng.one_of("max_running", "user_max_running")] = rng.between(1, 3)
         if self._uses("limits", 15):
             fields["user_max"] = self._cores(2, 4)
         if self._uses("limits", 25):
@@ -150,101 +150,103 @@ class _Workload:
         return QueueConfig(**fields)
 
     def _pool(self) -> PoolConfig:
-        dice = self._dice
+        rng = self._rng
         return PoolConfig(
             provider="simulated",
             capacity=self._capacity(),
             labels=FAST if self._uses("ties", 50) else {},
-            price_micro=dice.between(1, 3) * 1_000_000,
-            max_nodes=dice.one_of(1, 1, 2, 3),
-            boot_time_us=dice.seconds(0, 5, 20),
-            boot_timeout_us=dice.seconds(30, 45),
-            idle_timeout_us=dice.seconds(0, 5, 20),
-            lifetime_us=dice.seconds(40, 90) if self._uses("lifetimes", 50) else None,
+            price_micro=rng.between(1, 3) * 1_000_000,
+            max_nodes=rng.one_of(1, 1, 2, 3),
+            boot_time_us=rng.seconds(0, 5, 20),
+            boot_timeout_us=rng.seconds(30, 45),
+            idle_timeout_us=rng.seconds(0, 5, 20),
+            lifetime_us=rng.seconds(40, 90) if self._uses("lifetimes", 50) else None,
         )
 
     def _submit(self, second: int, spec: JobSpec) -> None:
-        dice, name = self._dice, spec.name
+        rng, name = self._rng, spec.name
         if self._uses("endless", 25):
             spec = replace(spec, fake=replace(spec.fake or Fake(), duration_us=None))
-            self._add(second + dice.between(20, 70), inputs.Cancel(jobs=[name]))
-        self._add(second, model.submission(spec, user=dice.among(USERS)))
+            self._add(second + rng.between(20, 70), inputs.Cancel(jobs=[name]))
+        self._add(second, model.submission(spec, user=rng.among(USERS)))
         self._jobs.append(name)
 
     def _job(self, name: str) -> JobSpec:
-        dice = self._dice
-        largest = self._most_cores + dice.chance(20)
+        rng = self._rng
+        largest = self._most_cores + rng.chance(20)
         fields: dict[str, Any] = {"resources": self._cores(1, 1, 1, min(2, largest), largest)}
         if self._uses("resources", 50):
-            fields["resources"] |= dice.one_of({MEMORY: GIB}, {MEMORY: 2 * GIB}, {GPU: MILLI})
+            fields["resources"] |= rng.one_of({MEMORY: GIB}, {MEMORY: 2 * GIB}, {GPU: MILLI})
         if self._uses("priorities", 60):
             # Later jobs tend to be higher, so that they find somebody to preempt.
-            fields["priority"] = dice.between(-1, 1) + len(self._jobs) // 2
+            fields["priority"] = rng.between(-1, 1) + len(self._jobs) // 2
         if self._uses("priorities", 10):
             fields["preemptible"] = False
         if self._uses("gangs", 45):
-            fields["count"] = dice.between(2, 3)
+            fields["count"] = rng.between(2, 3)
         if self._uses("arrays", 20):
-            fields["array"] = ArraySpec(ranges=[(0, dice.between(0, 3), 1)])
+            fields["array"] = ArraySpec(ranges=[(0, rng.between(0, 3), 1)])
         if self._jobs and self._uses("dependencies", 35):
-            fields["after"] = sorted({dice.among(self._jobs) for _ in range(2)})
+            fields["after"] = sorted({rng.among(self._jobs) for _ in range(2)})
         if self._uses("failures", 50):
-            fields |= {"retries": dice.between(1, 2), "backoff_us": dice.seconds(0, 1, 5)}
+            fields |= {"retries": rng.between(1, 2), "backoff_us": rng.seconds(0, 1, 5)}
         if self._uses("time-limits", 70):
-            fields["time_limit_us"] = dice.seconds(5, 10, 20, 40)
+            fields["time_limit_us"] = rng.seconds(5, 10, 20, 40)
         if self._uses("ties", 20):
-            fields |= {"node": dice.among(self._nodes)} if self._nodes else {}
+            fields |= {"node": rng.among(self._nodes)} if self._nodes else {}
         elif self._uses("ties", 20):
             fields["labels"] = FAST
         long = self._uses("long-jobs", 50)
         if long or self._uses("on-disconnect", 90):
-            fields["on_disconnect"] = dice.one_of("wait", *["replace"] * 4, *["stop"] * 2)
+            fields["on_disconnect"] = rng.one_of("wait", *["replace"] * 4, *["stop"] * 2)
         fake = Fake(
-            duration_us=dice.seconds(*(LONG_S if long else SHORT_S)),
+            duration_us=rng.seconds(*(LONG_S if long else SHORT_S)),
             exit_code=3 if self._uses("failures", 30) else 0,
-            start_delay_us=dice.seconds(1, 5, 10, 10, 20) if self._uses("slow-starts", 60) else 0,
-            stop_delay_us=dice.seconds(5, 30) if long else dice.seconds(0, 0, 1, 5, 30),
+            start_delay_us=rng.seconds(1, 5, 10, 10, 20) if self._uses("slow-starts", 60) else 0,
+            stop_delay_us=rng.seconds(5, 30) if long else rng.seconds(0, 0, 1, 5, 30),
         )
-        queue, grace_us = dice.among(self._queues), dice.seconds(0, 2, 10, 10, 10, 20)
+        queue, grace_us = rng.among(self._queues), rng.seconds(0, 2, 10, 10, 10, 20)
         return JobSpec(name=name, queue=queue, grace_us=grace_us, fake=fake, **fields)
 
-    def _control_job(self, second: int, moment: Moment) -> None:
-        dice = self._dice
-        jobs = [moment.job.name if moment.job else dice.among(self._jobs)]
-        match dice.one_of("cancel", "hold", "priority"):
+    def _control_job(self, second: int, occurrence: Occurrence) -> None:
+        rng = self._rng
+        jobs = [occurrence.job.name if occurrence.job else rng.among(self._jobs)]
+        match rng.one_of("cancel", "hold", "priority"):
             case "cancel":
                 self._add(second, inputs.Cancel(jobs=jobs))
             case "hold":
                 self._add(second, inputs.Hold(jobs=jobs))
-                self._add(second + dice.between(0, 20), inputs.Resume(jobs=jobs))
+                self._add(second + rng.between(0, 20), inputs.Resume(jobs=jobs))
             case _:
-                self._add(second, inputs.Reprioritize(jobs=jobs, priority=dice.between(-1, 4)))
+                self._add(second, inputs.Reprioritize(jobs=jobs, priority=rng.between(-1, 4)))
 
-    def _control_node(self, second: int, moment: Moment) -> None:
-        dice, node = self._dice, moment.node or "n1"
+    def _control_node(self, second: int, occurrence: Occurrence) -> None:
+        rng, node = self._rng, occurrence.node or "n1"
         changes: list[Action] = [
             inputs.HoldNode(node=node),
-            inputs.DrainNode(node=node, within_us=dice.one_of(None, 0, 5 * SECOND)),
+            inputs.DrainNode(node=node, within_us=rng.one_of(None, 0, 5 * SECOND)),
             inputs.RemoveNode(node=node),
-            inputs.RemoveNode(node=node, force=dice.chance(60)),
+            inputs.RemoveNode(node=node, force=rng.chance(60)),
         ]
-        change = dice.among(changes)
+        change = rng.among(changes)
         self._add(second, change)
-        later = second + dice.one_of(0, 1, 5, 15, 30)
+        later = second + rng.one_of(0, 1, 5, 15, 30)
         if not isinstance(change, inputs.RemoveNode):
             self._add(later, inputs.ResumeNode(node=node))
-        elif node in self._nodes and dice.chance(80):
+        elif node in self._nodes and rng.chance(80):
             self._add(later, self._join(node))
 
-    def _resize(self, second: int, moment: Moment) -> None:
-        self._add(second, model.NodeResizes(node=moment.node or "n1", capacity=self._capacity()))
+    def _resize(self, second: int, occurrence: Occurrence) -> None:
+        self._add(
+            second, model.NodeResizes(node=occurrence.node or "n1", capacity=self._capacity())
+        )
 
-    def _reconfigure(self, second: int, moment: Moment) -> None:
+    def _reconfigure(self, second: int, occurrence: Occurrence) -> None:
         self._add(second, inputs.Configure(config=self._config()))
 
-    def _intrude(self, second: int, moment: Moment) -> None:
+    def _submit_urgent_job(self, second: int, occurrence: Occurrence) -> None:
         """An urgent job wants what another has just been given."""
         spec = self._job(f"w{len(self._jobs) + 1}")
-        if rival := moment.job:
+        if rival := occurrence.job:
             spec = replace(spec, resources=rival.resources, count=rival.count, queue=rival.queue)
         self._submit(second, replace(spec, priority=URGENT + len(self._jobs), after=[]))

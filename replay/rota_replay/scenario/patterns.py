@@ -15,7 +15,7 @@ JOB_FIELDS = ("job", "for", "cause")
 
 _STOPS = ("preempted", "replaced", "cancelled", "timeout")
 _ENDS = ("exited", "vanished", "node-removed", "missing", "lost", "start-failed")
-_SETBACKS = ("quota", "capacity", "error", "boot-timeout", "gone")
+_POOL_FAILURES = ("quota", "capacity", "error", "boot-timeout", "gone")
 KNOWN_VALUES = {
     ("allocation.stopping", "reason"): _STOPS,
     ("allocation.stopping", "law"): ("guarantee", "priority", "node", "max", "drain"),
@@ -29,12 +29,12 @@ KNOWN_VALUES = {
     ("job.finished", "outcome"): ("succeeded", "failed", "cancelled"),
     ("array.finished", "outcome"): ("succeeded", "failed", "cancelled"),
     ("node.lost", "reason"): ("silent", "stray-work"),
-    ("node.abandoned", "reason"): (*_SETBACKS, "removed"),
-    ("pool.blocked", "reason"): (*_SETBACKS, "rate-limit", "undersized"),
+    ("node.abandoned", "reason"): (*_POOL_FAILURES, "removed"),
+    ("pool.blocked", "reason"): (*_POOL_FAILURES, "rate-limit", "undersized"),
 }
 
 
-class Seen(NamedTuple):
+class ExpandedFact(NamedTuple):
     """A fact, with every text that each of its fields answers to."""
 
     seq: int
@@ -45,12 +45,12 @@ class Seen(NamedTuple):
         return all(wanted in self.fields.get(name, ()) for name, wanted in pattern.items())
 
 
-class Speller:
+class FactExpander:
     def __init__(self) -> None:
         self._names: dict[str, list[str]] = {}
         self._made: dict[str, AllocationMade] = {}
 
-    def spell(self, entry: Entry) -> Seen:
+    def expand(self, entry: Entry) -> ExpandedFact:
         fact = entry.fact
         if isinstance(fact, Submitted):
             array = self._names.get(getattr(fact, "array", ""), [])
@@ -68,7 +68,7 @@ class Speller:
         for name in JOB_FIELDS:
             if fields.get(name):
                 fields[name] = self._names.get(fields[name][0], fields[name])
-        return Seen(entry.seq, entry.at_us, fields)
+        return ExpandedFact(entry.seq, entry.at_us, fields)
 
 
 def fields_of(fact_type: str) -> list[str]:

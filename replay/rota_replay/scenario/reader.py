@@ -20,7 +20,7 @@ from rota_replay.scenario.patterns import KNOWN_VALUES, fields_of
 MAX_TIMES = 1_000_000
 
 
-class Form(NamedTuple):
+class StepFormat(NamedTuple):
     """How one type of step is written."""
 
     make: Callable[..., Action]
@@ -99,8 +99,8 @@ _WORKER: Fields = {"worker": ("worker", _one_of(model.Worker))}
 _LATE: Fields = {**_MESSAGE, **_BY}
 _WITHIN: Fields = {"within": ("within_us", DocumentNode.duration)}
 
-FORMS = {
-    "node.join": Form(
+STEP_FORMATS = {
+    "node.join": StepFormat(
         model.NodeJoins,
         {
             **_SIZED,
@@ -109,57 +109,59 @@ FORMS = {
         },
         ("node", "capacity"),
     ),
-    "node.resize": Form(model.NodeResizes, _SIZED, ("node", "capacity")),
-    "node.hold": Form(inputs.HoldNode, _NODE_REQUEST, ("node",)),
-    "node.drain": Form(
+    "node.resize": StepFormat(model.NodeResizes, _SIZED, ("node", "capacity")),
+    "node.hold": StepFormat(inputs.HoldNode, _NODE_REQUEST, ("node",)),
+    "node.drain": StepFormat(
         inputs.DrainNode,
         {**_NODE_REQUEST, "deadline": ("within_us", DocumentNode.duration)},
         ("node",),
     ),
-    "node.resume": Form(inputs.ResumeNode, _NODE_REQUEST, ("node",)),
-    "node.remove": Form(
+    "node.resume": StepFormat(inputs.ResumeNode, _NODE_REQUEST, ("node",)),
+    "node.remove": StepFormat(
         inputs.RemoveNode, {**_NODE_REQUEST, "force": ("force", DocumentNode.boolean)}, ("node",)
     ),
-    "node.lose": Form(model.NodeFallsSilent, _NODE, ("node",)),
-    "node.return": Form(model.NodeReturns, _NODE, ("node",)),
-    "node.restart": Form(model.NodeRestarts, {**_NODE, **_DOWN}, ("node",)),
-    "node.reboot": Form(model.NodeReboots, {**_NODE, **_DOWN}, ("node",)),
-    "node.pause": Form(model.NodePauses, {**_NODE, **_FOR}, ("node", "for")),
-    "node.drift": Form(
+    "node.lose": StepFormat(model.NodeFallsSilent, _NODE, ("node",)),
+    "node.return": StepFormat(model.NodeReturns, _NODE, ("node",)),
+    "node.restart": StepFormat(model.NodeRestarts, {**_NODE, **_DOWN}, ("node",)),
+    "node.reboot": StepFormat(model.NodeReboots, {**_NODE, **_DOWN}, ("node",)),
+    "node.pause": StepFormat(model.NodePauses, {**_NODE, **_FOR}, ("node", "for")),
+    "node.drift": StepFormat(
         model.NodeDrifts,
         {**_NODE, "speed": ("speed", lambda node: node.integer(1, 1000))},
         ("node", "speed"),
     ),
-    "node.poll": Form(
+    "node.poll": StepFormat(
         model.NodeIsPolled,
         {**_NODE, "takes": ("takes_us", DocumentNode.duration), "ok": ("ok", DocumentNode.boolean)},
         ("node",),
     ),
-    "node.fail_starts": Form(model.StartsFail, {**_NODE, **_TIMES}, ("node",)),
-    "slurm.falter": Form(
+    "node.fail_starts": StepFormat(model.StartsFail, {**_NODE, **_TIMES}, ("node",)),
+    "slurm.falter": StepFormat(
         model.SlurmFalters,
         {**_NODE, **_FOR, **_BY, "failing": ("failing", _percent), **_SEED},
         ("node", "for"),
     ),
-    "job.cancel": Form(inputs.Cancel, _JOBS, ("name",)),
-    "job.hold": Form(inputs.Hold, _JOBS, ("name",)),
-    "job.resume": Form(inputs.Resume, _JOBS, ("name",)),
-    "job.reprioritize": Form(
+    "job.cancel": StepFormat(inputs.Cancel, _JOBS, ("name",)),
+    "job.hold": StepFormat(inputs.Hold, _JOBS, ("name",)),
+    "job.resume": StepFormat(inputs.Resume, _JOBS, ("name",)),
+    "job.reprioritize": StepFormat(
         inputs.Reprioritize,
         {**_JOBS, "priority": ("priority", DocumentNode.priority)},
         ("name", "priority"),
     ),
-    "job.exit": Form(
+    "job.exit": StepFormat(
         model.JobExits,
         {**_JOB, "exit_code": ("exit_code", lambda node: node.integer(0, 255))},
         ("name",),
     ),
-    "job.vanish": Form(model.JobVanishes, _JOB, ("name",)),
-    "config.set": Form(inputs.Configure, {**_USER, "config": ("config", config_from)}, ("config",)),
-    "message.drop": Form(model.Drop, _MESSAGE, ("message",)),
-    "message.delay": Form(model.Delay, _LATE, ("message", "by")),
-    "message.repeat": Form(model.Repeat, _LATE, ("message",)),
-    "message.storm": Form(
+    "job.vanish": StepFormat(model.JobVanishes, _JOB, ("name",)),
+    "config.set": StepFormat(
+        inputs.Configure, {**_USER, "config": ("config", config_from)}, ("config",)
+    ),
+    "message.drop": StepFormat(model.Drop, _MESSAGE, ("message",)),
+    "message.delay": StepFormat(model.Delay, _LATE, ("message", "by")),
+    "message.repeat": StepFormat(model.Repeat, _LATE, ("message",)),
+    "message.storm": StepFormat(
         model.Storm,
         {
             **_FOR,
@@ -172,7 +174,7 @@ FORMS = {
         },
         ("for",),
     ),
-    "provider.fail": Form(
+    "provider.fail": StepFormat(
         model.ProviderFails,
         {
             **_TIMES,
@@ -182,15 +184,19 @@ FORMS = {
         },
         ("error",),
     ),
-    "provider.quota": Form(model.ProviderQuota, {"nodes": ("nodes", DocumentNode.integer)}),
-    "provider.reclaim": Form(model.Reclaim, _NODE, ("node",)),
-    "worker.crash": Form(model.Crash, {**_DOWN, **_WORKER}),
-    "worker.pause": Form(model.Pause, {**_FOR, **_WORKER}, ("for",)),
-    "bus.outage": Form(model.Outage, _FOR, ("for",)),
-    "clock.jump": Form(model.ClockJumps, {**_BY, "back": ("back", DocumentNode.boolean)}, ("by",)),
-    "append.delay": Form(model.AppendIsSlow, _BY, ("by",)),
-    "append.fail": Form(model.AppendFails, {"stored": ("stored", DocumentNode.boolean), **_DOWN}),
-    "inputs.reorder": Form(
+    "provider.quota": StepFormat(model.ProviderQuota, {"nodes": ("nodes", DocumentNode.integer)}),
+    "provider.reclaim": StepFormat(model.Reclaim, _NODE, ("node",)),
+    "worker.crash": StepFormat(model.Crash, {**_DOWN, **_WORKER}),
+    "worker.pause": StepFormat(model.Pause, {**_FOR, **_WORKER}, ("for",)),
+    "bus.outage": StepFormat(model.Outage, _FOR, ("for",)),
+    "clock.jump": StepFormat(
+        model.ClockJumps, {**_BY, "back": ("back", DocumentNode.boolean)}, ("by",)
+    ),
+    "append.delay": StepFormat(model.AppendIsSlow, _BY, ("by",)),
+    "append.fail": StepFormat(
+        model.AppendFails, {"stored": ("stored", DocumentNode.boolean), **_DOWN}
+    ),
+    "inputs.reorder": StepFormat(
         model.Reorder,
         {
             "race": ("race", lambda node: node.integer(1, MAX_TIMES)),
@@ -199,12 +205,12 @@ FORMS = {
         },
         ("order",),
     ),
-    "faults.end": Form(model.Calm, {}),
-    "wait": Form(model.Wait, {}),
-    "expect": Form(
+    "faults.end": StepFormat(model.Calm, {}),
+    "wait": StepFormat(model.Wait, {}),
+    "expect": StepFormat(
         model.Expect, {**_WITHIN, "facts": ("facts", _patterns), "never": ("never", _patterns)}
     ),
-    "together": Form(model.Together, {"steps": ("steps", _members)}, ("steps",)),
+    "together": StepFormat(model.Together, {"steps": ("steps", _members)}, ("steps",)),
 }
 _COMMON = ("type", *TIMING)
 
@@ -269,11 +275,11 @@ def _action(node: DocumentNode) -> Action:
         check_jobs_in_file([spec], [node])
         user = node.get("user")
         return model.submission(spec, user=user.name() if user else "")
-    form = FORMS.get(kind.text())
-    if form is None:
-        hint = _hint(kind, {"job.submit": None, **FORMS})
+    step_format = STEP_FORMATS.get(kind.text())
+    if step_format is None:
+        hint = _hint(kind, {"job.submit": None, **STEP_FORMATS})
         raise kind.error(f"no step is called {kind.text()[:80]!r}{hint}")
-    action = form.make(**node.fields(form.fields, form.required, _COMMON))
+    action = step_format.make(**node.fields(step_format.fields, step_format.required, _COMMON))
     if isinstance(action, model.Expect) and not (action.facts or action.never):
         raise node.error("say what to expect, with `facts`, `never` or both")
     return action

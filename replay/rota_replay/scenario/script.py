@@ -14,7 +14,7 @@ from rota_events.facts import Entry
 from rota_events.inputs import Submit
 from rota_events.times import describe_duration
 from rota_replay.scenario.model import Expect, NodeJoins, Pattern, Step, Wait
-from rota_replay.scenario.patterns import Seen, Speller, describe_pattern
+from rota_replay.scenario.patterns import ExpandedFact, FactExpander, describe_pattern
 
 GIVEN_NAME = {"job": r"j[\d.]+", "node": r".+-\d+"}
 """The scheduler names these itself, so no step introduces them."""
@@ -50,9 +50,9 @@ class Script:
         self._following: list[Thread] = []
         self._blocked: list[tuple[Thread, int]] = []
         self._expectations: list[Expectation] = []
-        self._seen: list[Seen] = []
+        self._seen: list[ExpandedFact] = []
         self.watches = any(step.when or isinstance(step.action, Expect) for step in steps)
-        self._speller = Speller() if self.watches else None
+        self._expander = FactExpander() if self.watches else None
 
     @property
     def judged_at_us(self) -> int:
@@ -63,9 +63,9 @@ class Script:
         return self._timed[0][0] if self._timed else None
 
     def see(self, entries: Iterable[Entry], now_us: int) -> None:
-        if self._speller is None:
+        if self._expander is None:
             return
-        self._seen += map(self._speller.spell, entries)
+        self._seen += map(self._expander.expand, entries)
         blocked, self._blocked = self._blocked, []
         for thread, first in blocked:
             self._await_fact(thread, first, now_us)
@@ -143,10 +143,10 @@ class Script:
         for pattern in expect.never:
             if seq := next((seen.seq for seen in window if seen.matches(pattern)), None):
                 failures.append(f"expected no {describe_pattern(pattern)}{limit}: see seq {seq}")
-            failures += self._strangers(pattern)
+            failures += self._unknown_names(pattern)
         return [f"{expectation.place}: {failure}" for failure in failures]
 
-    def _strangers(self, pattern: Pattern) -> Iterator[str]:
+    def _unknown_names(self, pattern: Pattern) -> Iterator[str]:
         """A `never` with a misspelt name could not fail."""
         actions = [leaf.action for step in self._steps for leaf in step.leaves()]
         known = {

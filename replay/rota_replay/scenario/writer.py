@@ -14,7 +14,7 @@ from rota_events.model.config import Config, PoolConfig, QueueConfig
 from rota_events.model.resources import CPU, GPU, MEMORY, Resources
 from rota_events.model.spec import ArraySpec, Fake, JobSpec
 from rota_replay.scenario.model import Scenario, Step
-from rota_replay.scenario.reader import FORMS, TIMING
+from rota_replay.scenario.reader import STEP_FORMATS, TIMING
 
 AMOUNTS = {"resources", "capacity", "max", "guaranteed", "user_max"}
 TABLES: dict[type, Fields] = {
@@ -41,7 +41,7 @@ def _steps(step: Step) -> list[dict[str, Any]]:
     action = step.action
     head = {**_fields(step, TIMING), "type": action.type}
     if not isinstance(action, Submit):
-        return [head | _fields(action, FORMS[action.type].fields)]
+        return [head | _fields(action, STEP_FORMATS[action.type].fields)]
     user = {"user": action.user} if action.user else {}
     return [head | _job(spec) | user for spec in action.jobs]
 

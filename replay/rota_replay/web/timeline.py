@@ -13,7 +13,7 @@ from rota_events import facts
 from rota_events.facts import Entry, Fact
 from rota_events.model.resources import CPU, Resources, describe
 from rota_replay.check import Checker, Rule, Violation
-from rota_replay.check.books import Job
+from rota_replay.check.books import JobAccount
 from rota_replay.web.captions import caption
 from rota_replay.web.shelf import Shelf
 
@@ -207,18 +207,18 @@ class _Builder:
         row.name, row.about = fact.name, " · ".join(filter(None, parts))
         row.queue, row.array = self.queues[fact.queue], self._job(getattr(fact, "array", ""))
 
-    def _waiting(self, name: str) -> tuple[Job | None, int]:
+    def _waiting(self, name: str) -> tuple[JobAccount | None, int]:
         job = self.books.jobs.get(name)
         if job is None or job.token is not None:
             return job, 0
         return job, 1 if job.pending is None else job.pending
 
-    def _note_waiting(self, job: Job | None, change: int) -> None:
+    def _note_waiting(self, job: JobAccount | None, change: int) -> None:
         for queue in job.queues if job and change else ():
             count = self.waiting[queue.name] = self.waiting.get(queue.name, 0) + change
             self._queue(queue.name).waiting.set(self.position, count)
 
-    def _note_usage(self, job: Job | None) -> None:
+    def _note_usage(self, job: JobAccount | None) -> None:
         for queue in job.queues if job else ():
             self._note_amounts(self._queue(queue.name).used, queue.used)
 

@@ -1,109 +1,13 @@
-"""What if: a log's arrivals, run times and node changes, simulated twice.
+"""Answers `rota whatif`: how a log's jobs would have fared with other settings or other nodes.
 
-Once as recorded, and once with the change. Both runs have the same simulator and make the same
-assumptions, so that only the change shows in their difference.
+| Module     | Holds                                                           |
+|------------|-----------------------------------------------------------------|
+| change     | The change to try, and `what_if`, which simulates with and without it |
+| run_times  | How long each job runs, and what had to be assumed to say so    |
+| simulation | One simulation, with what is counted during it                  |
+| comparison | The statistics of the two simulations, side by side             |
 """
 
-from collections import Counter
-from collections.abc import Iterable
+from rota_replay.whatif.change import ClusterChange, NewNode, what_if
 
-from msgspec import Struct
-from msgspec.structs import replace
-
-from rota_events import inputs
-from rota_events.errors import BadInput, did_you_mean
-from rota_events.model.config import Config, QueueConfig, lineage
-from rota_events.model.resources import Resources
-from rota_replay.inspect.time_travel import Timeline
-from rota_replay.scenario import model
-from rota_replay.scenario.model import Action, Scenario
-from rota_replay.simulator.store import Follower
-from rota_replay.transform.extract import Transcript, stretch_of, transcribe
-from rota_replay.transform.extract.scenario import actions_of
-from rota_replay.transform.extract.script import EARLIER, Cue
-from rota_replay.whatif.comparison import Comparison, compare
-from rota_replay.whatif.playing import play
-from rota_replay.whatif.runs import RunTimes
-
-_MISHAPS = (
-    model.StartsFail,
-    model.JobVanishes,
-    model.NodeIsPolled,
-    model.ProviderFails,
-    model.Crash,
-)
-
-
-class NewNode(Struct, frozen=True):
-    """With no `capacity`, it is a twin of the recorded node `like`."""
-
-    name: str = ""
-    capacity: Resources = {}
-    like: str = ""
-
-
-class Change(Struct, frozen=True, kw_only=True):
-    """A `config` holds from start to end, and new nodes are there all the time."""
-
-    config: Config | None = None
-    add_nodes: list[NewNode] = []
-    remove_nodes: list[str] = []
-
-
-def what_if(timeline: Timeline, change: Change, followers: Iterable[Follower] = ()) -> Comparison:
-    """`followers` are shown the changed run's records."""
-    transcript = transcribe(stretch_of(timeline))
-    if not transcript.cast.roles:
-        raise BadInput(f"{timeline.source.name} has no jobs to run again")
-    notes, run_times = transcript.notes, RunTimes(transcript)
-    recorded: list[tuple[Cue, Action]] = []
-    for cue, action in actions_of(transcript, lambda role: role.delays(transcript.ended_us)):
-        if isinstance(action, _MISHAPS):
-            notes["failed starts, polls, provider errors and scheduler restarts are left out"] += 1
-        else:
-            recorded.append((cue, action))
-    config, changed = _changed(transcript, recorded, change)
-    before = play(Scenario(steps=transcript.steps(recorded), config=transcript.config), run_times)
-    after = play(Scenario(steps=transcript.steps(changed), config=config), run_times, followers)
-    for run, which in ((before, "unchanged"), (after, "changed")):
-        for refusal in filter(lambda each: each.startswith("job.submit"), run.refusals):
-            notes[f"the {which} run refuses a job: {refusal.rpartition(': ')[2]}"] += 1
-    if any(not pool.test for pool in config.pools.values()):
-        notes["a pool's node boots in its boot_time, or else in the log's median time"] += 1
-    return compare(transcript, before, after, notes + run_times.assumptions())
-
-
-def _changed(
-    transcript: Transcript, recorded: list[tuple[Cue, Action]], change: Change
-) -> tuple[Config, list[tuple[Cue, Action]]]:
-    joins = {each.node: each for _, each in recorded if isinstance(each, model.NodeJoins)}
-    for name in (*change.remove_nodes, *filter(None, (new.like for new in change.add_nodes))):
-        if name not in joins:
-            raise BadInput(f"no node {name!r} joins in the log{did_you_mean(name, joins)}")
-    actions = [
-        each for each in recorded if getattr(each[1], "node", None) not in change.remove_nodes
-    ]
-    taken = set(joins) - set(change.remove_nodes)
-    for number, new in enumerate(change.add_nodes, 1):
-        name = new.name or f"added-{number}"
-        if name in taken:
-            raise BadInput(f"there is already a node {name!r}: give the new one another name")
-        taken.add(name)
-        join = joins.get(new.like) or model.NodeJoins(node=name, capacity=new.capacity)
-        join = replace(join, node=name, lifetime_us=None)
-        actions.append((Cue(transcript.origin_us, EARLIER, join), join))
-    if change.config is None:
-        return transcript.config, actions
-    kept = [each for each in actions if not isinstance(each[1], inputs.Configure)]
-    if later := len(actions) - len(kept):
-        transcript.notes["the new configuration overrides the log's later changes to it"] += later
-    return _with_queues(transcript.with_boot_times(change.config), transcript), kept
-
-
-def _with_queues(config: Config, transcript: Transcript) -> Config:
-    """Its jobs would be refused, and a queue that vanishes must not look like one that gained."""
-    known = {name for queue in ("default", *config.queues) for name in lineage(queue)}
-    missing = Counter(r.spec.queue for r in transcript.cast.roles if r.spec.queue not in known)
-    for queue, jobs in missing.items():
-        transcript.notes[f"queue {queue} is not in the new configuration: it has no limits"] += jobs
-    return replace(config, queues=config.queues | dict.fromkeys(missing, QueueConfig()))
+__all__ = ["ClusterChange", "NewNode", "what_if"]

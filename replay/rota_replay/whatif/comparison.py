@@ -8,12 +8,12 @@ from msgspec import Struct
 from rota_events.model.ranges import size_of
 from rota_events.times import SECOND
 from rota_replay.transform.extract import Transcript
-from rota_replay.whatif.playing import Played
+from rota_replay.whatif.simulation import SimulatedRun
 
 MOST_JOBS = 5
 
 
-class Figures(Struct, kw_only=True):
+class WaitStatistics(Struct, kw_only=True):
     """Seconds. A wait lasts until a job's first start; a queue's utilization is of all cores."""
 
     jobs: int
@@ -25,12 +25,12 @@ class Figures(Struct, kw_only=True):
     utilization: float
 
 
-class Pair(Struct):
-    before: Figures
-    after: Figures
+class BeforeAndAfter(Struct):
+    before: WaitStatistics
+    after: WaitStatistics
 
 
-class Shift(Struct, kw_only=True):
+class JobChange(Struct, kw_only=True):
     """`job` is its id in the log. Times are from submission; None is "never"."""
 
     job: str
@@ -48,45 +48,51 @@ class Assumption(Struct):
 
 
 class Comparison(Struct, kw_only=True):
-    total: Pair
+    total: BeforeAndAfter
     makespan_before: float
     makespan_after: float
-    queues: dict[str, Pair]
-    gains: list[Shift]
-    losses: list[Shift]
+    queues: dict[str, BeforeAndAfter]
+    gains: list[JobChange]
+    losses: list[JobChange]
     assumptions: list[Assumption]
 
 
 def compare(
-    transcript: Transcript, before: Played, after: Played, assumed: Counter[str]
+    transcript: Transcript, before: SimulatedRun, after: SimulatedRun, assumed: Counter[str]
 ) -> Comparison:
     sizes: Counter[str] = Counter()
-    for role in transcript.cast.roles:
-        sizes[role.spec.queue] += size_of(role.spec.array.ranges) if role.spec.array else 1
-    (old_total, old), (new_total, new) = _figures(before, sizes), _figures(after, sizes)
-    shifts = _shifts(transcript, before, after)
+    for recorded_job in transcript.jobs.all:
+        sizes[recorded_job.spec.queue] += (
+            size_of(recorded_job.spec.array.ranges) if recorded_job.spec.array else 1
+        )
+    (old_total, old), (new_total, new) = _statistics(before, sizes), _statistics(after, sizes)
+    changes = _job_changes(transcript, before, after)
     return Comparison(
-        total=Pair(old_total, new_total),
+        total=BeforeAndAfter(old_total, new_total),
         makespan_before=before.metrics.figures().makespan,
         makespan_after=after.metrics.figures().makespan,
-        queues={queue: Pair(old[queue], new[queue]) for queue in sorted(sizes)},
-        gains=nsmallest(MOST_JOBS, (s for s in shifts if _delay(s) < 0), key=_delay),
-        losses=nsmallest(MOST_JOBS, (s for s in shifts if _delay(s) > 0), key=lambda s: -_delay(s)),
+        queues={queue: BeforeAndAfter(old[queue], new[queue]) for queue in sorted(sizes)},
+        gains=nsmallest(MOST_JOBS, (s for s in changes if _delay(s) < 0), key=_delay),
+        losses=nsmallest(
+            MOST_JOBS, (s for s in changes if _delay(s) > 0), key=lambda s: -_delay(s)
+        ),
         assumptions=[Assumption(text, count) for text, count in assumed.most_common()],
     )
 
 
-def _figures(run: Played, sizes: Counter[str]) -> tuple[Figures, dict[str, Figures]]:
+def _statistics(
+    run: SimulatedRun, sizes: Counter[str]
+) -> tuple[WaitStatistics, dict[str, WaitStatistics]]:
     waits: dict[str, list[int]] = defaultdict(list)
     for job, times in run.metrics.jobs.items():
         if times.wait_us is not None:
             waits[run.queues[job]].append(times.wait_us)
     per_core_us = run.metrics.figures().utilization / max(run.core_us.total(), 1)
 
-    def of(queues: list[str]) -> Figures:
+    def of(queues: list[str]) -> WaitStatistics:
         waits_us = sorted(wait for queue in queues for wait in waits[queue])
         padded = waits_us or [0]
-        return Figures(
+        return WaitStatistics(
             jobs=sum(sizes[queue] for queue in queues),
             started=len(waits_us),
             mean_wait=sum(padded) / len(padded) / SECOND,
@@ -99,7 +105,7 @@ def _figures(run: Played, sizes: Counter[str]) -> tuple[Figures, dict[str, Figur
     return of(list(sizes)), {queue: of([queue]) for queue in sizes}
 
 
-def _times(run: Played) -> dict[str, tuple[float | None, float | None]]:
+def _times(run: SimulatedRun) -> dict[str, tuple[float | None, float | None]]:
     """Each started job's wait, and how long it took to its end."""
     return {
         job.name: (
@@ -111,32 +117,39 @@ def _times(run: Played) -> dict[str, tuple[float | None, float | None]]:
     }
 
 
-def _shifts(transcript: Transcript, before: Played, after: Played) -> list[Shift]:
-    roles = {role.spec.name: role for role in transcript.cast.roles}
+def _job_changes(
+    transcript: Transcript, before: SimulatedRun, after: SimulatedRun
+) -> list[JobChange]:
+    recorded_jobs = {recorded_job.spec.name: recorded_job for recorded_job in transcript.jobs.all}
     old, new = _times(before), _times(after)
-    shifts = []
+    changes = []
     for name in old | new:
         was, now = old.get(name, (None, None)), new.get(name, (None, None))
         if was != now:
             array, _, index = name.rpartition("[")
-            role = roles.get(name) or roles[array]
-            shifts.append(
-                Shift(
-                    job=role.job if name in roles else f"{role.job}.{index[:-1]}",
+            recorded_job = recorded_jobs.get(name) or recorded_jobs[array]
+            changes.append(
+                JobChange(
+                    job=recorded_job.job
+                    if name in recorded_jobs
+                    else f"{recorded_job.job}.{index[:-1]}",
                     name=name,
-                    queue=role.spec.queue,
+                    queue=recorded_job.spec.queue,
                     wait_before=was[0],
                     wait_after=now[0],
                     end_before=was[1],
                     end_after=now[1],
                 )
             )
-    return shifts
+    return changes
 
 
-def _delay(shift: Shift) -> float:
+def _delay(change: JobChange) -> float:
     """By when it ends, which counts a preemption too; failing that, by when it starts."""
-    for old, new in ((shift.end_before, shift.end_after), (shift.wait_before, shift.wait_after)):
+    for old, new in (
+        (change.end_before, change.end_after),
+        (change.wait_before, change.wait_after),
+    ):
         if old != new:
             return (float("inf") if new is None else new) - (float("inf") if old is None else old)
     return 0

@@ -15,8 +15,8 @@ from rota_events.files.config import read_config
 from rota_events.files.units import parse_amount
 from rota_events.times import describe_seconds
 from rota_replay.inspect.time_travel import Timeline
-from rota_replay.whatif import Change, NewNode, what_if
-from rota_replay.whatif.comparison import Comparison, Figures, Pair, Shift
+from rota_replay.whatif import ClusterChange, NewNode, what_if
+from rota_replay.whatif.comparison import BeforeAndAfter, Comparison, JobChange, WaitStatistics
 
 _NEW_NODE = "[NAME:]cpu=8,memory=32Gi, or the name of a recorded node to copy. Repeatable."
 
@@ -37,7 +37,7 @@ def whatif(
     """Simulate a log's jobs under another configuration or with other nodes, and compare."""
     if not (config or add_node or remove_node):
         raise BadInput("say what to change: --config, --add-node or --remove-node")
-    change = Change(
+    change = ClusterChange(
         config=read_config(config) if config else None,
         add_nodes=[_new_node(text) for text in add_node or ()],
         remove_nodes=remove_node or [],
@@ -69,7 +69,7 @@ def _arrow(before: str, after: str) -> str:
     return before if before == after else f"{before} -> {after}"
 
 
-_COLUMNS: dict[str, Callable[[Figures], str]] = {
+_COLUMNS: dict[str, Callable[[WaitStatistics], str]] = {
     "JOBS": lambda each: f"{each.jobs:,}",
     "STARTED": lambda each: f"{each.started:,}",
     "MEAN WAIT": lambda each: _span(each.mean_wait),
@@ -80,7 +80,7 @@ _COLUMNS: dict[str, Callable[[Figures], str]] = {
 
 
 def _print(comparison: Comparison) -> None:
-    def row(name: str, pair: Pair) -> list[str]:
+    def row(name: str, pair: BeforeAndAfter) -> list[str]:
         return [name, *(_arrow(show(pair.before), show(pair.after)) for show in _COLUMNS.values())]
 
     rows = [row(*each) for each in comparison.queues.items()]
@@ -103,7 +103,7 @@ def _print(comparison: Comparison) -> None:
         )
 
 
-def _shift(shift: Shift) -> list[str]:
+def _shift(shift: JobChange) -> list[str]:
     wait = _arrow(_span(shift.wait_before), _span(shift.wait_after))
     end = _arrow(_span(shift.end_before), _span(shift.end_after))
     return [shift.name, shift.job, shift.queue, wait, end]

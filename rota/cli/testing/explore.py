@@ -15,10 +15,10 @@ from msgspec import structs
 from rota.cli.support.options import Json
 from rota.cli.support.output import INTERRUPTED, plain, print_json, print_note, progress_bar
 from rota_events.errors import BadInput
-from rota_replay.explore.campaign import Campaign, Failure
+from rota_replay.explore.campaign import Campaign, FailedRun
 from rota_replay.explore.coverage import unreached
-from rota_replay.explore.evidence import Evidence, keep_evidence
 from rota_replay.explore.parallel import usable_cores
+from rota_replay.explore.saving import SavedFailure, save_failures
 from rota_replay.scenario.reader import read_scenario
 
 DEFAULT_SEEDS = "1-200"
@@ -78,11 +78,11 @@ def explore(
         print_note("interrupted; to write and shrink a failure, run its seed alone")
         report(campaign, {})
         raise typer.Exit(INTERRUPTED)
-    kept: dict[int, Evidence] = {}
+    kept: dict[int, SavedFailure] = {}
     try:
         if campaign.failures and keep:
             print_note(f"shrinking {min(keep, len(campaign.failures))} of the runs that failed")
-            kept = keep_evidence(campaign, out, keep)
+            kept = save_failures(campaign, out, keep)
     finally:  # The seeds are worth having even if their files cannot be written.
         report(campaign, kept)
     if campaign.failures:
@@ -116,10 +116,10 @@ def _progress(show: Callable[[int, int, int], None]) -> Callable[[Campaign, int]
     return on_run
 
 
-def _print_json(campaign: Campaign, kept: dict[int, Evidence]) -> None:
+def _print_json(campaign: Campaign, kept: dict[int, SavedFailure]) -> None:
     failures = [
         {"seed": each.case.seed, "run": each.run}
-        | structs.asdict(each.verdict)
+        | structs.asdict(each.rejection)
         | (structs.asdict(kept[each.run]) if each.run in kept else {})
         for each in campaign.failures
     ]
@@ -135,7 +135,7 @@ def _print_json(campaign: Campaign, kept: dict[int, Evidence]) -> None:
     )
 
 
-def _print_text(campaign: Campaign, kept: dict[int, Evidence], seeded: bool) -> None:
+def _print_text(campaign: Campaign, kept: dict[int, SavedFailure], seeded: bool) -> None:
     listed = sorted(campaign.failures, key=lambda each: each.run not in kept)
     listed = listed[: max(MAX_LISTED, len(kept))]
     lines = [line for each in listed for line in _describe(each, kept.get(each.run))]
@@ -152,11 +152,11 @@ def _print_text(campaign: Campaign, kept: dict[int, Evidence], seeded: bool) -> 
     print("\n".join(map(plain, lines)))
 
 
-def _describe(failure: Failure, evidence: Evidence | None) -> list[str]:
-    seed, verdict = failure.case.seed, failure.verdict
+def _describe(failure: FailedRun, saved: SavedFailure | None) -> list[str]:
+    seed, rejection = failure.case.seed, failure.rejection
     which = f"run {failure.run}" if seed is None else f"seed {seed}"
-    lines = [f"{which}: {verdict.judge}: {verdict.message}"]
-    if evidence:
-        lines.append(f"  log      {evidence.log}")
-        lines.append(f"  {evidence.steps:<2} steps rota explore {evidence.scenario}")
+    lines = [f"{which}: {rejection.judge}: {rejection.message}"]
+    if saved:
+        lines.append(f"  log      {saved.log}")
+        lines.append(f"  {saved.steps:<2} steps rota explore {saved.scenario}")
     return lines

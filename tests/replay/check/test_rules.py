@@ -40,5 +40,5 @@ def test_only_ids_remain_of_finished_work():
     checker = Checker()
     assert not checker.feed_all(tell(busy_log(500, nodes=1, slots=2))[0])
     books = checker.books
-    assert (len(books.jobs), len(books.allocations), books.lines) == (2, 2, {})
+    assert (len(books.jobs), len(books.allocations), books.waiting) == (2, 2, {})
     assert len(books.finished) == len(books.released) == 498

@@ -14,7 +14,7 @@ from rota_events import facts, inputs
 from rota_events.model.resources import add
 from rota_events.state import State
 from rota_replay.explore.campaign import Case
-from rota_replay.explore.trial import play
+from rota_replay.explore.run import run_and_check
 from rota_services.node_manager.backends import fake
 from rota_services.node_manager.backends.slurm.core import SlurmCore
 from rota_services.node_manager.core import NodeManager
@@ -278,8 +278,8 @@ def seeds_to_find(each, first=1):
     with pytest.MonkeyPatch.context() as patch:
         each.put_back(patch)
         for tried in range(MOST_SEEDS):
-            verdict = play(Case(first + tried).scenario(None)).verdict
-            if verdict and verdict.judge == each.judge:
+            rejection = run_and_check(Case(first + tried).scenario(None)).rejection
+            if rejection and rejection.judge == each.judge:
                 return tried + 1
     return None
 

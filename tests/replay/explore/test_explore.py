@@ -10,8 +10,8 @@ import typer
 from rota.cli.testing import explore as command
 from rota_replay.explore.campaign import Campaign, Case
 from rota_replay.explore.coverage import FACTS, FAULTS, unreached
-from rota_replay.explore.judges import JUDGES
-from rota_replay.explore.trial import play
+from rota_replay.explore.judges.names import JUDGES
+from rota_replay.explore.run import run_and_check
 from rota_replay.scenario.reader import parse_scenario, read_scenario
 from rota_replay.scenario.writer import write_scenario
 from rota_replay.simulator.run import simulate
@@ -43,7 +43,7 @@ def rota(*arguments, cwd, status=0, **environment):
 def test_a_fixed_set_of_seeds_is_clean_and_reaches_nearly_everything():
     campaign = Campaign()
     campaign.try_seeds(range(1, 251))
-    assert [(each.case.seed, each.verdict) for each in campaign.failures] == []
+    assert [(each.case.seed, each.rejection) for each in campaign.failures] == []
     missed = unreached(campaign.reached)
     assert (missed.facts, missed.faults) == ([], [])
     assert len(missed.reasons) <= 6, missed.reasons
@@ -51,18 +51,20 @@ def test_a_fixed_set_of_seeds_is_clean_and_reaches_nearly_everything():
 
 @scenarios_in(HERE / "finds")
 def test_what_was_once_found_stays_fixed(path):
-    assert play(read_scenario(path)).verdict is None
+    assert run_and_check(read_scenario(path)).rejection is None
 
 
 @scenarios_in(HERE.parent / "simulator" / "scenarios")
 def test_a_story_passes_every_judge_as_written(path):
-    assert play(read_scenario(path)).verdict is None
+    assert run_and_check(read_scenario(path)).rejection is None
 
 
 @pytest.mark.parametrize("seed", range(1, 9))
 def test_simulate_replays_a_seed_from_its_written_scenario(seed):
     scenario = Case(seed).scenario(None)
-    assert simulate(parse_scenario(write_scenario(scenario))).digest == play(scenario).digest
+    assert (
+        simulate(parse_scenario(write_scenario(scenario))).digest == run_and_check(scenario).digest
+    )
 
 
 @pytest.mark.parametrize("given", [[], ["s.yaml"]])
@@ -81,7 +83,7 @@ def test_the_digest_depends_on_the_seeds_alone(tmp_path, given):
 
 
 def test_an_undisturbed_run_says_what_it_did_not_reach():
-    missed = unreached(play(parse_scenario(CANCEL_MEETS_EXIT)).reached)
+    missed = unreached(run_and_check(parse_scenario(CANCEL_MEETS_EXIT)).reached)
     assert missed.faults == FAULTS
     assert {"node.lost", "job.finished"} & set(missed.facts) == {"node.lost"} < set(FACTS)
     assert "allocation.released missing" in missed.reasons
@@ -159,7 +161,9 @@ def test_state_that_is_not_in_the_log_is_noticed(monkeypatch):
         turn.state.snapshot.removed["unlogged"] = ("", 0)
 
     monkeypatch.setattr(DecisionBuilder, "emit", emit_and_remember)
-    assert play(parse_scenario(CANCEL_MEETS_EXIT)).verdict.judge == "restores-differently"
+    assert (
+        run_and_check(parse_scenario(CANCEL_MEETS_EXIT)).rejection.judge == "restores-differently"
+    )
 
 
 def test_the_manual_has_every_judge():

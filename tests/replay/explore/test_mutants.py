@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from rota_events.inputs import Progress
 from rota_replay.explore.campaign import Case
+from rota_replay.explore.run import run_and_check
 from rota_replay.explore.shrinking import shrink
-from rota_replay.explore.trial import play
 from rota_replay.scenario.reader import parse_scenario
 from rota_replay.scenario.writer import write_scenario
 from rota_replay.simulator.leader import Leader
@@ -31,7 +31,7 @@ MANUAL = REPOSITORY / "docs/how-to/explore.md"
 def test_a_fault_is_found_by_a_seed_that_is_clean_without_it(mutant):
     seed = seeds_to_find(mutant)
     assert seed is not None, f"not found in {MOST_SEEDS} seeds"
-    assert play(Case(seed).scenario(None)).verdict is None
+    assert run_and_check(Case(seed).scenario(None)).rejection is None
     assert f"| {mutant.fault} | {mutant.origin} | `{mutant.judge}` |" in MANUAL.read_text()
 
 
@@ -78,6 +78,6 @@ def test_a_failure_shrinks_to_the_steps_that_it_needs(monkeypatch):
     large = Case(seed).scenario(None)
     small = parse_scenario(write_scenario(shrink(large, mutant.judge)))
     assert len(small.steps) <= 5 < len(large.steps)
-    assert play(small).verdict.judge == mutant.judge
+    assert run_and_check(small).rejection.judge == mutant.judge
     monkeypatch.undo()
-    assert play(small).verdict is None
+    assert run_and_check(small).rejection is None

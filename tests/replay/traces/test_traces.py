@@ -107,7 +107,7 @@ def fixed_width(lines):
     return [" ".join(cell.rjust(20) for cell in row) for row in rows]
 
 
-FORMS = {
+STEP_FORMATS = {
     "parsable2": lambda lines: lines,
     "parsable": lambda lines: [line + "|" for line in lines],
     "comma": lambda lines: [line.replace("|", ",") for line in lines],
@@ -121,9 +121,9 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", STEP_FORMATS)
 def test_sacct_in_every_form(read, form):
-    trace = read("\n".join(FORMS[form]([HEADER, *ROWS])), 8)
+    trace = read("\n".join(STEP_FORMATS[form]([HEADER, *ROWS])), 8)
     assert trace.jobs == JOBS
     assert trace.skipped == {"job step": 1, "unfinished": 1}
 
@@ -131,7 +131,7 @@ def test_sacct_in_every_form(read, form):
 @pytest.mark.parametrize("form", ["parsable2", "parsable", "comma", "long delimiter"])
 def test_sacct_with_no_header(read, form):
     fields = HEADER.replace("|", ",").replace("JobName", "jobname%30")
-    assert read("\n".join(FORMS[form](ROWS)), 8, fields).jobs == JOBS
+    assert read("\n".join(STEP_FORMATS[form](ROWS)), 8, fields).jobs == JOBS
 
 
 def test_sacct_from_start_end_raw_minutes_and_tres(read):
@@ -184,7 +184,7 @@ def test_commas_within_resources_and_node_ranges_do_not_part_columns(read):
 
 
 def test_fields_and_delimiter_as_people_type_them(read):
-    tabs = "\n".join(FORMS["tab"](ROWS))
+    tabs = "\n".join(STEP_FORMATS["tab"](ROWS))
     assert read(tabs, 8, fields=HEADER, delimiter="\\t").jobs == JOBS
     with pytest.raises(BadInput, match="the header has no ';'"):
         read(HEADER, 8, delimiter=";")

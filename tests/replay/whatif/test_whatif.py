@@ -5,8 +5,8 @@ import pytest
 from rota_events.errors import BadInput
 from rota_events.model.config import Config, QueueConfig
 from rota_events.model.resources import CPU
-from rota_replay.whatif import Change, NewNode, what_if
-from tests.replay.transform.test_extract import TYPO, busy_day
+from rota_replay.whatif import ClusterChange, NewNode, what_if
+from tests.replay.transform.extract.test_extract import TYPO, busy_day
 from tests.support.logs import assert_clean
 from tests.support.scenarios import play
 from tests.support.simulated_logs import record, timeline_of
@@ -26,7 +26,7 @@ def ask(tmp_path):
         log, seen = tmp_path / f"{len(list(tmp_path.iterdir()))}.db", []
         with timeline_of(record(scenario, log)) as timeline:
             follow = [lambda link, finished: seen.extend(link.record.entries())]
-            comparison = what_if(timeline, Change(**change), follow)
+            comparison = what_if(timeline, ClusterChange(**change), follow)
         assert_clean(seen)
         return comparison
 

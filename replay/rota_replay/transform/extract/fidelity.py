@@ -12,8 +12,8 @@ from rota_events import facts
 from rota_events.facts import Entry
 from rota_replay.scenario.model import Scenario
 from rota_replay.simulator.world import World
-from rota_replay.transform.extract.script import Transcript
 from rota_replay.transform.extract.stretch import Stretch
+from rota_replay.transform.extract.transcript import Transcript
 
 _OF_JOBS = (facts.JobLocked, facts.JobUnlocked, facts.JobFinished)
 _OF_ALLOCATIONS = (facts.AllocationMade, facts.AllocationStopping, facts.AllocationReleased)
@@ -36,20 +36,22 @@ def fidelity_of(stretch: Stretch, transcript: Transcript, scenario: Scenario) ->
     names = {f.job: f.name for _, _, f in played if isinstance(f, facts.Submitted)}
     began_us = transcript.began_us - transcript.origin_us
     again = (
-        told for entry, told in _decisions(played, names.__getitem__, {}) if entry.at_us >= began_us
+        described
+        for entry, described in _decisions(played, names.__getitem__, {})
+        if entry.at_us >= began_us
     )
     earlier = {each.id: (each.job, each.node) for each in stretch.state().allocations.values()}
-    recorded = list(_decisions(stretch.entries(), transcript.cast.name, earlier))
-    for same, (entry, told) in enumerate(recorded):
-        if (simulated := next(again, "nothing more")) != told:
-            return Fidelity(len(recorded), same, entry.seq, told, simulated)
+    recorded = list(_decisions(stretch.entries(), transcript.jobs.name, earlier))
+    for same, (entry, described) in enumerate(recorded):
+        if (simulated := next(again, "nothing more")) != described:
+            return Fidelity(len(recorded), same, entry.seq, described, simulated)
     return Fidelity(len(recorded), len(recorded))
 
 
 def _decisions(
     entries: Iterable[Entry], name: Callable[[str], str], made: dict[str, tuple[str, str]]
 ) -> Iterator[tuple[Entry, str]]:
-    for (_, exits), run in groupby(_told(entries, name, made), key=_instant_of_exits):
+    for (_, exits), run in groupby(_describe_decisions(entries, name, made), key=_instant_of_exits):
         yield from sorted(run, key=lambda each: each[1] if exits else "")
 
 
@@ -58,7 +60,7 @@ def _instant_of_exits(decision: tuple[Entry, str]) -> tuple[int, bool]:
     return at_us, isinstance(fact, facts.JobFinished) or getattr(fact, "reason", "") == "exited"
 
 
-def _told(
+def _describe_decisions(
     entries: Iterable[Entry], name: Callable[[str], str], made: dict[str, tuple[str, str]]
 ) -> Iterator[tuple[Entry, str]]:
     """Locks, placements, stops and ends, by name, since a simulation numbers things afresh."""

@@ -5,10 +5,10 @@ from typing import cast, get_args
 from rota_events import facts
 from rota_events.state import State
 from rota_replay.scenario import model
-from rota_replay.transform.extract.script import Transcript
+from rota_replay.transform.extract.transcript import Transcript
 
 
-class ProviderLog:
+class ProviderExtractor:
     def __init__(self, transcript: Transcript) -> None:
         self._transcript = transcript
         self._requested_us: dict[str, int] = {}
@@ -34,12 +34,12 @@ class ProviderLog:
                         pool=fact.pool,
                         retry_after_us=max(fact.until_us - at_us, 0),
                     )
-                    transcript.cue_earlier(self._requested_us.get(fact.pool, at_us), failure)
+                    transcript.add_earlier(self._requested_us.get(fact.pool, at_us), failure)
 
     def _set_quota(self, nodes: int | None, at_us: int) -> None:
         if nodes != self._quota:
             self._quota = nodes
-            self._transcript.cue_earlier(at_us, model.ProviderQuota(nodes=nodes))
+            self._transcript.add_earlier(at_us, model.ProviderQuota(nodes=nodes))
 
 
 def _held(state: State) -> int:

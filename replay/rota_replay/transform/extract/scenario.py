@@ -2,53 +2,91 @@
 
 from collections.abc import Callable, Iterator
 from itertools import groupby
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from rota_events.model.spec import Fake
-from rota_events.times import SECOND
+from rota_events.times import SECOND, describe_duration, rfc3339
 from rota_replay.scenario import model
 from rota_replay.scenario.model import Action, Scenario
-from rota_replay.transform.extract.cast import Role
-from rota_replay.transform.extract.script import Cue, Exit, Transcript
+from rota_replay.scenario.reader import parse_scenario
+from rota_replay.scenario.writer import write_scenario
+from rota_replay.transform.extract.extractor import transcribe
+from rota_replay.transform.extract.fidelity import Fidelity, fidelity_of
+from rota_replay.transform.extract.recorded_jobs import RecordedJob
+from rota_replay.transform.extract.stretch import Stretch
+from rota_replay.transform.extract.transcript import Exit, TimedAction, Transcript
+
+
+class Extract(NamedTuple):
+    """`scenario` is `text` as it reads back, and it is this that `fidelity` is about."""
+
+    text: str
+    scenario: Scenario
+    fidelity: Fidelity
+    notes: list[str]
+
+
+def extract(stretch: Stretch) -> Extract:
+    transcript = transcribe(stretch)
+    text = f"# Time 0 is {rfc3339(transcript.origin_us)} in the log.\n"
+    if stretch.after and (lead_us := transcript.began_us - transcript.origin_us):
+        text += f"# The steps before {describe_duration(lead_us)} build the starting state.\n"
+    text += write_scenario(scenario_of(transcript))
+    scenario = parse_scenario(text, "the scenario made from the log")
+    fidelity = fidelity_of(stretch, transcript, scenario)
+    return Extract(text, scenario, fidelity, list(transcript.notes))
 
 
 def scenario_of(transcript: Transcript) -> Scenario:
     """A job has a `duration` if one tells all of its runs. Otherwise its exits are steps."""
-    fakes = {role: _fake(role, transcript.ended_us) for role in transcript.cast.roles}
-    while _keep_exits_in_turn(transcript.cues, fakes):
+    fakes = {
+        recorded_job: _fake(recorded_job, transcript.ended_us)
+        for recorded_job in transcript.jobs.all
+    }
+    while _keep_exits_in_order(transcript.actions, fakes):
         pass
     actions = list(actions_of(transcript, fakes.__getitem__))
-    for cue in transcript.cues:
-        if isinstance(cue.what, Exit) and fakes[cue.what.role].duration_us is None:
-            actions.append((cue, cue.what.action))
-    places = {id(cue): place for place, cue in enumerate(_parents_first(transcript.cues))}
+    for timed in transcript.actions:
+        if isinstance(timed.what, Exit) and fakes[timed.what.recorded_job].duration_us is None:
+            actions.append((timed, timed.what.action))
+    places = {id(timed): place for place, timed in enumerate(_parents_first(transcript.actions))}
     actions.sort(key=lambda each: places[id(each[0])])
     steps = transcript.steps(actions) or [model.Step(action=model.Wait(), at_us=0)]
     return Scenario(steps=steps, config=transcript.config)
 
 
 def actions_of(
-    transcript: Transcript, fake: Callable[[Role], Fake]
-) -> Iterator[tuple[Cue, Action]]:
+    transcript: Transcript, fake: Callable[[RecordedJob], Fake]
+) -> Iterator[tuple[TimedAction, Action]]:
     """All but the exits."""
-    for cue in _parents_first(transcript.cues):
-        if isinstance(role := cue.what, Role):
-            yield cue, model.submission(replace(role.spec, fake=fake(role)), user=role.user)
-        elif not isinstance(role, Exit):
-            yield cue, role
+    for timed in _parents_first(transcript.actions):
+        if isinstance(recorded_job := timed.what, RecordedJob):
+            yield (
+                timed,
+                model.submission(
+                    replace(recorded_job.spec, fake=fake(recorded_job)), user=recorded_job.user
+                ),
+            )
+        elif not isinstance(recorded_job, Exit):
+            yield timed, recorded_job
 
 
-def _fake(role: Role, ended_us: int) -> Fake:
-    delays = role.delays(ended_us)
-    if role.bad_command:  # Its starts fail at their steps, and none by itself before.
-        longest_us = max((each.ended_us or ended_us) - each.made_us for each in role.attempts)
+def _fake(recorded_job: RecordedJob, ended_us: int) -> Fake:
+    delays = recorded_job.delays(ended_us)
+    if recorded_job.bad_command:  # Its starts fail at their steps, and none by itself before.
+        longest_us = max(
+            (each.ended_us or ended_us) - each.made_us for each in recorded_job.attempts
+        )
         return replace(delays, start_delay_us=longest_us + SECOND)
-    runs = {(each.ran_us, each.exit_code) for each in role.attempts if each.ran_us is not None}
+    runs = {
+        (each.ran_us, each.exit_code) for each in recorded_job.attempts if each.ran_us is not None
+    }
     if len(runs) != 1:
         return delays
     duration_us, exit_code = runs.pop()
-    for each in role.attempts:
+    for each in recorded_job.attempts:
         takes_us = delays.start_delay_us + duration_us
         if each.ran_us is not None and each.ended_us != each.made_us + takes_us:
             return delays  # It was slower to start, so the duration would end it early.
@@ -59,37 +97,41 @@ def _fake(role: Role, ended_us: int) -> Fake:
     return replace(delays, duration_us=duration_us, exit_code=exit_code)
 
 
-def _keep_exits_in_turn(cues: list[Cue], fakes: dict[Role, Fake]) -> bool:
+def _keep_exits_in_order(actions: list[TimedAction], fakes: dict[RecordedJob, Fake]) -> bool:
     """A duration ends before an instant's steps, so an exit that followed one must be a step too.
 
     True if a job lost its duration, which may put further exits behind a step.
     """
     changed = False
-    for _, batch in groupby(cues, key=lambda cue: cue[:2]):
+    for _, batch in groupby(actions, key=lambda timed: timed[:2]):
         stepped = False
         for _, _, what in batch:
-            if not isinstance(what, Exit) or fakes[what.role].duration_us is None:
+            if not isinstance(what, Exit) or fakes[what.recorded_job].duration_us is None:
                 stepped = True
             elif stepped:
-                fakes[what.role] = replace(fakes[what.role], duration_us=None, exit_code=0)
+                fakes[what.recorded_job] = replace(
+                    fakes[what.recorded_job], duration_us=None, exit_code=0
+                )
                 changed = True
     return changed
 
 
-def _parents_first(cues: list[Cue]) -> Iterator[Cue]:
+def _parents_first(actions: list[TimedAction]) -> Iterator[TimedAction]:
     """Jobs that entered together may name each other in any order, and steps may not."""
-    for _, batch in groupby(cues, key=lambda cue: cue[:2]):
+    for _, batch in groupby(actions, key=lambda timed: timed[:2]):
         pending = list(batch)[::-1]
-        unsent = {cue.what.spec.name: cue for cue in pending if isinstance(cue.what, Role)}
+        unsent = {
+            timed.what.spec.name: timed for timed in pending if isinstance(timed.what, RecordedJob)
+        }
         sent: set[int] = set()
         while pending:
-            cue = pending[-1]
+            timed = pending[-1]
             parents = []
-            if isinstance(cue.what, Role):
-                unsent.pop(cue.what.spec.name, None)
-                parents = [unsent.pop(name) for name in cue.what.spec.after if name in unsent]
+            if isinstance(timed.what, RecordedJob):
+                unsent.pop(timed.what.spec.name, None)
+                parents = [unsent.pop(name) for name in timed.what.spec.after if name in unsent]
             if parents:
                 pending += reversed(parents)
             elif id(pending.pop()) not in sent:
-                sent.add(id(cue))
-                yield cue
+                sent.add(id(timed))
+                yield timed

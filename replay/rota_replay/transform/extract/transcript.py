@@ -1,254 +1,113 @@
-"""Telling what came from outside from what the scheduler made of it, fact by fact.
+"""Cues: what happens and when, in batches that each share a record."""
 
-A record's inputs come before its placing, so an input that follows a placement in one instant
-opens a new batch. That recovers the batching from facts alone.
-"""
-
-from collections import deque
-from itertools import chain
+import re
+from collections import Counter
+from collections.abc import Callable
+from operator import attrgetter
+from statistics import median_low
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rota_events import facts, inputs
-from rota_events.facts import Entry
+from rota_events.inputs import Configure
 from rota_events.model.config import Config, QueueConfig
 from rota_events.state import State
-from rota_events.state.fold import apply
 from rota_replay.scenario import model
-from rota_replay.scenario.model import Action
-from rota_replay.transform.extract.cast import Role
-from rota_replay.transform.extract.opening import Opening
-from rota_replay.transform.extract.provider import ProviderLog
-from rota_replay.transform.extract.script import Cue, Exit, Transcript, config_of, queue_name
-from rota_replay.transform.extract.stretch import Stretch
-
-_PLACING = (facts.JobLocked, facts.JobReserved, facts.AllocationMade)
-_SEQS_REMEMBERED = 10_000
+from rota_replay.scenario.model import Action, Step
+from rota_replay.transform.extract.recorded_jobs import RecordedJob, RecordedJobs
 
 
-def transcribe(stretch: Stretch) -> Transcript:
-    state = stretch.state()
-    transcript = Transcript(next(stretch.entries()).at_us)
-    Opening(transcript, state).write()
-    scribe = _Scribe(transcript, state)
-    for entry in stretch.entries():
-        scribe.read(entry)
-    scribe.close()
-    if stretch.timeless:
-        transcript.notes["the log has no times, so each fact takes a second"] += 1
-    return transcript
+class Exit(NamedTuple):
+    """A step only for a job that no one duration describes."""
+
+    recorded_job: RecordedJob
+    action: model.JobExits
+    at_its_start: bool = False
 
 
-class _Scribe:
-    def __init__(self, transcript: Transcript, state: State) -> None:
-        self._transcript, self._cast, self._state = transcript, transcript.cast, state
-        self._ordinary = {name for name, node in state.nodes.items() if node.joined}
-        self._batch = 1 + max((cue.batch for cue in transcript.cues), default=0)
-        self._said: set[tuple[str, str]] = set()
-        self._recent: deque[tuple[int, int]] = deque(maxlen=_SEQS_REMEMBERED)
-        self._provider = ProviderLog(transcript)
-        self._last: dict[str, int] = {}
-        """Where each node's latest removal or restart stands among the cues."""
-        self._placed = self._preempts = False
-        self._failed_starts: dict[Role, list[tuple[int, str]]] = {}
+class TimedAction(NamedTuple):
+    """`batch` orders those of one instant. A role stands for its submission."""
 
-    def read(self, entry: Entry) -> None:
-        seq, at_us, fact = entry
-        state = self._state
-        if at_us != self._transcript.ended_us:
-            self._next_batch()
-        self._transcript.ended_us = at_us
-        self._recent.append((seq, at_us))
-        if state.pools:
-            self._provider.read(state, fact)
-        if isinstance(fact, facts.AllocationFact):
-            self._of_allocation(fact, at_us)
-        elif isinstance(fact, facts.NodeFact):
-            self._of_node(fact, at_us)
-        elif isinstance(fact, facts.JobFact):
-            self._of_job(fact)
-        is_new = isinstance(fact, facts.Submitted) and fact.job not in state.jobs
-        apply(state, seq, at_us, fact)
-        if is_new and isinstance(fact, facts.Submitted):
-            self._submitted(fact)
-        elif isinstance(fact, facts.AllocationMade):
-            self._cast.begin(state.allocations[fact.allocation], at_us)
-        else:
-            self._of_cluster(fact)
-        self._placed |= isinstance(fact, _PLACING)
+    at_us: int
+    batch: int
+    what: Action | RecordedJob | Exit
 
-    def close(self) -> None:
-        self._blame_nodes()
-        self._complete_config()
 
-    def _blame_nodes(self) -> None:
-        """Only at the end is it known which failed starts were not those of a bad command."""
-        transcript = self._transcript
-        sound = {role: each for role, each in self._failed_starts.items() if not role.bad_command}
-        transcript.cues = [
-            cue
-            for cue in transcript.cues
-            if not (isinstance(cue.what, Exit) and cue.what.at_its_start and cue.what.role in sound)
-        ]
-        for at_us, node in chain.from_iterable(sound.values()):
-            transcript.cue_earlier(at_us, model.StartsFail(node=node))
+EARLIER = -1
+"""The batch of a cue that must be in place before the fact that revealed it."""
 
-    def _complete_config(self) -> None:
-        """Another program's log need not declare its queues, and never declares its policy."""
-        transcript = self._transcript
-        if self._state.snapshot.epoch:
-            transcript.reconfigure(transcript.with_boot_times)
-            return
 
-        def completed(config: Config) -> Config:
-            queues = {role.spec.queue: QueueConfig() for role in self._cast.roles} | config.queues
-            if self._preempts:
-                eager = {"preempt_lower_priority": True, "preempt_after_us": 0}
-                queues = {name: replace(queue, **eager) for name, queue in queues.items()}
-            return replace(config, queues=queues)
+class Transcript:
+    """`notes` count what the steps cannot say as the log did."""
 
-        transcript.notes["the log names no policy, so Rota's default stands in"] += 1
-        if self._preempts:
-            transcript.notes["the log has preemptions, so each queue preempts at once"] += 1
-        transcript.reconfigure(completed)
+    def __init__(self, began_us: int) -> None:
+        self.jobs = RecordedJobs()
+        self.actions: list[TimedAction] = []
+        self.config = Config()
+        self.notes: Counter[str] = Counter()
+        self.boots_us: dict[str, list[int]] = {}
+        self.began_us = self.ended_us = began_us
 
-    def _next_batch(self) -> None:
-        self._batch += 1
-        self._said.clear()
-        self._placed = False
+    @property
+    def origin_us(self) -> int:
+        return min(self.began_us, *(timed.at_us for timed in self.actions), self.ended_us)
 
-    def _cue(self, what: Action | Role | Exit) -> None:
-        if self._placed:
-            self._next_batch()
-        self._transcript.cues.append(Cue(self._transcript.ended_us, self._batch, what))
+    def add_earlier(self, at_us: int, action: Action) -> None:
+        self.actions.append(TimedAction(max(at_us, self.began_us), EARLIER, action))
 
-    def _submitted(self, fact: facts.Submitted) -> None:
-        if isinstance(fact, facts.JobSubmitted) and self._cast.role(fact.array):
-            self._cast.add_task(fact)
-        else:
-            self._cue(self._cast.add(self._state.jobs[fact.job], queue_name(fact.queue)))
-
-    def _of_job(self, fact: facts.JobFact) -> None:
-        job, role = self._state.jobs.get(fact.job), self._cast.role(fact.job)
-        if job is None or role is None:
-            return
-        names = [self._cast.name(job.id)]
-        array = self._state.jobs.get(job.array) if role.job != job.id else None
-        match fact:
-            case facts.JobDeferred() if fact.after and not array:
-                parents = list(filter(None, map(self._cast.name, fact.after)))
-                role.spec = replace(role.spec, after=parents)
-            case facts.JobHeld() if not (array and array.held):
-                self._cue(inputs.Hold(jobs=names))
-            case facts.JobResumed() if ("resume", job.array) not in self._said or not array:
-                self._cue(inputs.Resume(jobs=names))
-                self._said.add(("resume", job.id))
-            case facts.JobReprioritized() | facts.ArrayReprioritized():
-                if ("priority", job.array) not in self._said or not array:
-                    self._cue(inputs.Reprioritize(jobs=names, priority=fact.priority))
-                    self._said.add(("priority", job.id))
-            case facts.JobCancelling() if not (array and array.cancelling):
-                parent = self._cast.name(fact.cause)
-                if not parent or parent not in role.spec.after:
-                    self._cancel(job.id, role)
-            case facts.JobFinished(outcome="cancelled") if not job.cancelling:
-                self._cancel(job.id, role)
-
-    def _cancel(self, job: str, role: Role) -> None:
-        if not role.cancelled:
-            self._cue(inputs.Cancel(jobs=[self._cast.name(job)]))
-            role.cancelled = role.job == job
-
-    def _of_allocation(self, fact: facts.AllocationFact, at_us: int) -> None:
-        allocation = self._state.allocations.get(fact.allocation)
-        attempt = self._cast.follow(fact, at_us)
-        role = allocation and self._cast.role(allocation.job)
-        if not (allocation and attempt and role):
-            return
-        name, node = self._cast.name(allocation.job), allocation.node
-        foreign = not self._state.snapshot.epoch
-        match fact:
-            case facts.AllocationStopping(reason="preempted"):
-                self._preempts = self._placed = True
-            case facts.AllocationStopping(reason="cancelled") if foreign and not fact.detail:
-                self._cancel(allocation.job, role)
-            case facts.AllocationReleased(reason="exited"):
-                job = self._state.jobs.get(allocation.job)
-                if job and (len(job.allocations) == 1 or fact.exit_code) and not job.ending:
-                    self._cue(Exit(role, model.JobExits(name=name, exit_code=attempt.exit_code)))
-            case facts.AllocationReleased(reason="vanished"):
-                self._cue(model.JobVanishes(name=name))
-            case facts.AllocationReleased(reason="start-failed"):
-                self._failed_starts.setdefault(role, []).append((allocation.made_us, node))
-                self._cue(Exit(role, model.JobExits(name=name), at_its_start=True))
-            case facts.AllocationReleased(reason="lost" | "node-removed") if node in self._last:
-                self._without_confirming(node, at_us, confirmed=fact.exit_code is not None)
-
-    def _without_confirming(self, node: str, at_us: int, confirmed: bool) -> None:
-        """Work that went at once with a removal or a restart: it was forced, or a reboot."""
-        cue = self._transcript.cues[self._last[node]]
-        if cue.at_us != at_us or confirmed:
-            return
-        if isinstance(cue.what, inputs.RemoveNode):
-            cue = cue._replace(what=replace(cue.what, force=True))
-        else:
-            cue = cue._replace(what=model.NodeReboots(node=node))
-        self._transcript.cues[self._last[node]] = cue
-
-    def _of_node(self, fact: facts.NodeFact, at_us: int) -> None:
-        name, node = fact.node, self._state.nodes.get(fact.node)
-        match fact:
-            case facts.NodeJoined() if not (node and node.pool):
-                self._ordinary.add(name)
-                lifetime_us = None if fact.ends_us is None else max(fact.ends_us - at_us, 1)
-                self._cue(
-                    model.NodeJoins(
-                        node=name,
-                        capacity=fact.capacity,
-                        labels=fact.labels,
-                        lifetime_us=lifetime_us,
-                    )
+    def reconfigure(self, change: Callable[[Config], Config]) -> None:
+        """Change the first configuration and every later one."""
+        self.config = change(self.config)
+        for position, timed in enumerate(self.actions):
+            if isinstance(timed.what, Configure):
+                self.actions[position] = timed._replace(
+                    what=Configure(config=change(timed.what.config))
                 )
-            case _ if node is None or not node.joined:
-                pass
-            case facts.NodeResized():
-                self._cue(model.NodeResizes(node=name, capacity=fact.capacity))
-            case facts.NodeHeld():
-                self._cue(inputs.HoldNode(node=name, reason=fact.reason))
-            case facts.NodeDraining():
-                within_us = None if fact.deadline_us is None else max(fact.deadline_us - at_us, 0)
-                self._cue(inputs.DrainNode(node=name, reason=fact.reason, within_us=within_us))
-            case facts.NodeResumed():
-                self._cue(inputs.ResumeNode(node=name))
-            case facts.NodeLeaving() | facts.NodeRemoved() if node and node.mode != "leaving":
-                if name in self._ordinary or getattr(fact, "reason", "") not in ("idle", "lost"):
-                    self._cue(inputs.RemoveNode(node=name))
-                    self._last[name] = len(self._transcript.cues) - 1
-            case facts.NodeRestarted():
-                self._cue(model.NodeRestarts(node=name))
-                self._last[name] = len(self._transcript.cues) - 1
-                if node and node.silent_us is not None:
-                    self._transcript.cue_earlier(at_us, model.NodeReturns(node=name))
-            case facts.NodeLost() if fact.reason != "stray-work":
-                silent_us = max(at_us - self._state.config.node_timeout_us, node.since_us + 1)
-                self._transcript.cue_earlier(silent_us, model.NodeFallsSilent(node=name))
-            case facts.NodeReturned():
-                self._cue(model.NodeReturns(node=name))
-            case facts.NodeObserved():
-                began_us = next((us for seq, us in self._recent if seq >= fact.as_of), at_us)
-                poll = model.NodeIsPolled(node=name, takes_us=at_us - began_us, ok=fact.ok)
-                self._transcript.cue_earlier(began_us, poll)
 
-    def _of_cluster(self, fact: facts.Fact) -> None:
-        transcript, state = self._transcript, self._state
-        foreign_queue = isinstance(fact, facts.QueueConfigured) and not state.snapshot.epoch
-        if isinstance(fact, facts.ConfigApplied) or foreign_queue:
-            config = config_of(state) if foreign_queue else state.config
-            if self._cast.roles:
-                self._cue(inputs.Configure(config=config))
+    def with_boot_times(self, config: Config) -> Config:
+        """A real pool seldom says how long its nodes take to boot, but its log does."""
+        timed = {
+            name: replace(pool, boot_time_us=median_low(self.boots_us[name]))
+            for name, pool in config.pools.items()
+            if name in self.boots_us and not pool.boot_time_us and not pool.test
+        }
+        return replace(config, pools=config.pools | timed)
+
+    def steps(self, actions: list[tuple[TimedAction, Action]]) -> list[Step]:
+        """An instant's first batch has its time; each later one follows the one before."""
+        origin_us = self.origin_us
+        batches: dict[tuple[int, int], list[Action]] = {}
+        for timed, action in sorted(actions, key=lambda each: each[0][:2]):
+            batches.setdefault(timed[:2], []).append(action)
+        steps: list[Step] = []
+        last_us = None
+        for (at_us, _), batch in batches.items():
+            if at_us != last_us:
+                steps += (Step(action=action, at_us=at_us - origin_us) for action in batch)
+            elif len(batch) == 1:
+                steps.append(Step(action=batch[0]))
             else:
-                transcript.config = config
-        elif isinstance(fact, facts.LeaderElected) and fact.epoch > 1:
-            self._next_batch()
-            self._cue(model.Crash())
-            self._placed = True
+                steps.append(Step(action=model.Together(steps=[Step(action=a) for a in batch])))
+            last_us = at_us
+        return steps
+
+    # These released names stay, for users' code.
+    cast = property(attrgetter("jobs"))
+    cues = property(attrgetter("actions"))
+    cue_earlier = add_earlier
+
+
+def queue_name(name: str) -> str:
+    """Another program's queue, as Rota can name it."""
+    return ".".join(re.sub(r"^\W|[^\w-]|^$", "_", part) for part in name.split(".")[:16])[:256]
+
+
+def config_of(state: State) -> Config:
+    """With the queues that the log has only in facts of their own, or that are draining."""
+    queues = dict(state.config.queues)
+    for name, queue in state.queues.items():
+        implied = state.config.queues and not queue.dropped and state.snapshot.epoch
+        plain_default = name == "default" and queue.settings == QueueConfig()
+        if name not in queues and not implied and not plain_default:
+            queues[queue_name(name)] = queue.settings
+    return replace(state.config, queues=queues)

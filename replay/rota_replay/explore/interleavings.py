@@ -11,17 +11,17 @@ from itertools import permutations
 from rota_replay.scenario.model import Reorder, Step
 from rota_replay.simulator.races import Race
 
-Plan = tuple[Step, ...]
+Interleaving = tuple[Step, ...]
 
 
-def plans_after(plan: Plan, races: list[Race]) -> Iterator[Plan]:
-    """Those that go as `plan` did, up to a later race of its run."""
-    last = plan[-1] if plan else None
+def interleavings_after(interleaving: Interleaving, races: list[Race]) -> Iterator[Interleaving]:
+    """Those that go as `interleaving` did, up to a later race of its run."""
+    last = interleaving[-1] if interleaving else None
     settled = (last.at_us, last.action.race) if last and isinstance(last.action, Reorder) else ()
     for race in races:
         if (race.at_us, race.number) > settled:
             for reorder in _other_ways(race):
-                yield (*plan, Step(at_us=race.at_us, action=reorder))
+                yield (*interleaving, Step(at_us=race.at_us, action=reorder))
 
 
 def _other_ways(race: Race) -> Iterator[Reorder]:

@@ -28,7 +28,7 @@ JUDGES = {
 }
 
 
-class Failed(Exception):
+class Rejected(Exception):
     """A run ends at its first failure, since what follows one is seldom news."""
 
     def __init__(self, judge: str, message: str) -> None:

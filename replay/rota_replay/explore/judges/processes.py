@@ -14,7 +14,7 @@ from rota_events.log.record import Record
 from rota_events.model.resources import Resources, add, describe, fits
 from rota_events.protocol.messages import Start
 from rota_events.state.entities import Job
-from rota_replay.explore.judges import Failed
+from rota_replay.explore.judges.names import Rejected
 from rota_replay.scenario import model
 from rota_replay.simulator.machine import Machine, Witness
 from rota_replay.simulator.world import World
@@ -30,17 +30,17 @@ SILENCING = (
 
 
 @dataclass(slots=True)
-class Charge:
+class LoggedAllocation:
     """An allocation as the log has it. `room` is the most that its node has had since."""
 
     made: facts.AllocationMade
     room: Resources
     released: bool = False
-    written_off: bool = False
+    given_up: bool = False
 
 
 @dataclass(slots=True)
-class Process:
+class SimulatedProcess:
     """An allocation as its machine has it. It is `erased` when that loses power."""
 
     machine: Machine
@@ -53,12 +53,12 @@ class Process:
         return self.report.started and self.report.end is None and not self.erased
 
 
-class Truth(Witness):
+class ProcessJudge(Witness):
     def __init__(self, world: World, scenario: model.Scenario) -> None:
         self._world = world
-        self._charges: dict[str, Charge] = {}
-        self._processes: dict[str, Process] = {}
-        self._running: dict[str, Process] = {}
+        self._logged: dict[str, LoggedAllocation] = {}
+        self._processes: dict[str, SimulatedProcess] = {}
+        self._running: dict[str, SimulatedProcess] = {}
         self._ran: set[str] = set()
         self._capacity: dict[str, Resources] = {}
         self._silent: set[str] = set()
@@ -68,7 +68,7 @@ class Truth(Witness):
 
     def launched(self, machine: Machine, order: Start) -> None:
         report = Report(allocation=order.allocation, token=order.token)
-        self._processes[order.allocation] = Process(machine, order, report)
+        self._processes[order.allocation] = SimulatedProcess(machine, order, report)
 
     def changed(self, machine: Machine, report: Report) -> None:
         process = self._processes[report.allocation]
@@ -101,18 +101,20 @@ class Truth(Witness):
                 case facts.JobFinished():
                     self._finished.add(fact.job)
 
-    def _judge_start(self, process: Process) -> None:
+    def _judge_start(self, process: SimulatedProcess) -> None:
         name, node = process.order.allocation, process.machine.join.node
         if name in self._ran:
-            raise Failed("started-twice", f"{name} of {process.order.job} starts again on {node}")
+            raise Rejected("started-twice", f"{name} of {process.order.job} starts again on {node}")
         self._ran.add(name)
-        charge = self._charges.get(name)
-        if charge is None:
-            raise Failed("answer-before-commit", f"{name} starts on {node}, and is not in the log")
-        if charge.released and not charge.written_off:
-            job = charge.made.job
+        logged = self._logged.get(name)
+        if logged is None:
+            raise Rejected(
+                "answer-before-commit", f"{name} starts on {node}, and is not in the log"
+            )
+        if logged.released and not logged.given_up:
+            job = logged.made.job
             since = f"{job} has finished" if job in self._finished else "its release"
-            raise Failed("ran-after-release", f"{name} starts on {node} after {since}")
+            raise Rejected("ran-after-release", f"{name} starts on {node} after {since}")
         here = {
             **{key: each for key, each in self._running.items() if each.machine is process.machine},
             name: process,
@@ -120,21 +122,21 @@ class Truth(Witness):
         used: Resources = {}
         for each in here.values():
             add(used, each.order.resources)
-        if not fits({resource: used[resource] for resource in charge.made.resources}, charge.room):
-            amounts = f"{describe(used)} of {describe(charge.room)}"
-            raise Failed("node-overfull", f"{', '.join(here)} use {amounts} on {node}")
+        if not fits({resource: used[resource] for resource in logged.made.resources}, logged.room):
+            amounts = f"{describe(used)} of {describe(logged.room)}"
+            raise Rejected("node-overfull", f"{', '.join(here)} use {amounts} on {node}")
 
     def _follow_node(self, fact: facts.NodeFact) -> None:
         match fact:
             case facts.NodeJoined() | facts.NodeResized():
                 self._capacity[fact.node] = fact.capacity
-                for charge in self._charges.values():
-                    if charge.made.node == fact.node:
-                        charge.room = _larger(charge.room, fact.capacity)
+                for logged in self._logged.values():
+                    if logged.made.node == fact.node:
+                        logged.room = _larger(logged.room, fact.capacity)
             case facts.NodeLost(reason="silent"):
                 self._silent.add(fact.node)
                 if fact.node not in self._silenced | self._world.network.troubled:
-                    raise Failed("healthy-node-lost", f"{fact.node} never missed a heartbeat")
+                    raise Rejected("healthy-node-lost", f"{fact.node} never missed a heartbeat")
             case facts.NodeReturned() | facts.NodeRemoved():
                 self._silent.discard(fact.node)
 
@@ -142,35 +144,35 @@ class Truth(Witness):
         name = fact.allocation
         match fact:
             case facts.AllocationMade():
-                self._charges[name] = Charge(fact, self._capacity[fact.node])
+                self._logged[name] = LoggedAllocation(fact, self._capacity[fact.node])
             case facts.AllocationStarted() if name not in self._ran:
-                raise Failed("false-report", f"{name} is logged as started, and never ran")
+                raise Rejected("false-report", f"{name} is logged as started, and never ran")
             case facts.AllocationReleased():
-                self._judge_release(fact, self._charges[name], record)
+                self._judge_release(fact, self._logged[name], record)
 
     def _judge_release(
-        self, fact: facts.AllocationReleased, charge: Charge, record: Record
+        self, fact: facts.AllocationReleased, logged: LoggedAllocation, record: Record
     ) -> None:
-        node, policy = charge.made.node, self._policy[charge.made.job]
+        node, policy = logged.made.node, self._policy[logged.made.job]
         out_of_touch = node in self._silent or any(
             isinstance(each, RemoveNode) and each.node == node and each.force
             for each in record.inputs
         )
-        charge.released = True
-        charge.written_off = out_of_touch and (
+        logged.released = True
+        logged.given_up = out_of_touch and (
             policy != "stop" if fact.reason == "node-removed" else policy == "replace"
         )
         process = self._processes.get(fact.allocation)
         end = process.report.end if process else None
         exit_code = end.exit_code if end and end.how == "exited" else None
-        what = f"{fact.allocation} of {charge.made.job} on {node} is released as {fact.reason}"
-        if process and process.running and not charge.written_off:
-            raise Failed("released-while-running", f"{what}, and still runs ({policy})")
+        what = f"{fact.allocation} of {logged.made.job} on {node} is released as {fact.reason}"
+        if process and process.running and not logged.given_up:
+            raise Rejected("released-while-running", f"{what}, and still runs ({policy})")
         if fact.reason == "exited":
             if exit_code is None or exit_code != fact.exit_code:
-                raise Failed("false-report", f"{what} with {fact.exit_code}; its end was {end}")
+                raise Rejected("false-report", f"{what} with {fact.exit_code}; its end was {end}")
         elif process and exit_code is not None and not (process.erased or out_of_touch):
-            raise Failed("result-lost", f"{what}, though it exited with {exit_code}")
+            raise Rejected("result-lost", f"{what}, though it exited with {exit_code}")
 
 
 def _larger(one: Resources, other: Resources) -> Resources:

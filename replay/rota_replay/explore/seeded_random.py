@@ -12,7 +12,7 @@ from rota_events.times import SECOND
 T = TypeVar("T")
 
 
-class Dice:
+class SeededRandom:
     def __init__(self, seed: int, purpose: str) -> None:
         self._random = Random(f"{purpose} {seed}").random
 

@@ -13,10 +13,10 @@ from rota_replay.scenario.model import Scenario
 from rota_replay.simulator.metrics import Metrics
 from rota_replay.simulator.store import Follower, Store
 from rota_replay.simulator.world import World
-from rota_replay.whatif.runs import RunTimes
+from rota_replay.whatif.run_times import RunTimes
 
 
-class Played:
+class SimulatedRun:
     """`preemptions` and `core_us` are by queue, and `queues` is by job."""
 
     def __init__(self, world: World, run_times: RunTimes) -> None:
@@ -62,10 +62,12 @@ class Played:
             machine.run()
 
 
-def play(scenario: Scenario, run_times: RunTimes, followers: Iterable[Follower] = ()) -> Played:
+def simulate_run(
+    scenario: Scenario, run_times: RunTimes, followers: Iterable[Follower] = ()
+) -> SimulatedRun:
     store = Store(keep=False)
     world = World(scenario, store=store)
-    played = Played(world, run_times)
-    store.followers += [played.follow, *followers]
+    run = SimulatedRun(world, run_times)
+    store.followers += [run.follow, *followers]
     world.run()
-    return played
+    return run

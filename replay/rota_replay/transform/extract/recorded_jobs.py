@@ -38,7 +38,7 @@ class Attempt:
 
 
 @dataclass(slots=True, eq=False)
-class Role:
+class RecordedJob:
     """One job or array."""
 
     job: str
@@ -75,15 +75,15 @@ class Role:
         )
 
 
-class Cast:
+class RecordedJobs:
     def __init__(self) -> None:
-        self.roles: list[Role] = []
-        self._parts: dict[str, tuple[Role, int | None]] = {}
+        self.all: list[RecordedJob] = []
+        self._by_id: dict[str, tuple[RecordedJob, int | None]] = {}
         self._names: set[str] = set()
         self._attempts: dict[str, Attempt] = {}
         self._latest: dict[str, tuple[int, Attempt]] = {}
 
-    def add(self, job: Job, queue: str) -> Role:
+    def add(self, job: Job, queue: str) -> RecordedJob:
         """Commands, paths and environment stay behind. An array keeps its tasks to come."""
         resources = {name: amount for name, amount in job.resources.items() if amount > 0}
         spec = replace(
@@ -102,20 +102,20 @@ class Cast:
             mounts=[],
             retry_of="",
         )
-        role = Role(job.id, spec, job.user)
-        self.roles.append(role)
-        self._parts[job.id] = role, None
-        return role
+        recorded_job = RecordedJob(job.id, spec, job.user)
+        self.all.append(recorded_job)
+        self._by_id[job.id] = recorded_job, None
+        return recorded_job
 
     def add_task(self, task: facts.JobSubmitted) -> None:
-        self._parts[task.job] = self._parts[task.array][0], task.index
+        self._by_id[task.job] = self._by_id[task.array][0], task.index
 
-    def role(self, job: str) -> Role | None:
-        return self._parts[job][0] if job in self._parts else None
+    def get(self, job: str) -> RecordedJob | None:
+        return self._by_id[job][0] if job in self._by_id else None
 
     def name(self, job: str) -> str:
-        role, index = self._parts.get(job, (None, None))
-        return role.name_of(index) if role else ""
+        recorded_job, index = self._by_id.get(job, (None, None))
+        return recorded_job.name_of(index) if recorded_job else ""
 
     def _unique(self, job: Job) -> str:
         name = (job.name or job.id).replace("\0", "")[:_LONGEST_NAME]
@@ -127,14 +127,14 @@ class Cast:
         return name
 
     def begin(self, allocation: Allocation, now_us: int) -> None:
-        if allocation.job not in self._parts:
+        if allocation.job not in self._by_id:
             return
-        role, index = self._parts[allocation.job]
+        recorded_job, index = self._by_id[allocation.job]
         token, attempt = self._latest.get(allocation.job, (None, None))
         if attempt is None or token != allocation.token:
             attempt = Attempt(index, allocation.made_us, allocation.started_us)
             attempt.stopped_us = now_us if allocation.stopping else None
-            role.attempts.append(attempt)
+            recorded_job.attempts.append(attempt)
             self._latest[allocation.job] = allocation.token, attempt
         self._attempts[allocation.id] = attempt
 

@@ -7,7 +7,7 @@ from rota_events.model.config import lineage
 from rota_events.model.resources import Resources, copies, scaled
 from rota_events.state import State
 from rota_events.state.entities import Job
-from rota_replay.explore.judges import Failed
+from rota_replay.explore.judges.names import Rejected
 from rota_replay.simulator.world import World
 
 
@@ -24,7 +24,7 @@ def judge_at_rest(world: World) -> None:
         ("stuck", _stuck_jobs(world.leader.state)),
     ):
         for problem in problems:
-            raise Failed(judge, problem)
+            raise Rejected(judge, problem)
 
 
 def _strays(world: World) -> Iterator[str]:

@@ -14,11 +14,17 @@ from rota_events.state.entities import Job, Node
 from rota_events.state.waiting import arrival_of
 from rota_replay.scenario import model
 from rota_replay.scenario.model import Action
-from rota_replay.transform.extract.cast import Role
-from rota_replay.transform.extract.script import Cue, Exit, Transcript, config_of, queue_name
+from rota_replay.transform.extract.recorded_jobs import RecordedJob
+from rota_replay.transform.extract.transcript import (
+    Exit,
+    TimedAction,
+    Transcript,
+    config_of,
+    queue_name,
+)
 
 
-class Opening:
+class InitialStateBuilder:
     def __init__(self, transcript: Transcript, state: State) -> None:
         self._transcript, self._state = transcript, state
         self._nodes = [node for node in state.nodes.values() if node.joined]
@@ -34,29 +40,29 @@ class Opening:
     def write(self) -> None:
         state, transcript = self._state, self._transcript
         transcript.config = config_of(state)
-        self._cue(*map(self._join, self._nodes))
+        self._add(*map(self._join, self._nodes))
         for name in self._order:
             self._now_us = max(self._now_us, self._running[name])
             allocations = state.allocations_of(state.jobs[name])
             self._leave_open({each.node for each in allocations})
-            self._cue(self._role(state.jobs[name]))
+            self._add(self._add_job(state.jobs[name]))
             for each in allocations:
-                transcript.cast.begin(each, state.at_us)
+                transcript.jobs.begin(each, state.at_us)
         self._restore_nodes()
         for job in sorted(state.jobs.values(), key=arrival_of):
             if job.id not in self._running and (job.tasks is None or job.tasks.pending):
                 self._now_us = max(self._now_us, min(job.submitted_us, state.at_us))
-                self._cue(self._role(job), *self._requests(job))
+                self._add(self._add_job(job), *self._requests(job))
         self._now_us = max(self._now_us, state.at_us)
         for name in self._order:
-            self._cue(*self._requests(state.jobs[name]))
-        self._cue(*(inputs.RemoveNode(node=n.name) for n in self._nodes if n.mode == "leaving"))
+            self._add(*self._requests(state.jobs[name]))
+        self._add(*(inputs.RemoveNode(node=n.name) for n in self._nodes if n.mode == "leaving"))
         for job in state.jobs.values():
             self._depend(job)
 
-    def _cue(self, *batch: Action | Role | Exit) -> None:
+    def _add(self, *batch: Action | RecordedJob | Exit) -> None:
         self._batch += 1
-        self._transcript.cues += (Cue(self._now_us, self._batch, each) for each in batch)
+        self._transcript.actions += (TimedAction(self._now_us, self._batch, each) for each in batch)
 
     def _join(self, node: Node) -> model.NodeJoins:
         if node.pool:
@@ -68,7 +74,7 @@ class Opening:
 
     def _leave_open(self, wanted: set[str]) -> None:
         wanted &= {node.name for node in self._nodes}
-        self._cue(
+        self._add(
             *(inputs.HoldNode(node=name) for name in sorted(self._open - wanted)),
             *(inputs.ResumeNode(node=name) for name in sorted(wanted - self._open)),
         )
@@ -80,26 +86,28 @@ class Opening:
             if node.mode == "draining":
                 deadline_us = node.drain_deadline_us
                 within_us = None if deadline_us is None else max(deadline_us - self._now_us, 0)
-                self._cue(inputs.DrainNode(node=node.name, within_us=within_us))
+                self._add(inputs.DrainNode(node=node.name, within_us=within_us))
             if node.silent_us is not None:
                 silent_us = node.silent_us - self._state.config.node_timeout_us
                 self._now_us = max(self._now_us, silent_us)
-                self._cue(model.NodeFallsSilent(node=node.name))
+                self._add(model.NodeFallsSilent(node=node.name))
 
-    def _role(self, job: Job) -> Role:
+    def _add_job(self, job: Job) -> RecordedJob:
         if job.backoff_until_us is not None:
             self._transcript.notes["jobs that were backing off at the start are ready at once"] += 1
-        return self._transcript.cast.add(job, queue_name(job.queue))
+        return self._transcript.jobs.add(job, queue_name(job.queue))
 
     def _requests(self, job: Job) -> list[Action]:
-        names = [self._transcript.cast.name(job.id)]
+        names = [self._transcript.jobs.name(job.id)]
         held: list[Action] = [inputs.Hold(jobs=names)] if job.held else []
         return [*held, inputs.Cancel(jobs=names)] if job.cancelling else held
 
     def _depend(self, job: Job) -> None:
         """An array's tasks that were under way are jobs of their own now."""
-        cast = self._transcript.cast
-        if role := cast.role(job.id):
+        jobs = self._transcript.jobs
+        if recorded_job := jobs.get(job.id):
             parents = [self._state.jobs[each] for each in job.after if each in self._state.jobs]
             ids = [each for p in parents for each in (p.id, *(p.tasks.live if p.tasks else ()))]
-            role.spec = replace(role.spec, after=list(filter(None, map(cast.name, ids))))
+            recorded_job.spec = replace(
+                recorded_job.spec, after=list(filter(None, map(jobs.name, ids)))
+            )

@@ -8,14 +8,14 @@ from msgspec.structs import replace
 from rota_events import facts
 from rota_events.log.chain import Link
 from rota_events.state.entities import Job
-from rota_replay.explore.dice import Dice
+from rota_replay.explore.seeded_random import SeededRandom
 from rota_replay.scenario.model import Scenario
 from rota_replay.simulator.world import World
 
 MOST_RECORDS = 2_000
 
 
-class Moment(NamedTuple):
+class Occurrence(NamedTuple):
     """When a fact came, and the node and the job that it was about, if any."""
 
     at_us: int
@@ -23,10 +23,10 @@ class Moment(NamedTuple):
     job: facts.Submitted | None = None
 
 
-class Rehearsal:
+class DryRun:
     def __init__(self, scenario: Scenario) -> None:
         self.last_us = 0
-        self._by_kind: dict[str, list[Moment]] = {}
+        self._by_kind: dict[str, list[Occurrence]] = {}
         self._jobs: dict[str, facts.Submitted] = {}
         self._made: dict[str, facts.AllocationMade] = {}
         self._world = World(replace(scenario, heartbeats=False))
@@ -34,10 +34,10 @@ class Rehearsal:
         with suppress(Exception):  # What goes wrong here is for the judged run to report.
             self._world.run()
 
-    def pick(self, dice: Dice, *kinds: str) -> Moment:
+    def pick(self, rng: SeededRandom, *kinds: str) -> Occurrence:
         """One of these kinds if there is any. Every kind is as likely, however rare its facts."""
         present = [kind for kind in kinds if kind in self._by_kind] or list(self._by_kind)
-        return dice.among(self._by_kind[dice.among(present)]) if present else Moment(0)
+        return rng.among(self._by_kind[rng.among(present)]) if present else Occurrence(0)
 
     def _follow(self, link: Link, finished: list[Job]) -> None:
         if link.record.number > MOST_RECORDS:
@@ -51,8 +51,8 @@ class Rehearsal:
             about = self._made[fact.allocation] if isinstance(fact, facts.AllocationFact) else fact
             node, job = getattr(about, "node", ""), self._jobs.get(getattr(about, "job", ""))
             if node or job:
-                moment = Moment(self.last_us, node, job)
-                self._by_kind.setdefault(self._kind(fact, job), []).append(moment)
+                occurrence = Occurrence(self.last_us, node, job)
+                self._by_kind.setdefault(self._kind(fact, job), []).append(occurrence)
 
     def _kind(self, fact: facts.Fact, job: facts.Submitted | None) -> str:
         """A fact's type; but a `placeholder`, and the start of a job that the loss of its node

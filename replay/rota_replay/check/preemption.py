@@ -9,16 +9,22 @@ from itertools import chain
 
 from rota_events import facts
 from rota_events.model.resources import describe_amount
-from rota_replay.check.books import Allocation, Books, Debt, Job, Queue
+from rota_replay.check.books import (
+    AllocationAccount,
+    Books,
+    JobAccount,
+    QueueAccount,
+    UnclaimedPreemption,
+)
 
 
-def judge_preemption(
-    books: Books, allocation: Allocation, victim: Job, fact: facts.AllocationStopping
+def check_preemption(
+    books: Books, allocation: AllocationAccount, victim: JobAccount, fact: facts.AllocationStopping
 ) -> None:
     if fact.law != "drain" and victim.spec and not victim.spec.preemptible:
         message = f"Job {victim.id} is preempted, though it is not preemptible."
         books.report("preemptible-only", message, victim.submitted_seq, allocation.made_seq)
-    preemptor = _named(books, fact.for_)
+    preemptor = _find_job(books, fact.for_)
     if fault := _fault(books, allocation, victim, preemptor, fact):
         jobs = [victim, preemptor] if preemptor else [victim]
         books.report(
@@ -29,12 +35,12 @@ def judge_preemption(
             *(queue.configured_seq for job in jobs for queue in job.queues),
         )
     victim.preempted_seq = victim.preempted_seq or books.seq
-    latest_first = reversed(books.kept_for.values())
-    if preemptor and not any(_alike(preemptor, job) for job in latest_first):
-        books.debts[allocation.id] = Debt(preemptor, books.seq)
+    latest_first = reversed(books.claimants.values())
+    if preemptor and not any(_same_class(preemptor, job) for job in latest_first):
+        books.unclaimed_preemptions[allocation.id] = UnclaimedPreemption(preemptor, books.seq)
 
 
-def _named(books: Books, name: str | None) -> Job | None:
+def _find_job(books: Books, name: str | None) -> JobAccount | None:
     if name and name not in books.jobs and name not in books.finished:
         books.report_unknown(f"job {name}")
     return books.jobs.get(name or "")
@@ -42,9 +48,9 @@ def _named(books: Books, name: str | None) -> Job | None:
 
 def _fault(
     books: Books,
-    allocation: Allocation,
-    victim: Job,
-    preemptor: Job | None,
+    allocation: AllocationAccount,
+    victim: JobAccount,
+    preemptor: JobAccount | None,
     fact: facts.AllocationStopping,
 ) -> str:
     if victim.preempted_seq and fact.law in ("max", "drain", "node"):
@@ -62,10 +68,12 @@ def _fault(
         return _priority_fault(victim, preemptor)
     if fact.law == "node":
         return _node_fault(allocation, victim, preemptor)
-    return _claim_fault(preemptor, victim) or _loss_fault(allocation, victim, preemptor)
+    return _preemptor_guarantee_fault(preemptor, victim) or _victim_guarantee_fault(
+        allocation, victim, preemptor
+    )
 
 
-def _max_fault(allocation: Allocation, victim: Job) -> str:
+def _max_fault(allocation: AllocationAccount, victim: JobAccount) -> str:
     above = any(
         allocation.resources.get(resource) and queue.staying(resource) > bound
         for queue in victim.queues
@@ -74,44 +82,46 @@ def _max_fault(allocation: Allocation, victim: Job) -> str:
     return "" if above else "none of its queues is above its max in a resource that it uses"
 
 
-def _drain_fault(allocation: Allocation, now_us: int) -> str:
+def _drain_fault(allocation: AllocationAccount, now_us: int) -> str:
     node = allocation.node
     if node is None or (node.drain_deadline_us is not None and node.drain_deadline_us <= now_us):
         return ""
     return f"no drain of node {node.name} has reached its deadline"
 
 
-def _priority_fault(victim: Job, preemptor: Job) -> str:
+def _priority_fault(victim: JobAccount, preemptor: JobAccount) -> str:
     queue = victim.queues[-1]
     if preemptor.kind.queue != queue.name:
         return f"{preemptor.id} is in another queue"
     if not (queue.settings and queue.settings.preempt_lower_priority):
         return f"queue {queue.name} does not set preempt_lower_priority"
-    return _rank_fault(victim, preemptor)
+    return _priority_order_fault(victim, preemptor)
 
 
-def _rank_fault(loser: Job, winner: Job) -> str:
+def _priority_order_fault(loser: JobAccount, winner: JobAccount) -> str:
     low, high = loser.kind.priority, winner.kind.priority
     return "" if low < high else f"its priority {low} is not below the {high} of {winner.id}"
 
 
-def _node_fault(allocation: Allocation, victim: Job, preemptor: Job) -> str:
+def _node_fault(allocation: AllocationAccount, victim: JobAccount, preemptor: JobAccount) -> str:
     if allocation.node and not (preemptor.spec and preemptor.spec.node == allocation.node.name):
         return f"{preemptor.id} is not tied to node {allocation.node.name}"
     if victim.spec and victim.spec.node:
         return "it is tied to that node itself"
-    return _rank_fault(victim, preemptor) or _loss_fault(allocation, victim, preemptor)
+    return _priority_order_fault(victim, preemptor) or _victim_guarantee_fault(
+        allocation, victim, preemptor
+    )
 
 
-def _side(job: Job, other: Job) -> list[Queue]:
+def _unshared_queues(job: JobAccount, other: JobAccount) -> list[QueueAccount]:
     """The job's queues below the ancestor that it has in common with the other."""
     shared = {queue.name for queue in other.queues}
     return [queue for queue in job.queues if queue.name not in shared]
 
 
-def _claim_fault(preemptor: Job, victim: Job) -> str:
+def _preemptor_guarantee_fault(preemptor: JobAccount, victim: JobAccount) -> str:
     fault = f"no guarantee applies to {preemptor.id} that the victim does not share"
-    for queue in _side(preemptor, victim):
+    for queue in _unshared_queues(preemptor, victim):
         for resource, amount in sorted(preemptor.kind.resources):
             if resource not in queue.guaranteed:
                 continue
@@ -124,8 +134,10 @@ def _claim_fault(preemptor: Job, victim: Job) -> str:
     return fault
 
 
-def _loss_fault(allocation: Allocation, victim: Job, preemptor: Job) -> str:
-    for queue in _side(victim, preemptor):
+def _victim_guarantee_fault(
+    allocation: AllocationAccount, victim: JobAccount, preemptor: JobAccount
+) -> str:
+    for queue in _unshared_queues(victim, preemptor):
         spare = {
             resource: queue.staying(resource) - guarantee
             for resource, guarantee in queue.guaranteed.items()
@@ -139,17 +151,17 @@ def _loss_fault(allocation: Allocation, victim: Job, preemptor: Job) -> str:
     return ""
 
 
-def _describe(queue: Queue, resource: str, side: str) -> str:
+def _describe(queue: QueueAccount, resource: str, side: str) -> str:
     guarantee = describe_amount(resource, queue.guaranteed[resource])
     return f"queue {queue.name} {side} its guarantee of {guarantee}"
 
 
-def judge_unlock(books: Books, job: Job, fact: facts.JobUnlocked) -> None:
+def check_unlock(books: Books, job: JobAccount, fact: facts.JobUnlocked) -> None:
     if fact.spends and job.preempted_seq and not job.ended_by_itself:
         message = f"Job {job.id} spends a {fact.spends} on an attempt that was preempted."
         books.report("preemption-is-free", message, job.preempted_seq)
-    winner = _named(books, fact.for_) if fact.reason == "displaced" else None
-    if winner and (fault := _rank_fault(job, winner)):
+    winner = _find_job(books, fact.for_) if fact.reason == "displaced" else None
+    if winner and (fault := _priority_order_fault(job, winner)):
         books.report(
             "displace-by-rank",
             f"Job {job.id} is displaced, but {fault}.",
@@ -157,25 +169,30 @@ def judge_unlock(books: Books, job: Job, fact: facts.JobUnlocked) -> None:
         )
 
 
-def _alike(one: Job, other: Job) -> bool:
+def _same_class(one: JobAccount, other: JobAccount) -> bool:
     return one.kind == other.kind
 
 
-def settle_debts(books: Books, served: Job) -> None:
+def note_claim(books: Books, served: JobAccount) -> None:
     """Room is kept for this job, or it is locked. An equal may stand in for the preemptor."""
-    for name in [name for name, debt in books.debts.items() if _alike(debt.preemptor, served)]:
-        del books.debts[name]
+    for name in [
+        name
+        for name, unclaimed in books.unclaimed_preemptions.items()
+        if _same_class(unclaimed.preemptor, served)
+    ]:
+        del books.unclaimed_preemptions[name]
 
 
-def call_in_debts(books: Books) -> None:
+def report_unclaimed_preemptions(books: Books) -> None:
     """One decision may release a victim before it keeps the room, so wait for time to move on."""
-    for name, debt in list(books.debts.items()):
-        if debt.released_seq and debt.released_us < books.at_us:
-            del books.debts[name]
+    for name, unclaimed in list(books.unclaimed_preemptions.items()):
+        if unclaimed.released_seq and unclaimed.released_us < books.at_us:
+            del books.unclaimed_preemptions[name]
             books.report(
                 "room-is-kept",
-                f"Allocation {name} made way for {debt.preemptor.id}, but no room was kept for it.",
-                debt.stopping_seq,
-                debt.preemptor.submitted_seq,
-                seq=debt.released_seq,
+                f"Allocation {name} made way for {unclaimed.preemptor.id}, "
+                "but no room was kept for it.",
+                unclaimed.stopping_seq,
+                unclaimed.preemptor.submitted_seq,
+                seq=unclaimed.released_seq,
             )

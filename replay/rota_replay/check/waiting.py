@@ -6,10 +6,10 @@ top is always a job that waits, and a kind with nobody waiting has no heap.
 
 from heapq import heappop, heappush
 
-from rota_replay.check.books import Books, Job
+from rota_replay.check.books import Books, JobAccount
 
 
-def review(books: Books, job: Job) -> None:
+def update(books: Books, job: JobAccount) -> None:
     """Put the job in line or out of it. One with allocations left could not lawfully be locked."""
     waits = (
         job.token is None
@@ -17,20 +17,20 @@ def review(books: Books, job: Job) -> None:
         and not (job.held or job.deferred or job.cancelling or job.allocations)
     )
     if job.waits_as is not None and not (waits and job.waits_as == job.kind):
-        leave(books, job)
+        remove(books, job)
     if waits and job.waits_as is None:
         job.waits_as = job.kind
-        heappush(books.lines.setdefault(job.kind, []), (job.seen, job.id, job))
+        heappush(books.waiting.setdefault(job.kind, []), (job.seen, job.id, job))
 
 
-def leave(books: Books, job: Job) -> None:
+def remove(books: Books, job: JobAccount) -> None:
     kind = job.waits_as
     if kind is None:
         return
     job.waits_as = None
-    line = books.lines[kind]
-    while line[0][2].waits_as != kind:
-        heappop(line)
-        if not line:
-            del books.lines[kind]
+    job_class = books.waiting[kind]
+    while job_class[0][2].waits_as != kind:
+        heappop(job_class)
+        if not job_class:
+            del books.waiting[kind]
             return

@@ -10,11 +10,11 @@ from rota_events.errors import BadInput
 from rota_events.inputs import DrainNode
 from rota_events.model.spec import Fake
 from rota_replay.scenario.model import Together
-from rota_replay.scenario.reader import FORMS, parse_scenario, read_scenario
+from rota_replay.scenario.reader import STEP_FORMATS, parse_scenario, read_scenario
 from rota_replay.scenario.writer import write_scenario
 from tests.support.paths import REPOSITORY
 
-STORIES = sorted((Path(__file__).parent / "scenarios").glob("*.yaml"))
+STORIES = sorted((Path(__file__).parents[1] / "simulator" / "scenarios").glob("*.yaml"))
 STEPS = [
     {"at": 0, "type": "node.join", "node": "n1", "capacity": {"cpu": 8}},
     {"at": "1m", "type": "job.submit", "name": "007", "duration": 1.5, "user": "ann"},
@@ -104,6 +104,6 @@ def test_a_written_scenario_reads_back_the_same(text):
 
 def test_every_step_is_played_by_a_story_and_documented():
     played = {action.type for path in STORIES for action in read_scenario(path).actions()}
-    assert set(FORMS) - played == {"together"}
+    assert set(STEP_FORMATS) - played == {"together"}
     manual = (REPOSITORY / "docs/reference/scenarios.md").read_text()
-    assert [name for name in FORMS if f"`{name}`" not in manual] == []
+    assert [name for name in STEP_FORMATS if f"`{name}`" not in manual] == []

@@ -11,36 +11,36 @@ from rota_events.log.chain import Link
 from rota_events.log.sqlite.writer import fold_record
 from rota_events.state import State
 from rota_events.state.entities import Job
-from rota_replay.explore.campaign import Campaign, Failure
+from rota_replay.explore.campaign import Campaign, FailedRun
 from rota_replay.explore.parallel import in_parallel
+from rota_replay.explore.run import run_and_check
 from rota_replay.explore.shrinking import shrink
-from rota_replay.explore.trial import play
 from rota_replay.scenario.model import Scenario
 from rota_replay.scenario.writer import write_scenario
 from rota_replay.simulator.recording import recording
 
 
-class Evidence(Struct, frozen=True):
+class SavedFailure(Struct, frozen=True):
     log: str
     scenario: str
     steps: int
 
 
-def keep_evidence(campaign: Campaign, folder: Path, most: int) -> dict[int, Evidence]:
+def save_failures(campaign: Campaign, folder: Path, most: int) -> dict[int, SavedFailure]:
     """By run. The first failure before each judge comes before any judge's second."""
     earlier: Counter[str] = Counter()
-    turns = {}
+    place = {}
     for failure in campaign.failures:
-        turns[failure.run] = earlier[failure.verdict.judge]
-        earlier[failure.verdict.judge] += 1
-    chosen = sorted(campaign.failures, key=lambda failure: turns[failure.run])[:most]
+        place[failure.run] = earlier[failure.rejection.judge]
+        earlier[failure.rejection.judge] += 1
+    chosen = sorted(campaign.failures, key=lambda failure: place[failure.run])[:most]
     kept = in_parallel(partial(_keep, campaign.given, folder), chosen, campaign.processes, 1)
     return dict(zip((failure.run for failure in chosen), kept, strict=True))
 
 
-def _keep(given: Scenario | None, folder: Path, failure: Failure) -> Evidence:
+def _keep(given: Scenario | None, folder: Path, failure: FailedRun) -> SavedFailure:
     """Names hold the run's digest, so a file that is already there is this run's."""
-    seed, judge = failure.case.seed, failure.verdict.judge
+    seed, judge = failure.case.seed, failure.rejection.judge
     name = f"{f'run-{failure.run}' if seed is None else f'seed-{seed}'}-{failure.digest[:8]}"
     log, path = folder / f"{name}.db", folder / f"{name}.yaml"
     scenario = failure.case.scenario(given)
@@ -53,12 +53,12 @@ def _keep(given: Scenario | None, folder: Path, failure: Failure) -> Evidence:
         raise BadInput(f"{path} cannot be written: {error.strerror}") from None
     if not log.exists():
         _write_log(scenario, log)
-    return Evidence(str(log), str(path), len(small.steps))
+    return SavedFailure(str(log), str(path), len(small.steps))
 
 
 def _write_log(scenario: Scenario, path: Path) -> None:
     commits: list[tuple[Link, list[Job]]] = []
-    play(scenario, followers=[lambda link, finished: commits.append((link, finished))])
+    run_and_check(scenario, followers=[lambda link, finished: commits.append((link, finished))])
     state = State()
     with recording(path) as saved:
         for link, finished in commits:

@@ -3,11 +3,11 @@
 from rota_events.facts import InputRefused, Submitted
 from rota_events.log.chain import Link
 from rota_events.state.entities import Job
-from rota_replay.explore.judges import Failed
+from rota_replay.explore.judges.names import Rejected
 from rota_replay.simulator.intake import Intake, Submission
 
 
-class Promises:
+class SubmissionJudge:
     def __init__(self, intake: Intake) -> None:
         self._submissions = intake.submissions
         self._jobs: dict[str, list[str]] = {}
@@ -26,22 +26,24 @@ class Promises:
             jobs = self._jobs.get(key)
             for reply in submission.replies:
                 if not reply.error and reply.jobs != jobs:
-                    told = f"{_called(submission)} was answered with {reply.jobs}"
-                    raise Failed("answer-before-commit", f"{told}; the log has {jobs or 'nothing'}")
+                    told = f"{_name_of(submission)} was answered with {reply.jobs}"
+                    raise Rejected(
+                        "answer-before-commit", f"{told}; the log has {jobs or 'nothing'}"
+                    )
             if jobs is None and key not in self._refused:
-                raise Failed("submission-lost", f"{_called(submission)} never reached the log")
+                raise Rejected("submission-lost", f"{_name_of(submission)} never reached the log")
 
     def _enter(self, fact: Submitted, submission: Submission) -> None:
         jobs = self._jobs.setdefault(fact.key, [])
         jobs.append(fact.job)
         if len(jobs) > len(submission.request.jobs):
-            raise Failed("submitted-twice", f"{_called(submission)} is {' and '.join(jobs)}")
+            raise Rejected("submitted-twice", f"{_name_of(submission)} is {' and '.join(jobs)}")
         if fact.key in self._refused:
             return  # A repeat of a refused one is judged afresh, and has lost its place.
         if (position := submission.position or 0) < self._last_position:
-            raise Failed("submission-order", f"{_called(submission)} comes after a later one")
+            raise Rejected("submission-order", f"{_name_of(submission)} comes after a later one")
         self._last_position = position
 
 
-def _called(submission: Submission) -> str:
+def _name_of(submission: Submission) -> str:
     return submission.request.jobs[0].name or submission.request.key

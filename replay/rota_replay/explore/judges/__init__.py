@@ -1,0 +1,10 @@
+"""The judges, which test a simulated run in ways that the checker's rules cannot.
+
+| Module      | Judges                                                             |
+|-------------|--------------------------------------------------------------------|
+| names       | Nothing: it lists every judge, and holds the exception they raise  |
+| processes   | The log, against the processes that really ran                     |
+| submissions | The log, against what submitters sent and were told                |
+| progress    | That the workers do not go on for ever without getting anywhere    |
+| at_rest     | What is left when the faults are over and nothing more will happen |
+"""

@@ -1,0 +1,123 @@
+"""One scenario, played on the simulator before every judge."""
+
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from rota_events.log.chain import Link
+from rota_events.log.record import Record, decode_record
+from rota_events.state.entities import Job
+from rota_events.times import SECOND
+from rota_replay.check import Checker
+from rota_replay.explore.coverage import reached_by
+from rota_replay.explore.judges.at_rest import faults_are_over, judge_at_rest
+from rota_replay.explore.judges.names import Rejected
+from rota_replay.explore.judges.processes import ProcessJudge
+from rota_replay.explore.judges.progress import ProgressJudge, WatchedClock
+from rota_replay.explore.judges.submissions import SubmissionJudge
+from rota_replay.inspect.decide import decide_again
+from rota_replay.scenario.model import Scenario
+from rota_replay.simulator.network import Network
+from rota_replay.simulator.races import Race
+from rota_replay.simulator.store import Follower
+from rota_replay.simulator.world import World
+
+
+class Rejection(Struct, frozen=True):
+    """`seq` is that of the last fact committed, and `at` the seconds played."""
+
+    judge: str
+    message: str
+    seq: int
+    at: float
+
+
+class RunResult(Struct, frozen=True):
+    """`digest` is the last record's hash, and `events` counts facts."""
+
+    digest: str
+    events: int
+    rejection: Rejection | None
+    reached: set[str]
+    races: list[Race]
+    refusals: list[str]
+
+
+def run_and_check(
+    scenario: Scenario, expect: bool = True, followers: Iterable[Follower] = ()
+) -> RunResult:
+    """With `expect`, the scenario's own expectations are judged too."""
+    run = _JudgedRun(_with_defaults(scenario), followers)
+    world, rejected = run.world, None
+    try:
+        run.run_and_check(expect)
+    except Rejected as error:
+        rejected = error
+    except Exception as error:
+        rejected = Rejected("worker-raised", _describe(error))
+    head, at = world.store.head, world.clock.now_us / SECOND
+    rejection = Rejection(rejected.judge, rejected.message, head.seq, at) if rejected else None
+    races, refusals = world.leader.races.run, [*world.refusals, *world.fleet.unspent()]
+    return RunResult(head.hash, head.seq, rejection, reached_by(world), races, refusals)
+
+
+def _with_defaults(value: Any) -> Any:
+    """msgspec leaves a field out only if it holds the very object that is its default.
+
+    So equal scenarios could be logged as other bytes, say after a trip to another process.
+    """
+    if isinstance(value, Struct):
+        defaults = zip(value.__struct_fields__[::-1], value.__struct_defaults__[::-1], strict=False)
+        fields = {name: _with_defaults(each) for name, each in asdict(value).items()}
+        fields.update((name, default) for name, default in defaults if fields[name] == default)
+        return type(value)(**fields)
+    if isinstance(value, dict):
+        return {key: _with_defaults(each) for key, each in value.items()}
+    return [_with_defaults(each) for each in value] if isinstance(value, list) else value
+
+
+def _describe(error: Exception) -> str:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{error!r} in {frame.name} ({Path(frame.filename).name}:{frame.lineno})"
+
+
+class _JudgedRun:
+    def __init__(self, scenario: Scenario, followers: Iterable[Follower]) -> None:
+        clock = WatchedClock()
+        self.world = world = World(scenario, network=Network(clock))
+        self._checker = Checker()
+        self._records: list[Record] = []
+        self._progress = ProgressJudge(world, clock)
+        self._submissions = SubmissionJudge(world.intake) if world.intake else None
+        world.fleet.witness = processes = ProcessJudge(world, scenario)
+        world.store.followers += [*followers, self._check, processes.follow, self._progress.follow]
+        if self._submissions:
+            world.store.followers.append(self._submissions.follow)
+
+    def run_and_check(self, expect: bool) -> None:
+        world = self.world
+        world.run(done=self._progress.stalled)
+        if self._submissions:
+            self._submissions.judge_at_rest()
+        if faults_are_over(world):
+            judge_at_rest(world)
+        if difference := decide_again(self._records).difference:
+            both = f"{difference.recorded}, and is now {difference.decided}"
+            raise Rejected("decides-differently", f"seq {difference.seq} was {both}")
+        if world.store.restore().snapshot != world.leader.state.snapshot:
+            raise Rejected(
+                "restores-differently",
+                "the state restored from the log differs from the scheduler's",
+            )
+        for unmet in world.script.failures() if expect else ():
+            raise Rejected("expectation", unmet)
+
+    def _check(self, link: Link, finished: list[Job]) -> None:
+        record = decode_record(link.stored)
+        self._records.append(record)
+        for violation in self._checker.feed_all(record.entries()):
+            raise Rejected(violation.rule, f"seq {violation.seq}: {violation.message}")
