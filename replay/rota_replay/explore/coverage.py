@@ -46,8 +46,8 @@ def unreached(reached: set[str]) -> Unreached:
 def reached_by(world: World) -> set[str]:
     """A fault counts only if it struck something."""
     facts = (fact for record in world.store.records for fact in record.facts)
-    struck = (f"{each.type} {getattr(each, 'worker', '')}".strip() for each in world.befallen)
-    return {*_named(facts), *struck, *world.network.struck, *world.fleet.provider.struck}
+    struck = (f"{each.type} {getattr(each, 'worker', '')}".strip() for each in world.applied_events)
+    return {*_named(facts), *struck, *world.network.faults_hit, *world.fleet.provider.faults_hit}
 
 
 def _named(facts: Iterable[Fact]) -> Iterator[str]:

@@ -23,7 +23,7 @@ from rota_replay.inspect.decide import decide_again
 from rota_replay.scenario.model import Scenario
 from rota_replay.simulator.network import Network
 from rota_replay.simulator.races import Race
-from rota_replay.simulator.store import Follower
+from rota_replay.simulator.store import RecordListener
 from rota_replay.simulator.world import World
 
 
@@ -48,7 +48,7 @@ class RunResult(Struct, frozen=True):
 
 
 def run_and_check(
-    scenario: Scenario, expect: bool = True, followers: Iterable[Follower] = ()
+    scenario: Scenario, expect: bool = True, followers: Iterable[RecordListener] = ()
 ) -> RunResult:
     """With `expect`, the scenario's own expectations are judged too."""
     run = _JudgedRun(_with_defaults(scenario), followers)
@@ -61,7 +61,7 @@ def run_and_check(
         rejected = Rejected("worker-raised", _describe(error))
     head, at = world.store.head, world.clock.now_us / SECOND
     rejection = Rejection(rejected.judge, rejected.message, head.seq, at) if rejected else None
-    races, refusals = world.leader.races.run, [*world.refusals, *world.fleet.unspent()]
+    races, refusals = world.leader.races.run, [*world.refusals, *world.fleet.unused_faults()]
     return RunResult(head.hash, head.seq, rejection, reached_by(world), races, refusals)
 
 
@@ -86,14 +86,14 @@ def _describe(error: Exception) -> str:
 
 
 class _JudgedRun:
-    def __init__(self, scenario: Scenario, followers: Iterable[Follower]) -> None:
+    def __init__(self, scenario: Scenario, followers: Iterable[RecordListener]) -> None:
         clock = WatchedClock()
         self.world = world = World(scenario, network=Network(clock))
         self._checker = Checker()
         self._records: list[Record] = []
         self._progress = ProgressJudge(world, clock)
         self._submissions = SubmissionJudge(world.intake) if world.intake else None
-        world.fleet.witness = processes = ProcessJudge(world, scenario)
+        world.fleet.observer = processes = ProcessJudge(world, scenario)
         world.store.followers += [*followers, self._check, processes.follow, self._progress.follow]
         if self._submissions:
             world.store.followers.append(self._submissions.follow)

@@ -1,1 +1,7 @@
-"""Plays a scenario against a live cluster: the simulator's fleet and script, on the wall clock."""
+"""Plays a scenario against a live cluster, with the simulator's fake nodes, in real time.
+
+- `publisher` is the entry point. It takes the test-event lease, plays the scenario and cleans up.
+- `cleanup` removes the fakes and restores the configuration.
+- `player` runs the scenario's script and the fake nodes.
+- `remote` sends test events to the cluster, and folds its log as that grows.
+"""

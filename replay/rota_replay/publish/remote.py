@@ -1,4 +1,4 @@
-"""A live cluster as the fleet sees it: a way in for test events, and its log as it grows."""
+"""Sends test events to a live cluster, and folds its log as that grows."""
 
 import asyncio
 import os
@@ -14,7 +14,7 @@ from rota_events.log.record import Record
 from rota_events.model.config import Config
 from rota_events.protocol import subjects
 from rota_events.protocol.messages import Heartbeat, Reply
-from rota_events.protocol.publishing import NOT_YOUR_TURN, Published, PublishedInput
+from rota_events.protocol.publishing import LEASE_TAKEN, Published, PublishedInput
 from rota_events.protocol.wire import decode, encode
 from rota_events.state import State
 from rota_events.state.entities import Job, Node
@@ -22,7 +22,7 @@ from rota_events.state.fold import apply
 from rota_replay.simulator.fleet import FromFleet
 
 RUN_PREFIX = "publish-"
-"""Begins the keys of published jobs and the homes of published nodes, whichever run made them."""
+"""Starts the key of every published job and the home of every published node, in any run."""
 
 Call = Callable[[str, bytes], Awaitable[bytes]]
 OnReply = Callable[[Reply], None]
@@ -31,19 +31,23 @@ _REPLY = msgspec.json.Decoder(Reply)
 _REPLIES = msgspec.json.Decoder(list[Reply])
 
 
-class NotOurTurn(BadInput):
-    pass
+class LeaseTaken(BadInput):
+    """Another run has the test-event lease."""
 
 
-class Remote:
-    """`real_config` is the last configuration that was not a test's."""
+class RemoteCluster:
+    """Stands for the live cluster towards the fleet.
+
+    `real_config` is the last configuration that was not a test's. `changed` is set whenever a
+    record or an order arrives.
+    """
 
     def __init__(self, bus: Bus, call: Call) -> None:
         self.run = f"{RUN_PREFIX}{os.urandom(6).hex()}"
         self.state = State()
         self.real_config = Config()
         self.outbox: list[tuple[PublishedInput, OnReply | None]] = []
-        self.stirred = asyncio.Event()
+        self.changed = asyncio.Event()
         self._bus = bus
         self._call = call
 
@@ -66,7 +70,7 @@ class Remote:
             apply(self.state, seq, at_us, fact)
             if isinstance(fact, ConfigApplied) and not fact.test:
                 self.real_config = fact.config
-        self.stirred.set()
+        self.changed.set()
         return entries
 
     def fake_jobs(self) -> list[Job]:
@@ -80,7 +84,7 @@ class Remote:
         ]
 
     async def flush(self) -> None:
-        """Send all that waits as one record, and return once that record has been folded."""
+        """Send the outbox as one record, and return once that record has been folded."""
         batch, self.outbox = self.outbox, []
         replies = await self._exchange(Published(run=self.run, inputs=[each for each, _ in batch]))
         await self.caught_up(max(reply.seq for reply in replies))
@@ -89,25 +93,29 @@ class Remote:
                 on_reply(reply)
 
     async def configure(self, config: Config) -> None:
-        """As an administrator would, and not as a test."""
+        """Apply a configuration as an administrator would, and not as a test event."""
         answer = await self._call(subjects.admin(self._bus.user), encode(Configure(config=config)))
         reply = decode(answer, _REPLY)
         if reply.error:
             raise BadInput(f"the earlier configuration could not be put back: {reply.error}")
         await self.caught_up(reply.seq)
 
-    async def keep_turn(self, last: bool = False) -> int:
-        """Gives the log's last `seq`."""
+    async def renew_lease(self, last: bool = False) -> int:
+        """Take or renew the test-event lease, or release it with `last`.
+
+        Return the log's last `seq`.
+        """
         return (await self._exchange(Published(run=self.run, last=last)))[0].seq
 
     async def caught_up(self, seq: int) -> None:
+        """Wait until the fact `seq` has been folded."""
         while self.seq < seq:
-            self.stirred.clear()
-            await self.stirred.wait()
+            self.changed.clear()
+            await self.changed.wait()
 
     async def _exchange(self, published: Published) -> list[Reply]:
         answer = await self._call(subjects.publish(self._bus.user), encode(published))
         replies = decode(answer, _REPLIES)
         if replies[0].error and not replies[0].seq:
-            raise (NotOurTurn if replies[0].error == NOT_YOUR_TURN else BadInput)(replies[0].error)
+            raise (LeaseTaken if replies[0].error == LEASE_TAKEN else BadInput)(replies[0].error)
         return replies

@@ -1,7 +1,7 @@
-"""Everything fake: the nodes, the provider, and the network between them and a cluster.
+"""Holds the fake nodes and the provider, and connects them to a cluster through the network.
 
-The cluster is a simulated scheduler or a live one. The fleet cannot tell which, and that is why
-a scenario means the same under `simulate` and `publish`.
+The cluster is a simulated scheduler or a live one. The fleet cannot tell which, and that is why a
+scenario means the same under `simulate` and `publish`.
 """
 
 from functools import partial
@@ -15,8 +15,8 @@ from rota_events.model.capabilities import SLURM_LABEL
 from rota_events.model.resources import GPU, MILLI
 from rota_events.protocol.messages import Orders, PoolOrder
 from rota_replay.scenario import model
-from rota_replay.simulator.clock import Alarm
-from rota_replay.simulator.machine import FromMachine, Machine, Witness
+from rota_replay.simulator.clock import Timer
+from rota_replay.simulator.machine import FromMachine, MachineObserver, SimulatedMachine
 from rota_replay.simulator.network import Network
 from rota_replay.simulator.provider import SimulatedProvider
 from rota_replay.simulator.slurm import SlurmMachine
@@ -26,48 +26,58 @@ FromFleet = FromMachine | Observe | Provided
 MAX_NAMED_GPUS = 1024
 
 
-class Cluster(Protocol):
+class ClusterEndpoint(Protocol):
+    """Is what the fleet needs of a scheduler, whether simulated or live."""
+
     @property
     def seq(self) -> int:
-        """Of the last fact committed."""
+        """The `seq` of the last fact that was committed."""
 
     def receive(self, message: FromFleet, /) -> None: ...
 
     def allocations_on(self, node: str) -> list[str]:
-        """Those that the log has not released."""
+        """Return the ids of the node's allocations that the log has not released."""
 
 
 class Fleet:
-    def __init__(self, cluster: Cluster, network: Network, home: str, heartbeats: bool) -> None:
-        self.machines: dict[str, Machine] = {}
+    """Delivers orders to the fakes, and applies a scenario's events to them."""
+
+    def __init__(
+        self, cluster: ClusterEndpoint, network: Network, home: str, heartbeats: bool
+    ) -> None:
+        self.machines: dict[str, SimulatedMachine] = {}
         self.provider = SimulatedProvider()
         self.network = network
-        self.witness = Witness()
+        self.observer = MachineObserver()
         self._cluster = cluster
         self._clock = network.clock
         self._home = home
         self._heartbeats = heartbeats
-        self._stirred: dict[str, Machine] = {}
-        self._arming: list[model.Step] = []
-        self._boot_alarm = Alarm(self._clock, self._boot)
+        self._active: dict[str, SimulatedMachine] = {}
+        self._fault_steps: list[model.Step] = []
+        self._boot_timer = Timer(self._clock, self._boot)
 
     @property
     def busy(self) -> bool:
         """Whether any fake job has a next step of its own."""
         return any(machine.busy for machine in self.machines.values())
 
-    def mend(self) -> None:
-        """No fault goes on, and none is left armed."""
-        self.network.mend()
-        self.provider.mend()
+    def clear_faults(self) -> None:
+        """End every fault that is going on, and disarm those that are waiting."""
+        self.network.clear_faults()
+        self.provider.clear_faults()
         for machine in self.machines.values():
-            machine.mend()
+            machine.clear_faults()
 
-    def rest(self) -> None:
-        """Call before time moves on. Most alarms would be cancelled within their own instant."""
-        for node, machine in self._stirred.items():
-            machine.set_alarm(cut_off=node in self.network.silent)
-        self._stirred.clear()
+    def set_timers(self) -> None:
+        """Set the timers of the machines that have run in this instant. Call it before time moves
+        on.
+
+        They are set this late because most would be cancelled within their own instant.
+        """
+        for node, machine in self._active.items():
+            machine.set_timer(cut_off=node in self.network.silent)
+        self._active.clear()
 
     def order(self, node: str, orders: Orders) -> None:
         if machine := self.machines.get(node):
@@ -88,35 +98,38 @@ class Fleet:
         self.network.send(kind, message.node, partial(self._cluster.receive, message))
 
     def attempt(self, step: model.Step) -> str:
-        """Let the step's event happen, or say why it has nothing to happen to."""
+        """Apply the step's event and return "", or return why it cannot be applied."""
         try:
             self._act(step.action)
         except BadInput as error:
             return model.refusal(step, str(error))
         if isinstance(step.action, model.MessageFault | model.ProviderFails):
-            self._arming.append(step)
+            self._fault_steps.append(step)
         return ""
 
-    def unspent(self) -> list[str]:
-        """Once the run is over: the faults that met nothing, so their race was never run."""
-        armed = {*map(id, self.network.unspent()), *map(id, self.provider.unspent())}
+    def unused_faults(self) -> list[str]:
+        """Return a note for each fault that never met a message or request.
+
+        Call it after the run.
+        """
+        armed = {*map(id, self.network.unused_faults()), *map(id, self.provider.unused_faults())}
         return [
-            f"{step.place}: {step.action.type} had no effect: nothing came for it to strike"
-            for step in self._arming
+            f"{step.place}: {step.action.type} had no effect: nothing that it matches was sent"
+            for step in self._fault_steps
             if id(step.action) in armed
         ]
 
     def reclaim(self, order: PoolOrder) -> None:
-        """The provider destroys, unasked, what it made for this order."""
+        """Have the provider destroy, unasked, the machine that it made for this order."""
         self._provide(replace(order, action="destroy"))
 
     def shut_down(self) -> None:
-        """Every node dies, and the provider is left with no fault."""
+        """Power every node off, and reset the provider and the network."""
         for machine in self.machines.values():
             machine.power_off()
         self.machines.clear()
         self.provider = SimulatedProvider()
-        self.network.mend()
+        self.network.clear_faults()
 
     def _act(self, event: model.Action) -> None:
         match event:
@@ -127,7 +140,7 @@ class Fleet:
             case model.MessageFault():
                 self.network.arm(event)
             case model.Storm():
-                self.network.brew(event)
+                self.network.start_storm(event)
             case model.JobExits():
                 self._end_job(event.name, End(how="exited", exit_code=event.exit_code))
             case model.JobVanishes():
@@ -137,7 +150,7 @@ class Fleet:
             case model.ProviderQuota():
                 self.provider.quota = event.nodes
 
-    def _machine(self, node: str) -> Machine:
+    def _machine(self, node: str) -> SimulatedMachine:
         if node not in self.machines:
             raise BadInput(f"no node {node!r} has joined{did_you_mean(node, self.machines)}")
         return self.machines[node]
@@ -157,15 +170,15 @@ class Fleet:
         machine = self.machines.get(event.node)
         if machine is None:
             through_slurm = self._heartbeats and SLURM_LABEL in event.labels
-            machine = (SlurmMachine if through_slurm else Machine)(
-                join, self._clock, self.send, self._stirred, self._heartbeats, self.witness
+            machine = (SlurmMachine if through_slurm else SimulatedMachine)(
+                join, self._clock, self.send, self._active, self._heartbeats, self.observer
             )
             self.machines[event.node] = machine
         machine.join = replace(join, incarnation=machine.join.incarnation)
         self.network.silent.discard(event.node)
         machine.start()
 
-    def _on_machine(self, event: model.NodeEvent, machine: Machine) -> None:
+    def _on_machine(self, event: model.NodeEvent, machine: SimulatedMachine) -> None:
         match event:
             case model.NodeResizes():
                 machine.join = replace(machine.join, capacity=event.capacity)
@@ -185,7 +198,7 @@ class Fleet:
             case model.SlurmFalters():
                 if not isinstance(machine, SlurmMachine):
                     raise BadInput(f"it needs `heartbeats`, and a node labelled {SLURM_LABEL}")
-                machine.falter(event)
+                machine.start_trouble(event)
             case model.StartsFail():
                 machine.backend.starts_to_fail += event.times
             case model.NodeIsPolled():
@@ -193,12 +206,12 @@ class Fleet:
                 report = partial(self._report_look, event, self._cluster.seq, found)
                 self._clock.after(event.takes_us, report)
 
-    def _start_if_there(self, machine: Machine) -> None:
+    def _start_if_there(self, machine: SimulatedMachine) -> None:
         if self.machines.get(machine.join.node) is machine and machine.core is None:
             machine.start()
 
     def _report_look(self, poll: model.NodeIsPolled, as_of: int, found: set[str]) -> None:
-        """As a naive poller would: it holds an old look against what the log says now."""
+        """Report a poll as a naive poller would, by comparing an old look with the present log."""
         absent = [each for each in self._cluster.allocations_on(poll.node) if each not in found]
         self._cluster.receive(Observe(node=poll.node, ok=poll.ok, as_of=as_of, absent=absent))
 
@@ -212,7 +225,7 @@ class Fleet:
         if answer.outcome == "gone" and (machine := self.machines.pop(order.node, None)):
             machine.power_off()
         self.network.send("pool-report", order.node, partial(self._cluster.receive, answer))
-        self._boot_alarm.set(self.provider.next_boot_us())
+        self._boot_timer.set(self.provider.next_boot_us())
 
     def _boot(self) -> None:
         for order in self.provider.booted(self._clock.now_us):
@@ -225,4 +238,4 @@ class Fleet:
                     lifetime_us=pool.lifetime_us,
                 )
             )
-        self._boot_alarm.set(self.provider.next_boot_us())
+        self._boot_timer.set(self.provider.next_boot_us())

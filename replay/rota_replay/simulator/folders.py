@@ -1,4 +1,4 @@
-"""The folders that a Slurm node-manager shares with its batch scripts, in memory."""
+"""Keeps in memory the folders that a Slurm node-manager shares with its batch scripts."""
 
 from typing import Any
 

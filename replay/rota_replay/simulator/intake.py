@@ -1,7 +1,7 @@
-"""A submission's way to the scheduler: a client, the work queue, and the queue-watcher's core.
+"""Carries submissions from a client, through the work queue and the queue-watcher's core.
 
-The work queue keeps a submission until it is settled, and offers it again to a watcher that has
-let it go. A client repeats a submission, under one key, until the work queue has it.
+The work queue keeps a submission until it is settled, and offers it again to a watcher that has let
+it go. A client repeats a submission, under one key, until the work queue has it.
 """
 
 from collections.abc import Callable
@@ -14,8 +14,8 @@ from rota_events.protocol import subjects
 from rota_events.protocol.messages import Reply
 from rota_events.protocol.wire import encode
 from rota_events.times import SECOND
-from rota_replay.simulator.clock import Alarm, Task
-from rota_replay.simulator.leader import Leader, OnReply
+from rota_replay.simulator.clock import Callback, Timer
+from rota_replay.simulator.leader import OnReply, SimulatedLeader
 from rota_replay.simulator.network import Network
 from rota_services.queue_watcher.core import Batch, QueueWatcher, read_submission
 
@@ -25,8 +25,11 @@ NO_USER = "anonymous"
 
 
 @dataclass
-class Submission:
-    """`position` is its first place in the work queue: from then on its client counts on it."""
+class TrackedSubmission:
+    """Records what became of one submission.
+
+    `position` is its first place in the work queue. Once it has one, its client relies on it.
+    """
 
     request: Submit
     on_reply: OnReply
@@ -35,20 +38,22 @@ class Submission:
 
 
 class Intake:
-    def __init__(self, network: Network, leader: Leader) -> None:
-        self.submissions: dict[str, Submission] = {}
+    """Plays the clients, the work queue and the queue-watcher's process."""
+
+    def __init__(self, network: Network, leader: SimulatedLeader) -> None:
+        self.submissions: dict[str, TrackedSubmission] = {}
         self.core: QueueWatcher | None = QueueWatcher()
         self._network = network
         self._clock = network.clock
         self._leader = leader
-        self._queue: dict[int, Submission] = {}
-        self._held: dict[int, Submission] = {}
+        self._queue: dict[int, TrackedSubmission] = {}
+        self._held: dict[int, TrackedSubmission] = {}
         self._positions = count(1)
         self._paused_until_us = 0
-        self._alarm = Alarm(self._clock, self._as_watcher(self._hand_on))
+        self._timer = Timer(self._clock, self._as_watcher(self._send_batch))
 
     def submit(self, request: Submit, on_reply: OnReply) -> None:
-        submission = self.submissions[request.key] = Submission(request, on_reply)
+        submission = self.submissions[request.key] = TrackedSubmission(request, on_reply)
         self._enqueue(submission)
 
     def crash(self, down_for_us: int) -> None:
@@ -63,25 +68,25 @@ class Intake:
         self.core = QueueWatcher()
         self._take_all()
 
-    def _enqueue(self, submission: Submission) -> None:
+    def _enqueue(self, submission: TrackedSubmission) -> None:
         if submission.position is None:
             self._network.send("submission", "", partial(self._store, submission))
             self._clock.after(SUBMIT_AGAIN_US, partial(self._enqueue, submission))
 
-    def _store(self, submission: Submission) -> None:
+    def _store(self, submission: TrackedSubmission) -> None:
         position = next(self._positions)
         submission.position = submission.position or position
         self._queue[position] = submission
         self._as_watcher(self._take_all)()
 
-    def _as_watcher(self, task: Task) -> Task:
-        """The task, put off for as long as the watcher is paused."""
+    def _as_watcher(self, callback: Callback) -> Callback:
+        """Wrap a callback so that it is put off for as long as the watcher is paused."""
 
         def run() -> None:
             if self._clock.now_us < self._paused_until_us:
                 self._clock.at(self._paused_until_us, run)
             else:
-                task()
+                callback()
 
         return run
 
@@ -93,16 +98,16 @@ class Intake:
                 self._held[position] = submission
                 subject = subjects.submit(submission.request.user or NO_USER)
                 self.core.take(position, read_submission(subject, encode(submission.request)))
-        self._alarm.set(self._clock.now_us)
+        self._timer.set(self._clock.now_us)
 
-    def _hand_on(self) -> None:
+    def _send_batch(self) -> None:
         if self.core is None:
             return
         if batch := self.core.due(self._clock.now_us):
             answer = partial(self._answered, self.core, batch.number)
             self._network.send("batch", "", partial(self._reach_leader, batch, answer))
         deadline_us = self.core.next_deadline_us()
-        self._alarm.set(None if deadline_us is None else max(deadline_us, self._clock.now_us))
+        self._timer.set(None if deadline_us is None else max(deadline_us, self._clock.now_us))
 
     def _reach_leader(self, batch: Batch, answer: Callable[[list[Reply]], None]) -> None:
         replies: list[Reply] = []
@@ -125,7 +130,7 @@ class Intake:
                 submission.on_reply(reply)
             self._network.send("settlement", "", partial(self._settle, position))
             self._clock.after(OFFER_AGAIN_US, self._as_watcher(self._take_all))
-        self._hand_on()
+        self._send_batch()
 
     def _settle(self, position: int) -> None:
         self._queue.pop(position, None)

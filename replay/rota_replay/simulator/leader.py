@@ -9,10 +9,10 @@ from rota_events.log.chain import Link, chain_error, seal
 from rota_events.protocol.messages import Heartbeat, Reply
 from rota_events.state import State
 from rota_replay.scenario.model import AppendFails, AppendIsSlow
-from rota_replay.simulator.clock import Task
+from rota_replay.simulator.clock import Callback
 from rota_replay.simulator.fleet import Fleet
 from rota_replay.simulator.network import Network
-from rota_replay.simulator.races import Races
+from rota_replay.simulator.races import RacePlanner
 from rota_replay.simulator.store import Store
 from rota_services.scheduler.core import Decision, Liveness, Scheduler, attach_past, pool_orders
 
@@ -22,7 +22,7 @@ OnReply = Callable[[Reply], None]
 Asked = tuple[AnyInput, OnReply | None]
 
 
-class Leader:
+class SimulatedLeader:
     """Whatever arrives while it is down is lost, and so is whatever it had not answered."""
 
     def __init__(self, network: Network, store: Store, heartbeats: bool) -> None:
@@ -31,9 +31,9 @@ class Leader:
         self.liveness = Liveness()
         self.up = False
         self.inbox: list[Asked] = []
-        self.races = Races()
+        self.races = RacePlanner()
         self.append_faults: list[AppendIsSlow | AppendFails] = []
-        self.on_start: Task = lambda: None
+        self.on_start: Callback = lambda: None
         """Told when a process has taken the place of one that crashed."""
         self.skew_us = 0
         """How far its own clock is ahead."""
@@ -157,24 +157,24 @@ class Leader:
         records = self.races.records(self._clock.now_us, messages, overdue)
         return [list(chain.from_iterable(record)) for record in records]
 
-    def _append(self, link: Link, decision: Decision, done: Task) -> None:
+    def _append(self, link: Link, decision: Decision, done: Callback) -> None:
         fault = self.append_faults.pop(0) if self.append_faults else None
         if isinstance(fault, AppendIsSlow):
-            self._network.struck.add("append delayed")
+            self._network.faults_hit.add("append delayed")
             self._clock.after(fault.by_us, partial(self._land, link, decision, done))
             return
         if fault:
-            self._network.struck.add(f"append unknown, {'' if fault.stored else 'not '}stored")
+            self._network.faults_hit.add(f"append unknown, {'' if fault.stored else 'not '}stored")
             self.crash(fault.down_for_us)
         if fault is None or fault.stored:
             self._land(link, decision, done)
 
-    def _land(self, link: Link, decision: Decision, done: Task) -> None:
+    def _land(self, link: Link, decision: Decision, done: Callback) -> None:
         """A dead process's record may still be on its way. Of two for one place, the first wins."""
         if not chain_error(self._store.head, link.record):
             self._store.append(link, decision.finished, done)
             return
-        self._network.struck.add("append beaten")
+        self._network.faults_hit.add("append beaten")
         if self._appending is decision:
             self.crash(0)
 

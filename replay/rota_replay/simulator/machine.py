@@ -1,4 +1,4 @@
-"""One fake node: the real node-manager's core over the fake back end, which outlives it."""
+"""Simulates one node: the real node-manager's core over the fake back end, which outlives it."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from rota_events.inputs import End, Join, Progress, Report
 from rota_events.protocol.messages import Heartbeat, Start
-from rota_replay.simulator.clock import Alarm, Clock
+from rota_replay.simulator.clock import Clock, Timer
 from rota_services.node_manager.backends.commands import Command, Forget, Launch, Terminate
 from rota_services.node_manager.backends.fake import FakeBackend
 from rota_services.node_manager.core import Event, NodeManager
@@ -14,36 +14,39 @@ from rota_services.node_manager.core import Event, NodeManager
 FromMachine = Join | Progress | Heartbeat
 
 
-class Witness:
+class MachineObserver:
     """Is told what really happens on the nodes, whatever the scheduler hears of it."""
 
-    def launched(self, machine: "Machine", order: Start) -> None:
-        """The back end has taken on an allocation."""
+    def launched(self, machine: "SimulatedMachine", order: Start) -> None:
+        """Take note that the back end has accepted an allocation."""
 
-    def changed(self, machine: "Machine", report: Report) -> None:
-        """Something has happened to one that it holds."""
+    def changed(self, machine: "SimulatedMachine", report: Report) -> None:
+        """Take note that something has happened to an allocation."""
 
-    def powered_off(self, machine: "Machine") -> None:
-        """All that it held is gone."""
+    def powered_off(self, machine: "SimulatedMachine") -> None:
+        """Take note that all of the machine's work is gone."""
 
 
-class Machine:
-    """`work` is the order behind each allocation that the back end holds: the world's own truth."""
+class SimulatedMachine:
+    """Runs one node's core and back end, on a clock of its own that may drift.
+
+    `work` has the order behind each allocation that the back end really has, whatever the log says.
+    """
 
     def __init__(
         self,
         join: Join,
         clock: Clock,
         send: Callable[[FromMachine], None],
-        stirred: "dict[str, Machine]",
+        active: "dict[str, SimulatedMachine]",
         heartbeats: bool,
-        witness: Witness,
+        observer: MachineObserver,
     ) -> None:
         self.join = join
         self.core: NodeManager | None = None
         self.backend = FakeBackend()
         self.work: dict[str, Start] = {}
-        self._witness = witness
+        self._observer = observer
         self._speed = 100
         self._set_us = (0, 0)
         """The true time and the node's own, when its clock last changed speed."""
@@ -51,13 +54,13 @@ class Machine:
         self._unread: list[Event] = []
         self._clock = clock
         self._send = send
-        self._stirred = stirred
+        self._active = active
         self._heartbeats = heartbeats
-        self._alarm = Alarm(clock, self.run)
+        self._timer = Timer(clock, self.run)
 
     @property
     def now_us(self) -> int:
-        """By the node's own clock."""
+        """The time by the node's own clock."""
         true_us, own_us = self._set_us
         return own_us + (self._clock.now_us - true_us) * self._speed // 100
 
@@ -69,7 +72,7 @@ class Machine:
     def _paused(self) -> bool:
         return self._clock.now_us < self._paused_until_us
 
-    def mend(self) -> None:
+    def clear_faults(self) -> None:
         self.backend.starts_to_fail = 0
         self.run()
 
@@ -82,11 +85,11 @@ class Machine:
         self._clock.at(self._paused_until_us, self.run)
 
     def start(self) -> None:
-        """A new node-manager process, which takes back what the back end holds."""
+        """Start a new node-manager process, which recovers the work that the back end has."""
         self.stop()
         self.run()
         self.join = replace(self.join, incarnation=self.join.incarnation + 1)
-        self.core = NodeManager(self.join, self._take_back(), heartbeats=self._heartbeats)
+        self.core = NodeManager(self.join, self._recover(), heartbeats=self._heartbeats)
         self.run()
 
     def stop(self) -> None:
@@ -98,13 +101,13 @@ class Machine:
         self.stop()
         self.backend = FakeBackend()
         self.work.clear()
-        self._witness.powered_off(self)
-        self._alarm.set(None)
+        self._observer.powered_off(self)
+        self._timer.set(None)
 
     def run(self, *events: Event) -> None:
         """Let the back end and the core answer each other until both are done."""
         now_us = self.now_us
-        self._stirred[self.join.node] = self
+        self._active[self.join.node] = self
         pending = [*self._unread, *self._command([], now_us), *events]
         if self._paused:
             self._unread = pending
@@ -118,23 +121,26 @@ class Machine:
             if not pending:
                 break
 
-    def set_alarm(self, cut_off: bool) -> None:
-        """Without heartbeats, a core that nobody will answer rests, so that the run can end."""
+    def set_timer(self, cut_off: bool) -> None:
+        """Set the timer for the next deadline of the back end or the core.
+
+        Without heartbeats, a core that nobody will answer is not woken, so that the run can end.
+        """
         deadline_us = self._backend_deadline_us()
         core = None if self._paused else self.core
         if core and (self._heartbeats or not (cut_off or core.standing == "refused")):
             core_us = core.next_deadline_us()
             if deadline_us is None or (core_us is not None and core_us < deadline_us):
                 deadline_us = core_us
-        self._alarm.set(None if deadline_us is None else self._true_us(deadline_us))
+        self._timer.set(None if deadline_us is None else self._true_us(deadline_us))
 
     def _true_us(self, deadline_us: int) -> int:
-        """Rounded up, and never past, so that the node's own clock has got there."""
+        """Convert a time of the node's clock to true time, rounded up and never in the past."""
         true_us, own_us = self._set_us
         return max(true_us - (own_us - deadline_us) * 100 // self._speed, self._clock.now_us)
 
     def end_job(self, name: str, end: End) -> bool:
-        """Says whether the job was here."""
+        """End the named job's allocations, and return whether any was on this node."""
         found = [order.allocation for order in self.work.values() if name in _names(order)]
         for allocation in found:
             self.backend.end(allocation, end, self.now_us)
@@ -143,7 +149,7 @@ class Machine:
         return bool(found)
 
     def expire_leases(self) -> None:
-        """What a whole `node_timeout` without an answer would do, had there been heartbeats."""
+        """Stop the `stop` jobs, as a whole `node_timeout` of unanswered heartbeats would."""
         leased: list[Command] = [
             Terminate(allocation)
             for allocation, order in self.work.items()
@@ -151,7 +157,7 @@ class Machine:
         ]
         self.run(*self._command(leased, self.now_us))
 
-    def _take_back(self) -> list[Report]:
+    def _recover(self) -> list[Report]:
         return self.backend.reports()
 
     def _backend_deadline_us(self) -> int | None:
@@ -160,9 +166,9 @@ class Machine:
     def _command(self, commands: list[Command], now_us: int) -> list[Event]:
         for command in commands:
             if isinstance(command, Launch) and command.order.allocation not in self.work:
-                self._witness.launched(self, command.order)
+                self._observer.launched(self, command.order)
             self._note(command)
-        return [*self._really(commands, now_us)]
+        return [*self._run_backend(commands, now_us)]
 
     def _note(self, command: Command) -> None:
         if isinstance(command, Launch):
@@ -170,10 +176,10 @@ class Machine:
         elif isinstance(command, Forget):
             self.work.pop(command.allocation, None)
 
-    def _really(self, commands: list[Command], now_us: int) -> list[Report]:
+    def _run_backend(self, commands: list[Command], now_us: int) -> list[Report]:
         reports = self.backend.handle(commands, now_us)
         for report in reports:
-            self._witness.changed(self, report)
+            self._observer.changed(self, report)
         return reports
 
 

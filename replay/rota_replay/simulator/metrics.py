@@ -1,4 +1,4 @@
-"""How well a schedule served its jobs, from facts alone, so it measures any log alike.
+"""Measures how well a schedule served its jobs. It reads only facts, so it works on any log.
 
 A job's wait lasts until its first start. Its bounded slowdown is max(1, (end - submission) /
 max(run, 10 s)), where the run is its last attempt. Utilization is the share of the cores in the
@@ -18,8 +18,11 @@ from rota_events.times import SECOND
 SHORTEST_RUN_US = 10 * SECOND
 
 
-class Figures(Struct, frozen=True, kw_only=True):
-    """Times are in seconds. Waits and slowdowns are over the jobs that started."""
+class ScheduleFigures(Struct, frozen=True, kw_only=True):
+    """Sums a schedule up.
+
+    Times are in seconds, and waits and slowdowns are over the jobs that started.
+    """
 
     jobs: int
     started: int
@@ -50,6 +53,8 @@ class JobTimes:
 
 
 class Metrics:
+    """Collects the figures from facts that are fed to it in order."""
+
     def __init__(self) -> None:
         self.jobs: dict[str, JobTimes] = {}
         self._arrays_us: dict[str, int] = {}
@@ -79,12 +84,12 @@ class Metrics:
                 self._cores += cores - self._node_cores.get(fact.node, 0)
                 self._node_cores[fact.node] = cores
 
-    def figures(self) -> Figures:
+    def figures(self) -> ScheduleFigures:
         started = [job for job in self.jobs.values() if job.first_start_us is not None]
         waits_us = [job.wait_us or 0 for job in started]
         slowdown = sum(job.bounded_slowdown(self._now_us) for job in started)
         used, offered, span_us = self._at_last_release
-        return Figures(
+        return ScheduleFigures(
             jobs=len(self.jobs) + self._tasks_to_come,
             started=len(started),
             mean_wait=sum(waits_us) / max(len(started), 1) / SECOND,

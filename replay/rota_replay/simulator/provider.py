@@ -1,6 +1,6 @@
-"""The `simulated` provider: a pure core that answers a pool's orders and boots fake nodes.
+"""Implements the `simulated` provider, a pure core that answers orders and boots fake nodes.
 
-Orders repeat until they are answered, so each is safe to repeat.
+Orders are repeated until they are answered, so each is safe to handle twice.
 """
 
 from rota_events.inputs import Provided
@@ -13,19 +13,19 @@ class SimulatedProvider:
     def __init__(self) -> None:
         self.quota: int | None = None
         self.machines: dict[str, PoolOrder] = {}
-        self.struck: set[str] = set()
+        self.faults_hit: set[str] = set()
         self._boots_us: dict[str, int] = {}
         self._destroyed: set[str] = set()
         self._failures: list[tuple[ProviderFails, int]] = []
 
-    def mend(self) -> None:
+    def clear_faults(self) -> None:
         self.quota = None
         self._failures.clear()
 
     def fail(self, failure: ProviderFails) -> None:
         self._failures.append((failure, failure.times))
 
-    def unspent(self) -> list[ProviderFails]:
+    def unused_faults(self) -> list[ProviderFails]:
         return [failure for failure, left in self._failures if left == failure.times]
 
     def handle(self, order: PoolOrder, now_us: int) -> Provided:
@@ -44,7 +44,7 @@ class SimulatedProvider:
         return min(self._boots_us.values(), default=None)
 
     def booted(self, now_us: int) -> list[PoolOrder]:
-        """The machines whose node-managers start now, each given once."""
+        """Return the orders of the machines that have finished booting. Each is returned once."""
         ready = [node for node, boot_us in self._boots_us.items() if boot_us <= now_us]
         for node in ready:
             del self._boots_us[node]
@@ -72,6 +72,6 @@ class SimulatedProvider:
         for position, (failure, left) in enumerate(self._failures):
             if failure.pool in ("", pool):
                 self._failures[position : position + 1] = [(failure, left - 1)] if left > 1 else []
-                self.struck.add(f"provider {failure.error}")
+                self.faults_hit.add(f"provider {failure.error}")
                 return failure
         return None

@@ -1,4 +1,4 @@
-"""Saves a simulation as an ordinary log. The file appears only once it is whole."""
+"""Saves a simulation as an ordinary log. The file appears only once it is complete."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -14,6 +14,8 @@ RECORDS_PER_SYNC = 1_000
 
 
 class Recording:
+    """Appends the simulated records to a log file, many in each transaction."""
+
     def __init__(self, log: LogWriter) -> None:
         self._log = log
         self._state = State()  # For snapshots: the leader's own runs ahead of the log.
@@ -38,6 +40,9 @@ class Recording:
 
 @contextmanager
 def recording(path: Path) -> Iterator[Recording]:
-    """An existing file is never replaced, since it may be a real cluster's only log."""
+    """Record into a new file.
+
+    An existing one is never replaced, since it may be a real cluster's only log.
+    """
     with new_file(path) as draft, closing(LogWriter(draft)) as log:
         yield Recording(log)

@@ -12,7 +12,7 @@ from rota_events.state.entities import Job
 from rota_replay.check import Checker, Violation
 from rota_replay.scenario.model import Scenario, Simulated
 from rota_replay.simulator.metrics import Metrics
-from rota_replay.simulator.store import Follower, Store
+from rota_replay.simulator.store import RecordListener, Store
 from rota_replay.simulator.world import World
 from rota_services.scheduler.core.capacity.eligibility import never_fits
 
@@ -24,8 +24,8 @@ class NeverRan(Struct, frozen=True):
 
 
 @dataclass
-class Outcome:
-    """`unmet` are the scenario's failed expectations, and the waits that never ended."""
+class SimulationResult:
+    """Holds a finished run. `unmet` has the failed expectations, and the waits that never ended."""
 
     world: World
     metrics: Metrics
@@ -43,9 +43,10 @@ def simulate(
     scenario: Scenario,
     *,
     seed: int | None = None,
-    followers: Iterable[Follower] = (),
+    followers: Iterable[RecordListener] = (),
     keep_records: bool = True,
-) -> Outcome:
+) -> SimulationResult:
+    """Play a scenario to its end. A `seed` shuffles the reports that nodes send at one instant."""
     checker, metrics = Checker(), Metrics()
     violations: list[Violation] = []
 
@@ -57,8 +58,10 @@ def simulate(
     store.followers += [follow, *followers]
     world = World(scenario, store=store, seed=seed)
     world.run()
-    world.refusals += world.fleet.unspent()
-    return Outcome(world, metrics, violations, world.script.failures(), _never_ran(world, metrics))
+    world.refusals += world.fleet.unused_faults()
+    return SimulationResult(
+        world, metrics, violations, world.script.failures(), _never_ran(world, metrics)
+    )
 
 
 def _never_ran(world: World, metrics: Metrics) -> list[NeverRan]:
@@ -75,6 +78,7 @@ def _never_ran(world: World, metrics: Metrics) -> list[NeverRan]:
 
 
 def _obstacle(state: State, job: Job) -> str:
+    """Return in words why a job never started."""
     if job.outcome:
         return ": ".join(filter(None, dict.fromkeys((job.outcome, job.reason or job.cause))))
     if job.held:

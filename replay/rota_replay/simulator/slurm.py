@@ -1,7 +1,7 @@
-"""A node that runs its work through a modelled Slurm, with the real Slurm core in between.
+"""Simulates a node that runs its work on a model of Slurm, through the real Slurm core.
 
-Slurm keeps a job pending for its `start_delay`, runs the batch script's protocol over the fake
-back end, and soon forgets a job that has finished. None of it stops with the node-manager.
+The model keeps a job pending for its `start_delay`, runs the batch script's protocol over the fake
+back end, and soon forgets a job that has finished. It goes on while the node-manager is down.
 """
 
 from functools import partial
@@ -19,7 +19,7 @@ from rota_events.protocol.messages import Start
 from rota_events.times import SECOND
 from rota_replay.scenario.model import SlurmFalters
 from rota_replay.simulator.folders import MemoryFolders
-from rota_replay.simulator.machine import Machine
+from rota_replay.simulator.machine import SimulatedMachine
 from rota_services.node_manager.backends.commands import Command, Forget, Launch, Terminate
 from rota_services.node_manager.backends.slurm.calls import Call, Returned, Sbatch, Scancel, SetNice
 from rota_services.node_manager.backends.slurm.core import SlurmCore
@@ -32,18 +32,18 @@ from rota_services.slurm.polls import Poll, Question
 POLL_PERIOD_US = 2 * SECOND
 FORGET_AFTER_US = 5 * SECOND
 CLAIM_LOST = 75
-QUICKER = 8
-"""A call that works is so much quicker than a poll, so that it often fits inside one."""
-VAST = dict.fromkeys((CPU, MEMORY, GPU), 2**62)
-SITE = Site(view="simulated", kinds=[Kind(VAST)], total=VAST)
+CALL_SPEEDUP = 8
+"""A call that works is this many times quicker than a poll, so that it often fits inside one."""
+UNLIMITED = dict.fromkeys((CPU, MEMORY, GPU), 2**62)
+SITE = Site(view="simulated", kinds=[Kind(UNLIMITED)], total=UNLIMITED)
 
 
-class SlurmMachine(Machine):
+class SlurmMachine(SimulatedMachine):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._slurm: SlurmCore | None = None
         self._folders = MemoryFolders()
-        self._news: list[Poll | Returned] = []
+        self._results: list[Poll | Returned] = []
         self._question: Question | None = None
         self._polling = False
         self._jobs: dict[str, SlurmJob] = {}
@@ -52,29 +52,32 @@ class SlurmMachine(Machine):
         self._ids = map(str, count(1))
         self._trouble = SlurmFalters(node=self.join.node, for_us=0)
         self._trouble_until_us = 0
-        self._dice = Random(0)
+        self._random = Random(0)
 
     @property
     def busy(self) -> bool:
-        """A job that has finished is kept for long enough that a poll finds it."""
+        """Whether any job has a next step.
+
+        Being forgotten is one, so that a poll finds a finished job.
+        """
         return super().busy or any(job.state != "RUNNING" for job in self._jobs.values())
 
-    def falter(self, trouble: SlurmFalters) -> None:
-        self._trouble, self._dice = trouble, Random(trouble.seed)
+    def start_trouble(self, trouble: SlurmFalters) -> None:
+        self._trouble, self._random = trouble, Random(trouble.seed)
         self._trouble_until_us = self._clock.now_us + trouble.for_us
 
-    def mend(self) -> None:
+    def clear_faults(self) -> None:
         self._trouble_until_us = 0
-        super().mend()
+        super().clear_faults()
 
     def stop(self) -> None:
         super().stop()
-        self._slurm, self._news = None, []
+        self._slurm, self._results = None, []
 
     def power_off(self) -> None:
         self.stop()
 
-    def _take_back(self) -> list[Report]:
+    def _recover(self) -> list[Report]:
         records, session = self._folders.load(), f"s{self.join.incarnation}"
         self._slurm = SlurmCore(self.join.node, session, SITE, self._folders, records)
         return [record.report for record in records]
@@ -91,8 +94,8 @@ class SlurmMachine(Machine):
         for command in commands:
             self._note(command)
         self._slurm.member_of = self.core.cluster if self.core.standing == "member" else ""
-        news, self._news = self._news, []
-        effects = self._slurm.handle([*news, *commands], now_us)
+        results, self._results = self._results, []
+        effects = self._slurm.handle([*results, *commands], now_us)
         for call in effects.calls:
             self._call(self._slurm, call)
         if effects.question:
@@ -103,19 +106,19 @@ class SlurmMachine(Machine):
 
     def _delay_us(self) -> int:
         troubled = self._clock.now_us < self._trouble_until_us
-        return int(self._dice.random() * self._trouble.by_us) if troubled else 0
+        return int(self._random.random() * self._trouble.by_us) if troubled else 0
 
     def _fails(self) -> bool:
         troubled = self._clock.now_us < self._trouble_until_us
-        return troubled and self._dice.random() * 100 < self._trouble.failing
+        return troubled and self._random.random() * 100 < self._trouble.failing
 
-    def _hear(self, asker: SlurmCore | None, news: Poll | Returned) -> None:
+    def _hear(self, asker: SlurmCore | None, results: Poll | Returned) -> None:
         if asker and asker is self._slurm:
-            self._news.append(news)
+            self._results.append(results)
         self.run()
 
     def _poll(self) -> None:
-        """The listing is that of the poll's beginning, which is as stale as it can be."""
+        """Answer a poll with the listing from its beginning, which is the stalest possible."""
         question, self._question = self._question, None
         self._polling = question is not None
         if question:
@@ -129,13 +132,16 @@ class SlurmMachine(Machine):
             self._clock.after(takes_us + POLL_PERIOD_US, self._poll)
 
     def _call(self, asker: SlurmCore, call: Call) -> None:
-        """A call that fails may take effect all the same, even after it has returned."""
+        """Make a call to Slurm.
+
+        One that fails may take effect all the same, even after it has returned.
+        """
         if not self._fails():
-            self._clock.after(self._delay_us() // QUICKER, partial(self._answer, asker, call))
+            self._clock.after(self._delay_us() // CALL_SPEEDUP, partial(self._answer, asker, call))
             return
         failed = Returned(call, error="it timed out")
         self._clock.after(self._delay_us(), partial(self._hear, asker, failed))
-        if self._dice.random() < 0.5:
+        if self._random.random() < 0.5:
             self._clock.after(self._delay_us(), partial(self._answer, None, call))
 
     def _answer(self, asker: SlurmCore | None, call: Call) -> None:
@@ -145,7 +151,7 @@ class SlurmMachine(Machine):
             returned = self._sbatch(call)
         elif not isinstance(call, SetNice):
             self._signal(call.name, cancel=isinstance(call, Scancel))
-        self._clock.after(self._delay_us() // QUICKER, partial(self._hear, asker, returned))
+        self._clock.after(self._delay_us() // CALL_SPEEDUP, partial(self._hear, asker, returned))
         self.run()
 
     def _sbatch(self, call: Sbatch) -> Returned:
@@ -175,7 +181,7 @@ class SlurmMachine(Machine):
         self._running[order.allocation] = job_id, call
         fake = replace(order.spec.fake or Fake(), start_delay_us=0)
         order = replace(order, spec=replace(order.spec, fake=fake))
-        self._witness.launched(self, order)
+        self._observer.launched(self, order)
         to_fail, self.backend.starts_to_fail = self.backend.starts_to_fail, 0  # For `sbatch`.
         self._drive([Launch(self.join.cluster, order, self.now_us)])
         self.backend.starts_to_fail = to_fail
@@ -189,8 +195,11 @@ class SlurmMachine(Machine):
         self._drive([Terminate(each) for each, (_, call) in running if call.name == name])
 
     def _drive(self, commands: list[Command]) -> None:
-        """Run the batch scripts up to now. They leave their marks while their folders last."""
-        for report in self._really(commands, self.now_us):
+        """Run the batch scripts up to the present.
+
+        They leave their marks if their folders still exist.
+        """
+        for report in self._run_backend(commands, self.now_us):
             job_id, call = self._running[report.allocation]
             links = self._folders.links.get(call.stem, {})
             links.update((signal.lower(), 1) for signal in report.signals)

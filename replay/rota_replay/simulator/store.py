@@ -1,4 +1,4 @@
-"""The simulated commit point. It takes a record only where it fits the chain."""
+"""Keeps the simulated log in memory."""
 
 from collections.abc import Callable
 
@@ -10,26 +10,30 @@ from rota_events.state import Snapshot, State
 from rota_events.state.entities import Job
 from rota_events.state.finished import MemoryHistory
 from rota_events.state.fold import apply
-from rota_replay.simulator.clock import Task
+from rota_replay.simulator.clock import Callback
 
 RECORDS_PER_SNAPSHOT = 8
 
-Follower = Callable[[Link, list[Job]], None]
-"""Is given each record as it is committed, with the jobs that it finished."""
+RecordListener = Callable[[Link, list[Job]], None]
+"""Is called with each record as it is committed, with the jobs that it finished."""
 
 
 class Store:
+    """Commits each record that fits the hash chain, and shows it to the `followers`.
+
+    Without `keep`, records are not stored, and no scheduler can restart.
+    """
+
     def __init__(self, keep: bool = True) -> None:
-        """Without `keep`, records only pass by the followers, and no scheduler can restart."""
         self.head = Head()
         self.records: list[Record] = []
         self.history = MemoryHistory()
-        self.followers: list[Follower] = []
+        self.followers: list[RecordListener] = []
         self._keep = keep
         self._saved = (0, msgspec.json.encode(Snapshot()))
 
-    def append(self, link: Link, finished: list[Job], done: Task) -> None:
-        """The scheduler decides nothing more until `done` is called."""
+    def append(self, link: Link, finished: list[Job], done: Callback) -> None:
+        """Commit a record and call `done`. The scheduler decides nothing more until then."""
         self.commit(link, finished)
         done()
 
@@ -42,7 +46,9 @@ class Store:
             follower(link, finished)
 
     def restore(self) -> State:
-        """As from a real log: the last snapshot, read from its bytes, and the records since."""
+        """Return the state as a real log would: from the last snapshot's bytes and the records
+        since.
+        """
         due = len(self.records) - len(self.records) % RECORDS_PER_SNAPSHOT
         if due > self._saved[0]:
             self._saved = (due, msgspec.json.encode(self._state_after(due).snapshot))

@@ -1,11 +1,12 @@
-"""A scheduler, a fleet and a scenario's script on one virtual clock.
+"""Plays a scenario's script against a scheduler and a fleet, on one virtual clock.
 
-An instant goes in rounds. In each, timers fire and messages arrive, then the steps that are due
-are taken, and then the scheduler decides on all of it in one record. So an exit comes before a
-submission of the same instant, and both before a deadline. Rounds go on until nothing stirs.
+An instant is played in rounds. In each, timers fire and messages arrive, then the steps that are
+due are taken, and then the scheduler decides on all of it in one record. So an exit comes before a
+submission of the same instant, and both come before a deadline. Rounds go on until nothing more
+happens.
 
-Every fault is a step, so a run is a function of its scenario alone. With heartbeats something
-always stirs, and the run ends once the world has come to rest.
+Every fault is a step, so a run is a function of its scenario alone. Heartbeats never stop, so a run
+that has them ends once it is at rest.
 """
 
 from collections.abc import Callable
@@ -22,10 +23,14 @@ from rota_replay.scenario import model
 from rota_replay.scenario.model import Scenario, Step
 from rota_replay.scenario.script import Script
 from rota_replay.simulator.clock import Clock
+from rota_replay.simulator.failure_detector import (
+    REPEAT_POOL_ORDERS_US,
+    HeartbeatDetector,
+    ShortcutDetector,
+)
 from rota_replay.simulator.intake import Intake
-from rota_replay.simulator.leader import Asked, Leader, OnReply
+from rota_replay.simulator.leader import Asked, OnReply, SimulatedLeader
 from rota_replay.simulator.network import Network
-from rota_replay.simulator.pulse import REPEAT_POOL_ORDERS_US, Conclusions, Heartbeats
 from rota_replay.simulator.store import Store
 
 MAX_FRUITLESS_RECORDS = 300
@@ -35,7 +40,10 @@ SPANS = ("for_us", "down_for_us", "takes_us", "by_us")
 
 
 class World:
-    """`refusals` are the steps that changed nothing, each with its place and the reason."""
+    """Holds the whole simulation.
+
+    `refusals` describes each step that changed nothing, and says why.
+    """
 
     def __init__(
         self,
@@ -49,33 +57,35 @@ class World:
         self.network = network or Network(Clock())
         self.clock = self.network.clock
         self.store = store or Store()
-        self.leader = Leader(self.network, self.store, heartbeats)
+        self.leader = SimulatedLeader(self.network, self.store, heartbeats)
         self.fleet = self.leader.fleet
-        self.pulse = (Heartbeats if heartbeats else Conclusions)(self.leader, self.fleet)
+        self.detector = (HeartbeatDetector if heartbeats else ShortcutDetector)(
+            self.leader, self.fleet
+        )
         self.intake = Intake(self.network, self.leader) if heartbeats else None
         self.script = Script(scenario.steps)
         self.refusals: list[str] = []
-        self.befallen: list[model.Event] = []
+        self.applied_events: list[model.Event] = []
         self._config = scenario.config
         self._random = None if seed is None else Random(seed)
         self._keys = count(1)
         self._unanswered: dict[int, tuple[AnyRequest, OnReply]] = {}
         self._watcher_back_us = 0
-        self._stirred_us = 0
+        self._active_until_us = 0
         self._progress = (0, 0)
         self._progress_record = 0
         self.store.followers.append(self._show_script)
         self.leader.on_start = self._leader_restarted
 
     def run(self, until_us: int | None = None, done: Callable[[], bool] | None = None) -> None:
-        """To the end, or to a time, or until `done`."""
+        """Run to the end, or to the time `until_us`, or until `done` returns True."""
         if not self.store.head.number and not self.leader.up:
             self.leader.start(*self._opening())
         while True:
             self._play_instant()
             times = (self.clock.next_us(), self.script.next_us(), self.leader.next_us())
             next_us = min((each for each in times if each is not None), default=None)
-            if next_us is None or (done or self._going_nowhere)() or self.at_rest():
+            if next_us is None or (done or self._makes_no_progress)() or self.at_rest():
                 return
             if until_us is not None and next_us > until_us:
                 self.clock.now_us = max(self.clock.now_us, until_us)
@@ -83,36 +93,37 @@ class World:
             self.clock.now_us = max(self.clock.now_us, next_us)
 
     def at_rest(self) -> bool:
-        """Nothing is due, and for longer than any time-out nothing but heartbeats has stirred."""
+        """Return whether nothing is due, and nothing has happened for longer than any time-out."""
         if self.intake is None or self.script.next_us() is not None:
             return False
-        quiet_us = self.clock.now_us - max(self._stirred_us, self.network.troubled_until_us)
+        quiet_us = self.clock.now_us - max(self._active_until_us, self.network.troubled_until_us)
         if quiet_us <= max(LONGEST_RETRY_US, self.leader.state.config.node_timeout_us * 5 // 4):
             return False
         due = (self.leader.next_us(), self.fleet.provider.next_boot_us())
         return self.leader.ready and due == (None, None) and not self.fleet.busy
 
     def act(self, step: Step) -> None:
+        """Take one step of the scenario now."""
         action = step.action
         if self.intake:
-            self._stir(max(getattr(action, span, 0) for span in SPANS))
+            self._note_activity(max(getattr(action, span, 0) for span in SPANS))
         if isinstance(action, Request):
             request = model.as_played(action, f"step-{next(self._keys)}")
             self.ask(request, partial(self._note_reply, step))
         elif isinstance(action, model.Reclaim):
             self._reclaim(step, action)
         elif isinstance(action, model.Simulated):
-            self._befall(action)
-            self.befallen.append(action)
+            self._inject_fault(action)
+            self.applied_events.append(action)
         elif refusal := self.fleet.attempt(step):
             self.refusals.append(refusal)
         else:
-            self.befallen.append(action)
+            self.applied_events.append(action)
             if isinstance(action, model.NodeEvent):
-                self.pulse.befell(action)
+                self.detector.on_node_event(action)
 
     def ask(self, request: AnyRequest, on_reply: OnReply) -> None:
-        """As a patient client would: it asks again after a crash, until it has an answer."""
+        """Send a request, and again after each crash of the scheduler until it is answered."""
         if isinstance(request, Submit) and self.intake:
             self.intake.submit(request, on_reply)
         elif isinstance(request, Submit) and self.clock.now_us < self._watcher_back_us:
@@ -137,7 +148,7 @@ class World:
         self._unanswered[number] = request, answered
         return request, answered
 
-    def _befall(self, event: model.Simulated) -> None:
+    def _inject_fault(self, event: model.Simulated) -> None:
         leader, now_us = self.leader, self.clock.now_us
         match event:
             case model.Crash(worker="scheduler"):
@@ -161,10 +172,10 @@ class World:
                 leader.races.plan(now_us, event)
             case model.Calm():
                 silent = sorted(self.network.silent & self.fleet.machines.keys())
-                self.fleet.mend()
+                self.fleet.clear_faults()
                 leader.append_faults.clear()
                 for node in silent:
-                    self.pulse.befell(model.NodeReturns(node=node))
+                    self.detector.on_node_event(model.NodeReturns(node=node))
 
     def _reclaim(self, step: Step, event: model.Reclaim) -> None:
         order = self.fleet.provider.machines.get(event.node)
@@ -177,17 +188,17 @@ class World:
                 self.fleet.reclaim(order)
                 self.clock.after(REPEAT_POOL_ORDERS_US, tell)
 
-        self.befallen.append(event)
+        self.applied_events.append(event)
         self.fleet.reclaim(order)
         self.clock.after(REPEAT_POOL_ORDERS_US, tell)
 
-    def _stir(self, for_us: int = 0) -> None:
-        self._stirred_us = max(self._stirred_us, self.clock.now_us + for_us)
+    def _note_activity(self, for_us: int = 0) -> None:
+        self._active_until_us = max(self._active_until_us, self.clock.now_us + for_us)
 
     def _leader_restarted(self) -> None:
         for request, answered in self._unanswered.values():
             self.leader.receive(request, answered)
-        self.pulse.leader_restarted()
+        self.detector.leader_restarted()
 
     def _play_instant(self) -> None:
         clock, script, now_us = self.clock, self.script, self.clock.now_us
@@ -201,10 +212,12 @@ class World:
             if not self.leader.turn() and not script.settle(now_us):
                 break
             clock.run_due()
-        self.fleet.rest()
+        self.fleet.set_timers()
 
     def _shuffle_reports(self, random: Random) -> None:
-        """Different nodes' news of one instant could arrive in any order."""
+        """Shuffle the waiting reports by node, since those of one instant could arrive in any
+        order.
+        """
         inbox = self.leader.inbox
         nodes = [each.node for each, _ in inbox if isinstance(each, Progress)]
         if len(nodes) == len(inbox) > 1:
@@ -212,8 +225,8 @@ class World:
             order = sorted(range(len(inbox)), key=lambda position: ranks[nodes[position]])
             inbox[:] = [inbox[position] for position in order]
 
-    def _going_nowhere(self) -> bool:
-        """Whether only the scheduler stirs, in vain: say it asks a full provider for ever."""
+    def _makes_no_progress(self) -> bool:
+        """Return whether the scheduler logs in vain, as when it keeps asking a full provider."""
         state, number = self.leader.state, self.store.head.number
         progress = (state.snapshot.allocations_numbered, len(state.jobs))
         if progress != self._progress or self.script.next_us() is not None:
@@ -224,7 +237,7 @@ class World:
         return not (self.fleet.busy or state.time_limits or state.backoffs)
 
     def _show_script(self, link: Link, finished: list[Job]) -> None:
-        self._stir()
+        self._note_activity()
         self.script.see(link.record.entries(), self.clock.now_us)
 
     def _note_reply(self, step: Step, reply: Reply) -> None:

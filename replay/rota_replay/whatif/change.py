@@ -17,7 +17,7 @@ from rota_events.model.resources import Resources
 from rota_replay.inspect.time_travel import Timeline
 from rota_replay.scenario import model
 from rota_replay.scenario.model import Action, Scenario
-from rota_replay.simulator.store import Follower
+from rota_replay.simulator.store import RecordListener
 from rota_replay.transform.extract import Transcript, stretch_of, transcribe
 from rota_replay.transform.extract.scenario import actions_of
 from rota_replay.transform.extract.transcript import EARLIER, TimedAction
@@ -51,7 +51,7 @@ class ClusterChange(Struct, frozen=True, kw_only=True):
 
 
 def what_if(
-    timeline: Timeline, change: ClusterChange, followers: Iterable[Follower] = ()
+    timeline: Timeline, change: ClusterChange, followers: Iterable[RecordListener] = ()
 ) -> Comparison:
     """`followers` are shown the changed run's records."""
     transcript = transcribe(stretch_of(timeline))

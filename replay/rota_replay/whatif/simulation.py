@@ -11,7 +11,7 @@ from rota_events.model.resources import CPU
 from rota_events.state.entities import Job
 from rota_replay.scenario.model import Scenario
 from rota_replay.simulator.metrics import Metrics
-from rota_replay.simulator.store import Follower, Store
+from rota_replay.simulator.store import RecordListener, Store
 from rota_replay.simulator.world import World
 from rota_replay.whatif.run_times import RunTimes
 
@@ -63,7 +63,7 @@ class SimulatedRun:
 
 
 def simulate_run(
-    scenario: Scenario, run_times: RunTimes, followers: Iterable[Follower] = ()
+    scenario: Scenario, run_times: RunTimes, followers: Iterable[RecordListener] = ()
 ) -> SimulatedRun:
     store = Store(keep=False)
     world = World(scenario, store=store)

@@ -17,7 +17,7 @@ from rota_events.state.entities import Job
 from rota_events.times import describe_seconds, rfc3339
 from rota_replay.scenario.model import Scenario
 from rota_replay.simulator import run
-from rota_replay.simulator.store import Follower
+from rota_replay.simulator.store import RecordListener
 from rota_replay.traces.model import MAX_PROCESSORS, Trace
 from rota_replay.traces.reading import as_scenario, describe_skipped, read_workload
 
@@ -75,8 +75,8 @@ def simulate(
         raise typer.Exit(1)
 
 
-def _run(scenario: Scenario, seed: int | None, log: Path | None) -> run.Outcome:
-    followers: list[Follower] = [_show_progress] if sys.stderr.isatty() else []
+def _run(scenario: Scenario, seed: int | None, log: Path | None) -> run.SimulationResult:
+    followers: list[RecordListener] = [_show_progress] if sys.stderr.isatty() else []
     if log is None:
         return run.simulate(scenario, seed=seed, followers=followers, keep_records=False)
     from rota_replay.simulator.recording import recording
@@ -108,7 +108,7 @@ def _first(lines: list[str]) -> list[str]:
     return [*lines[:MAX_LISTED], f"and {more:,} more (see --json)"] if more > 0 else lines
 
 
-def _print_json(outcome: run.Outcome, trace: Trace) -> None:
+def _print_json(outcome: run.SimulationResult, trace: Trace) -> None:
     print_json(
         {
             **structs.asdict(outcome.metrics.figures()),
@@ -124,7 +124,7 @@ def _print_json(outcome: run.Outcome, trace: Trace) -> None:
     )
 
 
-def _print_text(outcome: run.Outcome, trace: Trace) -> None:
+def _print_text(outcome: run.SimulationResult, trace: Trace) -> None:
     figures = outcome.metrics.figures()
 
     makespan, mean, longest = map(

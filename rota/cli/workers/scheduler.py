@@ -58,10 +58,10 @@ def scheduler(
     from rota_events.folder import LOG_FILE, cluster_folder
     from rota_events.state import State
     from rota_services.launch.worker import run_worker
-    from rota_services.scheduler.replication.replicated import Replication, run_replicated
-    from rota_services.scheduler.replication.standalone import run_alone
+    from rota_services.scheduler.replication.replicated import ReplicationSettings, run_replicated
+    from rota_services.scheduler.replication.standalone import run_standalone
     from rota_services.scheduler.server.commit import CommitPoint
-    from rota_services.scheduler.server.shell import Leader
+    from rota_services.scheduler.server.shell import SchedulerShell
 
     if restore_stream and not replicas:
         raise BadInput("--restore-stream needs --replicas")
@@ -75,12 +75,14 @@ def scheduler(
     async def work(bus: NatsBus) -> None:
         async def lead(commit: CommitPoint, state: State, at_start: bool) -> None:
             # A takeover must not undo a later `config apply`.
-            await Leader(bus, commit, state).lead(chosen if at_start else None, allow_test_events)
+            await SchedulerShell(bus, commit, state).lead(
+                chosen if at_start else None, allow_test_events
+            )
 
         if replicas:
-            plan = Replication(copies=replicas, max_bytes=max_bytes, restore=restore_stream)
+            plan = ReplicationSettings(copies=replicas, max_bytes=max_bytes, restore=restore_stream)
             await run_replicated(bus, path, plan, lead)
         else:
-            await run_alone(bus, path, take_over, lead)
+            await run_standalone(bus, path, take_over, lead)
 
     run_worker("scheduler", folder, url, work, listen=listen)

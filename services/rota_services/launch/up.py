@@ -28,7 +28,7 @@ from rota_services.launch.local_nodes import LocalNodes
 from rota_services.launch.nats_server import NatsServer, server_in
 from rota_services.launch.pool_jobs import find_pool_jobs
 from rota_services.node_manager.discovery import known_gpus
-from rota_services.scheduler.replication.follower import Mark
+from rota_services.scheduler.replication.follower import ReplicatedMarker
 
 log = structlog.get_logger()
 
@@ -165,7 +165,7 @@ class _LocalCluster:
         options = ["--allow-test-events"] if plan.allow_test_events else []
         # The server is this folder's, so the folder's log leads, whichever one led before.
         # Leaving replicas behind is for a person to ask.
-        replicated = self._env.get("ROTA_REPLICAS") or Mark(plan.folder / LOG_FILE)
+        replicated = self._env.get("ROTA_REPLICAS") or ReplicatedMarker(plan.folder / LOG_FILE)
         claim = [] if replicated else ["--take-over"]
         await self._start(self._worker("scheduler", server, "scheduler", *options), *claim)
         watcher = self._worker("queue-watcher", server, "queue-watcher", *plan.watcher_options)

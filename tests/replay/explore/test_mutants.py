@@ -9,7 +9,7 @@ from rota_replay.explore.run import run_and_check
 from rota_replay.explore.shrinking import shrink
 from rota_replay.scenario.reader import parse_scenario
 from rota_replay.scenario.writer import write_scenario
-from rota_replay.simulator.leader import Leader
+from rota_replay.simulator.leader import SimulatedLeader
 from rota_services.queue_watcher.core import QueueWatcher
 from tests.replay.explore.mutants import (
     MOST_SEEDS,
@@ -43,7 +43,7 @@ def newest_submission_first(patch):
 
 
 def orders_leave_before_the_commit(patch):
-    @wrap(patch, Leader, "_append")
+    @wrap(patch, SimulatedLeader, "_append")
     def _(real, leader, link, decision, done):
         for node, orders in decision.orders.items():
             leader.fleet.order(node, orders)

@@ -58,7 +58,7 @@ async def test_a_scheduler_that_was_taken_over_while_frozen_stops(site):
     assert site.head("a").number == 1
 
 
-async def test_a_scheduler_keeps_its_seat_on_a_server_that_lost_its_store(site):
+async def test_a_scheduler_keeps_its_lease_on_a_server_that_lost_its_store(site):
     await lead(site, "a", "scheduler")
     site.freeze("a")
     site.kill("nats-0")
@@ -67,12 +67,12 @@ async def test_a_scheduler_keeps_its_seat_on_a_server_that_lost_its_store(site):
     await until(lambda: site.said("nats-0", "is ready") == 2)
     site.wake("a")
 
-    async def seated():
+    async def has_lease():
         streams = await client.bus.client.jetstream().streams_info()
         return any(each.state.messages for each in streams)
 
     async with site.client() as client:
-        await until(seated)
+        await until(has_lease)
         assert await client.nodes() == []
     assert refused(site, "b", "belongs to the scheduler of")
 

@@ -16,7 +16,7 @@ from rota_events.times import SECOND
 from rota_services.launch.nats_server import find_nats_server
 from rota_services.scheduler.replication.frames import frame
 from rota_services.scheduler.replication.lease import RENEW_US
-from rota_services.scheduler.replication.streams import LOG_STREAM, LOG_SUBJECT, SEAT_STREAM
+from rota_services.scheduler.replication.streams import LEASE_STREAM, LOG_STREAM, LOG_SUBJECT
 from tests.support.cluster import until
 from tests.support.replicas import Site, is_recent
 from tests.system.failover.helpers import REPLICA, lead, names, stand_by, submit
@@ -133,7 +133,7 @@ async def test_a_stream_that_is_untrue_stops_a_scheduler_and_is_restored(site, f
         streams, head = client.bus.client.jetstream(), site.head("a")
         if fault == "lost":
             await streams.delete_stream(LOG_STREAM)
-            await streams.delete_stream(SEAT_STREAM)
+            await streams.delete_stream(LEASE_STREAM)
         else:
             last = (await streams.get_last_msg(LOG_STREAM, LOG_SUBJECT)).data
             await streams.publish(LOG_SUBJECT, last.replace(b"kept", b"else"))

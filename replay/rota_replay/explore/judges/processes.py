@@ -16,7 +16,7 @@ from rota_events.protocol.messages import Start
 from rota_events.state.entities import Job
 from rota_replay.explore.judges.names import Rejected
 from rota_replay.scenario import model
-from rota_replay.simulator.machine import Machine, Witness
+from rota_replay.simulator.machine import MachineObserver, SimulatedMachine
 from rota_replay.simulator.world import World
 
 SILENCING = (
@@ -43,7 +43,7 @@ class LoggedAllocation:
 class SimulatedProcess:
     """An allocation as its machine has it. It is `erased` when that loses power."""
 
-    machine: Machine
+    machine: SimulatedMachine
     order: Start
     report: Report
     erased: bool = False
@@ -53,7 +53,7 @@ class SimulatedProcess:
         return self.report.started and self.report.end is None and not self.erased
 
 
-class ProcessJudge(Witness):
+class ProcessJudge(MachineObserver):
     def __init__(self, world: World, scenario: model.Scenario) -> None:
         self._world = world
         self._logged: dict[str, LoggedAllocation] = {}
@@ -66,11 +66,11 @@ class ProcessJudge(Witness):
         self._finished: set[str] = set()
         self._silenced = {each.node for each in scenario.actions() if isinstance(each, SILENCING)}
 
-    def launched(self, machine: Machine, order: Start) -> None:
+    def launched(self, machine: SimulatedMachine, order: Start) -> None:
         report = Report(allocation=order.allocation, token=order.token)
         self._processes[order.allocation] = SimulatedProcess(machine, order, report)
 
-    def changed(self, machine: Machine, report: Report) -> None:
+    def changed(self, machine: SimulatedMachine, report: Report) -> None:
         process = self._processes[report.allocation]
         begins = report.started and not process.report.started
         process.report = report
@@ -81,7 +81,7 @@ class ProcessJudge(Witness):
         if begins:
             self._judge_start(process)
 
-    def powered_off(self, machine: Machine) -> None:
+    def powered_off(self, machine: SimulatedMachine) -> None:
         for allocation, process in self._processes.items():
             if process.machine is machine:
                 process.erased = True

@@ -5,7 +5,7 @@ from rota_events.log.chain import Link
 from rota_events.state.entities import Job
 from rota_replay.explore.judges.at_rest import faults_are_over
 from rota_replay.explore.judges.names import Rejected
-from rota_replay.simulator.clock import Clock, Task
+from rota_replay.simulator.clock import Callback, Clock
 from rota_replay.simulator.world import World
 
 MOST_RECORDS_WITHOUT_PROGRESS = 1_000
@@ -21,7 +21,7 @@ class WatchedClock(Clock):
     instant_us = 0
     tasks = 0
 
-    def at(self, at_us: int, task: Task) -> None:
+    def at(self, at_us: int, task: Callback) -> None:
         if self.instant_us != self.now_us:
             self.instant_us, self.tasks = self.now_us, 0
         self.tasks += 1

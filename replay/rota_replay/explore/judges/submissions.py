@@ -4,7 +4,7 @@ from rota_events.facts import InputRefused, Submitted
 from rota_events.log.chain import Link
 from rota_events.state.entities import Job
 from rota_replay.explore.judges.names import Rejected
-from rota_replay.simulator.intake import Intake, Submission
+from rota_replay.simulator.intake import Intake, TrackedSubmission
 
 
 class SubmissionJudge:
@@ -33,7 +33,7 @@ class SubmissionJudge:
             if jobs is None and key not in self._refused:
                 raise Rejected("submission-lost", f"{_name_of(submission)} never reached the log")
 
-    def _enter(self, fact: Submitted, submission: Submission) -> None:
+    def _enter(self, fact: Submitted, submission: TrackedSubmission) -> None:
         jobs = self._jobs.setdefault(fact.key, [])
         jobs.append(fact.job)
         if len(jobs) > len(submission.request.jobs):
@@ -45,5 +45,5 @@ class SubmissionJudge:
         self._last_position = position
 
 
-def _name_of(submission: Submission) -> str:
+def _name_of(submission: TrackedSubmission) -> str:
     return submission.request.jobs[0].name or submission.request.key

@@ -1,7 +1,7 @@
-"""Following the log's stream into a scheduler's own file, trusting nothing but the hash chain.
+"""Copies the log stream into a scheduler's own file, and checks each record by the hash chain.
 
-The stream has a bound. Records that it has dropped are asked of the leader, which has them in its
-file, and the stream's first record then proves them.
+The stream has a size limit. Records that it has dropped are fetched from the leader, which has them
+in its file, and the hash in the stream's first record then proves them.
 """
 
 import asyncio
@@ -19,8 +19,13 @@ from rota_events.log.sqlite.writer import fold_record
 from rota_events.protocol import subjects
 from rota_events.protocol.queries import Answer, ReadRecords, Records
 from rota_events.state import State
-from rota_services.scheduler.replication.frames import Assembler, Diverged, Part, unframe
-from rota_services.scheduler.replication.streams import Unavailable, log_stream
+from rota_services.scheduler.replication.frames import (
+    BlockAssembler,
+    BlockPart,
+    StreamDiverged,
+    unframe,
+)
+from rota_services.scheduler.replication.streams import StreamUnavailable, log_stream
 from rota_services.scheduler.server.commit import FileCommit
 
 READ_AT_ONCE = 64
@@ -29,8 +34,8 @@ ASK_LEADER_S = 5
 _RECORDS = msgspec.json.Decoder(Answer[Records])
 
 
-class Mark:
-    """A file beside a log. It says that the stream had every record that the log has."""
+class ReplicatedMarker:
+    """Records, in a file beside a log, that the stream once had every record that the log has."""
 
     def __init__(self, log: Path) -> None:
         self._path = log.with_name(f"{log.name}.replicated")
@@ -49,7 +54,10 @@ class Mark:
 
 
 class Follower:
-    """`state` is as of the file's end, and `sequence` is the last message read."""
+    """Follows the stream.
+
+    `state` is as of the file's end, and `sequence` is the last message read.
+    """
 
     def __init__(self, bus: NatsBus, file: FileCommit, state: State) -> None:
         self.state = state
@@ -57,38 +65,49 @@ class Follower:
         self._bus = bus
         self._file = file
         self._stream = log_stream(bus)
-        self._assembler = Assembler()
+        self._assembler = BlockAssembler()
         self._created: object = None
-        self._placed = False
+        self._positioned = False
 
     @property
     def reached(self) -> int:
-        """The stream's last record. Only a stream that lacks records ends before the file."""
+        """The number of the stream's last record.
+
+        It is below the file's only if the stream lacks records.
+        """
         return self._assembler.reached
 
     def start_again(self) -> None:
-        """The next `catch_up` compares the file's end with the stream anew."""
-        self._placed = False
+        """Make the next `catch_up` compare the file's end with the stream again."""
+        self._positioned = False
 
     async def catch_up(self) -> None:
-        """To the stream's end as it is now. Raises Diverged or Unavailable."""
+        """Copy records up to the stream's present end.
+
+        Raises StreamDiverged or StreamUnavailable.
+        """
         info = await self._stream.info()
         first, last = max(info.state.first_seq, 1), info.state.last_seq
         if not (
-            self._placed and info.created == self._created and first - 1 <= self.sequence <= last
+            self._positioned
+            and info.created == self._created
+            and first - 1 <= self.sequence <= last
         ):
-            self._assembler, self._created = Assembler(), info.created
-            self._placed = False
+            self._assembler, self._created = BlockAssembler(), info.created
+            self._positioned = False
             self.sequence = await self._find_overlap(first, last) - 1
         while self.sequence < last:
-            self._placed = False  # until all that was read is in the file
+            self._positioned = False  # until all that was read is in the file
             upto = min(last, self.sequence + READ_AT_ONCE)
             await self._take(await self._read(range(self.sequence + 1, upto + 1)))
             self.sequence = upto
-        self._placed = True
+        self._positioned = True
 
     async def _find_overlap(self, low: int, high: int) -> int:
-        """The start of a block before the file's last record, or of the stream."""
+        """Return the sequence at which a block before the file's last record starts.
+
+        If there is no such block, return the stream's first sequence.
+        """
         start = first = low
         while low <= high:
             middle = (low + high) // 2
@@ -99,16 +118,16 @@ class Follower:
                 high = middle - 1
         return start
 
-    async def _read(self, sequences: range) -> list[Part]:
+    async def _read(self, sequences: range) -> list[BlockPart]:
         parts = []
         messages = await asyncio.gather(*map(self._stream.get, sequences))
         for sequence, message in zip(sequences, messages, strict=True):
             if message is None:
-                raise Unavailable(f"{self._stream.name} did not give its message {sequence}")
+                raise StreamUnavailable(f"{self._stream.name} did not give its message {sequence}")
             parts.append(unframe(sequence, message.data or b""))
         return parts
 
-    async def _take(self, parts: list[Part]) -> None:
+    async def _take(self, parts: list[BlockPart]) -> None:
         records: list[tuple[int, bytes]] = []
         for part in parts:
             if part.first - 1 > max(self.reached, self._file.head.number):
@@ -119,8 +138,9 @@ class Follower:
         await self._store(records)
 
     async def _ask_leader(self, upto: int) -> None:
+        """Fetch from the leader the records up to `upto`, which the stream has dropped."""
         while (number := self._file.head.number + 1) <= upto:
-            answer = Answer[Records](error="none leads")
+            answer = Answer[Records](error="no scheduler is leading")
             with suppress(NoAnswer):
                 question = encode(ReadRecords(number=number))
                 data = await self._bus.request(
@@ -128,9 +148,9 @@ class Follower:
                 )
                 answer = decode(data, _RECORDS)
             if not answer.value or not answer.value.stored:
-                raise Unavailable(
-                    f"the stream no longer holds record {number}, and no scheduler gave it "
-                    f"({answer.error}): start one that has it, or copy its log here"
+                raise StreamUnavailable(
+                    f"the stream no longer holds record {number}, and no scheduler sent it "
+                    f"({answer.error}): start a scheduler that has it, or copy that one's log here"
                 )
             await self._store(list(enumerate(answer.value.stored[: upto - number + 1], number)))
 
@@ -141,25 +161,26 @@ class Follower:
                 fresh.append(link)
                 head = link.head
         if fresh:
-            Mark(self._file.log.path).set(True)
+            ReplicatedMarker(self._file.log.path).set(True)
             await self._file.append(
                 [(link, fold_record(self.state, link.record)) for link in fresh]
             )
             await self._file.keep_up(self.state)
 
     def _check(self, head: Head, number: int, stored: bytes) -> Link:
+        """Decode a record, and raise StreamDiverged unless it matches or extends the file."""
         try:
             link = decode_link(self._stream.name, number, stored)
         except DamagedLog as damage:
-            raise Diverged(f"record {number} is damaged: {damage.cause}") from None
+            raise StreamDiverged(f"record {number} is damaged: {damage.cause}") from None
         theirs, ours, log = link.record.cluster, self.state.snapshot.cluster, self._file.log
         if theirs and ours and theirs != ours:
-            raise Diverged(f"it is cluster {theirs}'s, and the file is cluster {ours}'s")
+            raise StreamDiverged(f"it is cluster {theirs}'s, and the file is cluster {ours}'s")
         if number > head.number:
             if cause := chain_error(head, link.record):
-                raise Diverged(f"it forks at or before record {number}: {cause}")
+                raise StreamDiverged(f"it forks at or before record {number}: {cause}")
         elif number > log.head.number:
-            raise Diverged(f"it holds record {number} twice")
+            raise StreamDiverged(f"it holds record {number} twice")
         elif number > log.archived and log.link(number).hash != link.hash:
-            raise Diverged(f"it forks at or before record {number}, which differs")
+            raise StreamDiverged(f"it forks at or before record {number}, which differs")
         return link

@@ -1,8 +1,9 @@
-"""How records lie in the log's stream, and what an append's outcome means.
+"""Defines how records are laid out in the log stream, and how to tell if an append succeeded.
 
-A block is one or more records, one a line. It is cut into parts, one a message, and counts only
-with its last part. A writer appends a part only straight after the one before, so any other
-message in between voids the block: that is how a successor ends an unfinished record.
+A block is one or more records, one on each line. It is cut into parts, one in each message, and
+counts only once its last part is stored. A writer appends a part only straight after the one
+before, so any other message in between voids the block. That is how a successor discards an
+unfinished record.
 """
 
 from collections.abc import Iterable, Iterator
@@ -14,12 +15,16 @@ from rota_events.errors import RotaError
 MAGIC = b"rota1"
 
 
-class Diverged(RotaError):
-    """The stream is not the history that this scheduler has seen."""
+class StreamDiverged(RotaError):
+    """The stream does not hold the history that this scheduler has seen."""
 
 
-class Part(NamedTuple):
-    """`first` is the number of the block's first record. `writer` differs with every lead."""
+class BlockPart(NamedTuple):
+    """Holds one message of the stream.
+
+    `first` is the number of the block's first record. `writer` is new each time a scheduler begins
+    to lead.
+    """
 
     writer: bytes
     first: int
@@ -29,6 +34,7 @@ class Part(NamedTuple):
 
 
 def frame(writer: bytes, first: int, records: list[bytes], part_bytes: int) -> list[bytes]:
+    """Return the messages that carry these records as one block."""
     data = b"\n".join(records)
     starts = range(0, len(data), part_bytes)
     return [
@@ -38,17 +44,19 @@ def frame(writer: bytes, first: int, records: list[bytes], part_bytes: int) -> l
     ]
 
 
-def unframe(sequence: int, message: bytes) -> Part:
+def unframe(sequence: int, message: bytes) -> BlockPart:
+    """Decode one message of the stream."""
     label, _, data = message.partition(b"\n")
     match label.split(b" "):
         case [magic, writer, *numbers] if magic == MAGIC and len(numbers) == 3:
             if all(number.isdigit() and len(number) < 20 for number in numbers):
                 first, position, total = map(int, numbers)
-                return Part(writer, first, position, total, data)
-    raise Diverged(f"its message {sequence} is no part of a record")
+                return BlockPart(writer, first, position, total, data)
+    raise StreamDiverged(f"its message {sequence} is not part of a record")
 
 
 def blocks(records: Iterable[bytes], block_bytes: int) -> Iterator[list[bytes]]:
+    """Group records into blocks of at most `block_bytes`. A larger record is a block by itself."""
     block: list[bytes] = []
     size = 0
     for stored in records:
@@ -61,18 +69,18 @@ def blocks(records: Iterable[bytes], block_bytes: int) -> Iterator[list[bytes]]:
         yield block
 
 
-class Assembler:
-    """Takes messages in order, from anywhere in the stream.
+class BlockAssembler:
+    """Puts records together from consecutive messages, starting anywhere in the stream.
 
     `reached` is the last record that the stream is known to have committed.
     """
 
     def __init__(self) -> None:
         self.reached = 0
-        self._parts: list[Part] = []
+        self._parts: list[BlockPart] = []
 
-    def add(self, part: Part) -> list[tuple[int, bytes]]:
-        """The records that this part completes, with their numbers."""
+    def add(self, part: BlockPart) -> list[tuple[int, bytes]]:
+        """Return the records that this part completes, with their numbers."""
         self.reached = max(self.reached, part.first - 1)
         if not self._continues(part):
             self._parts = []
@@ -86,7 +94,7 @@ class Assembler:
         self.reached = max(self.reached, part.first + len(records) - 1)
         return list(enumerate(records, part.first))
 
-    def _continues(self, part: Part) -> bool:
+    def _continues(self, part: BlockPart) -> bool:
         return bool(self._parts) and (part.writer, part.first, part.position) == (
             self._parts[0].writer,
             self._parts[0].first,
@@ -94,23 +102,35 @@ class Assembler:
         )
 
 
-class Outcome(Enum):
+class AppendOutcome(Enum):
+    """Says what became of an append that was not acknowledged."""
+
     STORED = auto()
     ABSENT = auto()
-    """Not there yet. Sending it again is safe, since only one can take the sequence."""
+    """It is not stored yet. Sending it again is safe, since only one can take the sequence."""
     OVERTAKEN = auto()
+    """Another writer has taken the sequence."""
     SHRUNK = auto()
+    """The stream has lost messages that came before it."""
 
 
 def is_acknowledged(after: int, acknowledged: int | None) -> bool:
-    """Servers have acknowledged, with another sequence, appends that they never stored."""
+    """Return whether the server acknowledged the very sequence that was asked for.
+
+    Servers have acknowledged, with another sequence, appends that they never stored.
+    """
     return acknowledged == after + 1
 
 
-def read_back(message: bytes, after: int, found: bytes | None, first: int, last: int) -> Outcome:
-    """`found` is what stands after `after`, in a stream that spans `first` to `last`."""
+def read_back(
+    message: bytes, after: int, found: bytes | None, first: int, last: int
+) -> AppendOutcome:
+    """Return what became of a message that was to be appended after the sequence `after`.
+
+    `found` is the message in that place, if any, and the stream spans `first` to `last`.
+    """
     if found is not None:
-        return Outcome.STORED if found == message else Outcome.OVERTAKEN
+        return AppendOutcome.STORED if found == message else AppendOutcome.OVERTAKEN
     if last < after:
-        return Outcome.SHRUNK
-    return Outcome.OVERTAKEN if first > after + 1 else Outcome.ABSENT
+        return AppendOutcome.SHRUNK
+    return AppendOutcome.OVERTAKEN if first > after + 1 else AppendOutcome.ABSENT

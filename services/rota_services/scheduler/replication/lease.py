@@ -1,8 +1,8 @@
-"""The rules of the seat: who may take it, and when.
+"""Says who may take the leader lease, and when.
 
 A lease runs from before the request that confirmed it. A successor waits for longer than a lease,
 counted from when it first saw that confirmation, so the two never overlap while clocks tick at
-about the same rate. Only a process that holds the lock on the very same file need not wait.
+about the same rate. Only a process that has the lock on the very same file need not wait.
 """
 
 from rota_events.model.spec import Value
@@ -14,10 +14,12 @@ TAKEOVER_US = LEASE_US + SECOND // 4
 FOUNDING_US = SECOND
 
 
-class Seat(Value, frozen=True, kw_only=True):
-    """`file` names a log for as long as its machine stays up; `place` and `inode`, for longer.
+class LeaderLease(Value, frozen=True, kw_only=True):
+    """Names the leader's log. It is the one message of the lease stream.
 
-    `number` is the last record that a `replicated` holder had. `cluster` is empty with the log.
+    `file` identifies the log for as long as its machine stays up, and `place` and `inode` for
+    longer. `number` is the last record that a `replicated` holder had. `cluster` is empty while the
+    log is.
     """
 
     file: str
@@ -28,8 +30,8 @@ class Seat(Value, frozen=True, kw_only=True):
     number: int = 0
 
 
-def objection(mine: Seat, held: Seat | None) -> str:
-    """Why a scheduler may not take this seat, even from a holder that is silent."""
+def objection(mine: LeaderLease, held: LeaderLease | None) -> str:
+    """Return why this scheduler may not take the lease even from a silent holder, or ""."""
     if held is None:
         return ""
     if held.replicated and not mine.replicated:
@@ -47,14 +49,20 @@ def objection(mine: Seat, held: Seat | None) -> str:
     return ""
 
 
-def _same_log(mine: Seat, held: Seat) -> bool:
-    """A moved folder, or a container made anew, keeps its inode. A copy does not."""
+def _same_log(mine: LeaderLease, held: LeaderLease) -> bool:
+    """Return whether both name one log.
+
+    A moved folder or a new container keeps the inode, and a copy does not.
+    """
     moved = bool(mine.cluster) and (mine.cluster, mine.inode) == (held.cluster, held.inode)
     return moved or mine.place == held.place or mine.file == held.file
 
 
-def silence_before_us(mine: Seat, held: Seat | None, brings_history: bool) -> int:
-    """How long a standby must see the seat unchanged. At a new NATS, history goes first."""
+def required_silence_us(mine: LeaderLease, held: LeaderLease | None, brings_history: bool) -> int:
+    """Return how long a standby must see the lease unchanged before it may take it.
+
+    On a new NATS, a scheduler that brings records which the stream lacks goes first.
+    """
     if held is None and brings_history:
         return 0
     if held is None:
@@ -62,23 +70,27 @@ def silence_before_us(mine: Seat, held: Seat | None, brings_history: bool) -> in
     return TAKEOVER_US if held.replicated and held.file != mine.file else 0
 
 
-def wait_after_us(mine: Seat, held: Seat | None) -> int:
-    """A scheduler without replicas only reads its seat, so its silence cannot be seen."""
+def wait_after_taking_us(mine: LeaderLease, held: LeaderLease | None) -> int:
+    """Return how long to wait, after taking the lease, for the earlier holder's to run out.
+
+    A scheduler without replicas keeps its lease by reading it, so its silence cannot be seen
+    beforehand.
+    """
     if held is None or held.file == mine.file or (held.replicated and mine.replicated):
         return 0
     return TAKEOVER_US
 
 
-class Stillness:
-    """For how long something that is looked at again and again has been the same."""
+class UnchangedTimer:
+    """Measures for how long a value that is polled has stayed the same."""
 
     def __init__(self) -> None:
         self._seen: tuple[object, int] | None = None
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         self._seen = None
 
-    def lasted_us(self, value: object, now_us: int) -> int:
+    def unchanged_for_us(self, value: object, now_us: int) -> int:
         if self._seen is None or self._seen[0] != value:
             self._seen = (value, now_us)
         return now_us - self._seen[1]

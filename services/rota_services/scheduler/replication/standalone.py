@@ -1,7 +1,8 @@
-"""A scheduler without `--replicas`. Its file is the commit point, and the seat is that file's.
+"""Runs a scheduler without `--replicas`, whose own file is the commit point.
 
-The seat never falls vacant: a silent holder may only be frozen, and has records that no other
-log has. So another log gets it only when a person says so.
+The leader lease belongs to that file and never lapses, because a silent holder may only be frozen,
+and has records that no other log has. Another log gets the lease only when a person passes
+`--take-over`.
 """
 
 import asyncio
@@ -13,51 +14,61 @@ from msgspec.structs import replace
 
 from rota_events.bus.nats import NatsBus
 from rota_events.errors import BadInput, RotaError
-from rota_services.scheduler.replication.follower import Follower, Mark
-from rota_services.scheduler.replication.frames import Diverged
-from rota_services.scheduler.replication.lease import Seat, objection
+from rota_services.scheduler.replication.follower import Follower, ReplicatedMarker
+from rota_services.scheduler.replication.frames import StreamDiverged
+from rota_services.scheduler.replication.lease import LeaderLease, objection
 from rota_services.scheduler.replication.renewer import (
-    Deposed,
-    Reasons,
-    Tenure,
-    read_seat,
-    seat_for,
-    take_seat,
+    LeadershipLost,
+    LeaseRenewer,
+    WaitLogger,
+    lease_for,
+    read_lease,
+    take_lease,
 )
-from rota_services.scheduler.replication.replicated import FOLLOW_S, Lead
-from rota_services.scheduler.replication.streams import Missing, Unavailable, seat_stream
+from rota_services.scheduler.replication.replicated import FOLLOW_S, LeadFunction
+from rota_services.scheduler.replication.streams import (
+    StreamMissing,
+    StreamUnavailable,
+    lease_stream,
+)
 from rota_services.scheduler.server.commit import FileCommit
 
 log = structlog.get_logger()
 
 
-class _SeatedFile(FileCommit):
-    tenure: Tenure
+class _LeasedFileCommit(FileCommit):
+    """Commits to the file, and lets the scheduler send only while it has the leader lease."""
+
+    renewer: LeaseRenewer
 
     async def confirm(self) -> None:
-        await self.tenure.confirm()
+        await self.renewer.confirm()
 
 
-async def run_alone(bus: NatsBus, path: Path, take_over: bool, lead: Lead) -> None:
-    """Until cancelled, or until another log is told to `take_over`."""
-    with closing(_SeatedFile(path)) as file:
-        state, seat, mark = await file.restore(), seat_for(path, replicated=False), Mark(path)
+async def run_standalone(bus: NatsBus, path: Path, take_over: bool, lead: LeadFunction) -> None:
+    """Lead until cancelled, or until another scheduler takes over."""
+    with closing(_LeasedFileCommit(path)) as file:
+        state, lease, marker = (
+            await file.restore(),
+            lease_for(path, replicated=False),
+            ReplicatedMarker(path),
+        )
 
-        def mine() -> Seat:
-            return replace(seat, cluster=state.snapshot.cluster)
+        def mine() -> LeaderLease:
+            return replace(lease, cluster=state.snapshot.cluster)
 
-        if mark and not take_over:
+        if marker and not take_over:
             raise _refusal(f"{path} is one copy of a log that is kept with --replicas")
-        sequence, held = await _take_seat(bus, mine(), take_over)
-        if mark or (held and held.replicated):
-            await _leave_the_stream(Follower(bus, file, state))
-            mark.set(False)
-        elif held and held.inode != seat.inode:
+        sequence, held = await _acquire_lease(bus, mine(), take_over)
+        if marker or (held and held.replicated):
+            await _copy_rest_of_stream(Follower(bus, file, state))
+            marker.set(False)
+        elif held and held.inode != lease.inode:
             file.log.rewound = True
-        with Tenure(bus, sequence, mine) as file.tenure:
+        with LeaseRenewer(bus, sequence, mine) as file.renewer:
             try:
                 await lead(file, state, True)
-            except Deposed as error:
+            except LeadershipLost as error:
                 raise RotaError(f"stopped, since {error}") from None
 
 
@@ -69,35 +80,37 @@ def _refusal(reason: str) -> BadInput:
     )
 
 
-async def _take_seat(bus: NatsBus, mine: Seat, take_over: bool) -> tuple[int, Seat | None]:
-    """The seat's new sequence, and who held it."""
-    stream, reasons = seat_stream(bus), Reasons()
+async def _acquire_lease(
+    bus: NatsBus, mine: LeaderLease, take_over: bool
+) -> tuple[int, LeaderLease | None]:
+    """Take the lease, and return its new sequence and what it said before."""
+    stream, waits = lease_stream(bus), WaitLogger()
     while True:
         try:
             await stream.ensure(1, max_msgs=1)
-            sequence, held = await read_seat(stream)
+            sequence, held = await read_lease(stream)
             if reason := objection(mine, held):
                 if not take_over:
                     raise _refusal(reason)
                 log.warning("taking over", despite=reason)
-            if await take_seat(stream, sequence, held, mine):
+            if await take_lease(stream, sequence, held, mine):
                 return sequence + 1, held
-        except Unavailable as error:
-            reasons.say("waiting for JetStream", str(error))
+        except StreamUnavailable as error:
+            waits.log_once("waiting for JetStream", str(error))
         await asyncio.sleep(FOLLOW_S)
 
 
-async def _leave_the_stream(follower: Follower) -> None:
-    """Take from it what this copy lacks."""
-    reasons = Reasons()
+async def _copy_rest_of_stream(follower: Follower) -> None:
+    """Copy the records that the log stream has and this file lacks, if there are any."""
+    waits = WaitLogger()
     while True:
         try:
-            with suppress(Missing):
+            with suppress(StreamMissing):
                 await follower.catch_up()
             return
-        except Diverged as error:
+        except StreamDiverged as error:
             log.warning("ignoring the log's stream", reason=str(error))
             return
-        except Unavailable as error:
-            reasons.say("waiting for JetStream", str(error))
+        except StreamUnavailable as error:
+            waits.log_once("waiting for JetStream", str(error))
             await asyncio.sleep(FOLLOW_S)

@@ -1,6 +1,6 @@
-"""The commit point under `--replicas`: the stream first, and then the scheduler's own file.
+"""Commits records under `--replicas`: to the log stream first, then to the scheduler's file.
 
-JetStream acknowledges before it syncs, so nothing is acted on until the file has it too.
+JetStream acknowledges before it syncs, so nothing is acted on until the file has the record too.
 """
 
 import asyncio
@@ -13,13 +13,18 @@ from rota_events.log.sqlite.writer import LogWriter
 from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_events.times import SECOND
-from rota_services.scheduler.replication.frames import Outcome, blocks, frame, read_back
-from rota_services.scheduler.replication.renewer import Deposed, Reasons, Tenure, now_us
-from rota_services.scheduler.replication.streams import Missing, Stream, Unavailable
+from rota_services.scheduler.replication.frames import AppendOutcome, blocks, frame, read_back
+from rota_services.scheduler.replication.renewer import (
+    LeadershipLost,
+    LeaseRenewer,
+    WaitLogger,
+    now_us,
+)
+from rota_services.scheduler.replication.streams import Stream, StreamMissing, StreamUnavailable
 from rota_services.scheduler.server.commit import FileCommit
 
 RETRY_S = 0.1
-IDLE_LOOK_US = 2 * SECOND
+IDLE_CHECK_US = 2 * SECOND
 # The oldest record of the newest that together fit in so many bytes.
 _OLDEST_THAT_FITS = """
 SELECT min(number) FROM (
@@ -29,18 +34,18 @@ SELECT min(number) FROM (
 
 
 class StreamCommit:
-    """Appends after `sequence`, to a stream with at least `max_bytes` of room."""
+    """Appends after `sequence`, to a stream that can keep at least `max_bytes`."""
 
     def __init__(
-        self, file: FileCommit, stream: Stream, sequence: int, tenure: Tenure, max_bytes: int
+        self, file: FileCommit, stream: Stream, sequence: int, renewer: LeaseRenewer, max_bytes: int
     ) -> None:
         self._file = file
         self._stream = stream
         self._sequence = sequence
-        self._tenure = tenure
+        self._renewer = renewer
         self._max_bytes = max_bytes
         self._writer = os.urandom(8).hex().encode()
-        self._look_at_us = now_us() + IDLE_LOOK_US
+        self._check_at_us = now_us() + IDLE_CHECK_US
 
     @property
     def log(self) -> LogWriter:
@@ -54,14 +59,14 @@ class StreamCommit:
         return await self._file.restore()
 
     async def confirm(self) -> None:
-        await self._tenure.confirm()
+        await self._renewer.confirm()
 
     async def commit(self, stored: bytes, record: Record, finished: list[Job]) -> None:
         await self._append_block(record.number, [stored])
         await self._file.commit(stored, record, finished)
 
     async def fill(self, after: int) -> None:
-        """Give a stream that ends with record `after` the rest of the file, or what fits."""
+        """Append the file's records after number `after` to the stream, or the newest that fit."""
         fits = self.log.query(_OLDEST_THAT_FITS, self._max_bytes)[0][0] or self.head.number
         number = max(after + 1, fits)
         records = (link.stored for link in self.log.links(number))
@@ -71,23 +76,23 @@ class StreamCommit:
 
     @property
     def chores_due(self) -> bool:
-        return self._file.chores_due or now_us() >= self._look_at_us
+        return self._file.chores_due or now_us() >= self._check_at_us
 
     async def keep_up(self, state: State) -> None:
-        """An idle leader, too, must notice a stream that has lost records."""
+        """Save a snapshot if one is due, and check that an idle stream has lost no records."""
         await self._file.keep_up(state)
-        if now_us() < self._look_at_us:
+        if now_us() < self._check_at_us:
             return
-        with suppress(Unavailable):
+        with suppress(StreamUnavailable):
             if (await self._span())[1] != self._sequence:
-                raise Deposed("the stream does not end where this scheduler left it")
-        self._look_at_us = now_us() + IDLE_LOOK_US
+                raise LeadershipLost("the stream does not end where this scheduler left it")
+        self._check_at_us = now_us() + IDLE_CHECK_US
 
     async def _span(self) -> tuple[int, int]:
         try:
             state = (await self._stream.info()).state
-        except Missing:
-            raise Deposed("the log's stream is gone") from None
+        except StreamMissing:
+            raise LeadershipLost("the log's stream has been deleted") from None
         return state.first_seq, state.last_seq
 
     async def _append_block(self, first: int, records: list[bytes]) -> None:
@@ -96,43 +101,46 @@ class StreamCommit:
         for message in messages:
             await self._append(message)
             self._sequence += 1
-        self._look_at_us = now_us() + IDLE_LOOK_US
+        self._check_at_us = now_us() + IDLE_CHECK_US
 
     async def _make_room(self, size: int) -> None:
-        """Or the stream would drop a record's first part to take its last."""
-        reasons = Reasons()
+        """Grow the stream to `size`, so that it does not drop a record's first part to take its
+        last.
+        """
+        waits = WaitLogger()
         while size > self._max_bytes:
             await self.confirm()
             try:
                 await self._span()
                 await self._stream.grow(max_bytes=size)
                 self._max_bytes = size
-            except Unavailable as error:
-                reasons.say("no room for a large record, retrying", str(error))
+            except StreamUnavailable as error:
+                waits.log_once("no room for a large record, retrying", str(error))
                 await asyncio.sleep(RETRY_S)
 
     async def _append(self, message: bytes) -> None:
         await self.confirm()
-        reasons = Reasons()
+        waits = WaitLogger()
         while not await self._stream.append(self._sequence, message):
-            outcome = await self._read_back(message, reasons)
-            if outcome is Outcome.STORED:
+            outcome = await self._read_back(message, waits)
+            if outcome is AppendOutcome.STORED:
                 return
-            if outcome is Outcome.OVERTAKEN:
-                raise Deposed("another scheduler has appended to the log")
-            if outcome is Outcome.SHRUNK:
-                raise Deposed("the stream ends before what it had acknowledged")
-            reasons.say("append failed, retrying", "JetStream did not store the record")
+            if outcome is AppendOutcome.OVERTAKEN:
+                raise LeadershipLost("another scheduler has appended to the log")
+            if outcome is AppendOutcome.SHRUNK:
+                raise LeadershipLost("the stream has lost messages that it had acknowledged")
+            waits.log_once("append failed, retrying", "JetStream did not store the record")
             await asyncio.sleep(RETRY_S)
             await self.confirm()
 
-    async def _read_back(self, message: bytes, reasons: Reasons) -> Outcome:
+    async def _read_back(self, message: bytes, waits: WaitLogger) -> AppendOutcome:
+        """Find out what became of an append that was not acknowledged."""
         while True:
             try:
                 first, last = await self._span()
                 found = await self._stream.get(self._sequence + 1)
-            except Unavailable as error:
-                reasons.say("append in doubt, reading back", str(error))
+            except StreamUnavailable as error:
+                waits.log_once("append in doubt, reading back", str(error))
                 await asyncio.sleep(RETRY_S)
                 await self.confirm()
             else:

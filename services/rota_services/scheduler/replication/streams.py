@@ -1,4 +1,4 @@
-"""The few things that a scheduler asks of JetStream. Every doubtful answer is `Unavailable`."""
+"""Wraps the JetStream calls that a scheduler makes. Any doubt raises `StreamUnavailable`."""
 
 import re
 from collections.abc import Iterator
@@ -14,30 +14,34 @@ from rota_events.errors import BadInput
 from rota_services.scheduler.replication.frames import is_acknowledged
 
 LOG_STREAM, LOG_SUBJECT = "ROTA_LOG", "rota.log"
-SEAT_STREAM, SEAT_SUBJECT = "ROTA_SEAT", "rota.seat"
+LEASE_STREAM, LEASE_SUBJECT = "ROTA_SEAT", "rota.seat"  # stored in NATS, so never renamed
 
 OLDEST_SAFE_SERVER = (2, 10, 27)
 PART_BYTES = 256 << 10
 LOG_TIMEOUT_S = 3.0
-SEAT_TIMEOUT_S = 1.0
+LEASE_TIMEOUT_S = 1.0
 
 NO_SUCH_STREAM = 10059
 NOT_CLUSTERED = 10074
 
 
-class Unavailable(Exception):
-    """Try again. `answered` says that the server is there, and JetStream is what failed."""
+class StreamUnavailable(Exception):
+    """JetStream gave no usable answer, and the call may be tried again.
+
+    `answered` says that the server is reachable, and JetStream is what failed.
+    """
 
     def __init__(self, reason: str, answered: bool = False) -> None:
         super().__init__(reason)
         self.answered = answered
 
 
-class Missing(Unavailable):
-    """There is no such stream."""
+class StreamMissing(StreamUnavailable):
+    """The stream does not exist."""
 
 
 def require_safe_server(version: str, copies: int) -> None:
+    """Raise BadInput if this version of nats-server cannot safely keep so many copies."""
     if copies > 1 and tuple(map(int, re.findall(r"\d+", version)[:3])) < OLDEST_SAFE_SERVER:
         oldest = ".".join(map(str, OLDEST_SAFE_SERVER))
         raise BadInput(
@@ -48,6 +52,8 @@ def require_safe_server(version: str, copies: int) -> None:
 
 
 class Stream:
+    """Reads, appends to and configures one JetStream stream."""
+
     def __init__(self, bus: NatsBus, name: str, subject: str, timeout_s: float) -> None:
         self.name = name
         self._bus = bus
@@ -59,29 +65,29 @@ class Stream:
         return min(PART_BYTES, self._bus.part_bytes)
 
     @contextmanager
-    def _asking(self, timeout_s: float | None = None) -> Iterator[JetStreamContext]:
+    def _jetstream(self, timeout_s: float | None = None) -> Iterator[JetStreamContext]:
         if not self._bus.connected:
-            raise Unavailable("not connected to NATS")
+            raise StreamUnavailable("not connected to NATS")
         try:
             yield self._bus.client.jetstream(timeout=timeout_s or self._timeout_s)
         except APIError as error:
             if error.err_code == NOT_CLUSTERED:
                 raise BadInput("more than one copy needs a cluster of NATS servers") from None
-            kind = Missing if error.err_code == NO_SUCH_STREAM else Unavailable
+            kind = StreamMissing if error.err_code == NO_SUCH_STREAM else StreamUnavailable
             reason = error.description or "JetStream is not enabled, or not ready"
             raise kind(f"{self.name}: {reason}", answered=True) from None
         except work_queue.NATS_ERRORS as error:
-            raise Unavailable(f"{self.name}: {str(error) or 'no answer'}") from None
+            raise StreamUnavailable(f"{self.name}: {str(error) or 'no answer'}") from None
         finally:
             work_queue.raise_if_cancelled()
 
     async def info(self) -> api.StreamInfo:
-        with self._asking() as streams:
+        with self._jetstream() as streams:
             return await streams.stream_info(self.name)
 
     async def get(self, sequence: int | None = None) -> api.RawStreamMsg | None:
-        """The message at `sequence`, or the last."""
-        with self._asking() as streams:
+        """Return the message at `sequence`, or by default the last, or None if there is none."""
+        with self._jetstream() as streams:
             try:
                 subject = None if sequence else self._subject
                 return await streams.get_msg(self.name, sequence, subject)
@@ -91,18 +97,22 @@ class Stream:
                 return None
 
     async def append(self, after: int, message: bytes) -> bool:
-        """Whether it is certainly stored straight after `after`. If not, it still may be."""
+        """Return whether the message is certainly stored straight after `after`.
+
+        After False, it still may be.
+        """
         headers = {api.Header.EXPECTED_LAST_SEQUENCE.value: str(after)}
-        with suppress(Unavailable), self._asking() as streams:
+        with suppress(StreamUnavailable), self._jetstream() as streams:
             receipt = await streams.publish(self._subject, message, headers=headers)
             return receipt.stream == self.name and is_acknowledged(after, receipt.seq)
         return False
 
     async def ensure(self, copies: int, max_bytes: int = -1, max_msgs: int = -1) -> None:
+        """Create the stream, or grow it if it exists."""
         try:
             await self.grow(copies, max_bytes)
-        except Missing:
-            with self._asking(work_queue.API_TIMEOUT_S) as streams:
+        except StreamMissing:
+            with self._jetstream(work_queue.API_TIMEOUT_S) as streams:
                 await streams.add_stream(
                     name=self.name,
                     subjects=[self._subject],
@@ -115,7 +125,10 @@ class Stream:
                 )
 
     async def grow(self, copies: int = 1, max_bytes: int = -1) -> None:
-        """Never fewer copies or less room, so that schedulers which disagree do no harm."""
+        """Raise the stream's copies and size.
+
+        Neither is ever lowered, so that schedulers which disagree do no harm.
+        """
         config = (await self.info()).config
         room = config.max_bytes or -1
         wanted = replace(
@@ -125,21 +138,24 @@ class Stream:
         )
         self.require_safe(wanted.num_replicas or 1)
         if wanted != config:
-            with self._asking(work_queue.API_TIMEOUT_S) as streams:
+            with self._jetstream(work_queue.API_TIMEOUT_S) as streams:
                 await streams.update_stream(wanted)
 
     def require_safe(self, copies: int) -> None:
-        with self._asking():
+        with self._jetstream():
             version = self._bus.client.connected_server_version
             require_safe_server(f"{version.major}.{version.minor}.{version.patch}", copies)
 
     async def delete(self) -> None:
-        with suppress(Missing), self._asking(work_queue.API_TIMEOUT_S) as streams:
+        with suppress(StreamMissing), self._jetstream(work_queue.API_TIMEOUT_S) as streams:
             await streams.delete_stream(self.name)
 
     async def copy_submissions(self, copies: int) -> None:
-        """A queue-watcher or a client may have made the work queue, with one copy."""
-        with self._asking():
+        """Give the work queue this many copies.
+
+        A queue-watcher or a client may have made it with one.
+        """
+        with self._jetstream():
             await work_queue.ensure_stream(self._bus.client, copies)
         await Stream(self._bus, work_queue.STREAM, "", self._timeout_s).grow(copies)
 
@@ -148,5 +164,5 @@ def log_stream(bus: NatsBus) -> Stream:
     return Stream(bus, LOG_STREAM, LOG_SUBJECT, LOG_TIMEOUT_S)
 
 
-def seat_stream(bus: NatsBus) -> Stream:
-    return Stream(bus, SEAT_STREAM, SEAT_SUBJECT, SEAT_TIMEOUT_S)
+def lease_stream(bus: NatsBus) -> Stream:
+    return Stream(bus, LEASE_STREAM, LEASE_SUBJECT, LEASE_TIMEOUT_S)

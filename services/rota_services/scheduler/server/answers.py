@@ -1,7 +1,7 @@
-"""Answers to queries. They are given between commits, when the state holds nothing uncommitted.
+"""Answers queries, between commits, when the state holds nothing uncommitted.
 
-That also rules out a race in waiting: a job is either finished and in the log's index, or live,
-and then its waiter is in place before the next decision.
+That also rules out a race in waiting. A job is either finished and in the log's index, or it is
+live, and then its waiter is in place before the next decision.
 """
 
 import asyncio
@@ -39,10 +39,9 @@ from rota_events.protocol.wire import encode
 from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_events.times import SECOND, rfc3339
-from rota_services.scheduler.core.capacity.eligibility import never_fits
-from rota_services.scheduler.server.inbox import BUSY, Question
+from rota_services.scheduler.server.inbox import BUSY, PendingQuery
 from rota_services.scheduler.server.lookups import look_up, outstanding
-from rota_services.scheduler.server.pool_views import view_pools
+from rota_services.scheduler.server.views import explain_misfits, view_pools
 
 log = structlog.get_logger()
 
@@ -52,50 +51,59 @@ MAX_WAITERS = 50_000
 
 
 class Waiter:
+    """Holds a `WaitFor` query that is open. `left` has the ids of its unfinished jobs."""
+
     def __init__(self, asker: Message, waited: Waited, left: set[str]) -> None:
         self.asker = asker
         self.waited = waited
         self.left = left
 
 
-class Answers:
+class QueryHandler:
+    """Answers each query from the state and the log, and keeps the waits that are open."""
+
     def __init__(self, bus: Bus, history: LogReader) -> None:
         self._bus = bus
         self._history = history
         self._timers: dict[Waiter, asyncio.TimerHandle] = {}
         self._waiting_for: dict[str, set[Waiter]] = {}
 
-    def answer(self, state: State, question: Question) -> Awaitable[None] | None:
-        """An answer that may be long is left to be awaited, during which the state must stand."""
-        query, user, asker = question
-        with self._explaining_failure(question):
+    def answer(self, state: State, pending: PendingQuery) -> Awaitable[None] | None:
+        """Answer a query at once, or return an awaitable that makes a long answer in a thread.
+
+        The state must not change until that awaitable is done.
+        """
+        query, user, asker = pending
+        with self._reporting_errors(pending):
             if isinstance(query, WaitFor):
                 self._wait(state, query, user, asker)
             elif isinstance(query, FindJobs):
                 if query.tasks:
-                    return self._aside(question, lambda: self._find(state, query, user))
+                    return self._answer_in_thread(pending, lambda: self._find(state, query, user))
                 self._send(asker, self._find(state, query, user))
             elif isinstance(query, ViewPools):
                 self._send(asker, view_pools(state))
             elif isinstance(query, ViewCluster):
                 if len(state.jobs) > FEW_JOBS:
-                    return self._aside(question, lambda: self._view(state, query))
+                    return self._answer_in_thread(pending, lambda: self._view(state, query))
                 self._send(asker, self._view(state, query))
             elif isinstance(query, ListOutstanding):
-                return self._aside(question, lambda: outstanding(state, self._history, user))
+                return self._answer_in_thread(
+                    pending, lambda: outstanding(state, self._history, user)
+                )
             elif isinstance(query, ListFinished):
-                return self._aside(question, lambda: self._page(state, query))
+                return self._answer_in_thread(pending, lambda: self._page(state, query))
             else:
                 self._send(asker, self._records(query))
         return None
 
-    async def _aside(self, question: Question, make: Callable[[], object]) -> None:
-        with self._explaining_failure(question):
-            self._send(question.message, await asyncio.to_thread(make))
+    async def _answer_in_thread(self, pending: PendingQuery, make: Callable[[], object]) -> None:
+        with self._reporting_errors(pending):
+            self._send(pending.message, await asyncio.to_thread(make))
 
     @contextmanager
-    def _explaining_failure(self, question: Question) -> Iterator[None]:
-        _, user, asker = question
+    def _reporting_errors(self, pending: PendingQuery) -> Iterator[None]:
+        _, user, asker = pending
         try:
             yield
         except BadInput as error:
@@ -105,6 +113,7 @@ class Answers:
             self._bus.answer(asker, encode(Answer[None](error=f"internal error: {error!r}")))
 
     def finished(self, state: State, jobs: Iterable[Job]) -> None:
+        """Note that these jobs have finished, and answer the waits that are now complete."""
         for job in jobs:
             for waiter in self._waiting_for.pop(job.id, ()):
                 waiter.left.remove(job.id)
@@ -113,6 +122,7 @@ class Answers:
                     self._release(waiter)
 
     def close(self) -> None:
+        """Answer every open wait with what has finished so far."""
         for waiter in list(self._timers):
             self._release(waiter)
 
@@ -125,7 +135,7 @@ class Answers:
             seq=state.seq,
             at=rfc3339(state.at_us),
             nodes=view_nodes(state),
-            jobs=_with_misfits(state, view_jobs(state, jobs)),
+            jobs=explain_misfits(state, view_jobs(state, jobs)),
             queues=view_queues(state),
         )
 
@@ -142,7 +152,7 @@ class Answers:
                 live = [state.jobs[task] for task in job.tasks.live if task in state.jobs]
                 tasks = live + self._history.finished_tasks(job.id)
                 jobs += sorted(tasks, key=lambda task: task.index or 0)
-        views = _with_misfits(state, [view_job(state, job) for job in jobs])
+        views = explain_misfits(state, [view_job(state, job) for job in jobs])
         found = Found(cluster=state.snapshot.cluster, seq=state.seq, jobs=jobs, views=views)
         if query.key and not jobs:
             with suppress(MissingArchive):
@@ -186,16 +196,3 @@ class Answers:
             if size >= PAGE_BYTES:
                 break
         return Records(first=first, stored=stored, last_number=head.number, last_seq=head.seq)
-
-
-def _with_misfits(state: State, views: list[JobView]) -> list[JobView]:
-    """Say of each waiting job that no node could ever hold, why not."""
-    known: dict[str, str] = {}
-    for view in views:
-        job = state.jobs.get(view.job) or state.jobs.get(view.array or "")
-        if job and not view.reason and job.waiting and not view.finished:
-            shape = repr((job.queue, job.resources, job.count, job.class_, job.user, job.test))
-            if shape not in known:
-                known[shape] = never_fits(state, job)
-            view.reason = known[shape]
-    return views

@@ -1,8 +1,11 @@
-"""What has arrived and is not yet decided. Nothing in a body is believed about who sent it.
+"""Decodes the messages that arrive, and keeps them until the scheduler is ready for them.
 
-Each kind of traffic has a bounded lane of its own, and every turn serves them all. So a flood of
-submissions, queries or rubbish delays an exit, a cancel or a heartbeat by one turn at most.
-Past a bound, a person is told so; a worker is not, since it sends again.
+Each kind of traffic has a bounded queue of its own, and every decision takes from them all. So a
+flood of submissions, queries or malformed messages delays an exit, a cancel or a heartbeat by one
+decision at most. When a queue is full, a person is told to try again. A worker is told nothing,
+since it sends again by itself.
+
+The sender of a message is taken from its subject, and never from its body.
 """
 
 import asyncio
@@ -23,10 +26,10 @@ from rota_events.protocol.messages import Heartbeat, Reply
 from rota_events.protocol.publishing import Published
 from rota_events.protocol.queries import Answer, AnyQuery
 from rota_events.protocol.wire import decode, encode
-from rota_services.scheduler.server.publish_lease import Gate
+from rota_services.scheduler.server.publish_lease import TestEventLease
 
-MAX_BEATS = 100_000
-MAX_QUESTIONS = 10_000
+MAX_HEARTBEATS = 100_000
+MAX_QUERIES = 10_000
 BUSY = "the scheduler has too many requests waiting: try again"
 
 _FROM_NODE = msgspec.json.Decoder(Join | Progress | Heartbeat | Observe)
@@ -37,62 +40,78 @@ _PUBLISHED = msgspec.json.Decoder(Published)
 _QUERY = msgspec.json.Decoder(AnyQuery)
 
 
-class Parcel(NamedTuple):
-    """Inputs that came in one message, and what to do with their replies after the commit."""
+class InputBatch(NamedTuple):
+    """Holds the inputs of one message, and what to do with their replies after the commit."""
 
     inputs: list[AnyInput]
     answer: Callable[[list[Reply]], None] | None = None
     size: int = 0
 
 
-class Question(NamedTuple):
+class PendingQuery(NamedTuple):
+    """Holds a query that has not been answered yet, and the message to answer."""
+
     query: AnyQuery
     user: str
     message: Message
 
 
-class Lane:
-    def __init__(self, capacity: int, per_turn: int) -> None:
-        """Both count inputs."""
-        self.parcels: deque[Parcel] = deque()
+class BatchQueue:
+    """Queues batches of one kind, up to `capacity` inputs, and gives out about `per_decision`
+    inputs at a time.
+
+    A batch is never split.
+    """
+
+    def __init__(self, capacity: int, per_decision: int) -> None:
+        self.batches: deque[InputBatch] = deque()
         self._capacity = capacity
-        self._per_turn = per_turn
+        self._per_decision = per_decision
         self._inputs = self._bytes = 0
 
-    def put(self, parcel: Parcel) -> bool:
+    def put(self, batch: InputBatch) -> bool:
+        """Add a batch, or return False if the queue is full."""
         if self._inputs >= self._capacity or self._bytes >= MAX_MESSAGE_BYTES // 4:
             return False
-        self.parcels.append(parcel)
-        self._inputs += len(parcel.inputs)
-        self._bytes += parcel.size
+        self.batches.append(batch)
+        self._inputs += len(batch.inputs)
+        self._bytes += batch.size
         return True
 
-    def take(self) -> list[Parcel]:
-        taken, enough = [], self._inputs - self._per_turn
-        while self.parcels and self._inputs > enough:
-            taken.append(parcel := self.parcels.popleft())
-            self._inputs -= len(parcel.inputs)
-            self._bytes -= parcel.size
+    def take(self) -> list[InputBatch]:
+        """Remove and return the batches for one decision."""
+        taken, enough = [], self._inputs - self._per_decision
+        while self.batches and self._inputs > enough:
+            taken.append(batch := self.batches.popleft())
+            self._inputs -= len(batch.inputs)
+            self._bytes -= batch.size
         return taken
 
 
 class Inbox:
-    """`pool_of` gives the pool that a known node belongs to ("" for none), or None."""
+    """Subscribes to the scheduler's subjects, and queues what arrives.
 
-    def __init__(self, bus: Bus, pool_of: Callable[[str], str | None], gate: Gate) -> None:
+    `pool_of` returns the pool of a known node ("" if it has none), or None for an unknown node.
+    `arrived` is set by every message.
+    """
+
+    def __init__(
+        self, bus: Bus, pool_of: Callable[[str], str | None], lease: TestEventLease
+    ) -> None:
         self.arrived = asyncio.Event()
         self._bus = bus
         self._pool_of = pool_of
-        self._gate = gate
-        self._beats: dict[tuple[str, int], Heartbeat] = {}
-        self._questions: deque[Question] = deque()
-        self._reports = Lane(100_000, 5_000)
-        self._requests = Lane(10_000, 1_000)
-        self._submissions = Lane(2_000, 250)
-        self._rejects = Lane(1_000, 100)
-        self._lanes = (self._reports, self._requests, self._submissions, self._rejects)
+        self._lease = lease
+        self._heartbeats: dict[tuple[str, int], Heartbeat] = {}
+        self._queries: deque[PendingQuery] = deque()
+        self._reports = BatchQueue(100_000, 5_000)
+        self._requests = BatchQueue(10_000, 1_000)
+        self._submissions = BatchQueue(2_000, 250)
+        self._rejects = BatchQueue(1_000, 100)
+        self._queues = (self._reports, self._requests, self._submissions, self._rejects)
 
     async def listen(self) -> list[Callable[[], None]]:
+        """Subscribe, and return the functions that unsubscribe."""
         readers: dict[str, Callable[[str, Message], None]] = {
             subjects.ALL_REPORT: self._on_report,
             subjects.ALL_PROVIDED: self._on_provided,
@@ -108,17 +127,19 @@ class Inbox:
         ]
 
     def __bool__(self) -> bool:
-        return bool(self._beats or self._questions) or any(lane.parcels for lane in self._lanes)
+        return bool(self._heartbeats or self._queries) or any(
+            queue.batches for queue in self._queues
+        )
 
-    def take_parcels(self) -> list[Parcel]:
-        return [parcel for lane in self._lanes if lane.parcels for parcel in lane.take()]
+    def take_batches(self) -> list[InputBatch]:
+        return [batch for queue in self._queues if queue.batches for batch in queue.take()]
 
-    def take_beats(self) -> list[Heartbeat]:
-        beats, self._beats = self._beats, {}
+    def take_heartbeats(self) -> list[Heartbeat]:
+        beats, self._heartbeats = self._heartbeats, {}
         return list(beats.values())
 
-    def next_question(self) -> Question | None:
-        return self._questions.popleft() if self._questions else None
+    def next_query(self) -> PendingQuery | None:
+        return self._queries.popleft() if self._queries else None
 
     def _receive(self, read: Callable[[str, Message], None], message: Message) -> None:
         speaker = ""
@@ -127,7 +148,7 @@ class Inbox:
             read(speaker, message)
         except BadInput as error:
             reject = Reject(input=message.subject, reason=str(error), user=speaker)
-            self._rejects.put(Parcel([reject], self._replier(message)))
+            self._rejects.put(InputBatch([reject], self._replier(message)))
         self.arrived.set()
 
     def _replier(self, message: Message) -> Callable[[list[Reply]], None]:
@@ -139,69 +160,81 @@ class Inbox:
         if report.node != node:
             raise BadInput(f"node {node!r} may not speak for node {report.node!r}")
         if not isinstance(report, Heartbeat):
-            self._reports.put(Parcel([report], size=len(message.data)))
-        elif len(self._beats) < MAX_BEATS:
-            self._beats[node, report.incarnation] = report
+            self._reports.put(InputBatch([report], size=len(message.data)))
+        elif len(self._heartbeats) < MAX_HEARTBEATS:
+            self._heartbeats[node, report.incarnation] = report
 
     def _on_provided(self, pool: str, message: Message) -> None:
         provided = decode(message.data, _PROVIDED)
         if self._pool_of(provided.node) not in (pool, None):
             raise BadInput(f"pool {pool!r} may not speak for node {provided.node!r}")
-        self._reports.put(Parcel([provided], size=len(message.data)))
+        self._reports.put(InputBatch([provided], size=len(message.data)))
 
     def _on_intake(self, _: str, message: Message) -> None:
-        """A queue-watcher has taken each user from the subject that the submission came on."""
-        batch: list[AnyInput] = [
-            _as_from(each.user, False, each) if isinstance(each, Submit) else each
+        """Queue submissions from a queue-watcher.
+
+        The users in the body are believed, since the queue-watcher took each from the subject that
+        the submission came on.
+        """
+        received: list[AnyInput] = [
+            _with_sender(each.user, False, each) if isinstance(each, Submit) else each
             for each in decode(message.data, _INTAKE)
         ]
-        if not batch:
+        if not received:
             raise BadInput("a batch of no submissions")
         asker = message._replace(data=b"")
         self._submissions.put(
-            Parcel(batch, lambda all: self._bus.answer(asker, encode(all)), len(message.data))
+            InputBatch(
+                received, lambda all: self._bus.answer(asker, encode(all)), len(message.data)
+            )
         )
 
     def _on_request(self, user: str, message: Message, admin: bool) -> None:
-        request = _as_from(user, admin, decode(message.data, _REQUEST))
+        request = _with_sender(user, admin, decode(message.data, _REQUEST))
         if isinstance(request, Submit) and not admin:
             raise BadInput("submissions go through the work queue")
-        lane = self._submissions if isinstance(request, Submit) else self._requests
-        if not lane.put(Parcel([request], self._replier(message), len(message.data))):
+        queue = self._submissions if isinstance(request, Submit) else self._requests
+        if not queue.put(InputBatch([request], self._replier(message), len(message.data))):
             self._bus.answer(message, encode(Reply(seq=0, error=BUSY)))
 
     def _on_published(self, user: str, message: Message) -> None:
-        """A test request may name any user, since it can touch only fakes."""
+        """Queue test events. A test request may name any user, since it can touch only fakes."""
         published = decode(message.data, _PUBLISHED)
         asker = message._replace(data=b"")
 
         def answer(replies: list[Reply]) -> None:
             self._bus.answer(asker, encode(replies))
 
-        batch: list[AnyInput] = [
-            _as_from(each.user or user, True, each) if isinstance(each, inputs.Request) else each
+        received: list[AnyInput] = [
+            _with_sender(each.user or user, True, each)
+            if isinstance(each, inputs.Request)
+            else each
             for each in published.inputs
         ]
-        if refusal := self._gate.refusal(published):
+        if refusal := self._lease.refusal(published):
             answer([Reply(seq=0, error=refusal)])
-        elif not batch:
-            answer([Reply(seq=self._gate.seq)])
-        elif not self._requests.put(Parcel(batch, answer, len(message.data))):
+        elif not received:
+            answer([Reply(seq=self._lease.seq)])
+        elif not self._requests.put(InputBatch(received, answer, len(message.data))):
             answer([Reply(seq=0, error=BUSY)])
 
     def _on_query(self, user: str, message: Message) -> None:
-        """A query changes nothing, so a malformed one is only answered, and not logged."""
+        """Queue a query.
+
+        A malformed one is answered and not logged, since queries change nothing.
+        """
         try:
-            if len(self._questions) >= MAX_QUESTIONS:
+            if len(self._queries) >= MAX_QUERIES:
                 raise BadInput(BUSY)
             query = decode(message.data, _QUERY)
         except BadInput as error:
             self._bus.answer(message, encode(Answer[None](error=str(error))))
         else:
-            self._questions.append(Question(query, user, message._replace(data=b"")))
+            self._queries.append(PendingQuery(query, user, message._replace(data=b"")))
 
 
-def _as_from(user: str, admin: bool, request: AnyRequest) -> AnyRequest:
+def _with_sender(user: str, admin: bool, request: AnyRequest) -> AnyRequest:
+    """Return the request with its real sender, and without the fields that the scheduler fills."""
     if isinstance(request, Submit):
         request = replace(request, earlier=[])
     if isinstance(request, Submit | inputs.JobRequest):

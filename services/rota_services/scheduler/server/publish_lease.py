@@ -1,20 +1,22 @@
-"""The way in for test events: one run at a time, and never a word for a real node."""
+"""Admits test events, from one run of `rota publish` at a time and never about a real node."""
 
 from collections.abc import Callable
 
 from rota_events.clocks import steady_us
 from rota_events.inputs import Join, Request
 from rota_events.protocol.publishing import (
+    LEASE_TAKEN,
     NOT_ALLOWED,
-    NOT_YOUR_TURN,
-    TURN_US,
+    TEST_EVENT_LEASE_US,
     Published,
     PublishedInput,
 )
 from rota_events.state import State
 
 
-class Gate:
+class TestEventLease:
+    """Records which run may send test events, and until when."""
+
     def __init__(self, state: Callable[[], State]) -> None:
         self._state = state
         self._run = ""
@@ -25,16 +27,19 @@ class Gate:
         return self._state().seq
 
     def refusal(self, published: Published) -> str:
-        """Why these events may not enter. If they may, their run has the turn."""
+        """Return why these events are refused, or else renew their run's lease and return ""."""
         now_us = steady_us()
         if not self._state().snapshot.allow_test_events:
             return NOT_ALLOWED
         if published.run != self._run and now_us < self._until_us:
-            return NOT_YOUR_TURN
+            return LEASE_TAKEN
         for each in published.inputs:
             if not self._is_test(each):
                 return f"{each.type} is not a test event, or concerns a real node"
-        self._run, self._until_us = published.run, 0 if published.last else now_us + TURN_US
+        self._run, self._until_us = (
+            published.run,
+            0 if published.last else now_us + TEST_EVENT_LEASE_US,
+        )
         return ""
 
     def _is_test(self, event: PublishedInput) -> bool:

@@ -29,10 +29,10 @@ from rota_events.state import State
 from rota_events.times import SECOND
 from rota_services.monitoring.scheduling import SchedulerMeter
 from rota_services.scheduler.core import Decision, Liveness, Scheduler, attach_past, pool_orders
-from rota_services.scheduler.server.answers import Answers
+from rota_services.scheduler.server.answers import QueryHandler
 from rota_services.scheduler.server.commit import CommitPoint, FileCommit
-from rota_services.scheduler.server.inbox import Inbox, Parcel
-from rota_services.scheduler.server.publish_lease import Gate
+from rota_services.scheduler.server.inbox import Inbox, InputBatch
+from rota_services.scheduler.server.publish_lease import TestEventLease
 
 log = structlog.get_logger()
 
@@ -50,21 +50,21 @@ async def run_scheduler(
 ) -> None:
     """Lead on the log at `path` until cancelled. With no `config`, the log's stands."""
     with closing(FileCommit(path)) as commit:
-        await Leader(bus, commit, await commit.restore()).lead(config, allow_test_events)
+        await SchedulerShell(bus, commit, await commit.restore()).lead(config, allow_test_events)
 
 
 class Undecidable(Exception):
     """Deciding raised. The state has been rebuilt, and nothing was logged."""
 
 
-class Leader:
+class SchedulerShell:
     def __init__(self, bus: Bus, commit: CommitPoint, state: State) -> None:
         self._bus = bus
         self._commit = commit
         self._core = Scheduler(state)
         self._liveness = Liveness()
-        self._inbox = Inbox(bus, self._pool_of, Gate(lambda: self._core.state))
-        self._answers = Answers(bus, commit.log)
+        self._inbox = Inbox(bus, self._pool_of, TestEventLease(lambda: self._core.state))
+        self._answers = QueryHandler(bus, commit.log)
         self._meter = SchedulerMeter(lambda: self._core.state)
         self._deadline_us: int | None = None
         self._listen_at_us = 0
@@ -105,19 +105,19 @@ class Leader:
         await self._commit.confirm()
         concluded = self._liveness.read_clocks(self._core.state, wall_us(), steady_us())
         concluded += self._listen_to_nodes()
-        parcels = self._inbox.take_parcels()
+        batches = self._inbox.take_batches()
         if concluded:
-            parcels.insert(0, Parcel(concluded))
-        if not parcels and self._deadline_us is not None and self._deadline_us <= wall_us():
-            parcels.append(Parcel([Tick()]))
-        if parcels:
-            await self._settle(parcels)
+            batches.insert(0, InputBatch(concluded))
+        if not batches and self._deadline_us is not None and self._deadline_us <= wall_us():
+            batches.append(InputBatch([Tick()]))
+        if batches:
+            await self._settle(batches)
         if self._commit.chores_due:
             await self._while_answering_nodes(self._commit.keep_up(self._core.state))
         enough_us = steady_us() + QUERY_TIME_PER_TURN_US
-        while steady_us() < enough_us and (question := self._inbox.next_question()):
+        while steady_us() < enough_us and (pending := self._inbox.next_query()):
             await self._commit.confirm()
-            if listing := self._answers.answer(self._core.state, question):
+            if listing := self._answers.answer(self._core.state, pending):
                 await self._while_answering_nodes(listing)
         if steady_us() >= self._resend_at_us:
             self._resend_at_us = steady_us() + RESEND_POOL_ORDERS_US
@@ -160,7 +160,7 @@ class Leader:
         if not self._bus.connected or self._connections != self._bus.connections:
             self._connections = self._bus.connections
             self._liveness.deaf()
-        for beat in self._inbox.take_beats():
+        for beat in self._inbox.take_heartbeats():
             orders, found = self._liveness.heard(state, beat, now_us)
             self._bus.publish(subjects.orders(beat.node), encode(orders))
             concluded += found
@@ -172,29 +172,29 @@ class Leader:
                 concluded += self._liveness.tick(state, now_us)
         return concluded
 
-    async def _settle(self, parcels: list[Parcel]) -> None:
-        inputs = [each for parcel in parcels for each in parcel.inputs]
+    async def _settle(self, batches: list[InputBatch]) -> None:
+        inputs = [each for batch in batches for each in batch.inputs]
         try:
             replies = iter(await self._decide(inputs))
         except Undecidable:
-            for parcel in parcels:
-                await self._settle_alone(parcel)
+            for batch in batches:
+                await self._settle_alone(batch)
             return
-        for parcel in parcels:
-            own = list(islice(replies, len(parcel.inputs)))
-            if parcel.answer:
-                parcel.answer(own)
+        for batch in batches:
+            own = list(islice(replies, len(batch.inputs)))
+            if batch.answer:
+                batch.answer(own)
 
-    async def _settle_alone(self, parcel: Parcel) -> None:
+    async def _settle_alone(self, batch: InputBatch) -> None:
         try:
-            replies = [await self._decide_alone(each) for each in parcel.inputs]
+            replies = [await self._decide_alone(each) for each in batch.inputs]
         except Undecidable:
             # Even a Reject fails, so the fault is in what was logged before. Nothing is
             # acknowledged, and a cancel or a new configuration may yet end it.
             self._deadline_us = wall_us() + STUCK_RETRY_US
             return
-        if parcel.answer:
-            parcel.answer(replies)
+        if batch.answer:
+            batch.answer(replies)
 
     async def _decide_alone(self, suspect: AnyInput) -> Reply:
         try:

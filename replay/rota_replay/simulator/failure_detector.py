@@ -1,9 +1,4 @@
-"""How the scheduler learns that a node is silent, or out of step with the log.
-
-`Heartbeats` is how a real cluster does it, and never rests. `Conclusions` skips the heartbeats
-of healthy nodes, so a year costs only its events: it declares a node lost after `node_timeout`,
-and has a node beat only from a mishap until it is back in step.
-"""
+"""Lets the simulated scheduler learn that a node is silent, or out of step with the log."""
 
 from functools import partial
 
@@ -11,28 +6,32 @@ from rota_events.inputs import LoseNode
 from rota_events.times import SECOND
 from rota_replay.scenario import model
 from rota_replay.simulator.fleet import Fleet
-from rota_replay.simulator.leader import Leader
+from rota_replay.simulator.leader import SimulatedLeader
 from rota_services.node_manager.core import BEATS_PER_TIMEOUT, LONGEST_BEAT_US
 
 REPEAT_POOL_ORDERS_US = 2 * SECOND
-BEATS_TO_HEAL = 2
+BEATS_TO_RECOVER = 2
 
 
-class Pulse:
-    def __init__(self, leader: Leader, fleet: Fleet) -> None:
+class FailureDetector:
+    """Is the base of the two ways to do so."""
+
+    def __init__(self, leader: SimulatedLeader, fleet: Fleet) -> None:
         self._leader = leader
         self._fleet = fleet
         self._clock = fleet.network.clock
 
-    def befell(self, event: model.NodeEvent) -> None:
-        """Told of each event after it has happened."""
+    def on_node_event(self, event: model.NodeEvent) -> None:
+        """Take note of a scenario's event, after it has happened to its node."""
 
     def leader_restarted(self) -> None:
-        """Told once the new process is up."""
+        """Take note that a new scheduler process is up."""
 
 
-class Heartbeats(Pulse):
-    def __init__(self, leader: Leader, fleet: Fleet) -> None:
+class HeartbeatDetector(FailureDetector):
+    """Wakes the scheduler regularly to check heartbeats and resend pool orders, as in a cluster."""
+
+    def __init__(self, leader: SimulatedLeader, fleet: Fleet) -> None:
         super().__init__(leader, fleet)
         self._clock.after(0, self._listen)
         self._clock.after(0, self._remind_providers)
@@ -46,14 +45,20 @@ class Heartbeats(Pulse):
         self._clock.after(REPEAT_POOL_ORDERS_US, self._remind_providers)
 
 
-class Conclusions(Pulse):
-    def __init__(self, leader: Leader, fleet: Fleet) -> None:
+class ShortcutDetector(FailureDetector):
+    """Skips the heartbeats of healthy nodes, so that a simulated year costs only its events.
+
+    It declares a silent node lost after `node_timeout`. A node sends heartbeats only from a fault
+    until it is back in step with the log.
+    """
+
+    def __init__(self, leader: SimulatedLeader, fleet: Fleet) -> None:
         super().__init__(leader, fleet)
         self._silences: dict[str, object] = {}
         self._beats_left: dict[str, int] = {}
         fleet.network.on_trouble = self._on_trouble
 
-    def befell(self, event: model.NodeEvent) -> None:
+    def on_node_event(self, event: model.NodeEvent) -> None:
         down_for_us = getattr(event, "down_for_us", None)
         falls_silent = isinstance(event, model.NodeFallsSilent) or down_for_us
         if falls_silent and event.node not in self._silences:
@@ -66,13 +71,13 @@ class Conclusions(Pulse):
             self._heard_again(event.node)
 
     def leader_restarted(self) -> None:
-        """A scheduler that was down has not listened, so each silence is counted afresh."""
+        """Count each silence afresh, since a scheduler that was down has not been listening."""
         self._leader.repeat_pool_orders()
         for node in self._fleet.machines:
             if node in self._silences:
                 self._count_silence(node)
             else:
-                self._wake(node, 0)
+                self._start_beating(node, 0)
 
     @property
     def _period_us(self) -> int:
@@ -83,14 +88,14 @@ class Conclusions(Pulse):
         if message.startswith("pool-"):
             self._clock.after(REPEAT_POOL_ORDERS_US, self._leader.repeat_pool_orders)
         elif node:
-            self._wake(node, self._period_us)
+            self._start_beating(node, self._period_us)
 
     def _count_silence(self, node: str) -> None:
         silence = self._silences[node] = object()
         timeout_us = self._leader.state.config.node_timeout_us
-        self._clock.after(timeout_us, partial(self._conclude_lost, node, silence))
+        self._clock.after(timeout_us, partial(self._declare_lost, node, silence))
 
-    def _conclude_lost(self, node: str, silence: object) -> None:
+    def _declare_lost(self, node: str, silence: object) -> None:
         if self._silences.get(node) is not silence:
             return
         if machine := self._fleet.machines.get(node):
@@ -102,12 +107,12 @@ class Conclusions(Pulse):
     def _heard_again(self, node: str) -> None:
         if node not in self._fleet.network.silent:
             self._silences.pop(node, None)
-            self._wake(node, 0)
+            self._start_beating(node, 0)
 
-    def _wake(self, node: str, delay_us: int) -> None:
+    def _start_beating(self, node: str, delay_us: int) -> None:
         if node not in self._beats_left:
             self._clock.after(delay_us, partial(self._beat, node))
-        self._beats_left[node] = BEATS_TO_HEAL
+        self._beats_left[node] = BEATS_TO_RECOVER
 
     def _beat(self, node: str) -> None:
         machine = self._fleet.machines.get(node)

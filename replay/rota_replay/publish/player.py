@@ -1,7 +1,7 @@
-"""The fleet and a script, on a clock that follows the wall's.
+"""Runs a scenario's script and its fake nodes, on a virtual clock that follows real time.
 
 The clock stands still until the cluster has answered all of an instant, and never skips one. So a
-slow cluster stretches a scenario and keeps its order.
+slow cluster stretches a scenario, but keeps its order.
 """
 
 import asyncio
@@ -21,7 +21,7 @@ from rota_events.protocol import subjects
 from rota_events.protocol.messages import Orders, PoolOrder, Reply
 from rota_events.protocol.wire import decode
 from rota_events.times import SECOND
-from rota_replay.publish.remote import Remote
+from rota_replay.publish.remote import RemoteCluster
 from rota_replay.scenario import model
 from rota_replay.scenario.model import Step
 from rota_replay.scenario.script import Script
@@ -37,8 +37,8 @@ _ORDERS = msgspec.json.Decoder(Orders)
 _POOL_ORDER = msgspec.json.Decoder(PoolOrder)
 
 
-class Stage:
-    def __init__(self, remote: Remote) -> None:
+class ScenarioPlayer:
+    def __init__(self, remote: RemoteCluster) -> None:
         self.clock = Clock()
         self.fleet = Fleet(remote, Network(self.clock), remote.run, heartbeats=True)
         self.script = Script([])
@@ -46,15 +46,16 @@ class Stage:
         self._remote = remote
         self._keys = count(1)
         self._began_us = steady_us()
-        self._spoke_us = 0
+        self._last_sent_us = 0
         self._pausing = False
 
     def begin(self, steps: list[Step]) -> None:
-        """Their times count from now."""
+        """Start a new script, whose times count from now."""
         self._began_us = steady_us() - self.clock.now_us
         self.script = Script(steps, self.clock.now_us)
 
     async def play(self, over: Callable[[], bool]) -> None:
+        """Play one instant after another, until `over` returns True."""
         while True:
             await self._play_instant()
             if over():
@@ -89,7 +90,7 @@ class Stage:
     def is_stuck(self) -> bool:
         """Whether nothing more can happen: no timer runs, and the log agrees with the fakes."""
         remote, fleet = self._remote, self.fleet
-        if self.clock.now_us - self._spoke_us < QUIET_US or fleet.busy:
+        if self.clock.now_us - self._last_sent_us < QUIET_US or fleet.busy:
             return False
         for node in remote.fake_nodes():
             machine = fleet.machines.get(node.name)
@@ -108,25 +109,25 @@ class Stage:
                 self.act(step)
                 self.clock.run_due()
             if self._remote.outbox:
-                self._spoke_us = now_us
+                self._last_sent_us = now_us
                 await self._remote.flush()
             elif not self.script.settle(now_us):
                 break
-        self.fleet.rest()
+        self.fleet.set_timers()
 
     async def _pause(self) -> None:
         self._pausing = True
-        self._remote.stirred.clear()
+        self._remote.changed.clear()
         with suppress(TimeoutError):
             async with asyncio.timeout((self._next_us() - self._wall_us()) / SECOND):
-                await self._remote.stirred.wait()
+                await self._remote.changed.wait()
         self._wake()
 
     def _wake(self) -> None:
         if self._pausing:
             self._pausing = False
             self.clock.now_us = max(self.clock.now_us, min(self._wall_us(), self._next_us()))
-        self._remote.stirred.set()
+        self._remote.changed.set()
 
     def _wall_us(self) -> int:
         return steady_us() - self._began_us
@@ -136,7 +137,11 @@ class Stage:
         return min(each for each in times if each is not None)
 
     def _note_reply(self, step: Step, reply: Reply) -> None:
-        """Under another configuration than its own, a scenario would mean something else."""
+        """Note a refused step.
+
+        A refused configuration ends the run, since the scenario would mean something else without
+        it.
+        """
         if reply.error and isinstance(step.action, Configure):
             raise BadInput(model.refusal(step, reply.error))
         if reply.error:

@@ -1,34 +1,38 @@
-"""Leaves the cluster as it was. It goes by the log, so it also clears up after a killed run."""
+"""Removes the fakes from a cluster, and restores its configuration.
+
+It finds them in the log, so it also cleans up after a run that was killed.
+"""
 
 from functools import partial
 
 from rota_events.errors import Unreachable
 from rota_events.inputs import Cancel, Configure, RemoveNode
 from rota_events.times import SECOND
-from rota_replay.publish.remote import Remote
-from rota_replay.publish.stage import Stage
+from rota_replay.publish.player import ScenarioPlayer
+from rota_replay.publish.remote import RemoteCluster
 
 ROUNDS = 30
 
 
-async def clear(remote: Remote, stage: Stage) -> None:
+async def clear(remote: RemoteCluster, player: ScenarioPlayer) -> None:
+    """Clean up, and raise Unreachable if fakes remain after `ROUNDS` tries."""
     remote.outbox.clear()
-    stage.begin([])
-    stage.fleet.shut_down()
+    player.begin([])
+    player.fleet.shut_down()
 
     def cleared_or_past(until_us: int) -> bool:
-        return not _leftovers(remote) or stage.clock.now_us >= until_us
+        return not _leftovers(remote) or player.clock.now_us >= until_us
 
     for _ in range(ROUNDS):
         await _remove_fakes(remote)
         await _restore_config(remote)
-        await stage.play(partial(cleared_or_past, stage.clock.now_us + SECOND))
+        await player.play(partial(cleared_or_past, player.clock.now_us + SECOND))
         if not _leftovers(remote):
             return
-    raise Unreachable(f"the cluster did not let go of {', '.join(_leftovers(remote)[:20])}")
+    raise Unreachable(f"the cluster still has these fakes: {', '.join(_leftovers(remote)[:20])}")
 
 
-def _leftovers(remote: Remote) -> list[str]:
+def _leftovers(remote: RemoteCluster) -> list[str]:
     pools = (pool for pool in remote.state.pools.values() if pool.config.test)
     return [
         *(job.id for job in remote.fake_jobs()),
@@ -37,7 +41,7 @@ def _leftovers(remote: Remote) -> list[str]:
     ]
 
 
-async def _remove_fakes(remote: Remote) -> None:
+async def _remove_fakes(remote: RemoteCluster) -> None:
     if jobs := [job.id for job in remote.fake_jobs() if not job.cancelling]:
         remote.outbox.append((Cancel(jobs=jobs, test=True), None))
     for node in remote.fake_nodes():
@@ -47,8 +51,11 @@ async def _remove_fakes(remote: Remote) -> None:
         await remote.flush()
 
 
-async def _restore_config(remote: Remote) -> None:
-    """As a test event if it can be. Real work that came meanwhile must not prevent it."""
+async def _restore_config(remote: RemoteCluster) -> None:
+    """Put the real configuration back, as a test event if possible and else as an administrator.
+
+    The test event is refused if real work has arrived meanwhile.
+    """
     if remote.state.config != remote.real_config:
         remote.outbox.append((Configure(config=remote.real_config, test=True), None))
         await remote.flush()
