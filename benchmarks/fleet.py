@@ -16,8 +16,8 @@ from rota_events.bus.nats import NatsBus
 from rota_events.model.resources import CPU, MILLI
 from rota_events.model.spec import ArraySpec, Fake, JobSpec
 from rota_services import logs
-from rota_services.node_manager.backends.protocol import LiveFake
-from rota_services.node_manager.discovery import Node
+from rota_services.node_manager.backends.live_fake import LiveFakeBackend
+from rota_services.node_manager.discovery import NodeDescription
 from rota_services.node_manager.shell import NodeShell
 
 NODES_A_CONNECTION = 10
@@ -54,8 +54,8 @@ async def _serve(folder, homes, nodes, cores):
         async with asyncio.timeout(JOIN_WITHIN_S):
             for number in range(nodes):
                 bus = buses[number // NODES_A_CONNECTION]
-                node = Node(name=f"n{number}", capacity={CPU: cores * MILLI})
-                shells.append(NodeShell(bus, homes / node.name, node, LiveFake()))
+                node = NodeDescription(name=f"n{number}", capacity={CPU: cores * MILLI})
+                shells.append(NodeShell(bus, homes / node.name, node, LiveFakeBackend()))
                 tasks.create_task(shells[-1].run())
             for shell in shells:
                 await shell.joined.wait()

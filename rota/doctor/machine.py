@@ -18,7 +18,7 @@ from rota_events.log.maintenance.verifying import verify
 from rota_events.log.source import Source
 from rota_services.launch.nats_server import find_nats_server
 from rota_services.node_manager import cgroups
-from rota_services.node_manager.backends.container import find_runtime
+from rota_services.node_manager.backends.container_runtime import find_runtime
 from rota_services.slurm.commands import require_slurm, sinfo
 
 LEAST_FREE_BYTES = 256 << 20

@@ -9,7 +9,7 @@ import msgspec
 
 from rota.doctor.findings import Finding
 from rota_services.monitoring.addresses import live_workers, parse_address, url_of
-from rota_services.monitoring.health import Health
+from rota_services.monitoring.monitor import Health
 
 TIMEOUT_S = 10
 MAX_ANSWER_BYTES = 1 << 20

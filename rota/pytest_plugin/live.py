@@ -24,9 +24,9 @@ from rota_events.bus.connection import Connection
 from rota_events.errors import BadInput
 from rota_events.facts import Fact
 from rota_events.log.sqlite.reader import LogReader
-from rota_services.launch.children import Roster
+from rota_services.launch.children import PidFile
 from rota_services.launch.nats_server import NatsServer, find_nats_server
-from rota_services.launch.up import ROSTER_FILE
+from rota_services.launch.up import PID_FILE
 
 T = TypeVar("T")
 
@@ -128,7 +128,7 @@ class Cluster:
 
     def children(self) -> dict[str, psutil.Process]:
         """Those of `rota up`, by name: nats-server, scheduler, queue-watcher, local-1…"""
-        return Roster(self.folder / ROSTER_FILE).read()
+        return PidFile(self.folder / PID_FILE).read()
 
     def client(self, **options: Any) -> Client:
         return Client(self.folder, **options)

@@ -7,14 +7,14 @@ import pytest
 from rota import Client
 from rota_events.bus.connection import read_connection
 from rota_events.bus.nats import NatsBus
-from rota_services.access.register import Register
+from rota_services.access.members import MemberRegistry
 from tests.support.cluster import PATIENCE, Cluster
 from tests.support.ports import free_port
 
 
 class Lab(Cluster):
     def init(self):
-        self.register = Register(self.folder)
+        self.register = MemberRegistry(self.folder)
         self.rota("cluster", "init", f"127.0.0.1:{free_port()}", "--admin", "boss")
         return self
 

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import psutil
 
+from rota_events.clocks import uptime_us
 from rota_events.model.spec import JobSpec
 from rota_events.protocol.messages import Orders, Start
 from rota_events.times import MINUTE, SECOND
 from rota_services.node_manager.backends.commands import Forget, Launch, Terminate
 from rota_services.node_manager.backends.process import ProcessBackend
 from rota_services.node_manager.output.files import output_path
-from rota_services.node_manager.supervisor.protocol import now_us
 from tests.support.cluster import until
 
 NODE_TIMEOUT_US = 30 * SECOND
@@ -41,7 +41,7 @@ class Driver:
 
     def __init__(self, folder, **settings):
         self.folder, self.settings = folder, settings
-        self.cluster = f"c{now_us()}"
+        self.cluster = f"c{uptime_us()}"
         self.backend = None
         self.reports = {}
         self.launched = 0
@@ -64,7 +64,7 @@ class Driver:
     def launch(self, command, order=None, lease_until_us=None, **spec):
         self.launched += 1
         order = start(f"a{self.launched}", JobSpec(command=command, **spec), **order or {})
-        self.tell(Launch(self.cluster, order, now_us() + order.within_us, lease_until_us))
+        self.tell(Launch(self.cluster, order, uptime_us() + order.within_us, lease_until_us))
         return order.allocation
 
     async def end(self, allocation):

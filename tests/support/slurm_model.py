@@ -6,11 +6,11 @@ from rota_events.model.spec import JobSpec
 from rota_events.protocol.messages import Start
 from rota_replay.simulator.folders import MemoryFolders
 from rota_services.node_manager.backends.commands import Launch
-from rota_services.node_manager.backends.slurm.calls import Returned, Sbatch, Scancel, SendTerm
-from rota_services.node_manager.backends.slurm.site import Kind, Site
-from rota_services.slurm.listing import Listing, SlurmJob
+from rota_services.node_manager.backends.slurm.calls import CallResult, Sbatch, Scancel, SendTerm
+from rota_services.node_manager.backends.slurm.site import SlurmNodeType, SlurmSite
+from rota_services.slurm.listing import SlurmJob, SqueueListing
 
-SITE = Site(view="v", kinds=[Kind({"cpu_milli": 8000})], total={"cpu_milli": 8000})
+SITE = SlurmSite(view="v", kinds=[SlurmNodeType({"cpu_milli": 8000})], total={"cpu_milli": 8000})
 FIRST_PRIORITY = 4_294_901_759
 
 
@@ -50,20 +50,20 @@ class ModelSlurm:
             self.jobs[number] = SlurmJob(
                 id=number, name=call.name, state="PENDING", priority=priority, nice=nice
             )
-            return Returned(call, number)
+            return CallResult(call, number)
         for job in self.in_state("PENDING", "RUNNING"):
             if isinstance(call, Scancel | SendTerm):
                 if job.name == call.name:
                     self._signal(job, cancel=isinstance(call, Scancel))
             elif job.id == call.job_id:
                 self._set(job, nice=call.nice, priority=job.priority + job.nice - call.nice)
-        return Returned(call)
+        return CallResult(call)
 
     def in_state(self, *states):
         return [job for job in self.jobs.values() if job.state in states]
 
     def listing(self):
-        return Listing(jobs=list(self.jobs.values()))
+        return SqueueListing(jobs=list(self.jobs.values()))
 
     def begin(self, job):
         call = self._scripts[job.id]

@@ -18,8 +18,8 @@ receiver takes the user or node from the subject, and answers only into that spe
 | `rota.inbox.USER.ID.N.NODE`   | node-manager  | that user     | `Output`                  |
 | `rota.report.NODE`            | node-manager  | scheduler     | `Join`, `Progress`, beats |
 | `rota.orders.NODE`            | scheduler     | node-manager  | `Orders`                  |
-| `rota.ask-slurm.NODE`         | node-manager  | queue-watcher | `Question`                |
-| `rota.slurm.NODE`             | queue-watcher | node-manager  | `Poll`                    |
+| `rota.ask-slurm.NODE`         | node-manager  | queue-watcher | `PollRequest`             |
+| `rota.slurm.NODE`             | queue-watcher | node-manager  | `PollResult`              |
 | `rota.provide.POOL`           | scheduler     | provider      | `PoolOrder`               |
 | `rota.provided.POOL`          | provider      | scheduler     | `Provided`                |
 | `rota.records`                | scheduler     | followers     | a record, as stored       |

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from rota_services.node_manager.backends.slurm.records import Marks, Record
+from rota_services.node_manager.backends.slurm.records import ScriptMarks, SlurmRecord
 
 
 class MemoryFolders:
@@ -14,27 +14,27 @@ class MemoryFolders:
         self.saved: dict[str, bytes] = {}
         self.links: dict[str, dict[int | str, Any]] = {}
 
-    def load(self) -> list[Record]:
-        return [msgspec.json.decode(text, type=Record) for text in self.saved.values()]
+    def load(self) -> list[SlurmRecord]:
+        return [msgspec.json.decode(text, type=SlurmRecord) for text in self.saved.values()]
 
-    def create(self, record: Record) -> None:
+    def create(self, record: SlurmRecord) -> None:
         self.links[record.stem] = {}
         self.save(record)
 
-    def save(self, record: Record) -> None:
+    def save(self, record: SlurmRecord) -> None:
         self.saved[record.stem] = msgspec.json.encode(record)
 
-    def marks(self, record: Record) -> Marks:
+    def marks(self, record: SlurmRecord) -> ScriptMarks:
         links = self.links[record.stem]
-        return Marks(
-            claimed_by=links.get(record.number) or "",
+        return ScriptMarks(
+            started_by=links.get(record.number) or "",
             term="term" in links,
             kill="kill" in links,
             exit_code=links.get("exit"),
         )
 
-    def void(self, record: Record) -> bool:
+    def void(self, record: SlurmRecord) -> bool:
         return self.links[record.stem].setdefault(record.number, None) is None
 
-    def remove(self, record: Record) -> None:
+    def remove(self, record: SlurmRecord) -> None:
         del self.saved[record.stem], self.links[record.stem]

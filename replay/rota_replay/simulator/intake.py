@@ -17,7 +17,7 @@ from rota_events.times import SECOND
 from rota_replay.simulator.clock import Callback, Timer
 from rota_replay.simulator.leader import OnReply, SimulatedLeader
 from rota_replay.simulator.network import Network
-from rota_services.queue_watcher.core import Batch, QueueWatcher, read_submission
+from rota_services.queue_watcher.core import QueueWatcher, SubmissionBatch, read_submission
 
 SUBMIT_AGAIN_US = SECOND
 OFFER_AGAIN_US = 3 * SECOND
@@ -109,7 +109,7 @@ class Intake:
         deadline_us = self.core.next_deadline_us()
         self._timer.set(None if deadline_us is None else max(deadline_us, self._clock.now_us))
 
-    def _reach_leader(self, batch: Batch, answer: Callable[[list[Reply]], None]) -> None:
+    def _reach_leader(self, batch: SubmissionBatch, answer: Callable[[list[Reply]], None]) -> None:
         replies: list[Reply] = []
 
         def collect(reply: Reply) -> None:

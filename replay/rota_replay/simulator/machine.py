@@ -9,7 +9,7 @@ from rota_events.protocol.messages import Heartbeat, Start
 from rota_replay.simulator.clock import Clock, Timer
 from rota_services.node_manager.backends.commands import Command, Forget, Launch, Terminate
 from rota_services.node_manager.backends.fake import FakeBackend
-from rota_services.node_manager.core import Event, NodeManager
+from rota_services.node_manager.core import NodeInput, NodeManager
 
 FromMachine = Join | Progress | Heartbeat
 
@@ -51,7 +51,7 @@ class SimulatedMachine:
         self._set_us = (0, 0)
         """The true time and the node's own, when its clock last changed speed."""
         self._paused_until_us = 0
-        self._unread: list[Event] = []
+        self._unread: list[NodeInput] = []
         self._clock = clock
         self._send = send
         self._active = active
@@ -104,7 +104,7 @@ class SimulatedMachine:
         self._observer.powered_off(self)
         self._timer.set(None)
 
-    def run(self, *events: Event) -> None:
+    def run(self, *events: NodeInput) -> None:
         """Let the back end and the core answer each other until both are done."""
         now_us = self.now_us
         self._active[self.join.node] = self
@@ -163,7 +163,7 @@ class SimulatedMachine:
     def _backend_deadline_us(self) -> int | None:
         return self.backend.next_deadline_us()
 
-    def _command(self, commands: list[Command], now_us: int) -> list[Event]:
+    def _command(self, commands: list[Command], now_us: int) -> list[NodeInput]:
         for command in commands:
             if isinstance(command, Launch) and command.order.allocation not in self.work:
                 self._observer.launched(self, command.order)

@@ -6,7 +6,7 @@ Orders are repeated until they are answered, so each is safe to handle twice.
 from rota_events.inputs import Provided
 from rota_events.protocol.messages import PoolOrder
 from rota_replay.scenario.model import ProviderFails
-from rota_services.providers.core import Claim, next_step
+from rota_services.providers.core import MachineRequest, next_step
 
 
 class SimulatedProvider:
@@ -29,8 +29,8 @@ class SimulatedProvider:
         return [failure for failure, left in self._failures if left == failure.times]
 
     def handle(self, order: PoolOrder, now_us: int) -> Provided:
-        claim = Claim(stage="spent" if order.node in self._destroyed else "free")
-        step = next_step(order, claim, order.node in self.machines, now_us)
+        request = MachineRequest(stage="spent" if order.node in self._destroyed else "free")
+        step = next_step(order, request, order.node in self.machines, now_us)
         if step in ("destroy", "gone"):
             self.machines.pop(order.node, None)
             self._boots_us.pop(order.node, None)

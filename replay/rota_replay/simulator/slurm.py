@@ -21,13 +21,19 @@ from rota_replay.scenario.model import SlurmFalters
 from rota_replay.simulator.folders import MemoryFolders
 from rota_replay.simulator.machine import SimulatedMachine
 from rota_services.node_manager.backends.commands import Command, Forget, Launch, Terminate
-from rota_services.node_manager.backends.slurm.calls import Call, Returned, Sbatch, Scancel, SetNice
+from rota_services.node_manager.backends.slurm.calls import (
+    CallResult,
+    Sbatch,
+    Scancel,
+    SetNice,
+    SlurmCall,
+)
 from rota_services.node_manager.backends.slurm.core import SlurmCore
-from rota_services.node_manager.backends.slurm.records import Record
-from rota_services.node_manager.backends.slurm.site import Kind, Site
-from rota_services.node_manager.core import Event
-from rota_services.slurm.listing import Listing, SlurmJob
-from rota_services.slurm.polls import Poll, Question
+from rota_services.node_manager.backends.slurm.records import SlurmRecord
+from rota_services.node_manager.backends.slurm.site import SlurmNodeType, SlurmSite
+from rota_services.node_manager.core import NodeInput
+from rota_services.slurm.listing import SlurmJob, SqueueListing
+from rota_services.slurm.polls import PollRequest, PollResult
 
 POLL_PERIOD_US = 2 * SECOND
 FORGET_AFTER_US = 5 * SECOND
@@ -35,7 +41,7 @@ CLAIM_LOST = 75
 CALL_SPEEDUP = 8
 """A call that works is this many times quicker than a poll, so that it often fits inside one."""
 UNLIMITED = dict.fromkeys((CPU, MEMORY, GPU), 2**62)
-SITE = Site(view="simulated", kinds=[Kind(UNLIMITED)], total=UNLIMITED)
+SITE = SlurmSite(view="simulated", kinds=[SlurmNodeType(UNLIMITED)], total=UNLIMITED)
 
 
 class SlurmMachine(SimulatedMachine):
@@ -43,8 +49,8 @@ class SlurmMachine(SimulatedMachine):
         super().__init__(*arguments)
         self._slurm: SlurmCore | None = None
         self._folders = MemoryFolders()
-        self._results: list[Poll | Returned] = []
-        self._question: Question | None = None
+        self._results: list[PollResult | CallResult] = []
+        self._question: PollRequest | None = None
         self._polling = False
         self._jobs: dict[str, SlurmJob] = {}
         self._running: dict[str, tuple[str, Sbatch]] = {}
@@ -87,7 +93,7 @@ class SlurmMachine(SimulatedMachine):
         times = (self.backend.next_deadline_us(), asks_us)
         return min((each for each in times if each is not None), default=None)
 
-    def _command(self, commands: list[Command], now_us: int) -> list[Event]:
+    def _command(self, commands: list[Command], now_us: int) -> list[NodeInput]:
         self._drive([])
         if self._slurm is None or self.core is None or self._paused:
             return []
@@ -112,7 +118,7 @@ class SlurmMachine(SimulatedMachine):
         troubled = self._clock.now_us < self._trouble_until_us
         return troubled and self._random.random() * 100 < self._trouble.failing
 
-    def _hear(self, asker: SlurmCore | None, results: Poll | Returned) -> None:
+    def _hear(self, asker: SlurmCore | None, results: PollResult | CallResult) -> None:
         if asker and asker is self._slurm:
             self._results.append(results)
         self.run()
@@ -122,16 +128,16 @@ class SlurmMachine(SimulatedMachine):
         question, self._question = self._question, None
         self._polling = question is not None
         if question:
-            listing = None if self._fails() else Listing(jobs=list(self._jobs.values()))
+            listing = None if self._fails() else SqueueListing(jobs=list(self._jobs.values()))
             error = "" if listing else "squeue failed"
-            poll = Poll(
+            poll = PollResult(
                 session=question.session, number=question.number, listing=listing, error=error
             )
             takes_us = self._delay_us()
             self._clock.after(takes_us, partial(self._hear, self._slurm, poll))
             self._clock.after(takes_us + POLL_PERIOD_US, self._poll)
 
-    def _call(self, asker: SlurmCore, call: Call) -> None:
+    def _call(self, asker: SlurmCore, call: SlurmCall) -> None:
         """Make a call to Slurm.
 
         One that fails may take effect all the same, even after it has returned.
@@ -139,14 +145,14 @@ class SlurmMachine(SimulatedMachine):
         if not self._fails():
             self._clock.after(self._delay_us() // CALL_SPEEDUP, partial(self._answer, asker, call))
             return
-        failed = Returned(call, error="it timed out")
+        failed = CallResult(call, error="it timed out")
         self._clock.after(self._delay_us(), partial(self._hear, asker, failed))
         if self._random.random() < 0.5:
             self._clock.after(self._delay_us(), partial(self._answer, None, call))
 
-    def _answer(self, asker: SlurmCore | None, call: Call) -> None:
+    def _answer(self, asker: SlurmCore | None, call: SlurmCall) -> None:
         self._drive([])
-        returned = Returned(call)
+        returned = CallResult(call)
         if isinstance(call, Sbatch):
             returned = self._sbatch(call)
         elif not isinstance(call, SetNice):
@@ -154,20 +160,20 @@ class SlurmMachine(SimulatedMachine):
         self._clock.after(self._delay_us() // CALL_SPEEDUP, partial(self._hear, asker, returned))
         self.run()
 
-    def _sbatch(self, call: Sbatch) -> Returned:
+    def _sbatch(self, call: Sbatch) -> CallResult:
         if self.backend.starts_to_fail:
             self.backend.starts_to_fail -= 1
-            return Returned(call, error="the node was told to fail this start", refused=True)
+            return CallResult(call, error="the node was told to fail this start", refused=True)
         job = SlurmJob(id=next(self._ids), name=call.name, state="PENDING", reason="Priority")
         self._jobs[job.id] = job
         order = self._order_in(call.stem)
         pending_us = order.spec.fake.start_delay_us if order and order.spec.fake else 0
         self._clock.after(pending_us, partial(self._begin, job.id, call))
-        return Returned(call, job.id)
+        return CallResult(call, job.id)
 
     def _order_in(self, stem: str) -> Start | None:
         saved = self._folders.saved.get(stem)
-        return msgspec.json.decode(saved, type=Record).order if saved else None
+        return msgspec.json.decode(saved, type=SlurmRecord).order if saved else None
 
     def _begin(self, job_id: str, call: Sbatch) -> None:
         job, order = self._jobs.get(job_id), self._order_in(call.stem)

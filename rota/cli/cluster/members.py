@@ -13,7 +13,7 @@ from rota_events.bus.credentials import Role
 from rota_events.folder import cluster_folder
 
 if TYPE_CHECKING:
-    from rota_services.access.register import Register
+    from rota_services.access.members import MemberRegistry
 
 app = typer.Typer(help="Set a cluster up with TLS, and say who belongs.", no_args_is_help=True)
 
@@ -23,10 +23,10 @@ Output = Annotated[
 ]
 
 
-def _register(folder: Path | None) -> "Register":
-    from rota_services.access.register import Register  # cryptography is slow to import
+def _register(folder: Path | None) -> "MemberRegistry":
+    from rota_services.access.members import MemberRegistry  # cryptography is slow to import
 
-    return Register(cluster_folder(folder))
+    return MemberRegistry(cluster_folder(folder))
 
 
 @app.command()
@@ -52,7 +52,7 @@ def init(
     register = _register(folder)
     hosts = [parse_server(address, bind, monitor) for address in servers]
     with only_one_in(register.folder):
-        register.found(hosts, local_user() if admin is None else admin)
+        register.create(hosts, local_user() if admin is None else admin)
         (register.folder / TOKEN_FILE).unlink(missing_ok=True)
     for number in range(1, len(hosts) + 1):
         print(plain(register.configuration(number)))
@@ -114,9 +114,9 @@ def members(folder: Dir = None, json: Json = False) -> None:
 @app.command()
 def reload(folder: Dir = None, json: Json = False) -> None:
     """Have this machine's servers read the members again, and ask each server if it has."""
-    from rota_services.access.reloading import put_in_force
+    from rota_services.access.reloading import reload_servers
 
-    statuses = asyncio.run(put_in_force(_register(folder)))
+    statuses = asyncio.run(reload_servers(_register(folder)))
     if json:
         print_json(statuses)
     else:
@@ -126,7 +126,7 @@ def reload(folder: Dir = None, json: Json = False) -> None:
 
 
 def _admit(name: str, role: Role, output: Path | None, folder: Path | None, then: str) -> None:
-    from rota_services.node_manager.home import file_name
+    from rota_services.node_manager.folder import file_name
 
     register = _register(folder)
     path = output or Path(f"{file_name(name)}.rota")
@@ -136,10 +136,10 @@ def _admit(name: str, role: Role, output: Path | None, folder: Path | None, then
     _put_in_force(register)
 
 
-def _put_in_force(register: "Register") -> None:
-    from rota_services.access.reloading import put_in_force
+def _put_in_force(register: "MemberRegistry") -> None:
+    from rota_services.access.reloading import reload_servers
 
-    statuses = asyncio.run(put_in_force(register))
+    statuses = asyncio.run(reload_servers(register))
     for url, status in statuses.items():
         if status == "unreachable":
             print_note(f"{url} does not answer: the change holds there once it starts")

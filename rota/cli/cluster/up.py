@@ -46,12 +46,12 @@ def up(
     from rota_events.files.units import parse_amount
     from rota_events.folder import cluster_folder
     from rota_services import logs
-    from rota_services.launch.up import Plan, run_cluster
+    from rota_services.launch.up import UpOptions, run_cluster
 
     if cpu is not None:
         parse_amount("cpu", cpu)
     node_options = [] if cpu is None else ["--cpu", cpu]
-    plan = Plan(
+    plan = UpOptions(
         folder=cluster_folder(folder),
         nodes=nodes,
         node_options=[*node_options, "--backend", "slurm"] if slurm else node_options,

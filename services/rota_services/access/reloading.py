@@ -16,35 +16,35 @@ import psutil
 from rota_events.bus.connection import read_connection
 from rota_events.bus.nats import NatsBus, Refused
 from rota_events.errors import Unreachable
-from rota_services.access.register import Register
+from rota_services.access.members import MemberRegistry
 from rota_services.access.roles import PROBE_SUBJECT
-from rota_services.access.servers import Server
+from rota_services.access.servers import ServerAddress
 
 FIRST_PATIENCE_S = 0.1
 LAST_PATIENCE_S = 5.0
 
-Standing = Literal["current", "stale", "unreachable"]
+ReloadStatus = Literal["current", "stale", "unreachable"]
 
 
-async def put_in_force(register: Register) -> dict[str, Standing]:
+async def reload_servers(registry: MemberRegistry) -> dict[str, ReloadStatus]:
     """By each server's URL. Only those on this machine can be told to reload."""
-    servers = register.read().servers
-    found = [_reload(register, number, server) for number, server in enumerate(servers, 1)]
+    servers = registry.read().servers
+    found = [_reload(registry, number, server) for number, server in enumerate(servers, 1)]
     return dict(zip((each.url for each in servers), await asyncio.gather(*found), strict=True))
 
 
-async def _reload(register: Register, number: int, server: Server) -> Standing:
+async def _reload(registry: MemberRegistry, number: int, server: ServerAddress) -> ReloadStatus:
     patience = FIRST_PATIENCE_S
-    while _hang_up(register.configuration(number)):
+    while _send_sighup(registry.configuration(number)):
         await asyncio.sleep(patience / 2)
-        standing = await _standing(register, server.local_url, patience)
-        if standing == "current" or patience > LAST_PATIENCE_S:
-            return standing
+        status = await _check_server(registry, server.local_url, patience)
+        if status == "current" or patience > LAST_PATIENCE_S:
+            return status
         patience *= 2
-    return await _standing(register, server.url, LAST_PATIENCE_S)
+    return await _check_server(registry, server.url, LAST_PATIENCE_S)
 
 
-def _hang_up(configuration: Path) -> bool:
+def _send_sighup(configuration: Path) -> bool:
     """Whether a nats-server runs on this very file.
 
     One that does not listen yet is not signalled: HUP would end it, as it has no handler so soon.
@@ -67,12 +67,12 @@ def _reads(process: psutil.Process, configuration: Path) -> bool:
     )
 
 
-async def _standing(register: Register, url: str, patience: float) -> Standing:
+async def _check_server(registry: MemberRegistry, url: str, patience: float) -> ReloadStatus:
     async with AsyncExitStack() as stack:
         try:
-            worker = await NatsBus.connect(read_connection(register.worker_credentials, url))
+            worker = await NatsBus.connect(read_connection(registry.worker_credentials, url))
             stack.push_async_callback(worker.close)
-            probe = await NatsBus.connect(register.probe(url))
+            probe = await NatsBus.connect(registry.probe(url))
             stack.push_async_callback(probe.close)
         except Refused:
             return "stale"

@@ -23,7 +23,7 @@ PEOPLE = ("viewer", "submitter", "admin")
 Block = dict[str, Any]
 
 
-class Member(Struct, frozen=True, kw_only=True):
+class ClusterMember(Struct, frozen=True, kw_only=True):
     """`key` is the public half of its NKey."""
 
     name: str
@@ -31,23 +31,23 @@ class Member(Struct, frozen=True, kw_only=True):
     key: str
 
 
-class Rights(NamedTuple):
-    """It `overhears` what workers send, and `receives` what other members may send too.
+class SubjectRights(NamedTuple):
+    """It `subscribes` what workers send, and `receives` what other members may send too.
 
     NATS does not pass what came in by a service import on to a stream import. So for the
     latter it is the cluster's account that imports, from the member's.
     """
 
     sends: list[str]
-    overhears: list[str]
+    subscribes: list[str]
     receives: list[str]
 
 
-def rights_of(member: Member) -> Rights:
+def rights_of(member: ClusterMember) -> SubjectRights:
     name, token = member.name, escape(member.name)
     if member.role not in PEOPLE:
         return _node_rights("*" if member.role == "fleet" else token)
-    sends, overhears = [subjects.query(name)], [subjects.RECORDS]
+    sends, subscribes = [subjects.query(name)], [subjects.RECORDS]
     if member.role != "viewer":
         sends += [subjects.submit(name), subjects.control(name)]
         sends += [f"rota.part.*.*.{token}", f"rota.output.*.{token}"]
@@ -55,19 +55,19 @@ def rights_of(member: Member) -> Rights:
         sends += [subjects.admin(name), f"rota.any-output.*.{token}"]
         # `rota publish` plays nodes and providers.
         sends += [subjects.publish(name), subjects.ALL_REPORT]
-        overhears += [subjects.ALL_ORDERS, subjects.ALL_PROVIDE]
-    return Rights(sends, overhears, receives=[f"{subjects.inbox(name)}.>"])
+        subscribes += [subjects.ALL_ORDERS, subjects.ALL_PROVIDE]
+    return SubjectRights(sends, subscribes, receives=[f"{subjects.inbox(name)}.>"])
 
 
-def _node_rights(token: str) -> Rights:
-    return Rights(
+def _node_rights(token: str) -> SubjectRights:
+    return SubjectRights(
         sends=[f"rota.report.{token}", f"rota.ask-slurm.{token}", f"rota.inbox.*.*.*.{token}"],
-        overhears=[f"rota.orders.{token}", f"rota.slurm.{token}"],
+        subscribes=[f"rota.orders.{token}", f"rota.slurm.{token}"],
         receives=[f"rota.output.{token}.*", f"rota.any-output.{token}.*"],
     )
 
 
-def accounts(members: Iterable[Member], probe_key: str) -> Block:
+def accounts(members: Iterable[ClusterMember], probe_key: str) -> Block:
     """The probe can only send to PROBE_SUBJECT, which shows that a server has taken this in."""
     cluster: Block = {
         "jetstream": "enabled",
@@ -77,14 +77,14 @@ def accounts(members: Iterable[Member], probe_key: str) -> Block:
     }
     found = {CLUSTER_ACCOUNT: cluster}
 
-    def admit(account: str, key: str, rights: Rights) -> None:
+    def admit(account: str, key: str, rights: SubjectRights) -> None:
         if account not in found:
             found[account] = _account(rights)
             cluster["imports"] += _imports("service", account, rights.receives)
         permissions = {"publish": {"allow": rights.sends}}
         found[account]["users"].append({"nkey": key, "permissions": permissions})
 
-    admit(f"probe-{probe_key}", probe_key, Rights([PROBE_SUBJECT], [], []))
+    admit(f"probe-{probe_key}", probe_key, SubjectRights([PROBE_SUBJECT], [], []))
     for member in members:
         if member.role == "worker":
             cluster["users"].append({"nkey": member.key})
@@ -95,12 +95,12 @@ def accounts(members: Iterable[Member], probe_key: str) -> Block:
     return found
 
 
-def _account(rights: Rights) -> Block:
+def _account(rights: SubjectRights) -> Block:
     return {
         "users": [],
         "exports": [{"service": each, "accounts": [CLUSTER_ACCOUNT]} for each in rights.receives],
         "imports": _imports("service", CLUSTER_ACCOUNT, rights.sends)
-        + _imports("stream", CLUSTER_ACCOUNT, rights.overhears),
+        + _imports("stream", CLUSTER_ACCOUNT, rights.subscribes),
     }
 
 

@@ -31,7 +31,7 @@ _ADDRESS = re.compile(
 _ESCAPED = re.compile(r"[^ -~]|[\"\\]")
 
 
-class Server(Struct, frozen=True, kw_only=True):
+class ServerAddress(Struct, frozen=True, kw_only=True):
     """Members reach it at `host`; it binds to `listen`."""
 
     host: str
@@ -50,7 +50,7 @@ class Server(Struct, frozen=True, kw_only=True):
         return f"tls://{_joined(host, self.port)}"
 
 
-def parse_server(address: str, listen: str | None = None, monitor: bool = False) -> Server:
+def parse_server(address: str, listen: str | None = None, monitor: bool = False) -> ServerAddress:
     match = _ADDRESS.fullmatch(address)
     port = int(match[3] or DEFAULT_PORT) if match else 0
     if not match or not 0 < port < 65536 - MONITOR_ABOVE:
@@ -63,7 +63,7 @@ def parse_server(address: str, listen: str | None = None, monitor: bool = False)
         listen = str(ipaddress.ip_address(listen)) if listen else _where_to_listen(host)
     except ValueError:
         raise BadInput(f"--bind takes an IP address, not {listen!r}") from None
-    return Server(host=host, port=port, listen=listen, monitor=monitor)
+    return ServerAddress(host=host, port=port, listen=listen, monitor=monitor)
 
 
 def _where_to_listen(host: str) -> str:
@@ -78,7 +78,7 @@ def _joined(host: str, port: int) -> str:
 
 
 def configuration(
-    servers: list[Server], number: int, folder: Path, store: Path, accounts: Block
+    servers: list[ServerAddress], number: int, folder: Path, store: Path, accounts: Block
 ) -> str:
     """For server `number`, from 1, whose certificates are in `folder`."""
     server = servers[number - 1]

@@ -36,12 +36,12 @@ def _stop_with_parent() -> None:
         _LIBC.prctl(PR_SET_PDEATHSIG, int(signal.SIGTERM))
 
 
-class _Listing(msgspec.Struct):
+class _PidFileContents(msgspec.Struct):
     folder_inode: int
     children: dict[str, tuple[int, float]]
 
 
-class Roster:
+class PidFile:
     """Each child's process id and start time, by name, kept in a file."""
 
     def __init__(self, path: Path) -> None:
@@ -52,7 +52,7 @@ class Roster:
         """Those in the file that still run."""
         found = {}
         with suppress(OSError, msgspec.DecodeError):
-            listing = msgspec.json.decode(self._path.read_bytes(), type=_Listing)
+            listing = msgspec.json.decode(self._path.read_bytes(), type=_PidFileContents)
             if listing.folder_inode != self._path.parent.stat().st_ino:
                 return {}
             for name, (pid, started) in listing.children.items():
@@ -71,11 +71,11 @@ class Roster:
             while self.read() and monotonic() < give_up:
                 await asyncio.sleep(FIRST_BACKOFF_S)
 
-    def enter(self, name: str, pid: int) -> None:
+    def add(self, name: str, pid: int) -> None:
         with suppress(psutil.Error, OSError):  # a full disk must not keep a worker down
             self._entries[name] = (pid, psutil.Process(pid).create_time())
             scratch = self._path.with_suffix(".new")
-            listing = _Listing(self._path.parent.stat().st_ino, self._entries)
+            listing = _PidFileContents(self._path.parent.stat().st_ino, self._entries)
             scratch.write_bytes(msgspec.json.encode(listing))
             scratch.replace(self._path)
 
@@ -90,13 +90,13 @@ class Child:
         name: str,
         command: list[str],
         env: dict[str, str],
-        roster: Roster,
+        pid_file: PidFile,
         output: IO[bytes] | None = None,
     ) -> None:
         self.name = name
         self._command = command
         self._env = env
-        self._roster = roster
+        self._pid_file = pid_file
         self._output = output or sys.stderr
         self._process: asyncio.subprocess.Process | None = None
         self._started = 0.0
@@ -115,7 +115,7 @@ class Child:
             preexec_fn=_stop_with_parent,
         )
         self._started = monotonic()
-        self._roster.enter(self.name, self._process.pid)
+        self._pid_file.add(self.name, self._process.pid)
 
     async def exited(self) -> int:
         return await self._process.wait() if self._process else 0

@@ -17,14 +17,14 @@ from rota_events.errors import RotaError
 from rota_events.inputs import RemoveNode, Report, ResumeNode
 from rota_events.model.config import Config
 from rota_events.model.resources import Resources
-from rota_services.launch.local_nodes import LOOK_AGAIN_S, members_patiently, send
-from rota_services.node_manager.backends.container import find_runtime
+from rota_services.launch.cluster_calls import send, wait_for_nodes
+from rota_services.launch.local_nodes import LOOK_AGAIN_S
+from rota_services.node_manager.backends.container_runtime import find_runtime
+from rota_services.node_manager.backends.interface import Deliver, KeptAllocation
 from rota_services.node_manager.backends.process import ProcessBackend
-from rota_services.node_manager.backends.protocol import Deliver
 from rota_services.node_manager.discovery import discover
-from rota_services.node_manager.home import IDENTITY_FILE
+from rota_services.node_manager.folder import IDENTITY_FILE
 from rota_services.node_manager.shell import NodeShell
-from rota_services.node_manager.supervisor.protocol import Kept
 from rota_services.queue_watcher.shell import run_queue_watcher
 from rota_services.scheduler.server.shell import run_scheduler
 
@@ -40,17 +40,17 @@ def node_folder_of(log: Path) -> Path:
 class _ResumingBackend(ProcessBackend):
     """A job that went down with an earlier run did not fail: it is stopped, and so runs again."""
 
-    async def open(self, deliver: Deliver) -> list[Kept]:
+    async def open(self, deliver: Deliver) -> list[KeptAllocation]:
         inherited: set[str] = set()
 
-        def excused(report: Report) -> Report:
+        def as_stopped(report: Report) -> Report:
             if report.allocation in inherited and report.end and report.end.how == "vanished":
                 return replace(report, end=replace(report.end, how="stopped"))
             return report
 
-        kept = await super().open(lambda reports: deliver([excused(each) for each in reports]))
+        kept = await super().open(lambda reports: deliver([as_stopped(each) for each in reports]))
         inherited.update(each.report.allocation for each in kept)
-        return [replace(each, report=excused(each.report)) for each in kept]
+        return [replace(each, report=as_stopped(each.report)) for each in kept]
 
 
 class InProcess:
@@ -68,7 +68,7 @@ class InProcess:
 
     async def run(self, work: Callable[[], Awaitable[T]]) -> T:
         """Call `work` once the node is in service. A worker's error ends it, and is raised."""
-        return await _beside(
+        return await _run_with_workers(
             self._with_node(work),
             run_scheduler(self.bus, self._log, config=self._config),
             run_queue_watcher(self.bus),
@@ -80,11 +80,11 @@ class InProcess:
         await self._node_gone()
 
     async def _with_node(self, work: Callable[[], Awaitable[T]]) -> T:
-        earlier = (await members_patiently(self.bus)).get(NODE)
+        earlier = (await wait_for_nodes(self.bus)).get(NODE)
         if earlier and not (self._folder / IDENTITY_FILE).exists():
             await send(self.bus, RemoveNode(node=NODE, reason="its folder is gone", force=True))
         elif earlier and earlier.state == "leaving":
-            await _beside(self._node_gone(), self._shell().run())
+            await _run_with_workers(self._node_gone(), self._shell().run())
         elif earlier and earlier.state == "held":
             await send(self.bus, ResumeNode(node=NODE))
         shell = self._shell()
@@ -93,18 +93,18 @@ class InProcess:
             await shell.joined.wait()
             return await work()
 
-        return await _beside(once_joined(), shell.run())
+        return await _run_with_workers(once_joined(), shell.run())
 
     def _shell(self) -> NodeShell:
         backend = _ResumingBackend(self._folder, runtime=self._runtime)
         return NodeShell(self.bus, self._folder, self._node, backend)
 
     async def _node_gone(self) -> None:
-        while NODE in await members_patiently(self.bus):
+        while NODE in await wait_for_nodes(self.bus):
             await asyncio.sleep(LOOK_AGAIN_S)
 
 
-async def _beside(work: Coroutine[Any, Any, T], *workers: Coroutine[Any, Any, None]) -> T:
+async def _run_with_workers(work: Coroutine[Any, Any, T], *workers: Coroutine[Any, Any, None]) -> T:
     """Unlike a TaskGroup, this raises a worker's error as it is, and stops the work first."""
     serving = [asyncio.create_task(worker) for worker in workers]
     working = asyncio.create_task(work)

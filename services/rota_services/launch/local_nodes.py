@@ -10,21 +10,16 @@ import msgspec
 
 from rota_events.bus import Bus, Message, NoAnswer
 from rota_events.errors import BadInput
-from rota_events.inputs import AnyRequest, Configure, DrainNode, RemoveNode, ResumeNode
+from rota_events.inputs import Configure, DrainNode, RemoveNode, ResumeNode
 from rota_events.model.config import Config
 from rota_events.protocol import subjects
-from rota_events.protocol.messages import Orders, Reply
-from rota_events.protocol.queries import Answer, ViewCluster
-from rota_events.protocol.views import ClusterView, NodeView
-from rota_events.protocol.wire import decode, encode
+from rota_events.protocol.messages import Orders
+from rota_events.protocol.wire import decode
+from rota_services.launch.cluster_calls import list_nodes, send, wait_for_nodes
 
-ANSWER_TIMEOUT_S = 5.0
-COMMIT_TIMEOUT_S = 30.0
 LOOK_AGAIN_S = 0.05
 SURPLUS = "`rota up` was started with fewer nodes"
 
-_VIEW = msgspec.json.Decoder(Answer[ClusterView])
-_REPLY = msgspec.json.Decoder(Reply)
 _ORDERS = msgspec.json.Decoder(Orders)
 
 
@@ -40,15 +35,15 @@ class LocalNodes:
         Those of an earlier, larger cluster must get no more work. One that still has some is
         started too, so that its jobs are taken back.
         """
-        members = await members_patiently(self._bus)
+        nodes = await wait_for_nodes(self._bus)
         asked = list(self._names)
-        for name, node in members.items():
+        for name, node in nodes.items():
             if name in asked:
                 if node.reason == SURPLUS:
                     await send(self._bus, ResumeNode(node=name))
             elif name.startswith("local-") and "/" not in name and (self._folder / name).is_dir():
                 await send(self._bus, DrainNode(node=name, reason=SURPLUS))
-                if (await members_patiently(self._bus)).get(name, node).jobs:
+                if (await wait_for_nodes(self._bus)).get(name, node).jobs:
                     self._names.append(name)
                 else:
                     await send(self._bus, RemoveNode(node=name, reason=SURPLUS, force=True))
@@ -64,7 +59,7 @@ class LocalNodes:
         joined: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         left = set(names)
 
-        def overhear(name: str, message: Message) -> None:
+        def on_orders(name: str, message: Message) -> None:
             orders = decode(message.data, _ORDERS)
             if orders.standing == "member" and orders.acked:
                 left.discard(name)
@@ -79,18 +74,18 @@ class LocalNodes:
             joined.set_result(None)
         with ExitStack() as stack:
             for name in names:
-                listener = partial(overhear, name)
+                listener = partial(on_orders, name)
                 stack.callback(await self._bus.subscribe(subjects.orders(name), listener))
             yield joined
 
     async def wanted(self, child: str) -> bool:
         """False for a node that somebody removed."""
         with suppress(NoAnswer):
-            return child not in self._names or child in await members_of(self._bus)
+            return child not in self._names or child in await list_nodes(self._bus)
         return True
 
     async def is_leaving(self, name: str) -> bool:
-        node = (await members_patiently(self._bus)).get(name)
+        node = (await wait_for_nodes(self._bus)).get(name)
         return node is not None and node.state == "leaving"
 
     async def left(self, name: str) -> None:
@@ -106,25 +101,5 @@ class LocalNodes:
             await asyncio.sleep(LOOK_AGAIN_S)
 
     async def count_jobs(self) -> int:
-        members = await members_of(self._bus)
-        return len({job for name in self._names if name in members for job in members[name].jobs})
-
-
-async def members_of(bus: Bus) -> dict[str, NodeView]:
-    subject, query = subjects.query(bus.user), encode(ViewCluster(jobs=False))
-    answer = decode(await bus.request(subject, query, ANSWER_TIMEOUT_S), _VIEW)
-    if answer.value is None:
-        raise NoAnswer(answer.error)
-    return {node.node: node for node in answer.value.nodes}
-
-
-async def members_patiently(bus: Bus) -> dict[str, NodeView]:
-    while True:
-        with suppress(NoAnswer):
-            return await members_of(bus)
-        await asyncio.sleep(LOOK_AGAIN_S)
-
-
-async def send(bus: Bus, request: AnyRequest) -> Reply:
-    subject = subjects.admin(bus.user)
-    return decode(await bus.request(subject, encode(request), COMMIT_TIMEOUT_S), _REPLY)
+        nodes = await list_nodes(self._bus)
+        return len({job for name in self._names if name in nodes for job in nodes[name].jobs})

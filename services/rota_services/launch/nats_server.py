@@ -19,8 +19,8 @@ from rota_events.bus.connection import TOKEN_FILE, Connection, local_user, read_
 from rota_events.bus.nats import NatsBus
 from rota_events.errors import BadInput, Unreachable
 from rota_events.folder import write_private
-from rota_services.access.register import Register
-from rota_services.access.reloading import put_in_force
+from rota_services.access.members import MemberRegistry
+from rota_services.access.reloading import reload_servers
 from rota_services.access.servers import STORE_BYTES
 
 HOST = "127.0.0.1"
@@ -53,8 +53,8 @@ class NatsServer:
     def __init__(self, folder: Path) -> None:
         program, configuration = find_nats_server(), folder / "nats.conf"
         self._folder = folder
-        token = _kept(folder / TOKEN_FILE, r"^([0-9a-f]{64})$") or secrets.token_hex(32)
-        port = int(_kept(configuration, r'^listen: ".*:(\d{4,5})"$') or random.choice(PORTS))
+        token = _read_saved(folder / TOKEN_FILE, r"^([0-9a-f]{64})$") or secrets.token_hex(32)
+        port = int(_read_saved(configuration, r'^listen: ".*:(\d{4,5})"$') or random.choice(PORTS))
         while not _is_free(port):
             port = random.choice(PORTS)
         write_private(folder / TOKEN_FILE, token + "\n")
@@ -85,31 +85,31 @@ class NatsServer:
 
 
 class MembersServer(NatsServer):
-    def __init__(self, register: Register) -> None:
-        program, (server, *others) = find_nats_server(), register.read().servers
+    def __init__(self, registry: MemberRegistry) -> None:
+        program, (server, *others) = find_nats_server(), registry.read().servers
         if others:
-            raise BadInput(f"`rota up` runs one server, and {register.folder} is set up for more")
-        register.rewrite()
-        self._register = register
-        self.command = [program, "--config", str(register.configuration(1))]
-        self.connection = read_connection(register.worker_credentials, server.local_url)
+            raise BadInput(f"`rota up` runs one server, and {registry.folder} is set up for more")
+        registry.rewrite()
+        self._registry = registry
+        self.command = [program, "--config", str(registry.configuration(1))]
+        self.connection = read_connection(registry.worker_credentials, server.local_url)
 
     async def admit(self, nodes: list[str]) -> None:
         for name in nodes:
-            self._register.local_node(name)
-        await put_in_force(self._register)
+            self._registry.local_node(name)
+        await reload_servers(self._registry)
 
     def secrets(self, node: str = "") -> dict[str, str]:
-        path = self._register.local_node(node) if node else self._register.worker_credentials
+        path = self._registry.local_node(node) if node else self._registry.worker_credentials
         return {"ROTA_CREDENTIALS": str(path)}
 
 
 def server_in(folder: Path) -> NatsServer:
-    register = Register(folder)
-    return MembersServer(register) if register.exists() else NatsServer(folder)
+    registry = MemberRegistry(folder)
+    return MembersServer(registry) if registry.exists() else NatsServer(folder)
 
 
-def _kept(path: Path, pattern: str) -> str:
+def _read_saved(path: Path, pattern: str) -> str:
     with suppress(FileNotFoundError):
         if match := re.search(pattern, path.read_text(errors="replace"), re.MULTILINE):
             return match[1]

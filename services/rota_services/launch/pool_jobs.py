@@ -13,24 +13,24 @@ from rota_events.bus import Bus, NoAnswer
 from rota_events.protocol import subjects
 from rota_events.protocol.queries import Answer, Pools, ViewPools
 from rota_events.protocol.wire import decode, encode
-from rota_services.launch.local_nodes import ANSWER_TIMEOUT_S, members_of
-from rota_services.node_manager.home import node_folder
+from rota_services.launch.cluster_calls import ANSWER_TIMEOUT_S, list_nodes
+from rota_services.node_manager.folder import node_folder
+from rota_services.node_manager.supervisor.client import stop_all_jobs
 from rota_services.providers.provider import machines_folder
-from rota_services.providers.winding_down import end_jobs
 
 _POOLS = msgspec.json.Decoder(Answer[Pools])
 
 
 class PoolJobs(msgspec.Struct):
-    """`homes` are the folders of the machines that hold the jobs `here`."""
+    """`folders` are the folders of the machines that hold the jobs `here`."""
 
     any_local: bool = False
     here: int = 0
     elsewhere: int = 0
-    homes: list[Path] = []
+    folders: list[Path] = []
 
     async def stop_here(self) -> None:
-        await asyncio.gather(*map(end_jobs, self.homes))
+        await asyncio.gather(*map(stop_all_jobs, self.folders))
 
 
 async def find_pool_jobs(bus: Bus, folder: Path) -> PoolJobs:
@@ -38,14 +38,14 @@ async def find_pool_jobs(bus: Bus, folder: Path) -> PoolJobs:
     answer = decode(data, _POOLS)
     if answer.value is None:
         raise NoAnswer(answer.error)
-    found, members = PoolJobs(), await members_of(bus)
+    found, nodes = PoolJobs(), await list_nodes(bus)
     for name, pool in answer.value.pools.items():
-        jobs = {job for node in members.values() if node.pool == name for job in node.jobs}
+        jobs = {job for node in nodes.values() if node.pool == name for job in node.jobs}
         if pool.config.provider == "local":
             machines = machines_folder(folder, answer.value.cluster, pool.config)
             found.any_local = True
             found.here += len(jobs)
-            found.homes += [node_folder(machines, machine) for machine in pool.machines]
+            found.folders += [node_folder(machines, machine) for machine in pool.machines]
         elif not pool.config.test:
             found.elsewhere += len(jobs)
     return found

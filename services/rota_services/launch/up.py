@@ -22,8 +22,8 @@ from rota_events.errors import BadInput, RotaError
 from rota_events.folder import LOG_FILE, write_private
 from rota_events.locks import lock_file
 from rota_events.model.config import Config
-from rota_services.launch.children import Child, Roster
-from rota_services.launch.intake import takes_submissions
+from rota_services.launch.children import Child, PidFile
+from rota_services.launch.cluster_calls import takes_submissions
 from rota_services.launch.local_nodes import LocalNodes
 from rota_services.launch.nats_server import NatsServer, server_in
 from rota_services.launch.pool_jobs import find_pool_jobs
@@ -34,7 +34,7 @@ log = structlog.get_logger()
 
 T = TypeVar("T")
 
-ROSTER_FILE = "children.json"
+PID_FILE = "children.json"
 WATCHER_PATIENCE_S = 30
 NO_INTAKE = "the queue-watcher takes no submissions yet; `rota doctor` says why"
 JOBS_RUN_AS_YOU = (
@@ -58,7 +58,7 @@ OWN_VARIABLES = (
 )
 
 
-class Plan(Struct, kw_only=True):
+class UpOptions(Struct, kw_only=True):
     """`node_options` go to each node-manager."""
 
     folder: Path
@@ -70,9 +70,11 @@ class Plan(Struct, kw_only=True):
     stop_jobs: bool = False
 
 
-async def run_cluster(plan: Plan, ready: Callable[[], None], note: Callable[[str], None]) -> None:
+async def run_cluster(
+    options: UpOptions, ready: Callable[[], None], note: Callable[[str], None]
+) -> None:
     """Until TERM, INT or HUP. A second signal skips the wait for jobs to stop."""
-    task = asyncio.create_task(_LocalCluster(plan, note).run(ready))
+    task = asyncio.create_task(_LocalCluster(options, note).run(ready))
     for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         if stop != signal.SIGHUP or signal.getsignal(stop) != signal.SIG_IGN:  # under nohup
             asyncio.get_running_loop().add_signal_handler(stop, task.cancel)
@@ -82,7 +84,7 @@ async def run_cluster(plan: Plan, ready: Callable[[], None], note: Callable[[str
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise BadInput(f"cannot run a cluster in {plan.folder}: {error}") from None
+        raise BadInput(f"cannot run a cluster in {options.folder}: {error}") from None
 
 
 @contextmanager
@@ -103,48 +105,50 @@ def only_one_in(folder: Path) -> Iterator[None]:
 
 
 class _LocalCluster:
-    def __init__(self, plan: Plan, note: Callable[[str], None]) -> None:
-        self._plan = plan
+    def __init__(self, options: UpOptions, note: Callable[[str], None]) -> None:
+        self._options = options
         self._note = note
-        self._roster = Roster(plan.folder / ROSTER_FILE)
+        self._pid_file = PidFile(options.folder / PID_FILE)
         self._env = {name: text for name, text in os.environ.items() if name not in OWN_VARIABLES}
         self._children: list[Child] = []
 
     async def run(self, ready: Callable[[], None]) -> None:
-        folder = self._plan.folder
+        folder = self._options.folder
         async with AsyncExitStack() as stack:
             stack.enter_context(only_one_in(folder))
-            await self._roster.end_leftovers()
+            await self._pid_file.end_leftovers()
             server = server_in(folder)
             output = stack.enter_context((folder / "nats.log").open("wb"))
             stack.push_async_callback(self._stop_children)
-            await self._start(Child("nats-server", server.command, self._env, self._roster, output))
+            await self._start(
+                Child("nats-server", server.command, self._env, self._pid_file, output)
+            )
             bus = await self._unless_a_child_exits(server.connect())
             stack.push_async_callback(bus.close)
             # Gone after a stop, so that no client offers the secret to the port's next owner.
             write_private(folder / URL_FILE, server.connection.url + "\n")
             stack.callback((folder / URL_FILE).unlink, missing_ok=True)
-            nodes = LocalNodes(bus, folder / "nodes", self._plan.nodes)
+            nodes = LocalNodes(bus, folder / "nodes", self._options.nodes)
             await self._start_workers(server, nodes)
             if not await self._unless_a_child_exits(takes_submissions(bus, WATCHER_PATIENCE_S)):
                 self._note(NO_INTAKE)
-            log.info("ready", dir=str(folder), url=server.connection.url, nodes=self._plan.nodes)
+            log.info("ready", dir=str(folder), url=server.connection.url, nodes=self._options.nodes)
             ready()
             try:
                 await asyncio.gather(*(each.keep_running(nodes.wanted) for each in self._children))
             finally:
                 with suppress(NoAnswer, BadInput):
-                    await self._leave(bus, nodes)
+                    await self._on_stop(bus, nodes)
 
-    async def _leave(self, bus: Bus, nodes: LocalNodes) -> None:
-        pooled = await find_pool_jobs(bus, self._plan.folder)
-        if not self._plan.stop_jobs:
+    async def _on_stop(self, bus: Bus, nodes: LocalNodes) -> None:
+        pooled = await find_pool_jobs(bus, self._options.folder)
+        if not self._options.stop_jobs:
             if count := await nodes.count_jobs() + pooled.here + pooled.elsewhere:
                 self._note(JOBS_GO_ON.format(count=count))
             return
         if pooled.any_local:
             await self._stop("queue-watcher")  # or it would make nodes for jobs queued again
-            pooled = await find_pool_jobs(bus, self._plan.folder)
+            pooled = await find_pool_jobs(bus, self._options.folder)
         await nodes.remove()
         if pooled.elsewhere:
             self._note(JOBS_ELSEWHERE.format(count=pooled.elsewhere))
@@ -161,24 +165,24 @@ class _LocalCluster:
         await next(child for child in self._children if child.name == name).stop()
 
     async def _start_workers(self, server: NatsServer, nodes: LocalNodes) -> None:
-        plan = self._plan
-        options = ["--allow-test-events"] if plan.allow_test_events else []
+        options = self._options
+        flags = ["--allow-test-events"] if options.allow_test_events else []
         # The server is this folder's, so the folder's log leads, whichever one led before.
         # Leaving replicas behind is for a person to ask.
-        replicated = self._env.get("ROTA_REPLICAS") or ReplicatedMarker(plan.folder / LOG_FILE)
-        claim = [] if replicated else ["--take-over"]
-        await self._start(self._worker("scheduler", server, "scheduler", *options), *claim)
-        watcher = self._worker("queue-watcher", server, "queue-watcher", *plan.watcher_options)
+        replicated = self._env.get("ROTA_REPLICAS") or ReplicatedMarker(options.folder / LOG_FILE)
+        take_over = [] if replicated else ["--take-over"]
+        await self._start(self._worker("scheduler", server, "scheduler", *flags), *take_over)
+        watcher = self._worker("queue-watcher", server, "queue-watcher", *options.watcher_options)
         await self._start(watcher)
         names = await self._unless_a_child_exits(nodes.choose())
         await server.admit(names)
         if names and server.connection.enrolled and os.geteuid() != 0:
             self._note(JOBS_RUN_AS_YOU)
-        if plan.config is not None:
+        if options.config is not None:
             # Not the scheduler's own option: its restart would undo a later `config apply`.
-            await nodes.configure(plan.config)
+            await nodes.configure(options.config)
         managers = [
-            self._worker(name, server, "node-manager", "--name", name, *plan.node_options, **own)
+            self._worker(name, server, "node-manager", "--name", name, *options.node_options, **own)
             for name, own in zip(names, self._gpu_shares(len(names)), strict=True)
         ]
         for manager in managers:
@@ -207,7 +211,7 @@ class _LocalCluster:
         env = self._env | variables | secrets
         url = server.connection.url
         return Child(
-            name, [*command, "--dir", str(self._plan.folder), "--url", url], env, self._roster
+            name, [*command, "--dir", str(self._options.folder), "--url", url], env, self._pid_file
         )
 
     async def _start(self, child: Child, *once: str) -> None:
@@ -224,7 +228,7 @@ class _LocalCluster:
                 return main.result()
             name, status = next((exits[each], each.result()) for each in exits if each.done())
             where = (
-                f"see {self._plan.folder / 'nats.log'}" if name == "nats-server" else "see above"
+                f"see {self._options.folder / 'nats.log'}" if name == "nats-server" else "see above"
             )
             kind = BadInput if status == BadInput.exit_status else RotaError
             raise kind(f"{name} exited with status {status} while starting: {where}")

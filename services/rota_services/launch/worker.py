@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
@@ -12,9 +13,10 @@ from rota_events.bus.connection import Connection, find_connection, forget_secre
 from rota_events.bus.nats import NatsBus
 from rota_events.errors import BadInput, Unreachable
 from rota_events.folder import cluster_folder
+from rota_events.model.spec import MAX_NAME_LENGTH
 from rota_services import logs
+from rota_services.monitoring.monitor import MONITOR
 from rota_services.monitoring.server import serving
-from rota_services.monitoring.vitals import VITALS
 
 log = structlog.get_logger()
 
@@ -35,7 +37,7 @@ def run_worker(
     logs.set_up(name)
 
     async def monitored() -> None:
-        VITALS.probes["bus"] = lambda: NOT_CONNECTED
+        MONITOR.probes["bus"] = lambda: NOT_CONNECTED
         async with serving(f"node-{node}" if node else name, listen, cluster_folder(folder)):
             await _connect_and_work(name, folder, url, work)
 
@@ -49,6 +51,25 @@ def run_worker(
     asyncio.run(main())
 
 
+def identify_node(name: str | None, folder: Path | None, url: str | None) -> tuple[str, bool]:
+    """Return a node's name, and whether its cluster proves its users' names.
+
+    A node's credentials fix its name. Without them or a given name, it is called after its host.
+    """
+    enrolled = False
+    with suppress(Unreachable):
+        connection = find_connection(folder, url)
+        enrolled = connection.enrolled
+        if connection.role == "node":
+            if name not in (None, connection.user):
+                raise BadInput(f"these credentials are for node {connection.user!r}, not {name!r}")
+            name = connection.user
+    name = socket.gethostname() if name is None else name
+    if not 1 <= len(name) <= MAX_NAME_LENGTH or not name.isprintable():
+        raise BadInput(f"a node's name has 1 to {MAX_NAME_LENGTH} printable characters")
+    return name, enrolled
+
+
 async def _connect_and_work(
     name: str, folder: Path | None, url: str | None, work: Callable[[NatsBus], Awaitable[None]]
 ) -> None:
@@ -56,7 +77,7 @@ async def _connect_and_work(
     _check_role(name, connection)
     forget_secrets()
     bus = await NatsBus.connect(connection, wait=True, note=log.warning)
-    VITALS.probes["bus"] = lambda: "" if bus.connected else NOT_CONNECTED
+    MONITOR.probes["bus"] = lambda: "" if bus.connected else NOT_CONNECTED
     try:
         await work(bus)
     finally:

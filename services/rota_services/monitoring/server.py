@@ -12,7 +12,7 @@ from rota_events.errors import BadInput
 from rota_events.protocol.wire import encode
 from rota_services.monitoring.addresses import announced, parse_address, url_of
 from rota_services.monitoring.metrics import CONTENT_TYPE, exposition
-from rota_services.monitoring.vitals import VITALS
+from rota_services.monitoring.monitor import MONITOR
 
 log = structlog.get_logger()
 
@@ -26,7 +26,7 @@ async def serving(worker: str, listen: str | None, folder: Path) -> AsyncIterato
     """With no `listen`, on a free port of the loopback address."""
     with ExitStack() as stack:
         if listen != "off":
-            server = await _bind(_Desk(worker), *parse_address(listen or "0"))
+            server = await _bind(_HttpHandler(worker), *parse_address(listen or "0"))
             stack.callback(server.close)
             url = url_of(*server.sockets[0].getsockname()[:2])
             log.info("listening", url=url)
@@ -37,20 +37,20 @@ async def serving(worker: str, listen: str | None, folder: Path) -> AsyncIterato
         yield
 
 
-async def _bind(desk: "_Desk", host: str, port: int) -> asyncio.Server:
+async def _bind(handler: "_HttpHandler", host: str, port: int) -> asyncio.Server:
     try:
-        return await asyncio.start_server(desk.attend, host, port, limit=MAX_REQUEST_BYTES)
+        return await asyncio.start_server(handler.handle, host, port, limit=MAX_REQUEST_BYTES)
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
         raise BadInput(f"cannot listen on {host}:{port}: {reason}") from None
 
 
-class _Desk:
+class _HttpHandler:
     def __init__(self, worker: str) -> None:
         self._worker = worker
         self._clients: dict[asyncio.StreamWriter, None] = {}
 
-    async def attend(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def handle(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """One request a connection. Idle clients make way, oldest first, for new ones."""
         if len(self._clients) >= MAX_CLIENTS:
             oldest = next(iter(self._clients))
@@ -78,9 +78,9 @@ class _Desk:
         if method not in (b"GET", b"HEAD"):
             return HTTPStatus.METHOD_NOT_ALLOWED, "text/plain", b"use GET\n"
         if path == b"/metrics":
-            return HTTPStatus.OK, CONTENT_TYPE, exposition(VITALS.metrics(self._worker))
+            return HTTPStatus.OK, CONTENT_TYPE, exposition(MONITOR.metrics(self._worker))
         if path == b"/healthz":
-            health = VITALS.health(self._worker)
+            health = MONITOR.health(self._worker)
             status = HTTPStatus.OK if health.well else HTTPStatus.SERVICE_UNAVAILABLE
             return status, "application/json", encode(health) + b"\n"
         return HTTPStatus.NOT_FOUND, "text/plain", b"there are /healthz and /metrics\n"

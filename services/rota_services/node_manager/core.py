@@ -34,10 +34,10 @@ class Resize(Value, frozen=True):
     capacity: Resources
 
 
-Event = Orders | Report | Resize
+NodeInput = Orders | Report | Resize
 
 
-class Instructions(Struct, gc=False):
+class NodeEffects(Struct, gc=False):
     """Save `NodeManager.cluster` if it changed, then carry out `commands`, then `send`."""
 
     commands: list[Command] = []
@@ -45,7 +45,7 @@ class Instructions(Struct, gc=False):
     warnings: list[str] = []
 
 
-class Held(Struct, gc=False):
+class NodeAllocation(Struct, gc=False):
     ended: bool = False
     stopping: bool = False
     discarded: bool = False
@@ -73,7 +73,7 @@ class NodeManager:
         self.standing = "unknown"
         self._node = node
         self._heartbeats = heartbeats
-        self._held: dict[str, Held] = {}
+        self._allocations: dict[str, NodeAllocation] = {}
         self._outbox = Outbox(linger_us)
         self._heard = (0, 0)
         self._clusters_left: list[str] = []
@@ -87,7 +87,7 @@ class NodeManager:
         self._lease_until_us = 0
         for report in taken_back:
             # Only the back end still knows which of these have a lease.
-            self._held[report.allocation] = Held(
+            self._allocations[report.allocation] = NodeAllocation(
                 ended=report.end is not None,
                 stopping=bool(report.signals),
                 needs_lease=True,
@@ -103,10 +103,10 @@ class NodeManager:
     @property
     def busy(self) -> bool:
         """Whether any allocation has yet to end."""
-        return any(not held.ended for held in self._held.values())
+        return any(not entry.ended for entry in self._allocations.values())
 
-    def handle(self, events: Iterable[Event], now_us: int) -> Instructions:
-        out = Instructions()
+    def handle(self, events: Iterable[NodeInput], now_us: int) -> NodeEffects:
+        out = NodeEffects()
         for event in events:
             if isinstance(event, Report):
                 self._on_report(event, out)
@@ -128,21 +128,21 @@ class NodeManager:
                     deadline = other
         return deadline
 
-    def _on_report(self, report: Report, out: Instructions) -> None:
-        held = self._held.get(report.allocation)
-        if held is None or held.ended:
+    def _on_report(self, report: Report, out: NodeEffects) -> None:
+        entry = self._allocations.get(report.allocation)
+        if entry is None or entry.ended:
             return
-        held.ended = report.end is not None
-        held.waits_outside = _waits_outside(report)
+        entry.ended = report.end is not None
+        entry.waits_outside = _waits_outside(report)
         if report.signals:
-            held.stopping = True
-        if not held.discarded:
+            entry.stopping = True
+        if not entry.discarded:
             self._outbox.put(report)
-        elif held.ended:
+        elif entry.ended:
             self._forget(report.allocation, out)
             self._beat_at_us = 0
 
-    def _on_orders(self, orders: Orders, now_us: int, out: Instructions) -> None:
+    def _on_orders(self, orders: Orders, now_us: int, out: NodeEffects) -> None:
         if orders.incarnation != self._node.incarnation or self.standing == "removed":
             return
         if orders.cluster != self.cluster and not self._change_cluster(orders, now_us, out):
@@ -152,19 +152,19 @@ class NodeManager:
         self._heard = (orders.epoch, orders.seq)
         self._node_timeout_us = orders.node_timeout_us
         if orders.standing != "member":
-            self._on_outsider(orders, now_us, out)
+            self._on_not_a_member(orders, now_us, out)
             return
         if self.standing != "member":
             self.standing, self._warning, self._beat_at_us = "member", "", 0
             self._outbox.retry_now()
         for batch in orders.acked:
-            self._on_receipt(batch, out)
+            self._on_ack(batch, out)
         if orders.beat is not None:
             self._renew_lease(orders.beat, out)
         for order in orders.orders:
-            self._obey(order, now_us, out)
+            self._on_order(order, now_us, out)
 
-    def _change_cluster(self, orders: Orders, now_us: int, out: Instructions) -> bool:
+    def _change_cluster(self, orders: Orders, now_us: int, out: NodeEffects) -> bool:
         """Whether to heed these orders. Ids repeat between clusters, so work never crosses."""
         if orders.cluster in self._clusters_left:
             return False
@@ -181,7 +181,7 @@ class NodeManager:
             self.standing = "refused"
             self._join_again(now_us + REFUSED_RETRY_US)
             return False
-        for allocation in list(self._held):
+        for allocation in list(self._allocations):
             self._forget(allocation, out)
         self._clusters_left.append(self.cluster)
         self.cluster, self.standing = orders.cluster, "unknown"
@@ -190,12 +190,12 @@ class NodeManager:
         self._join_again(now_us)
         return False
 
-    def _on_outsider(self, orders: Orders, now_us: int, out: Instructions) -> None:
+    def _on_not_a_member(self, orders: Orders, now_us: int, out: NodeEffects) -> None:
         self.standing = orders.standing
         if orders.standing == "removed":
             self._warn(f"removed from the cluster: {orders.detail or 'restart to rejoin'}", out)
             self._join_at_us = None
-            for allocation in list(self._held):
+            for allocation in list(self._allocations):
                 self._discard(allocation, out)
         elif orders.standing == "refused":
             self._warn(f"refused by the cluster: {orders.detail}", out)
@@ -205,35 +205,35 @@ class NodeManager:
         elif self._join_batch in orders.acked:
             self._join_again(self._join_at_us)
 
-    def _on_receipt(self, batch: int, out: Instructions) -> None:
+    def _on_ack(self, batch: int, out: NodeEffects) -> None:
         if batch == self._join_batch:
             self._join_at_us = None
         for report in self._outbox.acknowledge(batch):
             if report.end:
                 self._forget(report.allocation, out)
 
-    def _renew_lease(self, beat: int, out: Instructions) -> None:
+    def _renew_lease(self, beat: int, out: NodeEffects) -> None:
         """It runs from the sending, since the scheduler's own count began no earlier."""
         sent_us = self._beats_sent_us.pop(beat, None)
         if sent_us is None or sent_us + self._node_timeout_us <= self._lease_until_us:
             return
         self._lease_until_us = sent_us + self._node_timeout_us
-        if any(held.needs_lease for held in self._held.values()):
+        if any(entry.needs_lease for entry in self._allocations.values()):
             out.commands.append(Renew(self._lease_until_us))
 
-    def _obey(self, order: AnyOrder, now_us: int, out: Instructions) -> None:
+    def _on_order(self, order: AnyOrder, now_us: int, out: NodeEffects) -> None:
         if isinstance(order, Start):
             self._start(order, now_us, out)
         elif isinstance(order, Stop):
             self._stop(order, out)
         elif isinstance(order, Discard):
             self._discard(order.allocation, out)
-        elif held := self._held.get(order.allocation):
-            held.priority = order.priority
+        elif entry := self._allocations.get(order.allocation):
+            entry.priority = order.priority
             out.commands.append(order)
 
-    def _start(self, order: Start, now_us: int, out: Instructions) -> None:
-        if order.allocation in self._held:
+    def _start(self, order: Start, now_us: int, out: NodeEffects) -> None:
+        if order.allocation in self._allocations:
             return
         leased = (
             self._heartbeats and not order.placeholder and order.spec.when_disconnected == "stop"
@@ -242,42 +242,44 @@ class NodeManager:
             # The answer to a heartbeat brings both a lease and this order again.
             self._beat_at_us = 0
             return
-        if order.replaces is not None and order.replaces in self._held:
+        if order.replaces is not None and order.replaces in self._allocations:
             self._forget(order.replaces, out)
-        self._held[order.allocation] = Held(needs_lease=leased, priority=order.priority)
+        self._allocations[order.allocation] = NodeAllocation(
+            needs_lease=leased, priority=order.priority
+        )
         lease_until_us = self._lease_until_us if leased else None
         out.commands.append(Launch(self.cluster, order, now_us + order.within_us, lease_until_us))
 
-    def _stop(self, order: Stop, out: Instructions) -> None:
-        if held := self._held.get(order.allocation):
-            self._terminate(order.allocation, held, out)
+    def _stop(self, order: Stop, out: NodeEffects) -> None:
+        if entry := self._allocations.get(order.allocation):
+            self._terminate(order.allocation, entry, out)
         else:
-            self._held[order.allocation] = Held(ended=True)
+            self._allocations[order.allocation] = NodeAllocation(ended=True)
             end = End(how="stopped")
             self._outbox.put(Report(allocation=order.allocation, token=order.token, end=end))
 
-    def _discard(self, allocation: str, out: Instructions) -> None:
-        held = self._held.get(allocation)
-        if held is None:
+    def _discard(self, allocation: str, out: NodeEffects) -> None:
+        entry = self._allocations.get(allocation)
+        if entry is None:
             return
-        if held.ended:
+        if entry.ended:
             self._forget(allocation, out)
         else:
-            held.discarded = True
+            entry.discarded = True
             self._outbox.drop(allocation)
-            self._terminate(allocation, held, out)
+            self._terminate(allocation, entry, out)
 
-    def _terminate(self, allocation: str, held: Held, out: Instructions) -> None:
-        if not held.ended and not held.stopping:
-            held.stopping = True
+    def _terminate(self, allocation: str, entry: NodeAllocation, out: NodeEffects) -> None:
+        if not entry.ended and not entry.stopping:
+            entry.stopping = True
             out.commands.append(Terminate(allocation))
 
-    def _forget(self, allocation: str, out: Instructions) -> None:
-        del self._held[allocation]
+    def _forget(self, allocation: str, out: NodeEffects) -> None:
+        del self._allocations[allocation]
         self._outbox.drop(allocation)
         out.commands.append(Forget(allocation))
 
-    def _warn(self, warning: str, out: Instructions) -> None:
+    def _warn(self, warning: str, out: NodeEffects) -> None:
         if warning != self._warning:
             self._warning = warning
             out.warnings.append(warning)
@@ -286,7 +288,7 @@ class NodeManager:
         self._join_batch = self._outbox.next_number()
         self._join_at_us = at_us
 
-    def _send_due(self, now_us: int, out: Instructions) -> None:
+    def _send_due(self, now_us: int, out: NodeEffects) -> None:
         if self._join_at_us is not None and now_us >= self._join_at_us:
             self._join_at_us = now_us + JOIN_RETRY_US
             out.send.append(self._join())
@@ -310,8 +312,8 @@ class NodeManager:
             self._node,
             cluster=self.cluster,
             batch=self._join_batch,
-            running=self._allocations(ended=False),
-            ended=self._allocations(ended=True),
+            running=self._allocation_ids(ended=False),
+            ended=self._allocation_ids(ended=True),
         )
 
     def heartbeat(self, now_us: int) -> Heartbeat:
@@ -321,7 +323,7 @@ class NodeManager:
         self._beats_sent_us.pop(self._beat - MAX_UNANSWERED_BEATS, None)
         period_us = min(LONGEST_BEAT_US, self._node_timeout_us // BEATS_PER_TIMEOUT)
         self._beat_at_us = now_us + max(period_us, 1)
-        running = self._allocations(ended=False)
+        running = self._allocation_ids(ended=False)
         return Heartbeat(
             node=self._node.node,
             incarnation=self._node.incarnation,
@@ -329,17 +331,21 @@ class NodeManager:
             beat=self._beat,
             as_of=self._heard[1],
             running=running,
-            stopping=[allocation for allocation in running if self._held[allocation].stopping],
-            ended=self._allocations(ended=True),
+            stopping=[
+                allocation for allocation in running if self._allocations[allocation].stopping
+            ],
+            ended=self._allocation_ids(ended=True),
             priorities={
-                allocation: held.priority
-                for allocation, held in self._held.items()
-                if held.waits_outside and held.priority is not None
+                allocation: entry.priority
+                for allocation, entry in self._allocations.items()
+                if entry.waits_outside and entry.priority is not None
             },
         )
 
-    def _allocations(self, *, ended: bool) -> list[str]:
-        return [allocation for allocation, held in self._held.items() if held.ended == ended]
+    def _allocation_ids(self, *, ended: bool) -> list[str]:
+        return [
+            allocation for allocation, entry in self._allocations.items() if entry.ended == ended
+        ]
 
 
 def _waits_outside(report: Report) -> bool:

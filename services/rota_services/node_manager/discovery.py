@@ -19,7 +19,7 @@ NVIDIA_SMI_TIMEOUT_S = 60
 MAX_GPUS = 1024
 
 
-class Node(Value, frozen=True, kw_only=True):
+class NodeDescription(Value, frozen=True, kw_only=True):
     """`gpus` are as CUDA_VISIBLE_DEVICES names them. The node ends `lifetime_us` from now."""
 
     name: str
@@ -30,7 +30,7 @@ class Node(Value, frozen=True, kw_only=True):
     lifetime_us: int | None = None
 
 
-def discover(name: str, given: Resources | None = None) -> Node:
+def discover(name: str, given: Resources | None = None) -> NodeDescription:
     """This machine as a node. An amount that is `given` is offered whether or not it is there."""
     given = given or {}
     gpus = _chosen_gpus(given.get(GPU))
@@ -39,7 +39,7 @@ def discover(name: str, given: Resources | None = None) -> Node:
     for resource, limit in cgroups.limits().items():
         found[resource] = min(found[resource], limit)
     capacity = found | given | {GPU: len(gpus) * MILLI}
-    return Node(
+    return NodeDescription(
         name=name,
         capacity={resource: amount for resource, amount in capacity.items() if amount},
         gpus=gpus,

@@ -13,26 +13,45 @@ import structlog
 from msgspec.structs import replace
 
 from rota_events.bus import Bus, Message, decode, encode
+from rota_events.clocks import uptime_us
 from rota_events.errors import BadInput
 from rota_events.inputs import Join, Report
 from rota_events.model.resources import describe
 from rota_events.protocol import subjects
 from rota_events.protocol.messages import Orders
 from rota_events.times import SECOND
-from rota_services.monitoring.watching import watch_node
-from rota_services.node_manager import home
+from rota_services.monitoring.monitor import watch_node
 from rota_services.node_manager.backends.commands import Command, Forget, Launch
-from rota_services.node_manager.backends.protocol import Backend
-from rota_services.node_manager.core import Event, NodeManager
-from rota_services.node_manager.discovery import Node
+from rota_services.node_manager.backends.interface import Backend, NodeSettings, Serve
+from rota_services.node_manager.core import NodeInput, NodeManager
+from rota_services.node_manager.discovery import NodeDescription, discover
+from rota_services.node_manager.folder import NodeIdentity, lock_node_folder, save_identity
 from rota_services.node_manager.output.files import output_path
 from rota_services.node_manager.output.server import OutputServer
-from rota_services.node_manager.supervisor.protocol import now_us
 
 log = structlog.get_logger()
 
 LINGER_US = SECOND // 20
 ORDERS = msgspec.json.Decoder(Orders)
+
+
+def serve_this_machine(settings: NodeSettings, backend: Backend) -> Serve:
+    """Return what runs this machine as a node on the back end."""
+    node = discover(settings.name, settings.capacity)
+    return lambda bus: run_node(bus, settings, node, backend)
+
+
+async def run_node(
+    bus: Bus, settings: NodeSettings, found: NodeDescription, backend: Backend
+) -> None:
+    """Run a node until cancelled, with the user's labels, address and lifetime over `found`'s."""
+    node = replace(
+        found,
+        labels=found.labels | settings.labels,
+        address=settings.address or found.address,
+        lifetime_us=found.lifetime_us if settings.lifetime_us is None else settings.lifetime_us,
+    )
+    await NodeShell(bus, settings.folder, node, backend, authenticated=settings.authenticated).run()
 
 
 class NodeShell:
@@ -45,25 +64,24 @@ class NodeShell:
         self,
         bus: Bus,
         folder: Path,
-        node: Node,
+        node: NodeDescription,
         backend: Backend,
         *,
         authenticated: bool = False,
     ) -> None:
         self.joined = asyncio.Event()
-        self.member_of = ""
         self._bus = bus
         self._folder = folder.absolute()
         self._node = node
         self._backend = backend
         self._output = OutputServer(self._folder, authenticated)
-        self._born_us = now_us()
-        self._events: list[Event] = []
+        self._started_us = uptime_us()
+        self._events: list[NodeInput] = []
         self._wake = asyncio.Event()
 
     async def run(self) -> None:
         async with AsyncExitStack() as stack:
-            identity = stack.enter_context(home.occupy(self._folder))
+            identity = stack.enter_context(lock_node_folder(self._folder))
             kept = await self._backend.open(self._on_reports)
             stack.push_async_callback(self._backend.close)
             stack.callback(self.joined.clear)
@@ -83,41 +101,41 @@ class NodeShell:
                 stack.callback(await self._bus.subscribe(subjects.all_output(name, admin), serve))
             log.info("joining", node=name, capacity=describe(self._node.capacity), kept=len(kept))
             while True:
-                self._turn(core, identity)
+                self._step(core, identity)
                 await self._sleep_until(core.next_deadline_us())
 
-    def _join(self, identity: home.Identity) -> Join:
+    def _join(self, identity: NodeIdentity) -> Join:
         return Join(
             node=self._node.name,
             incarnation=identity.incarnation,
             cluster=identity.cluster,
             home=identity.home,
             capacity=self._node.capacity,
-            labels=self._backend.labels | self._node.labels,
+            labels=self._backend.capabilities.as_labels() | self._node.labels,
             gpus=self._node.gpus,
             address=self._node.address,
             test=self._backend.test,
         )
 
-    def _turn(self, core: NodeManager, identity: home.Identity) -> None:
+    def _step(self, core: NodeManager, identity: NodeIdentity) -> None:
         self._wake.clear()
         events, self._events = self._events, []
-        now = now_us()
-        instructions = core.handle(events, now)
+        now = uptime_us()
+        effects = core.handle(events, now)
         if core.cluster != identity.cluster:
             identity.cluster = core.cluster
-            home.save(self._folder, identity)
-        if instructions.commands:
-            self._track_output(instructions.commands)
-            self._backend.carry_out(instructions.commands)
-        for message in instructions.send:
+            save_identity(self._folder, identity)
+        if effects.commands:
+            self._track_output(effects.commands)
+            self._backend.carry_out(effects.commands)
+        for message in effects.send:
             if isinstance(message, Join) and self._node.lifetime_us is not None:
-                left_us = self._node.lifetime_us - (now - self._born_us)
+                left_us = self._node.lifetime_us - (now - self._started_us)
                 message = replace(message, lifetime_us=max(left_us, 0))
             self._bus.publish(subjects.report(self._node.name), encode(message))
-        for warning in instructions.warnings:
+        for warning in effects.warnings:
             log.warning(warning, node=self._node.name)
-        self.member_of = core.cluster if core.standing == "member" else ""
+        self._backend.member_of = core.cluster if core.standing == "member" else ""
         if core.standing != "member":
             self.joined.clear()
         elif not self.joined.is_set():
@@ -128,7 +146,7 @@ class NodeShell:
         if deadline_us is None:
             await self._wake.wait()
             return
-        delay_s = (deadline_us - now_us()) / SECOND
+        delay_s = (deadline_us - uptime_us()) / SECOND
         timer = asyncio.get_running_loop().call_later(delay_s, self._wake.set)
         try:
             await self._wake.wait()
@@ -143,7 +161,7 @@ class NodeShell:
                     self._folder, command.cluster, order.job, order.attempt, order.rank
                 )
                 if order.replaces is None:
-                    self._output.set_aside(path)
+                    self._output.rename_stale(path)
                 self._output.begin(order.allocation, path, order.user)
             elif isinstance(command, Forget):
                 self._output.writing.pop(command.allocation, None)
@@ -160,6 +178,6 @@ class NodeShell:
                 self._output.writing.pop(report.allocation, None)
             self._post(report)
 
-    def _post(self, event: Event) -> None:
+    def _post(self, event: NodeInput) -> None:
         self._events.append(event)
         self._wake.set()

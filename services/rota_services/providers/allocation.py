@@ -10,14 +10,14 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from rota_services.node_manager.home import IDENTITY_FILE
-from rota_services.providers.winding_down import end_jobs
+from rota_services.node_manager.folder import IDENTITY_FILE
+from rota_services.node_manager.supervisor.client import stop_all_jobs
 
 RESTART_S = 1
 MAX_RESTARTS = 5
 
 
-async def keep_a_manager(home: Path) -> int:
+async def run_node_manager(folder: Path) -> int:
     """One that crashes is started again to take its jobs back; one that cannot start is not."""
     for _ in range(1 + MAX_RESTARTS):
         manager = await asyncio.create_subprocess_exec(
@@ -28,17 +28,17 @@ async def keep_a_manager(home: Path) -> int:
         finally:
             with suppress(ProcessLookupError):
                 manager.kill()
-        if status == 0 or not (home / IDENTITY_FILE).exists():
+        if status == 0 or not (folder / IDENTITY_FILE).exists():
             break
         await asyncio.sleep(RESTART_S)
     return status
 
 
-async def main(home: Path) -> int:
-    keeping = asyncio.create_task(keep_a_manager(home))
+async def main(folder: Path) -> int:
+    keeping = asyncio.create_task(run_node_manager(folder))
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, keeping.cancel)
     await asyncio.wait([keeping])
-    await end_jobs(home)
+    await stop_all_jobs(folder)
     return 0 if keeping.cancelled() else keeping.result()
 
 

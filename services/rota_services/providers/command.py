@@ -15,7 +15,7 @@ from typing import IO
 
 from rota_events.files.units import parse_duration
 from rota_events.times import SECOND, describe_duration
-from rota_services.providers.provider import Failure, Provider, Refusal, inherited_variables
+from rota_services.providers.provider import Provider, ProviderError, Refusal, inherited_variables
 
 REFUSALS: dict[int, Refusal] = {80: "quota", 81: "capacity", 82: "rate-limit"}
 DEFAULT_TIMEOUT = "2m"
@@ -30,29 +30,29 @@ class CommandProvider(Provider):
         return parse_duration(self.option("timeout") or DEFAULT_TIMEOUT)
 
     async def create(self, node: str) -> None:
-        await self._run("create", self._naming(node) | self.node_variables(node))
+        await self._run("create", self._name_variables(node) | self.node_variables(node))
 
     async def destroy(self, node: str) -> None:
-        await self._run("destroy", self._naming(node))
+        await self._run("destroy", self._name_variables(node))
 
     async def listing(self) -> set[str]:
         """A line that only resembles a name might stand for any machine, so it spoils the look."""
         printed = await self._run("list", {})
         if len(printed) > MAX_LISTING_BYTES:
-            raise Failure(f"`list` printed more than {MAX_LISTING_BYTES >> 20} MiB")
+            raise ProviderError(f"`list` printed more than {MAX_LISTING_BYTES >> 20} MiB")
         nodes = set()
         for line in map(str.strip, printed.decode(errors="replace").splitlines()):
             if self.prefix in line:
                 node = line.removeprefix(self.prefix)
                 if node == line or len(line.split()) > 1 or not line[-1].isdigit():
-                    raise Failure(f"`list` must print one name a line, not {line[:200]!r}")
+                    raise ProviderError(f"`list` must print one name a line, not {line[:200]!r}")
                 nodes.add(node)
         return set(filter(self.is_own, nodes))
 
     def hint(self, node: str) -> str:
         return f"`list` does not print {self.prefix}{node}"
 
-    def _naming(self, node: str) -> dict[str, str]:
+    def _name_variables(self, node: str) -> dict[str, str]:
         return {"ROTA_MACHINE": self.prefix + node, "ROTA_NODE_NAME": node}
 
     async def _run(self, action: str, variables: dict[str, str]) -> bytes:
@@ -69,8 +69,8 @@ class CommandProvider(Provider):
                 start_new_session=True,
             )
             if status := await self._wait(action, process):
-                detail = f"`{action}` ended with status {status}{_last_words(complaint)}"
-                raise Failure(detail, REFUSALS.get(status, "error"))
+                detail = f"`{action}` ended with status {status}{_end_of_stderr(complaint)}"
+                raise ProviderError(detail, REFUSALS.get(status, "error"))
             printed.seek(0)
             return printed.read(MAX_LISTING_BYTES + 1)
 
@@ -82,11 +82,13 @@ class CommandProvider(Provider):
                     os.killpg(process.pid, signal.SIGKILL)
             await asyncio.sleep(LOOK_AGAIN_S)
         if late:
-            raise Failure(f"`{action}` was killed after {describe_duration(self.patience_us)}")
+            raise ProviderError(
+                f"`{action}` was killed after {describe_duration(self.patience_us)}"
+            )
         return process.returncode
 
 
-def _last_words(file: IO[bytes]) -> str:
+def _end_of_stderr(file: IO[bytes]) -> str:
     file.seek(max(0, file.seek(0, os.SEEK_END) - MAX_COMPLAINT_BYTES))
     words = file.read(MAX_COMPLAINT_BYTES).decode(errors="replace").split()
     return f": {' '.join(words)}" if words else ""

@@ -14,7 +14,7 @@ Step = Literal["create", "destroy", "wait", "created", "gone", "error"]
 """Something to do, or else the answer to give."""
 
 
-class Claim(Value, frozen=True, kw_only=True):
+class MachineRequest(Value, frozen=True, kw_only=True):
     """A request may be under way until `until_us`. `site` is who made it."""
 
     stage: Literal["free", "asked", "made", "spent"] = "free"
@@ -22,24 +22,24 @@ class Claim(Value, frozen=True, kw_only=True):
     site: str = ""
 
 
-def next_step(order: PoolOrder, claim: Claim, listed: bool, began_us: int) -> Step:
-    """`listed` is by a successful listing that began at `began_us`, after `claim` was read."""
-    under_way = began_us < claim.until_us
-    if order.action == "destroy" or claim.stage == "spent":
+def next_step(order: PoolOrder, request: MachineRequest, listed: bool, began_us: int) -> Step:
+    """`listed` is by a successful listing that began at `began_us`, after `request` was read."""
+    under_way = began_us < request.until_us
+    if order.action == "destroy" or request.stage == "spent":
         return "destroy" if listed else "wait" if under_way else "gone"
-    if listed or claim.stage == "made":
+    if listed or request.stage == "made":
         return "created"
-    if claim.stage == "asked":
+    if request.stage == "asked":
         return "wait" if under_way else "error"
     return "create"
 
 
-def has_vanished(claim: Claim, listed: bool, began_us: int) -> bool:
+def has_vanished(request: MachineRequest, listed: bool, began_us: int) -> bool:
     """Of a machine that the log already had as booting or joined when the listing began."""
-    return not listed and began_us >= claim.until_us
+    return not listed and began_us >= request.until_us
 
 
-class Epochs:
+class EpochFence:
     """Tells the word of a leader from that of one who has since been replaced."""
 
     def __init__(self) -> None:

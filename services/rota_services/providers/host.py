@@ -22,11 +22,11 @@ from rota_events.protocol import subjects
 from rota_events.protocol.messages import PoolOrder
 from rota_events.protocol.queries import Answer, Pools, PoolView, ViewPools
 from rota_services.monitoring.metrics import Metric
-from rota_services.monitoring.vitals import VITALS
-from rota_services.providers.core import Epochs
+from rota_services.monitoring.monitor import MONITOR
+from rota_services.providers.core import EpochFence
 
 if TYPE_CHECKING:
-    from rota_services.providers.keeper import PoolKeeper
+    from rota_services.providers.controller import PoolController
 
 ANSWER_TIMEOUT_S = 10
 LOOK_FOR_POOLS_S = 5
@@ -40,9 +40,9 @@ class ProviderHost:
     def __init__(self, bus: NatsBus, folder: Path) -> None:
         self._bus = bus
         self._folder = folder
-        self._epochs = Epochs()
+        self._epochs = EpochFence()
         self._new_pool = asyncio.Event()
-        self._keepers: dict[tuple[str, str], tuple[PoolKeeper, asyncio.Task[None]]] = {}
+        self._controllers: dict[tuple[str, str], tuple[PoolController, asyncio.Task[None]]] = {}
         self._failures: Counter[tuple[str, ...]] = Counter()
 
     async def beside(self, work: Awaitable[None]) -> None:
@@ -56,7 +56,7 @@ class ProviderHost:
 
     async def _run(self) -> None:
         meaning = "Times that a provider could not create, list or destroy."
-        VITALS.meters["providers"] = lambda: [
+        MONITOR.collectors["providers"] = lambda: [
             Metric("counter", "provider_failures", meaning, ("pool", "action"), self._failures)
         ]
         unsubscribe = await self._bus.subscribe(subjects.ALL_PROVIDE, self._on_order)
@@ -64,7 +64,7 @@ class ProviderHost:
             while True:
                 self._new_pool.clear()
                 try:
-                    await self._keep(await self._pools())
+                    await self._update_controllers(await self._pools())
                 except (RotaError, OSError):
                     await asyncio.sleep(ASK_AGAIN_S)
                     continue
@@ -73,13 +73,13 @@ class ProviderHost:
                         await self._new_pool.wait()
         finally:
             unsubscribe()
-            await self._dismiss(set(self._keepers))
+            await self._stop_controllers(set(self._controllers))
 
     def _on_order(self, message: Message) -> None:
         with suppress(BadInput):
             order = decode(message.data, _ORDER)
             if self._epochs.is_current(order.cluster, order.epoch) and not order.config.test:
-                kept = self._keepers.get((order.cluster, order.pool))
+                kept = self._controllers.get((order.cluster, order.pool))
                 (kept[0].wake if kept else self._new_pool).set()
 
     async def _pools(self) -> Pools:
@@ -98,25 +98,27 @@ class ProviderHost:
             raise NoAnswer("the scheduler that answered has another log")
         return view.pools[name]
 
-    async def _keep(self, view: Pools) -> None:
+    async def _update_controllers(self, view: Pools) -> None:
         """A pool that has left the configuration is kept only if this process saw it in use."""
-        await self._dismiss({key for key in self._keepers if key[0] != view.cluster})
+        await self._stop_controllers({key for key in self._controllers if key[0] != view.cluster})
         for name, pool in view.pools.items():
             needed = not pool.config.test and (pool.machines or not pool.dropped)
-            if needed and (view.cluster, name) not in self._keepers:
-                self._engage(view.cluster, name)
+            if needed and (view.cluster, name) not in self._controllers:
+                self._start_controller(view.cluster, name)
 
-    def _engage(self, cluster: str, pool: str) -> None:
-        from rota_services.providers.keeper import PoolKeeper  # most clusters have no pool
-        from rota_services.providers.provider import Site
+    def _start_controller(self, cluster: str, pool: str) -> None:
+        from rota_services.providers.controller import PoolController  # most clusters have no pool
+        from rota_services.providers.provider import WatcherSite
 
-        site = Site(f"{socket.gethostname()}:{self._folder}", self._folder, self._bus.connection)
+        site = WatcherSite(
+            f"{socket.gethostname()}:{self._folder}", self._folder, self._bus.connection
+        )
         view = partial(self._pool, cluster, pool)
-        keeper = PoolKeeper(self._bus, site, cluster, view, self._failures, pool)
-        self._keepers[cluster, pool] = keeper, asyncio.create_task(keeper.run())
+        controller = PoolController(self._bus, site, cluster, view, self._failures, pool)
+        self._controllers[cluster, pool] = controller, asyncio.create_task(controller.run())
 
-    async def _dismiss(self, keys: set[tuple[str, str]]) -> None:
-        tasks = [self._keepers.pop(key)[1] for key in keys]
+    async def _stop_controllers(self, keys: set[tuple[str, str]]) -> None:
+        tasks = [self._controllers.pop(key)[1] for key in keys]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)

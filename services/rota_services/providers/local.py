@@ -19,9 +19,9 @@ import psutil
 from rota_events.model.resources import GPU, MILLI
 from rota_events.times import SECOND
 from rota_services.node_manager.discovery import known_gpus
-from rota_services.node_manager.home import IDENTITY_FILE, node_folder
-from rota_services.providers.provider import Failure, Provider, inherited_variables
-from rota_services.providers.winding_down import end_jobs
+from rota_services.node_manager.folder import IDENTITY_FILE, node_folder
+from rota_services.node_manager.supervisor.client import stop_all_jobs
+from rota_services.providers.provider import Provider, ProviderError, inherited_variables
 
 MARK_FILE = "machine"
 GPUS_FILE = "gpus"
@@ -41,19 +41,19 @@ class LocalProvider(Provider):
 
     async def create(self, node: str) -> None:
         if count := self.config.capacity.get(GPU, 0) // MILLI:
-            self._set_aside(node, count, await asyncio.to_thread(known_gpus))
+            self._assign_gpus(node, count, await asyncio.to_thread(known_gpus))
         self._start(node)
 
-    def _set_aside(self, node: str, count: int, known: list[str]) -> None:
+    def _assign_gpus(self, node: str, count: int, known: list[str]) -> None:
         """GPUs that no other machine in this folder has. It keeps them until it is destroyed."""
         files = (mark.with_name(GPUS_FILE) for mark in self.folder.glob(f"nodes/*/{MARK_FILE}"))
         taken = {gpu for file in files if file.exists() for gpu in file.read_text().split(",")}
         free = [gpu for gpu in known or map(str, range(len(taken) + count)) if gpu not in taken]
         if len(free) < count:
             detail = f"a node needs {count} GPU(s), and {len(free)} of {len(known)} here are free"
-            raise Failure(detail, "capacity")
-        self._home(node).mkdir(0o711, parents=True, exist_ok=True)
-        (self._home(node) / GPUS_FILE).write_text(",".join(free[:count]))
+            raise ProviderError(detail, "capacity")
+        self._node_folder(node).mkdir(0o711, parents=True, exist_ok=True)
+        (self._node_folder(node) / GPUS_FILE).write_text(",".join(free[:count]))
 
     async def listing(self) -> set[str]:
         """A node-manager that has ended counts if it ever got as far as taking its folder."""
@@ -65,19 +65,19 @@ class LocalProvider(Provider):
 
     async def destroy(self, node: str) -> None:
         await self._stop_managers({node})
-        await end_jobs(self._home(node))
-        (self._home(node) / MARK_FILE).unlink(missing_ok=True)
+        await stop_all_jobs(self._node_folder(node))
+        (self._node_folder(node) / MARK_FILE).unlink(missing_ok=True)
 
-    async def look_after(self, nodes: list[str]) -> None:
+    async def maintain(self, nodes: list[str]) -> None:
         running = self._managers() if nodes else {}
         for node in nodes:
             if node not in running:
                 self._start(node)
 
-    async def rest(self) -> None:
+    async def close(self) -> None:
         await self._stop_managers(set(filter(self.is_own, self._managers())))
 
-    def _home(self, node: str) -> Path:
+    def _node_folder(self, node: str) -> Path:
         return node_folder(self.folder, node)
 
     @property
@@ -87,11 +87,11 @@ class LocalProvider(Provider):
 
     def _start(self, node: str) -> None:
         variables = inherited_variables() | self.node_variables(node)
-        self._home(node).mkdir(0o711, parents=True, exist_ok=True)
+        self._node_folder(node).mkdir(0o711, parents=True, exist_ok=True)
         with suppress(FileNotFoundError):
-            variables["CUDA_VISIBLE_DEVICES"] = (self._home(node) / GPUS_FILE).read_text()
-        if not (self._home(node) / IDENTITY_FILE).exists():
-            (self._home(node) / MARK_FILE).write_text(node)
+            variables["CUDA_VISIBLE_DEVICES"] = (self._node_folder(node) / GPUS_FILE).read_text()
+        if not (self._node_folder(node) / IDENTITY_FILE).exists():
+            (self._node_folder(node) / MARK_FILE).write_text(node)
         command = [sys.executable, *self._arguments, NAME_OPTION + node]
         with open(self.log_of(node), "ab") as log:
             child = subprocess.Popen(

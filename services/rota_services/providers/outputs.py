@@ -15,7 +15,7 @@ from rota_services.providers.provider import Provider
 MAX_NODES = 2_000
 
 
-class LeftOutputs:
+class GoneNodeOutputs:
     """One subscription a node: with a wildcard, nobody would learn that a live node is down."""
 
     def __init__(self, bus: Bus) -> None:
@@ -30,21 +30,21 @@ class LeftOutputs:
         names.sort(key=lambda name: (len(name), name))
         left = dict.fromkeys(folder / each for each in names if unquote(each) not in wanted)
         latest = list(left)[-MAX_NODES:]
-        for home in self._served.keys() - set(latest):
-            self._drop(home)
-        for home in latest:
-            if home not in self._served:
-                server = OutputServer(home, provider.site.connection.enrolled)
+        for path in self._served.keys() - set(latest):
+            self._drop(path)
+        for path in latest:
+            if path not in self._served:
+                server = OutputServer(path, provider.site.connection.enrolled)
                 answer = partial(self._answer, server, provider.cluster)
-                patterns = [subjects.all_output(unquote(home.name), each) for each in (False, True)]
-                self._served[home] = [await self._bus.subscribe(each, answer) for each in patterns]
+                patterns = [subjects.all_output(unquote(path.name), each) for each in (False, True)]
+                self._served[path] = [await self._bus.subscribe(each, answer) for each in patterns]
 
     def close(self) -> None:
-        for home in list(self._served):
-            self._drop(home)
+        for path in list(self._served):
+            self._drop(path)
 
-    def _drop(self, home: Path) -> None:
-        for unsubscribe in self._served.pop(home):
+    def _drop(self, path: Path) -> None:
+        for unsubscribe in self._served.pop(path):
             unsubscribe()
 
     def _answer(self, server: OutputServer, cluster: str, message: Message) -> None:

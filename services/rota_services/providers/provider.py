@@ -16,7 +16,7 @@ from rota_events.folder import write_private
 from rota_events.model.config import PoolConfig
 from rota_events.model.resources import CPU, GPU, MEMORY
 from rota_events.times import SECOND
-from rota_services.node_manager.home import node_folder
+from rota_services.node_manager.folder import node_folder
 
 FOLDER = "pools"
 TIME_TO_JOIN_US = 60 * SECOND
@@ -25,7 +25,7 @@ TIME_TO_JOIN_US = 60 * SECOND
 Refusal = Literal["quota", "capacity", "rate-limit", "error"]
 
 
-class Failure(Exception):
+class ProviderError(Exception):
     """Any `outcome` but `error` means that nothing was made. An `unsure` one may yet succeed."""
 
     def __init__(self, detail: str, outcome: Refusal = "error", *, unsure: bool = False) -> None:
@@ -34,7 +34,7 @@ class Failure(Exception):
         self.unsure = unsure
 
 
-class Site(Struct, frozen=True):
+class WatcherSite(Struct, frozen=True):
     """A queue-watcher's own folder and connection. `name` tells it from those elsewhere."""
 
     name: str
@@ -53,7 +53,7 @@ class Provider(ABC):
     is_local = False
     """Whether only the site that made a machine can see it."""
 
-    def __init__(self, site: Site, cluster: str, pool: str, config: PoolConfig) -> None:
+    def __init__(self, site: WatcherSite, cluster: str, pool: str, config: PoolConfig) -> None:
         self.site = site
         self.cluster = cluster
         self.pool = pool
@@ -80,10 +80,10 @@ class Provider(ABC):
     async def destroy(self, node: str) -> None:
         """It may return before the machine has gone, and is called for one that is not there."""
 
-    async def look_after(self, nodes: list[str]) -> None:  # noqa: B027 - most need not
+    async def maintain(self, nodes: list[str]) -> None:  # noqa: B027 - most need not
         """Called now and then with the nodes that exist and are wanted."""
 
-    async def rest(self) -> None:  # noqa: B027
+    async def close(self) -> None:  # noqa: B027
         """The queue-watcher is stopping."""
 
     def log_of(self, node: str) -> Path:
@@ -119,15 +119,19 @@ class Provider(ABC):
             lifetime_us = self.config.lifetime_us + TIME_TO_JOIN_US
             variables["ROTA_NODE_LIFETIME"] = str(lifetime_us // SECOND)
         given = dict(each.split("=", 1) for each in self.options("env"))
-        return {name: text for name, text in variables.items() if text} | self._way_in() | given
+        return (
+            {name: text for name, text in variables.items() if text}
+            | self._connection_variables()
+            | given
+        )
 
-    def _way_in(self) -> dict[str, str]:
+    def _connection_variables(self) -> dict[str, str]:
         """Nodes never get a queue-watcher's own key: with it they could pose as the scheduler."""
         url, connection = self.option("url"), self.site.connection
         if credentials := self.option("credentials"):
             return {"ROTA_CREDENTIALS": credentials} | ({"ROTA_URL": url} if url else {})
         if connection.enrolled:
-            raise Failure(
+            raise ProviderError(
                 "this cluster has access control, so the pool needs the option `credentials`: "
                 "the path of a fleet's credentials file"
             )

@@ -33,7 +33,7 @@ UNHEARD_RETRY_US = SECOND // 10
 _SUBMIT = msgspec.json.Decoder(Submit)
 
 
-class Batch(NamedTuple):
+class SubmissionBatch(NamedTuple):
     """A repeat has the same `number`, so a late answer to an earlier try counts."""
 
     number: int
@@ -66,7 +66,7 @@ class QueueWatcher:
     """After any event, and at `next_deadline_us()`, send what `due` gives."""
 
     def __init__(self) -> None:
-        self._held: SortedDict[int, tuple[Submit | Reject, int]] = SortedDict()
+        self._pending: SortedDict[int, tuple[Submit | Reject, int]] = SortedDict()
         self._positions: list[int] = []
         self._number = 0
         self._retry_us = 0
@@ -75,11 +75,11 @@ class QueueWatcher:
 
     def take(self, position: int, submission: Submit | Reject, size: int = 0) -> None:
         """`position` is its place in the work queue, and `size` is in bytes."""
-        self._held.setdefault(position, (submission, size))
+        self._pending.setdefault(position, (submission, size))
 
-    def due(self, now_us: int) -> Batch | None:
+    def due(self, now_us: int) -> SubmissionBatch | None:
         if not self._positions:
-            if not self._held:
+            if not self._pending:
                 return None
             self._begin_batch()
             self._back_off_at_us = now_us + BACK_OFF_AFTER_US
@@ -88,14 +88,16 @@ class QueueWatcher:
         self._retry_at_us = now_us + self._retry_us
         if self._retry_at_us >= self._back_off_at_us and self._retry_us < LAST_RETRY_US:
             self._retry_us *= 2
-        return Batch(self._number, [self._held[position][0] for position in self._positions])
+        return SubmissionBatch(
+            self._number, [self._pending[position][0] for position in self._positions]
+        )
 
     def next_deadline_us(self) -> int | None:
         if self._positions:
             return self._retry_at_us
-        return 0 if self._held else None
+        return 0 if self._pending else None
 
-    def unheard(self, now_us: int) -> None:
+    def nobody_listened(self, now_us: int) -> None:
         """The last try reached no scheduler, so there is no answer to wait for."""
         self._retry_at_us = now_us + UNHEARD_RETRY_US
         self._retry_us = self._patience_us()
@@ -106,13 +108,13 @@ class QueueWatcher:
             return []
         positions, self._positions = self._positions, []
         for position in positions:
-            del self._held[position]
+            del self._pending[position]
         return list(map(Settled, positions, answers))
 
     def _begin_batch(self) -> None:
         size = 0
-        for position in self._held.islice(stop=MAX_BATCH):
-            size += self._held[position][1]
+        for position in self._pending.islice(stop=MAX_BATCH):
+            size += self._pending[position][1]
             if self._positions and size > MAX_BATCH_BYTES:
                 break
             self._positions.append(position)
@@ -120,5 +122,5 @@ class QueueWatcher:
         self._retry_us = self._patience_us()
 
     def _patience_us(self) -> int:
-        size = sum(self._held[position][1] for position in self._positions)
+        size = sum(self._pending[position][1] for position in self._positions)
         return FIRST_RETRY_US + size * RETRY_US_PER_BYTE

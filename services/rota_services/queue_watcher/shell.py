@@ -13,8 +13,8 @@ from rota_events.protocol import subjects
 from rota_events.protocol.messages import Reply
 from rota_events.protocol.wire import decode, encode
 from rota_events.times import SECOND
-from rota_services.monitoring.watching import watch_queue
-from rota_services.queue_watcher.core import Batch, QueueWatcher, read_submission
+from rota_services.monitoring.monitor import watch_queue
+from rota_services.queue_watcher.core import QueueWatcher, SubmissionBatch, read_submission
 from rota_services.queue_watcher.slurm import SlurmWatcher
 
 log = structlog.get_logger()
@@ -24,26 +24,26 @@ _REPLIES = msgspec.json.Decoder(list[Reply])
 
 async def run_queue_watcher(bus: Bus, slurm_period_s: float | None = None) -> None:
     """Until cancelled. With a period, it also polls Slurm."""
-    shell = _Shell(bus)
-    watch_queue(bus, lambda: shell.in_hand)
+    shell = _WatcherShell(bus)
+    watch_queue(bus, lambda: shell.pending)
     log.info("watching")
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(bus.consume(shell.take))
-        tasks.create_task(shell.hand_on())
+        tasks.create_task(shell.forward())
         if slurm_period_s is not None:
             tasks.create_task(SlurmWatcher(bus, slurm_period_s).run())
 
 
-class _Shell:
+class _WatcherShell:
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
         self._core = QueueWatcher()
-        self._askers: dict[int, Message] = {}
+        self._submitters: dict[int, Message] = {}
         self._taken = asyncio.Event()
 
     @property
-    def in_hand(self) -> int:
-        return len(self._askers)
+    def pending(self) -> int:
+        return len(self._submitters)
 
     def take(self, delivery: Delivery) -> None:
         position, (subject, data, reply), problem = delivery
@@ -52,11 +52,11 @@ class _Shell:
         except Exception as error:  # it would come back after every restart, and block the rest
             log.exception("reading failed", subject=subject)
             submission = Reject(input="job.submit", reason=f"internal error: {error!r}")
-        self._askers[position] = Message(subject, b"", reply)
+        self._submitters[position] = Message(subject, b"", reply)
         self._core.take(position, submission, len(data))
         self._taken.set()
 
-    async def hand_on(self) -> None:
+    async def forward(self) -> None:
         while True:
             if batch := self._core.due(steady_us()):
                 await self._send(batch)
@@ -69,17 +69,17 @@ class _Shell:
     def _seconds_left(self) -> float:
         return max(0, (self._core.next_deadline_us() or 0) - steady_us()) / SECOND
 
-    async def _send(self, batch: Batch) -> None:
+    async def _send(self, batch: SubmissionBatch) -> None:
         subject = subjects.intake(self._bus.user)
         try:
             data = await self._bus.request(subject, encode(batch.inputs), self._seconds_left())
             replies = decode(data, _REPLIES)
         except NobodyListening:
-            self._core.unheard(steady_us())
+            self._core.nobody_listened(steady_us())
             return
         except (NoAnswer, BadInput) as error:
             log.warning("batch unanswered", size=len(batch.inputs), reason=str(error))
             return
         for position, reply in self._core.answered(batch.number, replies):
-            self._bus.answer(self._askers.pop(position), encode(reply))
+            self._bus.answer(self._submitters.pop(position), encode(reply))
             self._bus.settle(position)

@@ -10,14 +10,14 @@ from rota_events.bus import Bus, Message, decode, encode
 from rota_events.errors import BadInput
 from rota_events.protocol import subjects
 from rota_services.slurm import commands
-from rota_services.slurm.polls import LONGEST_PERIOD_S, NAME_PREFIX, Poll, Question
+from rota_services.slurm.polls import LONGEST_PERIOD_S, NAME_PREFIX, PollRequest, PollResult
 from rota_services.slurm.requests import SlurmError
 
 log = structlog.get_logger()
 
 SHORTEST_PERIOD_S = 0.1
 
-_QUESTION = msgspec.json.Decoder(Question)
+_QUESTION = msgspec.json.Decoder(PollRequest)
 
 
 def check_polling(period_s: float) -> float:
@@ -33,7 +33,7 @@ class SlurmWatcher:
     def __init__(self, bus: Bus, period_s: float) -> None:
         self._bus = bus
         self._period_s = period_s
-        self._questions: dict[tuple[str, str], Question] = {}
+        self._questions: dict[tuple[str, str], PollRequest] = {}
         self._asked = asyncio.Event()
         self._view = ""
         self._error = ""
@@ -61,7 +61,7 @@ class SlurmWatcher:
         except BadInput as error:
             log.warning("set aside", subject=message.subject, reason=str(error))
 
-    async def _poll(self) -> Poll:
+    async def _poll(self) -> PollResult:
         try:
             self._view = self._view or await commands.whose_view()
             listing = await commands.squeue()
@@ -69,14 +69,14 @@ class SlurmWatcher:
             if str(error) != self._error:
                 log.warning("squeue failed", reason=str(error))
             self._error = str(error)
-            return Poll(session="", number=0, error=f"Slurm does not answer: {error}")
+            return PollResult(session="", number=0, error=f"Slurm does not answer: {error}")
         if self._error:
             log.info("squeue works again")
             self._error = ""
         jobs = [job for job in listing.jobs if job.name.startswith(NAME_PREFIX)]
-        return Poll(session="", number=0, listing=replace(listing, jobs=jobs))
+        return PollResult(session="", number=0, listing=replace(listing, jobs=jobs))
 
-    def _answer(self, question: Question, poll: Poll) -> Poll:
+    def _answer(self, question: PollRequest, poll: PollResult) -> PollResult:
         if poll.listing is not None and question.view != self._view:
             # To this node, every one of its jobs would look absent.
             error = f"the queue-watcher sees the jobs of {self._view}, not of {question.view}"

@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from rota_events.errors import BadInput
-from rota_services.slurm.listing import FORMAT, Listing, parse_listing
+from rota_services.slurm.listing import FORMAT, SqueueListing, parse_listing
 from rota_services.slurm.requests import SlurmError
 
 PROGRAMS = ("sbatch", "squeue", "scancel", "scontrol", "sinfo")
@@ -46,7 +46,7 @@ async def sbatch(
     return found[1]
 
 
-async def squeue() -> Listing:
+async def squeue() -> SqueueListing:
     """All this user's jobs, with those that finished in the last few minutes."""
     options = ["--all", "--states=all", "--noheader", f"--Format={FORMAT}"]
     return parse_listing(await _run("squeue", _own_jobs(), *options))

@@ -47,17 +47,17 @@ class SlurmJob(Value, frozen=True, kw_only=True):
         return self.state in FINAL_STATES
 
 
-class Listing(Value, frozen=True, kw_only=True):
+class SqueueListing(Value, frozen=True, kw_only=True):
     """A job that is not among `jobs` is absent only if nothing was `unreadable`."""
 
     jobs: list[SlurmJob] = []
     unreadable: int = 0
 
 
-def parse_listing(text: str) -> Listing:
+def parse_listing(text: str) -> SqueueListing:
     *entries, rest = text.split(JOB_END)
     jobs = [job for entry in entries if (job := _parse_job(entry.lstrip("\n")))]
-    return Listing(jobs=jobs, unreadable=len(entries) - len(jobs) + bool(rest.strip()))
+    return SqueueListing(jobs=jobs, unreadable=len(entries) - len(jobs) + bool(rest.strip()))
 
 
 def _parse_job(entry: str) -> SlurmJob | None:

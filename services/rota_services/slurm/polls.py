@@ -5,13 +5,13 @@ is known to be younger than all that the node did before asking, with no clock t
 """
 
 from rota_events.model.spec import Value
-from rota_services.slurm.listing import Listing
+from rota_services.slurm.listing import SqueueListing
 
 NAME_PREFIX = "rota-"
 LONGEST_PERIOD_S = 60
 
 
-class Question(Value, frozen=True, kw_only=True):
+class PollRequest(Value, frozen=True, kw_only=True):
     """`number` rises within a `session`. `view` says whose jobs, in which Slurm, are meant."""
 
     session: str
@@ -19,10 +19,10 @@ class Question(Value, frozen=True, kw_only=True):
     view: str
 
 
-class Poll(Value, frozen=True, kw_only=True):
+class PollResult(Value, frozen=True, kw_only=True):
     """Without a `listing` it failed, which says nothing about any job."""
 
     session: str
     number: int
-    listing: Listing | None = None
+    listing: SqueueListing | None = None
     error: str = ""

@@ -201,8 +201,8 @@ def squeue_overlaps_sbatch(patch):
 
     @wrap(patch, SlurmCore, "_on_poll")
     def _(real, core, poll, now_us):
-        for held in core._held.values():
-            held.fresh_from = held.fresh_from and 1
+        for entry in core._allocations.values():
+            entry.fresh_from = entry.fresh_from and 1
         real(core, poll, now_us)
 
 

@@ -7,7 +7,7 @@ from collections import namedtuple
 from contextlib import closing
 
 from rota.doctor import machine
-from rota_services.access.register import Register
+from rota_services.access.members import MemberRegistry
 from rota_services.access.servers import KEY_FILE
 from rota_services.monitoring.addresses import live_workers
 from tests.support.cluster import Cluster, eventually
@@ -110,7 +110,7 @@ def test_the_quick_form_loads_nothing_slow(tmp_path):
 
 def test_every_key_of_a_cluster_with_members_is_looked_at(tmp_path):
     Cluster(tmp_path / "c").rota("cluster", "init", "127.0.0.1")
-    register = Register(tmp_path / "c")
+    register = MemberRegistry(tmp_path / "c")
     keys = [register.local_node("n1"), register.nats_folder / KEY_FILE]
     assert [each.status for each in machine.check_secrets(register.folder)] == ["ok"]
     for key in keys:

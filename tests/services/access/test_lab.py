@@ -12,8 +12,8 @@ from rota_events.bus.connection import read_connection
 from rota_events.bus.nats import NatsBus, Refused
 from rota_events.errors import BadInput
 from rota_events.protocol import subjects
-from rota_services.access.register import Register
-from rota_services.access.reloading import put_in_force
+from rota_services.access.members import MemberRegistry
+from rota_services.access.reloading import reload_servers
 from rota_services.access.servers import parse_server
 from rota_services.launch.nats_server import find_nats_server
 from tests.support.cluster import PATIENCE, ROTA, Cluster, eventually, until
@@ -102,7 +102,7 @@ async def test_a_change_does_not_end_a_server_that_is_starting(tmp_path):
         os.mkfifo(configuration)  # it holds the server up, before it handles any signal
         server = lab.spawn([find_nats_server(), "--config", configuration])
         with configuration.open("w") as pipe:
-            changing = asyncio.create_task(put_in_force(lab.register))
+            changing = asyncio.create_task(reload_servers(lab.register))
             await asyncio.wait([changing], timeout=0.2)
             assert server.poll() is None
             configuration.unlink()
@@ -114,8 +114,8 @@ async def test_a_change_does_not_end_a_server_that_is_starting(tmp_path):
 
 @pytest.fixture
 def register(tmp_path):
-    register = Register(tmp_path / "head")
-    register.found([parse_server("127.0.0.1")], "boss")
+    register = MemberRegistry(tmp_path / "head")
+    register.create([parse_server("127.0.0.1")], "boss")
     return register
 
 
@@ -134,7 +134,7 @@ def test_no_file_is_overwritten_and_no_key_let_in_without_its_file(register, tmp
         with pytest.raises(BadInput):
             register.add("ann", "admin", path)
     with pytest.raises(BadInput, match="set up already"):
-        register.found([parse_server("127.0.0.1")], "eve")
+        register.create([parse_server("127.0.0.1")], "eve")
     assert (tmp_path / "taken").read_text() == "mine"
     assert [member.name for member in register.read().members] == ["rota-worker", "boss"]
 
@@ -155,14 +155,14 @@ def test_a_server_is_a_host_and_a_port(address):
 
 async def test_three_servers_take_a_change_and_carry_a_member_between_them(tmp_path):
     program, lab = recent_server(), Lab(tmp_path / "head")
-    register = lab.register = Register(lab.folder)
-    register.found([parse_server(f"127.0.0.1:{port}") for port in free_ports(3)], "boss")
+    register = lab.register = MemberRegistry(lab.folder)
+    register.create([parse_server(f"127.0.0.1:{port}") for port in free_ports(3)], "boss")
     with lab:
         for number in (1, 2, 3):
             lab.spawn([program, "--config", register.configuration(number)])
 
         async def in_force():
-            return set((await put_in_force(register)).values()) == {"current"}
+            return set((await reload_servers(register)).values()) == {"current"}
 
         await until(in_force)
         lab.add(ann="viewer")

@@ -6,7 +6,7 @@ import pytest
 from rota_events.model.resources import CPU, MEMORY
 from rota_events.times import HOUR, SECOND
 from rota_services.node_manager.backends.commands import Terminate
-from rota_services.node_manager.backends.container import find_runtime
+from rota_services.node_manager.backends.container_runtime import find_runtime
 from tests.support.cluster import until
 from tests.support.node import driving, supervisors
 from tests.support.podman import IMAGE, podman, private_podman
@@ -40,7 +40,7 @@ async def test_a_job_has_its_folder_mounts_variables_and_limits(node, tmp_path):
     assert (end.how, end.exit_code, end.detail) == ("exited", 7, "")
     assert {"given", "$(a) 'b' j1"} <= set(output.splitlines()) and "50000" in output.split()
     assert (work / "made").exists() and data.read_text() == "given\n"
-    assert node.backend.labels == {"containers": "podman"}
+    assert node.backend.capabilities.as_labels() == {"containers": "podman"}
 
 
 async def test_a_folder_may_have_any_name_and_a_job_ask_for_little(node, tmp_path):

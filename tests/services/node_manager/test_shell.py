@@ -15,17 +15,17 @@ from rota_events.protocol import subjects
 from rota_events.protocol.messages import Heartbeat, Stop
 from rota_events.protocol.queries import MAX_OUTPUT_CHUNK, Output, ReadOutput
 from rota_events.times import HOUR
+from rota_services.node_manager.backends.live_fake import LiveFakeBackend
 from rota_services.node_manager.backends.process import ProcessBackend
-from rota_services.node_manager.backends.protocol import LiveFake
-from rota_services.node_manager.discovery import Node
-from rota_services.node_manager.home import node_folder
+from rota_services.node_manager.discovery import NodeDescription
+from rota_services.node_manager.folder import node_folder
 from rota_services.node_manager.output.files import output_path
 from rota_services.node_manager.output.server import OutputServer
 from rota_services.node_manager.shell import NodeShell
 from tests.support.cluster import until
 from tests.support.node import driving, orders, start
 
-NODE = Node(name="n.1 *", capacity={"cpu_milli": 1000}, lifetime_us=HOUR)
+NODE = NodeDescription(name="n.1 *", capacity={"cpu_milli": 1000}, lifetime_us=HOUR)
 
 
 class Peer:
@@ -70,14 +70,14 @@ async def running(folder, backend):
 
 
 async def test_a_folder_has_one_manager_and_remembers_who_it_is(tmp_path):
-    backend = LiveFake()
+    backend = LiveFakeBackend()
     async with running(tmp_path, backend) as first:
         first.order(
             start("a1", JobSpec(fake=Fake())), start("a2", JobSpec(fake=Fake(duration_us=9)))
         )
         await until(first.ends)
         with pytest.raises(BadInput, match="another node-manager"):
-            await NodeShell(first.bus, tmp_path, NODE, LiveFake()).run()
+            await NodeShell(first.bus, tmp_path, NODE, LiveFakeBackend()).run()
     async with running(tmp_path, backend) as second:
         old, new = first.heard[0], second.heard[0]
     assert (old.cluster, new.cluster, new.home, new.test) == ("", "c1", old.home, True)

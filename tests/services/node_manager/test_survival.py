@@ -8,14 +8,15 @@ import time
 import pytest
 from msgspec.structs import replace
 
+from rota_events.clocks import uptime_us
 from rota_events.errors import BadInput
 from rota_events.inputs import Report
 from rota_events.times import HOUR, SECOND
 from rota_services.node_manager.backends.commands import Forget, Renew, Terminate
-from rota_services.node_manager.supervisor import link
+from rota_services.node_manager.supervisor import client
 from rota_services.node_manager.supervisor.groups import is_running
-from rota_services.node_manager.supervisor.ledger import SPARE_ENTRIES, Job, Ledger
-from rota_services.node_manager.supervisor.protocol import MARKER, Plan, now_us
+from rota_services.node_manager.supervisor.journal import SPARE_ENTRIES, Journal, SupervisedJob
+from rota_services.node_manager.supervisor.protocol import MARKER, ProcessPlan
 from tests.support.cluster import until
 from tests.support.node import driving, supervisors
 
@@ -29,7 +30,7 @@ async def node(tmp_path):
 
 
 def written(allocation, **fields):
-    plan = Plan(
+    plan = ProcessPlan(
         allocation=allocation,
         token=1,
         env={MARKER: f"{os.getpid()}/{allocation}"},
@@ -38,7 +39,9 @@ def written(allocation, **fields):
         grace_us=HOUR,
         start_by_us=0,
     )
-    return Job(plan=plan, report=Report(allocation=allocation, token=1), stage="run", **fields)
+    return SupervisedJob(
+        plan=plan, report=Report(allocation=allocation, token=1), stage="run", **fields
+    )
 
 
 async def test_an_exit_while_the_manager_is_away_keeps_its_code(node, tmp_path):
@@ -55,16 +58,16 @@ async def test_an_exit_while_the_manager_is_away_keeps_its_code(node, tmp_path):
 
 
 async def test_a_lease_ends_a_job_with_no_manager_and_renewal_delays_it(node):
-    late = node.launch("echo ran", lease_until_us=now_us() - 1)
+    late = node.launch("echo ran", lease_until_us=uptime_us() - 1)
     assert (await node.end(late)).how == "stopped" and not node.reports[late].started
-    renewed_us = now_us() + 4 * SECOND
+    renewed_us = uptime_us() + 4 * SECOND
     free = node.launch("sleep 300")
     job = node.launch("echo $$; exec sleep 300", lease_until_us=renewed_us - SECOND)
     node.tell(Renew(renewed_us))
     pid = int(await node.first_line(job))
     await node.close()
     await until(lambda: not is_running(pid))
-    assert now_us() >= renewed_us
+    assert uptime_us() >= renewed_us
     await node.open()
     assert (await node.end(job)).how == "stopped" and not node.reports[free].end
 
@@ -94,9 +97,9 @@ async def test_a_reused_pid_is_left_alone_and_an_unrecorded_one_is_found(tmp_pat
     ours = subprocess.Popen(["sleep", "300"], start_new_session=True, env=unrecorded.plan.env)
     try:
         (tmp_path / "supervisor").mkdir()
-        ledger = Ledger(tmp_path / "supervisor/ledger")
-        ledger.write(written("a1", group=stranger.pid, started_s=time.time() - 3600))
-        ledger.write(unrecorded)
+        journal = Journal(tmp_path / "supervisor/ledger")
+        journal.write(written("a1", group=stranger.pid, started_s=time.time() - 3600))
+        journal.write(unrecorded)
         async with driving(tmp_path) as node:
             assert node.reports["a1"].end.how == "vanished"
             assert node.reports["a2"].started and not node.reports["a2"].end
@@ -111,29 +114,29 @@ async def test_a_reused_pid_is_left_alone_and_an_unrecorded_one_is_found(tmp_pat
 
 def test_the_ledger_stays_small_and_reads_past_a_torn_line(tmp_path):
     path = tmp_path / "ledger"
-    ledger = Ledger(path)
-    ledger.write(written("a1", lease_until_us=5))
+    journal = Journal(path)
+    journal.write(written("a1", lease_until_us=5))
     for number in range(2, 2 * SPARE_ENTRIES):
-        ledger.write(written(f"a{number}"))
-        ledger.write(Forget(f"a{number}"))
+        journal.write(written(f"a{number}"))
+        journal.write(Forget(f"a{number}"))
     with path.open("ab") as file:
         file.write(b'\n{"type":"Job","pl')
-    ledger.write(Renew(9))
+    journal.write(Renew(9))
     assert path.read_bytes().count(b"\n") < SPARE_ENTRIES + 10
-    assert Ledger(path).jobs == {"a1": replace(written("a1"), lease_until_us=9)}
+    assert Journal(path).jobs == {"a1": replace(written("a1"), lease_until_us=9)}
 
 
 async def test_a_supervisor_of_another_version_is_refused_by_name(tmp_path, monkeypatch):
-    monkeypatch.setattr(link, "VERSION", 99)
+    monkeypatch.setattr(client, "VERSION", 99)
     with pytest.raises(BadInput, match="speaks version 1, and this Rota speaks 99"):
-        await link.connect(tmp_path / "supervisor")
+        await client.connect(tmp_path / "supervisor")
     await until(lambda: not supervisors(tmp_path))
 
 
 def test_a_ledger_is_kept_in_a_folder_that_was_moved(tmp_path):
     (tmp_path / "here").mkdir()
-    ledger = Ledger(tmp_path / "here/ledger")
+    journal = Journal(tmp_path / "here/ledger")
     (tmp_path / "here").rename(tmp_path / "there")
-    assert all(ledger.write(Forget("a1")) for _ in range(5000))
-    ledger.write(written("a2"))
-    assert list(Ledger(tmp_path / "there/ledger").jobs) == ["a2"]
+    assert all(journal.write(Forget("a1")) for _ in range(5000))
+    journal.write(written("a2"))
+    assert list(Journal(tmp_path / "there/ledger").jobs) == ["a2"]

@@ -8,33 +8,35 @@ from rota_events.files.config import read_config
 from rota_events.model.config import PoolConfig
 from rota_events.protocol.messages import PoolOrder
 from rota_services.providers.command import CommandProvider
-from rota_services.providers.core import Claim, Epochs, has_vanished, next_step
-from rota_services.providers.provider import Failure, Site
+from rota_services.providers.core import EpochFence, MachineRequest, has_vanished, next_step
+from rota_services.providers.provider import ProviderError, WatcherSite
 
 CONFIG = PoolConfig(provider="local", capacity={"cpu_milli": 1000})
 CLAIMS = st.builds(
-    Claim, stage=st.sampled_from(["free", "asked", "made", "spent"]), until_us=st.integers(0, 3)
+    MachineRequest,
+    stage=st.sampled_from(["free", "asked", "made", "spent"]),
+    until_us=st.integers(0, 3),
 )
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.sampled_from(["create", "destroy"]), CLAIMS, st.booleans(), st.integers(0, 3))
-def test_nothing_is_asked_for_twice_or_called_gone_too_soon(action, claim, listed, began_us):
+def test_nothing_is_asked_for_twice_or_called_gone_too_soon(action, request, listed, began_us):
     order = PoolOrder(action=action, cluster="c", epoch=1, node="p-1", pool="p", config=CONFIG)
-    step = next_step(order, claim, listed, began_us)
-    assert (step == "create") == (action == "create" and claim.stage == "free" and not listed)
-    if step in ("gone", "error") or has_vanished(claim, listed, began_us):
-        assert not listed and began_us >= claim.until_us
+    step = next_step(order, request, listed, began_us)
+    assert (step == "create") == (action == "create" and request.stage == "free" and not listed)
+    if step in ("gone", "error") or has_vanished(request, listed, began_us):
+        assert not listed and began_us >= request.until_us
 
 
 def test_a_lower_epoch_is_ignored_within_its_cluster():
-    epochs = Epochs()
+    epochs = EpochFence()
     heard = [("a", 2), ("a", 1), ("b", 1), ("a", 2), ("a", 3), ("a", 2)]
     assert [epochs.is_current(*each) for each in heard] == [True, False, True, True, True, False]
 
 
 def provider(tmp_path, **options):
-    site = Site(
+    site = WatcherSite(
         "here", tmp_path, Connection(url="nats://u:secret@127.0.0.1:1", user="u", token="s3")
     )
     config = PoolConfig(provider="command", capacity={"cpu_milli": 1000}, options=options)
@@ -50,19 +52,19 @@ def provider(tmp_path, **options):
     ],
 )
 async def test_exit_codes(tmp_path, command, outcome, words):
-    with pytest.raises(Failure, match=words) as failure:
+    with pytest.raises(ProviderError, match=words) as failure:
         await provider(tmp_path, create=command).create("p-1")
     assert failure.value.outcome == outcome
 
 
 async def test_a_command_that_hangs_is_killed(tmp_path):
-    with pytest.raises(Failure, match="killed after"):
+    with pytest.raises(ProviderError, match="killed after"):
         await provider(tmp_path, list="sleep 600", timeout="0.1s").listing()
 
 
 @pytest.mark.parametrize("line", ["rota-c-p-1 RUNNING", '"rota-c-p-1",', "zone/rota-c-p-1"])
 async def test_a_listing_in_another_form_is_no_listing(tmp_path, line):
-    with pytest.raises(Failure, match="one name a line"):
+    with pytest.raises(ProviderError, match="one name a line"):
         await provider(tmp_path, list=["echo", line]).listing()
 
 

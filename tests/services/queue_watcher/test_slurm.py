@@ -9,7 +9,7 @@ from rota_events.bus.memory import MemoryBus
 from rota_events.protocol import subjects
 from rota_services.queue_watcher.slurm import SlurmWatcher
 from rota_services.slurm import commands
-from rota_services.slurm.polls import Poll, Question
+from rota_services.slurm.polls import PollRequest, PollResult
 from tests.support.cluster import until
 from tests.support.slurm import private_slurm
 
@@ -19,7 +19,7 @@ async def test_nodes_share_a_poll_and_one_that_asks_during_it_waits_for_the_next
     polls, answers, real = [], {}, commands.squeue
 
     def ask(node, view):
-        question = Question(session=node, number=1, view=view)
+        question = PollRequest(session=node, number=1, view=view)
         bus.publish(subjects.slurm_question(node), encode(question))
 
     async def squeue():
@@ -31,7 +31,9 @@ async def test_nodes_share_a_poll_and_one_that_asks_during_it_waits_for_the_next
         return listing
 
     def hear(message):
-        answers[subjects.speaker(message.subject)] = msgspec.json.decode(message.data, type=Poll)
+        answers[subjects.speaker(message.subject)] = msgspec.json.decode(
+            message.data, type=PollResult
+        )
 
     with private_slurm(timeout_s=30):
         monkeypatch.setattr(commands, "squeue", squeue)

@@ -23,19 +23,19 @@ class Launch(Value, frozen=True):
     lease_until_us: int | None = None
 
 
-class Terminate(Value, frozen=True, tag=True):
+class Terminate(Value, frozen=True, tag="Terminate"):
     """TERM now and KILL after the grace. What has not started never does. It ends as `stopped`."""
 
     allocation: str
 
 
-class Forget(Value, frozen=True, tag=True):
+class Forget(Value, frozen=True, tag="Forget"):
     """Drop an allocation that has ended, or a placeholder."""
 
     allocation: str
 
 
-class Renew(Value, frozen=True, tag=True):
+class Renew(Value, frozen=True, tag="Renew"):
     """Extend every lease that has not run out."""
 
     lease_until_us: int

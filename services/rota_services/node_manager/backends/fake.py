@@ -23,7 +23,7 @@ BROKEN = End(how="start-failed", detail="the node was told to fail this start")
 BAD_COMMAND = End(how="start-failed", exit_code=127, detail="its command is bad", blame="job")
 
 
-class Pretence(Struct, gc=False):
+class FakeAllocation(Struct, gc=False):
     """At `due_us`, `report` becomes `upcoming`."""
 
     fake: Fake
@@ -37,13 +37,13 @@ class Pretence(Struct, gc=False):
 class FakeBackend:
     """Call `handle([], now_us)` at each `next_deadline_us()`, whether or not a core is alive."""
 
-    __slots__ = ("_jobs", "_news", "_timers", "starts_to_fail")
+    __slots__ = ("_changed", "_jobs", "_timers", "starts_to_fail")
 
     def __init__(self) -> None:
         self.starts_to_fail = 0
-        self._jobs: dict[str, Pretence] = {}
+        self._jobs: dict[str, FakeAllocation] = {}
         self._timers: list[tuple[int, str]] = []
-        self._news: dict[str, Report] = {}
+        self._changed: dict[str, Report] = {}
 
     @property
     def busy(self) -> bool:
@@ -62,7 +62,7 @@ class FakeBackend:
                 self._launch(command, now_us)
             elif isinstance(command, Forget):
                 self._jobs.pop(command.allocation, None)
-                self._news.pop(command.allocation, None)
+                self._changed.pop(command.allocation, None)
             elif isinstance(command, Terminate):
                 if job := self._jobs.get(command.allocation):
                     self._terminate(job, now_us)
@@ -71,9 +71,9 @@ class FakeBackend:
                     if job.lease_until_us is not None:
                         self._lease(job, max(job.lease_until_us, command.lease_until_us))
         self._advance(now_us)
-        news = list(self._news.values())
-        self._news.clear()
-        return news
+        changed = list(self._changed.values())
+        self._changed.clear()
+        return changed
 
     def end(self, allocation: str, end: End, now_us: int) -> None:
         """Cut a running job short, or a bad command's start. The next `handle` reports it."""
@@ -109,7 +109,7 @@ class FakeBackend:
         if order.allocation in self._jobs:
             return
         report = Report(allocation=order.allocation, token=order.token)
-        job = Pretence(fake or Fake(), order.spec.grace_us, None, report)
+        job = FakeAllocation(fake or Fake(), order.spec.grace_us, None, report)
         self._jobs[order.allocation] = job
         # A gang's members spent their delay as placeholders.
         ready_us = now_us + (0 if order.replaces else job.fake.start_delay_us)
@@ -129,7 +129,7 @@ class FakeBackend:
         if launch.lease_until_us is not None:
             self._lease(job, launch.lease_until_us)
 
-    def _terminate(self, job: Pretence, now_us: int) -> None:
+    def _terminate(self, job: FakeAllocation, now_us: int) -> None:
         job.lease_until_us = None
         if job.report.end or job.report.signals:
             return
@@ -143,8 +143,8 @@ class FakeBackend:
             killed = replace(job.report, signals=["TERM", "KILL"], end=KILLED)
             self._plan(job, now_us + job.grace_us, killed)
 
-    def _step(self, job: Pretence, report: Report, now_us: int) -> None:
-        job.report = self._news[report.allocation] = report
+    def _step(self, job: FakeAllocation, report: Report, now_us: int) -> None:
+        job.report = self._changed[report.allocation] = report
         job.upcoming = job.due_us = None
         if report.end:
             job.lease_until_us = None
@@ -152,10 +152,10 @@ class FakeBackend:
             end = End(how="exited", exit_code=job.fake.exit_code)
             self._plan(job, now_us + job.fake.duration_us, replace(report, end=end))
 
-    def _plan(self, job: Pretence, due_us: int, upcoming: Report) -> None:
+    def _plan(self, job: FakeAllocation, due_us: int, upcoming: Report) -> None:
         job.due_us, job.upcoming = due_us, upcoming
         heappush(self._timers, (due_us, upcoming.allocation))
 
-    def _lease(self, job: Pretence, until_us: int) -> None:
+    def _lease(self, job: FakeAllocation, until_us: int) -> None:
         job.lease_until_us = until_us
         heappush(self._timers, (until_us, job.report.allocation))

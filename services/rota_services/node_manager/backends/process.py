@@ -13,86 +13,123 @@ import msgspec
 import structlog
 from msgspec.structs import replace
 
-from rota_events.errors import RotaError
+from rota_events.errors import BadInput, RotaError
 from rota_events.inputs import End, Report
-from rota_events.model.capabilities import CONTAINERS_LABEL
+from rota_events.model.capabilities import Capabilities
 from rota_events.model.resources import MEMORY
 from rota_events.protocol.messages import Renice
-from rota_services.monitoring.watching import watch_memory_limits
+from rota_services.monitoring.monitor import watch_memory_limits
 from rota_services.node_manager import cgroups
 from rota_services.node_manager.backends.commands import Command, Forget, Launch, Terminate
-from rota_services.node_manager.backends.container import Runtime
-from rota_services.node_manager.backends.protocol import Deliver
+from rota_services.node_manager.backends.container_runtime import ContainerRuntime, find_runtime
+from rota_services.node_manager.backends.interface import (
+    Backend,
+    Deliver,
+    KeptAllocation,
+    NodeSettings,
+    Serve,
+)
 from rota_services.node_manager.environment import (
     account_of,
     argv_of,
     job_variables,
     node_variables,
 )
-from rota_services.node_manager.home import file_name
+from rota_services.node_manager.folder import file_name
 from rota_services.node_manager.output.files import output_path
-from rota_services.node_manager.supervisor import link
-from rota_services.node_manager.supervisor.protocol import Kept, Plan, Request
+from rota_services.node_manager.shell import serve_this_machine
+from rota_services.node_manager.supervisor import client
+from rota_services.node_manager.supervisor.journal import Journal
+from rota_services.node_manager.supervisor.protocol import ProcessPlan, SupervisorRequest
 
 log = structlog.get_logger()
 
 RECONNECT_S = 1
+LEAST_OUTPUT_BYTES = 1024
 UNACCOUNTED = End(how="vanished", detail="the node's supervisor was killed, and its ledger lost")
 
 encode = msgspec.json.Encoder().encode
 decode = msgspec.json.Decoder(list[Report]).decode
 
 
-class Entrusted(msgspec.Struct, gc=False):
-    """`unheard` is its plan, until the first report."""
+def prepare(settings: NodeSettings) -> Serve:
+    if 0 < settings.max_output_bytes < LEAST_OUTPUT_BYTES:
+        raise BadInput("--max-output is at least 1Ki")
+    runtime = find_runtime(settings.containers)
+    if settings.backend == "container" and runtime is None:
+        raise BadInput("--backend container needs podman, or docker with its engine running")
+    backend = ProcessBackend(
+        settings.folder,
+        runtime=runtime,
+        as_submitter=settings.authenticated and os.geteuid() == 0,
+        max_output_bytes=settings.max_output_bytes,
+    )
+    return serve_this_machine(settings, backend)
+
+
+def check_no_jobs(node_folder: Path) -> None:
+    path = node_folder / "supervisor" / client.JOURNAL_FILE
+    try:
+        jobs = Journal(path).jobs if path.exists() else {}
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}") from None
+    if any(not job.report.end for job in jobs.values()):
+        raise BadInput(
+            f"the node in {node_folder} still has jobs on this machine: "
+            "start it with `--backend process`, the default, until they have ended"
+        )
+
+
+class SupervisedAllocation(msgspec.Struct, gc=False):
+    """`unconfirmed_plan` is its plan, until the first report."""
 
     report: Report
-    unheard: Plan | None = None
+    unconfirmed_plan: ProcessPlan | None = None
     terminated: bool = False
 
 
-class ProcessBackend:
+class ProcessBackend(Backend):
     """Jobs with an `image` need a `runtime`. `as_submitter` needs root."""
-
-    test = False
 
     def __init__(
         self,
         folder: Path,
         *,
-        runtime: Runtime | None = None,
+        runtime: ContainerRuntime | None = None,
         as_submitter: bool = False,
         max_output_bytes: int = 0,
     ) -> None:
-        self.labels = {CONTAINERS_LABEL: runtime.name} if runtime else {}
+        self.capabilities = Capabilities(container_runtime=runtime.name if runtime else "")
         self._folder = folder.absolute()
         self._runtime = runtime
         self._as_submitter = as_submitter
         self._max_output_bytes = max_output_bytes
         self._variables = node_variables()
         self._cgroup_parent = cgroups.parent_for_jobs()
-        self._entrusted: dict[str, Entrusted] = {}
+        self._supervised: dict[str, SupervisedAllocation] = {}
         self._writer: asyncio.StreamWriter | None = None
 
-    async def open(self, deliver: Deliver) -> list[Kept]:
-        hello, reader, self._writer = await link.connect(self._folder / "supervisor")
+    async def open(self, deliver: Deliver) -> list[KeptAllocation]:
+        hello, reader, self._writer = await client.connect(self._folder / "supervisor")
         watch_memory_limits(bool(self._cgroup_parent))
         log.info("supervised", pid=hello.pid, memory_enforced=bool(self._cgroup_parent))
         self._deliver = deliver
-        self._entrusted = {kept.report.allocation: Entrusted(kept.report) for kept in hello.kept}
+        self._supervised = {
+            kept.report.allocation: SupervisedAllocation(kept.report) for kept in hello.kept
+        }
         self._listening = asyncio.create_task(self._listen(reader))
         return hello.kept
 
     def carry_out(self, commands: list[Command]) -> None:
-        requests: list[Request] = []
+        requests: list[SupervisorRequest] = []
         for command in commands:
             if isinstance(command, Launch):
                 requests += self._launch(command)
             elif not isinstance(command, Renice):
                 if isinstance(command, Forget):
-                    self._entrusted.pop(command.allocation, None)
-                elif isinstance(command, Terminate) and command.allocation in self._entrusted:
-                    self._entrusted[command.allocation].terminated = True
+                    self._supervised.pop(command.allocation, None)
+                elif isinstance(command, Terminate) and command.allocation in self._supervised:
+                    self._supervised[command.allocation].terminated = True
                 requests.append(command)
         self._send(requests)
 
@@ -105,19 +142,19 @@ class ProcessBackend:
             with suppress(OSError):  # a time-out is one
                 await asyncio.wait_for(writer.wait_closed(), RECONNECT_S)
 
-    def _launch(self, launch: Launch) -> list[Plan]:
+    def _launch(self, launch: Launch) -> list[ProcessPlan]:
         order = launch.order
-        if order.allocation in self._entrusted:
+        if order.allocation in self._supervised:
             return []
         report = Report(allocation=order.allocation, token=order.token)
         plan = self._plan(launch)
         if isinstance(plan, End):
             self._deliver([replace(report, end=plan)])
             return []
-        self._entrusted[order.allocation] = Entrusted(report, plan)
+        self._supervised[order.allocation] = SupervisedAllocation(report, plan)
         return [plan]
 
-    def _plan(self, launch: Launch) -> Plan | End:
+    def _plan(self, launch: Launch) -> ProcessPlan | End:
         order, spec = launch.order, launch.order.spec
         account, base = None, self._variables
         if self._as_submitter:
@@ -130,7 +167,7 @@ class ProcessBackend:
         limited = memory_bytes and self._cgroup_parent and not spec.image
         cwd = spec.cwd or (base["HOME"] if os.path.isdir(base.get("HOME", "")) else "/")
         variables = job_variables(launch.cluster, order)
-        plan = Plan(
+        plan = ProcessPlan(
             allocation=order.allocation,
             token=order.token,
             argv=[] if order.placeholder else argv_of(spec),
@@ -151,24 +188,24 @@ class ProcessBackend:
             return plan
         if self._runtime is None:
             return End(how="start-failed", detail="this node has neither podman nor docker")
-        return self._runtime.contain(plan, name, order, variables, base)
+        return self._runtime.wrap(plan, name, order, variables, base)
 
-    def _send(self, requests: list[Request]) -> None:
+    def _send(self, requests: list[SupervisorRequest]) -> None:
         if requests and self._writer and not self._writer.is_closing():
             self._writer.write(encode(requests) + b"\n")
 
     async def _listen(self, reader: asyncio.StreamReader) -> None:
         while True:
             try:
-                self._hear(decode(await reader.readuntil()))
+                self._on_reports(decode(await reader.readuntil()))
             except (OSError, asyncio.IncompleteReadError):
                 log.warning("supervisor lost")
                 reader = await self._reconnect()
 
-    def _hear(self, reports: list[Report]) -> None:
+    def _on_reports(self, reports: list[Report]) -> None:
         for report in reports:
-            if entrusted := self._entrusted.get(report.allocation):
-                entrusted.report, entrusted.unheard = report, None
+            if supervised := self._supervised.get(report.allocation):
+                supervised.report, supervised.unconfirmed_plan = report, None
         self._deliver(reports)
 
     async def _reconnect(self) -> asyncio.StreamReader:
@@ -176,7 +213,7 @@ class ProcessBackend:
             self._writer.close()
         while True:
             try:
-                hello, reader, self._writer = await link.connect(self._folder / "supervisor")
+                hello, reader, self._writer = await client.connect(self._folder / "supervisor")
             except RotaError as error:
                 log.error("no supervisor", reason=str(error))
                 await asyncio.sleep(RECONNECT_S)
@@ -185,16 +222,18 @@ class ProcessBackend:
                 return reader
 
     def _reconcile(self, known: dict[str, Report]) -> None:
-        requests: list[Request] = [Forget(each) for each in known if each not in self._entrusted]
+        requests: list[SupervisorRequest] = [
+            Forget(each) for each in known if each not in self._supervised
+        ]
         reports = []
-        for allocation, entrusted in self._entrusted.items():
+        for allocation, supervised in self._supervised.items():
             if allocation in known:
                 reports.append(known[allocation])
-            elif entrusted.unheard:
-                requests.append(entrusted.unheard)
-            elif not entrusted.report.end:
-                reports.append(replace(entrusted.report, end=UNACCOUNTED))
-            if entrusted.terminated:
+            elif supervised.unconfirmed_plan:
+                requests.append(supervised.unconfirmed_plan)
+            elif not supervised.report.end:
+                reports.append(replace(supervised.report, end=UNACCOUNTED))
+            if supervised.terminated:
                 requests.append(Terminate(allocation))
         self._send(requests)
-        self._hear(reports)
+        self._on_reports(reports)

@@ -7,7 +7,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from rota_services.node_manager.home import file_name
+from rota_services.node_manager.folder import file_name
 
 MOST_TAIL_BYTES = 1 << 20
 CUT = b"\n[rota: output over the node's limit was dropped here]\n"

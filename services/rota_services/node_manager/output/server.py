@@ -11,7 +11,7 @@ from rota_events.bus import Message, decode
 from rota_events.errors import BadInput
 from rota_events.protocol import subjects
 from rota_events.protocol.queries import MAX_OUTPUT_CHUNK, Output, ReadOutput
-from rota_services.node_manager.home import file_name
+from rota_services.node_manager.folder import file_name
 from rota_services.node_manager.output.files import output_path
 
 DECODER = msgspec.json.Decoder(ReadOutput)
@@ -36,7 +36,7 @@ class OutputServer:
                 path.parent.mkdir(0o711, parents=True, exist_ok=True)
                 os.symlink(file_name(user), _owner_link(path))
 
-    def set_aside(self, path: Path) -> None:
+    def rename_stale(self, path: Path) -> None:
         """A log that was restored gives job ids out again, perhaps to other users."""
         if os.path.lexists(path):
             with suppress(OSError):

@@ -15,26 +15,32 @@ from pathlib import Path
 
 import msgspec
 
-from rota_services.node_manager.supervisor.jobs import Jobs
-from rota_services.node_manager.supervisor.ledger import Ledger
-from rota_services.node_manager.supervisor.protocol import VERSION, Hello, Lines, Request, now_us
+from rota_events.clocks import uptime_us
+from rota_services.node_manager.supervisor.jobs import JobRunner
+from rota_services.node_manager.supervisor.journal import Journal
+from rota_services.node_manager.supervisor.protocol import (
+    VERSION,
+    Hello,
+    LineBuffer,
+    SupervisorRequest,
+)
 
 PR_SET_CHILD_SUBREAPER = 36
 READ_BYTES = 1 << 16
 LONGEST_SLEEP_MS = 1000  # poll's own clock stops while the machine sleeps
 
 encode = msgspec.json.Encoder().encode
-decode = msgspec.json.Decoder(list[Request]).decode
+decode = msgspec.json.Decoder(list[SupervisorRequest]).decode
 
 
-class Manager:
-    def __init__(self, connection: socket.socket, jobs: Jobs) -> None:
+class ManagerConnection:
+    def __init__(self, connection: socket.socket, jobs: JobRunner) -> None:
         connection.setblocking(False)
         self.connection = connection
         self.unsent = encode(Hello(VERSION, os.getpid(), jobs.kept())) + b"\n"
         self._jobs = jobs
-        self._lines = Lines()
-        jobs.news.clear()
+        self._lines = LineBuffer()
+        jobs.unsent_reports.clear()
 
     def read(self) -> bool:
         """Whether it is still there."""
@@ -46,28 +52,28 @@ class Manager:
             return False
         for line in self._lines.feed(data):
             for request in decode(line):
-                self._jobs.obey(request)
+                self._jobs.handle(request)
         return bool(data)
 
     def write(self) -> None:
-        while self.unsent or self._jobs.news:
+        while self.unsent or self._jobs.unsent_reports:
             if not self.unsent:
-                self.unsent = encode(list(self._jobs.news.values())) + b"\n"
-                self._jobs.news.clear()
+                self.unsent = encode(list(self._jobs.unsent_reports.values())) + b"\n"
+                self._jobs.unsent_reports.clear()
             try:
                 self.unsent = self.unsent[self.connection.send(self.unsent) :]
             except OSError:
                 return  # it is slow, or `read` will find it gone
 
 
-def serve(listener: socket.socket, jobs: Jobs, child_exits: int) -> None:
-    manager: Manager | None = None
+def serve(listener: socket.socket, jobs: JobRunner, child_exits: int) -> None:
+    manager: ManagerConnection | None = None
     while True:
         jobs.reap()
-        deadline_us = jobs.attend()
+        deadline_us = jobs.run_timers()
         wait_ms = None
         if deadline_us is not None:
-            wait_ms = min(max(0, (deadline_us - now_us() + 999) // 1000), LONGEST_SLEEP_MS)
+            wait_ms = min(max(0, (deadline_us - uptime_us() + 999) // 1000), LONGEST_SLEEP_MS)
         poll = select.poll()
         poll.register(child_exits, select.POLLIN)
         if manager:
@@ -83,7 +89,7 @@ def serve(listener: socket.socket, jobs: Jobs, child_exits: int) -> None:
             if file == child_exits:
                 os.read(child_exits, READ_BYTES)
             elif manager is None:
-                manager = Manager(listener.accept()[0], jobs)
+                manager = ManagerConnection(listener.accept()[0], jobs)
             elif not manager.read():
                 manager.connection.close()
                 manager = None
@@ -108,7 +114,7 @@ def watch_children() -> int:
     return reader
 
 
-def main(ledger: str, listener: str, lock: str) -> None:
+def main(journal: str, listener: str, lock: str) -> None:
     for inherited in (listener, lock):
         os.set_inheritable(int(inherited), False)
     os.chdir("/")
@@ -116,7 +122,7 @@ def main(ledger: str, listener: str, lock: str) -> None:
     if os.fork():  # so that it is nobody's child, to be reaped or killed along with them
         os._exit(0)
     child_exits = watch_children()
-    serve(socket.socket(fileno=int(listener)), Jobs(Ledger(Path(ledger))), child_exits)
+    serve(socket.socket(fileno=int(listener)), JobRunner(Journal(Path(journal))), child_exits)
 
 
 if __name__ == "__main__":

@@ -14,23 +14,23 @@ from heapq import heapify, heappop, heappush
 
 from msgspec.structs import replace
 
+from rota_events.clocks import uptime_us
 from rota_events.inputs import End, Report
 from rota_events.model.resources import MEMORY, describe_amount
 from rota_events.times import SECOND
 from rota_services.node_manager import cgroups
 from rota_services.node_manager.backends.commands import Forget, Terminate
+from rota_services.node_manager.backends.interface import KeptAllocation
 from rota_services.node_manager.output import files as output
 from rota_services.node_manager.supervisor import groups
-from rota_services.node_manager.supervisor.ledger import Job, Ledger
-from rota_services.node_manager.supervisor.meter import Meter
+from rota_services.node_manager.supervisor.journal import Journal, SupervisedJob
+from rota_services.node_manager.supervisor.meter import ContainerMeter
 from rota_services.node_manager.supervisor.protocol import (
     MARKER,
     NODE_AT_FAULT,
     OUT_OF_MEMORY,
-    Kept,
-    Plan,
-    Request,
-    now_us,
+    ProcessPlan,
+    SupervisorRequest,
 )
 from rota_services.node_manager.supervisor.spawn import CannotStart, node_fault, spawn
 
@@ -46,18 +46,18 @@ VANISHED = End(how="vanished", detail="the node restarted, or its supervisor was
 UNRECORDED = End(how="start-failed", detail="the node's folder is full or cannot be written")
 
 
-class Jobs:
-    """`news` holds the reports that the node-manager has yet to be sent."""
+class JobRunner:
+    """`unsent_reports` holds the reports that the node-manager has yet to be sent."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self.news: dict[str, Report] = {}
-        self._ledger = ledger
-        self._jobs = ledger.jobs
-        self._leaders: dict[int, Job] = {}
+    def __init__(self, journal: Journal) -> None:
+        self.unsent_reports: dict[str, Report] = {}
+        self._journal = journal
+        self._jobs = journal.jobs
+        self._leaders: dict[int, SupervisedJob] = {}
         # No SIGCHLD need come for these: groups that outlive their leader, and adopted ones.
-        self._lingering: dict[str, Job] = {}
-        self._bounded: dict[str, Job] = {}
-        self._meters: dict[str, Meter] = {}
+        self._lingering: dict[str, SupervisedJob] = {}
+        self._bounded: dict[str, SupervisedJob] = {}
+        self._meters: dict[str, ContainerMeter] = {}
         self._watch_at_us = 0
         self._timers: list[tuple[int, str]] = []
         for job in list(self._jobs.values()):
@@ -66,13 +66,13 @@ class Jobs:
     @property
     def needed(self) -> bool:
         """Whether anything would be lost if the supervisor left."""
-        return bool(self._leaders or self._lingering or (self._jobs and not self._ledger.intact))
+        return bool(self._leaders or self._lingering or (self._jobs and not self._journal.intact))
 
-    def kept(self) -> list[Kept]:
-        return [Kept(job.report, job.plan.output) for job in self._jobs.values()]
+    def kept(self) -> list[KeptAllocation]:
+        return [KeptAllocation(job.report, job.plan.output) for job in self._jobs.values()]
 
-    def obey(self, request: Request) -> None:
-        if isinstance(request, Plan):
+    def handle(self, request: SupervisorRequest) -> None:
+        if isinstance(request, ProcessPlan):
             if request.allocation not in self._jobs:
                 self._launch(request)
         elif isinstance(request, Terminate):
@@ -82,11 +82,11 @@ class Jobs:
         elif isinstance(request, Forget):
             job = self._jobs.get(request.allocation)
             if job and job.stage in ("ready", "ended"):
-                self.news.pop(request.allocation, None)
-                self._ledger.write(request)
+                self.unsent_reports.pop(request.allocation, None)
+                self._journal.write(request)
         else:
-            self.attend()  # a lease that has run out is not revived
-            self._ledger.write(request)
+            self.run_timers()  # a lease that has run out is not revived
+            self._journal.write(request)
 
     def reap(self) -> None:
         while True:
@@ -102,9 +102,9 @@ class Jobs:
             else:
                 self._watch_at_us = 0  # an orphan, perhaps the last of its group
 
-    def attend(self) -> int | None:
+    def run_timers(self) -> int | None:
         """Do what is due, and say when to be called again."""
-        now = now_us()
+        now = uptime_us()
         while self._timers and self._timers[0][0] <= now:
             if job := self._jobs.get(heappop(self._timers)[1]):
                 self._on_timer(job, now)
@@ -121,9 +121,11 @@ class Jobs:
             deadlines.append(self._watch_at_us)
         return min(deadlines, default=None)
 
-    def _launch(self, plan: Plan) -> None:
+    def _launch(self, plan: ProcessPlan) -> None:
         report = Report(allocation=plan.allocation, token=plan.token)
-        job = Job(plan=plan, report=report, stage="prepare", lease_until_us=plan.lease_until_us)
+        job = SupervisedJob(
+            plan=plan, report=report, stage="prepare", lease_until_us=plan.lease_until_us
+        )
         if plan.max_output_bytes and (plan.argv or plan.prepare):
             self._bounded[plan.allocation] = job
         if plan.prepare:
@@ -131,24 +133,24 @@ class Jobs:
         else:
             self._prepared(job)
 
-    def _prepared(self, job: Job) -> None:
+    def _prepared(self, job: SupervisedJob) -> None:
         if not job.plan.argv:
             job.stage = "ready"
             self._bounded.pop(job.plan.allocation, None)
             self._report(job, replace(job.report, prepared=True))
-        elif job.lease_until_us is not None and job.lease_until_us <= now_us():
+        elif job.lease_until_us is not None and job.lease_until_us <= uptime_us():
             job.end = LEASE_OVER
             self._stage_over(job)
         else:
             job.stage = "run"
             if job.plan.pid_file:
-                self._meters[job.plan.allocation] = Meter(job.plan.pid_file)
+                self._meters[job.plan.allocation] = ContainerMeter(job.plan.pid_file)
             self._begin(job, job.plan.argv)
 
-    def _begin(self, job: Job, argv: list[str]) -> None:
+    def _begin(self, job: SupervisedJob, argv: list[str]) -> None:
         job.group, job.started_s = 0, time.time()
         try:
-            if not self._ledger.write(job) and job.stage != "cleanup":
+            if not self._journal.write(job) and job.stage != "cleanup":
                 raise CannotStart(UNRECORDED)
             job.group = spawn(job.plan, argv, self._make_cgroup(job))
         except CannotStart as failure:
@@ -160,9 +162,9 @@ class Jobs:
         if job.stage == "run":
             self._report(job, replace(job.report, started=True))
         else:
-            self._ledger.write(job)
+            self._journal.write(job)
 
-    def _make_cgroup(self, job: Job) -> str:
+    def _make_cgroup(self, job: SupervisedJob) -> str:
         if job.stage != "run" or not job.plan.cgroup:
             return ""
         try:
@@ -171,7 +173,7 @@ class Jobs:
             raise node_fault(f"cannot make {job.plan.cgroup}", error) from None
         return job.plan.cgroup
 
-    def _adopt(self, job: Job) -> None:
+    def _adopt(self, job: SupervisedJob) -> None:
         """Let a dead supervisor's job run on. Only its exit code is lost."""
         if job.stage in ("ready", "ended"):
             return
@@ -187,7 +189,7 @@ class Jobs:
         self._set_timer(job)
         self._watch(job)
 
-    def _leader_exited(self, job: Job, code: int, usage: resource.struct_rusage) -> None:
+    def _leader_exited(self, job: SupervisedJob, code: int, usage: resource.struct_rusage) -> None:
         if job.stage == "run":
             job.end = replace(job.end or End(how="exited"), exit_code=code)
             if not job.plan.proxy:
@@ -208,11 +210,11 @@ class Jobs:
         if _remains(job):
             self._lingering[job.plan.allocation] = job
             self._term(job)
-            self._ledger.write(job)
+            self._journal.write(job)
         else:
             self._stage_over(job)
 
-    def _watch(self, job: Job) -> None:
+    def _watch(self, job: SupervisedJob) -> None:
         if job.adopted and job.group and groups.is_running(job.group):
             return
         job.end = job.end or (VANISHED if job.adopted else None)
@@ -222,20 +224,20 @@ class Jobs:
             del self._lingering[job.plan.allocation]
             self._stage_over(job)
 
-    def _stage_over(self, job: Job) -> None:
+    def _stage_over(self, job: SupervisedJob) -> None:
         job.group, job.kill_at_us, job.killed, job.adopted = 0, None, False, False
         if job.end is None:
             self._prepared(job)
         elif job.plan.cleanup and job.cleanups < MAX_CLEANUPS:
-            job.stage, job.kill_at_us = "cleanup", now_us() + CLEANUP_LIMIT_US
+            job.stage, job.kill_at_us = "cleanup", uptime_us() + CLEANUP_LIMIT_US
             job.cleanups += 1
             self._begin(job, job.plan.cleanup)
         else:
             self._finish(job, job.end)
 
-    def _finish(self, job: Job, end: End) -> None:
+    def _finish(self, job: SupervisedJob, end: End) -> None:
         if meter := self._meters.pop(job.plan.allocation, None):
-            job.end = meter.noted_in(end)
+            job.end = meter.add_usage(end)
         if cgroup := job.plan.cgroup:
             if job.report.started and (peak := cgroups.peak_memory_bytes(cgroup)):
                 job.end = replace(end, peak_memory_bytes=peak)
@@ -247,30 +249,30 @@ class Jobs:
         job.stage, job.lease_until_us = "ended", None
         self._report(job, replace(job.report, end=job.end))
 
-    def _stop(self, job: Job, end: End) -> None:
+    def _stop(self, job: SupervisedJob, end: End) -> None:
         if job.end is not None:
             return
         job.end = end
         if job.stage == "ready":
             self._finish(job, end)
         elif job.stage == "prepare":
-            job.kill_at_us = now_us()
+            job.kill_at_us = uptime_us()
             self._set_timer(job)
         else:
             self._term(job)
             self._report(job, replace(job.report, signals=["TERM"]))
 
-    def _term(self, job: Job) -> None:
+    def _term(self, job: SupervisedJob) -> None:
         if job.kill_at_us is None:
             groups.send(job.group, job.plan.cgroup, signal.SIGTERM)
             if not job.plan.proxy:
                 groups.send(job.group, job.plan.cgroup, signal.SIGCONT)  # or it cannot hear TERM
-            job.kill_at_us = now_us() + job.plan.grace_us
+            job.kill_at_us = uptime_us() + job.plan.grace_us
             self._set_timer(job)
         elif job.killed:  # a cgroup's members are signalled one by one, and may fork meanwhile
             groups.send(job.group, job.plan.cgroup, signal.SIGKILL)
 
-    def _on_timer(self, job: Job, now: int) -> None:
+    def _on_timer(self, job: SupervisedJob, now: int) -> None:
         due_us = _due_us(job)
         if due_us is None or due_us > now:
             self._set_timer(job)
@@ -282,19 +284,19 @@ class Jobs:
         else:
             self._stop(job, LEASE_OVER if due_us == job.lease_until_us else TOO_SLOW)
 
-    def _set_timer(self, job: Job) -> None:
+    def _set_timer(self, job: SupervisedJob) -> None:
         if len(self._timers) > 1024 + 4 * len(self._jobs):
             self._timers = [timer for timer in self._timers if timer[1] in self._jobs]
             heapify(self._timers)
         if (due_us := _due_us(job)) is not None:
             heappush(self._timers, (due_us, job.plan.allocation))
 
-    def _report(self, job: Job, report: Report) -> None:
-        job.report = self.news[report.allocation] = report
-        self._ledger.write(job)
+    def _report(self, job: SupervisedJob, report: Report) -> None:
+        job.report = self.unsent_reports[report.allocation] = report
+        self._journal.write(job)
 
 
-def _due_us(job: Job) -> int | None:
+def _due_us(job: SupervisedJob) -> int | None:
     if job.kill_at_us is not None:
         return None if job.killed else job.kill_at_us
     if job.end is not None:
@@ -304,7 +306,7 @@ def _due_us(job: Job) -> int | None:
     return job.lease_until_us
 
 
-def _remains(job: Job) -> bool:
+def _remains(job: SupervisedJob) -> bool:
     if job.plan.cgroup and cgroups.members(job.plan.cgroup):
         return True
     if job.adopted or job.killed:
@@ -312,7 +314,7 @@ def _remains(job: Job) -> bool:
     return groups.exists(job.group)
 
 
-def _note_out_of_memory(job: Job) -> None:
+def _note_out_of_memory(job: SupervisedJob) -> None:
     if job.end:
         limit = describe_amount(MEMORY, job.plan.memory_bytes)
         asked = f" (it asked for {limit})" if job.plan.memory_bytes else ""

@@ -6,7 +6,7 @@ from rota_events.inputs import End
 from rota_services.node_manager import cgroups
 
 
-class Meter:
+class ContainerMeter:
     def __init__(self, pid_file: str) -> None:
         self._memory = cgroups.of_container(pid_file, "memory")
         self._cpu = cgroups.of_container(pid_file, "cpuacct")
@@ -19,5 +19,5 @@ class Meter:
         if self._cpu:
             self._cpu_us = cgroups.cpu_us(self._cpu) or self._cpu_us
 
-    def noted_in(self, end: End) -> End:
+    def add_usage(self, end: End) -> End:
         return replace(end, peak_memory_bytes=self._peak_bytes, cpu_us=self._cpu_us)

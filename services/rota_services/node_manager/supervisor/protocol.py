@@ -1,14 +1,14 @@
-"""What a node-manager and its supervisor say, as lines of JSON on a private Unix socket.
+"""Defines the lines of JSON that a node-manager and its supervisor exchange on a Unix socket.
 
-The supervisor opens with `Hello`. After that each of its lines is a list of `Report`s, and each of
-the manager's a list of `Request`s. A supervisor may be older than its manager, so a change that
-the older one would misread needs a new `VERSION`.
+The supervisor opens with `Hello`. After that, each of its lines is a list of reports, and each of
+the manager's is a list of requests. A supervisor may be older than its manager, so a change that
+the older one would misread needs a new `VERSION`. Tags and field names are part of the protocol,
+and of the journal's format.
 """
 
-from rota_events.clocks import uptime_us
-from rota_events.inputs import Report
 from rota_events.model.spec import Value
 from rota_services.node_manager.backends.commands import Forget, Renew, Terminate
+from rota_services.node_manager.backends.interface import KeptAllocation
 
 VERSION = 1
 
@@ -21,9 +21,6 @@ NODE_AT_FAULT = 70
 OUT_OF_MEMORY = 71
 """The exit code of a `cleanup` that did its work, and found the job killed for its memory."""
 
-now_us = uptime_us
-"""The node's clock, which all its processes share."""
-
 
 class Account(Value, frozen=True):
     uid: int
@@ -31,7 +28,7 @@ class Account(Value, frozen=True):
     groups: list[int]
 
 
-class Plan(Value, frozen=True, kw_only=True, tag=True):
+class ProcessPlan(Value, frozen=True, kw_only=True, tag="Plan"):
     """Run `prepare`, `argv` and `cleanup` in turn, each if given. A placeholder has no `argv`.
 
     `cleanup` runs however the others end. `memory_bytes` is the limit of `cgroup`, a folder to be
@@ -58,28 +55,21 @@ class Plan(Value, frozen=True, kw_only=True, tag=True):
     max_output_bytes: int = 0
 
 
-Request = Plan | Terminate | Forget | Renew
+SupervisorRequest = ProcessPlan | Terminate | Forget | Renew
 
 
-class Version(Value, frozen=True):
+class HelloHeader(Value, frozen=True):
     """The part of `Hello` that never changes."""
 
     version: int
     pid: int
 
 
-class Kept(Value, frozen=True):
-    """An allocation that outlived a node-manager, and the path of its output."""
-
-    report: Report
-    output: str = ""
+class Hello(HelloHeader, frozen=True):
+    kept: list[KeptAllocation]
 
 
-class Hello(Version, frozen=True):
-    kept: list[Kept]
-
-
-class Lines:
+class LineBuffer:
     """Cuts a stream into lines."""
 
     def __init__(self) -> None:

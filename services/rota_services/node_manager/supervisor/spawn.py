@@ -14,7 +14,7 @@ import msgspec
 
 from rota_events.inputs import End
 from rota_services.node_manager import cgroups
-from rota_services.node_manager.supervisor.protocol import Account, Plan
+from rota_services.node_manager.supervisor.protocol import Account, ProcessPlan
 
 NOT_FOUND = 127
 CANNOT_RUN = 126
@@ -36,7 +36,7 @@ def job_fault(detail: str, exit_code: int = CANNOT_RUN) -> CannotStart:
     return CannotStart(End(how="start-failed", exit_code=exit_code, detail=detail, blame="job"))
 
 
-def spawn(plan: Plan, argv: list[str], cgroup: str = "") -> int:
+def spawn(plan: ProcessPlan, argv: list[str], cgroup: str = "") -> int:
     """The pid. The process reads the supervisor's own input, which is /dev/null."""
     output = _open_output(plan)
     try:
@@ -44,13 +44,13 @@ def spawn(plan: Plan, argv: list[str], cgroup: str = "") -> int:
             return _fork(plan, argv, cgroup, output)
         return _posix_spawn(plan, argv, output)
     except CannotStart as failure:
-        _tell(output, failure.end.detail)
+        _write_error(output, failure.end.detail)
         raise
     finally:
         os.close(output)
 
 
-def _open_output(plan: Plan) -> int:
+def _open_output(plan: ProcessPlan) -> int:
     flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW
     try:
         try:
@@ -65,14 +65,14 @@ def _open_output(plan: Plan) -> int:
     return output
 
 
-def _tell(output: int, detail: str) -> None:
+def _write_error(output: int, detail: str) -> None:
     try:
         os.write(output, f"rota: {detail}\n".encode())
     except OSError:
         return  # the report carries the same words
 
 
-def _posix_spawn(plan: Plan, argv: list[str], output: int) -> int:
+def _posix_spawn(plan: ProcessPlan, argv: list[str], output: int) -> int:
     _enter(plan.cwd)
     try:
         return os.posix_spawn(
@@ -89,14 +89,14 @@ def _posix_spawn(plan: Plan, argv: list[str], output: int) -> int:
         os.chdir("/")
 
 
-def _fork(plan: Plan, argv: list[str], cgroup: str, output: int) -> int:
+def _fork(plan: ProcessPlan, argv: list[str], cgroup: str, output: int) -> int:
     try:
         reader, writer = os.pipe()
         with open(reader, "rb") as complaints:
             try:
                 pid = os.fork()
                 if pid == 0:
-                    _become(plan, argv, cgroup, output, writer)
+                    _exec_in_child(plan, argv, cgroup, output, writer)
             finally:
                 os.close(writer)
             # The pipe closes at exec. A child that hangs before then must not hang the node.
@@ -111,7 +111,9 @@ def _fork(plan: Plan, argv: list[str], cgroup: str, output: int) -> int:
     return pid
 
 
-def _become(plan: Plan, argv: list[str], cgroup: str, output: int, complaints: int) -> NoReturn:
+def _exec_in_child(
+    plan: ProcessPlan, argv: list[str], cgroup: str, output: int, complaints: int
+) -> NoReturn:
     try:
         os.setsid()
         os.dup2(output, 1)

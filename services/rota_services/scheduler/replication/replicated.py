@@ -13,7 +13,7 @@ from rota_events.bus.nats import NatsBus
 from rota_events.errors import RotaError
 from rota_events.state import State
 from rota_events.times import SECOND
-from rota_services.monitoring.vitals import VITALS
+from rota_services.monitoring.monitor import MONITOR
 from rota_services.scheduler.replication import lease
 from rota_services.scheduler.replication.follower import Follower, ReplicatedMarker
 from rota_services.scheduler.replication.frames import StreamDiverged
@@ -105,7 +105,7 @@ class _Replica:
                     self._prepared_on = None
                 self._waits.log_once("waiting for JetStream", str(error))
             except LeadershipLost as error:
-                VITALS.status = "standby"
+                MONITOR.status = "standby"
                 self._waits.log_once("no longer leading", str(error))
                 # The state may have run ahead of the log.
                 self._follower = Follower(self._bus, self._file, await self._file.restore())
@@ -155,8 +155,8 @@ class _Replica:
         self._shortfall.reset()
         if vacant and (self._restoring or not objection):
             return sequence + 1 if await take_lease(self._lease_stream, sequence, held, mine) else 0
-        VITALS.status = "standby"
-        VITALS.problems["seat"] = objection if vacant else ""
+        MONITOR.status = "standby"
+        MONITOR.problems["seat"] = objection if vacant else ""
         if vacant:
             self._waits.log_once("cannot lead", objection)
         elif held:
@@ -181,7 +181,7 @@ class _Replica:
     async def _lead(self, sequence: int, lead: LeadFunction) -> None:
         """Bring the file and the stream level with each other, and then lead."""
         follower = self._follower
-        VITALS.problems["seat"] = ""
+        MONITOR.problems["seat"] = ""
         with LeaseRenewer(self._bus, sequence, self._lease_if_healthy) as renewer:
             await renewer.confirm()
             await self._read_to_the_end()

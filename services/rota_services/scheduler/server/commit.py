@@ -15,7 +15,7 @@ from rota_events.log.sqlite.database import WriteFailed
 from rota_events.log.sqlite.writer import LogWriter
 from rota_events.state import State
 from rota_events.state.entities import Job
-from rota_services.monitoring.vitals import VITALS
+from rota_services.monitoring.monitor import MONITOR
 
 log = structlog.get_logger()
 
@@ -88,7 +88,7 @@ class FileCommit:
                 await asyncio.wrap_future(self._writer.submit(self.log.append_all, batch))
             except WriteFailed as error:
                 self._failing_from = 0
-                VITALS.problems["log"] = f"the log cannot be written: {error}"
+                MONITOR.problems["log"] = f"the log cannot be written: {error}"
                 if not delay:
                     log.error("append failed, retrying", record=record.number, reason=str(error))
                 delay = min(2 * delay or FIRST_RETRY_S, LAST_RETRY_S)
@@ -96,7 +96,7 @@ class FileCommit:
             else:
                 self._failing_from = inf
                 if delay:
-                    VITALS.problems["log"] = ""
+                    MONITOR.problems["log"] = ""
                     log.info("append recovered", record=record.number)
                 return
 

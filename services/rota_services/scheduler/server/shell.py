@@ -27,7 +27,7 @@ from rota_events.protocol.messages import PoolOrder, Reply
 from rota_events.protocol.wire import encode
 from rota_events.state import State
 from rota_events.times import SECOND
-from rota_services.monitoring.scheduling import SchedulerMeter
+from rota_services.monitoring.scheduler_metrics import SchedulerMetrics
 from rota_services.scheduler.core import Decision, Liveness, Scheduler, attach_past, pool_orders
 from rota_services.scheduler.server.answers import QueryHandler
 from rota_services.scheduler.server.commit import CommitPoint, FileCommit
@@ -65,7 +65,7 @@ class SchedulerShell:
         self._liveness = Liveness()
         self._inbox = Inbox(bus, self._pool_of, TestEventLease(lambda: self._core.state))
         self._answers = QueryHandler(bus, commit.log)
-        self._meter = SchedulerMeter(lambda: self._core.state)
+        self._meter = SchedulerMetrics(lambda: self._core.state)
         self._deadline_us: int | None = None
         self._listen_at_us = 0
         self._resend_at_us = 0

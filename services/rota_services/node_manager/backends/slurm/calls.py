@@ -1,4 +1,4 @@
-"""What the core asks of Slurm. Each call is answered by one `Returned`, sooner or later."""
+"""What the core asks of Slurm. Each call is answered by one `CallResult`, sooner or later."""
 
 from rota_events.model.spec import Value
 
@@ -26,13 +26,13 @@ class SetNice(Value, frozen=True):
     nice: int
 
 
-Call = Sbatch | SendTerm | Scancel | SetNice
+SlurmCall = Sbatch | SendTerm | Scancel | SetNice
 
 
-class Returned(Value, frozen=True):
+class CallResult(Value, frozen=True):
     """After an `error` the call may still take effect. `refused` is as in SlurmError."""
 
-    call: Call
+    call: SlurmCall
     job_id: str = ""
     error: str = ""
     refused: bool = False

@@ -1,11 +1,11 @@
-"""The Slurm back end's decisions, with no clock, and no I/O but through the `Folders` it is given.
+"""Makes the Slurm back end's decisions. It has no clock, and does I/O only through its folders.
 
 An allocation ends only when a poll lists its job as finished, or when the job is missing from a
-whole, successful poll that answers a question asked after `sbatch` returned. `records` says how a
-submission that may or may not exist is made harmless before the next.
+whole, successful poll that was requested after `sbatch` returned. `records` says how a submission
+that may or may not exist is made harmless before the next one.
 
-A launch's `start_by_us` is not kept to. Waiting for Slurm is no fault of the job or of this node,
-and a failed start would be counted against both.
+A launch's `start_by_us` is ignored. Waiting for Slurm is no fault of the job or of this node, and a
+failed start would be counted against both.
 """
 
 from collections.abc import Iterable
@@ -21,24 +21,24 @@ from rota_events.protocol.subjects import escape
 from rota_events.times import SECOND
 from rota_services.node_manager.backends.commands import Command, Forget, Launch, Terminate
 from rota_services.node_manager.backends.slurm.calls import (
-    Call,
-    Returned,
+    CallResult,
     Sbatch,
     Scancel,
     SendTerm,
     SetNice,
+    SlurmCall,
 )
 from rota_services.node_manager.backends.slurm.nice import first_nice, nice_changes
 from rota_services.node_manager.backends.slurm.records import (
-    Folders,
-    Record,
+    AllocationFolders,
+    SlurmRecord,
     end_of_refusal,
     end_of_run,
     end_without_run,
 )
-from rota_services.node_manager.backends.slurm.site import Site
-from rota_services.slurm.listing import Listing, SlurmJob
-from rota_services.slurm.polls import LONGEST_PERIOD_S, NAME_PREFIX, Poll, Question
+from rota_services.node_manager.backends.slurm.site import SlurmSite
+from rota_services.slurm.listing import SlurmJob, SqueueListing
+from rota_services.slurm.polls import LONGEST_PERIOD_S, NAME_PREFIX, PollRequest, PollResult
 
 ASK_AGAIN_US = SECOND
 FIRST_SILENCE_US = 20 * SECOND
@@ -50,20 +50,20 @@ KILL_MARGIN_US = 15 * SECOND
 MOST_RENICES = 100
 UNWATCHED = "nobody polls Slurm: run `rota queue-watcher --slurm`"
 
-Event = Command | Poll | Returned
+SlurmInput = Command | PollResult | CallResult
 
 
-class Effects(Struct, gc=False):
+class SlurmEffects(Struct, gc=False):
     reports: list[Report] = []
-    calls: list[Call] = []
-    question: Question | None = None
+    calls: list[SlurmCall] = []
+    question: PollRequest | None = None
     warnings: list[str] = []
 
 
-class Held(Struct, gc=False):
+class SlurmAllocation(Struct, gc=False):
     """`fresh_from` is the first question asked after `sbatch` returned, or its job turned up."""
 
-    record: Record
+    record: SlurmRecord
     fresh_from: int | None = None
     refusal: str = ""
     nice: int = 0
@@ -79,16 +79,23 @@ class SlurmCore:
     """
 
     def __init__(
-        self, node: str, session: str, site: Site, folders: Folders, kept: Iterable[Record] = ()
+        self,
+        node: str,
+        session: str,
+        site: SlurmSite,
+        folders: AllocationFolders,
+        kept: Iterable[SlurmRecord] = (),
     ) -> None:
         self.site = site
         self.member_of = ""
         self._node = node
         self._session = session
         self._folders = folders
-        self._held = {each.order.allocation: Held(each, 1 if each.sent else None) for each in kept}
-        self._out = Effects()
-        self._calls: set[Call] = set()
+        self._allocations = {
+            each.order.allocation: SlurmAllocation(each, 1 if each.sent else None) for each in kept
+        }
+        self._out = SlurmEffects()
+        self._calls: set[SlurmCall] = set()
         self._asked = 0
         self._answered = 0
         self._ask_at_us = 0
@@ -99,17 +106,17 @@ class SlurmCore:
         self._submit_at_us = 0
         self._renice_from = 0
 
-    def handle(self, events: Iterable[Event], now_us: int) -> Effects:
-        self._out = Effects()
+    def handle(self, events: Iterable[SlurmInput], now_us: int) -> SlurmEffects:
+        self._out = SlurmEffects()
         for event in events:
-            if isinstance(event, Poll):
+            if isinstance(event, PollResult):
                 self._on_poll(event, now_us)
-            elif isinstance(event, Returned):
+            elif isinstance(event, CallResult):
                 self._on_return(event, now_us)
             elif isinstance(event, Launch):
                 self._launch(event)
             elif isinstance(event, Terminate | Forget | Renice):
-                self._obey(event)
+                self._on_command(event)
         self._stop_due(now_us)
         self._submit_next(now_us)
         self._ask_if_due(now_us)
@@ -119,8 +126,8 @@ class SlurmCore:
         """Nothing here needs a finer timer than that of the questions."""
         return self._ask_at_us
 
-    def _live(self) -> list[Held]:
-        return [held for held in self._held.values() if not held.record.report.end]
+    def _live(self) -> list[SlurmAllocation]:
+        return [entry for entry in self._allocations.values() if not entry.record.report.end]
 
     def _prefix(self, cluster: str) -> str:
         owner = f"{escape(cluster)}.{escape(self._node)}"
@@ -128,43 +135,43 @@ class SlurmCore:
 
     def _launch(self, launch: Launch) -> None:
         order = launch.order
-        if order.allocation in self._held:
+        if order.allocation in self._allocations:
             return
-        record = Record(
+        record = SlurmRecord(
             stem=f"{self._prefix(launch.cluster)}{escape(order.allocation)}-{self._session}",
             cluster=launch.cluster,
             order=order,
             priority=order.priority,
             report=Report(allocation=order.allocation, token=order.token),
         )
-        self._held[order.allocation] = held = Held(record)
+        self._allocations[order.allocation] = entry = SlurmAllocation(record)
         try:
             self._folders.create(record)
         except OSError as error:
-            self._report(held, end=_unwritable(error))
+            self._report(entry, end=_unwritable(error))
             return
         if objection := self.site.objection(order):
-            self._report(held, end=End(how="start-failed", detail=objection, blame="job"))
+            self._report(entry, end=End(how="start-failed", detail=objection, blame="job"))
         else:
-            self._report(held, waiting=self.trouble)
+            self._report(entry, waiting=self.trouble)
 
-    def _obey(self, command: Terminate | Forget | Renice) -> None:
-        if not (held := self._held.get(command.allocation)):
+    def _on_command(self, command: Terminate | Forget | Renice) -> None:
+        if not (entry := self._allocations.get(command.allocation)):
             return
         if isinstance(command, Forget):
-            del self._held[command.allocation]
+            del self._allocations[command.allocation]
             try:
-                self._folders.remove(held.record)
+                self._folders.remove(entry.record)
             except OSError as error:
                 self._warn_of_folder(error)
             return
         if isinstance(command, Terminate):
-            held.record.stopping = True
-        elif held.record.priority == command.priority:
+            entry.record.stopping = True
+        elif entry.record.priority == command.priority:
             return  # After a restart, every waiting job's is told again.
         else:
-            held.record.priority = command.priority
-        self._save(held)
+            entry.record.priority = command.priority
+        self._save(entry)
 
     def _submit_next(self, now_us: int) -> None:
         """One at a time, so that Slurm sees equal jobs in Rota's order."""
@@ -172,82 +179,82 @@ class SlurmCore:
         if paused or any(isinstance(call, Sbatch) for call in self._calls):
             return
         live = self._live()
-        unsent = [held for held in live if not held.record.sent]
-        if not (held := max(unsent, key=lambda each: each.record.priority, default=None)):
+        unsent = [entry for entry in live if not entry.record.sent]
+        if not (entry := max(unsent, key=lambda each: each.record.priority, default=None)):
             return
-        record = held.record
+        record = entry.record
         waiting = [each for each in live if each.record.sent and not each.record.report.started]
-        held.nice = first_nice(record.priority, ((w.record.priority, w.nice) for w in waiting))
+        entry.nice = first_nice(record.priority, ((w.record.priority, w.nice) for w in waiting))
         record.sent = True
-        if error := self._save(held):
-            self._report(held, end=_unwritable(error))
+        if error := self._save(entry):
+            self._report(entry, end=_unwritable(error))
             return
-        options = (*self.site.options(record.order), f"--nice={held.nice}")
+        options = (*self.site.options(record.order), f"--nice={entry.nice}")
         grace_us = record.order.spec.grace_us
         self._call(Sbatch(record.name, record.stem, record.number, grace_us, options))
 
     def _stop_due(self, now_us: int) -> None:
-        for held in self._live():
-            if held.record.stopping and held.signal_at_us <= now_us:
+        for entry in self._live():
+            if entry.record.stopping and entry.signal_at_us <= now_us:
                 try:
-                    self._stop(held, now_us)
+                    self._stop(entry, now_us)
                 except OSError as error:
-                    held.signal_at_us = now_us + SIGNAL_AGAIN_US
+                    entry.signal_at_us = now_us + SIGNAL_AGAIN_US
                     self._warn_of_folder(error)
 
-    def _stop(self, held: Held, now_us: int) -> None:
-        record = held.record
+    def _stop(self, entry: SlurmAllocation, now_us: int) -> None:
+        record = entry.record
         if not record.report.started:
             if not record.sent or self._folders.void(record):
-                self._report(held, end=End(how="stopped"))
+                self._report(entry, end=End(how="stopped"))
                 if record.report.dispatched:
                     self._call(Scancel(record.name))
                 return
-            self._note_start(held)
+            self._note_start(entry)
         if SendTerm(record.name) in self._calls:
             return
         if not record.report.signals and self._folders.marks(record).term:
-            self._note_term(held, now_us)  # a call that seemed to fail had worked
+            self._note_term(entry, now_us)  # a call that seemed to fail had worked
         elif not record.report.signals:
             self._call(SendTerm(record.name))
-        elif held.signal_at_us:
+        elif entry.signal_at_us:
             self._call(Scancel(record.name))
         else:  # taken back within its grace
-            self._note_term(held, now_us)
+            self._note_term(entry, now_us)
 
-    def _note_term(self, held: Held, now_us: int) -> None:
-        held.signal_at_us = now_us + held.record.order.spec.grace_us + KILL_MARGIN_US
-        self._report(held, signals=["TERM"])
+    def _note_term(self, entry: SlurmAllocation, now_us: int) -> None:
+        entry.signal_at_us = now_us + entry.record.order.spec.grace_us + KILL_MARGIN_US
+        self._report(entry, signals=["TERM"])
 
-    def _on_return(self, returned: Returned, now_us: int) -> None:
-        call = returned.call
+    def _on_return(self, result: CallResult, now_us: int) -> None:
+        call = result.call
         self._calls.discard(call)
         if isinstance(call, SetNice):
             self._renice_from = self._asked + 1
             return
-        held = next((each for each in self._live() if each.record.name == call.name), None)
+        entry = next((each for each in self._live() if each.record.name == call.name), None)
         if isinstance(call, Sbatch):
-            self._on_sbatch(held, returned, now_us)
-        elif held and returned.error:
-            held.signal_at_us = now_us + SIGNAL_AGAIN_US
-        elif held and isinstance(call, SendTerm):
-            self._note_term(held, now_us)
-        elif held:
-            held.signal_at_us = now_us + KILL_MARGIN_US
+            self._on_sbatch(entry, result, now_us)
+        elif entry and result.error:
+            entry.signal_at_us = now_us + SIGNAL_AGAIN_US
+        elif entry and isinstance(call, SendTerm):
+            self._note_term(entry, now_us)
+        elif entry:
+            entry.signal_at_us = now_us + KILL_MARGIN_US
 
-    def _on_sbatch(self, held: Held | None, returned: Returned, now_us: int) -> None:
+    def _on_sbatch(self, entry: SlurmAllocation | None, result: CallResult, now_us: int) -> None:
         self._ask_at_us = now_us
-        if returned.error and not returned.refused:
+        if result.error and not result.refused:
             self._paused_until_answer = self._asked + 1
             self._pause_us = min(max(2 * self._pause_us, SECOND), LONGEST_PAUSE_US)
             self._submit_at_us = now_us + self._pause_us
-            self._complain(f"Slurm takes no jobs: {returned.error}")
-        elif not returned.error:
+            self._set_problem(f"Slurm takes no jobs: {result.error}")
+        elif not result.error:
             self._pause_us = 0
-        if held:
-            held.fresh_from = self._asked + 1
-            held.refusal = returned.error if returned.refused else ""
-            self._report(held, dispatched=held.record.report.dispatched or returned.job_id)
+        if entry:
+            entry.fresh_from = self._asked + 1
+            entry.refusal = result.error if result.refused else ""
+            self._report(entry, dispatched=entry.record.report.dispatched or result.job_id)
 
     def _ask_if_due(self, now_us: int) -> None:
         if self._silent_at_us is None:
@@ -256,58 +263,58 @@ class SlurmCore:
             self._asked += 1
             self._ask_at_us = now_us + ASK_AGAIN_US
             view = self.site.view
-            self._out.question = Question(session=self._session, number=self._asked, view=view)
+            self._out.question = PollRequest(session=self._session, number=self._asked, view=view)
             if now_us >= self._silent_at_us:
-                self._complain(UNWATCHED)
+                self._set_problem(UNWATCHED)
 
-    def _on_poll(self, poll: Poll, now_us: int) -> None:
+    def _on_poll(self, poll: PollResult, now_us: int) -> None:
         if poll.session != self._session or poll.number <= self._answered:
             return
         self._silent_at_us = now_us + SILENCE_US
         self._ask_at_us = now_us
         if poll.listing is None:
-            self._complain(poll.error)
+            self._set_problem(poll.error)
             return
         self._answered, self.trouble = poll.number, ""
         if poll.listing.unreadable:
             self._out.warnings.append("some of squeue's output cannot be read")
         jobs = {job.name: job for job in poll.listing.jobs}
-        for held in self._live():
-            job = jobs.get(held.record.name)
-            fresh = held.fresh_from is not None and poll.number >= held.fresh_from
+        for entry in self._live():
+            job = jobs.get(entry.record.name)
+            fresh = entry.fresh_from is not None and poll.number >= entry.fresh_from
             try:
                 if job and not job.finished:
-                    self._follow(held, job)
+                    self._follow(entry, job)
                 elif job or (fresh and not poll.listing.unreadable):
-                    self._conclude(held, job)
+                    self._conclude(entry, job)
             except OSError as error:
                 self._warn_of_folder(error)
         self._cancel_orphans(poll.listing)
         if poll.number >= self._renice_from:
             self._renice(jobs)
 
-    def _follow(self, held: Held, job: SlurmJob) -> None:
-        held.nice = job.nice
-        self._report(held, dispatched=job.id)
-        report = held.record.report
+    def _follow(self, entry: SlurmAllocation, job: SlurmJob) -> None:
+        entry.nice = job.nice
+        self._report(entry, dispatched=job.id)
+        report = entry.record.report
         if job.state == "PENDING" and (job.reason or report.waiting):
             why = f" ({job.reason})" if job.reason else ""
-            self._report(held, waiting=f"pending in Slurm as job {job.id}{why}")
+            self._report(entry, waiting=f"pending in Slurm as job {job.id}{why}")
         elif job.state != "PENDING" and not report.started:
-            self._note_start(held)
+            self._note_start(entry)
 
-    def _note_start(self, held: Held) -> None:
+    def _note_start(self, entry: SlurmAllocation) -> None:
         """Slurm calls a job running while its node boots or its prolog runs."""
-        if job_id := self._folders.marks(held.record).claimed_by:
-            self._report(held, dispatched=job_id, started=True)
+        if job_id := self._folders.marks(entry.record).started_by:
+            self._report(entry, dispatched=job_id, started=True)
 
-    def _conclude(self, held: Held, job: SlurmJob | None) -> None:
-        record = held.record
+    def _conclude(self, entry: SlurmAllocation, job: SlurmJob | None) -> None:
+        record = entry.record
         if job:
-            self._report(held, dispatched=job.id)
+            self._report(entry, dispatched=job.id)
         ran = record.report.started or not self._folders.void(record)
         if ran and not record.report.dispatched:
-            self._note_start(held)
+            self._note_start(entry)
             if record.report.dispatched:
                 return  # It turned up after the poll.
         if ran:
@@ -316,20 +323,20 @@ class SlurmCore:
             signals: list[Literal["TERM", "KILL"]] = record.report.signals
             if end.how == "stopped":
                 signals = ["TERM", "KILL"] if marks.kill else ["TERM"]
-            self._report(held, started=True, signals=signals, end=end)
+            self._report(entry, started=True, signals=signals, end=end)
         elif record.report.dispatched:
-            self._report(held, end=end_without_run(record, job))
-        elif held.refusal:
-            self._report(held, end=end_of_refusal(held.refusal))
+            self._report(entry, end=end_without_run(record, job))
+        elif entry.refusal:
+            self._report(entry, end=end_of_refusal(entry.refusal))
         else:
-            record.number, record.sent, held.fresh_from = record.number + 1, False, None
-            self._save(held)
+            record.number, record.sent, entry.fresh_from = record.number + 1, False, None
+            self._save(entry)
 
-    def _cancel_orphans(self, listing: Listing) -> None:
+    def _cancel_orphans(self, listing: SqueueListing) -> None:
         if not self.member_of:
             return
         prefix = self._prefix(self.member_of)
-        wanted = {held.record.name for held in self._live()}
+        wanted = {entry.record.name for entry in self._live()}
         for job in listing.jobs:
             ending = job.finished or job.state == "COMPLETING"
             if job.name.startswith(prefix) and job.name not in wanted and not ending:
@@ -339,40 +346,40 @@ class SlurmCore:
         if any(isinstance(call, SetNice) for call in self._calls):
             return
         waiting = [
-            (held.record.priority, job)
-            for held in self._live()
-            if (job := jobs.get(held.record.name)) and job.state == "PENDING"
+            (entry.record.priority, job)
+            for entry in self._live()
+            if (job := jobs.get(entry.record.name)) and job.state == "PENDING"
         ]
         for job, nice in nice_changes(waiting)[:MOST_RENICES]:
             self._call(SetNice(job.id, nice))
 
-    def _call(self, call: Call) -> None:
+    def _call(self, call: SlurmCall) -> None:
         if call not in self._calls:
             self._calls.add(call)
             self._out.calls.append(call)
 
-    def _complain(self, trouble: str) -> None:
+    def _set_problem(self, trouble: str) -> None:
         if trouble != self.trouble:
             self.trouble = trouble
             self._out.warnings.append(trouble)
-            for held in self._live():
-                if not held.record.report.started:
-                    self._report(held, waiting=trouble)
+            for entry in self._live():
+                if not entry.record.report.started:
+                    self._report(entry, waiting=trouble)
 
-    def _report(self, held: Held, **changes: Any) -> None:
-        before = held.record.report
-        report = held.record.report = replace(before, **changes)
+    def _report(self, entry: SlurmAllocation, **changes: Any) -> None:
+        before = entry.record.report
+        report = entry.record.report = replace(before, **changes)
         if report.dispatched and not before.dispatched:
-            held.fresh_from = self._asked + 1
+            entry.fresh_from = self._asked + 1
         if report != before:
             self._out.reports.append(report)
         if replace(report, waiting=before.waiting) != before:
-            self._save(held)
+            self._save(entry)
 
-    def _save(self, held: Held) -> OSError | None:
+    def _save(self, entry: SlurmAllocation) -> OSError | None:
         """All but `sent` can be learned again, so only that must not go unsaved."""
         try:
-            self._folders.save(held.record)
+            self._folders.save(entry.record)
         except OSError as error:
             self._warn_of_folder(error)
             return error

@@ -16,7 +16,7 @@ import msgspec
 import structlog
 
 from rota_events.times import SECOND
-from rota_services.node_manager.backends.slurm.records import Marks, Record
+from rota_services.node_manager.backends.slurm.records import ScriptMarks, SlurmRecord
 from rota_services.node_manager.environment import argv_of, job_variables
 from rota_services.node_manager.output.files import output_path
 
@@ -60,23 +60,23 @@ class DiskFolders:
         self._node_folder = node_folder.absolute()
         self.root = self._node_folder / "slurm"
 
-    def load(self) -> list[Record]:
+    def load(self) -> list[SlurmRecord]:
         """Oldest first. Without its record, a job is an orphan."""
         records = []
         for folder in self.root.glob("*/"):
             try:
                 text = (folder / RECORD_FILE).read_bytes()
-                records.append(msgspec.json.decode(text, type=Record))
+                records.append(msgspec.json.decode(text, type=SlurmRecord))
             except (FileNotFoundError, ValueError, msgspec.DecodeError) as error:
                 log.warning("record lost", folder=str(folder), reason=str(error))
                 shutil.rmtree(folder, ignore_errors=True)
         return sorted(records, key=lambda each: (len(each.stem), each.stem))
 
-    def output(self, record: Record) -> Path:
+    def output(self, record: SlurmRecord) -> Path:
         order = record.order
         return output_path(self._node_folder, record.cluster, order.job, order.attempt, order.rank)
 
-    def create(self, record: Record) -> None:
+    def create(self, record: SlurmRecord) -> None:
         folder, output = self.root / record.stem, self.output(record)
         folder.mkdir(0o700, parents=True)
         output.parent.mkdir(0o711, parents=True, exist_ok=True)
@@ -84,7 +84,7 @@ class DiskFolders:
         (folder / "command").write_bytes(os.fsencode(_command(record, output)))
         self.save(record)
 
-    def save(self, record: Record) -> None:
+    def save(self, record: SlurmRecord) -> None:
         draft = self.root / record.stem / f"{RECORD_FILE}.new"
         with open(draft, "wb") as file:
             file.write(msgspec.json.encode(record))
@@ -93,33 +93,33 @@ class DiskFolders:
                 os.fsync(file.fileno())
         draft.replace(draft.with_name(RECORD_FILE))
 
-    def marks(self, record: Record) -> Marks:
+    def marks(self, record: SlurmRecord) -> ScriptMarks:
         # Listing the folder makes NFS look again, where it would remember that a name was missing.
         try:
             with os.scandir(self.root / record.stem) as entries:
                 found = {each.name: os.readlink(each) for each in entries if each.is_symlink()}
         except FileNotFoundError:
-            return Marks()
-        claim, code = found.get(f"claim-{record.number}", VOID), found.get("exit", "")
-        return Marks(
-            claimed_by="" if claim == VOID else claim,
+            return ScriptMarks()
+        lock, code = found.get(f"claim-{record.number}", VOID), found.get("exit", "")
+        return ScriptMarks(
+            started_by="" if lock == VOID else lock,
             term="term" in found,
             kill="kill" in found,
             exit_code=int(code) if code.isdecimal() else None,
             cpu_us=_cpu_us(self.root / record.stem / "times") if code else None,
         )
 
-    def void(self, record: Record) -> bool:
+    def void(self, record: SlurmRecord) -> bool:
         """With its folder gone, nobody can say that it never ran."""
-        claim = self.root / record.stem / f"claim-{record.number}"
+        lock = self.root / record.stem / f"claim-{record.number}"
         try:
             with suppress(FileExistsError):
-                claim.symlink_to(VOID)
-            return os.readlink(claim) == VOID
+                lock.symlink_to(VOID)
+            return os.readlink(lock) == VOID
         except FileNotFoundError:
             return False
 
-    def remove(self, record: Record) -> None:
+    def remove(self, record: SlurmRecord) -> None:
         """Out of reach first, or a late copy could claim what had been void."""
         gone = self.root / f"{record.stem}.gone"
         with suppress(FileNotFoundError):
@@ -138,7 +138,7 @@ def _cpu_us(times: Path) -> int | None:
     return round(sum(seconds[2:]) * SECOND) if len(seconds) == 4 else None
 
 
-def _command(record: Record, output: Path) -> str:
+def _command(record: SlurmRecord, output: Path) -> str:
     spec = record.order.spec
     variables = job_variables(record.cluster, record.order)
     settings = [f"{name}={text}" for name, text in variables.items() if name not in GPU_VARIABLES]

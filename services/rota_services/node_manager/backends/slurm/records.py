@@ -18,7 +18,7 @@ from rota_services.slurm.listing import SlurmJob
 MACHINE_LOST = ("NODE_FAIL", "BOOT_FAIL", "PREEMPTED")
 
 
-class Record(Struct, kw_only=True):
+class SlurmRecord(Struct, kw_only=True):
     """`sent` says that submission `number` may exist. All earlier ones are void."""
 
     stem: str
@@ -35,32 +35,32 @@ class Record(Struct, kw_only=True):
         return f"{self.stem}-{self.number}"
 
 
-class Marks(Value, frozen=True, kw_only=True):
-    """What the batch script has left. `claimed_by` is a Slurm job's id."""
+class ScriptMarks(Value, frozen=True, kw_only=True):
+    """What the batch script has left. `started_by` is a Slurm job's id."""
 
-    claimed_by: str = ""
+    started_by: str = ""
     term: bool = False
     kill: bool = False
     exit_code: int | None = None
     cpu_us: int | None = None
 
 
-class Folders(Protocol):
+class AllocationFolders(Protocol):
     """Each method may raise OSError."""
 
-    def create(self, record: Record) -> None: ...
+    def create(self, record: SlurmRecord) -> None: ...
 
-    def save(self, record: Record) -> None: ...
+    def save(self, record: SlurmRecord) -> None: ...
 
-    def marks(self, record: Record) -> Marks: ...
+    def marks(self, record: SlurmRecord) -> ScriptMarks: ...
 
-    def void(self, record: Record) -> bool:
+    def void(self, record: SlurmRecord) -> bool:
         """Whether the submission has never run, and now never will."""
 
-    def remove(self, record: Record) -> None: ...
+    def remove(self, record: SlurmRecord) -> None: ...
 
 
-def end_of_run(record: Record, marks: Marks, job: SlurmJob | None) -> End:
+def end_of_run(record: SlurmRecord, marks: ScriptMarks, job: SlurmJob | None) -> End:
     """`job` has finished, or is None because Slurm has forgotten it."""
     code = marks.exit_code
     if code is None and job and (job.exit_code or job.state == "COMPLETED"):
@@ -78,7 +78,7 @@ def end_of_run(record: Record, marks: Marks, job: SlurmJob | None) -> End:
     return End(how="exited", exit_code=code, detail=detail if code else "")
 
 
-def end_without_run(record: Record, job: SlurmJob | None) -> End:
+def end_without_run(record: SlurmRecord, job: SlurmJob | None) -> End:
     called = f"Slurm job {record.report.dispatched}"
     if job is None:  # Nothing was lost, so it is queued again at no cost to the job or the node.
         return End(how="stopped", detail=f"{called} was forgotten before it ran")

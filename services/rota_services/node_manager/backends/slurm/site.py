@@ -19,18 +19,18 @@ _GPUS = re.compile(r"\bgpu:(?:[^:,(]+:)?(\d+)(?=$|[,(])")
 _TIME = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)")
 
 
-class Kind(Value, frozen=True):
+class SlurmNodeType(Value, frozen=True):
     """Some of Slurm's nodes, and the longest that their partition lets a job run."""
 
     resources: Resources
     most_time_us: int | None = None
 
 
-class Site(Value, frozen=True, kw_only=True):
+class SlurmSite(Value, frozen=True, kw_only=True):
     """`view` is as in a `Question`."""
 
     view: str
-    kinds: list[Kind]
+    kinds: list[SlurmNodeType]
     total: Resources
 
     def objection(self, order: Start) -> str:
@@ -40,7 +40,7 @@ class Site(Value, frozen=True, kw_only=True):
             return "Slurm would not start a gang's members together"
         if spec.when_disconnected == "stop":
             return "a job in Slurm cannot be stopped when the node-manager is cut off"
-        if not self._holders(order):
+        if not self._types_that_fit(order):
             sizes = "; ".join(dict.fromkeys(describe(kind.resources) for kind in self.kinds))
             return f"no Slurm node could hold {describe(_counted(order))}: they have {sizes:.300}"
         most_us = self._most_time_us(order)
@@ -56,11 +56,11 @@ class Site(Value, frozen=True, kw_only=True):
             time_us = min(time_us, self._most_time_us(order) or time_us)
         return resource_options(order.resources, time_us)
 
-    def _holders(self, order: Start) -> list[Kind]:
+    def _types_that_fit(self, order: Start) -> list[SlurmNodeType]:
         return [kind for kind in self.kinds if fits(_counted(order), kind.resources)]
 
     def _most_time_us(self, order: Start) -> int | None:
-        limits = [kind.most_time_us for kind in self._holders(order)]
+        limits = [kind.most_time_us for kind in self._types_that_fit(order)]
         return None if None in limits else max(filter(None, limits), default=None)
 
 
@@ -83,10 +83,10 @@ def partitions_in(site_options: Sequence[str]) -> list[str]:
     return partitions
 
 
-def parse_site(view: str, sinfo: str, partitions: Sequence[str]) -> Site:
+def parse_site(view: str, sinfo: str, partitions: Sequence[str]) -> SlurmSite:
     """With no `partitions`, the default one. Nodes that are down count: they may come back."""
     nodes: dict[str, Resources] = {}
-    kinds: list[Kind] = []
+    kinds: list[SlurmNodeType] = []
     for line in sinfo.splitlines():
         if not (row := _ROW.fullmatch(line.strip())):
             continue
@@ -95,7 +95,7 @@ def parse_site(view: str, sinfo: str, partitions: Sequence[str]) -> Site:
             gpus = sum(map(int, _GPUS.findall(gres)))
             has = {CPU: int(cpus) * MILLI, MEMORY: int(mebibytes) * MEBIBYTE, GPU: gpus * MILLI}
             nodes[node] = {name: amount for name, amount in has.items() if amount}
-            if (kind := Kind(nodes[node], _parse_time_us(time))) not in kinds:
+            if (kind := SlurmNodeType(nodes[node], _parse_time_us(time))) not in kinds:
                 kinds.append(kind)
     if not nodes:
         where = f"the partition {','.join(partitions)}" if partitions else "a default partition"
@@ -103,7 +103,7 @@ def parse_site(view: str, sinfo: str, partitions: Sequence[str]) -> Site:
     total: Resources = {}
     for resources in nodes.values():
         add(total, resources)
-    return Site(view=view, kinds=kinds, total=total)
+    return SlurmSite(view=view, kinds=kinds, total=total)
 
 
 def _parse_time_us(text: str) -> int | None:

@@ -10,7 +10,7 @@ from rota_events.protocol.messages import Renice
 from rota_events.times import DAY, SECOND
 from rota_services.node_manager.backends.commands import Forget, Terminate
 from rota_services.node_manager.backends.slurm.calls import (
-    Returned,
+    CallResult,
     Sbatch,
     Scancel,
     SendTerm,
@@ -18,10 +18,10 @@ from rota_services.node_manager.backends.slurm.calls import (
 )
 from rota_services.node_manager.backends.slurm.core import KILL_MARGIN_US, UNWATCHED, SlurmCore
 from rota_services.node_manager.backends.slurm.nice import nice_changes
-from rota_services.node_manager.backends.slurm.records import Marks, Record, end_of_run
+from rota_services.node_manager.backends.slurm.records import ScriptMarks, SlurmRecord, end_of_run
 from rota_services.node_manager.backends.slurm.site import parse_site, partitions_in
-from rota_services.slurm.listing import Listing, SlurmJob
-from rota_services.slurm.polls import Poll
+from rota_services.slurm.listing import SlurmJob, SqueueListing
+from rota_services.slurm.polls import PollResult
 from tests.support.slurm_model import SITE, ModelSlurm, launch, start
 
 SILENCE = "Socket timed out"
@@ -54,7 +54,9 @@ class Bench:
     def look(self):
         """A poll that begins now."""
         question = self.question
-        return Poll(session=question.session, number=question.number, listing=self.slurm.listing())
+        return PollResult(
+            session=question.session, number=question.number, listing=self.slurm.listing()
+        )
 
     def make_calls(self):
         while self.calls:
@@ -87,17 +89,17 @@ def test_absence_counts_only_from_a_whole_poll_that_began_after_sbatch_returned(
     bench.make_calls()
     bench.give(stale)
     bench.give(replace(bench.look(), listing=None, error=SILENCE))
-    bench.give(replace(bench.look(), listing=Listing(unreadable=1)))
-    bench.give(replace(bench.look(), listing=Listing(), session="another"))
+    bench.give(replace(bench.look(), listing=SqueueListing(unreadable=1)))
+    bench.give(replace(bench.look(), listing=SqueueListing(), session="another"))
     assert (bench.reports["a1"].dispatched, bench.reports["a1"].end) == ("1", None)
-    bench.give(replace(bench.look(), listing=Listing()))
+    bench.give(replace(bench.look(), listing=SqueueListing()))
     assert "forgotten before it ran" in bench.reports["a1"].end.detail
 
 
 def test_an_sbatch_that_timed_out_is_looked_for_and_not_repeated(bench):
     bench.give(launch("a1"))
     bench.slurm.perform(call := bench.calls.pop())
-    bench.give(Returned(call, error=SILENCE))
+    bench.give(CallResult(call, error=SILENCE))
     bench.give(after_us=DAY)
     assert not bench.calls
     bench.settle()
@@ -106,7 +108,7 @@ def test_an_sbatch_that_timed_out_is_looked_for_and_not_repeated(bench):
 
 def test_a_copy_that_turns_up_after_the_second_try_is_cancelled(bench):
     bench.give(launch("a1"))
-    bench.give(Returned(late := bench.calls.pop(), error=SILENCE))
+    bench.give(CallResult(late := bench.calls.pop(), error=SILENCE))
     bench.settle()
     bench.slurm.perform(late)
     bench.settle()
@@ -116,7 +118,7 @@ def test_a_copy_that_turns_up_after_the_second_try_is_cancelled(bench):
 
 def test_a_refusal_ends_the_allocation_in_slurms_words(bench):
     bench.give(launch("a1"))
-    bench.give(Returned(bench.calls.pop(), error="Invalid account", refused=True))
+    bench.give(CallResult(bench.calls.pop(), error="Invalid account", refused=True))
     bench.settle()
     end = bench.reports["a1"].end
     assert (end.how, end.detail, end.blame) == ("start-failed", "Invalid account", "node")
@@ -125,10 +127,10 @@ def test_a_refusal_ends_the_allocation_in_slurms_words(bench):
 def test_slurm_is_told_to_kill_only_well_after_the_grace(bench):
     job = bench.running(grace_us=60 * SECOND)
     bench.give(Terminate("a1"))
-    bench.give(Returned(bench.calls.pop(), error=SILENCE))
+    bench.give(CallResult(bench.calls.pop(), error=SILENCE))
     bench.give(after_us=DAY)
     assert bench.calls == [SendTerm(job.name)]
-    bench.give(Returned(bench.calls.pop()))
+    bench.give(CallResult(bench.calls.pop()))
     bench.give(after_us=60 * SECOND + KILL_MARGIN_US - 1)
     assert not bench.calls
     bench.give(after_us=1)
@@ -182,19 +184,19 @@ def test_nice_is_left_alone_where_it_does_nothing():
 @pytest.mark.parametrize(
     ("marks", "state", "slurms_code", "how", "code"),
     [
-        (Marks(exit_code=7), None, 0, "exited", 7),
-        (Marks(), "FAILED", 7, "exited", 7),
-        (Marks(), "OUT_OF_MEMORY", 137, "exited", 137),
-        (Marks(exit_code=0), "NODE_FAIL", 1, "exited", 0),
-        (Marks(exit_code=0, term=True), "COMPLETED", 0, "exited", 0),
-        (Marks(exit_code=0, term=True), "TIMEOUT", 0, "vanished", None),
-        (Marks(exit_code=0, term=True), None, 0, "vanished", None),
-        (Marks(), "CANCELLED", 0, "vanished", None),
-        (Marks(), None, 0, "vanished", None),
+        (ScriptMarks(exit_code=7), None, 0, "exited", 7),
+        (ScriptMarks(), "FAILED", 7, "exited", 7),
+        (ScriptMarks(), "OUT_OF_MEMORY", 137, "exited", 137),
+        (ScriptMarks(exit_code=0), "NODE_FAIL", 1, "exited", 0),
+        (ScriptMarks(exit_code=0, term=True), "COMPLETED", 0, "exited", 0),
+        (ScriptMarks(exit_code=0, term=True), "TIMEOUT", 0, "vanished", None),
+        (ScriptMarks(exit_code=0, term=True), None, 0, "vanished", None),
+        (ScriptMarks(), "CANCELLED", 0, "vanished", None),
+        (ScriptMarks(), None, 0, "vanished", None),
     ],
 )
 def test_only_a_job_that_finished_its_work_succeeds(marks, state, slurms_code, how, code):
-    record = Record(stem="s", cluster="c", order=start("a1"), priority=0, report=None)
+    record = SlurmRecord(stem="s", cluster="c", order=start("a1"), priority=0, report=None)
     job = state and SlurmJob(id="1", name="s-1", state=state, exit_code=slurms_code)
     end = end_of_run(record, marks, job)
     assert (end.how, end.exit_code) == (how, code)
@@ -264,7 +266,7 @@ def test_under_any_faults_a_command_runs_at_most_once_and_its_end_is_true(bench,
             bench.give(slurm.perform(take(bench.calls)))
         elif move == 2 and bench.calls:
             late_calls += [call := take(bench.calls)] * chance.randrange(2)
-            bench.give(Returned(call, error=SILENCE))
+            bench.give(CallResult(call, error=SILENCE))
         elif move == 3 and late_calls:
             slurm.perform(take(late_calls))
         elif move in (4, 5):

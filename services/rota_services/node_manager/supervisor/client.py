@@ -11,29 +11,33 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import msgspec
 
 from rota_events.errors import BadInput, RotaError
 from rota_events.locks import lock_file
-from rota_services.node_manager.supervisor.protocol import VERSION, Hello, Version
+from rota_events.protocol.wire import encode
+from rota_services.node_manager.backends.commands import Terminate
+from rota_services.node_manager.supervisor.protocol import VERSION, Hello, HelloHeader
 
+JOURNAL_FILE = "ledger"
 MAX_SOCKET_PATH_BYTES = 100
 MAX_LINE_BYTES = 1 << 28
 TRIES = 50
 RETRY_S = 0.1
+LOOK_AGAIN_S = 0.2
 
-Link = tuple[Hello, asyncio.StreamReader, asyncio.StreamWriter]
+Session = tuple[Hello, asyncio.StreamReader, asyncio.StreamWriter]
 
 
-async def connect(folder: Path) -> Link:
+async def connect(folder: Path) -> Session:
     """`folder` is private to the supervisor."""
     trouble = "it left without a word"
     for _ in range(TRIES):
         try:
-            connection = await asyncio.to_thread(_dial, folder)
+            connection = await asyncio.to_thread(_connect_or_start, folder)
             reader, writer = await asyncio.open_unix_connection(
                 sock=connection, limit=MAX_LINE_BYTES
             )
@@ -41,7 +45,7 @@ async def connect(folder: Path) -> Link:
             trouble = str(error)
         else:
             try:
-                return _greeting(await reader.readuntil()), reader, writer
+                return _decode_hello(await reader.readuntil()), reader, writer
             except (OSError, asyncio.IncompleteReadError):
                 writer.close()  # it was just leaving
             except BaseException:
@@ -51,8 +55,8 @@ async def connect(folder: Path) -> Link:
     raise RotaError(f"cannot reach the node's supervisor: {trouble}; see {folder / 'errors.log'}")
 
 
-def _greeting(line: bytes) -> Hello:
-    theirs = msgspec.json.decode(line, type=Version)
+def _decode_hello(line: bytes) -> Hello:
+    theirs = msgspec.json.decode(line, type=HelloHeader)
     if theirs.version != VERSION:
         raise BadInput(
             f"this node's supervisor (pid {theirs.pid}) speaks version {theirs.version}, and this "
@@ -61,7 +65,7 @@ def _greeting(line: bytes) -> Hello:
     return msgspec.json.decode(line, type=Hello)
 
 
-def _dial(folder: Path) -> socket.socket:
+def _connect_or_start(folder: Path) -> socket.socket:
     folder.mkdir(0o700, parents=True, exist_ok=True)
     with (
         _short_path(folder) as short,
@@ -87,7 +91,7 @@ def _start(folder: Path, listener: int, lock: int) -> None:
     env = {name: value for name, value in os.environ.items() if not name.startswith("ROTA_")}
     with open(folder / "errors.log", "ab") as errors:
         started = subprocess.run(
-            [sys.executable, "-P", "-m", module, folder / "ledger", str(listener), str(lock)],
+            [sys.executable, "-P", "-m", module, folder / JOURNAL_FILE, str(listener), str(lock)],
             stdin=subprocess.DEVNULL,
             stdout=errors,
             stderr=errors,
@@ -109,3 +113,17 @@ def _short_path(folder: Path) -> Iterator[Path]:
         shortcut = Path(scratch, "s")
         shortcut.symlink_to(folder)
         yield shortcut
+
+
+async def stop_all_jobs(node_folder: Path) -> None:
+    """TERM, and KILL after each job's grace. Returns when none is left."""
+    folder = node_folder / "supervisor"
+    while folder.is_dir():
+        hello, _, writer = await connect(folder)
+        with closing(writer):
+            left = [each.report.allocation for each in hello.kept if not each.report.end]
+            if not left:
+                return
+            writer.write(encode([Terminate(allocation) for allocation in left]) + b"\n")
+            await writer.drain()
+        await asyncio.sleep(LOOK_AGAIN_S)

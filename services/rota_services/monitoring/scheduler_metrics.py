@@ -10,7 +10,7 @@ from rota_events import facts
 from rota_events.state import State
 from rota_events.times import SECOND
 from rota_services.monitoring.metrics import Histogram, Metric, counter, gauge
-from rota_services.monitoring.vitals import VITALS
+from rota_services.monitoring.monitor import MONITOR
 from rota_services.scheduler.diagnosis import waiting_by_cause
 
 COMMIT_BOUNDS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
@@ -28,7 +28,7 @@ COUNTED: dict[type[facts.Fact], tuple[str, str, str]] = {
 }
 
 
-class SchedulerMeter:
+class SchedulerMetrics:
     """Made when a scheduler begins to lead. Its counters start from zero."""
 
     def __init__(self, state: Callable[[], State]) -> None:
@@ -47,8 +47,8 @@ class SchedulerMeter:
             facts.AllocationMade: self._count_wait,
             facts.AllocationStopping: self._count_preemption,
         }
-        VITALS.meters["scheduler"] = self._metrics
-        VITALS.probes["commit"] = self._stuck
+        MONITOR.collectors["scheduler"] = self._metrics
+        MONITOR.probes["commit"] = self._stuck
 
     @contextmanager
     def committing(self, decided: list[facts.AnyFact]) -> Iterator[None]:
@@ -58,7 +58,7 @@ class SchedulerMeter:
         finally:
             self._committing_since = None
         self._commits.observe(monotonic() - began)
-        VITALS.status = "ok"
+        MONITOR.status = "ok"
         for fact in decided:
             if read := self._readers.get(type(fact)):
                 read(fact)
@@ -83,7 +83,7 @@ class SchedulerMeter:
             self._preemptions[fact.law,] += 1
 
     def _metrics(self) -> Iterator[Metric]:
-        if VITALS.status == "standby":  # it has stopped leading, and this state is old
+        if MONITOR.status == "standby":  # it has stopped leading, and this state is old
             return
         for kind, (name, meaning, field) in COUNTED.items():
             yield Metric("counter", name, meaning, (field,) if field else (), self._counts[kind])

@@ -26,22 +26,22 @@ from rota_events.locks import lock_file
 from rota_events.model.spec import MAX_NAME_LENGTH
 from rota_events.protocol.subjects import escape
 from rota_services.access import keys, servers
-from rota_services.access.roles import Member, accounts
-from rota_services.access.servers import Server
+from rota_services.access.roles import ClusterMember, accounts
+from rota_services.access.servers import ServerAddress
 
 WORKER = "rota-worker"
 MAX_TOKEN_LENGTH = 1000
 """A node's and a user's name, escaped, must fit twice in one line of NATS's protocol."""
 
 
-class Contents(msgspec.Struct, kw_only=True):
-    servers: list[Server]
+class MemberList(msgspec.Struct, kw_only=True):
+    servers: list[ServerAddress]
     authority: str
-    members: list[Member] = []
+    members: list[ClusterMember] = []
     probe: str = ""
 
 
-class Register:
+class MemberRegistry:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.nats_folder = folder / "access" / "nats"
@@ -54,7 +54,7 @@ class Register:
     def configuration(self, number: int) -> Path:
         return self.nats_folder / f"{number}.conf"
 
-    def found(self, hosts: list[Server], admin: str) -> None:
+    def create(self, hosts: list[ServerAddress], admin: str) -> None:
         if self.exists():
             raise BadInput(f"{self.folder} is set up already")
         if os.path.lexists(self.folder / CREDENTIALS_FILE):
@@ -63,7 +63,7 @@ class Register:
             raise BadInput("a server is named twice")
         _check_name(admin)
         made = keys.new_certificates(server.host for server in hosts)
-        contents = Contents(servers=hosts, authority=made.authority)
+        contents = MemberList(servers=hosts, authority=made.authority)
         with self._locked(create=True):
             write_private(self.nats_folder / servers.AUTHORITY_FILE, made.authority)
             write_private(self.nats_folder / servers.CERTIFICATE_FILE, made.server)
@@ -73,9 +73,9 @@ class Register:
             self._save(contents)
             write_private(self.folder / CREDENTIALS_FILE, founder.as_text())
 
-    def read(self) -> Contents:
+    def read(self) -> MemberList:
         try:
-            return msgspec.json.decode(self._path.read_bytes(), type=Contents)
+            return msgspec.json.decode(self._path.read_bytes(), type=MemberList)
         except FileNotFoundError:
             raise BadInput(
                 f"{self.folder} is not set up for members: run `rota cluster init` there"
@@ -91,7 +91,7 @@ class Register:
                 raise BadInput(f"{output} exists: remove it, or name another with -o")
             write_private(output, _admit(contents, name, role).as_text())
 
-    def revoke(self, name: str) -> Member:
+    def revoke(self, name: str) -> ClusterMember:
         with self._changing() as contents:
             member = _find(contents, name)
             if member is None:
@@ -125,7 +125,7 @@ class Register:
         return Connection(url=url, user="probe", seed=contents.probe, tls=tls)
 
     @contextmanager
-    def _changing(self) -> Iterator[Contents]:
+    def _changing(self) -> Iterator[MemberList]:
         self.read()
         with self._locked():
             yield (contents := self.read())
@@ -144,7 +144,7 @@ class Register:
                 f"cannot write {error.filename or self.folder}: {error.strerror}"
             ) from None
 
-    def _save(self, contents: Contents) -> None:
+    def _save(self, contents: MemberList) -> None:
         contents.probe = keys.new_seed()
         rights = accounts(contents.members, keys.public_key(contents.probe))
         for number in range(1, len(contents.servers) + 1):
@@ -163,14 +163,14 @@ def _check_name(name: str) -> None:
         raise BadInput("this name is too long to be part of a NATS subject")
 
 
-def _find(contents: Contents, name: str) -> Member | None:
+def _find(contents: MemberList, name: str) -> ClusterMember | None:
     return next((member for member in contents.members if member.name == name), None)
 
 
-def _admit(contents: Contents, name: str, role: Role) -> Credentials:
+def _admit(contents: MemberList, name: str, role: Role) -> Credentials:
     if known := _find(contents, name):
         raise BadInput(f"{name!r} is a member already ({known.role}): revoke it first")
     seed = keys.new_seed()
-    contents.members.append(Member(name=name, role=role, key=keys.public_key(seed)))
+    contents.members.append(ClusterMember(name=name, role=role, key=keys.public_key(seed)))
     url = ",".join(server.url for server in contents.servers)
     return Credentials(url=url, name=name, role=role, seed=seed, authority=contents.authority)

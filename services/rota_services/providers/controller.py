@@ -18,12 +18,12 @@ from rota_events.protocol import subjects
 from rota_events.protocol.queries import PoolView
 from rota_events.protocol.wire import encode
 from rota_events.times import SECOND
-from rota_services.providers.claims import Claims
 from rota_services.providers.command import CommandProvider
 from rota_services.providers.local import LocalProvider
-from rota_services.providers.outputs import LeftOutputs
-from rota_services.providers.provider import Failure, Provider, Site
-from rota_services.providers.rounds import Outcome, Round
+from rota_services.providers.outputs import GoneNodeOutputs
+from rota_services.providers.provider import Provider, ProviderError, WatcherSite
+from rota_services.providers.reconcile import ProviderOutcome, Reconciler
+from rota_services.providers.request_store import RequestStore
 from rota_services.providers.slurm import SlurmProvider
 
 log = structlog.get_logger()
@@ -34,18 +34,18 @@ PROVIDERS: dict[str, type[Provider]] = {
     "command": CommandProvider,
 }
 LOCAL_POLL, REMOTE_POLL = "2s", "30s"
-SHORTEST_REST_S = 0.2
+SHORTEST_PAUSE_S = 0.2
 DESTROY_AGAIN_S = 30
 MAX_AT_ONCE = 16
 
 
-class PoolKeeper:
+class PoolController:
     """`view` asks the current leader about the pool. `failures` counts by pool and action."""
 
     def __init__(
         self,
         bus: NatsBus,
-        site: Site,
+        site: WatcherSite,
         cluster: str,
         view: Callable[[], Awaitable[PoolView]],
         failures: Counter[tuple[str, ...]],
@@ -59,10 +59,10 @@ class PoolKeeper:
         self._pool = pool
         self._failures = failures
         self._provider: Provider | None = None
-        self._poll_s = SHORTEST_REST_S * 10
-        self._outputs = LeftOutputs(bus)
+        self._poll_s = SHORTEST_PAUSE_S * 10
+        self._outputs = GoneNodeOutputs(bus)
         self._work: dict[str, asyncio.Task[None]] = {}
-        self._turns = asyncio.Semaphore(MAX_AT_ONCE)
+        self._slots = asyncio.Semaphore(MAX_AT_ONCE)
         self._destroyed: dict[str, float] = {}
 
     async def run(self) -> None:
@@ -71,9 +71,9 @@ class PoolKeeper:
             with closing(self._outputs):
                 while True:
                     self.wake.clear()
-                    with self._surviving():
-                        await self._round()
-                    await asyncio.sleep(SHORTEST_REST_S)
+                    with self._logging_errors():
+                        await self._reconcile()
+                    await asyncio.sleep(SHORTEST_PAUSE_S)
                     with suppress(TimeoutError):
                         async with asyncio.timeout(self._poll_s):
                             await self.wake.wait()
@@ -81,26 +81,28 @@ class PoolKeeper:
             for task in self._work.values():
                 task.cancel()
             if self._provider:
-                await self._provider.rest()
+                await self._provider.close()
 
-    async def _round(self) -> None:
+    async def _reconcile(self) -> None:
         pool = await self.view()
         if not (kind := PROVIDERS.get(pool.config.provider)):
             return
         if problem := next(provider_problems(pool.config), None):  # the scheduler does not check
             for order in pool.orders:
-                self.tell(order.node, "error", problem[1])
+                self.report(order.node, "error", problem[1])
             return
         self._provider = provider = kind(self._site, self._cluster, self._pool, pool.config)
         poll = provider.option("poll") or (LOCAL_POLL if provider.is_local else REMOTE_POLL)
         self._poll_s = parse_duration(poll) / SECOND
         await self._outputs.serve(provider, pool.wanted)
-        await Round(self, provider, await Claims.open(self._bus, self._cluster)).run(pool)
+        await Reconciler(self, provider, await RequestStore.open(self._bus, self._cluster)).run(
+            pool
+        )
 
     async def view(self) -> PoolView:
         return await self._view()
 
-    def tell(self, node: str, outcome: Outcome, detail: str = "") -> None:
+    def report(self, node: str, outcome: ProviderOutcome, detail: str = "") -> None:
         log.info("provided", node=node, outcome=outcome, detail=detail)
         word = Provided(node=node, outcome=outcome, detail=detail)
         self._bus.publish(subjects.provided(self._pool), encode(word))
@@ -113,16 +115,16 @@ class PoolKeeper:
         return set(self._work)
 
     def begin(self, node: str, work: Callable[[], Awaitable[None]]) -> None:
-        async def in_turn() -> None:
+        async def in_slot() -> None:
             try:
-                async with self._turns:
-                    with self._surviving():
+                async with self._slots:
+                    with self._logging_errors():
                         await work()
             finally:
                 del self._work[node]
                 self.wake.set()
 
-        self._work[node] = asyncio.create_task(in_turn())
+        self._work[node] = asyncio.create_task(in_slot())
 
     def may_destroy(self, node: str) -> bool:
         """Not again at once: a machine may take a while to go."""
@@ -135,11 +137,11 @@ class PoolKeeper:
         return True
 
     @contextmanager
-    def _surviving(self) -> Iterator[None]:
+    def _logging_errors(self) -> Iterator[None]:
         """A pool's trouble must not stop submissions, and the next round tries again."""
         try:
             yield
-        except (*NATS_ERRORS, RotaError, Failure) as error:
+        except (*NATS_ERRORS, RotaError, ProviderError) as error:
             log.warning("pool not tended", pool=self._pool, reason=str(error) or repr(error))
         except Exception:
             log.exception("pool not tended", pool=self._pool)

@@ -18,7 +18,7 @@ IDENTITY_FILE = "node.json"
 LONGEST_FILE_NAME = 128
 
 
-class Identity(msgspec.Struct):
+class NodeIdentity(msgspec.Struct):
     home: str
     incarnation: int = 0
     cluster: str = ""
@@ -38,7 +38,7 @@ def node_folder(cluster_folder: Path, node: str) -> Path:
 
 
 @contextmanager
-def occupy(folder: Path) -> Iterator[Identity]:
+def lock_node_folder(folder: Path) -> Iterator[NodeIdentity]:
     """Hold the folder, as a new incarnation of its node."""
     with ExitStack() as stack:
         try:
@@ -51,21 +51,21 @@ def occupy(folder: Path) -> Iterator[Identity]:
         identity = _load(folder / IDENTITY_FILE)
         # Two nodes given one name hear each other's orders, and tell them apart by this number.
         identity.incarnation = max(identity.incarnation + 1, wall_us())
-        save(folder, identity)
+        save_identity(folder, identity)
         yield identity
 
 
-def save(folder: Path, identity: Identity) -> None:
+def save_identity(folder: Path, identity: NodeIdentity) -> None:
     try:
         write_private(folder / IDENTITY_FILE, msgspec.json.encode(identity).decode())
     except OSError as error:
         raise BadInput(f"cannot write in {folder}: {error.strerror}") from None
 
 
-def _load(path: Path) -> Identity:
+def _load(path: Path) -> NodeIdentity:
     try:
-        return msgspec.json.decode(path.read_bytes(), type=Identity)
+        return msgspec.json.decode(path.read_bytes(), type=NodeIdentity)
     except FileNotFoundError:
-        return Identity(home=os.urandom(8).hex())
+        return NodeIdentity(home=os.urandom(8).hex())
     except (OSError, ValueError, msgspec.DecodeError) as error:
         raise BadInput(f"cannot read {path} ({error}); delete it to join as a new node") from None

@@ -21,7 +21,7 @@ from rota_services.node_manager.supervisor.protocol import (
     NODE_AT_FAULT,
     OUT_OF_MEMORY,
     Account,
-    Plan,
+    ProcessPlan,
 )
 
 RUNTIMES = ("podman", "docker")
@@ -94,13 +94,18 @@ exit $code
 """
 
 
-class Runtime(Value, frozen=True):
+class ContainerRuntime(Value, frozen=True):
     name: str
     program: str
 
-    def contain(
-        self, plan: Plan, name: str, order: Start, variables: dict[str, str], base: dict[str, str]
-    ) -> Plan:
+    def wrap(
+        self,
+        plan: ProcessPlan,
+        name: str,
+        order: Start,
+        variables: dict[str, str],
+        base: dict[str, str],
+    ) -> ProcessPlan:
         """`variables` go into the container. The client gets none of the job's, only `base`."""
         client = base if plan.account else base | node_variables(CLIENT_VARIABLES)
         plan = replace(plan, env=client | {MARKER: variables[MARKER]}, cwd="/", proxy=True)
@@ -109,10 +114,13 @@ class Runtime(Value, frozen=True):
         create = [
             f"--name={name}",
             "--init",
-            *self._manner(plan),
-            *self._limits(order),
-            *_folders(order.spec),
-            *(f"--env={key}={value}" for key, value in _inside(variables, order).items()),
+            *self._runtime_options(plan),
+            *self._limit_options(order),
+            *_mount_options(order.spec),
+            *(
+                f"--env={key}={value}"
+                for key, value in _container_variables(variables, order).items()
+            ),
             "--entrypoint=",
             order.spec.image,
             *_command(order.spec),
@@ -133,14 +141,14 @@ class Runtime(Value, frozen=True):
     def _script(self, script: str, *arguments: str) -> list[str]:
         return ["/bin/sh", "-c", script, self.program, *arguments]
 
-    def _manner(self, plan: Plan) -> list[str]:
+    def _runtime_options(self, plan: ProcessPlan) -> list[str]:
         if self.name == "podman":
             return ["--pid=private", "--log-driver=none"]
         # Docker's daemon would otherwise leave root's files in the user's folders.
         account = plan.account or Account(os.getuid(), os.getgid(), [])
         return [f"--user={account.uid}:{account.gid}", "--log-driver=none"]
 
-    def _limits(self, order: Start) -> list[str]:
+    def _limit_options(self, order: Start) -> list[str]:
         limits = []
         if cpu_milli := order.resources.get(CPU):
             # Docker refuses more cores than the machine has, which a node may be told to offer.
@@ -156,14 +164,14 @@ class Runtime(Value, frozen=True):
         return limits
 
 
-def find_runtime(choice: str = "auto") -> Runtime | None:
+def find_runtime(choice: str = "auto") -> ContainerRuntime | None:
     """`auto`, `none` or a runtime's name. A client whose engine does not answer is no runtime."""
     if choice not in ("auto", "none", *RUNTIMES):
         raise BadInput(f"the container runtime is auto, none, podman or docker, not {choice!r}")
     for name in RUNTIMES:
         program = shutil.which(name) if choice in ("auto", name) else None
         if program and _answers(program):
-            return Runtime(name, os.path.abspath(program))
+            return ContainerRuntime(name, os.path.abspath(program))
     if choice in RUNTIMES:
         raise BadInput(f"{choice} is not installed, or `{choice} ps` fails")
     return None
@@ -185,7 +193,7 @@ def _command(spec: JobSpec) -> list[str]:
     return spec.command
 
 
-def _folders(spec: JobSpec) -> list[str]:
+def _mount_options(spec: JobSpec) -> list[str]:
     """The job's folder is mounted where it stands, unless it is meant to be the image's own."""
     volumes = []
     for mount in spec.mounts:
@@ -209,7 +217,7 @@ def _bind(source: str, target: str, options: str) -> str:
     return "--mount=" + ",".join('"' + field.replace('"', '""') + '"' for field in fields)
 
 
-def _inside(variables: dict[str, str], order: Start) -> dict[str, str]:
+def _container_variables(variables: dict[str, str], order: Start) -> dict[str, str]:
     """A container has only its own GPUs, and numbers them from 0."""
     inside = variables | {"CUDA_VISIBLE_DEVICES": ",".join(map(str, range(len(order.gpus))))}
     return inside if order.gpus else inside | {"NVIDIA_VISIBLE_DEVICES": "void"}

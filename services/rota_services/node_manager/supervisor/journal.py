@@ -13,18 +13,18 @@ import msgspec
 
 from rota_events.inputs import End, Report
 from rota_services.node_manager.backends.commands import Forget, Renew
-from rota_services.node_manager.supervisor.protocol import Plan
+from rota_services.node_manager.supervisor.protocol import ProcessPlan
 
 SPARE_ENTRIES = 4096
 
 
-class Job(msgspec.Struct, kw_only=True, omit_defaults=True, tag=True, gc=False):
+class SupervisedJob(msgspec.Struct, kw_only=True, omit_defaults=True, tag="Job", gc=False):
     """`group` is that of the stage's process, and `end` is reported after the last stage.
 
     `kill_at_us` is set from TERM on, and `adopted` says that the group is not our child.
     """
 
-    plan: Plan
+    plan: ProcessPlan
     report: Report
     stage: Literal["prepare", "ready", "run", "cleanup", "ended"]
     group: int = 0
@@ -41,14 +41,14 @@ class Job(msgspec.Struct, kw_only=True, omit_defaults=True, tag=True, gc=False):
             self.lease_until_us = max(self.lease_until_us, until_us)
 
 
-Entry = Job | Forget | Renew
+JournalEntry = SupervisedJob | Forget | Renew
 
 
-class Ledger:
+class Journal:
     """`jobs` is the truth, and the file follows it wherever `intact`."""
 
     def __init__(self, path: Path) -> None:
-        self.jobs: dict[str, Job] = {}
+        self.jobs: dict[str, SupervisedJob] = {}
         self.intact = True
         self._name = path.name
         self._folder = os.open(path.parent, os.O_RDONLY)  # it may be moved while jobs run
@@ -56,14 +56,14 @@ class Ledger:
         self._file = self._open(self._name, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         lines = path.read_bytes().split(b"\n")
         self._entries = len(lines)
-        decode = msgspec.json.Decoder(Entry).decode
+        decode = msgspec.json.Decoder(JournalEntry).decode
         for line in lines:
             try:
                 self._apply(decode(line))
             except msgspec.DecodeError:
                 continue  # torn by a crash or a full disk
 
-    def write(self, entry: Entry) -> bool:
+    def write(self, entry: JournalEntry) -> bool:
         """Whether it reached the file."""
         self._apply(entry)
         self._entries += 1
@@ -77,8 +77,8 @@ class Ledger:
             self.intact = False
         return self.intact
 
-    def _apply(self, entry: Entry) -> None:
-        if isinstance(entry, Job):
+    def _apply(self, entry: JournalEntry) -> None:
+        if isinstance(entry, SupervisedJob):
             self.jobs[entry.plan.allocation] = entry
         elif isinstance(entry, Forget):
             self.jobs.pop(entry.allocation, None)

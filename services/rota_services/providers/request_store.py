@@ -14,20 +14,20 @@ from nats.js.kv import KeyValue
 from rota_events.bus.nats import NatsBus
 from rota_events.bus.work_queue import API_TIMEOUT_S, STREAM
 from rota_events.protocol.wire import decode, encode
-from rota_services.providers.core import Claim
+from rota_services.providers.core import MachineRequest
 
 BUCKET = "ROTA_MACHINES"
 KEPT_S = 7 * 24 * 3600
 
-_CLAIM = msgspec.json.Decoder(Claim)
+_REQUEST = msgspec.json.Decoder(MachineRequest)
 
 
-class Held(NamedTuple):
-    claim: Claim
+class StoredRequest(NamedTuple):
+    request: MachineRequest
     revision: int
 
 
-class Claims:
+class RequestStore:
     """Its methods raise what nats-py does."""
 
     def __init__(self, bucket: KeyValue, cluster: str) -> None:
@@ -35,7 +35,7 @@ class Claims:
         self._cluster = cluster
 
     @classmethod
-    async def open(cls, bus: NatsBus, cluster: str) -> "Claims":
+    async def open(cls, bus: NatsBus, cluster: str) -> "RequestStore":
         """On the current connection. A new bucket gets as many copies as the work queue has."""
         streams = bus.client.jetstream(timeout=API_TIMEOUT_S)
         try:
@@ -45,20 +45,22 @@ class Claims:
             bucket = await streams.create_key_value(bucket=BUCKET, ttl=KEPT_S, replicas=copies)
         return cls(bucket, cluster)
 
-    async def read(self, node: str) -> Held:
+    async def read(self, node: str) -> StoredRequest:
         try:
             entry = await self._bucket.get(self._key(node))
         except KeyNotFoundError as missing:
-            return Held(Claim(), getattr(missing.entry, "revision", None) or 0)
-        return Held(decode(entry.value or b"", _CLAIM), entry.revision or 0)
+            return StoredRequest(MachineRequest(), getattr(missing.entry, "revision", None) or 0)
+        return StoredRequest(decode(entry.value or b"", _REQUEST), entry.revision or 0)
 
-    async def replace(self, node: str, last: Held, claim: Claim) -> Held | None:
+    async def replace(
+        self, node: str, last: StoredRequest, request: MachineRequest
+    ) -> StoredRequest | None:
         """None if somebody else has replaced `last`."""
         try:
-            revision = await self._bucket.update(self._key(node), encode(claim), last.revision)
+            revision = await self._bucket.update(self._key(node), encode(request), last.revision)
         except KeyWrongLastSequenceError:
             return None
-        return Held(claim, revision)
+        return StoredRequest(request, revision)
 
     def _key(self, node: str) -> str:
         return urlsafe_b64encode(f"{self._cluster}/{node}".encode()).decode()

@@ -1,0 +1,63 @@
+"""Whether a queue-watcher is at work: one that is keeps a request open for more submissions."""
+
+import asyncio
+from contextlib import suppress
+from time import monotonic
+
+import msgspec
+
+from rota_events.bus import Bus, NoAnswer
+from rota_events.bus.nats import NatsBus
+from rota_events.bus.work_queue import (
+    BRIEF_TIMEOUT_S,
+    CONSUMER,
+    NATS_ERRORS,
+    STREAM,
+    raise_if_cancelled,
+)
+from rota_events.inputs import AnyRequest
+from rota_events.protocol import subjects
+from rota_events.protocol.messages import Reply
+from rota_events.protocol.queries import Answer, ViewCluster
+from rota_events.protocol.views import ClusterView, NodeView
+from rota_events.protocol.wire import decode, encode
+
+LOOK_AGAIN_S = 0.02
+ANSWER_TIMEOUT_S = 5.0
+COMMIT_TIMEOUT_S = 30.0
+
+_VIEW = msgspec.json.Decoder(Answer[ClusterView])
+_REPLY = msgspec.json.Decoder(Reply)
+
+
+async def takes_submissions(bus: NatsBus, patience_s: float) -> bool:
+    """True as soon as a queue-watcher does; False if none has within the patience."""
+    give_up = monotonic() + patience_s
+    while monotonic() < give_up:
+        with suppress(*NATS_ERRORS):  # The queue may not have been made yet.
+            streams = bus.client.jetstream(timeout=BRIEF_TIMEOUT_S)
+            if (await streams.consumer_info(STREAM, CONSUMER)).num_waiting:
+                return True
+        raise_if_cancelled()
+        await asyncio.sleep(LOOK_AGAIN_S)
+    return False
+
+
+async def list_nodes(bus: Bus) -> dict[str, NodeView]:
+    subject, query = subjects.query(bus.user), encode(ViewCluster(jobs=False))
+    answer = decode(await bus.request(subject, query, ANSWER_TIMEOUT_S), _VIEW)
+    if answer.value is None:
+        raise NoAnswer(answer.error)
+    return {node.node: node for node in answer.value.nodes}
+
+
+async def wait_for_nodes(bus: Bus) -> dict[str, NodeView]:
+    while True:
+        with suppress(NoAnswer):
+            return await list_nodes(bus)
+        await asyncio.sleep(LOOK_AGAIN_S)
+
+
+async def send(bus: Bus, request: AnyRequest) -> Reply:
+    subject = subjects.admin(bus.user)
+    return decode(await bus.request(subject, encode(request), COMMIT_TIMEOUT_S), _REPLY)
