@@ -5,6 +5,7 @@ from contextlib import suppress
 from time import monotonic
 
 import msgspec
+from tenacity import retry, retry_if_exception_type, wait_fixed
 
 from rota_events.bus import Bus, NoAnswer
 from rota_events.bus.nats import NatsBus
@@ -23,6 +24,7 @@ from rota_events.protocol.views import ClusterView, NodeView
 from rota_events.protocol.wire import decode, encode
 
 LOOK_AGAIN_S = 0.02
+ASK_AGAIN_S = 0.05
 ANSWER_TIMEOUT_S = 5.0
 COMMIT_TIMEOUT_S = 30.0
 
@@ -51,11 +53,9 @@ async def list_nodes(bus: Bus) -> dict[str, NodeView]:
     return {node.node: node for node in answer.value.nodes}
 
 
+@retry(retry=retry_if_exception_type(NoAnswer), wait=wait_fixed(ASK_AGAIN_S))
 async def wait_for_nodes(bus: Bus) -> dict[str, NodeView]:
-    while True:
-        with suppress(NoAnswer):
-            return await list_nodes(bus)
-        await asyncio.sleep(LOOK_AGAIN_S)
+    return await list_nodes(bus)
 
 
 async def send(bus: Bus, request: AnyRequest) -> Reply:

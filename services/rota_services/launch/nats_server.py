@@ -4,7 +4,6 @@ The port and the secret are kept from one start to the next, so that other worke
 In a folder that `rota cluster init` has set up, the server is instead the one described there.
 """
 
-import asyncio
 import os
 import random
 import re
@@ -13,6 +12,8 @@ import shutil
 import socket
 from contextlib import suppress
 from pathlib import Path
+
+from tenacity import retry, retry_if_exception_type, wait_fixed
 
 from rota_events.bus import MAX_MESSAGE_BYTES
 from rota_events.bus.connection import TOKEN_FILE, Connection, local_user, read_connection
@@ -69,12 +70,9 @@ class NatsServer:
         self.command = [program, "--config", str(configuration), "--store_dir", str(store)]
         self.connection = Connection(url=f"nats://{HOST}:{port}", user=local_user(), token=token)
 
+    @retry(retry=retry_if_exception_type(Unreachable), wait=wait_fixed(0.02))
     async def connect(self) -> NatsBus:
-        """As soon as the server answers."""
-        while True:
-            with suppress(Unreachable):
-                return await NatsBus.connect(self.connection)
-            await asyncio.sleep(0.02)
+        return await NatsBus.connect(self.connection)
 
     async def admit(self, nodes: list[str]) -> None:
         """The secret lets any node in."""

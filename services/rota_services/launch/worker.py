@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import structlog
+from tenacity import RetryCallState, retry, retry_if_exception_type, wait_fixed
 
 from rota_events.bus.connection import Connection, find_connection, forget_secrets
 from rota_events.bus.nats import NatsBus
@@ -96,13 +97,15 @@ def _check_role(worker: str, connection: Connection) -> None:
     )
 
 
+def _log_first_wait(tries: RetryCallState) -> None:
+    if tries.attempt_number == 1 and tries.outcome:
+        log.warning("waiting for a cluster", reason=str(tries.outcome.exception()))
+
+
+@retry(
+    retry=retry_if_exception_type(Unreachable),
+    wait=wait_fixed(LOOK_AGAIN_S),
+    before_sleep=_log_first_wait,
+)
 async def _await_cluster(folder: Path | None, url: str | None) -> Connection:
-    said = False
-    while True:
-        try:
-            return find_connection(folder, url)
-        except Unreachable as error:
-            if not said:
-                log.warning("waiting for a cluster", reason=str(error))
-            said = True
-            await asyncio.sleep(LOOK_AGAIN_S)
+    return find_connection(folder, url)

@@ -1,69 +1,60 @@
-"""Measurements as plain numbers. They become Prometheus's objects only when somebody asks."""
+"""Builds prometheus-client's metrics, with the prefix `rota_`, and renders them for a scrape.
 
-from bisect import bisect_left
+The library is imported only when a metric is first built, so `rota run` never loads it.
+"""
+
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import accumulate
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from prometheus_client import Metric as Family
+    from prometheus_client import Histogram, Metric
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
-
-class Histogram:
-    def __init__(self, bounds: Sequence[float]) -> None:
-        self.bounds = bounds
-        self.counts = [0] * (len(bounds) + 1)
-        self.total = 0.0
-
-    def observe(self, value: float) -> None:
-        self.counts[bisect_left(self.bounds, value)] += 1
-        self.total += value
+Values = float | Mapping[Any, float]
+"""One value, or one for each tuple of the labels' values."""
 
 
-class Metric(NamedTuple):
-    """`values` are by tuples of the values of `labels`. The name gets the prefix `rota_`."""
+def gauge(name: str, meaning: str, values: Values, labels: Sequence[str] = ()) -> "Metric":
+    """Return a gauge's present values."""
+    from prometheus_client.core import GaugeMetricFamily
 
-    kind: Literal["counter", "gauge", "histogram"]
-    name: str
-    meaning: str
-    labels: tuple[str, ...]
-    values: Mapping[Any, float | Histogram]
-
-
-def gauge(name: str, meaning: str, value: float) -> Metric:
-    return Metric("gauge", name, meaning, (), {(): value})
-
-
-def counter(name: str, meaning: str, value: float) -> Metric:
-    return Metric("counter", name, meaning, (), {(): value})
-
-
-def exposition(metrics: Iterable[Metric]) -> bytes:
-    """With the process's own memory, CPU time and open files."""
-    from prometheus_client import PROCESS_COLLECTOR, generate_latest  # slow to import
-
-    class Everything:
-        def collect(self) -> list["Family"]:
-            return [*map(_family, metrics), *PROCESS_COLLECTOR.collect()]
-
-    return generate_latest(Everything())
-
-
-def _family(metric: Metric) -> "Family":
-    from prometheus_client import Metric as Family
-
-    name = f"rota_{metric.name}"
-    family = Family(name, metric.meaning, metric.kind)
-    for key, value in sorted(metric.values.items()):
-        labels = dict(zip(metric.labels, key, strict=True))
-        if not isinstance(value, Histogram):
-            family.add_sample(f"{name}_total" if metric.kind == "counter" else name, labels, value)
-            continue
-        bounds = [*(str(float(bound)) for bound in value.bounds), "+Inf"]
-        for bound, count in zip(bounds, accumulate(value.counts), strict=True):
-            family.add_sample(f"{name}_bucket", labels | {"le": bound}, count)
-        family.add_sample(f"{name}_count", labels, sum(value.counts))
-        family.add_sample(f"{name}_sum", labels, value.total)
+    family = GaugeMetricFamily(f"rota_{name}", meaning, labels=labels)
+    for key, value in _rows(values):
+        family.add_metric(key, value)
     return family
+
+
+def counter(name: str, meaning: str, values: Values, labels: Sequence[str] = ()) -> "Metric":
+    """Return a counter's present values. Its name gets the suffix `_total`."""
+    from prometheus_client.core import CounterMetricFamily
+
+    family = CounterMetricFamily(f"rota_{name}", meaning, labels=labels)
+    for key, value in _rows(values):
+        family.add_metric(key, value)
+    return family
+
+
+def histogram(
+    name: str, meaning: str, buckets: Sequence[float], labels: Sequence[str] = ()
+) -> "Histogram":
+    """Return an empty histogram. It is in no registry, so its owner must `collect` it."""
+    from prometheus_client import Histogram, disable_created_metrics
+
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+    return Histogram(f"rota_{name}", meaning, labels, buckets=buckets, registry=None)
+
+
+def exposition(metrics: Iterable["Metric"]) -> bytes:
+    """Return the metrics as text, with the process's own memory, CPU time and open files."""
+    from prometheus_client import PROCESS_COLLECTOR, generate_latest
+
+    class AllMetrics:
+        def collect(self) -> list["Metric"]:
+            return [*metrics, *PROCESS_COLLECTOR.collect()]
+
+    return generate_latest(AllMetrics())
+
+
+def _rows(values: Values) -> list[tuple[Sequence[str], float]]:
+    return sorted(values.items()) if isinstance(values, Mapping) else [((), values)]

@@ -5,12 +5,15 @@ nothing to the cost of a job, and an answer is never stale.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from msgspec import Struct
 
 from rota_events.bus import Bus
-from rota_services.monitoring.metrics import Metric, gauge
+from rota_services.monitoring.metrics import gauge
+
+if TYPE_CHECKING:
+    from prometheus_client import Metric
 
 HealthStatus = Literal["starting", "ok", "standby", "failing"]
 
@@ -36,6 +39,8 @@ class WorkerMonitor:
 
     def __init__(self) -> None:
         self.status: HealthStatus = "starting"
+        self.served = False
+        """Whether anybody can ask. If not, nothing need be measured."""
         self.problems: dict[str, str] = {}
         self.probes: dict[str, Callable[[], str]] = {}
         self.collectors: dict[str, Callable[[], Iterable[Metric]]] = {}
@@ -46,7 +51,7 @@ class WorkerMonitor:
         status = "failing" if problems else self.status
         return Health(worker=worker, status=status, problems=problems)
 
-    def metrics(self, worker: str) -> Iterator[Metric]:
+    def metrics(self, worker: str) -> Iterator["Metric"]:
         health = self.health(worker)
         yield gauge("healthy", "1 when /healthz answers 200.", health.well)
         yield gauge("standby", "1 for a scheduler that waits to lead.", self.status == "standby")

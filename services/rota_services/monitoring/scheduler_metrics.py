@@ -1,17 +1,20 @@
 """The scheduler's metrics: counters from committed facts, and gauges from the state."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rota_events import facts
 from rota_events.state import State
 from rota_events.times import SECOND
-from rota_services.monitoring.metrics import Histogram, Metric, counter, gauge
+from rota_services.monitoring.metrics import counter, gauge, histogram
 from rota_services.monitoring.monitor import MONITOR
 from rota_services.scheduler.diagnosis import waiting_by_cause
+
+if TYPE_CHECKING:
+    from prometheus_client import Metric
 
 COMMIT_BOUNDS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 WAIT_BOUNDS_S = (0.01, 0.1, 1, 10, 60, 300, 1800, 3600, 4 * 3600, 24 * 3600)
@@ -33,11 +36,7 @@ class SchedulerMetrics:
 
     def __init__(self, state: Callable[[], State]) -> None:
         self._state = state
-        self._commits = Histogram(COMMIT_BOUNDS_S)
         self._committing_since: float | None = None
-        self._waits: dict[tuple[str, ...], Histogram] = defaultdict(
-            lambda: Histogram(WAIT_BOUNDS_S)
-        )
         self._preemptions: Counter[tuple[str, ...]] = Counter()
         self._counts: dict[type[facts.Fact], Counter[tuple[str, ...]]] = {
             kind: Counter({} if field else {(): 0}) for kind, (_, _, field) in COUNTED.items()
@@ -47,8 +46,14 @@ class SchedulerMetrics:
             facts.AllocationMade: self._count_wait,
             facts.AllocationStopping: self._count_preemption,
         }
-        MONITOR.collectors["scheduler"] = self._metrics
-        MONITOR.probes["commit"] = self._stuck
+        self._measuring = MONITOR.served
+        if self._measuring:
+            meaning = "Time to commit a record."
+            self._commits = histogram("commit_seconds", meaning, COMMIT_BOUNDS_S)
+            meaning = "Time from being ready to being given a node."
+            self._waits = histogram("wait_seconds", meaning, WAIT_BOUNDS_S, ["queue"])
+            MONITOR.collectors["scheduler"] = self._metrics
+        MONITOR.probes["commit"] = self._slow_commit
 
     @contextmanager
     def committing(self, decided: list[facts.AnyFact]) -> Iterator[None]:
@@ -57,13 +62,15 @@ class SchedulerMetrics:
             yield
         finally:
             self._committing_since = None
-        self._commits.observe(monotonic() - began)
         MONITOR.status = "ok"
+        if not self._measuring:
+            return
+        self._commits.observe(monotonic() - began)
         for fact in decided:
             if read := self._readers.get(type(fact)):
                 read(fact)
 
-    def _stuck(self) -> str:
+    def _slow_commit(self) -> str:
         since = self._committing_since
         if since is None or monotonic() - since < STUCK_COMMIT_S:
             return ""
@@ -76,46 +83,41 @@ class SchedulerMetrics:
     def _count_wait(self, fact: facts.AllocationMade) -> None:
         state = self._state()
         if not fact.placeholder and not fact.rank and (job := state.jobs.get(fact.job)):
-            self._waits[job.queue,].observe((state.at_us - job.ready_us) / SECOND)
+            self._waits.labels(job.queue).observe((state.at_us - job.ready_us) / SECOND)
 
     def _count_preemption(self, fact: facts.AllocationStopping) -> None:
         if fact.reason == "preempted":
             self._preemptions[fact.law,] += 1
 
-    def _metrics(self) -> Iterator[Metric]:
+    def _metrics(self) -> Iterator["Metric"]:
         if MONITOR.status == "standby":  # it has stopped leading, and this state is old
             return
         for kind, (name, meaning, field) in COUNTED.items():
-            yield Metric("counter", name, meaning, (field,) if field else (), self._counts[kind])
-        yield Metric(
-            "counter", "preemptions", "Allocations preempted.", ("law",), self._preemptions
-        )
-        yield Metric(
-            "histogram", "commit_seconds", "Time to commit a record.", (), {(): self._commits}
-        )
-        meaning = "Time from being ready to being given a node."
-        yield Metric("histogram", "wait_seconds", meaning, ("queue",), self._waits)
-        yield from _of_state(self._state())
+            yield counter(name, meaning, self._counts[kind], [field] if field else [])
+        yield counter("preemptions", "Allocations preempted.", self._preemptions, ["law"])
+        yield from self._commits.collect()
+        yield from self._waits.collect()
+        yield from _state_metrics(self._state())
 
 
-def _of_state(state: State) -> Iterator[Metric]:
+def _state_metrics(state: State) -> Iterator["Metric"]:
     yield counter("facts", "Facts in the log.", state.seq)
     yield gauge("epoch", "Rises each time a scheduler begins to lead.", state.snapshot.epoch)
     meaning = "Jobs and tasks that have not started, by their main cause."
-    yield Metric("gauge", "waiting", meaning, ("queue", "cause"), waiting_by_cause(state))
+    yield gauge("waiting", meaning, waiting_by_cause(state), ("queue", "cause"))
     nodes = Counter[tuple[str, ...]]({(each,): 0 for each in NODE_STATES})
     nodes.update((node.state,) for node in state.nodes.values())
-    yield Metric("gauge", "nodes", "Nodes.", ("state",), nodes)
+    yield gauge("nodes", "Nodes in each state.", nodes, ("state",))
     capacity = {(name,): amount for name, amount in state.capacity[False].items()}
-    yield Metric("gauge", "capacity", "What the real nodes offer.", ("resource",), capacity)
+    yield gauge("capacity", "What the real nodes offer.", capacity, ("resource",))
     allocated = {
         (queue, name): amount
         for queue in state.queues
         for name, amount in state.in_queue(queue).used.items()
     }
     meaning = "What a queue holds, with the queues below it."
-    yield Metric("gauge", "allocated", meaning, ("queue", "resource"), allocated)
+    yield gauge("allocated", meaning, allocated, ("queue", "resource"))
     machines = {(name,): len(pool.machines) for name, pool in state.pools.items()}
-    yield Metric("gauge", "pool_nodes", "Nodes asked for and not destroyed.", ("pool",), machines)
+    yield gauge("pool_nodes", "Nodes asked for and not destroyed.", machines, ("pool",))
     blocked = {(name,): bool(pool.blocked) for name, pool in state.pools.items()}
-    yield Metric("gauge", "pool_blocked", "1 while its provider is not asked.", ("pool",), blocked)
+    yield gauge("pool_blocked", "1 while its provider is not asked.", blocked, ("pool",))

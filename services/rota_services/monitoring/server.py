@@ -1,4 +1,7 @@
-"""/healthz and /metrics, served by the worker's own loop: a stuck worker gives no answer."""
+"""Serves /healthz and /metrics on the worker's own event loop, so a stuck worker gives no answer.
+
+h11 reads and writes the HTTP. This module only bounds how many clients may wait, and for how long.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -6,6 +9,7 @@ from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from http import HTTPStatus
 from pathlib import Path
 
+import h11
 import structlog
 
 from rota_events.errors import BadInput
@@ -28,6 +32,7 @@ async def serving(worker: str, listen: str | None, folder: Path) -> AsyncIterato
         if listen != "off":
             server = await _bind(_HttpHandler(worker), *parse_address(listen or "0"))
             stack.callback(server.close)
+            MONITOR.served = True
             url = url_of(*server.sockets[0].getsockname()[:2])
             log.info("listening", url=url)
             try:
@@ -39,7 +44,7 @@ async def serving(worker: str, listen: str | None, folder: Path) -> AsyncIterato
 
 async def _bind(handler: "_HttpHandler", host: str, port: int) -> asyncio.Server:
     try:
-        return await asyncio.start_server(handler.handle, host, port, limit=MAX_REQUEST_BYTES)
+        return await asyncio.start_server(handler.handle, host, port)
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
         raise BadInput(f"cannot listen on {host}:{port}: {reason}") from None
@@ -58,23 +63,36 @@ class _HttpHandler:
             oldest.transport.abort()
         self._clients[writer] = None
         # A cancellation is the worker's own end; Python 3.11 would print it as an error.
-        gone = (OSError, EOFError, asyncio.LimitOverrunError, asyncio.CancelledError)
+        gone = (OSError, h11.ProtocolError, asyncio.CancelledError)
         with closing(writer), suppress(*gone):
             async with asyncio.timeout(CLIENT_TIMEOUT_S):
-                writer.write(self._respond(await reader.readuntil(b"\r\n\r\n")))
+                writer.write(await self._response(reader))
                 await writer.drain()
         self._clients.pop(writer, None)
 
-    def _respond(self, request: bytes) -> bytes:
-        method, _, rest = request.partition(b" ")
-        status, kind, body = self._look_up(method, rest.partition(b" ")[0].partition(b"?")[0])
-        head = (
-            f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Type: {kind}\r\n"
-            f"Content-Length: {len(body)}\r\nAllow: GET, HEAD\r\nConnection: close\r\n\r\n"
-        )
-        return head.encode() + (b"" if method == b"HEAD" else body)
+    async def _response(self, reader: asyncio.StreamReader) -> bytes:
+        """Read one request, and return the response to it."""
+        http = h11.Connection(h11.SERVER, MAX_REQUEST_BYTES)
+        method = b""
+        try:
+            while (request := http.next_event()) is h11.NEED_DATA:
+                http.receive_data(await reader.read(MAX_REQUEST_BYTES))
+            if not isinstance(request, h11.Request):  # The client left without asking.
+                return b""
+            method = request.method
+            status, kind, body = self._route(method, request.target.partition(b"?")[0])
+        except h11.RemoteProtocolError as error:
+            status, kind, body = HTTPStatus(error.error_status_hint), "text/plain", b"bad request\n"
+        headers = [
+            ("Content-Type", kind),
+            ("Content-Length", str(len(body))),
+            ("Allow", "GET, HEAD"),
+            ("Connection", "close"),
+        ]
+        head = http.send(h11.Response(status_code=status, reason=status.phrase, headers=headers))
+        return head if method == b"HEAD" else head + http.send(h11.Data(body))
 
-    def _look_up(self, method: bytes, path: bytes) -> tuple[HTTPStatus, str, bytes]:
+    def _route(self, method: bytes, path: bytes) -> tuple[HTTPStatus, str, bytes]:
         if method not in (b"GET", b"HEAD"):
             return HTTPStatus.METHOD_NOT_ALLOWED, "text/plain", b"use GET\n"
         if path == b"/metrics":
@@ -83,4 +101,8 @@ class _HttpHandler:
             health = MONITOR.health(self._worker)
             status = HTTPStatus.OK if health.well else HTTPStatus.SERVICE_UNAVAILABLE
             return status, "application/json", encode(health) + b"\n"
-        return HTTPStatus.NOT_FOUND, "text/plain", b"there are /healthz and /metrics\n"
+        return (
+            HTTPStatus.NOT_FOUND,
+            "text/plain",
+            b"this worker serves only /healthz and /metrics\n",
+        )

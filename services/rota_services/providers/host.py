@@ -21,7 +21,7 @@ from rota_events.errors import BadInput, RotaError
 from rota_events.protocol import subjects
 from rota_events.protocol.messages import PoolOrder
 from rota_events.protocol.queries import Answer, Pools, PoolView, ViewPools
-from rota_services.monitoring.metrics import Metric
+from rota_services.monitoring.metrics import counter
 from rota_services.monitoring.monitor import MONITOR
 from rota_services.providers.core import EpochFence
 
@@ -57,7 +57,7 @@ class ProviderHost:
     async def _run(self) -> None:
         meaning = "Times that a provider could not create, list or destroy."
         MONITOR.collectors["providers"] = lambda: [
-            Metric("counter", "provider_failures", meaning, ("pool", "action"), self._failures)
+            counter("provider_failures", meaning, self._failures, ("pool", "action"))
         ]
         unsubscribe = await self._bus.subscribe(subjects.ALL_PROVIDE, self._on_order)
         try:

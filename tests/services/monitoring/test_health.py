@@ -1,8 +1,11 @@
+import asyncio
 import json
 import resource
 import signal
 import socket
 import stat
+import subprocess
+import sys
 from http.client import HTTPConnection
 
 import psutil
@@ -11,7 +14,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from rota_events.errors import BadInput
 from rota_services.monitoring.addresses import announced, live_workers, parse_address
-from rota_services.monitoring.metrics import Histogram, Metric, exposition
+from rota_services.monitoring.metrics import exposition, histogram
+from rota_services.monitoring.monitor import MONITOR
+from rota_services.monitoring.server import serving
 from tests.support.cluster import PATIENCE, Cluster, eventually
 
 
@@ -175,12 +180,59 @@ def test_addresses():
 
 
 def test_a_histogram_is_cumulative_and_labels_stay_text():
-    histogram = Histogram((1, 10))
+    waits, odd = histogram("h", "H.", (1, 10), ["a"]), 'a"\n\\b'
     for value in (1, 2, 50):
-        histogram.observe(value)
-    odd = 'a"\n\\b'
-    found = samples(
-        exposition([Metric("histogram", "h", "H.", ("a",), {(odd,): histogram})]).decode()
-    )
+        waits.labels(odd).observe(value)
+    found = samples(exposition(waits.collect()).decode())
     assert [found["rota_h_bucket", odd, le] for le in ("1.0", "10.0", "+Inf")] == [1, 2, 3]
     assert found["rota_h_sum", odd] == 53
+    names = {key[0] for key in found if key[0].startswith("rota_")}
+    assert names == {"rota_h_bucket", "rota_h_count", "rota_h_sum"}
+
+
+@pytest.fixture
+async def url(tmp_path, monkeypatch):
+    """Where this process serves its own health."""
+    monkeypatch.setattr(MONITOR, "served", False)
+    for sources in ("problems", "probes", "collectors"):
+        monkeypatch.setattr(MONITOR, sources, {})
+    monkeypatch.setattr(MONITOR, "status", "ok")
+    async with serving("w", None, tmp_path):
+        yield live_workers(tmp_path)["w"]
+
+
+def connect(url):
+    return socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2])), PATIENCE)
+
+
+async def test_a_stuck_worker_answers_only_once_its_loop_runs_again(url):
+    with connect(url) as client:
+        client.sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
+        client.settimeout(0.2)
+        with pytest.raises(TimeoutError):
+            client.recv(100)  # blocks the loop
+        client.settimeout(PATIENCE)
+        assert (await asyncio.to_thread(client.recv, 100)).startswith(b"HTTP/1.1 200 OK")
+
+
+@pytest.mark.parametrize(
+    ("sent", "status", "has_body"),
+    [
+        (b"GET /metrics?a=b HTTP/1.1\r\nHost: w\r\n\r\n", b"200", True),
+        (b"HEAD /healthz HTTP/1.1\r\nHost: w\r\n\r\n", b"200", False),
+        (b"hello\r\n\r\n", b"400", True),
+    ],
+)
+async def test_each_request_gets_one_response(url, sent, status, has_body):
+    with connect(url) as client, client.makefile("rb") as received:
+        client.sendall(sent)
+        head, _, body = (await asyncio.to_thread(received.read)).partition(b"\r\n\r\n")
+    assert (head.split()[1], bool(body)) == (status, has_body)
+
+
+def test_rota_run_loads_no_monitoring_library(tmp_path):
+    (tmp_path / "jobs.yaml").write_text("jobs: [{name: a, command: exit 0}]")
+    command = [sys.executable, "-X", "importtime", "-m", "rota", "run", "jobs.yaml"]
+    ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "scheduler_metrics" in ran.stderr
+    assert "prometheus_client" not in ran.stderr and " h11" not in ran.stderr

@@ -15,6 +15,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import msgspec
+from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_fixed
 
 from rota_events.errors import BadInput, RotaError
 from rota_events.locks import lock_file
@@ -33,26 +34,29 @@ Session = tuple[Hello, asyncio.StreamReader, asyncio.StreamWriter]
 
 
 async def connect(folder: Path) -> Session:
-    """`folder` is private to the supervisor."""
-    trouble = "it left without a word"
-    for _ in range(TRIES):
-        try:
-            connection = await asyncio.to_thread(_connect_or_start, folder)
-            reader, writer = await asyncio.open_unix_connection(
-                sock=connection, limit=MAX_LINE_BYTES
-            )
-        except OSError as error:
-            trouble = str(error)
-        else:
-            try:
-                return _decode_hello(await reader.readuntil()), reader, writer
-            except (OSError, asyncio.IncompleteReadError):
-                writer.close()  # it was just leaving
-            except BaseException:
-                writer.close()
-                raise
-        await asyncio.sleep(RETRY_S)
-    raise RotaError(f"cannot reach the node's supervisor: {trouble}; see {folder / 'errors.log'}")
+    try:
+        return await _open_session(folder)
+    except (OSError, asyncio.IncompleteReadError) as error:
+        problem = error if isinstance(error, OSError) else "it closed the connection at once"
+        raise RotaError(
+            f"cannot reach the node's supervisor: {problem}; see {folder / 'errors.log'}"
+        ) from None
+
+
+@retry(  # The supervisor may be exiting just now, and the next try then starts another.
+    retry=retry_if_exception_type((OSError, asyncio.IncompleteReadError)),
+    wait=wait_fixed(RETRY_S),
+    stop=stop_after_attempt(TRIES),
+    reraise=True,
+)
+async def _open_session(folder: Path) -> Session:
+    connection = await asyncio.to_thread(_connect_or_start, folder)
+    reader, writer = await asyncio.open_unix_connection(sock=connection, limit=MAX_LINE_BYTES)
+    try:
+        return _decode_hello(await reader.readuntil()), reader, writer
+    except BaseException:
+        writer.close()
+        raise
 
 
 def _decode_hello(line: bytes) -> Hello:
