@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from rota_events.model.spec import JobSpec
 from rota_events.protocol.messages import Start
-from rota_replay.simulator.folders import MemoryFolders
+from rota_replay.simulator.slurm import MemoryFolders
 from rota_services.node_manager.backends.commands import Launch
 from rota_services.node_manager.backends.slurm.calls import CallResult, Sbatch, Scancel, SendTerm
 from rota_services.node_manager.backends.slurm.site import SlurmNodeType, SlurmSite

@@ -3,13 +3,13 @@
 from functools import partial
 
 from rota_events.inputs import LoseNode
-from rota_events.times import SECOND
 from rota_replay.scenario import model
 from rota_replay.simulator.fleet import Fleet
 from rota_replay.simulator.leader import SimulatedLeader
 from rota_services.node_manager.core import BEATS_PER_TIMEOUT, LONGEST_BEAT_US
+from rota_services.scheduler.core import pool_orders
+from rota_services.scheduler.loop import RESEND_POOL_ORDERS_US
 
-REPEAT_POOL_ORDERS_US = 2 * SECOND
 BEATS_TO_RECOVER = 2
 
 
@@ -37,12 +37,12 @@ class HeartbeatDetector(FailureDetector):
         self._clock.after(0, self._remind_providers)
 
     def _listen(self) -> None:
-        self._leader.check_liveness()
-        self._clock.after(self._leader.liveness.period_us(self._leader.state), self._listen)
+        self._leader.check_nodes()
+        self._clock.after(self._leader.loop.check_period_us, self._listen)
 
     def _remind_providers(self) -> None:
-        self._leader.repeat_pool_orders()
-        self._clock.after(REPEAT_POOL_ORDERS_US, self._remind_providers)
+        self._leader.resend_pool_orders()
+        self._clock.after(RESEND_POOL_ORDERS_US, self._remind_providers)
 
 
 class ShortcutDetector(FailureDetector):
@@ -72,7 +72,7 @@ class ShortcutDetector(FailureDetector):
 
     def leader_restarted(self) -> None:
         """Count each silence afresh, since a scheduler that was down has not been listening."""
-        self._leader.repeat_pool_orders()
+        self._resend_pool_orders()
         for node in self._fleet.machines:
             if node in self._silences:
                 self._count_silence(node)
@@ -86,9 +86,14 @@ class ShortcutDetector(FailureDetector):
 
     def _on_trouble(self, message: model.Message, node: str) -> None:
         if message.startswith("pool-"):
-            self._clock.after(REPEAT_POOL_ORDERS_US, self._leader.repeat_pool_orders)
+            self._clock.after(RESEND_POOL_ORDERS_US, self._resend_pool_orders)
         elif node:
             self._start_beating(node, self._period_us)
+
+    def _resend_pool_orders(self) -> None:
+        """Repeat the pool orders once, in place of the loop's timer, which would never rest."""
+        if self._leader.ready:
+            self._leader.send_pool_orders(pool_orders(self._leader.state))
 
     def _count_silence(self, node: str) -> None:
         silence = self._silences[node] = object()

@@ -15,13 +15,16 @@ from rota_events.protocol.messages import Reply
 from rota_events.protocol.wire import encode
 from rota_events.times import SECOND
 from rota_replay.simulator.clock import Callback, Timer
-from rota_replay.simulator.leader import OnReply, SimulatedLeader
+from rota_replay.simulator.leader import SimulatedLeader
 from rota_replay.simulator.network import Network
 from rota_services.queue_watcher.core import QueueWatcher, SubmissionBatch, read_submission
+from rota_services.scheduler.loop import InputBatch, OnReplies
 
 SUBMIT_AGAIN_US = SECOND
 OFFER_AGAIN_US = 3 * SECOND
 NO_USER = "anonymous"
+
+OnReply = Callable[[Reply], None]
 
 
 @dataclass
@@ -109,16 +112,11 @@ class Intake:
         deadline_us = self.core.next_deadline_us()
         self._timer.set(None if deadline_us is None else max(deadline_us, self._clock.now_us))
 
-    def _reach_leader(self, batch: SubmissionBatch, answer: Callable[[list[Reply]], None]) -> None:
-        replies: list[Reply] = []
+    def _reach_leader(self, batch: SubmissionBatch, answer: OnReplies) -> None:
+        def send_back(replies: list[Reply]) -> None:
+            self._network.send("answer", "", self._as_watcher(partial(answer, replies)))
 
-        def collect(reply: Reply) -> None:
-            replies.append(reply)
-            if len(replies) == len(batch.inputs):
-                self._network.send("answer", "", self._as_watcher(partial(answer, replies)))
-
-        for each in batch.inputs:
-            self._leader.receive(each, collect)
+        self._leader.receive(InputBatch([*batch.inputs], send_back))
 
     def _answered(self, asker: QueueWatcher, number: int, replies: list[Reply]) -> None:
         if asker is not self.core:

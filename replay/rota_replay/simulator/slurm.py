@@ -18,7 +18,6 @@ from rota_events.model.spec import Fake
 from rota_events.protocol.messages import Start
 from rota_events.times import SECOND
 from rota_replay.scenario.model import SlurmFalters
-from rota_replay.simulator.folders import MemoryFolders
 from rota_replay.simulator.machine import SimulatedMachine
 from rota_services.node_manager.backends.commands import Command, Forget, Launch, Terminate
 from rota_services.node_manager.backends.slurm.calls import (
@@ -29,7 +28,7 @@ from rota_services.node_manager.backends.slurm.calls import (
     SlurmCall,
 )
 from rota_services.node_manager.backends.slurm.core import SlurmCore
-from rota_services.node_manager.backends.slurm.records import SlurmRecord
+from rota_services.node_manager.backends.slurm.records import ScriptMarks, SlurmRecord
 from rota_services.node_manager.backends.slurm.site import SlurmNodeType, SlurmSite
 from rota_services.node_manager.core import NodeInput
 from rota_services.slurm.listing import SlurmJob, SqueueListing
@@ -42,6 +41,42 @@ CALL_SPEEDUP = 8
 """A call that works is this many times quicker than a poll, so that it often fits inside one."""
 UNLIMITED = dict.fromkeys((CPU, MEMORY, GPU), 2**62)
 SITE = SlurmSite(view="simulated", kinds=[SlurmNodeType(UNLIMITED)], total=UNLIMITED)
+
+
+class MemoryFolders:
+    """Keeps in memory the folders that a Slurm node-manager shares with its batch scripts.
+
+    A folder's `links` are its marks by name, and each submission's claim by number.
+    """
+
+    def __init__(self) -> None:
+        self.saved: dict[str, bytes] = {}
+        self.links: dict[str, dict[int | str, Any]] = {}
+
+    def load(self) -> list[SlurmRecord]:
+        return [msgspec.json.decode(text, type=SlurmRecord) for text in self.saved.values()]
+
+    def create(self, record: SlurmRecord) -> None:
+        self.links[record.stem] = {}
+        self.save(record)
+
+    def save(self, record: SlurmRecord) -> None:
+        self.saved[record.stem] = msgspec.json.encode(record)
+
+    def marks(self, record: SlurmRecord) -> ScriptMarks:
+        links = self.links[record.stem]
+        return ScriptMarks(
+            started_by=links.get(record.number) or "",
+            term="term" in links,
+            kill="kill" in links,
+            exit_code=links.get("exit"),
+        )
+
+    def void(self, record: SlurmRecord) -> bool:
+        return self.links[record.stem].setdefault(record.number, None) is None
+
+    def remove(self, record: SlurmRecord) -> None:
+        del self.saved[record.stem], self.links[record.stem]
 
 
 class SlurmMachine(SimulatedMachine):

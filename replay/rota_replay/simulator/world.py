@@ -23,15 +23,12 @@ from rota_replay.scenario import model
 from rota_replay.scenario.model import Scenario, Step
 from rota_replay.scenario.script import Script
 from rota_replay.simulator.clock import Clock
-from rota_replay.simulator.failure_detector import (
-    REPEAT_POOL_ORDERS_US,
-    HeartbeatDetector,
-    ShortcutDetector,
-)
-from rota_replay.simulator.intake import Intake
-from rota_replay.simulator.leader import Asked, OnReply, SimulatedLeader
+from rota_replay.simulator.failure_detector import HeartbeatDetector, ShortcutDetector
+from rota_replay.simulator.intake import Intake, OnReply
+from rota_replay.simulator.leader import SimulatedLeader
 from rota_replay.simulator.network import Network
 from rota_replay.simulator.store import Store
+from rota_services.scheduler.loop import RESEND_POOL_ORDERS_US, InputBatch
 
 MAX_FRUITLESS_RECORDS = 300
 LONGEST_RETRY_US = 35 * SECOND
@@ -69,7 +66,7 @@ class World:
         self._config = scenario.config
         self._random = None if seed is None else Random(seed)
         self._keys = count(1)
-        self._unanswered: dict[int, tuple[AnyRequest, OnReply]] = {}
+        self._unanswered: dict[int, InputBatch] = {}
         self._watcher_back_us = 0
         self._active_until_us = 0
         self._progress = (0, 0)
@@ -129,24 +126,24 @@ class World:
         elif isinstance(request, Submit) and self.clock.now_us < self._watcher_back_us:
             self.clock.at(self._watcher_back_us, partial(self.ask, request, on_reply))
         else:
-            self.leader.receive(*self._until_answered(request, on_reply))
+            self.leader.receive(self._until_answered(request, on_reply))
 
-    def _opening(self) -> list[Asked]:
+    def _opening(self) -> list[InputBatch]:
         if self._config is None:
             return []
         request = Configure(config=self._config)
         on_reply = partial(self._note_reply, Step(action=request, place="config"))
         return [self._until_answered(model.as_played(request, f"{next(self._keys)}"), on_reply)]
 
-    def _until_answered(self, request: AnyRequest, on_reply: OnReply) -> Asked:
+    def _until_answered(self, request: AnyRequest, on_reply: OnReply) -> InputBatch:
         number = next(self._keys)
 
-        def answered(reply: Reply) -> None:
+        def answered(replies: list[Reply]) -> None:
             del self._unanswered[number]
-            on_reply(reply)
+            on_reply(replies[0])
 
-        self._unanswered[number] = request, answered
-        return request, answered
+        batch = self._unanswered[number] = InputBatch([request], answered)
+        return batch
 
     def _inject_fault(self, event: model.Simulated) -> None:
         leader, now_us = self.leader, self.clock.now_us
@@ -163,13 +160,13 @@ class World:
                 self._watcher_back_us = max(self._watcher_back_us, now_us + for_us)
             case model.Outage():
                 self.network.down_until_us = max(self.network.down_until_us, now_us + event.for_us)
-                leader.liveness.deaf()
+                leader.loop.note_disconnection()
             case model.ClockJumps():
                 leader.skew_us += -event.by_us if event.back else event.by_us
             case model.AppendIsSlow() | model.AppendFails():
                 leader.append_faults.append(event)
             case model.Reorder():
-                leader.races.plan(now_us, event)
+                leader.races.plan(event)
             case model.Calm():
                 silent = sorted(self.network.silent & self.fleet.machines.keys())
                 self.fleet.clear_faults()
@@ -186,18 +183,18 @@ class World:
         def tell() -> None:
             if not self.leader.ready or event.node in self.leader.state.nodes:
                 self.fleet.reclaim(order)
-                self.clock.after(REPEAT_POOL_ORDERS_US, tell)
+                self.clock.after(RESEND_POOL_ORDERS_US, tell)
 
         self.applied_events.append(event)
         self.fleet.reclaim(order)
-        self.clock.after(REPEAT_POOL_ORDERS_US, tell)
+        self.clock.after(RESEND_POOL_ORDERS_US, tell)
 
     def _note_activity(self, for_us: int = 0) -> None:
         self._active_until_us = max(self._active_until_us, self.clock.now_us + for_us)
 
     def _leader_restarted(self) -> None:
-        for request, answered in self._unanswered.values():
-            self.leader.receive(request, answered)
+        for batch in self._unanswered.values():
+            self.leader.receive(batch)
         self.detector.leader_restarted()
 
     def _play_instant(self) -> None:
@@ -209,7 +206,7 @@ class World:
             for step in script.due(now_us):
                 self.act(step)
                 clock.run_due()
-            if not self.leader.turn() and not script.settle(now_us):
+            if not self.leader.decide() and not script.settle(now_us):
                 break
             clock.run_due()
         self.fleet.set_timers()
@@ -218,12 +215,13 @@ class World:
         """Shuffle the waiting reports by node, since those of one instant could arrive in any
         order.
         """
-        inbox = self.leader.inbox
-        nodes = [each.node for each, _ in inbox if isinstance(each, Progress)]
-        if len(nodes) == len(inbox) > 1:
+        waiting = self.leader.loop.waiting if self.leader.up else []
+        firsts = (batch.inputs[0] for batch in waiting)
+        nodes = [each.node for each in firsts if isinstance(each, Progress)]
+        if len(nodes) == len(waiting) > 1:
             ranks = {node: random.random() for node in nodes}
-            order = sorted(range(len(inbox)), key=lambda position: ranks[nodes[position]])
-            inbox[:] = [inbox[position] for position in order]
+            order = sorted(range(len(waiting)), key=lambda position: ranks[nodes[position]])
+            waiting[:] = [waiting[position] for position in order]
 
     def _makes_no_progress(self) -> bool:
         """Return whether the scheduler logs in vain, as when it keeps asking a full provider."""

@@ -1,1 +1,8 @@
-"""The scheduler: the only writer of the log, and the maker of every decision."""
+"""The scheduler makes every decision, and is the only writer of the log.
+
+- `replication` elects the leader, and keeps standbys' copies of the log.
+- `server` drives the loop on a live bus, and answers queries. The simulator is the other driver.
+- `loop` gathers inputs into decisions and says what to commit and send, with no I/O.
+- `diagnosis` explains why a job waits.
+- `core` makes one decision, as a pure function.
+"""

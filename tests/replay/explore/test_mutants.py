@@ -44,10 +44,10 @@ def newest_submission_first(patch):
 
 def orders_leave_before_the_commit(patch):
     @wrap(patch, SimulatedLeader, "_append")
-    def _(real, leader, link, decision, done):
-        for node, orders in decision.orders.items():
+    def _(real, leader, link, uncommitted):
+        for node, orders in uncommitted.decision.orders.items():
             leader.fleet.order(node, orders)
-        real(leader, link, decision, done)
+        real(leader, link, uncommitted)
 
 
 def every_exit_reads_as_zero(patch):

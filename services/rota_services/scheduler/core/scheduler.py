@@ -92,5 +92,5 @@ class Scheduler:
         )
 
     def next_deadline_us(self) -> int | None:
-        """Return when to decide on a `Tick`. If it has passed, the next batch must hold one."""
+        """Return when to decide on a `Tick`. Other inputs may leave a passed deadline unmet."""
         return earliest(self._deadlines.next_us(), self._placement_us)

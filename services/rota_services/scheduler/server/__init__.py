@@ -1,6 +1,6 @@
 """Runs the scheduler on a live bus.
 
-- `shell` is the entry point. It reads the clocks, commits records and sends messages.
+- `shell` is the entry point. It drives the loop: reads the clocks, commits and sends.
 - `inbox` decodes the messages that arrive, and queues them within bounds.
 - `publish_lease` admits test events, from one `rota publish` at a time.
 - `commit` makes a record durable.

@@ -26,6 +26,7 @@ from rota_events.protocol.messages import Heartbeat, Reply
 from rota_events.protocol.publishing import Published
 from rota_events.protocol.queries import Answer, AnyQuery
 from rota_events.protocol.wire import decode, encode
+from rota_services.scheduler.loop import InputBatch, OnReplies
 from rota_services.scheduler.server.publish_lease import TestEventLease
 
 MAX_HEARTBEATS = 100_000
@@ -38,14 +39,6 @@ _INTAKE = msgspec.json.Decoder(list[Submit | Reject])
 _PROVIDED = msgspec.json.Decoder(inputs.Provided)
 _PUBLISHED = msgspec.json.Decoder(Published)
 _QUERY = msgspec.json.Decoder(AnyQuery)
-
-
-class InputBatch(NamedTuple):
-    """Holds the inputs of one message, and what to do with their replies after the commit."""
-
-    inputs: list[AnyInput]
-    answer: Callable[[list[Reply]], None] | None = None
-    size: int = 0
 
 
 class PendingQuery(NamedTuple):
@@ -64,27 +57,28 @@ class BatchQueue:
     """
 
     def __init__(self, capacity: int, per_decision: int) -> None:
-        self.batches: deque[InputBatch] = deque()
+        self.batches: deque[tuple[InputBatch, int]] = deque()
         self._capacity = capacity
         self._per_decision = per_decision
         self._inputs = self._bytes = 0
 
-    def put(self, batch: InputBatch) -> bool:
-        """Add a batch, or return False if the queue is full."""
+    def put(self, batch: InputBatch, size: int = 0) -> bool:
+        """Add a batch that came in `size` bytes, or return False if the queue is full."""
         if self._inputs >= self._capacity or self._bytes >= MAX_MESSAGE_BYTES // 4:
             return False
-        self.batches.append(batch)
+        self.batches.append((batch, size))
         self._inputs += len(batch.inputs)
-        self._bytes += batch.size
+        self._bytes += size
         return True
 
     def take(self) -> list[InputBatch]:
         """Remove and return the batches for one decision."""
         taken, enough = [], self._inputs - self._per_decision
         while self.batches and self._inputs > enough:
-            taken.append(batch := self.batches.popleft())
+            batch, size = self.batches.popleft()
+            taken.append(batch)
             self._inputs -= len(batch.inputs)
-            self._bytes -= batch.size
+            self._bytes -= size
         return taken
 
 
@@ -151,7 +145,7 @@ class Inbox:
             self._rejects.put(InputBatch([reject], self._replier(message)))
         self.arrived.set()
 
-    def _replier(self, message: Message) -> Callable[[list[Reply]], None]:
+    def _replier(self, message: Message) -> OnReplies:
         asker = message._replace(data=b"")
         return lambda replies: self._bus.answer(asker, encode(replies[0]))
 
@@ -160,7 +154,7 @@ class Inbox:
         if report.node != node:
             raise BadInput(f"node {node!r} may not speak for node {report.node!r}")
         if not isinstance(report, Heartbeat):
-            self._reports.put(InputBatch([report], size=len(message.data)))
+            self._reports.put(InputBatch([report]), len(message.data))
         elif len(self._heartbeats) < MAX_HEARTBEATS:
             self._heartbeats[node, report.incarnation] = report
 
@@ -168,7 +162,7 @@ class Inbox:
         provided = decode(message.data, _PROVIDED)
         if self._pool_of(provided.node) not in (pool, None):
             raise BadInput(f"pool {pool!r} may not speak for node {provided.node!r}")
-        self._reports.put(InputBatch([provided], size=len(message.data)))
+        self._reports.put(InputBatch([provided]), len(message.data))
 
     def _on_intake(self, _: str, message: Message) -> None:
         """Queue submissions from a queue-watcher.
@@ -183,18 +177,15 @@ class Inbox:
         if not received:
             raise BadInput("a batch of no submissions")
         asker = message._replace(data=b"")
-        self._submissions.put(
-            InputBatch(
-                received, lambda all: self._bus.answer(asker, encode(all)), len(message.data)
-            )
-        )
+        batch = InputBatch(received, lambda replies: self._bus.answer(asker, encode(replies)))
+        self._submissions.put(batch, len(message.data))
 
     def _on_request(self, user: str, message: Message, admin: bool) -> None:
         request = _with_sender(user, admin, decode(message.data, _REQUEST))
         if isinstance(request, Submit) and not admin:
             raise BadInput("submissions go through the work queue")
         queue = self._submissions if isinstance(request, Submit) else self._requests
-        if not queue.put(InputBatch([request], self._replier(message), len(message.data))):
+        if not queue.put(InputBatch([request], self._replier(message)), len(message.data)):
             self._bus.answer(message, encode(Reply(seq=0, error=BUSY)))
 
     def _on_published(self, user: str, message: Message) -> None:
@@ -215,7 +206,7 @@ class Inbox:
             answer([Reply(seq=0, error=refusal)])
         elif not received:
             answer([Reply(seq=self._lease.seq)])
-        elif not self._requests.put(InputBatch(received, answer, len(message.data))):
+        elif not self._requests.put(InputBatch(received, answer), len(message.data)):
             answer([Reply(seq=0, error=BUSY)])
 
     def _on_query(self, user: str, message: Message) -> None:

@@ -18,7 +18,7 @@ def read(messages):
     return records, assembler.reached
 
 
-@pytest.marker.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(20))
 def test_a_block_counts_only_with_its_last_part(seed):
     rng, stream, committed = random.Random(seed), [], []
     for writer in range(30):
@@ -41,9 +41,9 @@ def test_one_writers_part_does_not_finish_anothers_record():
     assert read([old[0], *new, old[1]]) == ([(1, b"ccdd")], 1)
 
 
-@pytest.marker.parametrize("message", [b"", b"{}", b"rota1 w 1 0\nx", b"rota1 w 1 -1 1\nx"])
+@pytest.mark.parametrize("message", [b"", b"{}", b"rota1 w 1 0\nx", b"rota1 w 1 -1 1\nx"])
 def test_a_stranger_in_the_stream_is_named(message):
-    with pytest.raises(frames.Diverged, match="message 7"):
+    with pytest.raises(frames.StreamDiverged, match="message 7"):
         unframe(7, message)
 
 
@@ -56,7 +56,7 @@ def test_only_the_exact_sequence_acknowledges():
     assert [each for each in (None, 0, 7, 8, 9) if frames.is_acknowledged(7, each)] == [8]
 
 
-@pytest.marker.parametrize(
+@pytest.mark.parametrize(
     ("found", "first", "last", "outcome"),
     [
         (b"mine", 1, 8, AppendOutcome.STORED),
@@ -76,7 +76,7 @@ LEADER = replace(ALONE, replicated=True, number=5)
 STANDBY = replace(COPY, replicated=True, number=5)
 
 
-@pytest.marker.parametrize(
+@pytest.mark.parametrize(
     ("mine", "held", "words"),
     [
         (ALONE, None, ""),
@@ -99,15 +99,15 @@ def test_who_may_take_the_lease(mine, held, words):
     assert bool(objection) == bool(words)
 
 
-@pytest.marker.parametrize("mine", [ALONE, COPY, LEADER, STANDBY])
-@pytest.marker.parametrize("held", [ALONE, LEADER])
+@pytest.mark.parametrize("mine", [ALONE, COPY, LEADER, STANDBY])
+@pytest.mark.parametrize("held", [ALONE, LEADER])
 def test_a_successor_outwaits_the_lease_unless_it_has_the_same_file(mine, held):
     before = lease.required_silence_us(mine, held, brings_history=True) if mine.replicated else 0
     waits_us = before + lease.wait_after_taking_us(mine, held)
     assert waits_us == 0 if mine.file == held.file else LEASE_US < waits_us < 3_000_000
 
 
-@pytest.marker.parametrize("version", ["2.9.10", "2.10.26", "2.10.4"])
+@pytest.mark.parametrize("version", ["2.9.10", "2.10.26", "2.10.4"])
 def test_old_servers_keep_one_copy_only(version):
     require_safe_server(version, 1)
     require_safe_server("2.11.0-beta", 3)

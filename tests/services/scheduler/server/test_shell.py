@@ -228,6 +228,51 @@ async def test_a_deadline_is_met_with_no_message_to_prompt_it(bus, client):
     await until(lambda: any(b'"stop"' in message.data for message in orders), timeout=20)
 
 
+@asynccontextmanager
+async def awaiting_a_preemption(bus, path, after_us):
+    """Yield a client, and the list that gets the order to stop the victim."""
+    queue = QueueConfig(preempt_lower_priority=True, preempt_after_us=after_us)
+    config, stops = Config(queues={"default": queue}, node_timeout_us=3_600_000_000), []
+    async with running(bus, path, config=config) as client:
+        await bus.subscribe(
+            subjects.orders("n"), lambda order: b'"stop"' in order.data and stops.append(order)
+        )
+        bus.publish(subjects.report("n"), encode(join("n")))
+        await until(client.nodes)
+        await client.submit(JOB)
+        await client.submit(JobSpec(command="true", priority=5))
+        yield client, stops
+
+
+async def test_a_preemption_fires_while_refused_requests_keep_arriving(bus, path, monkeypatch):
+    decide = Scheduler.decide
+
+    def decide_as_another_arrives(self, batch, now_us):
+        bus.publish(subjects.control("ann"), encode(inputs.Cancel(jobs=["nothing"])))
+        return decide(self, batch, now_us)
+
+    async with awaiting_a_preemption(bus, path, 300_000) as (client, stops):
+        monkeypatch.setattr(Scheduler, "decide", decide_as_another_arrives)
+        with pytest.raises(BadInput):
+            await client.cancel("nothing")
+        await until(lambda: stops, timeout=20)
+
+
+async def test_a_preemption_fires_after_the_state_has_been_rebuilt(bus, path, monkeypatch):
+    decide = Scheduler.decide
+
+    def fail_on_a_cancel(self, batch, now_us):
+        if any(isinstance(each, inputs.Cancel) for each in batch):
+            raise KeyError("a bug")
+        return decide(self, batch, now_us)
+
+    monkeypatch.setattr(Scheduler, "decide", fail_on_a_cancel)
+    async with awaiting_a_preemption(bus, path, 500_000) as (client, stops):
+        with pytest.raises(BadInput, match="set it aside"):
+            await client.cancel("j1")
+        await until(lambda: stops, timeout=20)
+
+
 async def test_a_follower_sees_every_fact_once_though_messages_are_lost(bus, client, monkeypatch):
     publish, published = bus.publish, []
 
