@@ -36,6 +36,9 @@ MOVED = {
 """Each old module, and the module that took its place."""
 
 RENAMED = {
+    "rota_services.scheduler.core.causes": {
+        "rooms_of": "rota_services.scheduler.diagnosis:index_nodes"
+    },
     "rota_events.files.node": {"Node": "rota_events.files.document_node:DocumentNode"},
     "rota_replay.extract.script": {"Cue": "rota_replay.transform.extract.transcript:TimedAction"},
     "rota_services.scheduler.core.rooms": {

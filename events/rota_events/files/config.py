@@ -7,8 +7,9 @@ from rota_events.files.document import read_document
 from rota_events.files.document_node import DocumentNode, Fields
 from rota_events.files.kinds import refuse_other_kinds
 from rota_events.files.units import MAX_INDEX, parse_price
-from rota_events.model.config import Config, Policy, PoolConfig, Provider, QueueConfig
+from rota_events.model.config import Config, PoolConfig, Provider, QueueConfig
 from rota_events.model.validation import Invalid, check_config
+from rota_events.policies import POLICIES
 
 
 def _count(node: DocumentNode) -> int:
@@ -64,7 +65,7 @@ def _pools(node: DocumentNode) -> dict[str, PoolConfig]:
 
 CONFIG_FIELDS: Fields = {
     "queues": ("queues", _queues),
-    "policy": ("policy", lambda node: node.choice(get_args(Policy))),
+    "policy": ("policy", lambda node: node.choice(tuple(POLICIES))),
     "patience": ("patience_us", DocumentNode.duration),
     "placement": ("placement", lambda node: node.choice(("pack", "spread"))),
     "pools": ("pools", _pools),

@@ -13,7 +13,6 @@ DEFAULT_PREEMPT_AFTER_US = 30 * SECOND
 
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Positive = Annotated[int, Meta(ge=1, le=2**53)]
-Policy = Literal["fifo", "easy", "shortest-backfill", "responsive"]
 Provider = Literal["simulated", "local", "slurm", "command"]
 
 
@@ -56,7 +55,7 @@ class PoolConfig(Value, frozen=True, kw_only=True):
 
 class Config(Value, frozen=True, kw_only=True):
     queues: dict[Name, QueueConfig] = {}
-    policy: Policy = "easy"
+    policy: Name = "easy"
     patience_us: Duration = DAY
     placement: Literal["pack", "spread"] = "pack"
     pools: dict[Name, PoolConfig] = {}

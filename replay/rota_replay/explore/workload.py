@@ -4,15 +4,16 @@ Each seed uses only some of the features, and uses those heavily: a little of ev
 meets itself. Clusters are small and times are whole seconds, so that jobs contend and coincide.
 """
 
-from typing import Any, get_args
+from typing import Any
 
 from msgspec.structs import replace
 
 from rota_events import inputs
 from rota_events.model.capabilities import SLURM_LABEL
-from rota_events.model.config import Config, Policy, PoolConfig, QueueConfig
+from rota_events.model.config import Config, PoolConfig, QueueConfig
 from rota_events.model.resources import CPU, GPU, MEMORY, MILLI, Resources
 from rota_events.model.spec import ArraySpec, Fake, JobSpec
+from rota_events.policies import POLICIES
 from rota_events.times import SECOND
 from rota_replay.explore.dry_run import DryRun, Occurrence
 from rota_replay.explore.seeded_random import SeededRandom
@@ -122,7 +123,7 @@ class _Workload:
         queues = [name for name in self._queues if name != "b" or rng.chance(85)]
         return Config(
             queues={name: self._queue(name) for name in queues},
-            policy=rng.among(get_args(Policy)),
+            policy=rng.among(tuple(POLICIES)),
             placement=rng.one_of("pack", "spread"),
             pools={name: self._pool() for name in pools},
             start_timeout_us=rng.seconds(15, 60),

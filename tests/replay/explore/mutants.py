@@ -19,11 +19,12 @@ from rota_services.node_manager.backends import fake
 from rota_services.node_manager.backends.slurm.core import SlurmCore
 from rota_services.node_manager.core import NodeManager
 from rota_services.queue_watcher.core import QueueWatcher
-from rota_services.scheduler.core import liveness, scheduler
+from rota_services.scheduler.core import liveness
 from rota_services.scheduler.core.capacity import node_index
-from rota_services.scheduler.core.handlers import reports
+from rota_services.scheduler.core.handlers import reports, routing
 from rota_services.scheduler.core.lifecycle import attempts
 from rota_services.scheduler.core.placement import placement_pass, scale_up
+from rota_services.scheduler.core.placement.verdicts import Reason
 
 MOST_SEEDS = 200
 
@@ -59,8 +60,8 @@ def wrap(patch, owner, name):
 
 def wrap_handler(patch, kind):
     def install(faulty):
-        real = scheduler.HANDLERS[kind]
-        patch.setitem(scheduler.HANDLERS, kind, lambda decision, each: faulty(real, decision, each))
+        real = routing.HANDLERS[kind]
+        patch.setitem(routing.HANDLERS, kind, lambda decision, each: faulty(real, decision, each))
 
     return install
 
@@ -173,7 +174,12 @@ def placeholder_lost(patch):
 @mutant("YUNIKORN-3092", "stuck")
 def hopeless_reservation(patch):
     """A reservation that can never be met blocks the jobs behind it"""
-    patch.setattr(placement_pass.PlacementPass, "_is_hopeless", lambda *_: False)
+
+    @wrap(patch, placement_pass, "judge")
+    def _(real, *args):
+        verdict = real(*args)
+        impossible = verdict.reason is Reason.IMPOSSIBLE
+        return verdict._replace(reason=Reason.NO_ROOM) if impossible else verdict
 
 
 @mutant("YuniKorn's ties", "decides-differently")

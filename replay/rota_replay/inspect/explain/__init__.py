@@ -18,7 +18,7 @@ from rota_replay.inspect.explain.chains import Setback, Tracer
 from rota_replay.inspect.explain.waits import Wait, divide_wait
 from rota_replay.inspect.time_travel import LATEST, Position, Timeline, UnknownId
 from rota_services.scheduler.diagnosis import Cause, called, causes_of, counted
-from rota_services.scheduler.diagnosis.own import out_of_contact, under_way
+from rota_services.scheduler.diagnosis.job_causes import out_of_contact, under_way
 
 MOST_SETBACKS = 10
 MOST_LISTED = 1_000

@@ -15,7 +15,7 @@ from rota_events.state.fold import apply
 from rota_events.times import SECOND
 from rota_replay.inspect.explain.chains import Tracer
 from rota_replay.inspect.time_travel import Position
-from rota_services.scheduler.diagnosis import main_cause, rooms_of
+from rota_services.scheduler.diagnosis import index_nodes, main_cause
 
 NO_NODE = "the cluster had no node"
 MEANINGS = {
@@ -27,6 +27,8 @@ MEANINGS = {
     "user-max": "at the max of {}",
     "max-running": "at the most running jobs of {}",
     "no-room": "no node had room",
+    "kept": "free room was claimed by another job",
+    "unsuitable": "no node in service would last as long as its time limit",
     "reservation": "free room was reserved for another job",
     "out-of-service": "the nodes that could hold it were out of service",
     "pool": "no node had room, and no pool could add one",
@@ -61,7 +63,7 @@ def divide_wait(tracer: Tracer, job: Job, now_us: int) -> Wait:
     if first is None:
         return Wait(0, [])
     state = tracer.timeline.state_at(Position(seq=first.seq))
-    node_index = rooms_of(state)
+    node_index = index_nodes(state)
     spent: Counter[tuple[str, str]] = Counter()
 
     def spend(until_us: int) -> bool:

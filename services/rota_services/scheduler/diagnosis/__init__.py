@@ -1,13 +1,21 @@
-"""Why a job is not running, by the predicates that placement itself uses.
+"""Explains why a job is not running, by putting the placement pass's verdicts into words.
 
-Nothing here changes the state or decides anything. `causes_of` gives every cause of one job, and
-rehearses a real pass to do so. `main_cause` names one without a pass, which is cheap enough to ask
-after every record of a log, or of every line of a live cluster (`waiting_by_cause`).
+Nothing here changes the state or decides anything. `preview` gets the verdicts, and `summary` names
+the main cause in each. `all_causes` gives every cause of one job's wait, the main one first, from
+`job_causes`, `limit_causes`, `node_causes` and `preemption_causes`. `cause` defines a cause.
 """
 
+from rota_services.scheduler.diagnosis.all_causes import causes_of
 from rota_services.scheduler.diagnosis.cause import Cause, called, counted
-from rota_services.scheduler.diagnosis.every import causes_of
-from rota_services.scheduler.diagnosis.main import main_cause, waiting_by_cause
-from rota_services.scheduler.diagnosis.rehearsal import rooms_of
+from rota_services.scheduler.diagnosis.preview import index_nodes
+from rota_services.scheduler.diagnosis.summary import main_cause, waiting_by_cause
 
-__all__ = ["Cause", "called", "causes_of", "counted", "main_cause", "rooms_of", "waiting_by_cause"]
+__all__ = [
+    "Cause",
+    "called",
+    "causes_of",
+    "counted",
+    "index_nodes",
+    "main_cause",
+    "waiting_by_cause",
+]

@@ -1,4 +1,4 @@
-"""A cause, and the few turns of phrase that all of them share."""
+"""Defines a cause, and the phrases that all causes share."""
 
 from collections.abc import Iterable, Sequence
 from typing import Literal
@@ -40,7 +40,10 @@ MOST_NAMED = 3
 
 
 class Cause(Struct, kw_only=True):
-    """`jobs` and `nodes` are those that the remedy is about. By `until_us` it ends by itself."""
+    """One reason why a job is not running, in words and as data.
+
+    `jobs` and `nodes` are those that the `remedy` is about. By `until_us` the cause ends by itself.
+    """
 
     kind: Kind
     text: str
@@ -53,14 +56,17 @@ class Cause(Struct, kw_only=True):
 
 
 def called(job: Job) -> str:
+    """Return the job's name with its id, or only its id if it has no name."""
     return f"{job.name} ({job.id})" if job.name and job.name != job.id else job.id
 
 
 def counted(number: int, noun: str) -> str:
+    """Return a number with its noun, in the singular or the plural."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def listed(names: Sequence[str], total: int | None = None) -> str:
+    """Join the first few names into a phrase that counts the rest of the `total`."""
     shown = list(names[:MOST_NAMED])
     if (more := (total or len(names)) - len(shown)) > 0:
         shown.append(f"{more:,} more")
@@ -77,7 +83,7 @@ def jobs_of(allocations: Iterable[Allocation]) -> list[str]:
 
 
 def users_of(state: State, allocations: Iterable[Allocation], names: Sequence[str]) -> str:
-    """Who holds these resources, the largest holder first."""
+    """Return a phrase that says which jobs use these resources, the largest first."""
     held: dict[str, dict[str, int]] = {}
     for each in allocations:
         for name in filter(each.resources.get, names):

@@ -13,7 +13,7 @@ from rota_events.state.fold import apply
 from rota_events.times import SECOND
 from rota_services.scheduler.core import Scheduler
 from rota_services.scheduler.core.placement.claims import claimed_nodes
-from rota_services.scheduler.diagnosis import causes_of, main_cause, rooms_of, waiting_by_cause
+from rota_services.scheduler.diagnosis import causes_of, index_nodes, main_cause, waiting_by_cause
 from tests.services.scheduler.core import moves
 from tests.services.scheduler.core.bench import Bench
 
@@ -116,13 +116,29 @@ def test_every_waiting_job_has_causes_and_starts_without_them():
     assert kinds >= {"reservation", "out-of-service", "pool", "preemption", "victims-stopping"}
 
 
+def test_the_short_the_full_and_the_counted_explanations_name_one_cause():
+    kinds = Counter()
+    for bench in settled_benches(range(200, 260)):
+        state, counts = bench.state, Counter()
+        for job in state.jobs.values():
+            unstarted = job.started_us is None and not job.cancelling
+            if size := size_of(job.tasks.pending) if job.tasks else unstarted:
+                kind, _ = main_cause(state, index_nodes(state), job)
+                assert causes_of(state, job)[0].kind == kind, job
+                counts[job.queue, kind] += size
+                kinds[kind] += 1
+        assert waiting_by_cause(state) == counts
+    assert kinds.total() > 1000
+    assert kinds.keys() >= {"no-room", "reservation", "fifo", "pool", "out-of-service", "queue-max"}
+
+
 def test_asking_changes_nothing_and_the_counts_cover_all_that_waits():
     for bench in settled_benches(range(100, 115)):
         state = bench.state
         before = msgspec.json.encode(state.snapshot), dict(state.changed_nodes)
         for job in unplaced(state):
             causes_of(state, job)
-            kind, _ = main_cause(state, rooms_of(state), job)
+            kind, _ = main_cause(state, index_nodes(state), job)
             assert kind != "nothing"
             assert (kind == "victims-stopping") == bool(claimed_nodes(job))
         unstarted = sum(

@@ -18,6 +18,7 @@ from collections.abc import Collection, Iterator
 
 from rota_events import facts
 from rota_events.model.resources import Resources, add, copies, fits, plus, scaled
+from rota_events.policies import POLICIES
 from rota_events.state.cluster import Usage
 from rota_events.state.entities import Job
 from rota_events.state.waiting import rank_of, shape_of
@@ -107,7 +108,8 @@ class BackfillWindows:
 
     def binding(self, job: Job) -> list[BackfillWindow]:
         """Return the windows that the job must fit around, but for those that it ends within."""
-        limit_us = None if self._state.config.policy == "fifo" else job.spec.time_limit_us
+        backfills = POLICIES[self._state.config.policy].backfills
+        limit_us = job.spec.time_limit_us if backfills else None
         found = []
         for window in self._windows.values():
             if window.job.test != job.test or window.job is job:

@@ -1,49 +1,41 @@
-"""The order in which waiting lines are considered, within a queue and among queues."""
+"""Gives the order in which job classes are considered, within a queue and among queues."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from heapq import heapify, heappop, heappush
 
 from rota_events.model.config import lineage
-from rota_events.model.resources import dominant
+from rota_events.policies import POLICIES
 from rota_events.state import State
-from rota_events.state.entities import Job
 from rota_events.state.waiting import JobClass, QueueKey, Rank
 from rota_services.scheduler.core.capacity.shares import Shares
 
 Order = tuple[int, int, int, Rank]
 """Priority negated, the user's share, what the policy adds, and the rank. Lowest goes first."""
 
-NO_LIMIT_US = 2**62
-
-
-def next_job(state: State, job_class: JobClass) -> Job:
-    return state.jobs[job_class.unclaimed[0][2]]
-
 
 class QueueCursor:
-    """Goes through one lane: in order until its head is blocked, then over what might backfill.
+    """Walks one queue: in order until its head is blocked, and then over what might backfill.
 
-    In the usual order it follows the lane's own sorting, and never looks past the head.
+    In first-seen order it follows the state's own index, and never looks past the head.
     """
 
     def __init__(self, state: State, queue_key: QueueKey, shares: Shares, now_us: int) -> None:
         self._state = state
         self._shares = shares
         self._now_us = now_us
-        self._policy = state.config.policy
+        self._policy = POLICIES[state.config.policy]
         self._fair = bool(state.queues[queue_key.queue].settings.fair_users)
         self._heap: list[tuple[Order, JobClass]] | None = None
         self._passed: Rank | None = None
         self.queue_key = queue_key
         self.path = lineage(queue_key.queue)
         self.backfilling = False
-        self.plans_failed = 0
-        if self._fair or self._policy == "responsive":
+        if self._fair or self._policy.reorders:
             self._sort(state.waiting.by_queue[queue_key].values())
         self.next = self._peek()
 
     def advance(self, job_class: JobClass, *, served: bool) -> None:
-        """After `next` was considered. A line that was served comes up again with its next job."""
+        """Move past `next`. A class that was served comes up again with its next job."""
         if self._heap is None:
             self._passed = self._passed if served else job_class.rank
         else:
@@ -54,8 +46,8 @@ class QueueCursor:
                 self._sort([each for _, each in self._heap])
         self.next = self._peek()
 
-    def backfill(self, head: JobClass, choose: Callable[[QueueKey], Iterable[JobClass]]) -> None:
-        classes = [] if self._policy == "fifo" else choose(self.queue_key)
+    def backfill(self, head: JobClass, classes: Iterable[JobClass]) -> None:
+        """From here on, offer only those of `classes` that come after the blocked `head`."""
         if self._heap is not None:
             unseen = {job_class for _, job_class in self._heap}
             behind = [
@@ -91,25 +83,17 @@ class QueueCursor:
 
     def _order(self, job_class: JobClass) -> Order:
         rank = job_class.rank or (0, 0, 0, "")
-        if not self._fair and self._policy in ("easy", "fifo"):
-            return rank[0], 0, 0, rank
         job = self._state.jobs[rank[3]]
         share = self._shares.of_user(self.queue_key, job.user) if self._fair else 0
-        return rank[0], share, self._by_policy(job), rank
-
-    def _by_policy(self, job: Job) -> int:
-        limit_us = job.spec.time_limit_us or NO_LIMIT_US
-        if self._policy == "responsive":
-            if self._now_us - job.ready_us > self._state.config.patience_us:
-                return 0
-            return (
-                1 + dominant(job.resources, self._state.capacity[job.test]) * job.count * limit_us
-            )
-        return limit_us if self._policy == "shortest-backfill" and self.backfilling else 0
+        order = self._policy.backfill_order if self.backfilling else self._policy.order
+        return rank[0], share, order(job, self._state, self._now_us), rank
 
 
 def next_queue(cursors: list[QueueCursor], shares: Shares, depth: int = 0) -> QueueCursor:
-    """Descend the tree by the lowest share; equal shares go by priority, then first seen."""
+    """Return the queue that goes next, by descending the tree of queues along the lowest share.
+
+    Equal shares go by priority, and then by first-seen order.
+    """
     if len(cursors) == 1:
         return cursors[0]
     branches: dict[tuple[str, bool, bool], list[QueueCursor]] = {}

@@ -1,11 +1,12 @@
-"""Getting a job a node that does not exist yet.
+"""Gets a job nodes that do not exist yet, from pools.
 
-Booting nodes are packed first; then the cheapest type that fits is requested. Where no more can
-be had, a job that is locked to a booting node makes way, but only for a strictly higher priority:
-among equals nobody is unlocked, so locks cannot flap.
+Booting nodes are packed first, and then the cheapest type that fits is requested. Where no more can
+be had, a job that is locked to a booting node makes way, but only for a strictly higher priority.
+Among equals nobody is unlocked, so locks cannot flap.
 """
 
 from itertools import count
+from typing import NamedTuple
 
 from rota_events import facts
 from rota_events.model.resources import Resources, add, copies, plus
@@ -21,19 +22,35 @@ from rota_services.scheduler.core.lifecycle.pools import can_grow
 from rota_services.scheduler.core.placement.claims import claimants, claimed_nodes
 
 
-def promise(
-    decision: DecisionBuilder, node_index: NodeIndex, waiting: Job, shape: Shape, at_hand: list[str]
-) -> bool:
-    """Lock the job to nodes that will come. `at_hand` is the room there is now for some members."""
-    state = decision.state
-    if waiting.id in decision.displaced:
-        return False
-    booting, offers = _supply(state, node_index, waiting, shape)
-    wanted = waiting.count - len(at_hand) - sum(members * left for _, members, left in offers)
-    making_way = _making_way(state, waiting, booting, wanted)
-    if making_way is None:
-        return False
+class ScaleUp(NamedTuple):
+    """Where a job's missing members can go, once the jobs `making_way` are unlocked.
 
+    `booting` is the room on nodes already requested. `offers` are the pools that can grow, the
+    cheapest first, each with the members that one of its nodes holds and the nodes it has left.
+    """
+
+    booting: dict[str, Resources]
+    offers: list[tuple[Pool, int, int]]
+    making_way: list[Job]
+
+
+def plan_scale_up(
+    decision: DecisionBuilder, node_index: NodeIndex, job: Job, shape: Shape, at_hand: list[str]
+) -> ScaleUp | None:
+    """Return how pools could hold the members that the nodes `at_hand` do not, or None."""
+    if job.id in decision.displaced:
+        return None
+    booting, offers = _supply(decision.state, node_index, job, shape)
+    wanted = job.count - len(at_hand) - sum(members * left for _, members, left in offers)
+    making_way = _making_way(decision.state, job, booting, wanted)
+    return None if making_way is None else ScaleUp(booting, offers, making_way)
+
+
+def lock_to_new_nodes(
+    decision: DecisionBuilder, waiting: Job, at_hand: list[str], plan: ScaleUp
+) -> None:
+    """Request the plan's nodes, and lock the job, or an array's next task, to them."""
+    booting, offers, making_way = plan
     job = next_to_run(decision, waiting)
     for other in making_way:
         decision.displaced.add(other.id)
@@ -45,23 +62,16 @@ def promise(
                 break
             nodes += [_request(decision, pool)] * members
     decision.emit(facts.JobLocked(job=job.id, token=job.token + 1, nodes=nodes[: job.count]))
-    return True
 
 
 def _stalled(state: State, node: Node) -> bool:
     return node.mode == "requested" and bool(state.pools[node.pool].blocked)
 
 
-def members_to_be_had(state: State, node_index: NodeIndex, job: Job, shape: Shape) -> int:
-    """How many of the job's members booting and new nodes would take, with nobody making way."""
-    booting, offers = _supply(state, node_index, job, shape)
-    return len(_pack(job, booting)) + sum(members * left for _, members, left in offers)
-
-
 def _supply(
     state: State, node_index: NodeIndex, job: Job, shape: Shape
 ) -> tuple[dict[str, Resources], list[tuple[Pool, int, int]]]:
-    """The room on booting nodes; and each open pool, its members a node, and its nodes left."""
+    """Return the `booting` and `offers` of a `ScaleUp`."""
     per_node = {n: members_on_new_node(job, shape, pool) for n, pool in state.pools.items()}
     offers = [
         (pool, per_node[pool.name], pool.config.max_nodes - len(pool.machines))
@@ -93,7 +103,7 @@ def _pack(job: Job, booting: dict[str, Resources]) -> list[str]:
 def _making_way(
     state: State, job: Job, booting: dict[str, Resources], wanted: int
 ) -> list[Job] | None:
-    """Who must be unlocked for `wanted` members to fit; their room is added to `booting`."""
+    """Return who must be unlocked for `wanted` members to fit, and add their room to `booting`."""
 
     def enough() -> bool:
         return len(_pack(job, booting)) >= wanted

@@ -12,7 +12,6 @@ from itertools import chain, combinations_with_replacement, islice
 from math import comb
 from typing import NamedTuple
 
-from rota_events import facts
 from rota_events.state import State
 from rota_events.state.entities import Allocation, Job
 from rota_services.scheduler.core.backfill.windows import (
@@ -21,9 +20,6 @@ from rota_services.scheduler.core.backfill.windows import (
     members_allowed,
 )
 from rota_services.scheduler.core.capacity.limits import SLOT, Limit, room_after_stops
-from rota_services.scheduler.core.decision import DecisionBuilder
-from rota_services.scheduler.core.lifecycle import attempts
-from rota_services.scheduler.core.lifecycle.arrays import next_to_run
 from rota_services.scheduler.core.preemption.candidates import CandidateNodes
 from rota_services.scheduler.core.preemption.rules import VictimRules, preference
 from rota_services.scheduler.core.preemption.victims import (
@@ -53,17 +49,6 @@ class _Option(NamedTuple):
     position: int
     node: str
     victims: list[Victim] | None
-
-
-def carry_out(decision: DecisionBuilder, waiting: Job, plan: PreemptionPlan) -> Job:
-    """Claim the plan's room and stop its victims. Return the claimant, which may be a new task."""
-    job = next_to_run(decision, waiting)
-    decision.emit(facts.JobReserved(job=job.id, nodes=plan.nodes, kept=True))
-    for victim in plan.victims:
-        attempts.stop(
-            decision, victim.job, "preempted", for_=job.id, law=victim.law, first_on=plan.nodes
-        )
-    return job
 
 
 def _cost(victims: list[Victim]) -> tuple[int, int]:

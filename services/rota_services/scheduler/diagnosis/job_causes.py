@@ -19,6 +19,7 @@ from rota_services.scheduler.diagnosis.cause import (
 
 
 def unreadiness(state: State, job: Job) -> Iterator[Cause]:
+    """Yield the causes of a job that is held, backs off or waits for a dependency."""
     if job.held:
         yield Cause(kind="held", text="it is held", remedy=f"rota resume {job.id}")
     if job.backoff_until_us is not None:
@@ -45,7 +46,10 @@ def _standing(job: Job) -> str:
 
 
 def under_way(state: State, job: Job) -> list[Cause]:
-    """For a job that is locked or has room kept, and has not started. Never empty."""
+    """Return the causes of a job that is locked or has a claim, but has not started.
+
+    Never empty.
+    """
     allocations = state.allocations_of(job)
     if stopping := [each for each in allocations if each.stopping]:
         nodes = _nodes(stopping)
@@ -91,6 +95,7 @@ def _starting(state: State, job: Job, allocations: list[Allocation]) -> Iterator
 
 
 def out_of_contact(state: State, nodes: list[str]) -> Iterator[Cause]:
+    """Yield a cause if any of the nodes is lost."""
     if lost := [n for n in nodes if n in state.nodes and state.nodes[n].lost_us is not None]:
         remedy = f"it returns, or rota node remove {lost[0]}"
         text = f"contact with {listed(lost)} is lost"
@@ -104,7 +109,7 @@ def _booting(state: State, names: list[str]) -> Cause:
     doing = "booting" if last.mode == "booting" else "requested, with no answer from the provider"
     return Cause(
         kind="booting",
-        text=f"it is promised {listed(names)} of pool {last.pool}: {doing}",
+        text=f"it waits for {listed(names)} of pool {last.pool}: {doing}",
         remedy=f"{last.name} joins"
         + (f", which is expected at {rfc3339(last.since_us + boot_us)}" if boot_us else ""),
         nodes=names,
@@ -125,7 +130,7 @@ def _clearing(state: State, job: Job, nodes: list[str]) -> Cause:
     who = jobs_called(state, victims) or "what is there"
     return Cause(
         kind="victims-stopping",
-        text=f"room on {listed(nodes)} is kept for it, and {who} must stop first",
+        text=f"it has claimed room on {listed(nodes)}, and {who} must stop first",
         remedy=f"the end of {who}; KILL follows TERM after at most {grace}",
         jobs=victims,
         nodes=nodes,

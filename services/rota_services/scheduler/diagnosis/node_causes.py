@@ -13,6 +13,7 @@ from rota_events.model.resources import (
     fits,
     plus,
 )
+from rota_events.policies import POLICIES
 from rota_events.state import State
 from rota_events.state.entities import Allocation, Job, Node
 from rota_events.state.waiting import shape_of
@@ -45,11 +46,12 @@ def resource_name(name: str) -> str:
 def reservation_of(
     state: State, window: BackfillWindow, job: Job, where: str, nodes: list[str]
 ) -> Cause:
+    """Return the cause for a job that would delay the window's job."""
     known = window.until_us != forecast.NEVER
     when = f"from {rfc3339(window.until_us)}" if known else "at a time that no time limit tells"
     ends = "it has no time limit" if job.spec.time_limit_us is None else "it could run past that"
     remedy = f"{called(window.job)} starts"
-    may_backfill = known and state.config.policy != "fifo"
+    may_backfill = known and POLICIES[state.config.policy].backfills
     return Cause(
         kind="reservation",
         text=f"the free room {where} is reserved for {called(window.job)}, which can start {when}"
@@ -61,17 +63,19 @@ def reservation_of(
     )
 
 
-class Survey:
-    """Of the nodes, for a job that does not find room for all of its members."""
+def members_but_for_claims(state: State, job: Job, node: str) -> int:
+    """Return how many of the job's members would fit on the node now, if nobody had a claim."""
+    unused = plus(state.nodes[node].capacity, state.on_node(node).used, -1)
+    return copies(job.resources, unused, job.count)
+
+
+class NodeSurvey:
+    """Sorts the nodes into groups, for a job that does not find room for all of its members."""
 
     def __init__(
-        self,
-        state: State,
-        node_index: NodeIndex,
-        job: Job,
-        binding: list[BackfillWindow],
-        now_us: int,
+        self, state: State, node_index: NodeIndex, job: Job, binding: list[BackfillWindow]
     ) -> None:
+        now_us = state.at_us
         self._state, self._node_index, self._job, self._now_us = state, node_index, job, now_us
         self._binding = binding
         self._unsuitable: dict[str, list[str]] = defaultdict(list)
@@ -155,12 +159,17 @@ class Survey:
                 numbers={"nodes": len(self._usable), "members_with_room": found, **short},
                 until_us=ends_us if known else None,
             )
-        owners = [each.id for each in claimants(state) if wanted.keys() & claimed_nodes(each)]
-        if owners:
-            nodes = [name for name in wanted if state.on_node(name).claimed]
+        nodes = [
+            name
+            for name, room in self._usable.items()
+            if state.on_node(name).claimed
+            and (name in wanted or members_but_for_claims(state, job, name) > room)
+        ]
+        if nodes:
+            owners = [each.id for each in claimants(state) if set(nodes) & set(claimed_nodes(each))]
             who = jobs_called(state, owners)
-            text = f"room on {listed(nodes)} is kept for {who}, for whom it was cleared or made"
-            remedy = f"{who} must have its turn first"
+            text = f"room on {listed(nodes)} is claimed by {who}, for which it was cleared or made"
+            remedy = f"{who} must start first"
             yield Cause(kind="kept", text=text, remedy=remedy, jobs=owners, nodes=nodes)
 
     def _overview(self, found: int) -> str:
@@ -182,7 +191,7 @@ class Survey:
         return f"{need}; of {nodes}, {told}; the nearest, {first},"
 
     def _nearest(self, missing: int) -> dict[str, int]:
-        """The nodes that lack least for the missing members, and how many each would then hold."""
+        """Return the nodes that lack least for the missing members, with how many each holds."""
         job, slots = self._job, []
         for name, room in self._usable.items() if missing > 0 else ():
             most = copies(job.resources, self._state.nodes[name].capacity, room + missing)
@@ -192,7 +201,7 @@ class Survey:
         return {name: members for _, name, members in sorted(slots)[:missing]}
 
     def _blockers(self, name: str, members: int) -> Iterator[Allocation]:
-        """Enough of what is on the node: what is stopping, then what ends first, then the large."""
+        """Yield enough work to make room: first what is stopping, ends soonest, or is large."""
         need = self._job.resources
         room = plus(self._state.nodes[name].capacity, self._state.on_node(name).used, -1)
 
@@ -247,7 +256,7 @@ class Survey:
                 yield Cause(
                     kind="pool", text=text, remedy=remedy, numbers=numbers, until_us=until_us
                 )
-            elif pool.machines:
+            else:
                 text = f"pool {name} has {len(pool.machines)} of its {numbers['max_nodes']} nodes"
                 remedy = f"a higher max_nodes for pool {name}"
                 yield Cause(kind="pool", text=text, remedy=remedy, numbers=numbers)

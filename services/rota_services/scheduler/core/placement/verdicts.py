@@ -1,0 +1,109 @@
+"""Says whether one job can start now, and if not, why not.
+
+The placement pass acts on these verdicts, and every explanation of a wait reads them.
+"""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from itertools import islice
+from typing import NamedTuple
+
+from rota_events.state.entities import Job
+from rota_events.state.waiting import Shape, shape_of
+from rota_services.scheduler.core.backfill.windows import BackfillWindow, delays_under_limit
+from rota_services.scheduler.core.capacity.eligibility import members_in_pools, would_outlast
+from rota_services.scheduler.core.capacity.limits import Limit, limits_of
+from rota_services.scheduler.core.capacity.node_index import NodeIndex
+from rota_services.scheduler.core.decision import DecisionBuilder
+from rota_services.scheduler.core.placement.node_choice import choose_nodes
+from rota_services.scheduler.core.placement.scale_up import ScaleUp, plan_scale_up
+
+
+class Reason(Enum):
+    """What was concluded about a job. Of several obstacles, the first in this order is named."""
+
+    FITS = auto()
+    """It can start on nodes that exist, or be locked to nodes that a pool will add."""
+    IMPOSSIBLE = auto()
+    """It could not start even if the nodes in service were idle, so it blocks nobody."""
+    LIMIT = auto()
+    """A cap of its queue or its user is reached."""
+    NO_ROOM = auto()
+    """The nodes have too little free room, and no pool can add enough."""
+    BEHIND_CLAIMANT = auto()
+    """There is room, but a job of its class has a claim and goes first."""
+    BEHIND_HEAD = auto()
+    """There is room, but the policy lets nothing pass the blocked head of its queue."""
+    RESERVED = auto()
+    """There is room, but taking it would delay a job that has a reservation."""
+
+
+class Verdict(NamedTuple):
+    """The conclusion about one job, with what it was drawn from.
+
+    `blocking` are the `limits` that are reached, and `windows` those that the job was fitted
+    around. A job that fits gets `nodes`, and through `scale_up` any that it still lacks.
+    """
+
+    job: Job
+    reason: Reason
+    limits: list[Limit]
+    blocking: list[Limit] = []
+    windows: list[BackfillWindow] = []
+    nodes: list[str] = []
+    scale_up: ScaleUp | None = None
+
+
+def no_windows(job: Job) -> list[BackfillWindow]:
+    return []
+
+
+def judge(
+    decision: DecisionBuilder,
+    node_index: NodeIndex,
+    job: Job,
+    windows_over: Callable[[Job], list[BackfillWindow]] = no_windows,
+) -> Verdict:
+    """Return the job's verdict. `windows_over` is called only if the job may have room.
+
+    The windows decide between `FITS` and `RESERVED`, and change no other reason.
+    """
+    state = decision.state
+    job_class = state.waiting.class_of.get(job.id)
+    shape = job_class.shape if job_class else shape_of(job)
+    limits = limits_of(state, job)
+    blocking = [limit for limit in limits if limit.blocks(job)]
+    in_pools = members_in_pools(state, job, shape) if state.pools else 0
+
+    def fit_around(windows: list[BackfillWindow]) -> Verdict | None:
+        if windows and any(delays_under_limit(windows, job, limit) for limit in limits):
+            return None
+        nodes = choose_nodes(decision, node_index, job, shape, windows)
+        if len(nodes) == job.count:
+            return Verdict(job, Reason.FITS, limits, [], windows, nodes)
+        plan = plan_scale_up(decision, node_index, job, shape, nodes) if in_pools else None
+        return plan and Verdict(job, Reason.FITS, limits, [], windows, nodes, plan)
+
+    if not blocking and (in_pools or node_index.fits_anywhere(shape)):
+        if job_class and job_class.claimants:
+            if fit_around([]):
+                return Verdict(job, Reason.BEHIND_CLAIMANT, limits)
+        elif verdict := fit_around(windows := windows_over(job)):
+            return verdict
+        elif windows and fit_around([]):
+            return Verdict(job, Reason.RESERVED, limits, [], windows)
+
+    if any(limit.never_admits(job) for limit in blocking) or (
+        in_pools < job.count and not _fits_idle_nodes(decision, node_index, job, shape)
+    ):
+        return Verdict(job, Reason.IMPOSSIBLE, limits, blocking)
+    return Verdict(job, Reason.LIMIT if blocking else Reason.NO_ROOM, limits, blocking)
+
+
+def _fits_idle_nodes(
+    decision: DecisionBuilder, node_index: NodeIndex, job: Job, shape: Shape
+) -> bool:
+    nodes, now_us = decision.state.nodes, decision.now_us
+    capable = node_index.capable(shape).items()
+    lasting = (n for name, n in capable if not would_outlast(job, nodes[name], now_us))
+    return sum(islice(lasting, job.count)) >= job.count

@@ -1,0 +1,86 @@
+"""Decides which blocked jobs of a placement pass try to preempt, and carries their plans out."""
+
+from collections import Counter
+from collections.abc import Hashable
+
+from rota_events import facts
+from rota_events.state.entities import Job
+from rota_events.state.waiting import JobClass, QueueKey
+from rota_services.scheduler.core.backfill.windows import BackfillWindows
+from rota_services.scheduler.core.capacity.limits import Limit
+from rota_services.scheduler.core.capacity.node_index import NodeIndex
+from rota_services.scheduler.core.decision import DecisionBuilder
+from rota_services.scheduler.core.lifecycle import attempts
+from rota_services.scheduler.core.lifecycle.arrays import next_to_run
+from rota_services.scheduler.core.preemption.candidates import CandidateNodes, VictimBounds
+from rota_services.scheduler.core.preemption.planner import PreemptionPlan, PreemptionPlanner
+from rota_services.scheduler.core.preemption.rules import (
+    VictimRules,
+    may_preempt_from,
+    may_preempt_now,
+)
+
+PREEMPTORS_TRIED = 8
+"""How many job classes of one queue may look for victims in vain in one pass."""
+
+
+class Preemptor:
+    """The preemptions of one pass, with what the pass has learnt of nodes and queues."""
+
+    def __init__(
+        self, decision: DecisionBuilder, node_index: NodeIndex, windows: BackfillWindows
+    ) -> None:
+        self._decision = decision
+        self._node_index = node_index
+        self._windows = windows
+        self._bounds = VictimBounds(decision.state, node_index)
+        self._candidates: dict[tuple[JobClass, Hashable], CandidateNodes] = {}
+        self._has_victims: dict[QueueKey, bool] = {}
+        self._failures: Counter[QueueKey] = Counter()
+
+    def forget(self) -> None:
+        """Drop what is known of the queues. Call it after anything is charged."""
+        self._has_victims.clear()
+
+    def has_victims(self, queue_key: QueueKey) -> bool:
+        """Return False if no untied job of the queue has anybody to take from."""
+        if queue_key not in self._has_victims:
+            self._has_victims[queue_key] = may_preempt_now(self._decision.state, queue_key)
+        return self._has_victims[queue_key]
+
+    def would_try(self, job_class: JobClass) -> bool:
+        """Return whether `plan` would look for victims for a job of this class."""
+        queue_key = job_class.queue_key
+        return bool(job_class.shape.node) or (
+            self._failures[queue_key] < PREEMPTORS_TRIED and self.has_victims(queue_key)
+        )
+
+    def plan(self, job: Job, job_class: JobClass, limits: list[Limit]) -> PreemptionPlan | None:
+        """Return a plan that the job may carry out now, or None."""
+        decision, state, shape = self._decision, self._decision.state, job_class.shape
+        if not self.would_try(job_class) or any(limit.never_admits(job) for limit in limits):
+            return None
+        if not self._node_index.capable(shape):
+            return None
+        rules, plan = VictimRules(state, job), None
+        if any(rules.candidates()) and may_preempt_from(state, job) <= decision.now_us:
+            binding = self._windows.binding(job)
+            if (key := (job_class, rules.reach)) not in self._candidates:
+                self._candidates[key] = CandidateNodes(
+                    decision, self._node_index, self._bounds, shape
+                )
+            planner = PreemptionPlanner(state, self._candidates[key], job, rules, limits, binding)
+            plan = planner.plan()
+        self._failures[job_class.queue_key] += plan is None
+        return plan
+
+    def carry_out(self, waiting: Job, plan: PreemptionPlan) -> Job:
+        """Claim the plan's room and stop its victims. Return the claimant, perhaps a new task."""
+        decision = self._decision
+        job = next_to_run(decision, waiting)
+        decision.emit(facts.JobReserved(job=job.id, nodes=plan.nodes, kept=True))
+        for victim in plan.victims:
+            attempts.stop(
+                decision, victim.job, "preempted", for_=job.id, law=victim.law, first_on=plan.nodes
+            )
+        return job

@@ -1,0 +1,114 @@
+"""Names the main cause of a wait. It is cheap enough to ask after every record of a log."""
+
+from collections import Counter
+
+from rota_events.model.ranges import size_of
+from rota_events.model.resources import copies
+from rota_events.state import State
+from rota_events.state.entities import Job
+from rota_events.state.waiting import shape_of
+from rota_services.scheduler.core.capacity.eligibility import (
+    members_in_pools,
+    members_on_new_node,
+    never_fits,
+    nodes_to_avoid,
+    suits,
+    would_outlast,
+)
+from rota_services.scheduler.core.capacity.node_index import NodeIndex
+from rota_services.scheduler.core.placement.claims import claimed_nodes
+from rota_services.scheduler.core.placement.verdicts import Reason, Verdict
+from rota_services.scheduler.diagnosis.cause import Kind
+from rota_services.scheduler.diagnosis.job_causes import under_way
+from rota_services.scheduler.diagnosis.limit_causes import kind_of_limit
+from rota_services.scheduler.diagnosis.node_causes import members_but_for_claims
+from rota_services.scheduler.diagnosis.preview import index_nodes, verdicts_of
+
+_KINDS: dict[Reason, Kind] = {
+    Reason.BEHIND_CLAIMANT: "ahead",
+    Reason.BEHIND_HEAD: "fifo",
+    Reason.RESERVED: "reservation",
+}
+
+
+def main_cause(state: State, rooms: NodeIndex, job: Job) -> tuple[Kind, str]:
+    """Return the kind of the main cause of a job that is not running, and any limit that it is."""
+    if kind := _own_kind(state, job):
+        return kind, ""
+    [verdict] = verdicts_of(state, rooms, [job])
+    limit = str(verdict.blocking[0]) if verdict.reason is Reason.LIMIT else ""
+    return _kind_of(state, rooms, verdict), limit
+
+
+def waiting_by_cause(state: State) -> Counter[tuple[str, Kind]]:
+    """Count the jobs and tasks that have not started, by queue and main cause."""
+    node_index = index_nodes(state)
+    counts: Counter[tuple[str, Kind]] = Counter()
+    alike: dict[object, Job] = {}
+    sizes: Counter[str] = Counter()
+    for job in state.jobs.values():
+        unstarted = job.started_us is None and not job.cancelling
+        if not (size := size_of(job.tasks.pending) if job.tasks else unstarted):
+            continue
+        if kind := _own_kind(state, job):
+            counts[job.queue, kind] += size
+        else:
+            job_class = state.waiting.class_of[job.id]
+            key = job_class, job.id == job_class.next_id, *job.failed_on
+            sizes[alike.setdefault(key, job).id] += size
+    for verdict in verdicts_of(state, node_index, alike.values()):
+        counts[verdict.job.queue, _kind_of(state, node_index, verdict)] += sizes[verdict.job.id]
+    return counts
+
+
+def _own_kind(state: State, job: Job) -> Kind | None:
+    """Return the cause of a job that no pass considers, as it is not ready or is under way."""
+    if job.locked or claimed_nodes(job):
+        return under_way(state, job)[0].kind
+    if job.held:
+        return "held"
+    if job.deferred:
+        return "dependency" if job.backoff_until_us is None else "backoff"
+    return None
+
+
+def _kind_of(state: State, node_index: NodeIndex, verdict: Verdict) -> Kind:
+    job = verdict.job
+    if verdict.reason is Reason.FITS:
+        job_class = state.waiting.class_of.get(job.id)
+        return "ahead" if job_class and job_class.next_id != job.id else "nothing"
+    if verdict.reason is Reason.LIMIT:
+        return kind_of_limit(verdict.blocking[0])
+    if verdict.reason is Reason.IMPOSSIBLE:
+        return _why_impossible(state, job)
+    if verdict.reason is Reason.NO_ROOM:
+        return _why_no_room(state, node_index, job)
+    return _KINDS[verdict.reason]
+
+
+def _why_impossible(state: State, job: Job) -> Kind:
+    if never_fits(state, job):
+        return "never-fits"
+    shape = shape_of(job)
+    if any(members_on_new_node(job, shape, pool) for pool in state.pools.values()):
+        return "pool"
+    away = (node for node in state.nodes.values() if not node.in_service and suits(shape, node))
+    lasting = (node for node in away if not would_outlast(job, node, state.at_us))
+    large_enough = any(copies(job.resources, node.capacity, 1) for node in lasting)
+    return "out-of-service" if large_enough else "unsuitable"
+
+
+def _why_no_room(state: State, node_index: NodeIndex, job: Job) -> Kind:
+    """Return "kept" if the job would fit but for others' claims."""
+    shape = shape_of(job)
+    if members_in_pools(state, job, shape):
+        return "pool"
+    if not any(map(claimed_nodes, state.reserved.values())):
+        return "no-room"
+    avoided = nodes_to_avoid(state, job, state.at_us)
+    found = sum(
+        members_but_for_claims(state, job, name)
+        for name in node_index.capable(shape)
+        if name not in avoided and not would_outlast(job, state.nodes[name], state.at_us)
+    )
+    return "kept" if found >= job.count else "no-room"
