@@ -94,7 +94,7 @@ def _before_any_command(
 
 
 def _with_log_as_argument(words: list[str]) -> list[str]:
-    """So that --log works for every command that reads a log."""
+    """Turn `--log LOG` into the LOG argument, so that --log works for every command."""
     if not words or words[0] not in LOG_IS_AN_ARGUMENT:
         return words
     return [
@@ -116,8 +116,12 @@ def _run(names: list[str]) -> None:
 
 
 def build(names: list[str]) -> typer.Typer:
+    """Return the command line with only the named commands, whose modules it imports."""
     app = typer.Typer(
-        help="A batch scheduler that can prove what it did.",
+        help="Rota is a batch scheduler that can prove what it did: it records every decision in a "
+        "log, which its commands can explain, check and replay.\n\nTo run a file of jobs with no "
+        "server, use `rota run`. To start a cluster on this machine, use `rota up`, and then `rota "
+        "submit`. `rota COMMAND --help` describes each command.",
         add_completion=False,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
         # Panels give the list of commands its headings, but leave no room for options' help.
@@ -132,7 +136,8 @@ def build(names: list[str]) -> typer.Typer:
         command = getattr(import_module(f"rota.cli.{group.lower()}.{module}"), attribute)
         if isinstance(command, typer.Typer):
             for each in command.registered_commands:
-                each.short_help = each.callback.__doc__  # or the list would cut it short
+                # Left to itself, the list of commands would cut the first sentence short.
+                each.short_help = (each.callback.__doc__ or "").partition("\n\n")[0]
             app.add_typer(command, name=name, rich_help_panel=group)
         else:
             app.command(name, context_settings=PARSING.get(name), rich_help_panel=group)(command)
@@ -158,6 +163,6 @@ def main() -> None:
 
 
 def _leave(status: int) -> None:
-    """Without a second attempt at what could not be written."""
+    """Exit without trying again to flush the output that could not be written."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     sys.exit(status)

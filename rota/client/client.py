@@ -1,4 +1,4 @@
-"""The Python client. A refusal raises BadInput; a cluster that does not answer, Unreachable."""
+"""`Client`, whose methods are the public calls to a running cluster."""
 
 import asyncio
 import os
@@ -45,10 +45,15 @@ RENEW_WAIT_S = 5
 
 
 class Client:
-    """Use as `async with Client() as client`. A job is named by its id or its name.
+    """An asynchronous client of a running cluster. Use it as `async with Client() as client`.
 
-    `dir` and `url` default to ROTA_DIR and ROTA_URL; a `bus` is used instead, and left open.
-    `patience` is how many seconds a call waits for a scheduler that is not running.
+    `dir` is the cluster's folder and `url` is the address of its NATS server. They default to
+    ROTA_DIR and ROTA_URL. If you give a `bus`, it is used instead of a new connection, and is left
+    open. `patience` is how many seconds a call waits for a scheduler that is not running.
+
+    Where a call takes a job, give its id or its name. A call that changes something returns after
+    the change is committed to the log. Any call raises `BadInput` if it is refused, in which case
+    nothing has changed, and `Unreachable` if NATS or the scheduler does not answer.
     """
 
     def __init__(
@@ -86,6 +91,7 @@ class Client:
 
     @property
     def bus(self) -> Bus:
+        """The connection to the cluster. Raises `Unreachable` outside `async with`."""
         return self._session.bus
 
     async def submit(
@@ -95,9 +101,17 @@ class Client:
         key: str | None = None,
         timeout: float | None = 10.0,
     ) -> Submission:
-        """All of the jobs or none. Returns after the commit, or as pending after `timeout`.
+        """Submit one job or several, and return a `Submission` with their ids.
 
-        A job runs in this folder and with this PATH, unless its spec says otherwise.
+        Either all the jobs are accepted or none is. A job runs in the current folder and with the
+        current PATH, unless its spec says otherwise. Submitting again with the same `key` adds no
+        job, and returns the same ids.
+
+        If the jobs are not committed within `timeout` seconds, or no scheduler is running, the
+        result is `pending` and has no ids. With `timeout=None`, the call waits for the commit.
+
+        Raises `BadInput` if a job is invalid or refused, and `Unreachable` if NATS does not confirm
+        that it has stored the submission.
         """
         specs = [jobs] if isinstance(jobs, JobSpec) else list(jobs)
         test = any(spec.fake is not None for spec in specs)
@@ -105,14 +119,18 @@ class Client:
             specs = as_submitted(specs)
         check_jobs(specs)
         if key is not None and not 0 < len(key) <= MAX_NAME_LENGTH:
-            raise BadInput(f"a key has 1 to {MAX_NAME_LENGTH} characters")
+            raise BadInput(f"a key must have 1 to {MAX_NAME_LENGTH} characters")
         request = inputs.Submit(jobs=specs, key=key or os.urandom(12).hex(), test=test)
         return await submitting.submit(self._session, request, timeout, new_key=not key)
 
     async def wait(self, *jobs: str, timeout: float | None = None) -> list[JobView]:
-        """The jobs once finished, in the order named. Raises TimeoutError after `timeout`.
+        """Wait until the jobs have finished, and return their views in the order named.
 
-        With none named, it waits until nothing is unfinished, and gives what it waited for.
+        With no job named, this waits until no job is unfinished, and returns those that it waited
+        for. A job that fails raises nothing: look at its `state`. The wait continues through
+        restarts of the scheduler and of NATS.
+
+        Raises `TimeoutError` after `timeout` seconds, and `BadInput` for an unknown job.
         """
         async with asyncio.timeout(timeout):
             finished = await self._wait_for(list(jobs))
@@ -121,9 +139,10 @@ class Client:
             return finished
 
     async def outstanding(self) -> list[str]:
-        """All that is unfinished, and what has failed so far in this user's present work.
+        """Return the ids of all unfinished jobs, and of this user's recent failed jobs.
 
-        That work begins at their oldest unfinished job, or else at their latest submission.
+        A job is recent if it was submitted no earlier than the user's oldest unfinished job or, if
+        they have none, their latest submission.
         """
         return await self._session.ask(ListOutstanding(), list[str])
 
@@ -137,39 +156,63 @@ class Client:
         return [views[job] for job in waited.jobs]
 
     async def send(self, request: inputs.AnyRequest) -> Reply:
-        """Any request, with all its options. Returns after the commit."""
+        """Send any request of `rota_events.inputs`, and return the scheduler's `Reply`.
+
+        Use this for options that the other calls lack, such as `Cancel(all=True, queue="lab")`. A
+        request is never sent twice. If it may still take effect after `Unreachable` is raised, the
+        error's message says so.
+        """
         return await self._session.send(request)
 
     async def cancel(self, *jobs: str) -> Reply:
+        """Stop the jobs for good, and return a `Reply` with the ids that changed."""
         return await self.send(inputs.Cancel(jobs=list(jobs)))
 
     async def hold(self, *jobs: str) -> Reply:
+        """Keep the jobs from starting, and return a `Reply` with the ids that changed."""
         return await self.send(inputs.Hold(jobs=list(jobs)))
 
     async def resume(self, *jobs: str) -> Reply:
+        """End the hold on the jobs, and return a `Reply` with the ids that changed."""
         return await self.send(inputs.Resume(jobs=list(jobs)))
 
     async def set_priority(self, priority: int, *jobs: str) -> Reply:
+        """Set the jobs' priority, and return a `Reply` with the ids that changed."""
         return await self.send(inputs.Reprioritize(jobs=list(jobs), priority=priority))
 
     async def hold_node(self, node: str, reason: str = "") -> Reply:
+        """Give the node no new jobs until `resume_node`. `reason` is stored in the log."""
         return await self.send(inputs.HoldNode(node=node, reason=reason))
 
     async def drain_node(self, node: str, reason: str = "", within_us: int | None = None) -> Reply:
+        """Give the node no new jobs, and let its running jobs finish.
+
+        With `within_us`, the jobs that still run after that many microseconds are preempted.
+        """
         return await self.send(inputs.DrainNode(node=node, reason=reason, within_us=within_us))
 
     async def resume_node(self, node: str) -> Reply:
+        """Put a node that is held or draining back in service."""
         return await self.send(inputs.ResumeNode(node=node))
 
     async def remove_node(self, node: str, reason: str = "", force: bool = False) -> Reply:
+        """Stop the node's jobs, queue them again, and then remove the node.
+
+        The call returns when the removal has begun. With `force`, the scheduler does not wait for
+        the node to confirm that its jobs have stopped.
+        """
         return await self.send(inputs.RemoveNode(node=node, reason=reason, force=force))
 
     async def configure(self, config: Config) -> Reply:
+        """Replace the cluster's whole configuration. Raises `BadInput` if it is invalid."""
         check_config(config)
         return await self.send(inputs.Configure(config=config))
 
     async def cluster(self, *, jobs: bool = True, finished: bool = False) -> ClusterView:
-        """Nodes, queues and jobs, all as of one `seq`."""
+        """Return the nodes, queues and unfinished jobs, all as of the same fact.
+
+        `jobs=False` leaves out the unfinished jobs, and `finished=True` adds the finished ones.
+        """
         view = await self._session.ask(ViewCluster(jobs=jobs), ClusterView)
         if finished:
             for after in range(0, view.seq, FACTS_IN_A_PAGE):
@@ -179,39 +222,66 @@ class Client:
         return view
 
     async def jobs(self, *, finished: bool = False) -> list[JobView]:
+        """Return a view of each unfinished job and, with `finished`, of each finished one."""
         return (await self.cluster(finished=finished)).jobs
 
     async def nodes(self) -> list[NodeView]:
+        """Return a view of each node, as `rota nodes --json` prints it."""
         return (await self.cluster(jobs=False)).nodes
 
     async def queues(self) -> list[QueueView]:
+        """Return a view of each queue, as `rota queues --json` prints it."""
         return (await self.cluster(jobs=False)).queues
 
     async def pools(self) -> Pools:
+        """Return each pool's configuration and machines."""
         return await self._session.ask(ViewPools(), Pools)
 
     async def find(self, *jobs: str, key: str = "", tasks: bool = False) -> Found:
-        """The named jobs, then those that this user's `key` gave (none while it is pending)."""
+        """Return the named jobs, followed by those that this user submitted with `key`.
+
+        A key gives no job while its submission is pending. With `tasks`, arrays come with their
+        tasks. Raises `BadInput` if a named job is unknown.
+        """
         return await self._session.ask(FindJobs(refs=list(jobs), key=key, tasks=tasks), Found)
 
     async def job(self, job: str) -> Job:
-        """All that is known of one job, with its `spec`."""
+        """Return all that is known of one job, including its `spec`.
+
+        Raises `BadInput` if the job is unknown.
+        """
         return (await self.find(job)).jobs[0]
 
     async def output(
         self, job: str, *, attempt: int | None = None, rank: int = 0, follow: bool = False
     ) -> AsyncGenerator[bytes]:
-        """Chunks of the latest attempt's output. With `follow`, until the job has finished."""
+        """Yield a job's standard output and standard error as chunks of bytes.
+
+        `attempt` counts from 1, and defaults to the latest. `rank` chooses a member of a gang. With
+        `follow`, new output is yielded until that attempt has ended or, if you name no attempt,
+        until the job has finished.
+
+        Raises `BadInput` for a whole array, a test job, or output that does not exist, and
+        `Unreachable` if the job's node does not answer.
+        """
         reader = OutputReader(self._session, await self.find(job), rank)
         async for chunk in reader.follow(attempt) if follow else reader.read(attempt):
             yield chunk
 
     def links(self, first: int = 1, *, follow: bool = False) -> "AsyncGenerator[Link]":
-        """The log's records from number `first`, with their stored bytes and hashes."""
+        """Yield the log's records from number `first`, each with its stored bytes and hash.
+
+        With `follow`, new records are yielded as they are committed. Raises `BadInput` if the hash
+        chain is broken or the log is replaced.
+        """
         return self._read_links(ReadRecords(number=first), follow)
 
     async def facts(self, after: int = 0, *, follow: bool = False) -> "AsyncGenerator[Entry]":
-        """Every fact whose `seq` is above `after`: in order, once each, with no gap."""
+        """Yield an `Entry` for every fact whose `seq` is above `after`.
+
+        The facts come in order, once each and with no gap. With `follow`, new facts are yielded as
+        they are committed.
+        """
         async with aclosing(self._read_links(ReadRecords(seq=after + 1), follow)) as links:
             async for link in links:
                 for entry in link.record.entries():

@@ -1,4 +1,4 @@
-"""A job's output stays on the node that ran it, which serves it a chunk at a time."""
+"""Reads a job's output from the node that ran it, which serves it a chunk at a time."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -14,6 +14,7 @@ POLL_S = 0.1
 
 
 def check_has_output(job: Job, rank: int) -> None:
+    """Raise BadInput if the job is an array or a test job, or has no member of this rank."""
     if job.tasks is not None:
         failed = job.tasks.failed
         example = f"{job.id}.{min(failed)}, which failed" if failed else f"{job.id}.INDEX"
@@ -26,10 +27,12 @@ def check_has_output(job: Job, rank: int) -> None:
 
 def check_attempt(job: Job, attempt: int | None) -> None:
     if attempt is not None and not 1 <= attempt <= job.attempt:
-        raise BadInput(f"{job.id} has had {job.attempt} attempts, so none numbered {attempt}")
+        raise BadInput(f"{job.id} has no attempt {attempt}: it has had {job.attempt} so far")
 
 
 class OutputReader:
+    """Reads the output of one member of one job."""
+
     def __init__(self, session: Session, found: Found, rank: int) -> None:
         self._session = session
         self._cluster = found.cluster
@@ -38,7 +41,7 @@ class OutputReader:
         check_has_output(self._job, rank)
 
     async def read(self, attempt: int | None) -> AsyncIterator[bytes]:
-        """What there is so far."""
+        """Yield the output that an attempt, by default the latest, has written so far."""
         job, offset = self._job, 0
         check_attempt(job, attempt)
         while job.attempt:
@@ -52,7 +55,11 @@ class OutputReader:
             offset += len(chunk.data)
 
     async def follow(self, attempt: int | None) -> AsyncIterator[bytes]:
-        """To the end of that attempt; or, from the latest on, until the job has finished."""
+        """Yield an attempt's output as it is written, until the attempt ends.
+
+        With no attempt given, start with the latest and go on to later ones until the job has
+        finished.
+        """
         current = attempt or max(self._job.attempt, 1)
         while True:
             while self._job.attempt < current:

@@ -1,4 +1,8 @@
-"""Reading the log over the bus. Records are published as they commit; gaps are asked for."""
+"""Reads and follows the log over the bus.
+
+The scheduler publishes each record as it is committed. A reader that has missed some asks the
+scheduler for them.
+"""
 
 import asyncio
 from collections.abc import AsyncGenerator
@@ -17,7 +21,7 @@ MAX_BUFFERED = 256
 
 
 async def read_links(session: Session, start: ReadRecords, follow: bool) -> AsyncGenerator[Link]:
-    """In order, each once, and each checked against the one before."""
+    """Yield the records in order and once each, checking each against the hash before it."""
     published: asyncio.Queue[bytes] = asyncio.Queue(MAX_BUFFERED)
 
     def buffer(message: Message) -> None:
@@ -54,6 +58,7 @@ async def read_links(session: Session, start: ReadRecords, follow: bool) -> Asyn
 
 
 async def _receive(published: asyncio.Queue[bytes]) -> bytes | None:
+    """Return the next published record, or None if none arrives within QUIET_S."""
     with suppress(TimeoutError):
         async with asyncio.timeout(QUIET_S):
             return await published.get()
@@ -61,7 +66,7 @@ async def _receive(published: asyncio.Queue[bytes]) -> bytes | None:
 
 
 async def _next(published: asyncio.Queue[bytes], head: Head) -> Link | None:
-    """The record after `head`, or nothing if it is time to ask the scheduler."""
+    """Return the published record after `head`, or None if it is time to ask the scheduler."""
     while (stored := await _receive(published)) is not None:
         try:
             link = decode_link(SOURCE, head.number + 1, stored)

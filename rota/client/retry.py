@@ -1,8 +1,8 @@
-"""Running again what did not succeed. A finish is final, so a retry is a new job.
+"""Submits again the jobs that did not succeed. An outcome is final, so a retry is a new job.
 
-Each job's retry is submitted under a key made from that job's id. So a job is retried at most
-once however often it is asked, an interrupted call is completed by the next, and the key leads
-from a job to its successor.
+Each job's retry is submitted under a key made from that job's id. So a job is retried at most once
+however often it is asked, an interrupted call is completed by the next, and the key leads from a
+job to its successor.
 """
 
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ UNSUCCESSFUL = ("failed", "cancelled")
 
 
 class RetryResult(Struct):
-    """`jobs` gives the new id for each old one."""
+    """The jobs that were retried. `jobs` maps each old id to the new one."""
 
     jobs: dict[str, str] = {}
     notes: list[str] = []
@@ -34,7 +34,7 @@ def _key(job: str) -> str:
 
 
 async def latest(client: Client, job: Job) -> Job:
-    """The job, or the last in the line of its retries."""
+    """Return the job's most recent retry, or the job itself if it has none."""
     while job.outcome in UNSUCCESSFUL and (found := await client.find(key=_key(job.id))).jobs:
         job = found.jobs[0]
     return job
@@ -48,7 +48,10 @@ async def retry_jobs(client: Client, refs: Sequence[str]) -> RetryResult:
         if job.outcome in UNSUCCESSFUL:
             chosen[job.id] = job
         else:
-            retried.notes.append(f"{job.id} is left alone: its state is {job.state}")
+            retried.notes.append(
+                f"{job.id} is not retried, because it did not fail and was not cancelled: its "
+                f"state is {job.state}"
+            )
     if not chosen:
         return retried
     dependencies = _Dependencies(client, await client.jobs(finished=True))
@@ -67,7 +70,10 @@ def _with_arrays(jobs: list[Job]) -> list[str]:
 
 
 async def _successor(client: Client, job: Job) -> str:
-    """A task may have been retried alone, or with its array."""
+    """Return the id of the job that has taken this one's place.
+
+    A task may have been retried alone, or with its array.
+    """
     last = await latest(client, job)
     if not last.array or last.outcome not in UNSUCCESSFUL:
         return last.id
@@ -87,7 +93,10 @@ async def _submit_again(client: Client, job: Job, parents: list[Job], retried: R
         done = f" ({len(retried.jobs)} others were retried)" if retried.jobs else ""
         raise BadInput(f"{job.id} cannot be retried: {error}{done}") from None
     if made.pending:
-        raise Unreachable("the scheduler went away part-way; it is safe to retry again")
+        raise Unreachable(
+            "the scheduler stopped answering before all the jobs were retried; it is safe to "
+            "repeat the command"
+        )
     retried.jobs[job.id] = made.jobs[0]
     retried.notes += made.notes
     if made.repeat:
@@ -95,6 +104,7 @@ async def _submit_again(client: Client, job: Job, parents: list[Job], retried: R
 
 
 async def _unfinished_part(client: Client, job: Job) -> JobSpec:
+    """Return the job's spec, leaving out the tasks of an array that succeeded."""
     whole = await client.job(job.array) if job.array else job
     spec = replace(whole.spec, name=whole.name, priority=job.priority)
     if (tasks := whole.tasks) is None:
@@ -113,7 +123,7 @@ async def _unfinished_part(client: Client, job: Job) -> JobSpec:
 
 
 class _Dependencies:
-    """Who waited for whom, among all the jobs that the cluster has had."""
+    """Finds which jobs depended on which, among all the jobs that the cluster has had."""
 
     def __init__(self, client: Client, views: list[JobView]) -> None:
         self._client = client
@@ -127,6 +137,7 @@ class _Dependencies:
             self._named.setdefault(view.name, []).append(view.job)
 
     async def add_dependants(self, chosen: dict[str, Job]) -> None:
+        """Add to `chosen` every job that was cancelled because of one in it."""
         cancelled_by: dict[str, list[Job]] = {}
         for job in (await self._client.find(*self._cancelled)).jobs:
             for cause in {job.cause, job.cause.partition(".")[0]}:  # A task, and its array.
@@ -138,12 +149,12 @@ class _Dependencies:
                 causes.append(job.id)
 
     async def parents_of(self, job: Job) -> list[Job]:
-        """Those that have not succeeded."""
+        """Return the job's dependencies that have not succeeded."""
         parents = [each for ref in job.spec.after for each in await self._resolve(ref, job)]
         return [parent for parent in parents if parent.outcome != "succeeded"]
 
     async def _resolve(self, ref: str, job: Job) -> list[Job]:
-        """What `ref` stood for when the job was submitted."""
+        """Return the jobs that `ref` stood for when the job was submitted."""
         if ref not in self._fetched:
             ids = [ref] if ref in self._ids else self._named.get(ref, [])
             self._fetched[ref] = (await self._client.find(*ids)).jobs

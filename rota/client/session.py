@@ -1,4 +1,4 @@
-"""Asking the scheduler: what is safe to ask again is asked again, for as long as `patience`."""
+"""Sends requests and queries to the scheduler, and sends them again where that is safe."""
 
 import asyncio
 from collections.abc import Iterator
@@ -31,6 +31,7 @@ def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
 
 
 def read_answer(data: bytes, kind: type[T]) -> T:
+    """Decode an answer as `kind`, or raise Unreachable."""
     try:
         answer: T = decode(data, _decoder(cast(Any, kind)))
     except BadInput as error:
@@ -39,6 +40,7 @@ def read_answer(data: bytes, kind: type[T]) -> T:
 
 
 def read_reply(data: bytes) -> Reply:
+    """Decode the reply to a request, and raise Invalid if the request was refused."""
     reply = read_answer(data, Reply)
     if reply.error:
         raise Invalid(reply.error, *reply.culprit)
@@ -53,6 +55,7 @@ def _value_of(data: bytes, kind: type[T]) -> T:
 
 
 def encode_text(value: object) -> bytes:
+    """Encode a message, and raise BadInput if a text in it is not valid UTF-8."""
     try:
         return encode(value)
     except UnicodeEncodeError as error:
@@ -60,6 +63,11 @@ def encode_text(value: object) -> bytes:
 
 
 class Session:
+    """One user's calls over a bus.
+
+    `patience` is how many seconds a call waits while nobody listens on its subject.
+    """
+
     def __init__(self, bus: Bus, patience: float, admin: bool) -> None:
         self.bus = bus
         self.patience = patience
@@ -68,7 +76,11 @@ class Session:
         self._requests = (subjects.admin if admin else subjects.control)(bus.user)
 
     async def send(self, request: AnyRequest) -> Reply:
-        """Never repeated once it may have arrived: somebody else's request may have followed."""
+        """Send a request, and return its reply.
+
+        The request is never repeated once it may have arrived, because a repeat could undo somebody
+        else's later request.
+        """
         try:
             data = await self.call(self._requests, encode_text(request), ANSWER_TIMEOUT_S)
         except NobodyListening:
@@ -78,16 +90,22 @@ class Session:
         return read_reply(data)
 
     async def ask(self, query: AnyQuery, kind: type[T]) -> T:
+        """Return the answer to a query, asking a second time if the first answer is lost."""
         return _value_of(await self.read(self._queries, encode_text(query)), kind)
 
     async def ask_once(
         self, query: AnyQuery, kind: type[T], timeout: float, patience: float | None = None
     ) -> T:
+        """Return the answer to a query, or raise NoAnswer after `timeout` seconds."""
         data = await self.call(self._queries, encode_text(query), timeout, patience)
         return _value_of(data, kind)
 
     async def read(self, subject: str, data: bytes, whom: str = SCHEDULER) -> bytes:
-        """Asks twice if need be: a worker that dies takes its unanswered questions with it."""
+        """Send a message that changes nothing, and return its answer.
+
+        It is sent a second time if no answer comes, because a worker that dies loses the messages
+        that it had taken.
+        """
         try:
             return await self.call(subject, data, LOST_ANSWER_S, whom=whom)
         except NobodyListening:
@@ -96,7 +114,10 @@ class Session:
             return await self.call(subject, data, ANSWER_TIMEOUT_S, whom=whom)
 
     async def ask_until_answered(self, query: AnyQuery, kind: type[T], takes: float = 0) -> T:
-        """For waiting and following, which outlast a restart of the scheduler or of NATS."""
+        """Repeat a query until it is answered, through restarts of the scheduler or of NATS.
+
+        `takes` is how many seconds the scheduler may hold the answer back on purpose.
+        """
         grace = LOST_ANSWER_S
         while True:
             try:
@@ -114,6 +135,11 @@ class Session:
         patience: float | None = None,
         whom: str = SCHEDULER,
     ) -> bytes:
+        """Send a message, and return its answer.
+
+        While nobody listens, it is sent again for `patience` seconds. Errors name the receiver as
+        `whom`.
+        """
         give_up = monotonic() + (self.patience if patience is None else patience)
         with _name_in_errors(whom, self.bus):
             while True:

@@ -1,4 +1,4 @@
-"""A submission is stored in the work queue first, and answered once the scheduler commits it."""
+"""Stores a submission in the work queue, and waits for the scheduler to commit it."""
 
 import asyncio
 from time import monotonic
@@ -19,10 +19,15 @@ SLOWEST_BYTES_PER_S = 200_000
 
 
 class Submission(Struct, frozen=True, kw_only=True):
-    """`jobs` are ids, one for each job or array. `repeat` says that the key had been used.
+    """The result of `Client.submit`.
 
-    A `pending` one has no ids yet: it is stored, and will be committed when the scheduler and a
-    queue-watcher are running. Its `key` finds it then, and makes submitting it again harmless.
+    `jobs` has one id for each job or array. `repeat` is true if the key had been used before, so
+    that nothing was added. `notes` are the scheduler's warnings, and `seq` is a position in the log
+    at which the jobs exist.
+
+    A `pending` submission has no ids yet. It is stored, and will be committed when the scheduler
+    and a queue-watcher are running. Its `key` finds the jobs then, and makes it harmless to submit
+    them again.
     """
 
     key: str
@@ -36,7 +41,11 @@ class Submission(Struct, frozen=True, kw_only=True):
 async def submit(
     session: Session, request: Submit, timeout: float | None, *, new_key: bool = False
 ) -> Submission:
-    """A `new_key` has no earlier use, so whatever is known under it comes of this call."""
+    """Store the request, and return its result once it is committed or `timeout` has passed.
+
+    `new_key` says that the key has never been used, so whatever is found under it comes from this
+    call.
+    """
     key, data = request.key, encode_text(request)
     with session.bus.expecting() as (reply_to, answer):
         message = Message(subjects.submit(session.bus.user), data, reply_to)
@@ -72,7 +81,10 @@ async def submit(
 
 
 async def _store(session: Session, message: Message, key: str) -> None:
-    """A server that is there and does not confirm may be electing, which is worth waiting for."""
+    """Put the message in the work queue, trying again until NATS confirms it.
+
+    A server that is there but does not confirm may be electing a leader, so it gets longer.
+    """
     began, patience = monotonic(), session.patience
     while True:
         try:
@@ -86,7 +98,7 @@ async def _store(session: Session, message: Message, key: str) -> None:
 
 
 async def _look_up(session: Session, key: str) -> tuple[Found | None, bool]:
-    """What the key gave so far, and whether a scheduler is running."""
+    """Return what the key has given so far, and whether a scheduler is running."""
     try:
         return await session.ask_once(FindJobs(key=key), Found, LOOK_UP_EVERY_S, 0), True
     except NoAnswer as error:

@@ -8,14 +8,19 @@ from rota.doctor.workers import check_workers
 
 
 def quick_checks(home: Path, workers: dict[str, str]) -> Iterator[Finding]:
+    """Yield what this machine's workers say of their own health."""
     if not workers:
-        message = f"no worker on this machine listens with the folder {home}"
-        yield Finding("worker", "problem", message, "start one, or name its --dir")
+        message = f"no worker is running on this machine with the folder {home}"
+        yield Finding("worker", "problem", message, "start a worker, or give its folder with --dir")
     yield from check_workers(workers)
 
 
 def all_checks(home: Path, url: str | None, workers: dict[str, str]) -> Iterator[Finding]:
-    """Somebody who only uses a cluster that is elsewhere needs none of this machine's programs."""
+    """Yield the findings of every check that applies.
+
+    Somebody who only uses a remote cluster needs none of this machine's programs, so those checks
+    are left out for them.
+    """
     import asyncio
 
     from rota.doctor import machine

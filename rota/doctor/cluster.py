@@ -1,4 +1,4 @@
-"""The cluster, as a client finds it: the server, the workers behind it, and the work."""
+"""Checks the cluster as a client sees it: the server, the workers, the nodes and the jobs."""
 
 import asyncio
 from collections.abc import Iterator
@@ -35,6 +35,11 @@ POOL_FIXES = {
 
 
 class ClusterCheck:
+    """Connects to the cluster, and collects `findings`.
+
+    It also learns whether the cluster uses Slurm, which decides whether Slurm is checked.
+    """
+
     def __init__(self) -> None:
         self.findings: list[Finding] = []
         self.uses_slurm = False
@@ -56,7 +61,7 @@ class ClusterCheck:
             view = await client.cluster()
             never_fit = await _jobs_that_never_fit(client, view.jobs)
         except TimeoutError:
-            problem = f"it is there, and gave no answer in {ANSWER_S:g} s"
+            problem = f"the scheduler is connected, but gave no answer in {ANSWER_S:g} s"
             fix = "run `rota doctor` on its machine, or read its standard error"
             self.findings.append(Finding("scheduler", "problem", problem, fix))
             return
@@ -69,7 +74,9 @@ class ClusterCheck:
             config.provider == "slurm" for config in live.values()
         )
         self.findings += [
-            Finding("scheduler", "ok", f"it answers, at fact {view.seq:,}"),
+            Finding(
+                "scheduler", "ok", f"the scheduler answers, and its log is at fact {view.seq:,}"
+            ),
             *_check_nodes(view.nodes, bool(live)),
             *_check_jobs(never_fit),
             *_check_pools(pools),
@@ -92,29 +99,36 @@ def _dotted(version: tuple[int, ...]) -> str:
 
 async def _check_queue(bus: NatsBus) -> list[Finding]:
     if bus.connection.role not in (None, "worker"):
-        message = "only a worker's credentials can look at it, and at its queue-watchers"
-        return [Finding("jetstream", "note", message, "run `rota doctor` beside a queue-watcher")]
+        message = (
+            "JetStream and the queue-watchers were not checked: that needs a worker's credentials"
+        )
+        return [
+            Finding("jetstream", "note", message, "run `rota doctor` where a queue-watcher runs")
+        ]
     try:
         await bus.client.jetstream(timeout=API_TIMEOUT_S).account_info()
         watcher = await _check_queue_watcher(bus)
     except NATS_ERRORS as error:
-        message = f"it does not answer, so nothing can be submitted: {error}"
+        message = f"JetStream does not answer, so nothing can be submitted: {error}"
         return [Finding("jetstream", "problem", message, "start nats-server with --jetstream")]
-    return [Finding("jetstream", "ok", "it is enabled"), watcher]
+    return [Finding("jetstream", "ok", "JetStream is enabled"), watcher]
 
 
 async def _check_queue_watcher(bus: NatsBus) -> Finding:
-    """One that is at work keeps a request open for more submissions."""
+    """Check that a queue-watcher is taking submissions.
+
+    One that is at work keeps a request for more submissions open.
+    """
     streams = bus.client.jetstream(timeout=API_TIMEOUT_S)
     give_up, waiting = monotonic() + WATCHER_PATIENCE_S, ""
     while monotonic() < give_up:
         with suppress(NotFoundError):
             consumer = await streams.consumer_info(STREAM, CONSUMER)
             if consumer.num_waiting:
-                return Finding("queue-watcher", "ok", "one is taking submissions")
-            waiting = f", and {consumer.num_pending:,} wait" if consumer.num_pending else ""
+                return Finding("queue-watcher", "ok", "a queue-watcher is taking submissions")
+            waiting = f", and {consumer.num_pending:,} are waiting" if consumer.num_pending else ""
         await asyncio.sleep(POLL_S)
-    message = f"none is taking submissions{waiting}"
+    message = f"no queue-watcher is taking submissions{waiting}"
     return Finding("queue-watcher", "problem", message, "start `rota queue-watcher`")
 
 
@@ -122,7 +136,7 @@ def _check_nodes(nodes: list[NodeView], has_pools: bool) -> Iterator[Finding]:
     for node in nodes:
         name = quote(node.node)
         if node.state == "lost":
-            fix = f"start its node-manager; if it is gone for good, `rota node remove {name}`"
+            fix = f"start its node-manager; if it is gone for good, run `rota node remove {name}`"
             yield Finding("nodes", "problem", f"{node.node} is lost", fix)
         elif node.state in ("held", "draining"):
             message = f"{node.node} is {node.state}: {node.reason}"
@@ -130,12 +144,12 @@ def _check_nodes(nodes: list[NodeView], has_pools: bool) -> Iterator[Finding]:
     if (serving := sum(node.state == "up" for node in nodes)) or has_pools:
         yield Finding("nodes", "ok", f"{serving:,} in service")
     else:
-        fix = "resume one, start `rota node-manager`, or configure a pool"
-        yield Finding("nodes", "problem", "none is in service, so no job can run", fix)
+        fix = "resume a node, start `rota node-manager`, or configure a pool"
+        yield Finding("nodes", "problem", "no node is in service, so no job can run", fix)
 
 
 async def _jobs_that_never_fit(client: Client, jobs: list[JobView]) -> list[JobView]:
-    """A job that is ready has a reason only if it never fits."""
+    """Return the ready jobs that can never start. They are the ready jobs that have a reason."""
     suspects = [job.job for job in jobs if job.reason and not job.held]
     if not suspects:
         return []
@@ -149,10 +163,10 @@ def _check_jobs(never_fit: list[JobView]) -> Iterator[Finding]:
     for job in never_fit:
         by_reason.setdefault(job.reason, []).append(job.job)
     for reason, ids in by_reason.items():
-        fix = "add a node or a pool, raise the limit, or `rota cancel` it"
+        fix = "add a node or a pool, raise the limit, or cancel the jobs with `rota cancel`"
         yield Finding("jobs", "problem", f"{abbreviate(ids)} cannot start: {reason}", fix)
     if not never_fit:
-        yield Finding("jobs", "ok", "every job that is ready fits somewhere")
+        yield Finding("jobs", "ok", "no waiting job asks for more than the cluster can give")
 
 
 def _check_pools(pools: Pools) -> Iterator[Finding]:
@@ -161,7 +175,9 @@ def _check_pools(pools: Pools) -> Iterator[Finding]:
             continue
         if pool.blocked:
             message = f"{name} is blocked until {rfc3339(pool.blocked_until_us or 0)}"
-            fix = POOL_FIXES.get(pool.blocked, "correct its options, and `rota config apply`")
+            fix = POOL_FIXES.get(
+                pool.blocked, "correct the pool's options, and run `rota config apply`"
+            )
             reason = ": ".join(filter(None, [pool.blocked, pool.blocked_detail]))
             yield Finding("pools", "problem", f"{message} ({reason})", fix)
         else:
@@ -169,4 +185,10 @@ def _check_pools(pools: Pools) -> Iterator[Finding]:
             yield Finding("pools", "ok", message)
         if ending := [node for node in pool.machines if node not in pool.wanted]:
             fix = "if this lasts, read the queue-watcher's standard error"
-            yield Finding("pools", "note", f"not destroyed yet: {abbreviate(ending)}", fix)
+            yield Finding(
+                "pools",
+                "note",
+                "these machines are not needed, but have not been destroyed yet:  "
+                f"{abbreviate(ending)}",
+                fix,
+            )

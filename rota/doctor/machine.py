@@ -1,4 +1,4 @@
-"""This machine: its programs, and the cluster's folder."""
+"""Checks this machine's programs, and the cluster's folder."""
 
 import asyncio
 import os
@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from shlex import quote
+
+from prometheus_client.parser import text_string_to_metric_families
 
 from rota.doctor.findings import Finding, abbreviate
 from rota.doctor.workers import fetch
@@ -44,7 +46,9 @@ def check_nats_server() -> Finding:
     except BadInput as error:
         return Finding("nats-server", "problem", "`rota up` has no server to start", str(error))
     except (OSError, subprocess.SubprocessError) as error:
-        return Finding("nats-server", "problem", f"it does not run: {error}", "install it again")
+        return Finding(
+            "nats-server", "problem", f"nats-server does not run:  {error}", "install it again"
+        )
     return Finding("nats-server", "ok", f"{command[0]} is {ran.stdout.rpartition(' ')[2].strip()}")
 
 
@@ -63,7 +67,7 @@ def check_folder(folder: Path) -> Iterator[Finding]:
         yield Finding("folder", "ok", f"only its owner may write in {folder}")
     free = shutil.disk_usage(there).free
     if free < LEAST_FREE_BYTES:
-        fix = "free some: on a full disk nothing can be decided"
+        fix = "free some space: the scheduler cannot work while the disk is full"
         yield Finding("disk", "problem", f"only {free >> 20} MiB is free", fix)
     else:
         yield Finding("disk", "ok", f"{free / 2**30:,.1f} GiB is free")
@@ -77,14 +81,16 @@ def check_secrets(folder: Path) -> Iterator[Finding]:
         message = f"anybody may read or change {abbreviate(exposed)}"
         yield Finding("secrets", "problem", message, f"chmod 600 {' '.join(map(quote, exposed))}")
     elif paths:
-        yield Finding("secrets", "ok", f"the {len(paths)} file(s) that hold them are private")
+        yield Finding("secrets", "ok", f"the {len(paths)} file(s) that hold secrets are private")
 
 
 def check_log(folder: Path) -> Iterator[Finding]:
     if not os.path.exists(folder / LOG_FILE):
         return
     warnings: list[str] = []
-    fix = "keep the file, and put a backup in its place; `rota log verify` says how much is sound"
+    fix = (
+        "keep the file, and put a backup in its place; `rota log verify` says how much is undamaged"
+    )
     try:
         with Source(folder / LOG_FILE, warnings.append) as source:
             sound, damage = verify(source)
@@ -95,23 +101,27 @@ def check_log(folder: Path) -> Iterator[Finding]:
     if damage:
         yield Finding("log", "problem", str(damage), fix)
     else:
-        yield Finding("log", "ok", f"its {sound.number:,} records verify")
+        yield Finding("log", "ok", f"all {sound.number:,} records are undamaged")
 
 
 def check_memory(workers: dict[str, str]) -> Finding:
-    """A node-manager may be in another cgroup than this command, so ask those that run."""
+    """Check whether jobs' memory limits are enforced here.
+
+    The running node-managers are asked, because they may be in another cgroup than this command.
+    """
     said = {}
     for name, url in workers.items():
-        with suppress(OSError):
-            for line in fetch(url, "/metrics").splitlines() if name.startswith("node-") else ():
-                if line.startswith(b"rota_node_memory_enforced "):
-                    said[name] = bool(float(line.split()[1]))
+        with suppress(OSError, ValueError):
+            metrics = fetch(url, "/metrics").decode() if name.startswith("node-") else ""
+            for family in text_string_to_metric_families(metrics):
+                if family.name == "rota_node_memory_enforced" and family.samples:
+                    said[name] = bool(family.samples[0].value)
     said = said or {"a node-manager started from here": bool(cgroups.parent_for_jobs())}
     if lax := [name for name, enforced in said.items() if not enforced]:
-        message = f"{abbreviate(lax)} cannot hold plain jobs to their memory"
+        message = f"{abbreviate(lax)} cannot enforce the memory limits of jobs outside containers"
         fix = "give the node-manager a cgroup of its own, or give jobs an image"
         return Finding("memory", "note", message, fix)
-    return Finding("memory", "ok", "jobs here are held to the memory that they ask for")
+    return Finding("memory", "ok", "jobs here cannot use more memory than they ask for")
 
 
 def check_containers() -> Finding:
@@ -129,4 +139,4 @@ def check_slurm() -> Finding:
         return Finding("slurm", "problem", str(error), "make `sinfo` work for this user")
     if "up" not in partitions:
         return Finding("slurm", "problem", "no partition is up", "see `sinfo`")
-    return Finding("slurm", "ok", "its controller answers, and a partition is up")
+    return Finding("slurm", "ok", "Slurm's controller answers, and a partition is up")

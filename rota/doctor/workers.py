@@ -1,4 +1,4 @@
-"""The workers on this machine, by their own word. This is all that `--quick` imports."""
+"""Asks the workers on this machine about their health. `--quick` needs no other check."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -15,7 +15,7 @@ TIMEOUT_S = 10
 MAX_ANSWER_BYTES = 1 << 20
 FIXES = {
     "bus": "start the NATS server, or correct the worker's --url and credentials",
-    "log": "free some space, or mend the disk; the scheduler then goes on by itself",
+    "log": "free some space, or repair the disk; the scheduler then goes on by itself",
     "commit": "look at the disk, or with --replicas at the NATS servers",
     "work-queue": "enable JetStream on the NATS server",
     "membership": "start a scheduler, or restart the node-manager once the reason is gone",
@@ -25,7 +25,11 @@ SEE_LOG = "read the worker's standard error"
 
 
 def find_workers(folder: Path, listen: str | None) -> dict[str, str]:
-    """A worker whose folder is read-only can be found only by the port that it was given."""
+    """Return the URL of each worker on this machine, by name.
+
+    A worker whose folder is read-only cannot record its address there, so `listen` is tried if none
+    is found.
+    """
     found = live_workers(folder)
     if not found and listen not in (None, "off"):
         host, port = parse_address(listen or "")
@@ -34,7 +38,7 @@ def find_workers(folder: Path, listen: str | None) -> dict[str, str]:
 
 
 def fetch(url: str, path: str) -> bytes:
-    """Raises OSError. No proxy is used, whatever the environment says."""
+    """Return the body of an HTTP GET, or raise OSError. No proxy is ever used."""
     try:
         with closing(HTTPConnection(url.removeprefix("http://"), timeout=TIMEOUT_S)) as connection:
             connection.request("GET", path)

@@ -1,4 +1,4 @@
-"""Rota for pytest: a simulated cluster, a live one, and an assertion that a log is clean.
+"""The plugin's fixtures, and `assert_clean`.
 
 Every pytest run on the machine loads this module, so it imports Rota only when a test asks.
 """
@@ -22,7 +22,11 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def assert_clean(log: "str | Path | Iterable[Entry]") -> "list[Entry]":
-    """The log, a path or entries, has facts, reads without a warning and breaks no rule."""
+    """Assert that a log has facts, reads without a warning and breaks no rule.
+
+    `log` is the path of a SQLite log or an export, or the entries themselves. Returns the entries
+    as a list. Raises `AssertionError` with the first few violations and their facts.
+    """
     __tracebackhide__ = True
     from rota_events.log.source import read_entries
     from rota_replay.check import check
@@ -45,7 +49,7 @@ def assert_clean(log: "str | Path | Iterable[Entry]") -> "list[Entry]":
 
 @pytest.fixture
 def rota_simulator() -> "Iterator[SimulatedCluster]":
-    """An empty cluster in virtual time. Its log is checked after the test."""
+    """Give the test an empty `SimulatedCluster`, and check its log afterwards."""
     from rota.pytest_plugin.simulated import SimulatedCluster
 
     cluster = SimulatedCluster()
@@ -57,7 +61,12 @@ def rota_simulator() -> "Iterator[SimulatedCluster]":
 def rota_cluster(
     request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
 ) -> "Iterator[Cluster]":
-    """A private `rota up` that runs real jobs. After the test it ends, and its log is checked."""
+    """Give the test a running `Cluster` of its own, which runs real jobs.
+
+    It is started as `rota up --cpu 2`, or with the options of the test's `rota_up` marker. After
+    the test it is stopped, and its log is checked. The test is skipped if nats-server is not
+    installed.
+    """
     from rota.pytest_plugin.live import Cluster
 
     marker = request.node.get_closest_marker("rota_up")

@@ -1,7 +1,4 @@
-"""A real cluster for a test, as a context manager that leaves no process behind.
-
-On the way out, its log must pass the checker.
-"""
+"""A real cluster for one test."""
 
 import json
 import os
@@ -38,7 +35,10 @@ MARK = "TEST_CLUSTER_MARK"
 def eventually(
     condition: Callable[[], T], what: str = "the condition", timeout: float = PATIENCE
 ) -> T:
-    """The condition's first true value."""
+    """Call `condition` until it returns a true value, and return that value.
+
+    After `timeout` seconds, raise an `AssertionError` that names `what`.
+    """
     give_up = time.monotonic() + timeout
     while not (value := condition()):
         if time.monotonic() > give_up:
@@ -48,6 +48,7 @@ def eventually(
 
 
 def is_gone(process: psutil.Process) -> bool:
+    """Return whether the process has ended. A zombie has."""
     try:
         return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
@@ -55,6 +56,15 @@ def is_gone(process: psutil.Process) -> bool:
 
 
 class Cluster:
+    """A real cluster in `folder`, as a context manager that leaves no process behind.
+
+    Start it with `up` or `bare`. When the `with` block ends without an error, the log must pass
+    `assert_clean`. Creating one skips the test if nats-server is not installed.
+
+    `log` is the log's path, `output` is the file that collects the processes' messages, and `env`
+    is an environment in which `rota` commands find this cluster.
+    """
+
     def __init__(self, folder: str | Path) -> None:
         try:
             find_nats_server()
@@ -83,7 +93,10 @@ class Cluster:
                     assert_clean(log.entries())
 
     def up(self, *options: str) -> Self:
-        """Start `rota up`, again if it was stopped, and wait until it is ready."""
+        """Start `rota up` with these options, wait until it is ready, and return self.
+
+        This also restarts a cluster that was stopped. Raises `AssertionError` if it does not start.
+        """
         self.process = self.spawn([*ROTA, "up", *options], stdout=subprocess.PIPE)
         try:
             if not self.process.stdout or self.process.stdout.readline() != b"rota: ready\n":
@@ -94,7 +107,7 @@ class Cluster:
         return self
 
     def bare(self) -> Self:
-        """Start only a nats-server, again if it was killed, which --dir then finds."""
+        """Start or restart only a nats-server, and return self. Add workers with `worker`."""
         self.folder.mkdir(exist_ok=True)
         server = NatsServer(self.folder)
         self.connection = server.connection
@@ -105,9 +118,11 @@ class Cluster:
         return self
 
     def worker(self, *arguments: str) -> subprocess.Popen[bytes]:
+        """Start `rota` with these arguments in the background, and return its process."""
         return self.spawn([*ROTA, *arguments])
 
     def spawn(self, command: list[str], stdout: int | None = None) -> subprocess.Popen[bytes]:
+        """Start any command in the background with `env`, and return its process."""
         with self.output.open("ab") as output:
             process = subprocess.Popen(
                 command,
@@ -120,23 +135,28 @@ class Cluster:
         return process
 
     def stop(self, how: int = signal.SIGTERM) -> int:
-        """Signal `rota up` or the bare server, and give its exit status."""
+        """Send the signal `how` to `rota up` or the bare server, and return its exit status."""
         if self.process is None:
             raise AssertionError("the cluster was never started")
         self.process.send_signal(how)
         return self.process.wait(PATIENCE)
 
     def children(self) -> dict[str, psutil.Process]:
-        """Those of `rota up`, by name: nats-server, scheduler, queue-watcher, local-1…"""
+        """Return the processes of `rota up` by name, such as scheduler or local-1."""
         return PidFile(self.folder / PID_FILE).read()
 
     def client(self, **options: Any) -> Client:
+        """Return a `Client` of this cluster, to use in `async with`."""
         return Client(self.folder, **options)
 
     def rota(
         self, *arguments: object, status: int | None = 0, **options: Any
     ) -> subprocess.CompletedProcess[Any]:
-        """Run a command against this cluster. `status=None` takes any exit status."""
+        """Run a `rota` command against this cluster, and return the completed process.
+
+        `options` go to `subprocess.run`. Raises `AssertionError` unless the exit status is
+        `status`. `status=None` accepts any.
+        """
         options = {"env": self.env, "text": True, "timeout": PATIENCE, **options}
         result = subprocess.run([*ROTA, *map(str, arguments)], capture_output=True, **options)
         if status not in (None, result.returncode):
@@ -144,14 +164,16 @@ class Cluster:
         return result
 
     def json(self, *arguments: object) -> Any:
+        """Run a `rota` command with --json, and return its parsed output."""
         return json.loads(self.rota(*arguments, "--json").stdout)
 
     def facts(self, *types: str) -> list[Fact]:
+        """Return the log's facts of these types, such as "job.finished", or all of them."""
         with LogReader(self.log) as log:
             return [each.fact for each in log.entries() if not types or each.fact.type in types]
 
     def descendants(self) -> list[psutil.Process]:
-        """Everything started for this cluster that still runs, supervisors and jobs included."""
+        """Return the cluster's running processes, including supervisors and jobs."""
         found: dict[psutil.Process, None] = {}
         for process in psutil.process_iter():
             with suppress(psutil.Error):
@@ -160,6 +182,8 @@ class Cluster:
         return [process for process in found if not is_gone(process)]
 
     def close(self) -> None:
+        """Kill all the cluster's processes, and wait until they are gone."""
+
         def all_killed() -> bool:
             left = self.descendants()
             for process in left:
@@ -175,5 +199,6 @@ class Cluster:
 
 
 def listens(port: int) -> bool:
+    """Return whether something accepts connections on this loopback port."""
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0

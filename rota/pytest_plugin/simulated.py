@@ -16,7 +16,11 @@ from rota_services.scheduler.diagnosis import Cause, causes_of
 
 
 class SimulatedCluster:
-    """Fields are written as in a scenario file. A step that is refused fails the test."""
+    """A cluster on a virtual clock, which starts with no node and no job.
+
+    The methods take fields as a scenario file writes them, such as `memory="4Gi"`. Fields that are
+    invalid raise `BadInput`, and a step that the scheduler refuses raises `AssertionError`.
+    """
 
     def __init__(self) -> None:
         self._world = World(Scenario(steps=[]))
@@ -24,11 +28,11 @@ class SimulatedCluster:
 
     @property
     def now(self) -> float:
-        """Seconds since the start."""
+        """The virtual time, in seconds since the start."""
         return self._world.clock.now_us / SECOND
 
     def step(self, type: str, **fields: Any) -> None:
-        """Take any step of a scenario now, and let the cluster answer it."""
+        """Take a scenario step of this type now, and let the cluster react to it."""
         __tracebackhide__ = True
         world = self._world
         refused = len(world.refusals)
@@ -39,23 +43,32 @@ class SimulatedCluster:
             raise AssertionError("\n".join(world.refusals[refused:]))
 
     def configure(self, **config: Any) -> None:
+        """Replace the configuration with one that has these fields."""
         self.step("config.set", config=config)
 
     def join(self, node: str, **capacity: Any) -> None:
+        """Add a node with this capacity, such as `cpu=4`."""
         self.step("node.join", node=node, capacity=capacity)
 
     def submit(self, name: str, **fields: Any) -> None:
+        """Submit a fake job with this name and the fields of a `job.submit` step."""
         self.step("job.submit", name=name, **fields)
 
     def run(self, duration: float | str | None = None) -> None:
-        """Let so much time pass; with none, until nothing more can happen."""
+        """Advance the clock by `duration`, given in seconds or as a text such as "5m".
+
+        With no duration, run until nothing more can happen.
+        """
         clock = self._world.clock
         until_us = None if duration is None else clock.now_us + parse_duration(str(duration))
         self._world.run(until_us=until_us)
         clock.now_us = max(clock.now_us, until_us or 0)
 
     def play(self, scenario: str | Path) -> None:
-        """Start afresh and play a scenario file to its end. Its `expect` steps must hold."""
+        """Discard the cluster's state, and play a scenario file to its end.
+
+        Raises `AssertionError` if one of its `expect` steps is not met.
+        """
         __tracebackhide__ = True
         self._world = World(read_scenario(scenario))
         self._world.run()
@@ -63,11 +76,17 @@ class SimulatedCluster:
             raise AssertionError("\n".join(failures))
 
     def job(self, ref: str) -> JobView:
-        """By id or name, as `rota jobs --json` shows it."""
+        """Return the job with this id or name, as `rota jobs --json` shows it.
+
+        Raises `LookupError` if there is none.
+        """
         return view_job(self._world.leader.state, self._find(ref))
 
     def why(self, ref: str) -> list[Cause]:
-        """What keeps the job from starting; nothing, once it has."""
+        """Return the causes that keep the job from starting, or none if it has started.
+
+        Raises `LookupError` if there is no such job.
+        """
         job = self._find(ref)
         started = job.outcome or (
             not job.tasks.pending if job.tasks else job.started_us is not None
@@ -75,9 +94,11 @@ class SimulatedCluster:
         return [] if started else causes_of(self._world.leader.state, job)
 
     def entries(self) -> list[Entry]:
+        """Return every fact of the log, each with its `seq` and time."""
         return [entry for record in self._world.store.records for entry in record.entries()]
 
     def facts(self, *types: str) -> list[Fact]:
+        """Return the log's facts of these types, such as "job.finished", or all of them."""
         return [each.fact for each in self.entries() if not types or each.fact.type in types]
 
     def _find(self, ref: str) -> Job:

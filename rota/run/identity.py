@@ -1,4 +1,7 @@
-"""Whether a log is the log of this jobs file. Comments, layout, PATH and folder do not count."""
+"""Checks that a log belongs to a jobs file.
+
+The file's comments and layout do not count, and nor do PATH and the current folder.
+"""
 
 import os
 from hashlib import sha256
@@ -18,11 +21,15 @@ MOST_CHANGES_SHOWN = 5
 
 
 def key_of(jobs: list[JobSpec]) -> str:
+    """Return the key under which these jobs are submitted, which is a hash of their specs."""
     return KEY_PREFIX + sha256(msgspec.json.encode(jobs, order="deterministic")).hexdigest()[:32]
 
 
 def check_log_is_for(log: Path, key: str, jobs: list[JobSpec], user: str) -> None:
-    """Before any worker starts, since they would go on with whatever the log holds."""
+    """Raise BadInput if the log has other jobs, or is another user's.
+
+    Call this before any worker starts, because the workers would run whatever the log holds.
+    """
     first = _first_submission(log)
     if first is None:
         return

@@ -1,4 +1,4 @@
-"""The output of a run's jobs, which is kept beside its log."""
+"""Reads the output of a run's jobs, which is kept beside its log."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -16,11 +16,12 @@ CHUNK_BYTES = 1 << 20
 def read_output(
     log: Path, cluster: str, job: Job, attempt: int | None, rank: int
 ) -> Iterator[bytes]:
-    """What there is so far."""
+    """Yield the output that an attempt, by default the latest, has written so far."""
     folder = node_folder_of(log)
     if not folder.is_dir():
         raise BadInput(
-            f"there is no {folder}, where `rota run` keeps output; a cluster's job needs no --log"
+            f"there is no folder {folder}, where `rota run` would keep the output; for a cluster's "
+            "job, leave out --log"
         )
     check_has_output(job, rank)
     check_attempt(job, attempt)

@@ -1,4 +1,4 @@
-"""Following a run's facts until its jobs have ended, or until those left can never start."""
+"""Follows a run's facts until its jobs have ended, or until the rest can never start."""
 
 import asyncio
 from collections.abc import Callable
@@ -12,7 +12,10 @@ QUIET_S = 0.1
 
 
 class ProgressTracker:
-    """`total` counts tasks, with those that succeeded before a retry."""
+    """Counts a run's tasks as they end.
+
+    `total` includes the tasks that succeeded before a retry.
+    """
 
     def __init__(self, client: Client, total: int, show: Callable[[int, int, int], None]) -> None:
         self._client = client
@@ -27,7 +30,10 @@ class ProgressTracker:
         return not self._left
 
     async def track(self, jobs: list[str], interrupted: asyncio.Event) -> list[str]:
-        """Returns why the jobs that are left cannot start, if that is what ended the watch."""
+        """Wait until the jobs have ended, are stuck, or `interrupted` is set.
+
+        If they are stuck, return the reasons.
+        """
         found = await self._client.find(*jobs)
         self._seq = found.seq
         self._left = {
@@ -73,7 +79,11 @@ class ProgressTracker:
         self._show(self._ended, self._failed, self._total)
 
     async def _wait_until_stuck(self) -> list[str]:
-        """Asking takes a pass over all jobs, so it is done once in each idle lull."""
+        """Return the reasons once no remaining job can ever start.
+
+        Finding that out takes a pass over all jobs, so it is done only once each time the run goes
+        idle.
+        """
         asked_at = 0
         while True:
             before = self._seq
@@ -84,6 +94,7 @@ class ProgressTracker:
                     return reasons
 
     async def _why_stuck(self) -> list[str]:
+        """Return why the waiting jobs can never start, or nothing if one still may."""
         cluster = await self._client.cluster(jobs=False)
         if any(node.jobs or node.state == "lost" for node in cluster.nodes):
             return []

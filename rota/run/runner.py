@@ -1,7 +1,7 @@
-"""`rota run`: one jobs file, one log, and the three workers in this process.
+"""Runs one jobs file against one log, with the three workers in this process.
 
-The file is submitted under a key made from its content, so starting and resuming are the same
-act: the second submission adds nothing, and the log says what is left to do.
+The file is submitted under a key made from its content, so starting and resuming are the same act:
+the second submission adds nothing, and the log says what is left to do.
 """
 
 import asyncio
@@ -33,7 +33,11 @@ REPEATED_SIGNAL_S = 0.5  # A wrapper may pass on the Ctrl-C that the terminal ha
 
 
 class RunOptions(Struct, frozen=True, kw_only=True):
-    """`jobs` are as the file has them. `show` is given the tasks ended, failed and in all."""
+    """What to run, and how to report on it.
+
+    `jobs` are as the file has them. `note` prints a remark. `show` takes how many tasks have ended,
+    how many have failed, and the total.
+    """
 
     jobs: list[JobSpec]
     log: Path
@@ -45,18 +49,29 @@ class RunOptions(Struct, frozen=True, kw_only=True):
 
 
 class RunAbandoned(RotaError):
+    """A second Ctrl-C ended the run without waiting for its jobs to stop."""
+
     exit_status = 128 + signal.SIGINT
 
 
 def run_jobs(options: RunOptions) -> RunSummary:
+    """Start or resume the run, and return its summary.
+
+    It returns when the jobs have finished, when the rest can never start, or after a signal.
+    """
     key = key_of(options.jobs)
     check_log_is_for(options.log, key, options.jobs, local_user())
     try:
         return asyncio.run(_Runner(options, key).run())
     except LogInUse:
-        raise BadInput(f"{options.log} is in use: is another `rota run` going on it?") from None
+        raise BadInput(
+            f"{options.log} is in use, probably by another `rota run`: wait for it to end, or give "
+            "another --log"
+        ) from None
     except asyncio.CancelledError:
-        raise RunAbandoned("left without waiting; the same command resumes") from None
+        raise RunAbandoned(
+            "exited without waiting for the jobs to stop; repeat the command to resume"
+        ) from None
 
 
 class _Runner:
@@ -94,19 +109,22 @@ class _Runner:
         tracker = ProgressTracker(self._client, total, self._options.show)
         stuck = await tracker.track(current, self._interrupted)
         if self._signal and not tracker.finished:
-            self._options.note("stopping the running jobs; Ctrl-C again leaves without waiting")
+            self._options.note(
+                "stopping the running jobs; press Ctrl-C again to exit without waiting"
+            )
             await self._workers.stop_jobs("`rota run` was interrupted")
         summary = await summarize(self._client, self._options.log, current, total)
         return replace(summary, stuck=stuck, signal=self._signal if summary.unfinished else 0)
 
     async def _resume(self) -> list[str]:
-        """The latest retry of each of the file's jobs; nothing if the log does not have them."""
+        """Return the id of the latest retry of each job, or nothing if this is a new run."""
         if not (first := (await self._client.find(key=self._key)).jobs):
             return []
         jobs = [await latest(self._client, job) for job in first]
         if all(job.outcome == "succeeded" for job in jobs):
             self._options.note(
-                f"nothing is left to do; to start afresh, delete {self._options.log}"
+                "nothing is left to do, as every job has succeeded; to run them all again, delete "
+                f"{self._options.log}"
             )
         else:
             self._options.note(f"resuming from {self._options.log}")

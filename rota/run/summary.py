@@ -1,4 +1,4 @@
-"""How a run came out. Each task of an array counts as a job."""
+"""The result of a run. Each task of an array counts as a job."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -17,14 +17,18 @@ MOST_FAILURES = 1000
 
 
 class FailedJob(Struct, kw_only=True):
-    """`output` has a file for each member of the last attempt that wrote one."""
+    """A job that failed. `output` has a file for each member of its last attempt that wrote one."""
 
     job: JobView
     output: list[str]
 
 
 class RunSummary(Struct, kw_only=True):
-    """`stuck` says why unfinished jobs cannot start; `signal` is the one that stopped the run."""
+    """How a run's jobs ended.
+
+    `stuck` says why the unfinished jobs cannot start, and `signal` is the signal that stopped the
+    run, or 0.
+    """
 
     log: str
     succeeded: int
@@ -44,6 +48,7 @@ class RunSummary(Struct, kw_only=True):
 
 
 def count_outcomes(views: Iterable[JobView]) -> Counter[str]:
+    """Count the jobs and tasks that succeeded, failed, were cancelled or are unfinished."""
     counts: Counter[str] = Counter()
     for view in views:
         for state, count in (view.tasks or {view.state: 1}).items():
@@ -52,7 +57,10 @@ def count_outcomes(views: Iterable[JobView]) -> Counter[str]:
 
 
 async def summarize(client: Client, log: Path, jobs: list[str], total: int) -> RunSummary:
-    """`jobs` are the latest retries, which leave out what had succeeded of the `total`."""
+    """Return the summary of a run of `total` tasks.
+
+    `jobs` are the latest retries, so they leave out the tasks that had already succeeded.
+    """
     found = await client.find(*jobs)
     counts = count_outcomes(found.views)
     failed_ids = [each for job in found.jobs for each in _failed_in(job)]

@@ -9,14 +9,24 @@ from rota.cli.support.options import Dir, Json, Url, read_and_warn
 from rota.cli.support.output import plain, print_json
 from rota.cli.support.requests import ask, print_reply
 
-app = typer.Typer(help="Check or change the configuration.", no_args_is_help=True)
+app = typer.Typer(
+    help="Check or apply a configuration of queues, limits, policy and pools.", no_args_is_help=True
+)
 
-File = Annotated[Path, typer.Argument(help="A configuration in YAML or JSON, or -.")]
+File = Annotated[
+    Path,
+    typer.Argument(
+        metavar="FILE", help="The configuration file, in YAML or JSON, or - for standard input."
+    ),
+]
 
 
 @app.command()
 def check(file: File, json: Json = False, folder: Dir = None, url: Url = None) -> None:
-    """Validate a configuration as a whole. This needs no cluster."""
+    """Check that a configuration file is valid, without applying it.
+
+    This needs no running cluster.
+    """
     config = read_and_warn(file)
     if json:
         print_json(config)
@@ -26,7 +36,14 @@ def check(file: File, json: Json = False, folder: Dir = None, url: Url = None) -
 
 @app.command()
 def apply(file: File, json: Json = False, folder: Dir = None, url: Url = None) -> None:
-    """Replace the whole configuration. A queue that the file leaves out drains."""
+    """Replace the cluster's whole configuration with the one in a file.
+
+    A queue that the file leaves out takes no new jobs, and goes away when its jobs have finished.
+
+    \b
+    Example:
+      rota config apply cluster.yaml
+    """
     config = read_and_warn(file)
     reply = ask(folder, url, lambda client: client.configure(config))
     print_reply(reply, json, f"{file} is applied")

@@ -12,11 +12,20 @@ from rota_events.folder import cluster_folder
 
 Quick = Annotated[
     bool,
-    typer.Option("--quick", help="Only ask this machine's workers, as a health check would."),
+    typer.Option(
+        "--quick",
+        help="Only ask the workers on this machine whether they are healthy. This suits a "
+        "container's health check.",
+    ),
 ]
 Listen = Annotated[
     str | None,
-    typer.Option(envvar="ROTA_LISTEN", help="A worker's address, if none has left one in DIR."),
+    typer.Option(
+        envvar="ROTA_LISTEN",
+        help="The --listen address of a worker to ask. It is used only if no worker has recorded "
+        "its address in DIR.",
+        metavar="[HOST:]PORT",
+    ),
 ]
 
 
@@ -27,7 +36,11 @@ def doctor(
     folder: Dir = None,
     url: Url = None,
 ) -> None:
-    """Check a set-up, and say what to fix. Exits 1 if something needs fixing."""
+    """Check this machine and the cluster for problems, and say how to fix each one.
+
+    This looks at the cluster's folder, the log, the NATS server, the workers, the nodes and the
+    waiting jobs. It changes nothing. The exit status is 1 if it finds a problem.
+    """
     home = cluster_folder(folder)
     workers = find_workers(home, listen)
     findings = []

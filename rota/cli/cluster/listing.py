@@ -1,4 +1,4 @@
-"""`rota nodes`."""
+"""`rota nodes` and `rota queues`."""
 
 from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import print_json, print_table
@@ -11,7 +11,7 @@ NODE_COLUMNS = ("NODE", "STATE", "CAPACITY", "ALLOCATED", "JOBS", "POOL", "LABEL
 
 
 def nodes(json: Json = False, folder: Dir = None, url: Url = None) -> None:
-    """List the nodes, and what is allocated on each."""
+    """List the nodes, with each one's state, its capacity and what is allocated on it."""
     views = ask(folder, url, Client.nodes)
     if json:
         print_json(views)
@@ -36,7 +36,11 @@ QUEUE_COLUMNS = ("QUEUE", "STATE", "RUNNING", "QUEUED", "ALLOCATED", "GUARANTEED
 
 
 def queues(json: Json = False, folder: Dir = None, url: Url = None) -> None:
-    """List the queues, with their usage and limits."""
+    """List the queues, with each one's jobs, usage and limits.
+
+    GUARANTEED is what a queue may take back from other queues by preemption. MAX is the most that
+    its jobs may use at once.
+    """
     views = ask(folder, url, Client.queues)
     if json:
         print_json(views)

@@ -1,4 +1,7 @@
-"""`rota cluster`: who belongs to a cluster. These commands run where its folder is."""
+"""`rota cluster`: sets up access control, and manages the cluster's members.
+
+These commands run on the machine that has the cluster's folder.
+"""
 
 import asyncio
 from pathlib import Path
@@ -15,11 +18,18 @@ from rota_events.folder import cluster_folder
 if TYPE_CHECKING:
     from rota_services.access.members import MemberRegistry
 
-app = typer.Typer(help="Set a cluster up with TLS, and say who belongs.", no_args_is_help=True)
+app = typer.Typer(
+    help="Set up TLS, and manage which people and nodes have access.", no_args_is_help=True
+)
 
 Output = Annotated[
     Path | None,
-    typer.Option("--output", "-o", help="Where to write the credentials. Default: NAME.rota."),
+    typer.Option(
+        "--output",
+        "-o",
+        help="The credentials file to write. Default: NAME.rota in the current folder.",
+        metavar="FILE",
+    ),
 ]
 
 
@@ -33,19 +43,43 @@ def _register(folder: Path | None) -> "MemberRegistry":
 def init(
     servers: Annotated[
         list[str],
-        typer.Argument(metavar="HOST[:PORT]...", help="Where members reach each NATS server."),
+        typer.Argument(
+            metavar="HOST[:PORT]...",
+            help="The address at which other machines reach the NATS server. The default port is "
+            "4222. Give several addresses for a cluster of NATS servers.",
+        ),
     ],
-    admin: Annotated[str | None, typer.Option(help="The first admin. Default: you.")] = None,
+    admin: Annotated[
+        str | None,
+        typer.Option(
+            help="The login name of the first admin. Default: your own.", metavar="PERSON"
+        ),
+    ] = None,
     bind: Annotated[
         str | None,
-        typer.Option(metavar="IP", help="Listen only here. Default: all, or HOST if loopback."),
+        typer.Option(
+            metavar="IP",
+            help="The only IP address on which NATS listens. Default: every interface, or only "
+            "HOST if that is a loopback address.",
+        ),
     ] = None,
     monitor: Annotated[
-        bool, typer.Option("--monitor", help="Serve NATS's /healthz on loopback, at PORT + 4000.")
+        bool,
+        typer.Option(
+            "--monitor", help="Make NATS serve its own /healthz on loopback, at its port plus 4000."
+        ),
     ] = False,
     folder: Dir = None,
 ) -> None:
-    """Make certificates and NATS's configuration in DIR. A log that is there is kept."""
+    """Set a cluster up so that other machines can join it, with TLS and credentials.
+
+    This writes certificates and a configuration for each NATS server into DIR, and prints the path
+    of each configuration. A log that is already in DIR is kept.
+
+    \b
+    Example:
+      rota cluster init head.lab.example
+    """
     from rota_services.access.servers import parse_server
     from rota_services.launch.up import only_one_in
 
@@ -57,53 +91,80 @@ def init(
     for number in range(1, len(hosts) + 1):
         print(plain(register.configuration(number)))
     start = "`rota up`" if len(hosts) == 1 else "a nats-server on each of these files"
-    print_note(f"start {start}; then `rota cluster enrol NODE` and `rota cluster add PERSON`")
+    print_note(
+        f"next, start {start}. Then give access to each node with `rota cluster enrol NODE`, and "
+        "to each person with `rota cluster add PERSON`"
+    )
 
 
 @app.command()
 def add(
-    name: Annotated[str, typer.Argument(metavar="PERSON", help="Their login name on the nodes.")],
+    name: Annotated[
+        str, typer.Argument(metavar="PERSON", help="The person's login name on the nodes.")
+    ],
     role: Annotated[
-        Literal["viewer", "submitter", "admin"], typer.Option(help="What they may do.")
+        Literal["viewer", "submitter", "admin"],
+        typer.Option(
+            help="A viewer may read the log. A submitter may also submit jobs and change their "
+            "own. An admin may change any job, any node and the configuration."
+        ),
     ] = "submitter",
     output: Output = None,
     folder: Dir = None,
 ) -> None:
-    """Let a person in. Whoever may submit can run code on the nodes."""
+    """Give a person access to the cluster, and write their credentials file.
+
+    Anybody who may submit jobs can run code on the nodes.
+    """
     _admit(name, role, output, folder, "rota jobs")
 
 
 @app.command()
 def enrol(
     name: Annotated[
-        str, typer.Argument(metavar="NODE", help="The name of the node, or of the fleet.")
+        str,
+        typer.Argument(
+            metavar="NODE", help="The node's name or, with --fleet, a name for the group of nodes."
+        ),
     ],
     fleet: Annotated[
         bool,
-        typer.Option("--fleet", help="For many nodes: its holder may speak for any node."),
+        typer.Option(
+            "--fleet",
+            help="Write one credentials file for many nodes whose names are not known yet. Whoever "
+            "has the file can act as any node.",
+        ),
     ] = False,
     output: Output = None,
     folder: Dir = None,
 ) -> None:
-    """Let a node in."""
+    """Give a node access to the cluster, and write its credentials file."""
     _admit(name, "fleet" if fleet else "node", output, folder, "rota node-manager")
 
 
 @app.command()
 def revoke(
-    name: Annotated[str, typer.Argument(help="A name that `rota cluster members` lists.")],
+    name: Annotated[
+        str,
+        typer.Argument(
+            help="The person or node, as `rota cluster members` lists it.", metavar="NAME"
+        ),
+    ],
     folder: Dir = None,
 ) -> None:
-    """Shut a person or a node out, and close their connections. Their jobs go on."""
+    """Take away the access of a person or a node, and close their connections.
+
+    Their jobs keep running.
+    """
     register = _register(folder)
     member = register.revoke(name)
-    _put_in_force(register)
+    _reload_servers(register)
     print(plain(f"revoked {member.role} {name}"))
 
 
 @app.command()
 def members(folder: Dir = None, json: Json = False) -> None:
-    """List who belongs."""
+    """List the people and nodes that have access to the cluster."""
     listed = _register(folder).read().members
     if json:
         print_json(listed)
@@ -113,7 +174,11 @@ def members(folder: Dir = None, json: Json = False) -> None:
 
 @app.command()
 def reload(folder: Dir = None, json: Json = False) -> None:
-    """Have this machine's servers read the members again, and ask each server if it has."""
+    """Make the NATS servers on this machine read the list of members again.
+
+    Every server of the cluster is then listed as current, stale or unreachable. The exit status is
+    1 unless they are all current.
+    """
     from rota_services.access.reloading import reload_servers
 
     statuses = asyncio.run(reload_servers(_register(folder)))
@@ -126,23 +191,30 @@ def reload(folder: Dir = None, json: Json = False) -> None:
 
 
 def _admit(name: str, role: Role, output: Path | None, folder: Path | None, then: str) -> None:
+    """Add a member, write their credentials, and suggest `then` as a first command."""
     from rota_services.node_manager.folder import file_name
 
     register = _register(folder)
     path = output or Path(f"{file_name(name)}.rota")
     register.add(name, role, path)
     print(plain(path), flush=True)
-    print_note(f"copy it privately, and use it as in `ROTA_CREDENTIALS={path.name} {then}`")
-    _put_in_force(register)
+    print_note(
+        "this file is a secret: copy it to its owner privately. They use it like this: "
+        f"`ROTA_CREDENTIALS={path.name} {then}`"
+    )
+    _reload_servers(register)
 
 
-def _put_in_force(register: "MemberRegistry") -> None:
+def _reload_servers(register: "MemberRegistry") -> None:
+    """Reload the servers, and exit with status 1 if one still has the old members."""
     from rota_services.access.reloading import reload_servers
 
     statuses = asyncio.run(reload_servers(register))
     for url, status in statuses.items():
         if status == "unreachable":
-            print_note(f"{url} does not answer: the change holds there once it starts")
+            print_note(
+                f"{url} does not answer: the change will take effect there when that server starts"
+            )
         elif status == "stale":
             print_note(
                 f"the change is NOT yet in force at {url}: copy {register.nats_folder} there "

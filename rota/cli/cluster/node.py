@@ -12,8 +12,15 @@ from rota_events.inputs import DrainNode, HoldNode, RemoveNode, ResumeNode
 
 app = typer.Typer(help="Take a node out of service, or put it back.", no_args_is_help=True)
 
-Name = Annotated[str, typer.Argument(metavar="NODE", help="Its name, as `rota nodes` shows it.")]
-Reason = Annotated[str, typer.Option(help="Kept in the log, and shown by `rota nodes`.")]
+Name = Annotated[
+    str, typer.Argument(metavar="NODE", help="The node's name, as `rota nodes` shows it.")
+]
+Reason = Annotated[
+    str,
+    typer.Option(
+        help="A note on why, which is stored in the log and shown by `rota nodes`.", metavar="TEXT"
+    ),
+]
 
 
 def _send(
@@ -31,7 +38,10 @@ def _send(
 def hold(
     node: Name, reason: Reason = "", json: Json = False, folder: Dir = None, url: Url = None
 ) -> None:
-    """Give the node no new work until it is resumed."""
+    """Give a node no new jobs until `rota node resume`.
+
+    The jobs that are running on it keep running.
+    """
     _send(HoldNode(node=node, reason=reason), "is held", json, folder, url)
 
 
@@ -39,14 +49,26 @@ def hold(
 def drain(
     node: Name,
     deadline: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Preempt what still runs after this long.")
+        str | None,
+        typer.Option(
+            metavar="TIME",
+            help="After this long, such as 30m, stop the jobs that are still running and queue "
+            "them again. Default: wait for them.",
+        ),
     ] = None,
     reason: Reason = "",
     json: Json = False,
     folder: Dir = None,
     url: Url = None,
 ) -> None:
-    """Let the node's jobs finish, and give it no more."""
+    """Let a node's running jobs finish, and give it no new ones.
+
+    Unlike a hold, a drain can have a deadline. `rota node resume` ends the drain.
+
+    \b
+    Example:
+      rota node drain gpu-3 --deadline 2h --reason 'new disk'
+    """
     within_us = None if deadline is None else Flag("--deadline", deadline).duration()
     request = DrainNode(node=node, reason=reason, within_us=within_us)
     _send(request, "is draining", json, folder, url)
@@ -54,7 +76,7 @@ def drain(
 
 @app.command()
 def resume(node: Name, json: Json = False, folder: Dir = None, url: Url = None) -> None:
-    """End a hold or a drain."""
+    """Put a node that is held or draining back in service."""
     _send(ResumeNode(node=node), "is resumed", json, folder, url)
 
 
@@ -62,13 +84,21 @@ def resume(node: Name, json: Json = False, folder: Dir = None, url: Url = None) 
 def remove(
     node: Name,
     force: Annotated[
-        bool, typer.Option("--force", help="Do not wait for the node to confirm; for a dead one.")
+        bool,
+        typer.Option(
+            "--force",
+            help="Do not wait for the node to confirm that its jobs have stopped. Use this for a "
+            "node that is dead.",
+        ),
     ] = False,
     reason: Reason = "",
     json: Json = False,
     folder: Dir = None,
     url: Url = None,
 ) -> None:
-    """Stop the node's jobs, queue them again without spending a retry, and then remove it."""
+    """Stop a node's jobs and queue them again, and then remove it.
+
+    The jobs do not lose one of their retries.
+    """
     request = RemoveNode(node=node, reason=reason, force=force)
-    _send(request, "leaves as soon as its jobs have stopped", json, folder, url)
+    _send(request, "will be removed as soon as its jobs have stopped", json, folder, url)

@@ -14,7 +14,11 @@ def up(
     folder: Dir = None,
     cpu: Annotated[
         str | None,
-        typer.Option(envvar="ROTA_CPU", metavar="N", help="Cores of each node. Default: all."),
+        typer.Option(
+            envvar="ROTA_CPU",
+            metavar="N",
+            help="How many cores each node offers. Default: all that this machine has.",
+        ),
     ] = None,
     nodes: Annotated[
         int,
@@ -23,7 +27,8 @@ def up(
             metavar="K",
             min=0,
             max=MAX_NODES,
-            help="How many node-managers to start.",
+            help="How many nodes to run on this machine. They are named local-1, local-2 and so "
+            "on. Give 0 if only other machines should run jobs.",
         ),
     ] = 1,
     config: ConfigFile = None,
@@ -33,14 +38,29 @@ def up(
         typer.Option(
             "--stop-jobs",
             envvar="ROTA_STOP_JOBS",
-            help="On stopping, stop running jobs and queue them again. Otherwise they go on.",
+            help="When the cluster stops, stop the running jobs and queue them again. Default: "
+            "they keep running.",
         ),
     ] = False,
     slurm: Annotated[
-        bool, typer.Option("--slurm", envvar="ROTA_SLURM", help="Run the jobs on Slurm.")
+        bool,
+        typer.Option(
+            "--slurm",
+            envvar="ROTA_SLURM",
+            help="Hand the jobs to Slurm with sbatch, in place of running them on this machine.",
+        ),
     ] = False,
 ) -> None:
-    """Run a cluster on this machine, in the foreground, until Ctrl-C."""
+    """Start a whole cluster on this machine, and run it in the foreground until Ctrl-C.
+
+    This starts a NATS message server, the scheduler, a queue-watcher and the node-managers, and
+    prints "rota: ready" once they are up. The cluster's log is kept in DIR, so the next `rota up`
+    continues with the same jobs.
+
+    \b
+    Example:
+      rota up --cpu 4 --config cluster.yaml
+    """
     import asyncio
 
     from rota_events.files.units import parse_amount

@@ -23,15 +23,30 @@ RECENT_FACTS = 100_000
 def check(
     log: LogArgument = None,
     follow: Annotated[
-        bool, typer.Option("--follow", "-f", help="Go on checking as the log grows.")
+        bool,
+        typer.Option(
+            "--follow", "-f", help="Keep checking new facts as they are written, until Ctrl-C."
+        ),
     ] = False,
     rule_files: RuleFiles = None,
-    list_rules: Annotated[bool, typer.Option("--list", help="List the rules.")] = False,
+    list_rules: Annotated[
+        bool,
+        typer.Option("--list", help="List the rules and what breaks each one, and check nothing."),
+    ] = False,
     folder: Dir = None,
     url: Url = None,
     as_json: Json = False,
 ) -> None:
-    """Check a log against the ordering rules. Exits 1 if one is broken."""
+    """Check that a log breaks none of the scheduling rules.
+
+    One such rule is that no node is given more than its capacity. Each violation is printed with
+    the facts that show it. The exit status is 1 if a rule is broken.
+
+    \b
+    Examples:
+      rota check
+      rota check old.db --rules my_rules.py
+    """
     rules = load_rules(rule_files or [])
     if list_rules:
         _list(rules, as_json)
@@ -76,12 +91,16 @@ def _follow(batches: Iterable[list[Entry]], checker: Checker, as_json: bool) -> 
 
 
 def summary(events: int, broken: int) -> str:
+    """Return the line that says how many facts were checked and how many violations were found."""
     result = {0: "no rule broken", 1: "1 violation"}.get(broken, f"{broken:,} violations")
     return f"{events:,} {'fact' if events == 1 else 'facts'} checked: {result}."
 
 
 def _explain(violations: list[Violation], entries: Iterable[Entry]) -> None:
-    """The entries are read only as far as the last fact to be shown."""
+    """Print each violation with its facts.
+
+    The entries are read only as far as the last fact to be shown.
+    """
     shown = violations[:MOST_EXPLAINED]
     wanted = {seq for each in shown for seq in (each.seq, *each.related)}
     facts: dict[int, Fact] = {}

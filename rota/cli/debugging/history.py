@@ -19,7 +19,9 @@ from rota_replay.wording import describe_event
 def history(
     ref: Annotated[
         str,
-        typer.Argument(metavar="ID", help="A job (id or name), node, allocation, queue or pool."),
+        typer.Argument(
+            metavar="ID", help="The id or name of a job, node, allocation, queue or pool."
+        ),
     ],
     log: LogOption = None,
     at: At = None,
@@ -27,7 +29,15 @@ def history(
     folder: Dir = None,
     url: Url = None,
 ) -> None:
-    """Show every fact about a job, node, allocation or queue, and the input that caused it."""
+    """List every fact in the log about one job, node, allocation, queue or pool.
+
+    A fact is one event that the scheduler recorded, and SEQ is its number in the log. CAUSE is the
+    request or the node's report that led to the fact.
+
+    \b
+    Example:
+      rota history j7
+    """
     with open_log(log, folder, url, again=True) as source:
         timeline = Timeline(source)
         story = history_of(timeline, ref, timeline.position(at))
@@ -42,7 +52,10 @@ def history(
 
 
 def _origin(cause: Cause | None) -> dict[str, str] | None:
-    """Who asked or reported. The input itself may hold thousands of jobs."""
+    """Return the type of the input that caused a fact, and who sent it.
+
+    The input itself is left out, because it may hold thousands of jobs.
+    """
     if cause is None:
         return None
     if cause.input is None:

@@ -1,4 +1,4 @@
-"""`rota log`: export, import, verify, follow and look after a log."""
+"""`rota log`: the commands that export, import, verify, follow, copy and archive a log."""
 
 import sys
 from collections.abc import Iterable
@@ -21,9 +21,16 @@ from rota_events.log.sqlite.database import is_database
 from rota_replay.inspect.time_travel import Timeline
 from rota_replay.transform.redact import redacted_entries, redacted_links
 
-app = typer.Typer(help="Export, import, verify, follow and look after a log.", no_args_is_help=True)
+app = typer.Typer(
+    help="Export, verify, back up, archive or follow the scheduler's log.", no_args_is_help=True
+)
 
-NewLog = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The new file.")]
+NewLog = Annotated[
+    Path,
+    typer.Option(
+        "--output", "-o", metavar="FILE", help="The file for the new log. It must not exist yet."
+    ),
+]
 
 
 def _print_lines(lines: Iterable[bytes]) -> None:
@@ -33,7 +40,9 @@ def _print_lines(lines: Iterable[bytes]) -> None:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise BadInput(f"the output is not whole: {error.strerror}") from None
+        raise BadInput(
+            f"the output is incomplete, because it could not be written: {error.strerror}"
+        ) from None
 
 
 def _sizes(head: Head) -> dict[str, object]:
@@ -58,15 +67,32 @@ def _written(json: bool, file: Path, head: Head) -> None:
 @app.command()
 def export(
     log: LogArgument = None,
-    full: Annotated[bool, typer.Option("--full", help="Add all that `import` needs.")] = False,
+    full: Annotated[
+        bool,
+        typer.Option(
+            "--full",
+            help="Print whole records, with their inputs and hashes, so that `rota log import` can "
+            "rebuild the log exactly.",
+        ),
+    ] = False,
     redact: Annotated[
-        bool, typer.Option("--redact", help="Remove commands, environment, paths and names.")
+        bool,
+        typer.Option(
+            "--redact",
+            help="Remove or replace commands, variables, paths and names, so that the export can "
+            "be shared.",
+        ),
     ] = False,
     json: Json = False,
     folder: Dir = None,
     url: Url = None,
 ) -> None:
-    """Print the facts as JSON Lines."""
+    """Print a log's facts as JSON Lines, one fact on each line.
+
+    \b
+    Example:
+      rota log export --full --redact > report.jsonl
+    """
     with open_log(log, folder, url, again=redact) as source:
         if full:
             _print_lines(full_lines(redacted_links(source) if redact else source.links()))
@@ -76,17 +102,31 @@ def export(
 
 @app.command("import")
 def import_(
-    log: Annotated[str, typer.Argument(help="An export, or a SQLite log to index afresh.")] = "-",
+    log: Annotated[
+        str,
+        typer.Argument(
+            help="The export to read, or - for standard input. You can also give a SQLite log, to "
+            "copy it with new indexes.",
+            metavar="[EXPORT]",
+        ),
+    ] = "-",
     output: Annotated[
         Path | None,
         typer.Option(
-            "--output", "-o", metavar="FILE", help="The new file. Default: the cluster's log."
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="The file for the new log. It must not exist yet. Default: DIR/log.db.",
         ),
     ] = None,
     json: Json = False,
     folder: Dir = None,
 ) -> None:
-    """Build a new SQLite log. From `export --full`, it has the original's records exactly."""
+    """Build a new SQLite log from an export.
+
+    An export that was made with `export --full` gives exactly the original's records. Any other
+    export lacks the inputs, so `replay --decide` cannot use the result.
+    """
     output = output or folder_log(folder)
     with open_log(log, None, None, again=True) as source:
         try:
@@ -101,7 +141,12 @@ def import_(
 def verify(
     log: LogArgument = None, json: Json = False, folder: Dir = None, url: Url = None
 ) -> None:
-    """Check the hash chain, snapshots and indexes. Exits 1, naming the first damaged record."""
+    """Check that a log's file is not damaged.
+
+    This checks the hash chain, the snapshots and the indexes. If it finds damage, it names the
+    first damaged record and exits with status 1. To check the scheduler's decisions instead, use
+    `rota check`.
+    """
     try:
         with open_log(log, folder, url) as source:
             sound, damage = verifying.verify(source)
@@ -119,12 +164,14 @@ def verify(
 @app.command()
 def follow(
     log: LogArgument = None,
-    after: Annotated[int, typer.Option(min=0, metavar="SEQ", help="Start after this fact.")] = 0,
+    after: Annotated[
+        int, typer.Option(min=0, metavar="SEQ", help="Start after the fact with this number.")
+    ] = 0,
     json: Json = False,
     folder: Dir = None,
     url: Url = None,
 ) -> None:
-    """Print the facts as JSON Lines, and each new one as it commits, until Ctrl-C."""
+    """Print a log's facts as JSON Lines, and then each new fact, until Ctrl-C."""
     with suppress(KeyboardInterrupt):
         for entries in follow_entries(log, folder, url, after):
             _print_lines(fact_lines(entries))
@@ -134,7 +181,10 @@ def follow(
 def backup(
     output: NewLog, log: LogArgument = None, json: Json = False, folder: Dir = None, url: Url = None
 ) -> None:
-    """Copy the log as of one commit, and verify the copy. The cluster may keep running."""
+    """Copy a log to a new file, and verify the copy.
+
+    The cluster may keep running. The copy ends at a whole record.
+    """
     with open_log(log, folder, url) as source:
         if source.log and source.log.indexes_jobs:
             head = copying.backup(source.log, output)
@@ -149,7 +199,10 @@ def backup(
 def salvage(
     output: NewLog, log: LogArgument = None, json: Json = False, folder: Dir = None
 ) -> None:
-    """Copy the records before any damage to a new log, with new indexes. LOG is not changed."""
+    """Copy the undamaged part of a damaged log to a new file.
+
+    The copy has the records before the first damaged one, and new indexes. LOG is not changed.
+    """
     log = local_log(log, folder)
     if log != "-" and is_database(Path(log)):
         head, damage, claimed = copying.salvage_file(Path(log), output)
@@ -173,19 +226,31 @@ def archive(
         str | None,
         typer.Option(
             metavar="SEQ|TIME",
-            help="Move what is older than this, such as -30d. Default: all but the last record.",
+            help="Move the records before this point: a fact's number, a time in UTC, or a time "
+            "before the log's end, such as -30d. Default: all but the last record.",
         ),
     ] = None,
     output: Annotated[
         Path | None,
         typer.Option(
-            "--output", "-o", metavar="FILE", help="The archive. Default: beside the log."
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="The archive file to write. Default: a new file beside the log.",
         ),
     ] = None,
     json: Json = False,
     folder: Dir = None,
 ) -> None:
-    """Move old records to an archive file, which still replays. The cluster may keep running."""
+    """Move a log's old records to an archive file.
+
+    The log refers to the archive, so commands such as `rota replay` still read the whole history.
+    The cluster may keep running.
+
+    \b
+    Example:
+      rota log archive --before -30d
+    """
     log = local_log(log, folder)
     with open_log(log, None, None) as source:
         if source.log is None or source.log.path != Path(log):
@@ -209,13 +274,16 @@ def scenario(
         typer.Option(
             "--from",
             metavar="SEQ|TIME",
-            help="Where the stretch begins. Default: where the log does.",
+            help="Where the part begins: a fact's number (120), a time in UTC (03:00), a time "
+            "after the log's start (+5m) or one before its end (-5m). Default: the log's start.",
         ),
     ] = None,
     upto: Annotated[
         str | None,
         typer.Option(
-            "--to", metavar="SEQ|TIME", help="Where it ends. Default: where the log does."
+            "--to",
+            metavar="SEQ|TIME",
+            help="Where the part ends, written like --from. Default: the log's end.",
         ),
     ] = None,
     output: Output = "-",
@@ -223,11 +291,16 @@ def scenario(
     folder: Dir = None,
     url: Url = None,
 ) -> None:
-    """Turn a stretch of a log into a scenario, and say whether it plays out the same."""
+    """Turn part of a log into a scenario file for `rota simulate`.
+
+    The scenario is then simulated, and the command says whether it repeats the log's decisions.
+    """
     from rota_replay.transform.extract import extract, stretch_of  # loads the simulator
 
     if json and output == "-":
-        raise BadInput("--json prints a report, so give the scenario a file with -o")
+        raise BadInput(
+            "--json prints its report on standard output: give the scenario a file with -o"
+        )
     refuse_to_overwrite(output, log)
     with open_log(log, folder, url, again=True) as source:
         timeline = Timeline(source)
@@ -241,8 +314,11 @@ def scenario(
     for note in notes:
         print_note(note)
     if fidelity.seq is None:
-        print_note(f"simulated, it repeats all {fidelity.decisions:,} decisions of the stretch")
+        print_note(f"in simulation, the scenario repeats all {fidelity.decisions:,} decisions")
     else:
-        print_note(f"simulated, it repeats {fidelity.same:,} of {fidelity.decisions:,} decisions")
+        print_note(
+            f"in simulation, the scenario repeats {fidelity.same:,} of {fidelity.decisions:,} "
+            "decisions"
+        )
         print_note(f"at seq {fidelity.seq} the log has: {fidelity.recorded}")
         print_note(f"and the simulation has: {fidelity.simulated}")

@@ -30,25 +30,48 @@ def replay(
     since: Annotated[
         str | None,
         typer.Option(
-            "--since", "--from", metavar="SEQ|TIME", help="Show what changed since this point."
+            "--since",
+            "--from",
+            metavar="SEQ|TIME",
+            help="Show only what changed between this point and --at.",
         ),
     ] = None,
     decide: Annotated[
-        bool, typer.Option("--decide", help="Decide again, and stop at the first difference.")
+        bool,
+        typer.Option(
+            "--decide",
+            help="Make every decision again from the recorded inputs, with the installed "
+            "scheduler. Stop at the first that differs from the log, and exit with status 1.",
+        ),
     ] = False,
     unfinished: Annotated[
-        bool, typer.Option("--unfinished", help="Leave finished jobs out.")
+        bool, typer.Option("--unfinished", help="Do not list finished jobs.")
     ] = False,
     everything: Annotated[
-        bool, typer.Option("--all", "-a", help="Print every row, as JSON does.")
+        bool,
+        typer.Option(
+            "--all",
+            "-a",
+            help="Print every row. Default: at most 100 rows of each table, and the last 20 jobs "
+            "that finished.",
+        ),
     ] = False,
     json: Json = False,
     folder: Dir = None,
     url: Url = None,
 ) -> None:
-    """Show the cluster as it was at any point of a log."""
+    """Show the nodes, queues and jobs as they were at any point of a log.
+
+    This only reads the log, and runs no job. A point is written in the same way for --at and
+    --since.
+
+    \b
+    Examples:
+      rota replay --at 03:00
+      rota replay old.db --since 120 --at 150
+    """
     if decide and (at is not None or since is not None):
-        raise BadInput("--decide runs the whole log, so it takes neither --at nor --since")
+        raise BadInput("--decide goes through the whole log: leave out --at and --since")
     gc.disable()  # A state is many objects and no cycle.
     with open_log(log, folder, url, again=at is not None or since is not None) as source:
         if decide:
@@ -111,6 +134,7 @@ def _change(change: Change) -> str:
 
 
 def _decide(source: Source, json: bool) -> None:
+    """Make the log's decisions again, and print the first that differs."""
     from rota_replay.inspect.decide import decide_again  # only this needs the scheduler
 
     gc.enable()

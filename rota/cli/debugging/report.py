@@ -19,7 +19,14 @@ def report(
     url: Url = None,
     as_json: Json = False,
 ) -> None:
-    """Draw a log as a timeline, in one HTML file that works offline."""
+    """Draw a log as an interactive timeline of its nodes and jobs.
+
+    The result is one HTML file that works offline. It also marks any violations of the rules.
+
+    \b
+    Example:
+      rota report -o timeline.html
+    """
     refuse_to_overwrite(output, log)
     rules = load_rules(rule_files or [])
     with open_log(log, folder, url) as source:

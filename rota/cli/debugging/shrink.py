@@ -17,17 +17,34 @@ def shrink(
     output: Output,
     log: LogArgument = None,
     rule: Annotated[
-        str | None, typer.Option(help="The rule to keep broken. Default: the first that is.")
+        str | None,
+        typer.Option(
+            help="The rule that the result must still break. Default: the first rule that the log "
+            "breaks.",
+            metavar="NAME",
+        ),
     ] = None,
     keep_related: Annotated[
-        bool, typer.Option("--keep-related", help="Keep all the facts that `rota check` cites.")
+        bool,
+        typer.Option(
+            "--keep-related",
+            help="Keep every fact that `rota check` shows for the violation, even if fewer would "
+            "break the rule.",
+        ),
     ] = False,
     rule_files: RuleFiles = None,
     folder: Dir = None,
     url: Url = None,
     as_json: Json = False,
 ) -> None:
-    """Cut a failing log to a minimal one that breaks the same rule and no other."""
+    """Cut a log that breaks a rule down to the few facts that show the violation.
+
+    The result is a JSON Lines log that breaks the same rule and, where possible, no other.
+
+    \b
+    Example:
+      rota shrink failing.db -o small.jsonl
+    """
     refuse_to_overwrite(output, log)
     rules = load_rules(rule_files or [])
     with open_log(log, folder, url) as source:
@@ -36,10 +53,16 @@ def shrink(
     save(output, b"".join(fact_lines(result.entries)))
     if result.mended:
         lines = ", ".join(map(str, result.mended))
-        print_note(f"no cut parts {result.rule} from another rule; added or changed: seq {lines}")
+        print_note(
+            f"dropping facts could not separate {result.rule} from another broken rule, so these "
+            f"facts were added or changed: seq {lines}"
+        )
     if result.inseparable:
         others = ", ".join(result.inseparable)
-        print_note(f"the result also breaks {others}: no cut that was tried parts the two")
+        print_note(
+            f"the result also breaks {others}: no smaller log that was tried breaks only "
+            f"{result.rule}"
+        )
     if as_json:
         counts = {"events": len(entries), "kept": result.kept, "mended": result.mended}
         print_json({"rule": result.rule, **counts, "inseparable": result.inseparable})

@@ -18,23 +18,43 @@ from rota_replay.inspect.time_travel import Timeline
 from rota_replay.whatif import ClusterChange, NewNode, what_if
 from rota_replay.whatif.comparison import BeforeAndAfter, Comparison, JobChange, WaitStatistics
 
-_NEW_NODE = "[NAME:]cpu=8,memory=32Gi, or the name of a recorded node to copy. Repeatable."
+_NEW_NODE = (
+    "amounts such as cpu=8,memory=32Gi, with an optional NAME: in front, or the name of a node in "
+    "the log to copy"
+)
 
 
 def whatif(
     log: LogArgument = None,
     config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The configuration to try.")
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="A configuration file to use in place of the recorded configuration.",
+        ),
     ] = None,
-    add_node: Annotated[list[str] | None, typer.Option(metavar="NODE", help=_NEW_NODE)] = None,
+    add_node: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NODE", help=f"Add a node. Give {_NEW_NODE}. May be repeated."),
+    ] = None,
     remove_node: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="A node to do without. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Leave out this node of the log. May be repeated."),
     ] = None,
     json: Json = False,
     folder: Dir = None,
     url: Url = None,
 ) -> None:
-    """Simulate a log's jobs under another configuration or with other nodes, and compare."""
+    """Estimate how a log's jobs would have fared with another configuration or other nodes.
+
+    This simulates the recorded jobs with your change, and compares their waits, the preemptions and
+    the utilization with those before it. It changes nothing in the cluster.
+
+    \b
+    Examples:
+      rota whatif --config new.yaml
+      rota whatif old.db --add-node cpu=64,memory=256Gi
+    """
     if not (config or add_node or remove_node):
         raise BadInput("say what to change: --config, --add-node or --remove-node")
     change = ClusterChange(
@@ -66,6 +86,7 @@ def _span(seconds: float | None) -> str:
 
 
 def _arrow(before: str, after: str) -> str:
+    """Return "before -> after", or the one value if it did not change."""
     return before if before == after else f"{before} -> {after}"
 
 

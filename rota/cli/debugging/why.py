@@ -16,14 +16,29 @@ from rota_replay.inspect.time_travel import Timeline
 
 
 def why(
-    job: Annotated[str, typer.Argument(metavar="JOB", help="An id or a name; a task is j1.7.")],
+    job: Annotated[
+        str,
+        typer.Argument(
+            metavar="JOB",
+            help="The job's id or name. For a task of an array, write j1.7 or name[7].",
+        ),
+    ],
     log: LogOption = None,
     at: At = None,
     json: Json = False,
     folder: Dir = None,
     url: Url = None,
 ) -> None:
-    """Say why a job waits, how its wait divides, and what preempted, requeued or ended it."""
+    """Explain why a job is waiting, or what happened to it.
+
+    This prints what keeps the job from starting, how much of its wait each cause accounts for, and
+    what preempted it, queued it again or ended it.
+
+    \b
+    Examples:
+      rota why j7
+      rota why train --log old.db --at 03:00
+    """
     user = "" if log else local_user()
     with open_log(log, folder, url, again=True) as source:
         timeline = Timeline(source)

@@ -14,13 +14,18 @@ from rota.client.retry import retry_jobs
 from rota_events.errors import BadInput
 from rota_events.inputs import Cancel, Hold, Reprioritize, Resume
 
-Jobs = Annotated[list[str] | None, typer.Argument(metavar="JOB...", help="Ids or names.")]
-All = Annotated[bool, typer.Option("--all", help="Every unfinished job.")]
-Queue = Annotated[str, typer.Option(help="Only jobs in this queue.")]
-User = Annotated[str, typer.Option(help="Only this user's jobs.")]
+Jobs = Annotated[
+    list[str] | None, typer.Argument(metavar="JOB...", help="The ids or names of the jobs.")
+]
+All = Annotated[
+    bool, typer.Option("--all", help="Select every unfinished job, in place of naming jobs.")
+]
+Queue = Annotated[str, typer.Option(help="Select only the jobs in this queue.", metavar="NAME")]
+User = Annotated[str, typer.Option(help="Select only this user's jobs.", metavar="NAME")]
 
 
 def _selection(jobs: list[str] | None, every: bool, queue: str, user: str) -> dict[str, Any]:
+    """Return the fields of a request that say which jobs it is about."""
     if jobs and every:
         raise BadInput("name jobs or give --all, not both")
     if not (jobs or every or queue or user):
@@ -29,6 +34,8 @@ def _selection(jobs: list[str] | None, every: bool, queue: str, user: str) -> di
 
 
 def _command(kind: type[Cancel | Hold | Resume], help: str) -> Callable[..., None]:
+    """Return a command that sends a request of this kind about the selected jobs."""
+
     def command(
         jobs: Jobs = None,
         every: All = False,
@@ -45,15 +52,28 @@ def _command(kind: type[Cancel | Hold | Resume], help: str) -> Callable[..., Non
     return command
 
 
-cancel = _command(Cancel, "Stop jobs (TERM, then KILL after their grace) and run them no more.")
-hold = _command(Hold, "Start no attempt of these jobs until they are resumed.")
-resume = _command(Resume, "End a hold on jobs.")
+cancel = _command(
+    Cancel,
+    "Cancel waiting or running jobs, and print their ids.\n\nA running job gets the TERM signal, "
+    "and KILL if it still runs after its grace period (10s by default). Jobs that depend on a "
+    "cancelled job are cancelled too.",
+)
+hold = _command(
+    Hold,
+    "Keep jobs from starting until `rota resume`, and print their ids.\n\nA job that is already "
+    "running keeps running, but starts no further attempt.",
+)
+resume = _command(Resume, "Let jobs that are held start again, and print their ids.")
 
 
 def priority(
     words: Annotated[
         list[str],
-        typer.Argument(metavar="JOB... PRIORITY", help="Ids or names, then a whole number."),
+        typer.Argument(
+            metavar="JOB... PRIORITY",
+            help="The ids or names of the jobs, and then the new priority: a whole number, which "
+            "may be negative.",
+        ),
     ],
     every: All = False,
     queue: Queue = "",
@@ -62,7 +82,15 @@ def priority(
     folder: Dir = None,
     url: Url = None,
 ) -> None:
-    """Give jobs another priority. Higher goes first."""
+    """Change the priority of unfinished jobs.
+
+    Of the jobs that wait in a queue, the one with the highest priority goes first.
+
+    \b
+    Examples:
+      rota priority j7 j8 10
+      rota priority --user ann -5
+    """
     for word in words:  # Unknown options arrive here, since a negative number looks like one.
         if word.startswith("--"):
             raise BadInput(f"no such option: {word}")
@@ -73,12 +101,19 @@ def priority(
 
 
 def retry(
-    jobs: Annotated[list[str], typer.Argument(metavar="JOB...", help="Ids or names.")],
+    jobs: Annotated[
+        list[str], typer.Argument(metavar="JOB...", help="The ids or names of the finished jobs.")
+    ],
     json: Json = False,
     folder: Dir = None,
     url: Url = None,
 ) -> None:
-    """Submit again only what did not succeed, with the jobs that were cancelled because of it."""
+    """Submit failed or cancelled jobs again, as new jobs, and print the new ids.
+
+    Of an array, only the tasks that did not succeed are submitted. Jobs that were cancelled because
+    they depended on these jobs are submitted again too. Each job is retried at most once, so
+    repeating the command adds nothing.
+    """
     retried = ask(folder, url, lambda client: retry_jobs(client, jobs))
     print_notes(retried.notes)
     if json:

@@ -19,21 +19,42 @@ JOB_COLUMNS = ("JOB", "NAME", "STATE", "USER", "QUEUE", "PRIORITY", "RESOURCES",
 
 def jobs(
     named: Annotated[
-        list[str] | None, typer.Argument(metavar="[JOB]...", help="Only these, with their tasks.")
+        list[str] | None,
+        typer.Argument(
+            metavar="[JOB]...",
+            help="List only these jobs, given by id or name, even if they have finished. An array "
+            "is listed with its tasks.",
+        ),
     ] = None,
-    finished: Annotated[bool, typer.Option("--all", "-a", help="Finished jobs too.")] = False,
+    finished: Annotated[bool, typer.Option("--all", "-a", help="List finished jobs too.")] = False,
     key: Annotated[
-        str, typer.Option(metavar="TEXT", help="Only those that you submitted with this key.")
+        str,
+        typer.Option(
+            metavar="TEXT",
+            help="List only the jobs that you submitted with this --key. The exit status is 1 if "
+            "there are none.",
+        ),
     ] = "",
     queue: Annotated[
-        str, typer.Option(metavar="NAME", help="Only those in or below this queue.")
+        str,
+        typer.Option(
+            metavar="NAME", help="List only the jobs in this queue and the queues below it."
+        ),
     ] = "",
-    user: Annotated[str, typer.Option(metavar="NAME", help="Only this user's.")] = "",
+    user: Annotated[str, typer.Option(metavar="NAME", help="List only this user's jobs.")] = "",
     json: Json = False,
     folder: Dir = None,
     url: Url = None,
 ) -> None:
-    """List the jobs that have not finished, and why any of them waits."""
+    """List the jobs that have not finished, like Slurm's squeue.
+
+    The DETAILS column gives a short reason for a job that cannot start or has failed. For the full
+    explanation of one job, use `rota why JOB`.
+
+    \b
+    Example:
+      rota jobs --all --user ann
+    """
 
     async def look(client: Client) -> tuple[list[JobView], str]:
         if named or key:
@@ -57,7 +78,7 @@ def jobs(
         shown = (view for view in views if named or not view.array or view.state != "succeeded")
         print_table(JOB_COLUMNS, map(job_row, shown))
         if not (found or finished or named or key):
-            print_note("no job is unfinished; --all lists the finished ones")
+            print_note("no job is waiting or running; --all lists the finished ones")
     if key and not found:
         why = f"it was refused: {refusal}" if refusal else "it is still pending, or was never sent"
         print_note(f"no job has the key {key}: {why}")

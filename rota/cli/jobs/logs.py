@@ -22,25 +22,56 @@ _STEERING = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 def logs(
     job: Annotated[
-        str, typer.Argument(metavar="JOB", help="An id or a name; a task is j1.7 or name[7].")
+        str,
+        typer.Argument(
+            metavar="JOB",
+            help="The job's id or name. For a task of an array, write j1.7 or name[7].",
+        ),
     ],
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until it ends.")] = False,
+    follow: Annotated[
+        bool,
+        typer.Option("--follow", "-f", help="Keep printing new output until the job has finished."),
+    ] = False,
     attempt: Annotated[
         int | None,
-        typer.Option(min=1, metavar="N", help="Which attempt, from 1. Default: the latest."),
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="Print the output of this attempt, counted from 1. Default: the latest.",
+        ),
     ] = None,
-    rank: Annotated[int, typer.Option(min=0, metavar="N", help="Which member of a gang.")] = 0,
+    rank: Annotated[
+        int,
+        typer.Option(
+            min=0,
+            metavar="N",
+            help="For a gang (submit --count), print the output of this member, counted from 0.",
+        ),
+    ] = 0,
     log: Annotated[
         Path | None,
         typer.Option(
-            "--log", metavar="LOG", help="The log of a `rota run`, in place of a cluster."
+            "--log",
+            metavar="LOG",
+            help="Read the output of the `rota run` that has this log, such as .rota/jobs.db, and "
+            "do not ask a cluster.",
         ),
     ] = None,
     json: Json = False,
     folder: Dir = None,
     url: Url = None,
 ) -> None:
-    """Print a job's output, from whichever node ran it. Into a pipe or file, byte for byte."""
+    """Print a job's standard output and standard error.
+
+    The output is fetched from the node that ran the job. On a terminal, control characters are
+    shown as escapes. Into a pipe or a file, the bytes are copied unchanged. For the scheduler's own
+    log, see `rota log`.
+
+    \b
+    Examples:
+      rota logs j7 --follow
+      rota logs 'pack[3]' --log .rota/jobs.db
+    """
     if log is not None:
         if follow:
             raise BadInput("--follow needs a cluster, so it cannot go with --log")
@@ -74,6 +105,8 @@ def _copy_from_run(log: Path, ref: str, attempt: int | None, rank: int, json: bo
 
 
 class _Printer:
+    """Prints chunks of a job's output: as bytes into a pipe, and as safe text otherwise."""
+
     def __init__(self, view: JobView, json: bool) -> None:
         self._view = view
         self._json = json
@@ -89,7 +122,9 @@ class _Printer:
     def end(self, waited: bool) -> None:
         self.write(b"")
         if not waited and not self._view.attempt:
-            print_note(f"no output, since it has not started: {describe_job(self._view)}")
+            print_note(
+                f"there is no output, because the job has not started: {describe_job(self._view)}"
+            )
 
     def _print_text(self, text: str) -> None:
         if self._json:

@@ -24,26 +24,52 @@ def _capacity_option(metavar: str, what: str) -> Any:
 
 
 def run(
-    jobs: Annotated[Path, typer.Argument(metavar="JOBS", help="A jobs file, in YAML or JSON.")],
+    jobs: Annotated[Path, typer.Argument(metavar="JOBS", help="The jobs file, in YAML or JSON.")],
     log: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", help="The run's log. Default: .rota/NAME.db for a file NAME.yaml."
+            metavar="FILE",
+            help="The file in which the run is recorded. Default: .rota/NAME.db for a jobs file "
+            "NAME.yaml.",
         ),
     ] = None,
-    cpu: Annotated[str | None, _capacity_option("N", "Cores to use")] = None,
-    memory: Annotated[str | None, _capacity_option("SIZE", "Memory to use, such as 16Gi")] = None,
-    gpu: Annotated[str | None, _capacity_option("N", "GPUs to use")] = None,
+    cpu: Annotated[
+        str | None, _capacity_option("N", "How many cores the jobs may use in all")
+    ] = None,
+    memory: Annotated[
+        str | None,
+        _capacity_option("SIZE", "How much memory the jobs may use in all, such as 16Gi"),
+    ] = None,
+    gpu: Annotated[
+        str | None, _capacity_option("N", "How many GPUs the jobs may use in all")
+    ] = None,
     resource: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=N", help="Another resource to offer.")
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=N",
+            help="A resource of your own that jobs may ask for, such as licence=2. May be "
+            "repeated.",
+        ),
     ] = None,
     config: ConfigFile = None,
     retry: Annotated[
-        bool, typer.Option("--retry", help="Run again what failed or was cancelled.")
+        bool,
+        typer.Option(
+            "--retry", help="When resuming, also run again the jobs that failed or were cancelled."
+        ),
     ] = False,
     json: Json = False,
 ) -> None:
-    """Run a jobs file to its end, with no server. The same command resumes from the log."""
+    """Run the jobs of a jobs file on this machine, and wait until they have all finished.
+
+    This needs no cluster and no server. If the run is interrupted, the same command resumes it from
+    its log. The exit status is 1 unless every job succeeded.
+
+    \b
+    Examples:
+      rota run jobs.yaml --cpu 4
+      rota run jobs.yaml --retry
+    """
     from rota.run.runner import RunOptions, run_jobs
     from rota_events.files.jobs import locating_refusals, read_jobs
     from rota_events.model.validation import too_little_memory
@@ -76,6 +102,7 @@ def run(
 
 
 def _truncated(lines: list[str], of: int = 0) -> list[str]:
+    """Return the first few lines, and a count of the rest. `of` is the total, if it is larger."""
     more = max(of, len(lines)) - MOST_SHOWN
     return lines[:MOST_SHOWN] + ([f"... and {more:,} more"] if more > 0 else [])
 
@@ -94,7 +121,7 @@ def _report(summary: "RunSummary") -> Iterator[str]:
 
 def _advice(summary: "RunSummary") -> Iterator[str]:
     if summary.failed or summary.cancelled:
-        yield "the same command with --retry runs again only what did not succeed"
+        yield "to run only the jobs that did not succeed, repeat the command with --retry"
     if summary.signal:
-        yield "interrupted; the same command resumes"
+        yield "the run was interrupted; repeat the command to resume it"
     yield from _truncated(summary.stuck)

@@ -32,45 +32,201 @@ def submit(
         Texts,
         typer.Argument(
             metavar="-- COMMAND",
-            help="Several words run as they are; a single quoted one runs in sh.",
+            help="The program to run, and its arguments. A single quoted argument, such as 'sort a "
+            "| uniq', is run by sh.",
             show_default=False,
         ),
     ] = None,
-    file: Annotated[Path | None, _flag("JOBS", "A jobs file, or -.", "-f", "--file")] = None,
-    name: Annotated[Text, _flag("TEXT", "Its name. Default: the program's.")] = None,
-    cpu: Annotated[Text, _flag("N", "Cores: 2, 0.5 or 500m. Default: 1.")] = None,
-    memory: Annotated[Text, _flag("SIZE", "Memory, such as 4Gi or 512M.")] = None,
-    gpu: Annotated[Text, _flag("N", "Whole GPUs.")] = None,
-    resource: Annotated[Texts, _flag("NAME=N", "Another resource; may be repeated.")] = None,
-    priority: Annotated[Text, _flag("N", "Higher goes first. Default: 0.")] = None,
-    queue: Annotated[Text, _flag("NAME", "Its queue. Default: the one named default.")] = None,
-    array: Annotated[Text, _flag("RANGE", "A task for each of 0-99, 1,5,9 or 0-99:10.")] = None,
-    lines: Annotated[Text, _flag("FILE", "A task for each line, given as ROTA_LINE.")] = None,
-    count: Annotated[Text, _flag("N", "A gang of N members.")] = None,
-    after: Annotated[Texts, _flag("JOB,...", "Jobs that must succeed first.")] = None,
-    retries: Annotated[Text, _flag("N", "Further attempts after a failure.")] = None,
-    backoff: Annotated[Text, _flag("TIME", "The wait before the first retry.")] = None,
+    file: Annotated[
+        Path | None,
+        _flag(
+            "JOBS",
+            "Submit the jobs of this YAML or JSON file in place of a command. Give - for standard "
+            "input.",
+            "-f",
+            "--file",
+        ),
+    ] = None,
+    name: Annotated[
+        Text,
+        _flag(
+            "TEXT",
+            "A name that other commands accept in place of the job's id. Default: the program's "
+            "name.",
+        ),
+    ] = None,
+    cpu: Annotated[
+        Text,
+        _flag(
+            "N", "How many cores the job needs, such as 2, 0.5 or 500m (thousandths). Default: 1."
+        ),
+    ] = None,
+    memory: Annotated[
+        Text,
+        _flag(
+            "SIZE",
+            "How much memory the job needs, such as 4Gi or 512M. A bare number is bytes. Default: "
+            "none is set aside.",
+        ),
+    ] = None,
+    gpu: Annotated[Text, _flag("N", "How many whole GPUs the job needs. Default: 0.")] = None,
+    resource: Annotated[
+        Texts,
+        _flag(
+            "NAME=N",
+            "How much the job needs of another resource that nodes offer, such as licence=1. May "
+            "be repeated.",
+        ),
+    ] = None,
+    priority: Annotated[
+        Text,
+        _flag(
+            "N",
+            "A whole number, which may be negative. A job with a higher priority goes first. "
+            "Default: 0.",
+        ),
+    ] = None,
+    queue: Annotated[
+        Text,
+        _flag(
+            "NAME",
+            "The queue in which the job waits; `rota queues` lists them. Default: the queue named "
+            "`default`.",
+        ),
+    ] = None,
+    array: Annotated[
+        Text,
+        _flag(
+            "RANGE",
+            "Run the command once for each index in a range (0-99), a list (1,5,9) or a range with "
+            "a step (0-99:10). Each task finds its index in $ROTA_INDEX.",
+        ),
+    ] = None,
+    lines: Annotated[
+        Text,
+        _flag(
+            "FILE",
+            "Run the command once for each line of FILE that is not blank. Each task finds its "
+            "line in $ROTA_LINE.",
+        ),
+    ] = None,
+    count: Annotated[
+        Text,
+        _flag(
+            "N",
+            "Run N copies of the command as a gang: they all start together, or none does. Each "
+            "copy gets the resources that you ask for, and finds its number in $ROTA_RANK. "
+            "Default: 1.",
+        ),
+    ] = None,
+    after: Annotated[
+        Texts,
+        _flag(
+            "JOB,...",
+            "Start only after these jobs, given by id or name, have succeeded. If one of them does "
+            "not succeed, this job is cancelled.",
+        ),
+    ] = None,
+    retries: Annotated[
+        Text, _flag("N", "How many more attempts the job gets after a failure. Default: 0.")
+    ] = None,
+    backoff: Annotated[
+        Text,
+        _flag(
+            "TIME", "How long to wait before the first retry. Later waits are longer. Default: 1s."
+        ),
+    ] = None,
     time_limit: Annotated[
-        Text, _flag("TIME", "Stop an attempt after 90s, 1h30m or 02:00:00.")
+        Text,
+        _flag(
+            "TIME",
+            "Stop an attempt that runs for longer than this. Default: the queue's time limit, if "
+            "it has one.",
+        ),
     ] = None,
-    grace: Annotated[Text, _flag("TIME", "From TERM to KILL. Default: 10s.")] = None,
-    image: Annotated[Text, _flag("NAME", "A container image to run in.")] = None,
-    mount: Annotated[Texts, _flag("OUTSIDE:INSIDE", "A folder for the container.")] = None,
-    env: Annotated[Texts, _flag("NAME[=VALUE]", "A variable; it is stored in the log.")] = None,
-    cwd: Annotated[Text, _flag("DIR", "Where it runs. Default: this folder.")] = None,
-    label: Annotated[Texts, _flag("NAME=VALUE", "Run only on nodes with this label.")] = None,
+    grace: Annotated[
+        Text,
+        _flag(
+            "TIME",
+            "When the job is stopped, how long it has between the TERM and KILL signals. Default: "
+            "10s.",
+        ),
+    ] = None,
+    image: Annotated[
+        Text, _flag("NAME", "Run the command in a container of this image, such as python:3.12.")
+    ] = None,
+    mount: Annotated[
+        Texts,
+        _flag(
+            "OUTSIDE:INSIDE",
+            "Mount the node's folder OUTSIDE at INSIDE in the container. Add :ro to make it "
+            "read-only. May be repeated.",
+        ),
+    ] = None,
+    env: Annotated[
+        Texts,
+        _flag(
+            "NAME[=VALUE]",
+            "Set a variable for the job. NAME alone copies its value from this shell. Values are "
+            "stored in the log, so pass no secrets. May be repeated.",
+        ),
+    ] = None,
+    cwd: Annotated[
+        Text, _flag("DIR", "The folder in which the command runs. Default: the current folder.")
+    ] = None,
+    label: Annotated[
+        Texts, _flag("NAME=VALUE", "Run only on nodes that have this label. May be repeated.")
+    ] = None,
     node: Annotated[Text, _flag("NAME", "Run only on this node.")] = None,
-    preemptible: Annotated[bool, typer.Option(help="May it be stopped to make room?")] = True,
+    preemptible: Annotated[
+        bool,
+        typer.Option(
+            help="Whether the scheduler may stop the job and queue it again, to make room for "
+            "another job."
+        ),
+    ] = True,
     on_disconnect: Annotated[
-        Text, _flag("HOW", "If its node falls silent: wait, replace or stop.")
+        Text,
+        _flag(
+            "HOW",
+            "What happens if the job's node stops answering. `wait` waits for the node to return. "
+            "`replace` runs the job elsewhere, so two attempts may overlap. `stop` runs it "
+            "elsewhere only once the node must have stopped it. Default: replace if the job has "
+            "retries, and otherwise wait.",
+        ),
     ] = None,
-    key: Annotated[Text, _flag("TEXT", "Submitting the same key again adds nothing.")] = None,
-    wait: Annotated[bool, typer.Option("--wait", help="Wait, and exit as the job did.")] = False,
+    key: Annotated[
+        Text,
+        _flag(
+            "TEXT",
+            "A text of your choice that makes the submission safe to repeat: submitting with the "
+            "same key again adds no job, and prints the same ids.",
+        ),
+    ] = None,
+    wait: Annotated[
+        bool,
+        typer.Option(
+            "--wait",
+            help="Wait until the jobs have finished. The exit status is then a single job's exit "
+            "code, or 1 if any of several jobs did not succeed.",
+        ),
+    ] = False,
     json: Json = False,
     folder: Dir = None,
     url: Url = None,
 ) -> None:
-    """Submit a command, or a file of jobs, and print the ids."""
+    """Submit a command or a file of jobs to the cluster, and print the new jobs' ids.
+
+    Put the options before the command. A TIME is written as 90s, 1h30m, 2d or 02:00:00. If the
+    scheduler is not running, the submission is stored until it is back, and the exit status is 3.
+
+    \b
+    Examples:
+      rota submit --cpu 4 --memory 8Gi --time-limit 2h -- python train.py
+      rota submit --name pack --array 0-99 'gzip part-$ROTA_INDEX.txt'
+      rota submit --after pack --wait -- python total.py
+      rota submit -f jobs.yaml
+    """
     single = {
         "name": name,
         "priority": priority,
@@ -105,6 +261,7 @@ def submit(
 
 
 def _with_value(variable: str) -> str:
+    """Return `--env`'s NAME=VALUE, taking the value from this environment if none is given."""
     if "=" in variable:
         return variable
     if variable not in os.environ:
@@ -113,6 +270,7 @@ def _with_value(variable: str) -> str:
 
 
 def _read(file: Path | None, words: list[str], fields: dict[str, DocumentNode]) -> list[JobSpec]:
+    """Return the jobs of the file, or the one job that the command and the flags describe."""
     if file is not None:
         if words or fields:
             extra = "a command" if words else next(iter(fields.values())).source
@@ -121,7 +279,10 @@ def _read(file: Path | None, words: list[str], fields: dict[str, DocumentNode]) 
     if not "".join(words).strip():
         raise BadInput("give a command after --, or a jobs file with -f")
     if len(words) == 1 and _is_jobs_file(words[0]):
-        raise BadInput(f"{words[0]} is no program; for a jobs file: -f {shlex.quote(words[0])}")
+        raise BadInput(
+            f"{words[0]} is not a program; to submit it as a jobs file, use -f "
+            f"{shlex.quote(words[0])}"
+        )
     # A lone word such as 'sort a | uniq' is meant for the shell, unless it names a program.
     lone = len(words) == 1 and not os.path.isfile(words[0])
     for_shell = lone and shlex.quote(words[0]) != words[0]
@@ -140,7 +301,8 @@ async def _submit(client: Client, specs: list[JobSpec], key: Text, wait: bool, j
     made = await client.submit(specs, key=key)
     if made.pending:
         print_note(
-            f"pending: the submission is stored, and enters once the scheduler is back. "
+            "pending: the submission is stored, and its jobs will be queued when the scheduler and "
+            "a queue-watcher are running. "
             f"Its key is {made.key}; find it with `rota jobs --key {shlex.quote(made.key)}`"
         )
         if wait:
@@ -164,6 +326,7 @@ def _describe_failure(view: JobView) -> str:
 
 
 def _exit_status(finished: list[JobView]) -> int:
+    """Return 0 if all succeeded, a single failed job's own exit code, and otherwise 1."""
     if all(view.state == "succeeded" for view in finished):
         return 0
     job = finished[0]

@@ -18,16 +18,31 @@ from rota_events.times import SECOND
 def wait(
     jobs: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[JOB]...", help="Ids or names. Default: all that are unfinished."),
+        typer.Argument(
+            metavar="[JOB]...", help="The ids or names of the jobs. Default: all unfinished jobs."
+        ),
     ] = None,
     timeout: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Give up after this long.")
+        str | None,
+        typer.Option(
+            metavar="TIME",
+            help="Stop waiting after this long, such as 90s or 1h30m, and exit with status 1. The "
+            "jobs keep running. Default: no limit.",
+        ),
     ] = None,
     json: Json = False,
     folder: Dir = None,
     url: Url = None,
 ) -> None:
-    """Wait until jobs have finished. Exits 1 unless all that it waited for succeeded."""
+    """Wait until jobs have finished, and print how each one ended.
+
+    The exit status is 1 unless they all succeeded. If you name no job, this waits until the cluster
+    has no unfinished job, and your recent jobs that have already failed count too.
+
+    \b
+    Example:
+      rota wait j7 pack --timeout 10m
+    """
     seconds = None if timeout is None else Flag("--timeout", timeout).duration() / SECOND
 
     async def finish(client: Client) -> list[JobView]:
@@ -38,7 +53,9 @@ def wait(
     try:
         views = ask(folder, url, finish)
     except TimeoutError:
-        raise RotaError(f"not finished after {timeout}; `rota jobs` says why") from None
+        raise RotaError(
+            f"the jobs have not finished after {timeout}; `rota jobs` shows their states"
+        ) from None
     if json:
         print_json(views)
     else:

@@ -1,10 +1,12 @@
-"""Flags as the nodes of a file, so that the same code reads both."""
+"""Presents flags as the values of a parsed file, so that the same code validates both."""
 
 from rota_events.errors import BadInput
 from rota_events.files.document_node import DocumentNode
 
 
 class Flag(DocumentNode):
+    """A flag's value, whose errors name the flag in place of a line and a column."""
+
     def __init__(
         self,
         flag: str,
@@ -17,7 +19,7 @@ class Flag(DocumentNode):
 
 
 def given(values: dict[str, str | None]) -> dict[str, DocumentNode]:
-    """Those that were given, of flags named after fields."""
+    """Return the flags that were given, by the name of the field that each one sets."""
     return {
         field: Flag(f"--{field.replace('_', '-')}", value)
         for field, value in values.items()
@@ -26,6 +28,7 @@ def given(values: dict[str, str | None]) -> dict[str, DocumentNode]:
 
 
 def pairs(flag: str, words: list[str] | None) -> dict[str, DocumentNode]:
+    """Parse the NAME=VALUE words of a repeated flag."""
     found: dict[str, DocumentNode] = {}
     for word in words or ():
         name, equals, value = word.partition("=")
@@ -46,5 +49,6 @@ def as_list(flag: str, words: list[str]) -> DocumentNode:
 def amount_flags(
     cpu: str | None, memory: str | None, gpu: str | None, others: list[str] | None
 ) -> DocumentNode:
+    """Return --cpu, --memory, --gpu and --resource as one mapping of resources."""
     amounts = given({"cpu": cpu, "memory": memory, "gpu": gpu}) | pairs("--resource", others)
     return as_mapping(next((each.source for each in amounts.values()), "--resource"), amounts)

@@ -1,7 +1,7 @@
-"""From a LOG argument, --dir and --url to a log that can be read or followed.
+"""Opens or follows the log that a command's LOG, --dir and --url name.
 
-LOG wins, then the URL or ROTA_CREDENTIALS, then the folder. A folder's log is read as a file, so it
-needs no server.
+LOG takes precedence, then the URL or ROTA_CREDENTIALS, and then the folder. A folder's log is read
+as a file, so it needs no server.
 """
 
 import os
@@ -31,7 +31,10 @@ T = TypeVar("T")
 POLL_S = 0.05
 CLUSTER_LOG = "the cluster's log"
 
-_HELP = "A SQLite log, JSON Lines (gzipped or not), or -. Default: the current cluster's log."
+_HELP = (
+    "The log to read: a SQLite log, a JSON Lines export (gzipped or not), or - for standard input. "
+    "Default: the cluster's log."
+)
 LogArgument = Annotated[str | None, typer.Argument(metavar="[LOG]", help=_HELP, show_default=False)]
 LogOption = Annotated[str | None, typer.Option("--log", metavar="LOG", help=_HELP)]
 At = Annotated[
@@ -39,7 +42,9 @@ At = Annotated[
     typer.Option(
         "--at",
         metavar="SEQ|TIME",
-        help="A seq, a time (UTC), +5m from the start, -5m from the end.",
+        help="The point of the log to look at: a fact's number (120), a time (2026-03-01T03:00 or "
+        "03:00, in UTC), a time after the log's start (+5m) or one before its end (-5m). Default: "
+        "the end.",
     ),
 ]
 
@@ -49,6 +54,7 @@ def folder_log(folder: Path | None) -> Path:
 
 
 def local_log(log: str | None, folder: Path | None) -> str:
+    """Return LOG, or else the path of the log in the cluster's folder, which must exist."""
     if log is not None:
         return log
     path = folder_log(folder)
@@ -70,7 +76,10 @@ def _is_remote(log: str | None, folder: Path | None, url: str | None) -> bool:
 def open_log(
     log: str | None, folder: Path | None, url: str | None, *, again: bool = False
 ) -> Iterator[Source]:
-    """With `again`, a pipe too can be read more than once. Warnings go to standard error."""
+    """Open the log, downloading it first if it belongs to a remote cluster.
+
+    With `again`, even a pipe can be read more than once. Warnings go to standard error.
+    """
     if not _is_remote(log, folder, url):
         with Source(local_log(log, folder), print_note, again=again) as source:
             yield source
@@ -88,6 +97,7 @@ def open_log(
 def _fetch(
     folder: Path | None, url: str | None, ask: "Callable[[Client], AsyncGenerator[T]]"
 ) -> Iterator[T]:
+    """Yield what one of the client's asynchronous generators yields, from blocking code."""
     import asyncio  # these are slow to import, and a file needs none
 
     from rota.cli.support.requests import warn_if_scheduler_is_silent
@@ -112,7 +122,10 @@ def _fetch(
 def follow_entries(
     log: str | None, folder: Path | None, url: str | None, after: int = 0
 ) -> Iterator[list[Entry]]:
-    """The facts above `after`, a few at a time, as they commit. Text is read to its end."""
+    """Yield batches of the facts above `after`, as they are committed.
+
+    A text log is read to its end, and not followed further.
+    """
     if _is_remote(log, folder, url):
         entries = _fetch(folder, url, lambda client: client.facts(after, follow=True))
         yield from ([entry] for entry in entries)

@@ -1,4 +1,7 @@
-"""Printing results. Users' text stays text: it can neither colour nor rewrite the terminal."""
+"""Prints results, notes, tables and progress.
+
+Users' text stays text: it can neither colour nor rewrite the terminal.
+"""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,7 +14,7 @@ INTERRUPTED = 130
 
 
 def plain(text: object) -> str:
-    """With control characters spelled out."""
+    """Return the text with its control characters written as escapes."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(text))
 
 
@@ -22,11 +25,15 @@ def print_json(value: object) -> None:
 
 
 def print_note(text: str) -> None:
+    """Print a remark on standard error, as one line."""
     print("rota:", *map(plain, text.splitlines()), file=sys.stderr)
 
 
 def print_note_if_able(text: str) -> None:
-    """For a command that has work to finish though its terminal has gone away."""
+    """Print a note, and ignore a failure to write it.
+
+    This is for a command that must finish its work even if its terminal has gone away.
+    """
     with suppress(OSError):
         print_note(text)
 
@@ -40,7 +47,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[int, int, int], None]]:
-    """Gives a function to call with how many jobs have ended, have failed, and there are."""
+    """Draw a progress bar on standard error, if that is a terminal.
+
+    Yields a function that takes how many items have ended, how many have failed, and the total.
+    """
     if not sys.stderr.isatty():
         yield lambda *_: None
         return

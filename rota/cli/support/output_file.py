@@ -1,4 +1,4 @@
-"""Writing a command's result to `-o FILE`. An earlier result may be replaced; a log never is."""
+"""Writes a command's result to `-o FILE`. An earlier result may be replaced, but never a log."""
 
 import sys
 from pathlib import Path
@@ -10,18 +10,24 @@ from rota_events.errors import BadInput
 from rota_events.log.sqlite.database import is_database
 
 Output = Annotated[
-    str, typer.Option("--output", "-o", metavar="FILE", help="Where to write it, or -.")
+    str,
+    typer.Option(
+        "--output", "-o", metavar="FILE", help="The file to write, or - for standard output."
+    ),
 ]
 
 
 def refuse_to_overwrite(output: str, log: str | None) -> None:
-    """Call before the work, so that a mistake costs no wait."""
+    """Raise BadInput if the output file is a log.
+
+    Call this before the work, so that the user learns of the mistake at once.
+    """
     path = Path(output)
     try:
         if output == "-" or not path.is_file():
             return
         if is_database(path) or (log and Path(log).exists() and path.samefile(log)):
-            raise BadInput(f"{output} is a log: choose another name for the result")
+            raise BadInput(f"{output} is a log, and will not be overwritten: give -o another file")
     except OSError as error:
         raise BadInput(f"cannot write {output}: {error.strerror}") from None
 

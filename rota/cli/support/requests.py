@@ -1,4 +1,4 @@
-"""What the commands that talk to a cluster share."""
+"""Sends a command's requests to the cluster, and prints the replies."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 
 def ask(folder: Path | None, url: str | None, work: Callable[[Client], Awaitable[T]]) -> T:
+    """Connect to the cluster, and return the result of calling `work` with the client."""
+
     async def connected() -> T:
         async with Client(folder, url) as client:
             warning = asyncio.create_task(warn_if_scheduler_is_silent(client))
@@ -33,7 +35,7 @@ def print_notes(notes: Iterable[str]) -> None:
 
 
 def print_reply(reply: Reply, json: bool, done: str = "") -> None:
-    """The ids that changed, one a line; or `done`."""
+    """Print a reply's notes, and then `done` or else the ids that changed, one on each line."""
     print_notes(reply.notes)
     if json:
         print_json({"seq": reply.seq, "jobs": reply.jobs, "notes": reply.notes})
@@ -47,7 +49,7 @@ def _id_and_name(view: JobView) -> str:
 
 
 def details(view: JobView) -> str:
-    """What the state alone does not say."""
+    """Return what a job's state does not say: its tasks' states, its exit code and its reason."""
     parts = [f"{count} {state}" for state, count in (view.tasks or {}).items() if count]
     if view.exit_code and view.tasks is None and "exit code" not in view.reason:
         parts.append(f"exit code {view.exit_code}")
@@ -74,7 +76,11 @@ TICK_S = 0.1
 
 
 async def warn_if_scheduler_is_silent(client: Client) -> None:
-    """Runs beside a command. It asks a question of its own, as `wait` may rightly take days."""
+    """Print a note if the scheduler stops answering while a command waits for it.
+
+    This runs beside the command and sends queries of its own, because a command such as `wait` may
+    rightly get no answer for days.
+    """
     await asyncio.sleep(FIRST_PROBE_S)
     while await _answers(client):
         await asyncio.sleep(PROBE_EVERY_S)
@@ -85,6 +91,8 @@ async def warn_if_scheduler_is_silent(client: Client) -> None:
 
 
 async def _answers(client: Client) -> bool:
+    """Return whether the scheduler answers a small query within SILENT_S."""
+
     async def ask() -> bool:
         with suppress(Unreachable):
             with suppress(BadInput):  # A refusal is an answer too.

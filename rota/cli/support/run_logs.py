@@ -1,4 +1,4 @@
-"""Where `rota run` keeps its logs, for the commands that find no cluster."""
+"""Says where `rota run` keeps its logs, so that a command that finds no cluster can suggest one."""
 
 from pathlib import Path
 from shlex import quote
@@ -11,7 +11,7 @@ def default_log(jobs: Path) -> Path:
 
 
 def run_log_hint(advice: str = "add --log {}") -> str:
-    """A further line for an error, if `rota run` has left a log in this folder."""
+    """Return a line to add to an error if `rota run` has left a log in this folder, or ""."""
     logs = [path for path in RUNS.glob("*.db") if path.is_file()]
     if not logs:
         return ""

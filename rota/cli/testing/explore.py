@@ -1,4 +1,4 @@
-"""`rota explore`: hunt ordering faults by simulation."""
+"""`rota explore`: searches for ordering faults by simulation."""
 
 import re
 import sys
@@ -28,29 +28,80 @@ NOTE_EVERY_S = 10
 
 def explore(
     scenario: Annotated[
-        Path | None, typer.Argument(help="Add the faults to this scenario, not to random ones.")
+        Path | None,
+        typer.Argument(
+            metavar="[SCENARIO]",
+            help="A scenario file to run. Default: a random cluster and workload for each seed.",
+        ),
     ] = None,
     seeds: Annotated[
         str | None,
-        typer.Option(metavar="A-B", help="One seed, or a range. Left out, SCENARIO runs as it is."),
+        typer.Option(
+            metavar="A-B",
+            help="The seeds to run: one number, or a range such as 1-1000. Default: 1-200 or, with "
+            "a SCENARIO, one run of it with no faults added.",
+        ),
     ] = None,
     exhaustive: Annotated[
-        bool, typer.Option("--exhaustive", help="Try every order of SCENARIO's concurrent inputs.")
+        bool,
+        typer.Option(
+            "--exhaustive",
+            help="Run SCENARIO once for every order in which its simultaneous inputs could reach "
+            "the scheduler.",
+        ),
     ] = False,
     expect: Annotated[
-        bool | None, typer.Option(help="Judge SCENARIO's expectations; by default, if no --seeds.")
+        bool | None,
+        typer.Option(
+            help="Whether a run fails if an `expect` step of SCENARIO is not met. Default: it "
+            "does, unless you give --seeds."
+        ),
     ] = None,
-    max_runs: Annotated[int, typer.Option(min=1, help="Where --exhaustive gives up.")] = 50_000,
-    out: Annotated[Path, typer.Option(help="The folder for failures.")] = Path("rota-failures"),
-    keep: Annotated[int, typer.Option(min=0, help="Write and shrink so many failures.")] = 5,
+    max_runs: Annotated[
+        int,
+        typer.Option(
+            min=1,
+            help="With --exhaustive: give up after this many runs, and exit with status 2.",
+            metavar="N",
+        ),
+    ] = 50_000,
+    out: Annotated[
+        Path, typer.Option(help="The folder in which failed runs are saved.", metavar="DIR")
+    ] = Path("rota-failures"),
+    keep: Annotated[
+        int,
+        typer.Option(
+            min=0,
+            help="How many failed runs to save, each as its log and a small scenario that repeats "
+            "it.",
+            metavar="N",
+        ),
+    ] = 5,
     processes: Annotated[
-        int | None, typer.Option(min=1, help="How many runs at once. Default: one a core.")
+        int | None,
+        typer.Option(
+            min=1,
+            help="How many runs to simulate at once. Default: one for each core.",
+            metavar="N",
+        ),
     ] = None,
     json: Json = False,
 ) -> None:
-    """Run all three workers under random faults, and judge every run."""
+    """Test Rota itself, by simulating clusters with lost messages, crashes and other faults.
+
+    Each run is checked against the rules, and against what really happened in the simulation. A
+    seed is a number that fixes a run's random choices, so the same seed repeats the run. The exit
+    status is 1 if any run fails.
+
+    \b
+    Examples:
+      rota explore --seeds 1-1000
+      rota explore race.yaml --exhaustive
+    """
     if exhaustive and (scenario is None or seeds is not None):
-        raise BadInput("--exhaustive takes a SCENARIO, and no --seeds: it leaves nothing to chance")
+        raise BadInput(
+            "--exhaustive tries every order of one scenario: give a SCENARIO, and no --seeds"
+        )
     chosen = (
         None if scenario and seeds is None else _seeds(DEFAULT_SEEDS if seeds is None else seeds)
     )
@@ -75,7 +126,9 @@ def explore(
         except KeyboardInterrupt:  # The seeds that have failed so far are worth having.
             campaign.complete, interrupted = False, True
     if interrupted:
-        print_note("interrupted; to write and shrink a failure, run its seed alone")
+        print_note(
+            "interrupted, so no failure was saved; to save one, run its seed again with --seeds"
+        )
         report(campaign, {})
         raise typer.Exit(INTERRUPTED)
     kept: dict[int, SavedFailure] = {}
@@ -103,7 +156,7 @@ def _seeds(text: str) -> range:
 
 
 def _progress(show: Callable[[int, int, int], None]) -> Callable[[Campaign, int], None]:
-    """Where there is no terminal to draw on, a line now and then."""
+    """Return a callback that updates the bar or, with no terminal, prints a line now and then."""
     noted_s = monotonic()
 
     def on_run(campaign: Campaign, known: int) -> None:

@@ -20,21 +20,40 @@ PATIENCE_S = 5.0
 
 
 def publish(
-    scenario: Annotated[Path, typer.Argument(help="The scenario to play.")],
+    scenario: Annotated[
+        Path, typer.Argument(metavar="SCENARIO", help="The scenario file to play.")
+    ],
     wait: Annotated[
-        bool, typer.Option("--wait", help="After the last step, let the jobs run to their end.")
+        bool,
+        typer.Option(
+            "--wait",
+            help="After the scenario's last step, wait until its jobs have finished. Default: "
+            "cancel them.",
+        ),
     ] = False,
     dir: Dir = None,
     url: Url = None,
     json: Json = False,
 ) -> None:
-    """Send a scenario's test events to a live cluster, and then clear its fakes away."""
+    """Play a scenario's fake nodes and jobs on a running cluster, in real time.
+
+    The cluster must have been started with --allow-test-events. The fake nodes and jobs are removed
+    at the end. The exit status is 1 if a rule is broken or one of the scenario's expectations is
+    not met.
+
+    \b
+    Example:
+      rota publish race.yaml --wait
+    """
     result = asyncio.run(_publish(read_scenario(scenario), wait, dir, url))
     for note in (*result.refused, *result.unmet):
         print_note(note)
     if result.unfinished:
         hint = "" if wait or result.interrupted else " (--wait lets jobs finish)"
-        print_note(f"cancelled at the end: {', '.join(result.unfinished[:20])}{hint}")
+        print_note(
+            "these unfinished jobs were cancelled at the end: "
+            f"{', '.join(result.unfinished[:20])}{hint}"
+        )
     if json:
         print_json(result)
     elif result.first_seq:

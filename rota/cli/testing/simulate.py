@@ -29,14 +29,33 @@ FACTS_PER_UPDATE = 5_000
 def simulate(
     source: Annotated[
         Path,
-        typer.Argument(metavar="SCENARIO|TRACE", help="A scenario, an SWF file or sacct output."),
+        typer.Argument(
+            metavar="SCENARIO|TRACE",
+            help="What to simulate: a scenario file, a trace in the Standard Workload Format "
+            "(SWF), or the output of Slurm's sacct.",
+        ),
     ],
-    log: Annotated[Path | None, typer.Option(help="Write the log to this new file.")] = None,
+    log: Annotated[
+        Path | None,
+        typer.Option(
+            help="Write the simulation's log to this new file, for commands such as `rota why`.",
+            metavar="FILE",
+        ),
+    ] = None,
     config: Annotated[
-        Path | None, typer.Option(help="Start with this configuration, not the scenario's.")
+        Path | None,
+        typer.Option(
+            help="Start with this configuration file in place of the scenario's configuration.",
+            metavar="FILE",
+        ),
     ] = None,
     seed: Annotated[
-        int | None, typer.Option(help="Shuffle the nodes' reports of each instant.")
+        int | None,
+        typer.Option(
+            help="Shuffle the reports that nodes send at the same instant, in an order that this "
+            "number fixes. Default: do not shuffle.",
+            metavar="N",
+        ),
     ] = None,
     cpu: Annotated[
         int | None,
@@ -45,20 +64,48 @@ def simulate(
             "--processors",
             min=1,
             max=MAX_PROCESSORS,
-            help="The cores of a trace's cluster.",
+            help="For a trace: how many cores the cluster has. The output of sacct needs this. "
+            "Default: the number in an SWF file's header.",
+            metavar="N",
         ),
     ] = None,
-    fields: Annotated[str, typer.Option(help="The columns of sacct output with no header.")] = "",
-    delimiter: Annotated[str, typer.Option(help="Between sacct's columns, if unusual.")] = "",
+    fields: Annotated[
+        str,
+        typer.Option(
+            help="For sacct output that has no header line: its columns in order, such as "
+            "JobID,User,Submit,Elapsed,NCPUS.",
+            metavar="NAME,...",
+        ),
+    ] = "",
+    delimiter: Annotated[
+        str,
+        typer.Option(
+            help="For sacct output: the text between its columns, if Rota cannot tell.",
+            metavar="TEXT",
+        ),
+    ] = "",
     json: Json = False,
 ) -> None:
-    """Run a scenario or a trace through the real scheduler, in virtual time."""
+    """Run a scenario or a workload trace through the real scheduler, on a virtual clock.
+
+    This needs no cluster, and runs no real job. It prints the waits, the slowdown and the
+    utilization. The exit status is 1 if a rule is broken or one of the scenario's expectations is
+    not met.
+
+    \b
+    Examples:
+      rota simulate race.yaml --log race.db
+      rota simulate history.sacct --cpu 64 --config policy.yaml
+    """
     gc.disable()  # A run makes millions of objects and hardly a cycle.
     workload = read_workload(source, cpu, fields, delimiter)
     if isinstance(workload, Trace):
         trace, scenario = workload, as_scenario(workload)
     elif cpu:
-        raise BadInput(f"--cpu sizes a trace's cluster; {source} is a scenario, with its own nodes")
+        raise BadInput(
+            f"--cpu is only for a trace: leave it out, because {source} is a scenario, with its "
+            "own nodes"
+        )
     else:
         trace, scenario = Trace(0), workload
     for note in trace.notes:

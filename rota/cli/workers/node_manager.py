@@ -23,43 +23,116 @@ def setting(flag: str, meaning: str, metavar: str | None = None) -> Any:
 
 def node_manager(
     name: Annotated[
-        str | None, setting("name", "Its name. Default: as enrolled, or the host's.")
+        str | None,
+        setting(
+            "name",
+            "The node's name. Default: the name in its credentials, or else the host's name.",
+        ),
     ] = None,
-    cpu: Annotated[str | None, setting("cpu", "Cores to offer. Default: all.")] = None,
+    cpu: Annotated[
+        str | None,
+        setting("cpu", "How many cores the node offers. Default: all that this process may use."),
+    ] = None,
     memory: Annotated[
-        str | None, setting("memory", "Memory to offer, such as 16Gi. Default: all.")
+        str | None,
+        setting(
+            "memory",
+            "How much memory the node offers, such as 16Gi. Default: all that this process may "
+            "use.",
+        ),
     ] = None,
-    gpu: Annotated[str | None, setting("gpu", "GPUs to offer. Default: all.")] = None,
+    gpu: Annotated[
+        str | None,
+        setting("gpu", "How many GPUs the node offers. Default: those that nvidia-smi lists."),
+    ] = None,
     resource: Annotated[
-        list[str] | None, setting("resource", "Something else to offer.", "NAME=COUNT")
+        list[str] | None,
+        setting(
+            "resource",
+            "A resource of your own that the node offers, such as licence=2. May be repeated.",
+            "NAME=COUNT",
+        ),
     ] = None,
     label: Annotated[
-        list[str] | None, setting("label", "A label that jobs may ask for.", "KEY=VALUE")
+        list[str] | None,
+        setting(
+            "label",
+            "A label that jobs can ask for with `submit --label`, such as disk=ssd. May be "
+            "repeated.",
+            "KEY=VALUE",
+        ),
     ] = None,
-    address: Annotated[str | None, setting("address", "Where a gang's peers reach it.")] = None,
+    address: Annotated[
+        str | None,
+        setting(
+            "address",
+            "The address at which the other members of a gang reach this node. Default: the host's "
+            "name.",
+        ),
+    ] = None,
     backend: Annotated[
-        str, setting("backend", f"What runs jobs: {backend_choices()}.")
+        str,
+        setting(
+            "backend",
+            f"How jobs are run: {backend_choices()}. The default runs them on "
+            "this machine, in a container if they have an image.",
+        ),
     ] = "process",
     containers: Annotated[
-        str, setting("containers", "What runs images: auto, podman, docker or none.")
+        str,
+        setting(
+            "containers",
+            "The program that runs jobs that have an image: podman, docker or none. `auto` takes "
+            "podman if it works, and otherwise docker.",
+        ),
     ] = "auto",
     sbatch_arg: Annotated[
-        list[str] | None, setting("sbatch-arg", "An option for every sbatch.", "--NAME=VALUE")
+        list[str] | None,
+        setting(
+            "sbatch-arg",
+            "With --backend slurm: an option to add to every sbatch, such as "
+            "--sbatch-arg=--partition=gpu. May be repeated.",
+            "--NAME=VALUE",
+        ),
     ] = None,
     lifetime: Annotated[
-        str | None, setting("lifetime", "Take no job that would outlast this, such as 4h.")
+        str | None,
+        setting(
+            "lifetime",
+            "How long the node will exist, such as 4h. It takes no job whose time limit would run "
+            "past that. Default: no limit.",
+        ),
     ] = None,
     max_output: Annotated[
-        str | None, setting("max-output", "Keep at most this of an attempt's output, such as 1Gi.")
+        str | None,
+        setting(
+            "max-output",
+            "The most output to keep of one attempt, such as 1Gi. The middle of a longer output is "
+            "cut out. Default: no limit.",
+        ),
     ] = None,
     authenticated: Annotated[
-        bool, setting("authenticated", "Users' names are proven: as root, run jobs as them.")
+        bool,
+        setting(
+            "authenticated",
+            "Trust that the NATS server has verified users' names. A node-manager that runs as "
+            "root then runs each job under its submitter's account. This is always on for a node "
+            "that has credentials from `rota cluster enrol`.",
+        ),
     ] = False,
     listen: Listen = None,
     folder: Dir = None,
     url: Url = None,
 ) -> None:
-    """Run one node's share of the work. Its jobs run on when it stops."""
+    """Run a node-manager, which offers this machine as a node and runs its jobs.
+
+    Start one on each machine that should run jobs, as you would Slurm's slurmd. Running jobs keep
+    running when the node-manager stops or restarts.
+
+    \b
+    Example:
+      ROTA_CREDENTIALS=gpu-3.rota rota node-manager --label disk=ssd
+    """
     logs.set_up("node-manager")
     name, enrolled = identify_node(name, folder, url)
     amounts = [

@@ -12,14 +12,28 @@ def queue_watcher(
     folder: Dir = None,
     url: Url = None,
     slurm: Annotated[
-        bool, typer.Option("--slurm", envvar="ROTA_SLURM", help="Poll squeue for Slurm nodes.")
+        bool,
+        typer.Option(
+            "--slurm",
+            envvar="ROTA_SLURM",
+            help="Follow the jobs of nodes that have --backend slurm, by running squeue regularly.",
+        ),
     ] = False,
     slurm_poll: Annotated[
-        float, typer.Option(envvar="ROTA_SLURM_POLL", help="Seconds between those polls.")
+        float,
+        typer.Option(
+            envvar="ROTA_SLURM_POLL",
+            help="With --slurm: how many seconds pass between two runs of squeue.",
+            metavar="SECONDS",
+        ),
     ] = 5,
     listen: Listen = None,
 ) -> None:
-    """Run a queue-watcher, which hands submissions to the scheduler and makes pools' nodes."""
+    """Run a queue-watcher, which passes stored submissions to the scheduler.
+
+    It also creates and destroys the nodes of pools, and can follow jobs on Slurm. `rota up` starts
+    one for you. If the NATS server is not up yet, the queue-watcher waits for it.
+    """
     from rota_events.bus.nats import NatsBus
     from rota_events.folder import cluster_folder
     from rota_services.launch.worker import run_worker

@@ -1,4 +1,4 @@
-"""`rota scheduler` and `rota queue-watcher`. Each waits for a NATS server that is not up yet."""
+"""`rota scheduler`."""
 
 from typing import Annotated
 
@@ -13,19 +13,26 @@ Replicas = Annotated[
         metavar="N",
         min=1,
         max=5,
-        help="Commit through JetStream, in this many copies. Other schedulers may then stand by.",
+        help="Turn on failover: store each record in NATS JetStream, in N copies, so that other "
+        "schedulers can stand by. N is not the number of schedulers, and needs at least N NATS "
+        "servers. Default: no failover.",
     ),
 ]
 StreamSize = Annotated[
     str,
-    typer.Option(envvar="ROTA_STREAM_SIZE", help="With --replicas: how much the stream keeps."),
+    typer.Option(
+        envvar="ROTA_STREAM_SIZE",
+        help="With --replicas: how much of the end of the log JetStream keeps.",
+        metavar="SIZE",
+    ),
 ]
 RestoreStream = Annotated[
     bool,
     typer.Option(
         "--restore-stream",
         envvar="ROTA_RESTORE_STREAM",
-        help="With --replicas: rebuild from this log a stream that has lost or forked records.",
+        help="With --replicas: repair JetStream's copy of the log from this scheduler's file, if "
+        "that copy has lost records or differs. Give it for one start only.",
     ),
 ]
 TakeOver = Annotated[
@@ -33,7 +40,8 @@ TakeOver = Annotated[
     typer.Option(
         "--take-over",
         envvar="ROTA_TAKE_OVER",
-        help="Without --replicas: lead though another log has led on this NATS.",
+        help="Without --replicas: become the scheduler of this NATS server even though a scheduler "
+        "with another log has used it.",
     ),
 ]
 
@@ -51,7 +59,11 @@ def scheduler(
     take_over: TakeOver = False,
     listen: Listen = None,
 ) -> None:
-    """Run the scheduler, which makes every decision and writes DIR/log.db."""
+    """Run the scheduler, which makes every decision and records it in DIR/log.db.
+
+    `rota up` starts one for you. Use this command to run it as a service of its own. If the NATS
+    server is not up yet, the scheduler waits for it.
+    """
     from rota_events.bus.nats import NatsBus
     from rota_events.errors import BadInput
     from rota_events.files.units import parse_amount
@@ -66,9 +78,12 @@ def scheduler(
     if restore_stream and not replicas:
         raise BadInput("--restore-stream needs --replicas")
     if take_over and replicas:
-        raise BadInput("--take-over is for a scheduler without --replicas: a standby needs none")
+        raise BadInput(
+            "--take-over is for a scheduler without --replicas: leave it out, because a standby "
+            "takes over by itself"
+        )
     if (max_bytes := parse_amount("memory", stream_size)[1]) < LEAST_STREAM_BYTES:
-        raise BadInput("--stream-size is at least 1Mi")
+        raise BadInput("--stream-size must be at least 1Mi")
     chosen = read_and_warn(config) if config else None
     path = cluster_folder(folder) / LOG_FILE
 

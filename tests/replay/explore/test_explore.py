@@ -131,7 +131,7 @@ def test_seeds_add_faults_to_a_scenario_and_a_failure_names_its_seed(tmp_path):
     [
         (["--seeds", "9-1"], "a rising range"),
         (["--seeds", "many"], "a rising range"),
-        (["--exhaustive"], "takes a SCENARIO"),
+        (["--exhaustive"], "give a SCENARIO"),
         (["missing.yaml"], "missing.yaml"),
         (["s.yaml", "--exhaustive", "--max-runs", 2], "more than 2 orders"),
     ],

@@ -389,7 +389,7 @@ def test_a_failed_array_is_counted_once_and_logs_names_a_failed_task(rota):
 
 def test_a_cluster_with_no_job_and_no_node_says_so(machine):
     machine.up("--nodes", "0")
-    assert "no job is unfinished; --all" in machine.rota("jobs").stderr
+    assert "no job is waiting or running; --all" in machine.rota("jobs").stderr
     said = machine.rota("submit", "true").stderr
     assert said == "rota: j1 is queued, but cannot start: the cluster has no node\n"
     assert machine.rota("jobs").stderr == ""

@@ -94,7 +94,7 @@ def test_a_second_ctrl_c_leaves_at_once_and_the_run_still_resumes(machine):
     process.send_signal(signal.SIGINT)
     eventually(Path("termed").exists)
     eventually(lambda: process.send_signal(signal.SIGINT) or process.poll() is not None)
-    assert "left without waiting" in machine.output.read_text()
+    assert "exited without waiting" in machine.output.read_text()
     Path("go").touch()
     assert run(machine).stdout.startswith("1 succeeded;")
     assert words("started") == ["x", "x"]
@@ -226,14 +226,14 @@ def test_a_runs_output_is_read_with_its_log(machine):
     assert logs("each[2]").stdout == "2.2\n"
     first = logs("j1.1", "--attempt", "1", "--json").stdout
     assert json.loads(first) == {"job": "j1.1", "output": "1.1\n"}
-    assert "it has not started" in logs("never").stderr
+    assert "the job has not started" in logs("never").stderr
     assert "as j1.1, which failed" in logs("each", status=2).stderr
     assert "none numbered 3" in logs("j1.1", "--attempt", "3", status=2).stderr
     assert "--follow needs a cluster" in logs("j1.1", "-f", status=2).stderr
     shutil.rmtree(f"{machine.log}.node/output")
     assert "cannot read" in logs("j1.1", status=2).stderr
     shutil.rmtree(f"{machine.log}.node")
-    assert "where `rota run` keeps output" in logs("j1.1", status=2).stderr
+    assert "where `rota run` would keep the output" in logs("j1.1", status=2).stderr
 
 
 def test_a_command_that_finds_no_cluster_points_to_the_run_and_the_advice_works(machine):

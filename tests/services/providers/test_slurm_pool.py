@@ -59,7 +59,7 @@ def test_an_outage_is_not_absence_and_a_cancelled_allocation_requeues_its_job(tm
         assert is_gone(job) and not cluster.facts("job.finished")
         cluster.rota("cancel", "j1", "j2")
         cluster.rota("wait", "j2", status=1)
-        assert "its controller answers" in cluster.rota("doctor", status=None).stdout
+        assert "Slurm's controller answers" in cluster.rota("doctor", status=None).stdout
 
         cluster.rota("config", "apply", pool(tmp_path, {"sbatch": ["--partition=nowhere"]}))
         cluster.rota("node", "remove", "p-2")

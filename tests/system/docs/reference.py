@@ -99,12 +99,18 @@ def arguments(rows):
     return table(["Argument", "Meaning"], [(name, meaning) for name, _, meaning in rows])
 
 
+def example_block(examples):
+    """Return the examples that end a command's help, without their heading, as a code block."""
+    lines = [line.strip() for line in examples.strip().splitlines()[1:]]
+    return "\n".join(["<!-- not run: the names are made up -->", "```sh", *lines, "```"])
+
+
 def commands_page():
     parts = [
         "Results go to standard output, progress and errors to standard error. The exit status is 0"
         " if all is well, 1 if the answer is no, 2 for bad usage or unusable input, and 3 if the"
         " cluster cannot be reached.",
-        "Many commands take these:",
+        "Many commands take these common options:",
     ]
     commands = dict(leaves(command_line(), "rota"))
     common = {each.opts[0]: each for each in commands["rota nodes"].params}
@@ -113,10 +119,10 @@ def commands_page():
         shown = [each for each in command.params if not each.hidden]
         shared = [f"`{flag}`" for flag in common if any(flag in each.opts for each in shown)]
         own = [option(each) for each in shown if each.opts[0] not in common]
-        parts += [
-            f"## {path}",
-            one_line(command.help) + f" Takes {', '.join(shared)}." * bool(shared),
-        ]
+        text, _, examples = command.help.partition("\b")
+        parts += [f"## {path}", *map(one_line, text.strip().split("\n\n"))]
+        parts += [example_block(examples)] if examples else []
+        parts += [f"It takes the common options {', '.join(shared)}."] if shared else []
         parts += [arguments(own)] if own else []
     return page("Commands", *parts)
 
