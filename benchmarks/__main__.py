@@ -11,12 +11,13 @@ import traceback
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks import latency, memory, nodes, reading, simulation, submit, throughput
+from benchmarks import commit, latency, memory, nodes, reading, simulation, submit, throughput
 from benchmarks.measuring import CACHE, BenchmarkRun, Figure, Unavailable, say
 
 ROWS = {
     "throughput": throughput.measure,
     "latency": latency.measure,
+    "commit": commit.measure,
     "simulation": simulation.measure,
     "check": reading.measure_check,
     "history": reading.measure_history,

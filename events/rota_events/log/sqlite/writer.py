@@ -44,7 +44,7 @@ class LogWriter(LogReader):
     def __init__(self, path: str | Path, snapshot_every_bytes: int = SNAPSHOT_EVERY_BYTES) -> None:
         with ExitStack() as stack:
             stack.enter_context(writer_lock(Path(path)))
-            self._writer = stack.enter_context(closing(open_writer(Path(path))))
+            self.write_connection = stack.enter_context(closing(open_writer(Path(path))))
             super().__init__(path)
             stack.callback(super().close)
             self._head = super().head
@@ -89,9 +89,9 @@ class LogWriter(LogReader):
     def append_all(self, batch: Iterable[tuple[Link, Sequence[Job]]]) -> Head:
         """Several records under one sync."""
         size = 0
-        with transaction(self.path, self._writer):
+        with transaction(self.path, self.write_connection):
             # Read again, since a commit that reported failure may have reached the disk.
-            head = Head(*self._writer.execute("SELECT * FROM head").fetchall()[0])
+            head = Head(*self.write_connection.execute("SELECT * FROM head").fetchall()[0])
             for link, finished in batch:
                 number = link.record.number
                 if number <= head.number and self.link(number).hash == link.hash:
@@ -101,15 +101,15 @@ class LogWriter(LogReader):
                 self._insert(link, finished)
                 head = link.head
                 size += len(link.stored)
-            self._writer.execute(SET_HEAD, head)
+            self.write_connection.execute(SET_HEAD, head)
             if self.rewound:
-                self._writer.execute("DROP TABLE IF EXISTS copied")
+                self.write_connection.execute("DROP TABLE IF EXISTS copied")
         self._head, self.rewound = head, False
         self._tail_bytes += size
         return head
 
     def _insert(self, link: Link, finished: Sequence[Job]) -> None:
-        record, writer = link.record, self._writer
+        record, writer = link.record, self.write_connection
         writer.execute(INSERT_RECORD, (record.number, link.hash, link.stored))
         if finished:
             rows = finished_rows(record, finished)
@@ -118,8 +118,8 @@ class LogWriter(LogReader):
             writer.executemany("INSERT INTO keys VALUES (?, ?, ?, ?)", keys)
 
     def mark_as_copy(self) -> None:
-        with transaction(self.path, self._writer):
-            self._writer.execute(MARK_AS_COPY)
+        with transaction(self.path, self.write_connection):
+            self.write_connection.execute(MARK_AS_COPY)
 
     @property
     def snapshot_due(self) -> bool:
@@ -136,7 +136,7 @@ class LogWriter(LogReader):
         if not head.number:
             return
         self._tail_bytes = 0
-        self._snapshot_bytes = write_snapshot(self, self._writer, state, head)
+        self._snapshot_bytes = write_snapshot(self, self.write_connection, state, head)
 
 
 def write_snapshot(log: LogReader, writer: Connection, state: State, head: Head) -> int:

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import closing
 from pathlib import Path
 
 import structlog
@@ -62,7 +61,7 @@ async def run_replicated(
     bus: NatsBus, path: Path, settings: ReplicationSettings, lead: LeadFunction
 ) -> None:
     """Stand by and lead in turn, until cancelled or until the stream contradicts the file."""
-    with closing(FileCommit(path)) as file:
+    async with FileCommit.open(path) as file:
         try:
             await _Replica(bus, file, await file.restore(), settings).run(lead)
         except StreamDiverged as error:

@@ -6,7 +6,7 @@ and has records that no other log has. Another log gets the lease only when a pe
 """
 
 import asyncio
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import structlog
@@ -47,7 +47,7 @@ class _LeasedFileCommit(FileCommit):
 
 async def run_standalone(bus: NatsBus, path: Path, take_over: bool, lead: LeadFunction) -> None:
     """Lead until cancelled, or until another scheduler takes over."""
-    with closing(_LeasedFileCommit(path)) as file:
+    async with _LeasedFileCommit.open(path) as file:
         state, lease, marker = (
             await file.restore(),
             lease_for(path, replicated=False),

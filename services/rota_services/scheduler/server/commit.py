@@ -1,16 +1,21 @@
-"""Where a record becomes final. Until `commit` returns, nothing of its decision may leave."""
+"""The commit point, where a record becomes final.
 
-import asyncio
-from concurrent.futures import ThreadPoolExecutor
+Nothing of a decision may leave the scheduler until `commit` has returned for its record.
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from math import inf
 from pathlib import Path
 from time import monotonic
-from typing import Protocol
+from typing import Protocol, Self
 
 import structlog
+from tenacity import AsyncRetrying, retry_if_exception_type, wait_exponential
 
 from rota_events.log.chain import Head, Link
 from rota_events.log.record import Record, hash_of
+from rota_events.log.sqlite.async_writer import AsyncLogWriter, open_async_writer
 from rota_events.log.sqlite.database import WriteFailed
 from rota_events.log.sqlite.writer import LogWriter
 from rota_events.state import State
@@ -25,80 +30,93 @@ HUNG_DISK_S = 15
 
 
 class CommitPoint(Protocol):
-    """One that is shared ends the lead by raising from any method: nothing more is then sent."""
+    """Stores a leader's records, in its own file or in a stream that standbys share.
+
+    A shared one ends the lead by raising from any method. Nothing more is then sent.
+    """
 
     @property
     def log(self) -> LogWriter:
-        """Holds every record committed so far, and no other."""
+        """The log, which holds every record committed so far and no other."""
 
     @property
-    def head(self) -> Head: ...
+    def head(self) -> Head:
+        """The end of the committed records."""
 
     async def restore(self) -> State:
-        """The state as of `head`."""
+        """Return the state as of `head`."""
 
     async def confirm(self) -> None:
-        """Returns when no other scheduler can be leading. Call it just before speaking."""
+        """Return once no other scheduler can be leading. Call it just before sending anything."""
 
-    async def commit(self, stored: bytes, record: Record, finished: list[Job]) -> None: ...
+    async def commit(self, stored: bytes, record: Record, finished: list[Job]) -> None:
+        """Store the record, whose bytes are `stored`, and index the jobs that it finished."""
 
     @property
-    def chores_due(self) -> bool: ...
+    def chores_due(self) -> bool:
+        """Whether `keep_up` has anything to do."""
 
     async def keep_up(self, state: State) -> None:
-        """Chores between commits. `state` is as of `head`, and stays so during the call."""
+        """Do the upkeep that is due between commits, such as a snapshot.
+
+        `state` is as of `head`, and must not change during the call.
+        """
 
 
 class FileCommit:
-    """The scheduler's own file is the commit point. A thread writes it, while the loop listens."""
+    """The commit point of a scheduler that has only its own file."""
 
-    def __init__(self, path: Path | str) -> None:
-        self.log = LogWriter(path)
+    def __init__(self, writer: AsyncLogWriter) -> None:
+        self.log = writer.log
+        self._writer = writer
         self._failing_from = inf
-        self._writer = ThreadPoolExecutor(1, "log")
 
-    def close(self) -> None:
-        self._writer.shutdown()
-        self.log.close()
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, path: Path | str) -> AsyncIterator[Self]:
+        """Open the log at `path` as its one writer, creating it if need be."""
+        async with open_async_writer(path) as writer:
+            yield cls(writer)
 
     @property
     def head(self) -> Head:
         return self.log.head
 
     async def restore(self) -> State:
-        return await asyncio.wrap_future(self._writer.submit(self.log.restore))
+        return await self._writer.restore()
 
     @property
     def failing(self) -> bool:
-        """Whether the disk refuses an append, or has sat on one for long. For any thread."""
+        """Whether the disk refuses an append or is taking too long over one. Any thread may ask."""
         return monotonic() >= self._failing_from
 
     async def confirm(self) -> None:
-        """The file's lock keeps a second writer out."""
+        """Return at once, since the file's lock keeps a second writer out."""
 
     async def commit(self, stored: bytes, record: Record, finished: list[Job]) -> None:
         await self.append([(Link(record, stored, hash_of(stored)), finished)])
 
     async def append(self, batch: list[tuple[Link, list[Job]]]) -> None:
-        """Tries until the disk takes it."""
-        delay, record = 0.0, batch[0][0].record
+        """Commit the records in one transaction, trying again until the disk takes them."""
         self._failing_from = monotonic() + HUNG_DISK_S
-        while True:
-            try:
-                await asyncio.wrap_future(self._writer.submit(self.log.append_all, batch))
-            except WriteFailed as error:
-                self._failing_from = 0
-                MONITOR.problems["log"] = f"the log cannot be written: {error}"
-                if not delay:
-                    log.error("append failed, retrying", record=record.number, reason=str(error))
-                delay = min(2 * delay or FIRST_RETRY_S, LAST_RETRY_S)
-                await asyncio.sleep(delay)
-            else:
-                self._failing_from = inf
-                if delay:
-                    MONITOR.problems["log"] = ""
-                    log.info("append recovered", record=record.number)
-                return
+        try:
+            await self._writer.append_all(batch)
+        except WriteFailed as error:
+            number = batch[0][0].record.number
+            log.error("append failed, retrying", record=number, reason=str(error))
+            self._note_failure(error)
+            await AsyncRetrying(
+                retry=retry_if_exception_type(WriteFailed),
+                wait=wait_exponential(FIRST_RETRY_S, max=LAST_RETRY_S),
+                after=lambda tried: self._note_failure(tried.outcome and tried.outcome.exception()),
+            )(self._writer.append_all, batch)
+            MONITOR.problems["log"] = ""
+            log.info("append recovered", record=number)
+        self._failing_from = inf
+
+    def _note_failure(self, error: BaseException | None) -> None:
+        self._failing_from = 0
+        MONITOR.problems["log"] = f"the log cannot be written: {error}"
 
     @property
     def chores_due(self) -> bool:
@@ -107,6 +125,6 @@ class FileCommit:
     async def keep_up(self, state: State) -> None:
         if self.log.snapshot_due:
             try:
-                await asyncio.wrap_future(self._writer.submit(self.log.save_snapshot, state))
+                await self._writer.save_snapshot(state)
             except WriteFailed as error:
                 log.warning("snapshot failed", reason=str(error))

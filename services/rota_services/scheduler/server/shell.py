@@ -9,7 +9,7 @@ import asyncio
 import os
 import socket
 from collections.abc import Awaitable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 
 import structlog
@@ -45,7 +45,7 @@ async def run_scheduler(
     bus: Bus, path: Path | str, *, config: Config | None = None, allow_test_events: bool = False
 ) -> None:
     """Lead on the log at `path` until cancelled. With no `config`, the log's own is kept."""
-    with closing(FileCommit(path)) as commit:
+    async with FileCommit.open(path) as commit:
         await SchedulerShell(bus, commit, await commit.restore()).lead(config, allow_test_events)
 
 
