@@ -3,11 +3,8 @@
 from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import print_json, print_table
 from rota.cli.support.requests import ask
+from rota.cli.support.rows import NODE_COLUMNS, QUEUE_COLUMNS, node_row, queue_row
 from rota.client import Client
-from rota_events.model.resources import describe
-from rota_events.protocol.views import NodeView, QueueView
-
-NODE_COLUMNS = ("NODE", "STATE", "CAPACITY", "ALLOCATED", "JOBS", "POOL", "LABELS", "REASON")
 
 
 def nodes(json: Json = False, folder: Dir = None, url: Url = None) -> None:
@@ -17,22 +14,6 @@ def nodes(json: Json = False, folder: Dir = None, url: Url = None) -> None:
         print_json(views)
     else:
         print_table(NODE_COLUMNS, map(node_row, views))
-
-
-def node_row(view: NodeView) -> tuple[object, ...]:
-    return (
-        view.node,
-        f"{view.state} (test)" if view.test else view.state,
-        describe(view.capacity),
-        describe(view.allocated),
-        len(view.jobs),
-        view.pool or "",
-        ",".join(f"{name}={value}" for name, value in sorted(view.labels.items())),
-        view.reason,
-    )
-
-
-QUEUE_COLUMNS = ("QUEUE", "STATE", "RUNNING", "QUEUED", "ALLOCATED", "GUARANTEED", "MAX")
 
 
 def queues(json: Json = False, folder: Dir = None, url: Url = None) -> None:
@@ -46,15 +27,3 @@ def queues(json: Json = False, folder: Dir = None, url: Url = None) -> None:
         print_json(views)
     else:
         print_table(QUEUE_COLUMNS, map(queue_row, views))
-
-
-def queue_row(view: QueueView) -> tuple[object, ...]:
-    return (
-        view.queue,
-        view.state,
-        view.running,
-        view.queued,
-        describe(view.allocated),
-        describe(view.guaranteed),
-        describe(view.max) if view.max else "none",
-    )

@@ -101,8 +101,14 @@ def replay(
 
 def _print_cluster(view: ClusterView, limit: int | None) -> None:
     # These load the client, which JSON output does not need.
-    from rota.cli.cluster.listing import NODE_COLUMNS, QUEUE_COLUMNS, node_row, queue_row
-    from rota.cli.jobs.listing import JOB_COLUMNS, job_row
+    from rota.cli.support.rows import (
+        JOB_COLUMNS,
+        NODE_COLUMNS,
+        QUEUE_COLUMNS,
+        job_row,
+        node_row,
+        queue_row,
+    )
 
     print(f"As of seq {view.seq}, {view.at}" if view.seq else "Before the first fact")
     for header, rows, total in (

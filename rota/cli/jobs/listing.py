@@ -6,15 +6,13 @@ import typer
 
 from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import print_json, print_note, print_table
-from rota.cli.support.requests import ask, details
+from rota.cli.support.requests import ask
+from rota.cli.support.rows import JOB_COLUMNS, job_row
 from rota.cli.support.run_logs import run_log_hint
 from rota.client import Client
 from rota_events.errors import Unreachable
 from rota_events.model.config import lineage
-from rota_events.model.resources import describe
 from rota_events.protocol.views import JobView
-
-JOB_COLUMNS = ("JOB", "NAME", "STATE", "USER", "QUEUE", "PRIORITY", "RESOURCES", "NODES", "DETAILS")
 
 
 def jobs(
@@ -83,18 +81,3 @@ def jobs(
         why = f"it was refused: {refusal}" if refusal else "it is still pending, or was never sent"
         print_note(f"no job has the key {key}: {why}")
         raise typer.Exit(1)
-
-
-def job_row(view: JobView) -> tuple[object, ...]:
-    resources = describe(view.resources)
-    return (
-        view.job,
-        view.name,
-        view.state,
-        view.user,
-        view.queue,
-        view.priority,
-        f"{view.count} x {resources}" if view.count > 1 else resources,
-        "" if view.state == "queued" else ",".join(dict.fromkeys(view.nodes)),
-        details(view),
-    )

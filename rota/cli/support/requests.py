@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from rota.cli.support.output import plain, print_json, print_note
+from rota.cli.support.rows import details
 from rota.client import Client
 from rota_events.errors import BadInput, Unreachable
 from rota_events.protocol.messages import Reply
@@ -46,16 +47,6 @@ def print_reply(reply: Reply, json: bool, done: str = "") -> None:
 
 def _id_and_name(view: JobView) -> str:
     return f"{view.job} ({view.name})" if view.name else view.job
-
-
-def details(view: JobView) -> str:
-    """Return what a job's state does not say: its tasks' states, its exit code and its reason."""
-    parts = [f"{count} {state}" for state, count in (view.tasks or {}).items() if count]
-    if view.exit_code and view.tasks is None and "exit code" not in view.reason:
-        parts.append(f"exit code {view.exit_code}")
-    if view.reason and not (view.tasks and view.reason.endswith(" tasks failed")):
-        parts.append(view.reason)
-    return ", ".join(parts)
 
 
 def describe_job(view: JobView) -> str:

@@ -1,0 +1,63 @@
+"""The rows of the tables of jobs, nodes and queues, which live commands and `replay` share."""
+
+from rota_events.model.resources import describe
+from rota_events.protocol.views import JobView, NodeView, QueueView
+
+
+def details(view: JobView) -> str:
+    """Return what a job's state does not say: its tasks' states, its exit code and its reason."""
+    parts = [f"{count} {state}" for state, count in (view.tasks or {}).items() if count]
+    if view.exit_code and view.tasks is None and "exit code" not in view.reason:
+        parts.append(f"exit code {view.exit_code}")
+    if view.reason and not (view.tasks and view.reason.endswith(" tasks failed")):
+        parts.append(view.reason)
+    return ", ".join(parts)
+
+
+JOB_COLUMNS = ("JOB", "NAME", "STATE", "USER", "QUEUE", "PRIORITY", "RESOURCES", "NODES", "DETAILS")
+
+
+def job_row(view: JobView) -> tuple[object, ...]:
+    resources = describe(view.resources)
+    return (
+        view.job,
+        view.name,
+        view.state,
+        view.user,
+        view.queue,
+        view.priority,
+        f"{view.count} x {resources}" if view.count > 1 else resources,
+        "" if view.state == "queued" else ",".join(dict.fromkeys(view.nodes)),
+        details(view),
+    )
+
+
+NODE_COLUMNS = ("NODE", "STATE", "CAPACITY", "ALLOCATED", "JOBS", "POOL", "LABELS", "REASON")
+
+
+def node_row(view: NodeView) -> tuple[object, ...]:
+    return (
+        view.node,
+        f"{view.state} (test)" if view.test else view.state,
+        describe(view.capacity),
+        describe(view.allocated),
+        len(view.jobs),
+        view.pool or "",
+        ",".join(f"{name}={value}" for name, value in sorted(view.labels.items())),
+        view.reason,
+    )
+
+
+QUEUE_COLUMNS = ("QUEUE", "STATE", "RUNNING", "QUEUED", "ALLOCATED", "GUARANTEED", "MAX")
+
+
+def queue_row(view: QueueView) -> tuple[object, ...]:
+    return (
+        view.queue,
+        view.state,
+        view.running,
+        view.queued,
+        describe(view.allocated),
+        describe(view.guaranteed),
+        describe(view.max) if view.max else "none",
+    )
