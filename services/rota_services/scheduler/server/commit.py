@@ -100,23 +100,25 @@ class FileCommit:
         """Commit the records in one transaction, trying again until the disk takes them."""
         self._failing_from = monotonic() + HUNG_DISK_S
         try:
-            await self._writer.append_all(batch)
+            await self._append_once(batch)
         except WriteFailed as error:
             number = batch[0][0].record.number
             log.error("append failed, retrying", record=number, reason=str(error))
-            self._note_failure(error)
             await AsyncRetrying(
                 retry=retry_if_exception_type(WriteFailed),
                 wait=wait_exponential(FIRST_RETRY_S, max=LAST_RETRY_S),
-                after=lambda tried: self._note_failure(tried.outcome and tried.outcome.exception()),
-            )(self._writer.append_all, batch)
+            )(self._append_once, batch)
             MONITOR.problems["log"] = ""
             log.info("append recovered", record=number)
         self._failing_from = inf
 
-    def _note_failure(self, error: BaseException | None) -> None:
-        self._failing_from = 0
-        MONITOR.problems["log"] = f"the log cannot be written: {error}"
+    async def _append_once(self, batch: list[tuple[Link, list[Job]]]) -> None:
+        try:
+            await self._writer.append_all(batch)
+        except WriteFailed as error:
+            self._failing_from = 0
+            MONITOR.problems["log"] = f"the log cannot be written: {error}"
+            raise
 
     @property
     def chores_due(self) -> bool:
