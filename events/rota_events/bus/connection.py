@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from rota_events.bus.credentials import SERVER_NAME, Role, parse_credentials
 from rota_events.errors import BadInput, Unreachable
+from rota_events.files.text import decode_text
 from rota_events.folder import CREDENTIALS_FILE, cluster_folder
 
 URL_FILE = "url"
@@ -180,6 +181,7 @@ def _read_named(variable: str, path: str) -> str:
 
 def _read(path: Path) -> str:
     try:
-        return path.read_text(errors="replace").strip() if os.path.lexists(path) else ""
+        data = path.read_bytes() if os.path.lexists(path) else b""
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}") from None
+    return decode_text(data, str(path), errors="replace").strip()

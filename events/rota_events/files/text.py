@@ -1,35 +1,45 @@
-"""Text files as people's editors save them: with a BOM or none, in UTF-16, with CRLF."""
+"""Opening the files that people give, and the one place where their bytes become text.
+
+A file may be in UTF-8, UTF-16 or UTF-32, with a byte order mark or none, and with any line ending.
+"""
 
 import codecs
+import io
+import json
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import Any, cast
 
 from rota_events.errors import BadInput
 
 MAX_FILE_BYTES = 64 << 20
 STANDARD_INPUT = "-"
-
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+GZIP_MAGIC = b"\x1f\x8b"
 
 
-def source_name(path: str | Path) -> str:
-    return "standard input" if str(path) == STANDARD_INPUT else str(path)
+def text_decoder(start: bytes, errors: str = "strict") -> io.IncrementalNewlineDecoder:
+    """Return a decoder for the file that begins with `start`. It makes every line end in `\\n`."""
+    decoder = codecs.getincrementaldecoder(json.detect_encoding(start))(errors)
+    return io.IncrementalNewlineDecoder(decoder, translate=True)
+
+
+def decode_text(data: bytes, source: str, errors: str = "strict") -> str:
+    """Return a whole file's text. An error names `source` and the line."""
+    try:
+        return text_decoder(data, errors).decode(data, final=True).lstrip("\ufeff")
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
+        cause = f"this is not {error.encoding.upper()} text; save the file as UTF-8"
+        raise BadInput(f"{source}:{line}: {cause}") from None
 
 
 def read_text(path: str | Path) -> str:
-    """With every line ending as `\\n`. The path `-` is standard input."""
+    """Return the text of the file, or of standard input if the path is `-`."""
     source = source_name(path)
     try:
-        if str(path) == STANDARD_INPUT:
-            data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
-        else:
-            with open(path, "rb") as file:
-                data = file.read(MAX_FILE_BYTES + 1)
+        with open_binary(str(path)) as file:
+            data = file.read(MAX_FILE_BYTES + 1)
     except (OSError, ValueError) as error:
         raise BadInput(f"{source}: {getattr(error, 'strerror', error)}") from None
     if len(data) > MAX_FILE_BYTES:
@@ -37,29 +47,48 @@ def read_text(path: str | Path) -> str:
     return decode_text(data, source)
 
 
-def decode_text(data: bytes, source: str, errors: str = "strict") -> str:
-    encoding = _encoding_of(data)
-    try:
-        text = data.decode(encoding, errors)
-    except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-        cause = f"this is not {encoding.upper()} text; save the file as UTF-8"
-        raise BadInput(f"{source}:{line}: {cause}") from None
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _encoding_of(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    if data[:2].count(0) == 1:  # An ASCII character in UTF-16.
-        return "utf-16-le" if data[0] else "utf-16-be"
-    return "utf-8"
-
-
 def read_lines(path: str | Path) -> list[str]:
-    """The lines that are not blank, each as it stands."""
+    """Return the file's lines that are not blank, each as it stands."""
     lines = [line for line in read_text(path).split("\n") if line.strip()]
     if not lines:
         raise BadInput(f"{source_name(path)} has no lines")
     return lines
+
+
+def source_name(path: str | Path) -> str:
+    """Return what messages call this file."""
+    return "standard input" if str(path) == STANDARD_INPUT else str(path)
+
+
+def open_binary(path: str | Path) -> AbstractContextManager[io.BufferedIOBase]:
+    """Open the file for reading bytes. The text `-` gives standard input, which stays open."""
+    if path == STANDARD_INPUT:
+        return nullcontext(cast(io.BufferedIOBase, sys.stdin.buffer))
+    return open(path, "rb")
+
+
+def without_gzip(stream: io.BufferedIOBase) -> io.BufferedIOBase:
+    """Return a stream of the same content, which is decompressed if it is gzipped."""
+    start = stream.read(len(GZIP_MAGIC))
+    whole = io.BufferedReader(_PrefixedStream(start, stream))
+    if start != GZIP_MAGIC:
+        return whole
+    import gzip  # Most commands never need it.
+
+    return gzip.GzipFile(fileobj=whole)
+
+
+class _PrefixedStream(io.RawIOBase):
+    """Gives bytes that were already read, and then the rest of a stream that cannot seek."""
+
+    def __init__(self, start: bytes, rest: io.BufferedIOBase) -> None:
+        self._start, self._rest = start, rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data, self._start = self._start[: len(buffer)], self._start[len(buffer) :]
+        data = data or self._rest.read1(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)

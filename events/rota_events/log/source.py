@@ -1,26 +1,22 @@
-"""Any LOG: a SQLite file, JSON Lines or a JSON array, gzipped or not, or `-` for standard input."""
+"""Opening the LOG that a command is given, in whichever format it is."""
 
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from io import BufferedIOBase
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Self, cast
+from typing import Self
 
 from rota_events.errors import BadInput
 from rota_events.facts import Entry
-from rota_events.log.chain import DamagedLog, Link
-from rota_events.log.formats.full_export import read_links
-from rota_events.log.formats.jsonl import FactReader
-from rota_events.log.formats.text import SQLITE_MAGIC, Block, Warn, read_blocks, unpacked
-from rota_events.log.sqlite.database import is_database
-from rota_events.log.sqlite.reader import LogReader
+from rota_events.files.text import source_name
+from rota_events.log.chain import Link
+from rota_events.log.formats.base import OnDamage
+from rota_events.log.formats.log_input import LogInput, Warn
+from rota_events.log.formats.registry import detect_format
 
 
 class Source:
-    """An open LOG. `log` is there if it is a SQLite one.
+    """An open log: a file, or standard input for `-`. `log` is its SQLite reader, if it has one.
 
     A file can be read any number of times, and so can a pipe that is opened with `again`.
     Each warning is given once.
@@ -29,86 +25,54 @@ class Source:
     def __init__(
         self, source: str | Path, warn: Warn, *, again: bool = False, name: str = ""
     ) -> None:
-        self.name = name or ("standard input" if source == "-" else str(source))
-        self.log: LogReader | None = None
+        self.name = name or source_name(source)
         self._warn = warn
         self._warned: set[str] = set()
-        self._path = None if source == "-" else Path(source)
-        self._pipe: Iterator[bytes] | None = None
-        with ExitStack() as stack:
+        with ExitStack() as resources:
+            self._resources = resources.enter_context(ExitStack())
             try:
-                self._prepare(stack, again)
+                file = LogInput(source, self.name, self.warn, self._resources)
+                if again and file.path is None:
+                    file.copy_to_disk()
+                self.format = detect_format(file)(file)
             except OSError as error:
                 raise BadInput(f"cannot read {self.name}: {error.strerror}") from None
-            self._open = stack.pop_all()
+            resources.pop_all()
+        file.stop_keeping()
+        self.log = self.format.database
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._open.close()
-
-    def _prepare(self, stack: ExitStack, again: bool) -> None:
-        if self._path and is_database(self._path):
-            self.log = stack.enter_context(LogReader(self._path))
-            return
-        pieces = stack.enter_context(self._pieces())
-        start = next(pieces, b"")
-        is_file = self._path is not None and self._path.is_file()
-        if start == SQLITE_MAGIC or (again and not is_file):
-            self._path = Path(stack.enter_context(TemporaryDirectory(prefix="rota-")), "log")
-            with self._path.open("wb") as copy:
-                copy.writelines(chain([start], pieces))
-            if start == SQLITE_MAGIC:
-                self.log = stack.enter_context(LogReader(self._path))
-        elif not is_file:
-            self._pipe = chain([start], pieces)
-
-    @contextmanager
-    def _pieces(self) -> Iterator[Iterator[bytes]]:
-        if self._pipe is not None:
-            yield self._pipe
-        elif self._path is None:
-            yield unpacked(self.name, cast(BufferedIOBase, sys.stdin.buffer), self.warn)
-        else:
-            with self._path.open("rb") as stream:
-                yield unpacked(self.name, stream, self.warn)
-
-    def _blocks(self) -> Iterator[Block]:
-        with self._pieces() as pieces:
-            yield from read_blocks(self.name, pieces, self.warn)
+        self._resources.close()
 
     def warn(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
             self._warn(message)
 
-    def batches(self, look_ahead: bool = True) -> Iterator[Iterable[Entry]]:
-        """The facts, some at a time. Each batch must be used up before the next is taken.
-
-        Without `look_ahead`, a pipe's facts are given as they come; see `FactReader.read`.
-        """
-        if self.log is None:
-            return FactReader(self.name, self.warn).read(self._blocks(), look_ahead)
-        return (link.record.entries() for link in self.links())
-
     def entries(self) -> Iterator[Entry]:
-        return chain.from_iterable(self.batches())
+        """Yield the facts. A log with none raises `BadInput`, so that it is never called clean."""
 
-    def links(self, damaged: Callable[[DamagedLog], None] | None = None) -> Iterator[Link]:
-        """The records. Raises `FactsOnly` where there are none; see `read_links` for `damaged`."""
-        if self.log is None:
-            return read_links(self.name, self._blocks(), self.warn, damaged)
-        if not self.log.head.number:
-            raise BadInput(f"{self.name} holds no facts")
-        return self.log.links()
+        def first_then_rest() -> Iterator[Iterable[Entry]]:
+            entries = self.format.read()
+            if (first := next(entries, None)) is None:
+                raise BadInput(f"{self.name} holds no facts")
+            yield from ([first], entries)
+
+        return chain.from_iterable(first_then_rest())
+
+    def links(self, damaged: OnDamage | None = None) -> Iterator[Link]:
+        """Yield the records. Raises `FactsOnly` if the format has none; see `LogFormat.links`."""
+        return self.format.links(damaged)
 
 
 def read_entries(source: str | Path, warn: Warn) -> Iterator[Entry]:
-    """Raises `BadInput` at what cannot be read, and for a log with no known fact."""
+    """Open the log and yield its facts. Raises `BadInput` at what cannot be read."""
 
-    def batches() -> Iterator[Iterable[Entry]]:
+    def opened_once() -> Iterator[Iterable[Entry]]:
         with Source(source, warn) as opened:
-            yield from opened.batches()
+            yield opened.entries()
 
-    return chain.from_iterable(batches())
+    return chain.from_iterable(opened_once())

@@ -17,7 +17,7 @@ from rota_events.facts import AllocationFact, AllocationMade, Entry
 from rota_events.files.units import parse_duration
 from rota_events.inputs import AnyInput
 from rota_events.log.chain import DamagedLog
-from rota_events.log.formats.full_export import FactsOnly
+from rota_events.log.formats import FactsOnly
 from rota_events.log.formats.timestamps import parse_timestamp
 from rota_events.log.record import Record
 from rota_events.log.source import Source

@@ -1,14 +1,11 @@
 """Tells a trace from a scenario by its content, and turns a trace into a scenario."""
 
-import gzip
-import io
 import re
-import sys
 import zlib
 from pathlib import Path
 
 from rota_events.errors import BadInput
-from rota_events.files.text import STANDARD_INPUT, decode_text, source_name
+from rota_events.files.text import decode_text, open_binary, source_name, without_gzip
 from rota_events.model.resources import CPU, MILLI
 from rota_events.model.spec import MAX_NAME_LENGTH, Fake, JobSpec
 from rota_replay.scenario.model import NodeJoins, Scenario, Step, submission
@@ -19,7 +16,6 @@ from rota_replay.traces.swf import looks_like_swf, read_swf
 from rota_replay.traces.table import header_line
 
 MAX_TRACE_BYTES = 1 << 30
-GZIP_MARK = b"\x1f\x8b"
 SCENARIO_SUFFIXES = {".yaml", ".yml", ".json", ".jsonl", ".ndjson"}
 NODE = "cluster"
 HEADLESS_ROW = r'\s*"?\d|[\w.-]*\|.*\|'
@@ -76,11 +72,8 @@ def _submit(job: TraceJob) -> Step:
 
 def _read_bytes(path: str | Path, source: str) -> bytes:
     try:
-        with sys.stdin.buffer if str(path) == STANDARD_INPUT else open(path, "rb") as file:
-            data = file.read(MAX_TRACE_BYTES + 1)
-        if data.startswith(GZIP_MARK):
-            with gzip.GzipFile(fileobj=io.BytesIO(data)) as unpacked:
-                data = unpacked.read(MAX_TRACE_BYTES + 1)
+        with open_binary(str(path)) as file:
+            data = without_gzip(file).read(MAX_TRACE_BYTES + 1)
     except (OSError, EOFError, zlib.error) as error:
         raise BadInput(f"{source}: {getattr(error, 'strerror', None) or error}") from None
     if len(data) > MAX_TRACE_BYTES:

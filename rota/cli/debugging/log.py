@@ -14,7 +14,8 @@ from rota.cli.support.output import plain, print_json, print_note
 from rota.cli.support.output_file import Output, refuse_to_overwrite, save
 from rota_events.errors import BadInput
 from rota_events.log.chain import DamagedLog, Head
-from rota_events.log.formats.full_export import FactsOnly, full_lines
+from rota_events.log.formats import FactsOnly
+from rota_events.log.formats.full_export import full_lines
 from rota_events.log.formats.jsonl import fact_lines
 from rota_events.log.maintenance import archiving, copying, verifying
 from rota_events.log.sqlite.database import is_database

@@ -132,7 +132,7 @@ def follow_entries(
         return
     with open_log(log, folder, None) as source:
         if source.log is None:
-            found = source.batches(look_ahead=False)
+            found = source.format.follow()
         else:
             found = (link.record.entries() for link in _follow_file(source.log, after))
         yield from ([entry for entry in batch if entry.seq > after] for batch in found)

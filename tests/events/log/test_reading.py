@@ -5,7 +5,7 @@ import pytest
 
 from rota_events.errors import BadInput
 from rota_events.facts import JobSubmitted
-from rota_events.log.formats import text
+from rota_events.log.formats import log_input
 from rota_events.log.formats.full_export import full_lines
 from rota_events.log.formats.jsonl import fact_lines
 from rota_events.log.formats.timestamps import parse_timestamp
@@ -52,6 +52,7 @@ FORMS = {
     "nulls": lambda lines: lines.replace('"job.locked"', '"job.locked","x":null').replace(
         '"job.ready"', '"job.ready","reason":null'
     ),
+    "utf-32": lambda lines: lines.encode("utf-32"),
     "full": lambda _: b"".join(full_lines(busy_links())),
 }
 
@@ -59,7 +60,7 @@ FORMS = {
 @pytest.mark.parametrize("block", [97, 1 << 16])
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_entries(read, monkeypatch, form, block):
-    monkeypatch.setattr(text, "BLOCK_BYTES", block)
+    monkeypatch.setattr(log_input, "BLOCK_BYTES", block)
     lines = b"".join(fact_lines(busy_entries())).decode()
     assert read(FORMS[form](lines)) == (busy_entries(), [])
 
@@ -87,10 +88,37 @@ def test_a_gzipped_sqlite_log(read, busy):
         "Sun, 01 Mar 2026 03:00:00 GMT",
         "March 1, 2026 3:00 AM",
         "Sun Mar  1 03:00:00 UTC 2026",
+        "Sun Mar 01 2026 04:00:00 GMT+0100",
+        "2026-03-01 03:00:00 +0000 UTC",
+        "2026.03.01_03:00",
+        "1-Mar-2026 03:00",
     ],
 )
 def test_spellings_of_one_time(spelling):
     assert parse_timestamp(spelling) == 1772334000 * 10**6
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "01/02/2026",
+        "1.2.26",
+        "1 Mar 26",
+        "March 2026",
+        "Mar 1 03:00",
+        "03:00",
+        "Sunday",
+        "soon",
+        "1 Mar 2026 03:00 CST",
+        "2026/2/30",
+        "1 Mar 2026 3:00 +99",
+        "1 " * 100000,
+    ],
+    ids=lambda spelling: spelling[:20],
+)
+def test_a_time_that_needs_a_guess_is_refused(spelling):
+    with pytest.raises(ValueError, match="not an unambiguous time"):
+        parse_timestamp(spelling)
 
 
 def test_seq_and_time_carry_on_where_left_out(read):

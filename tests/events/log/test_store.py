@@ -158,6 +158,7 @@ def test_a_log_is_read_on_a_full_disk(busy):
 def test_a_log_is_read_in_a_read_only_folder(busy):
     script = """if True:
         import os, sys
+        import rota_events.log.formats.sqlite  # It could not be loaded after the chroot.
         from rota_events.log.source import read_entries
         if not os.getuid():
             os.chroot(sys.argv[1])

@@ -5,29 +5,49 @@ facts reads this too. Both ways go through untyped JSON, which keeps the order o
 record comes back byte for byte, whichever version wrote it, and its hash proves that it did.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice, pairwise
 from typing import Any
 
 import msgspec
 
-from rota_events.errors import BadInput
 from rota_events.log.chain import DamagedLog, Head, Link, decode_link, extend
-from rota_events.log.formats.jsonl import json_lines
-from rota_events.log.formats.text import Block, Warn
+from rota_events.log.formats.base import OnDamage
+from rota_events.log.formats.json_array import JsonArray
+from rota_events.log.formats.jsonl import JsonLines, NotJson, json_lines
+from rota_events.log.formats.log_input import Block, LogInput
 from rota_events.times import rfc3339
 
 _encode = msgspec.json.Encoder().encode
 
-Line = tuple[int, dict[str, Any]]
+_Line = tuple[int, dict[str, Any]]
 
 
-class FactsOnly(BadInput):
-    def __init__(self, name: str) -> None:
-        super().__init__(
-            f"{name} holds only facts, and this needs the records: "
-            "give the SQLite log, or what `rota log export --full` prints"
-        )
+class FullExport(JsonLines):
+    """Reads a full export, whether it is still JSON Lines or was reformatted as an array."""
+
+    def __init__(self, file: LogInput) -> None:
+        super().__init__(file)
+        self._layout = JsonArray(file) if JsonArray.sniff(file) else JsonLines(file)
+
+    @staticmethod
+    def sniff(file: LogInput) -> bool:
+        try:
+            first = next(_objects(FullExport(file)), None)
+        except NotJson:
+            return False
+        return first is not None and isinstance(first[1].get("record"), dict)
+
+    def blocks(self) -> Iterator[Block]:
+        return self._layout.blocks()
+
+    def links(self, damaged: OnDamage | None = None) -> Iterator[Link]:
+        return _read_links(self.file.name, _objects(self), damaged)
+
+
+def _objects(export: FullExport) -> Iterator[_Line]:
+    for block in export.blocks():
+        yield from json_lines(export.file.name, block, export.file.warn)
 
 
 def full_lines(links: Iterable[Link]) -> Iterator[bytes]:
@@ -47,21 +67,13 @@ def record_lines(link: Link, last: bool = False) -> Iterator[bytes]:
         extra = {}
 
 
-def read_links(
-    name: str,
-    blocks: Iterable[Block],
-    warn: Warn,
-    damaged: Callable[[DamagedLog], None] | None = None,
-) -> Iterator[Link]:
-    """With `damaged`, a record that is whole but was altered goes there, and is read anyway."""
-    lines = (line for block in blocks for line in json_lines(name, block, warn))
+def _read_links(name: str, lines: Iterator[_Line], damaged: OnDamage | None) -> Iterator[Link]:
+    """Rebuild the records. One that is whole but altered goes to `damaged`, and is read anyway."""
     head, last = Head(), False
     for line in lines:
         number = head.number + 1
         header = line[1].get("record")
         if not isinstance(header, dict):
-            if number == 1:
-                raise FactsOnly(name)
             raise DamagedLog(name, f"line {line[0]} belongs to no record", number)
         last, expected = header.pop("last", False), header.pop("hash", None)
         link = decode_link(name, number, _stored(name, number, header, line, lines))
@@ -75,14 +87,12 @@ def read_links(
             damaged(damage)
         head = link.head
         yield link
-    if not head.number:
-        raise BadInput(f"{name} holds no facts")
     if not last:
         raise DamagedLog(name, "the export ends before it", head.number + 1)
 
 
 def _stored(
-    name: str, number: int, header: dict[str, Any], first: Line, rest: Iterator[Line]
+    name: str, number: int, header: dict[str, Any], first: _Line, rest: Iterator[_Line]
 ) -> bytes:
     size = header.get("facts")
     if type(size) is not int or not 0 < size < 2**62:

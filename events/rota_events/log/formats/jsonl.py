@@ -16,26 +16,54 @@ import msgspec
 
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.facts import FACT_TYPES, AnyFact, Entry, Fact
-from rota_events.log.formats.text import Block, Warn
+from rota_events.log.formats.base import LogFormat
+from rota_events.log.formats.log_input import Block, LogInput, Warn
 from rota_events.log.formats.timestamps import parse_timestamp
 from rota_events.times import rfc3339
 
 MAX_WARNINGS = 50
 LOOK_AHEAD_BYTES = 1 << 20
 
-# Another program may give any other optional field a meaning of its own.
-_BINDING_FIELDS = {"max", "guaranteed", "count", "seen", "placeholder", "replaces", "exit_code"}
+# A wrong value in one of these is an error. Any other optional field is passed over with a warning,
+# since another program may give it a meaning of its own.
+_STRICT_FIELDS = {"max", "guaranteed", "count", "seen", "placeholder", "replaces", "exit_code"}
 _ID_FIELDS = ("job", "node", "allocation", "queue", "name", "user", "replaces", "for")
+_START = re.compile(rb'\s*\{.*"type"\s*:\s*"')
 _FIELD_AT_FAULT = re.compile(r"at `\$\.(\w+)")
 
 
-class _Place(msgspec.Struct, gc=False):
+class NotJson(BadInput):
+    """A line, or a value of an array, is not a JSON object."""
+
+
+class JsonLines(LogFormat):
+    """Reads one fact from each line, as `rota log export` prints them."""
+
+    @staticmethod
+    def sniff(file: LogInput) -> bool:
+        return bool(_START.match(file.first_block()))
+
+    def read(self) -> Iterator[Entry]:
+        return chain.from_iterable(self._decode(look_ahead=True))
+
+    def follow(self) -> Iterator[Iterable[Entry]]:
+        return self._decode(look_ahead=False)
+
+    def blocks(self) -> Iterator[Block]:
+        """Yield the file as blocks that hold one JSON value on each line."""
+        return self.file.blocks()
+
+    def _decode(self, look_ahead: bool) -> Iterator[Iterable[Entry]]:
+        return _FactDecoder(self.file.name, self.file.warn).read(self.blocks(), look_ahead)
+
+
+class _SeqAndTime(msgspec.Struct, gc=False):
     seq: int | None = None
     at: str | int | float | None = None
 
 
 _decode_facts = msgspec.json.Decoder(AnyFact).decode_lines
-_decode_places = msgspec.json.Decoder(_Place).decode_lines
+_decode_places = msgspec.json.Decoder(_SeqAndTime).decode_lines
 _encode = msgspec.json.Encoder().encode
 _entry: Any = partial(tuple.__new__, Entry)
 
@@ -63,10 +91,10 @@ def json_lines(name: str, block: Block, warn: Warn) -> Iterator[tuple[int, dict[
                 warn(f"{name}, line {number}: the last line is cut; what came before still counts")
                 return
             cause = "not UTF-8 text" if "utf-8" in str(error).lower() else f"not JSON ({error})"
-            raise BadInput(f"{name}, line {number}: {cause}") from None
+            raise NotJson(f"{name}, line {number}: {cause}") from None
         for value in values:
             if not isinstance(value, dict):
-                raise BadInput(f"{name}, line {number}: not a JSON object")
+                raise NotJson(f"{name}, line {number}: not a JSON object")
             yield number, value
 
 
@@ -74,7 +102,7 @@ def _is_cut(line: bytes, error: Exception) -> bool:
     return "truncated" in str(error) or not line.endswith(b"}")
 
 
-class FactReader:
+class _FactDecoder:
     """A fact with no `seq` follows the one before, and one with no `at` shares its time."""
 
     def __init__(self, name: str, warn: Warn) -> None:
@@ -88,7 +116,7 @@ class FactReader:
         With `look_ahead`, facts before the first `at` take that time, and not the year 1970.
         """
         for block in chain(self._up_to_the_first_time(blocks) if look_ahead else (), blocks):
-            yield self._quickly(block.data) or self._carefully(block)
+            yield self._decode_whole(block.data) or self._decode_by_line(block)
         if not self._known:
             found = "has no fact of a known type" if self._unknown else "holds no facts"
             raise BadInput(f"{self._name} {found}")
@@ -105,7 +133,7 @@ class FactReader:
                         return seen
         return seen
 
-    def _quickly(self, data: bytes) -> list[Entry]:
+    def _decode_whole(self, data: bytes) -> list[Entry]:
         try:
             facts, places = _decode_facts(data), _decode_places(data)
             seqs = range(self._seq + 1, self._seq + 1 + len(facts))
@@ -123,10 +151,10 @@ class FactReader:
         self._at_us = at_us
         return list(map(_entry, zip(count(seqs.start), moments, facts)))
 
-    def _carefully(self, block: Block) -> Iterator[Entry]:
+    def _decode_by_line(self, block: Block) -> Iterator[Entry]:
         for line, fields in json_lines(self._name, block, self._warn):
             try:
-                self._place(line, fields)
+                self._advance(line, fields)
                 fact = self._fact(line, fields)
             except (ValueError, RecursionError) as error:
                 raise BadInput(f"{self._name}, line {line}: {error}") from None
@@ -134,7 +162,7 @@ class FactReader:
                 self._known += 1
                 yield Entry(self._seq, self._at_us, fact)
 
-    def _place(self, line: int, fields: dict[str, Any]) -> None:
+    def _advance(self, line: int, fields: dict[str, Any]) -> None:
         expected = seq = self._seq + 1
         if fields.get("seq") not in (None, ""):
             try:
@@ -142,9 +170,13 @@ class FactReader:
             except msgspec.ValidationError:
                 raise ValueError(f"`seq` is {fields['seq']!r:.60}, not a whole number") from None
         if seq > expected and self._seq:
-            self._once("gap", line, f"`seq` jumps from {self._seq} to {seq}: facts may be missing")
+            self._warn_once(
+                "gap", line, f"`seq` jumps from {self._seq} to {seq}: facts may be missing"
+            )
         elif seq < expected and self._seq:
-            self._once("order", line, f"`seq` {seq} follows {self._seq}; the lines' order counts")
+            self._warn_once(
+                "order", line, f"`seq` {seq} follows {self._seq}; the lines' order counts"
+            )
         self._seq = seq
         if fields.get("at") not in (None, ""):
             self._at_us = parse_timestamp(fields["at"])
@@ -158,32 +190,34 @@ class FactReader:
             self._unknown += 1
             if tag not in self._warned and len(self._warned) < MAX_WARNINGS:
                 hint = did_you_mean(tag, FACT_TYPES)
-                self._once(tag, line, f"passing over the unknown type {tag!r:.80}{hint}")
+                self._warn_once(tag, line, f"passing over the unknown type {tag!r:.80}{hint}")
             return None
         with suppress(msgspec.ValidationError):
             return msgspec.convert(fields, kind)
-        return self._forgivingly(line, _tidied(fields), kind)
+        return self._convert_leniently(line, _normalized(fields), kind)
 
-    def _forgivingly(self, line: int, fields: dict[str, Any], kind: type[Fact]) -> Fact:
+    def _convert_leniently(self, line: int, fields: dict[str, Any], kind: type[Fact]) -> Fact:
         tag = fields["type"]
         try:
             return msgspec.convert(fields, kind, strict=False)
         except msgspec.ValidationError as error:
             found = _FIELD_AT_FAULT.search(str(error))
             optional = {f.encode_name for f in msgspec.structs.fields(kind) if not f.required}
-            if not found or found[1] not in optional - _BINDING_FIELDS:
+            if not found or found[1] not in optional - _STRICT_FIELDS:
                 raise ValueError(f"{tag}: {error}") from None
-            self._once(f"{tag} {found[1]}", line, f"passing over `{found[1]}` of {tag}: {error}")
+            self._warn_once(
+                f"{tag} {found[1]}", line, f"passing over `{found[1]}` of {tag}: {error}"
+            )
             del fields[found[1]]
-        return self._forgivingly(line, fields, kind)
+        return self._convert_leniently(line, fields, kind)
 
-    def _once(self, topic: str, line: int, message: str) -> None:
+    def _warn_once(self, topic: str, line: int, message: str) -> None:
         if topic not in self._warned:
             self._warned.add(topic)
             self._warn(f"{self._name}, line {line}: {message}")
 
 
-def _tidied(fields: dict[str, Any]) -> dict[str, Any]:
+def _normalized(fields: dict[str, Any]) -> dict[str, Any]:
     """A null is a field left out, and an id written as a number is that id."""
     tidy = {name: value for name, value in fields.items() if value is not None}
     for name in _ID_FIELDS:

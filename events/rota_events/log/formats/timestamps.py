@@ -2,19 +2,19 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
 from rota_events.times import EPOCH, SECOND
 
 MICROSECOND = timedelta(microseconds=1)
 EARLIEST_US = (datetime(1, 1, 2, tzinfo=UTC) - EPOCH) // MICROSECOND
 LATEST_US = (datetime(9999, 12, 31, tzinfo=UTC) - EPOCH) // MICROSECOND
+MAX_DATE_LENGTH = 100
 
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?")
-_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[ T_]+(\d\d?)(?=:))?")
-_ZONE_NAME = re.compile(r"\s*(?:UTC|GMT)(?=$|[-+ ])")
-_DATES = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d-%b-%Y")
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_YEAR_FIRST = re.compile(r"\d{4}")
+# dateutil reads `GMT+1` as POSIX does, an hour behind, where a log means an hour ahead.
+_UTC_NAME = re.compile(r"\s*(?:UTC|GMT)(?=$|[-+ ])")
 
 
 def parse_timestamp(value: object) -> int:
@@ -22,7 +22,7 @@ def parse_timestamp(value: object) -> int:
     if isinstance(value, str) and _NUMBER.fullmatch(value.strip()):
         value = int(value) if value.strip().isdecimal() else float(value.replace(",", "."))
     at_us = None
-    with suppress(OverflowError, ValueError):
+    with suppress(ArithmeticError, ValueError):
         if isinstance(value, str):
             at_us = _from_date(value.strip())
         elif isinstance(value, int | float) and not isinstance(value, bool):
@@ -47,20 +47,33 @@ def _from_date(text: str) -> int:
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
-        moment = _loosely(text)
+        moment = _parse_unambiguous(text)
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // MICROSECOND
 
 
-def _loosely(text: str) -> datetime:
-    """Never day and month both as numbers before the year: their order cannot be known."""
-    text = _ZONE_NAME.sub("", text.upper())
-    if found := _YEAR_FIRST.match(text):
-        year, month, day, hour = found.groups()
-        start = f"{year}-{month:0>2}-{day:0>2}" + (f"T{hour:0>2}" if hour else "")
-        rest = re.sub(r"\s+(?=[-+Z])", "", text[found.end() :])
-        return datetime.fromisoformat(start + rest)
-    words = " ".join(re.sub(r"^(MON|TUE|WED|THU|FRI|SAT|SUN)\w*|,", " ", text).split())
-    for spelling in (d + c + z for d in _DATES for c in _CLOCKS for z in ("", " %z")):
-        with suppress(ValueError):
-            return datetime.strptime(words, spelling)
-    return datetime.strptime(words, "%b %d %H:%M:%S %Y")
+def _parse_unambiguous(text: str) -> datetime:
+    """Read a date in any spelling that dateutil knows, unless it would have to guess.
+
+    The date is read twice, with opposite assumptions about the order of its parts and about the
+    parts that are missing. It counts only if both readings agree.
+    """
+    from dateutil.parser import parse  # It is slow to import, and ISO 8601 does not need it.
+
+    if len(text) > MAX_DATE_LENGTH:
+        raise ValueError("too long for a date")
+    text = _UTC_NAME.sub(" ", text.upper()).replace("_", " ")
+    one = parse(text, default=datetime(2000, 1, 1), tzinfos=_zone)
+    dayfirst = not _YEAR_FIRST.match(text)
+    other = parse(
+        text, default=datetime(2004, 3, 8), tzinfos=_zone, dayfirst=dayfirst, yearfirst=True
+    )
+    if one != other:
+        raise ValueError("the date is ambiguous or incomplete")
+    return one
+
+
+def _zone(name: str | None, offset_s: int | None) -> tzinfo:
+    """Return the zone with this offset. A name alone is refused, since CST or IST has several."""
+    if name and offset_s is None:
+        raise ValueError(f"the zone {name} has no offset")
+    return timezone(timedelta(seconds=offset_s or 0))

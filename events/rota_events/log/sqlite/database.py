@@ -19,6 +19,7 @@ from rota_events.log.chain import DamagedLog, require_format
 from rota_events.log.record import FORMAT
 
 APPLICATION_ID = int.from_bytes(b"Rota")
+SQLITE_MAGIC = b"SQLite format 3\0"
 BUSY_TIMEOUT_S = 60
 
 SCHEMA = f"""
