@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from rota.client.session import Session, read_answer
 from rota_events.bus import NoAnswer, encode
 from rota_events.errors import BadInput
+from rota_events.model.references import task_id
 from rota_events.protocol import subjects
 from rota_events.protocol.queries import FindJobs, Found, Output, ReadOutput
 from rota_events.state.entities import Job
@@ -17,7 +18,7 @@ def check_has_output(job: Job, rank: int) -> None:
     """Raise BadInput if the job is an array or a test job, or has no member of this rank."""
     if job.tasks is not None:
         failed = job.tasks.failed
-        example = f"{job.id}.{min(failed)}, which failed" if failed else f"{job.id}.INDEX"
+        example = f"{task_id(job.id, min(failed))}, which failed" if failed else f"{job.id}.INDEX"
         raise BadInput(f"{job.id} is an array: name one of its tasks, as {example}")
     if job.spec.fake is not None:
         raise BadInput(f"{job.id} is a test job, which has no output")

@@ -15,6 +15,7 @@ from rota.client import Client
 from rota_events.errors import BadInput, Unreachable
 from rota_events.files.units import ranges_of
 from rota_events.model.ranges import holds
+from rota_events.model.references import may_name_array, parse_task, rank, task_id, top_level_id
 from rota_events.model.spec import ArraySpec, JobSpec
 from rota_events.protocol.views import JobView
 from rota_events.state.entities import Job
@@ -81,7 +82,7 @@ async def _successor(client: Client, job: Job) -> str:
     for task in again:
         if task.index == last.index:
             return await _successor(client, task)
-    return f"{again[0].id}.{last.index}" if again else last.id
+    return task_id(again[0].id, last.index or 0) if again else last.id
 
 
 async def _submit_again(client: Client, job: Job, parents: list[Job], retried: RetryResult) -> None:
@@ -140,7 +141,7 @@ class _Dependencies:
         """Add to `chosen` every job that was cancelled because of one in it."""
         cancelled_by: dict[str, list[Job]] = {}
         for job in (await self._client.find(*self._cancelled)).jobs:
-            for cause in {job.cause, job.cause.partition(".")[0]}:  # A task, and its array.
+            for cause in {job.cause, top_level_id(job.cause)}:
                 cancelled_by.setdefault(cause, []).append(job)
         causes = list(chosen)
         while causes:
@@ -154,13 +155,29 @@ class _Dependencies:
         return [parent for parent in parents if parent.outcome != "succeeded"]
 
     async def _resolve(self, ref: str, job: Job) -> list[Job]:
-        """Return the jobs that `ref` stood for when the job was submitted."""
+        """Return the jobs that `ref` meant when the job was submitted.
+
+        A job does not record when a task was introduced, so here a task's id always wins over a
+        name that looks like it.
+        """
         if ref not in self._fetched:
-            ids = [ref] if ref in self._ids else self._named.get(ref, [])
-            self._fetched[ref] = (await self._client.find(*ids)).jobs
-        candidates = self._fetched[ref]
-        together = [each for each in candidates if (each.key, each.user) == (job.key, job.user)]
-        if together and ref != job.name:
-            return together
-        earlier = [each for each in candidates if each.seen < job.seen and each not in together]
-        return sorted(earlier, key=lambda each: (each.user == job.user, each.seen))[-1:]
+            self._fetched[ref] = await self._every_match(ref)
+        matches = self._fetched[ref]
+        together = [each for each in matches if (each.key, each.user) == (job.key, job.user)]
+        if ref != job.name and (named := [each for each in together if each.name == ref]):
+            return named
+        earlier = [each for each in matches if each.seen < job.seen and each not in together]
+        by_id = [each for each in earlier if each.id == ref]
+        return by_id or sorted(earlier, key=lambda each: rank(each, job.user), reverse=True)[:1]
+
+    async def _every_match(self, ref: str) -> list[Job]:
+        """Return every job that `ref` could have meant at some time."""
+        ids = [*self._ids & {ref}, *self._named.get(ref, [])]
+        implied: list[Job | None] = []
+        if task := parse_task(ref):
+            named = self._named.get(task.array, []) if may_name_array(ref) else []
+            arrays = dict.fromkeys([*self._ids & {task.array}, *named])
+            for array in (await self._client.find(*arrays)).jobs:
+                ids += self._ids & {task_id(array.id, task.task)}
+                implied.append(array.implied_task(task.task))
+        return [*(await self._client.find(*dict.fromkeys(ids))).jobs, *filter(None, implied)]

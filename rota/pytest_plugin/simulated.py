@@ -6,6 +6,7 @@ from typing import Any
 
 from rota_events.facts import Entry, Fact
 from rota_events.files.units import parse_duration
+from rota_events.model.references import Match, resolve
 from rota_events.protocol.views import JobView, view_job
 from rota_events.state.entities import Job
 from rota_events.times import SECOND
@@ -80,18 +81,18 @@ class SimulatedCluster:
 
         Raises `LookupError` if there is none.
         """
-        return view_job(self._world.leader.state, self._find(ref))
+        return view_job(self._world.leader.state, self._find(ref).job)
 
     def why(self, ref: str) -> list[Cause]:
         """Return the causes that keep the job from starting, or none if it has started.
 
         Raises `LookupError` if there is no such job.
         """
-        job = self._find(ref)
+        job, array = self._find(ref)
         started = job.outcome or (
             not job.tasks.pending if job.tasks else job.started_us is not None
         )
-        return [] if started else causes_of(self._world.leader.state, job)
+        return [] if started else causes_of(self._world.leader.state, array or job)
 
     def entries(self) -> list[Entry]:
         """Return every fact of the log, each with its `seq` and time."""
@@ -101,10 +102,8 @@ class SimulatedCluster:
         """Return the log's facts of these types, such as "job.finished", or all of them."""
         return [each.fact for each in self.entries() if not types or each.fact.type in types]
 
-    def _find(self, ref: str) -> Job:
-        state = self._world.leader.state
-        live = [state.jobs[each] for each in (*state.named.get(ref, ()), ref) if each in state.jobs]
-        job = live[-1] if live else self._world.store.history.finished(ref)
-        if job is None:
+    def _find(self, ref: str) -> Match[Job]:
+        match = resolve(self._world.leader.state, self._world.store.history.finished, ref, "")
+        if match is None:
             raise LookupError(f"no job is called {ref!r}")
-        return job
+        return match

@@ -7,6 +7,7 @@ from contextlib import aclosing
 from rota.client import Client
 from rota.run.summary import count_outcomes
 from rota_events.facts import AllocationMade, AllocationReleased, ArrayFinished, JobFinished
+from rota_events.model.references import top_level_id
 
 QUIET_S = 0.1
 
@@ -69,7 +70,7 @@ class ProgressTracker:
                         return
 
     def _count(self, fact: JobFinished | ArrayFinished) -> None:
-        array = fact.job.partition(".")[0]
+        array = top_level_id(fact.job)
         if fact.job in self._left:
             self._ended += self._left.pop(fact.job)
         elif array in self._left:

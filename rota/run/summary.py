@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from rota.client import Client
 from rota.client.retry import UNSUCCESSFUL
+from rota_events.model.references import task_id
 from rota_events.protocol.views import JobView
 from rota_events.state.entities import Job
 from rota_services.launch.in_process import node_folder_of
@@ -81,7 +82,7 @@ async def summarize(client: Client, log: Path, jobs: list[str], total: int) -> R
 
 def _failed_in(job: Job) -> list[str]:
     if job.tasks is not None:
-        return [f"{job.id}.{index}" for index in sorted(job.tasks.failed)]
+        return [task_id(job.id, index) for index in sorted(job.tasks.failed)]
     return [job.id] if job.outcome == "failed" else []
 
 

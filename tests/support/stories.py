@@ -28,7 +28,7 @@ def submit(name, /, cpu=1, type_="job.submitted", **fields):
     return fact(type_, **{**usual, **fields})
 
 
-def array(name, size, **fields):
+def array(name, /, size, **fields):
     return submit(name, type_="array.submitted", tasks={"ranges": [[0, size - 1, 1]]}, **fields)
 
 

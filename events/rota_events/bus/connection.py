@@ -81,6 +81,11 @@ def local_user() -> str:
         return str(os.getuid())
 
 
+def default_user() -> str:
+    """Return the user's name for a connection that has no credentials file to give one."""
+    return os.environ.get("ROTA_USER") or local_user()
+
+
 def credentials_path(folder: Path | str | None = None) -> Path | None:
     """The file that ROTA_CREDENTIALS names, or else the folder's own, if it has one."""
     if named := os.environ.get("ROTA_CREDENTIALS"):
@@ -144,7 +149,7 @@ def _from_environment(url: str, *, token: str = "", jwt: str = "", seed: str = "
         raise BadInput(f"ROTA_ROLE is one of {', '.join(get_args(Role))}, not {role!r}")
     return Connection(
         url=url,
-        user=os.environ.get("ROTA_USER") or local_user(),
+        user=default_user(),
         token=token or _given_secret("ROTA_TOKEN"),
         password="" if token else _given_secret("ROTA_PASSWORD"),
         seed=seed,

@@ -3,8 +3,11 @@
 from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from rota_events.model.config import PoolConfig, QueueConfig
+from rota_events.model.ranges import holds
+from rota_events.model.references import task_id, task_name
 from rota_events.model.resources import Resources
 from rota_events.model.spec import IndexRange, JobSpec
 
@@ -111,6 +114,28 @@ class Job(Entity, kw_only=True):
         if self.locked:
             return "locked" if self.started_us is None else "running"
         return "queued"
+
+    def implied_task(self, index: int) -> "Job | None":
+        """Return a task of this array that the log has not introduced, or None if it is not one.
+
+        Such a task is still waiting, or was cancelled with the array.
+        """
+        if self.tasks is None or not holds(self.tasks.pending + self.tasks.dropped, index):
+            return None
+        return replace(
+            self,
+            id=task_id(self.id, index),
+            name=task_name(self.name, index),
+            array=self.id,
+            index=index,
+            tasks=None,
+            key="",
+            outcome="cancelled" if holds(self.tasks.dropped, index) else "",
+            exit_code=None,
+            started_us=None,
+            peak_memory_bytes=None,
+            cpu_us=None,
+        )
 
     def nodes_of(self, attempt: int) -> list[str]:
         return next((nodes for last, nodes in self.moves if attempt <= last), self.nodes)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from rota_events.facts import Fact, Submitted
+from rota_events.model.references import rank
 from rota_events.state.entities import Job
 
 
@@ -31,9 +32,7 @@ class MemoryHistory:
 
     def finished(self, ref: str, user: str = "") -> Job | None:
         named = self._named.get(ref, [])
-        return self.jobs.get(ref) or max(
-            named, key=lambda job: (job.user == user, job.seen), default=None
-        )
+        return self.jobs.get(ref) or max(named, key=lambda job: rank(job, user), default=None)
 
     def keyed(self, user: str, key: str) -> list[str]:
         return self._keyed.get((user, key), [])

@@ -8,11 +8,12 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from datetime import time
+from functools import partial
 from heapq import heappop, heappush
-from itertools import accumulate, islice, takewhile
+from itertools import accumulate, takewhile
 from typing import NamedTuple
 
-from rota_events.errors import BadInput, did_you_mean
+from rota_events.errors import BadInput
 from rota_events.facts import AllocationFact, AllocationMade, Entry
 from rota_events.files.units import parse_duration
 from rota_events.inputs import AnyInput
@@ -23,12 +24,12 @@ from rota_events.log.record import Record
 from rota_events.log.source import Source
 from rota_events.log.sqlite.derived import mentioned
 from rota_events.log.sqlite.reader import END, LogReader
+from rota_events.model.references import Match, parse_task, resolve, suggest
 from rota_events.state import State
 from rota_events.state.entities import Job
+from rota_events.state.finished import MemoryHistory
 from rota_events.state.fold import apply
 from rota_events.times import DAY
-
-MAX_NAMES_TO_SUGGEST_FROM = 2_000
 
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:?\d\d)?")
 _DURATION = re.compile(r"([\d.]+ ?[a-z]+ ?)+")
@@ -136,26 +137,36 @@ class Timeline:
 
         return Moment(self._fold(State(), position, keep), list(finished))
 
-    def job(self, ref: str, position: Position = LATEST, user: str = "") -> tuple[State, Job]:
-        """The state, and the job with this id, or the last seen with this name, `user`'s first."""
-        found: list[Job] = []
+    def find_job(
+        self, ref: str, position: Position = LATEST, user: str = ""
+    ) -> tuple[State, Match[Job]]:
+        """Return the state at the position, and the job that the reference meant to the user then.
 
-        def keep(seq: int, job: Job) -> None:
-            if ref in (job.id, job.name):
-                found.append(job)
-
-        if self._index:
+        Raises UnknownId if it matched no job.
+        """
+        if index := self._index:
             state = self.state_at(position)
-            found += filter(None, [self._index.finished(ref, user, state.seq)])
+            match = resolve(state, partial(index.finished, upto=state.seq), ref, user)
         else:
+            task = parse_task(ref)
+            wanted, history = {ref, task.array if task else ref}, MemoryHistory()
+
+            def keep(seq: int, job: Job) -> None:
+                if job.id in wanted or job.name in wanted:
+                    history.add([], [job])
+
             state = self._fold(State(), position, keep)
-        found += [
-            state.jobs[each] for each in (*state.named.get(ref, ()), ref) if each in state.jobs
-        ]
-        if not found or not ref:
+            match = resolve(state, history.finished, ref, user)
+        if match is None:
             when = "" if position == LATEST else f" as of seq {state.seq}"
-            raise UnknownId(f"{self.source.name} has no job {ref!r}{when}", ref, state.named)
-        return state, max(found[::-1], key=lambda job: (job.id == ref, job.user == user, job.seen))
+            hint = suggest(ref, state.named)
+            raise UnknownId(f"{self.source.name} has no job {ref!r}{when}{hint}")
+        return state, match
+
+    def job(self, ref: str, position: Position = LATEST, user: str = "") -> tuple[State, Job]:
+        """Return what `find_job` does, with the job in place of the match."""
+        state, match = self.find_job(ref, position, user)
+        return state, match.job
 
     def about(self, name: str, upto: Position = LATEST) -> Iterator[Entry]:
         """The facts that name this id and, for a job or a node, those of its allocations."""
@@ -205,9 +216,7 @@ class Timeline:
 
 
 class UnknownId(BadInput):
-    def __init__(self, message: str, ref: str, names: Iterable[str]) -> None:
-        some = islice(names, MAX_NAMES_TO_SUGGEST_FROM)
-        super().__init__(message + did_you_mean(ref[:300], some))
+    """The log has nothing with the id or name that was asked for."""
 
 
 def _indexed(log: LogReader, news: list[str]) -> Iterator[Entry]:

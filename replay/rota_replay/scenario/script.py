@@ -5,19 +5,23 @@ Threads run side by side. Within one, each `when` looks only past the fact that 
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from heapq import heapify, heappop, heappush
 
 from rota_events.errors import did_you_mean
 from rota_events.facts import Entry
 from rota_events.inputs import Submit
+from rota_events.model.references import looks_like_id, parse_task_name
 from rota_events.times import describe_duration
 from rota_replay.scenario.model import Expect, NodeJoins, Pattern, Step, Wait
 from rota_replay.scenario.patterns import ExpandedFact, FactExpander, describe_pattern
 
-GIVEN_NAME = {"job": r"j[\d.]+", "node": r".+-\d+"}
-"""The scheduler names these itself, so no step introduces them."""
+NAMED_BY_SCHEDULER: dict[str, Callable[[str], object]] = {
+    "job": looks_like_id,
+    "node": re.compile(r".+-\d+").fullmatch,
+}
+"""Tests for the names that the scheduler gives, which no step introduces."""
 
 
 @dataclass(slots=True)
@@ -155,8 +159,9 @@ class Script:
         }
         for field, kind in (("job", "job"), ("for", "job"), ("node", "node")):
             name = pattern.get(field)
-            if not name or re.fullmatch(GIVEN_NAME[kind], name):
+            if not name or NAMED_BY_SCHEDULER[kind](name):
                 continue
-            if not {name, name.rpartition("[")[0] or name} & known[kind]:
+            task = parse_task_name(name)
+            if not {name, task.array if task else name} & known[kind]:
                 hint = did_you_mean(name, known[kind])
                 yield f"`never` names the {kind} {name!r}, which the scenario does not have{hint}"

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from rota_events.inputs import End, Join, Progress, Report
+from rota_events.model.references import task_name
 from rota_events.protocol.messages import Heartbeat, Start
 from rota_replay.simulator.clock import Clock, Timer
 from rota_services.node_manager.backends.commands import Command, Forget, Launch, Terminate
@@ -184,4 +185,5 @@ class SimulatedMachine:
 
 
 def _names(order: Start) -> tuple[str, ...]:
-    return order.job, order.spec.name, f"{order.spec.name}[{order.index}]"
+    name = order.spec.name
+    return order.job, name, name if order.index is None else task_name(name, order.index)

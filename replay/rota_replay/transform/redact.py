@@ -20,6 +20,7 @@ from rota_events.log.chain import Link, seal
 from rota_events.log.source import Source
 from rota_events.model.capabilities import CAPABILITY_LABELS
 from rota_events.model.config import DEFAULT_QUEUE
+from rota_events.model.references import parse_task_name
 from rota_events.model.resources import CPU, GPU, MEMORY
 
 REDACTED = "redacted"
@@ -41,7 +42,6 @@ _ALLOCATIONS = {"allocation", "replaces", "absent", "running", "ended"}
 _AMOUNTS = {"resources", "capacity", "max", "guaranteed", "user_max"}
 _INPUT_TYPES = {kind.__struct_config__.tag for kind in get_args(AnyInput)}
 _ROTA_ID = re.compile(r"[jap]\d+(\.\d+)?")
-_TASK_NAME = re.compile(r"(.*)(\[\d+\])", re.DOTALL)
 
 
 class Aliases:
@@ -123,8 +123,9 @@ class Redactor:
     def _job(self, ref: str) -> str:
         if _ROTA_ID.fullmatch(ref):
             return ref
-        task = _TASK_NAME.fullmatch(ref)
-        return self._job(task[1]) + task[2] if task else self._names(ref)
+        if task := parse_task_name(ref):
+            return self._job(task.array) + ref.removeprefix(task.array)
+        return self._names(ref)
 
     def _pool(self, pool: str) -> str:
         self._pools.add(pool)

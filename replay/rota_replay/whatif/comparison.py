@@ -6,6 +6,7 @@ from heapq import nsmallest
 from msgspec import Struct
 
 from rota_events.model.ranges import size_of
+from rota_events.model.references import parse_task_name, task_id
 from rota_events.times import SECOND
 from rota_replay.transform.extract import Transcript
 from rota_replay.whatif.simulation import SimulatedRun
@@ -126,13 +127,11 @@ def _job_changes(
     for name in old | new:
         was, now = old.get(name, (None, None)), new.get(name, (None, None))
         if was != now:
-            array, _, index = name.rpartition("[")
-            recorded_job = recorded_jobs.get(name) or recorded_jobs[array]
+            task = None if name in recorded_jobs else parse_task_name(name)
+            recorded_job = recorded_jobs[task.array if task else name]
             changes.append(
                 JobChange(
-                    job=recorded_job.job
-                    if name in recorded_jobs
-                    else f"{recorded_job.job}.{index[:-1]}",
+                    job=task_id(recorded_job.job, task.task) if task else recorded_job.job,
                     name=name,
                     queue=recorded_job.spec.queue,
                     wait_before=was[0],

@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from rota.cli.support.log_source import At, LogOption, open_log
+from rota.cli.support.log_source import At, LogOption, asking_user, open_log
 from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import print_json, print_table
 from rota_events.facts import Entry
@@ -40,7 +40,7 @@ def history(
     """
     with open_log(log, folder, url, again=True) as source:
         timeline = Timeline(source)
-        story = history_of(timeline, ref, timeline.position(at))
+        story = history_of(timeline, ref, timeline.position(at), asking_user(log, folder, url))
     told = [(entry, _origin(story.causes.get(entry.seq))) for entry in story.entries]
     if json:
         print_json({"id": story.id, "facts": [_fields(*each) for each in told]})

@@ -4,10 +4,9 @@ from typing import Annotated
 
 import typer
 
-from rota.cli.support.log_source import At, LogOption, open_log
+from rota.cli.support.log_source import At, LogOption, asking_user, open_log
 from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import plain, print_json
-from rota_events.bus.connection import local_user
 from rota_events.clocks import wall_us
 from rota_events.log.sqlite.reader import END
 from rota_replay.inspect.explain import explain
@@ -39,7 +38,7 @@ def why(
       rota why j7
       rota why train --log old.db --at 03:00
     """
-    user = "" if log else local_user()
+    user = asking_user(log, folder, url)
     with open_log(log, folder, url, again=True) as source:
         timeline = Timeline(source)
         position = timeline.position(at)

@@ -16,7 +16,7 @@ import typer
 
 from rota.cli.support.output import print_note
 from rota.cli.support.run_logs import run_log_hint
-from rota_events.errors import BadInput
+from rota_events.errors import BadInput, RotaError
 from rota_events.facts import Entry
 from rota_events.folder import CREDENTIALS_FILE, LOG_FILE, cluster_folder
 from rota_events.log.chain import DamagedLog, Link
@@ -70,6 +70,21 @@ def _is_remote(log: str | None, folder: Path | None, url: str | None) -> bool:
     if url or os.environ.get("ROTA_CREDENTIALS"):
         return True
     return not folder_log(folder).exists() and (cluster_folder(folder) / CREDENTIALS_FILE).exists()
+
+
+def asking_user(log: str | None, folder: Path | None, url: str | None) -> str:
+    """Return the user whose jobs a name prefers: the one whom the cluster would see asking.
+
+    A log that is named by its path may come from anywhere, so it has no such user.
+    """
+    from rota_events.bus.connection import default_user, find_connection
+
+    if log is not None:
+        return ""
+    try:
+        return find_connection(folder, url).user
+    except RotaError:  # A folder's log can be read while its cluster is stopped.
+        return default_user()
 
 
 @contextmanager

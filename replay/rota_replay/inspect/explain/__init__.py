@@ -4,26 +4,23 @@ The causes are the scheduler's own (`rota_services.scheduler.diagnosis`). This p
 job in a log, adds those causes up over its past, and follows each setback to the input behind it.
 """
 
-import re
-
 from msgspec import Struct
 from msgspec.structs import replace
 
 from rota_events.model import ranges
+from rota_events.model.references import task_id
 from rota_events.protocol.views import count_tasks
 from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_events.times import describe_duration, rfc3339
 from rota_replay.inspect.explain.chains import Setback, Tracer
 from rota_replay.inspect.explain.waits import Wait, divide_wait
-from rota_replay.inspect.time_travel import LATEST, Position, Timeline, UnknownId
+from rota_replay.inspect.time_travel import LATEST, Position, Timeline
 from rota_services.scheduler.diagnosis import Cause, called, causes_of, counted
 from rota_services.scheduler.diagnosis.job_causes import out_of_contact, under_way
 
 MOST_SETBACKS = 10
 MOST_LISTED = 1_000
-
-_TASK = re.compile(r"(.+)\.([0-9]{1,16})|(.+)\[([0-9]{1,16})\]", re.DOTALL)
 
 
 class Explanation(Struct, kw_only=True):
@@ -45,10 +42,11 @@ def explain(
     timeline: Timeline, ref: str, position: Position = LATEST, now_us: int = 0, user: str = ""
 ) -> Explanation:
     """A wait that is not over is counted until `now_us`, if that is after the last fact."""
-    state, job, index = _find(timeline, ref, position, user)
+    state, (subject, array) = timeline.find_job(ref, position, user)
+    # A task that the log has not introduced shares its array's causes and setbacks.
+    job, index = (array, subject.index) if array else (subject, None)
     now_us = max(now_us, state.at_us)
     tracer = Tracer(timeline, Position(seq=state.seq))
-    subject = job if index is None else _as_task(job, index)
     ends = tracer.ends_of(job)
     causes = [] if subject.outcome else _causes(state, job, index)
     return Explanation(
@@ -62,40 +60,6 @@ def explain(
         wait=divide_wait(tracer, subject, now_us),
         setbacks=[tracer.setback(each) for each in ends[-MOST_SETBACKS:]],
         earlier_setbacks=max(len(ends) - MOST_SETBACKS, 0),
-    )
-
-
-def _find(
-    timeline: Timeline, ref: str, position: Position, user: str
-) -> tuple[State, Job, int | None]:
-    """For a task that the log has not introduced, its array and its index."""
-    try:
-        return *timeline.job(ref, position, user), None
-    except UnknownId as unknown:
-        if not (task := _TASK.fullmatch(ref)):
-            raise
-        try:
-            state, array = timeline.job(task[1] or task[3], position, user)
-        except UnknownId:
-            raise unknown from None
-        index = int(task[2] or task[4])
-        if array.tasks and ranges.holds([*array.tasks.pending, *array.tasks.dropped], index):
-            return state, array, index
-        raise
-
-
-def _as_task(array: Job, index: int) -> Job:
-    dropped = array.tasks is not None and ranges.holds(array.tasks.dropped, index)
-    return replace(
-        array,
-        id=f"{array.id}.{index}",
-        name=array.name and f"{array.name}[{index}]",
-        tasks=None,
-        array=array.id,
-        index=index,
-        started_us=None,
-        exit_code=None,
-        outcome="cancelled" if dropped else "",
     )
 
 
@@ -113,7 +77,7 @@ def _causes(state: State, job: Job, index: int | None) -> list[Cause]:
     below = [(first, min(last, (index or 0) - 1), step) for first, last, step in job.tasks.pending]
     if ahead := ranges.size_of(below):
         text = f"it stands behind {counted(ahead, 'task')} of its own array"
-        remedy = f"they start, or rota priority {job.id}.{index} {job.priority + 1}"
+        remedy = f"they start, or rota priority {task_id(job.id, index or 0)} {job.priority + 1}"
         own = Cause(kind="ahead", text=text, remedy=remedy, jobs=[job.id], numbers={"ahead": ahead})
         return [*(each for each in causes if each.kind != "nothing"), own]
     return causes

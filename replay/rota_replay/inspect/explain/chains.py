@@ -12,6 +12,7 @@ from msgspec import Struct
 from rota_events import facts, inputs
 from rota_events.facts import Entry, Fact
 from rota_events.model.config import lineage
+from rota_events.model.references import task_id, top_level_id
 from rota_events.state.entities import Job
 from rota_events.times import rfc3339
 from rota_replay.inspect.explain.sentences import Narrator
@@ -74,7 +75,7 @@ class Tracer:
         found = [each for each in self.story(job.id) if self._is_setback(job, each.fact)]
         if job.tasks:
             for index in job.tasks.failed[:MOST_TASKS_TRACED]:
-                found += filter(None, [self._last(f"{job.id}.{index}", facts.JobFinished)])
+                found += filter(None, [self._last(task_id(job.id, index), facts.JobFinished)])
         elif job.ending and job.locked:
             found += filter(None, [self._first_trouble(job.id, self.upto.seq + 1)])
         return sorted(found, key=lambda entry: entry.seq)
@@ -160,8 +161,7 @@ class Tracer:
         if cancelling := self._last(fact.job, facts.JobCancelling, seq):
             return cancelling
         if isinstance(fact, facts.ArrayFinished):
-            prefix = f"{fact.job}."
-            ends = (e for e in self.timeline.entries(0, Position(seq)) if _spoils(e.fact, prefix))
+            ends = (e for e in self.timeline.entries(0, Position(seq)) if _spoils(e.fact, fact.job))
             return next(ends, None)
         if fact.cause:
             return self._last(fact.cause, facts.Finished, seq)
@@ -212,9 +212,9 @@ def _is_trouble(fact: facts.AllocationStopping | facts.AllocationReleased) -> bo
     return fact.reason != "replaced" and not clean_exit
 
 
-def _spoils(fact: Fact, prefix: str) -> bool:
-    is_end = isinstance(fact, facts.JobFinished) and fact.job.startswith(prefix)
-    return is_end and getattr(fact, "outcome", "") != "succeeded"
+def _spoils(fact: Fact, array: str) -> bool:
+    unsuccessful = isinstance(fact, facts.JobFinished) and fact.outcome != "succeeded"
+    return unsuccessful and top_level_id(getattr(fact, "job", "")) == array
 
 
 def _inputs(batch: Iterable[inputs.AnyInput]) -> list[str]:

@@ -1,17 +1,16 @@
 """The jobs of a stretch: what each asked for, under a name of its own, and how its attempts ran."""
 
-import re
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from rota_events import facts
+from rota_events.model.references import looks_like_id, task_name
 from rota_events.model.resources import CPU
 from rota_events.model.spec import MAX_GANG_MEMBERS, ArraySpec, Fake, JobSpec
 from rota_events.state.entities import Allocation, Job
 from rota_events.times import SECOND
 
-_READS_AS_AN_ID = re.compile(r"j[0-9]+(\.[0-9]+)?")
 _LONGEST_NAME = 200
 
 
@@ -48,7 +47,7 @@ class RecordedJob:
     cancelled: bool = False
 
     def name_of(self, index: int | None) -> str:
-        return self.spec.name if index is None else f"{self.spec.name}[{index}]"
+        return self.spec.name if index is None else task_name(self.spec.name, index)
 
     @property
     def bad_command(self) -> bool:
@@ -119,7 +118,7 @@ class RecordedJobs:
 
     def _unique(self, job: Job) -> str:
         name = (job.name or job.id).replace("\0", "")[:_LONGEST_NAME]
-        if not name or _READS_AS_AN_ID.fullmatch(name):
+        if not name or looks_like_id(name):
             name = f"job-{name}"
         while name in self._names:
             name = f"{name}~{job.id[:20]}" if "~" not in name else f"{name}'"

@@ -17,7 +17,7 @@
 
 from rota_services.scheduler.core.deadlines import next_deadline_us
 from rota_services.scheduler.core.decision import Decision
-from rota_services.scheduler.core.handlers.past import attach_past
+from rota_services.scheduler.core.handlers.references import attach_past
 from rota_services.scheduler.core.liveness import Liveness
 from rota_services.scheduler.core.orders import pool_orders
 from rota_services.scheduler.core.scheduler import Scheduler

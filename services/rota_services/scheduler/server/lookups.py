@@ -1,53 +1,17 @@
-"""Which jobs a question is about. They are in the state, in the log's index, or only implied."""
-
-from msgspec.structs import replace
+"""Finds the jobs that a query is about, in the state and in the log's index."""
 
 from rota_events.errors import BadInput
 from rota_events.log.sqlite.reader import LogReader
-from rota_events.model.ranges import holds
+from rota_events.model.references import resolve, suggest
 from rota_events.state import State
 from rota_events.state.entities import Job
-from rota_services.scheduler.core.handlers.references import split_task, suggest
 
 
 def look_up(state: State, history: LogReader, ref: str, user: str) -> Job:
-    """By id; else the last submitted with this name, the user's own first."""
-    if job := _find(state, history, ref, user):
-        return job
+    """Return the job that the reference means to this user, or raise BadInput."""
+    if match := resolve(state, history.finished, ref, user):
+        return match.job
     raise BadInput(f"there is no job {ref[:300]!r}{suggest(ref, state.named)}")
-
-
-def _find(state: State, history: LogReader, ref: str, user: str) -> Job | None:
-    if job := state.jobs.get(ref):
-        return job
-    past = history.finished(ref, user)
-    if past and past.id == ref:
-        return past
-    found = [past, *(state.jobs[each] for each in state.named.get(ref, ()))]
-    if (task := split_task(ref)) and (array := _find(state, history, task[0], user)):
-        found.append(_implied_task(array, task[1]))
-    return max(filter(None, found), key=lambda job: (job.user == user, job.seen), default=None)
-
-
-def _implied_task(array: Job, index: int) -> Job | None:
-    """A task that the log has not introduced: it still waits, or was cancelled with its array."""
-    if array.tasks is None or not holds(array.tasks.pending + array.tasks.dropped, index):
-        return None
-    dropped = holds(array.tasks.dropped, index)
-    return replace(
-        array,
-        id=f"{array.id}.{index}",
-        name=array.name and f"{array.name}[{index}]",
-        array=array.id,
-        index=index,
-        tasks=None,
-        key="",
-        outcome="cancelled" if dropped else "",
-        exit_code=None,
-        started_us=None,
-        peak_memory_bytes=None,
-        cpu_us=None,
-    )
 
 
 def outstanding(state: State, history: LogReader, user: str) -> list[str]:

@@ -2,5 +2,5 @@
 
 `routing` has the table from inputs to handlers. People's requests go to `submissions`,
 `job_control`, `node_control` and `configuration`. Workers' news goes to `membership`, `reports`,
-`providers` and `leadership`. `references` and `past` find the jobs that a request names.
+`providers` and `leadership`. `references` finds the jobs that a request names.
 """

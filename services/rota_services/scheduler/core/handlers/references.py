@@ -1,50 +1,62 @@
-"""Which jobs an id or a name means."""
+"""Finds the jobs that a request names, by the steps in `rota_events.model.references`.
 
-import re
-from collections.abc import Collection
+Finished jobs are not in the state, and a decision may read nothing else. So `attach_past` looks
+them up beforehand and puts them in the input, where they are logged and `resolve` finds them.
+"""
 
-from rota_events.errors import BadInput, did_you_mean
-from rota_events.inputs import Past
-from rota_events.model import ranges
+from msgspec.structs import replace
+
+from rota_events.errors import BadInput
+from rota_events.inputs import AnyInput, JobRequest, Past, Submit
+from rota_events.model.references import Match, finished_match, suggest, unfinished_matches
+from rota_events.state import State
+from rota_events.state.entities import Job
+from rota_events.state.finished import History
 from rota_services.scheduler.core.decision import DecisionBuilder
-from rota_services.scheduler.core.handlers.past import past_of
 from rota_services.scheduler.core.lifecycle.arrays import Live
 
-_TASK = re.compile(r"(j[0-9]+)\.([0-9]{1,16})|(.+)\[([0-9]{1,16})\]", re.DOTALL)
-_MOST_NAMES_SUGGESTED = 2000
 
-
-def split_task(ref: str) -> tuple[str, int] | None:
-    """The array and the index, of `j1.7` or `name[7]`."""
-    task = _TASK.fullmatch(ref)
-    return task and (task[1] or task[3], int(task[2] or task[4]))
-
-
-def suggest(ref: str, names: Collection[str]) -> str:
-    """The nearest name, unless there are so many that finding it would hold up scheduling."""
-    return did_you_mean(ref[:300], sorted(names)) if len(names) <= _MOST_NAMES_SUGGESTED else ""
+def attach_past(state: State, each: AnyInput, history: History) -> AnyInput:
+    """Return the input with the finished jobs that it names, and the ids that its key gave."""
+    if isinstance(each, Submit):
+        refs = [ref for spec in each.jobs for ref in spec.after]
+        past = _look_up(state, history, refs, each.user)
+        return replace(each, earlier=list(history.keyed(each.user, each.key)), past=past)
+    if isinstance(each, JobRequest):
+        return replace(each, past=_look_up(state, history, each.jobs, each.user))
+    return each
 
 
 def resolve(
     decision: DecisionBuilder, ref: str, past: dict[str, Past]
 ) -> tuple[list[Live], list[Past]]:
-    """The unfinished and the finished jobs that `ref` means. An id wins over a name."""
+    """Return the unfinished and the finished jobs that `ref` matches, or raise BadInput.
+
+    The finished ones are those in `past` and those that finished earlier in this decision.
+    """
     state = decision.state
     if job := state.jobs.get(ref):
         return [Live(job)], []
     if job := decision.finished.get(ref):
-        return [], [past_of(job)]
+        return [], [_as_past(job)]
     finished = [past[ref]] if ref in past else []
     if finished and finished[0].job == ref:
         return [], finished
-    finished += [past_of(job) for job in decision.finished.values() if ref and job.name == ref]
-    live = [Live(state.jobs[job]) for job in state.named.get(ref, ())]
-    if task := split_task(ref):
-        whole, index = task
-        arrays = [whole] if whole in state.jobs else state.named.get(whole, {})
-        for array in filter(None, map(state.jobs.get, arrays)):
-            if array.tasks and ranges.holds(array.tasks.pending, index):
-                live.append(Live(array, index))
+    finished += [_as_past(job) for job in decision.finished.values() if ref and job.name == ref]
+    live = [_as_live(match) for match in unfinished_matches(state, ref)]
     if not live and not finished:
         raise BadInput(f"no job is called {ref!r}{suggest(ref, state.named)}")
-    return sorted(live, key=lambda each: each.job.seen), finished
+    return live, finished
+
+
+def _look_up(state: State, history: History, refs: list[str], user: str) -> dict[str, Past]:
+    found = {ref: finished_match(state, history.finished, ref, user) for ref in dict.fromkeys(refs)}
+    return {ref: _as_past(match.job) for ref, match in found.items() if match}
+
+
+def _as_live(match: Match[Job]) -> Live:
+    return Live(match.array, match.job.index) if match.array else Live(match.job)
+
+
+def _as_past(job: Job) -> Past:
+    return Past(job=job.id, outcome=job.outcome, user=job.user, seen=job.seen)

@@ -9,6 +9,7 @@ from rota_events import facts
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.inputs import Past, Submit
 from rota_events.model.config import QueueConfig
+from rota_events.model.references import job_id, rank, suggest
 from rota_events.model.spec import JobSpec
 from rota_events.model.validation import Invalid, check_jobs
 from rota_events.protocol.messages import Reply
@@ -16,7 +17,7 @@ from rota_events.state import State
 from rota_events.times import describe_duration
 from rota_services.scheduler.core.capacity.eligibility import never_fits
 from rota_services.scheduler.core.decision import DecisionBuilder
-from rota_services.scheduler.core.handlers.references import resolve, suggest
+from rota_services.scheduler.core.handlers.references import resolve
 from rota_services.scheduler.core.lifecycle import attempts
 from rota_services.scheduler.core.lifecycle.arrays import Live, introduce
 
@@ -39,7 +40,7 @@ def submit(decision: DecisionBuilder, request: Submit) -> Reply:
         )
     specs = [_admit(state, spec, request.test, at) for at, spec in enumerate(request.jobs)]
     first = state.snapshot.jobs_numbered + 1
-    ids = [f"j{number}" for number in range(first, first + len(specs))]
+    ids = [job_id(number) for number in range(first, first + len(specs))]
     parents = _find_parents(decision, request, ids)
 
     for job, spec in zip(ids, specs, strict=True):
@@ -119,8 +120,7 @@ def _find_parents(
 
 def _latest(decision: DecisionBuilder, request: Submit, ref: str) -> Live | Past:
     def recency(each: Live | Past) -> tuple[bool, int]:
-        job = each.job if isinstance(each, Live) else each
-        return job.user == request.user, job.seen
+        return rank(each.job if isinstance(each, Live) else each, request.user)
 
     live, finished = resolve(decision, ref, request.past)
     candidates: list[Live | Past] = [*live, *finished]

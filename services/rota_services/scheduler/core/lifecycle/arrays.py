@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from rota_events import facts
+from rota_events.model.references import task_id, task_name
 from rota_events.state.entities import Job
 from rota_services.scheduler.core.decision import DecisionBuilder
 
@@ -19,13 +20,13 @@ def introduce(decision: DecisionBuilder, live: Live) -> Job:
     array, index = live
     if index is None:
         return array
-    task = f"{array.id}.{index}"
+    task = task_id(array.id, index)
     if task in decision.state.jobs:
         return decision.state.jobs[task]
     decision.emit(
         facts.JobSubmitted(
             job=task,
-            name=array.name and f"{array.name}[{index}]",
+            name=task_name(array.name, index),
             user=array.user,
             queue=array.queue,
             priority=array.priority,
