@@ -28,7 +28,6 @@ from rota_replay.scenario.script import Script
 from rota_replay.simulator.clock import Clock
 from rota_replay.simulator.fleet import Fleet
 from rota_replay.simulator.network import Network
-from rota_services.scheduler.core import Scheduler
 
 LONGEST_PAUSE_US = SECOND // 4
 QUIET_US = SECOND
@@ -88,7 +87,7 @@ class ScenarioPlayer:
                 self.fleet.order_from_pool(order)
 
     def is_stuck(self) -> bool:
-        """Whether nothing more can happen: no timer runs, and the log agrees with the fakes."""
+        """Return whether the fakes are idle, agree with the log, and have no deadline ahead."""
         remote, fleet = self._remote, self.fleet
         if self.clock.now_us - self._last_sent_us < QUIET_US or fleet.busy:
             return False
@@ -99,7 +98,7 @@ class ScenarioPlayer:
                 return False
             if not silent and set(machine.work) != set(remote.allocations_on(node.name)):
                 return False
-        return Scheduler(remote.state).next_deadline_us() is None
+        return not remote.fakes_have_a_deadline()
 
     async def _play_instant(self) -> None:
         now_us = self.clock.now_us

@@ -22,6 +22,7 @@ from rota_replay.scenario import model
 from rota_replay.scenario.model import Scenario, Step
 
 ASK_FOR_LEASE_S = 0.2
+POLL_SCHEDULER_S = 0.25
 
 
 class Publication(Struct):
@@ -75,6 +76,7 @@ class Publisher:
                 self._run(scenario, seq, wait),
                 self._follow(links),
                 self._keep_renewing_lease(),
+                self._keep_polling(),
             )
             tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
             try:
@@ -103,6 +105,11 @@ class Publisher:
         while True:
             await asyncio.sleep(TEST_EVENT_LEASE_US / SECOND / 5)
             await self._remote.renew_lease()
+
+    async def _keep_polling(self) -> None:
+        while True:
+            await asyncio.sleep(POLL_SCHEDULER_S)
+            await self._remote.poll_scheduler()
 
     async def _release_lease(self) -> None:
         with suppress(RotaError, TimeoutError):  # The lease then lapses by itself.

@@ -5,8 +5,10 @@ import os
 from collections.abc import Awaitable, Callable
 
 import msgspec
+from msgspec.structs import replace
 
 from rota_events.bus import Bus
+from rota_events.clocks import steady_us
 from rota_events.errors import BadInput
 from rota_events.facts import ConfigApplied, Entry
 from rota_events.inputs import Configure
@@ -15,11 +17,13 @@ from rota_events.model.config import Config
 from rota_events.protocol import subjects
 from rota_events.protocol.messages import Heartbeat, Reply
 from rota_events.protocol.publishing import LEASE_TAKEN, Published, PublishedInput
+from rota_events.protocol.queries import Answer, FindJobs, Found
 from rota_events.protocol.wire import decode, encode
 from rota_events.state import State
 from rota_events.state.entities import Job, Node
 from rota_events.state.fold import apply
 from rota_replay.simulator.fleet import FromFleet
+from rota_services.scheduler.core import next_deadline_us
 
 RUN_PREFIX = "publish-"
 """Starts the key of every published job and the home of every published node, in any run."""
@@ -28,6 +32,7 @@ Call = Callable[[str, bytes], Awaitable[bytes]]
 OnReply = Callable[[Reply], None]
 
 _REPLY = msgspec.json.Decoder(Reply)
+_FOUND = msgspec.json.Decoder(Answer[Found])
 _REPLIES = msgspec.json.Decoder(list[Reply])
 
 
@@ -50,6 +55,11 @@ class RemoteCluster:
         self.changed = asyncio.Event()
         self._bus = bus
         self._call = call
+        self._wall_ahead_us = -steady_us()
+        """The scheduler's clock is at least this far ahead of our steady one."""
+        self._polled_us = 0
+        self._acted_until_us = 0
+        """The scheduler has acted on the deadlines up to this time of its own clock."""
 
     @property
     def seq(self) -> int:
@@ -70,6 +80,7 @@ class RemoteCluster:
             apply(self.state, seq, at_us, fact)
             if isinstance(fact, ConfigApplied) and not fact.test:
                 self.real_config = fact.config
+        self._wall_ahead_us = record.at_us - steady_us()
         self.changed.set()
         return entries
 
@@ -82,6 +93,35 @@ class RemoteCluster:
         return [
             node for node in nodes if node.test and (node.pool or node.home.startswith(RUN_PREFIX))
         ]
+
+    def fakes_have_a_deadline(self) -> bool:
+        """Return whether the scheduler will yet act on a fake because time passes.
+
+        The deadlines of real work do not count, since they may be days away.
+        """
+        state = self.state
+        fakes = replace(
+            state.snapshot,
+            jobs={name: job for name, job in state.jobs.items() if job.test},
+            allocations={name: each for name, each in state.allocations.items() if each.test},
+            nodes={name: node for name, node in state.nodes.items() if node.test},
+            pools={name: pool for name, pool in state.pools.items() if pool.config.test},
+        )
+        return next_deadline_us(State(fakes), self._acted_until_us) is not None
+
+    async def poll_scheduler(self) -> None:
+        """Find out up to what time the scheduler has acted on its deadlines.
+
+        The log cannot say, since a job's wait to preempt may end with no fact. But the scheduler
+        looks at its deadlines between two queries that come one after the other.
+        """
+        asked_us = steady_us() + self._wall_ahead_us
+        answer = decode(
+            await self._call(subjects.query(self._bus.user), encode(FindJobs())), _FOUND
+        )
+        if answer.value:
+            await self.caught_up(answer.value.seq)
+            self._acted_until_us, self._polled_us = self._polled_us, asked_us
 
     async def flush(self) -> None:
         """Send the outbox as one record, and return once that record has been folded."""

@@ -1,8 +1,10 @@
 """`rota publish` on a real `rota up`."""
 
 import json
+import os
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -22,6 +24,57 @@ steps:
   - {type: node.join, node: n1, capacity: {cpu: 1}}
   - {type: job.submit, name: endless, array: 0-9, duration: 1h, stop_delay: 1h, grace: 1h}
 """
+# In each, the fakes have nothing to do for longer than a second before a deadline.
+DEADLINES = {
+    "preemption": """
+config: {queues: {default: {preempt_lower_priority: true, preempt_after: 2}}}
+steps:
+  - {type: node.join, node: n1, capacity: {cpu: 1}}
+  - {type: job.submit, name: low}
+  - {at: 0.1, type: job.submit, name: urgent, duration: 0.1, priority: 5}
+  - {type: expect, facts: {type: job.finished, job: urgent, outcome: succeeded}}
+""",
+    "drain": """
+- {type: node.join, node: n1, capacity: {cpu: 1}}
+- {type: job.submit, name: a}
+- {at: 0.1, type: node.drain, node: n1, deadline: 2}
+- {type: expect, facts: {type: allocation.stopping, law: drain}}
+""",
+    "max": """
+- {type: node.join, node: n1, capacity: {cpu: 2}}
+- {type: job.submit, name: a, resources: {cpu: 2}}
+- {at: 0.1, type: config.set, config: {queues: {default: {max: {cpu: 1}, enforce_max_after: 2}}}}
+- {type: expect, facts: {type: allocation.stopping, law: max}}
+""",
+    "lifetime": """
+config: {policy: fifo}
+steps:
+  - {type: node.join, node: n1, capacity: {cpu: 2}, lifetime: 602}
+  - {type: job.submit, name: a}
+  - {at: 0.1, type: job.submit, name: head, resources: {cpu: 2}, time_limit: 600}
+  - {type: job.submit, name: behind, duration: 0.1}
+  - {type: expect, facts: {type: job.finished, job: behind}}
+""",
+    "idle pool node": """
+config: {pools: {p: {provider: simulated, capacity: {cpu: 1}, boot_time: 0.1, idle_timeout: 2}}}
+steps:
+  - {type: job.submit, name: a, duration: 0.1}
+  - {type: expect, facts: {type: node.removed}}
+""",
+    "silent node": """
+config: {node_timeout: 1}
+steps:
+  - {type: node.join, node: n1, capacity: {cpu: 1}}
+  - {type: job.submit, name: a, on_disconnect: stop, grace: 0}
+  - {at: 0.1, type: node.lose, node: n1}
+  - {type: expect, facts: {type: allocation.released, reason: lost}}
+""",
+    "time limit": """
+- {type: node.join, node: n1, capacity: {cpu: 1}}
+- {type: job.submit, name: a, time_limit: 2}
+- {type: expect, facts: {type: allocation.stopping, reason: timeout}}
+""",
+}
 
 
 @pytest.fixture(scope="module")
@@ -87,6 +140,37 @@ def test_a_stale_poll_is_stated_live(cluster):
     assert [fact.outcome for fact in facts if fact.type == "job.finished"] == ["succeeded"]
 
 
+@pytest.mark.parametrize("kind", DEADLINES)
+def test_a_run_waits_for_a_deadline(cluster, scenario, kind):
+    assert cluster.json("publish", scenario(DEADLINES[kind]), "--wait")["unmet"] == []
+
+
+def test_a_run_waits_for_a_scheduler_that_is_late_for_a_deadline(cluster, scenario):
+    before = len(cluster.facts("job.submitted"))
+    scheduler = int(cluster.facts("leader.elected")[-1].scheduler.rpartition(":")[2])
+    process = start(cluster, scenario(DEADLINES["preemption"]))
+    eventually(lambda: len(cluster.facts("job.submitted")) == before + 2, "both jobs")
+    os.kill(scheduler, signal.SIGSTOP)
+    try:
+        time.sleep(2.5)
+    finally:
+        os.kill(scheduler, signal.SIGCONT)
+    assert json.loads(process.communicate(timeout=PATIENCE)[0])["unmet"] == []
+
+
+def test_a_run_ends_after_a_wait_to_preempt_that_finds_too_few_victims(cluster, scenario):
+    text = """
+config: {queues: {default: {preempt_lower_priority: true, preempt_after: 0.5}}}
+steps:
+  - {type: node.join, node: n1, capacity: {cpu: 2}}
+  - {type: job.submit, name: low}
+  - {type: job.submit, name: high, priority: 9}
+  - {at: 0.1, type: job.submit, name: wide, resources: {cpu: 2}, priority: 5}
+"""
+    result = cluster.json("publish", scenario(text), "--wait")
+    assert result["unfinished"] == ["low", "high", "wide"]
+
+
 def test_ctrl_c_clears_the_fakes_away(cluster, scenario):
     process = start_endless(cluster, scenario)
     process.send_signal(signal.SIGINT)
@@ -102,7 +186,9 @@ def test_the_next_run_clears_up_after_one_that_was_killed(cluster, scenario):
 
 
 def test_real_work_is_left_alone(cluster, scenario):
-    job = cluster.rota("submit", "--name", "a", "--", "sleep", "600").stdout.strip()
+    job = cluster.rota(
+        "submit", "--name", "a", "--time-limit", "1h", "--", "sleep", "600"
+    ).stdout.strip()
     try:
         assert "config.set was refused" in cluster.rota("publish", RACE, status=2).stderr
         node = cluster.json("nodes")[0]["node"]
