@@ -1,4 +1,4 @@
-"""Workers' diagnostics, on standard error: readable on a terminal, JSON otherwise.
+"""Sets up workers' diagnostics on standard error, as text on a terminal and otherwise as JSON.
 
 After `set_up`, any module logs with `structlog.get_logger()`. Keys are one or two words.
 ROTA_LOG_LEVEL is `debug`, `info`, `warning` or `error`.
@@ -51,7 +51,7 @@ def _renderers() -> list[Processor]:
 
 
 class _Stderr:
-    """A full disk or a closed terminal must not stop a worker that has something to say."""
+    """Writes to standard error and ignores failures, so that a full disk cannot stop a worker."""
 
     def msg(self, line: str) -> None:
         try:

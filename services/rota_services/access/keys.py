@@ -1,4 +1,4 @@
-"""Members' NKeys, and the certificates by which members and servers know a server.
+"""Makes members' NKeys, and the certificates by which a server is recognised.
 
 The authority's own key signs once and is thrown away, so there is none to steal.
 """

@@ -1,4 +1,4 @@
-"""A cluster's members, kept in its folder. The servers' configuration follows from them.
+"""Keeps a cluster's members in its folder, and writes the servers' configuration from them.
 
 | In the folder               | Holds                                              |
 |-----------------------------|----------------------------------------------------|
@@ -35,6 +35,11 @@ MAX_TOKEN_LENGTH = 1000
 
 
 class MemberList(msgspec.Struct, kw_only=True):
+    """The contents of `members.json`.
+
+    `probe` is the seed of a user that is new with each change.
+    """
+
     servers: list[ServerAddress]
     authority: str
     members: list[ClusterMember] = []
@@ -42,6 +47,8 @@ class MemberList(msgspec.Struct, kw_only=True):
 
 
 class MemberRegistry:
+    """Reads and changes the members of the cluster in one folder."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.nats_folder = folder / "access" / "nats"
@@ -55,6 +62,7 @@ class MemberRegistry:
         return self.nats_folder / f"{number}.conf"
 
     def create(self, hosts: list[ServerAddress], admin: str) -> None:
+        """Set the folder up for these servers, with the workers and one admin as members."""
         if self.exists():
             raise BadInput(f"{self.folder} is set up already")
         if os.path.lexists(self.folder / CREDENTIALS_FILE):
@@ -84,7 +92,10 @@ class MemberRegistry:
             raise BadInput(f"cannot read {self._path}: {error}") from None
 
     def add(self, name: str, role: Role, output: Path) -> None:
-        """The file comes first, so that no key is let in whose secret was lost."""
+        """Add a member, and write its credentials to `output`.
+
+        That file is written first, so that no key is let in whose secret was lost.
+        """
         _check_name(name)
         with self._changing() as contents:
             if os.path.lexists(output):
@@ -103,7 +114,7 @@ class MemberRegistry:
         return member
 
     def local_node(self, name: str) -> Path:
-        """Its credentials. It is enrolled again if need be."""
+        """Return the credentials file of a node of `rota up`, and enrol the node if need be."""
         path = self.folder / "access" / "nodes" / f"{escape(name)}.rota"
         if _find(self.read(), name) is None:
             path.parent.mkdir(mode=0o700, exist_ok=True)
@@ -114,12 +125,12 @@ class MemberRegistry:
         return path
 
     def rewrite(self) -> None:
-        """The configuration names the folder, which may have moved."""
+        """Write the servers' configuration again. It names the folder, which may have moved."""
         with self._changing():
             pass
 
     def probe(self, url: str) -> Connection:
-        """Only a server that has read the latest change lets this in."""
+        """Return a connection that only a server which has read the latest change will accept."""
         contents = self.read()
         tls = Tls(authority=contents.authority, server_name=SERVER_NAME)
         return Connection(url=url, user="probe", seed=contents.probe, tls=tls)

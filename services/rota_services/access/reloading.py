@@ -1,7 +1,7 @@
-"""Putting a change of members into force. A signal proves nothing, so each server is asked.
+"""Has the servers read a change of members, and asks each one whether it has.
 
 NATS 2.9 and 2.10 let a new account's users in after one reload, but carry their messages only after
-a second. The probe's account is new with each change, so it tells when that has happened.
+a second reload. The probe's account is new with each change, so it shows when both have happened.
 """
 
 import asyncio
@@ -27,7 +27,7 @@ ReloadStatus = Literal["current", "stale", "unreachable"]
 
 
 async def reload_servers(registry: MemberRegistry) -> dict[str, ReloadStatus]:
-    """By each server's URL. Only those on this machine can be told to reload."""
+    """Reload the servers on this machine, and return every server's status by its URL."""
     servers = registry.read().servers
     found = [_reload(registry, number, server) for number, server in enumerate(servers, 1)]
     return dict(zip((each.url for each in servers), await asyncio.gather(*found), strict=True))
@@ -45,9 +45,9 @@ async def _reload(registry: MemberRegistry, number: int, server: ServerAddress) 
 
 
 def _send_sighup(configuration: Path) -> bool:
-    """Whether a nats-server runs on this very file.
+    """Send HUP to each nats-server that runs on this file, and return whether there is one.
 
-    One that does not listen yet is not signalled: HUP would end it, as it has no handler so soon.
+    One that does not listen yet is not signalled. It has no handler so soon, and HUP would end it.
     """
     found = False
     for process in psutil.process_iter():

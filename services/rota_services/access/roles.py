@@ -1,10 +1,10 @@
-"""What each role may send and hear, as NATS accounts.
+"""Says what each role may send and receive, as NATS accounts.
 
 Permissions do not cover reply subjects: within one account, a member could have any answer
 delivered to any subject. So the workers alone are in the cluster's account, and every other member
 has an account to itself, which imports just that member's subjects. A reply subject then leads
-nowhere that its sender could not publish to anyway. The permissions repeat the imports only so
-that a denial is an error, and not silence.
+nowhere that its sender could not publish to anyway. The permissions repeat the imports only so that
+a denial is an error, and not silence.
 """
 
 from collections.abc import Iterable
@@ -24,7 +24,7 @@ Block = dict[str, Any]
 
 
 class ClusterMember(Struct, frozen=True, kw_only=True):
-    """`key` is the public half of its NKey."""
+    """A person, node or worker that may connect. `key` is the public half of its NKey."""
 
     name: str
     role: Role
@@ -32,10 +32,11 @@ class ClusterMember(Struct, frozen=True, kw_only=True):
 
 
 class SubjectRights(NamedTuple):
-    """It `subscribes` what workers send, and `receives` what other members may send too.
+    """The subjects that a member may use.
 
-    NATS does not pass what came in by a service import on to a stream import. So for the
-    latter it is the cluster's account that imports, from the member's.
+    It `subscribes` to what workers send, and `receives` what other members may send too. NATS does
+    not pass what came in by a service import on to a stream import. So for `receives`, it is the
+    cluster's account that imports from the member's.
     """
 
     sends: list[str]
@@ -68,7 +69,10 @@ def _node_rights(token: str) -> SubjectRights:
 
 
 def accounts(members: Iterable[ClusterMember], probe_key: str) -> Block:
-    """The probe can only send to PROBE_SUBJECT, which shows that a server has taken this in."""
+    """Return the `accounts` block of a server's configuration.
+
+    The probe may send only to PROBE_SUBJECT, which shows that a server has read this block.
+    """
     cluster: Block = {
         "jetstream": "enabled",
         "users": [],

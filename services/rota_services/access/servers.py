@@ -1,4 +1,4 @@
-"""The configuration files of a cluster's NATS servers."""
+"""Writes the configuration files of a cluster's NATS servers."""
 
 import ipaddress
 import re
@@ -32,7 +32,7 @@ _ESCAPED = re.compile(r"[^ -~]|[\"\\]")
 
 
 class ServerAddress(Struct, frozen=True, kw_only=True):
-    """Members reach it at `host`; it binds to `listen`."""
+    """Where one server is. Members reach it at `host`, and it binds to `listen`."""
 
     host: str
     port: int
@@ -45,7 +45,7 @@ class ServerAddress(Struct, frozen=True, kw_only=True):
 
     @property
     def local_url(self) -> str:
-        """On its own machine, which may not know itself by `host`."""
+        """The URL to use on the server's own machine, which may not know itself by `host`."""
         host = {EVERYWHERE: LOOPBACK, "::": "::1"}.get(self.listen, self.listen)
         return f"tls://{_joined(host, self.port)}"
 
@@ -80,7 +80,10 @@ def _joined(host: str, port: int) -> str:
 def configuration(
     servers: list[ServerAddress], number: int, folder: Path, store: Path, accounts: Block
 ) -> str:
-    """For server `number`, from 1, whose certificates are in `folder`."""
+    """Return the configuration of server `number`, counted from 1.
+
+    `folder` has its certificates.
+    """
     server = servers[number - 1]
     tls = {
         "cert_file": str(folder / CERTIFICATE_FILE),
@@ -126,5 +129,5 @@ def _written(value: object, indent: str) -> str:
 
 
 def _as_bytes(match: re.Match[str]) -> str:
-    """NATS reads \\xHH, and not JSON's \\uHHHH."""
+    """Return the match as hexadecimal byte escapes, since NATS does not read JSON's escapes."""
     return "".join(f"\\x{byte:02x}" for byte in match[0].encode(errors="surrogateescape"))

@@ -1,8 +1,8 @@
-"""Child processes that are restarted when they die, and do not outlive their parent.
+"""Runs child processes that are restarted when they die, and do not outlive their parent.
 
 On Linux the kernel stops them when the parent is killed. They are also listed in a file, so that
-the next parent can end any that remain, and is not fooled by a process id that was used again.
-A copy of that file lists the children of a parent that is alive and well, and is not believed.
+the next parent can end any that remain, without being fooled by a reused process id. A copy of that
+file in another folder is ignored, since it lists the children of a parent that may be alive.
 """
 
 import asyncio
@@ -42,14 +42,14 @@ class _PidFileContents(msgspec.Struct):
 
 
 class PidFile:
-    """Each child's process id and start time, by name, kept in a file."""
+    """Keeps each child's process id and start time in a file, by the child's name."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._entries: dict[str, tuple[int, float]] = {}
 
     def read(self) -> dict[str, psutil.Process]:
-        """Those in the file that still run."""
+        """Return the processes in the file that still run."""
         found = {}
         with suppress(OSError, msgspec.DecodeError):
             listing = msgspec.json.decode(self._path.read_bytes(), type=_PidFileContents)
@@ -63,6 +63,7 @@ class PidFile:
         return found
 
     async def end_leftovers(self) -> None:
+        """End the processes that an earlier parent left running."""
         for how in (signal.SIGTERM, signal.SIGKILL):
             for process in self.read().values():
                 with suppress(psutil.Error):
@@ -102,7 +103,7 @@ class Child:
         self._started = 0.0
 
     async def start(self, *once: str) -> None:
-        """`once` are arguments that a restart goes without."""
+        """Start the process. `once` are extra arguments that a restart leaves out."""
         # A session of its own keeps Ctrl-C from it, so that the parent stops things in order.
         self._process = await asyncio.create_subprocess_exec(
             *self._command,
@@ -121,7 +122,7 @@ class Child:
         return await self._process.wait() if self._process else 0
 
     async def keep_running(self, wanted: Callable[[str], Awaitable[bool]]) -> None:
-        """Until cancelled, or until it has exited and is no longer `wanted`."""
+        """Restart the process whenever it exits, until it is not `wanted` or this is cancelled."""
         backoff = FIRST_BACKOFF_S
         while True:
             status = await self.exited()
@@ -137,7 +138,7 @@ class Child:
                 await self.start()
             except OSError as error:
                 self._started = monotonic()
-                log.error("cannot start", child=self.name, reason=str(error))
+                log.error("cannot start a child process", child=self.name, reason=str(error))
 
     async def stop(self) -> None:
         for how in (signal.SIGTERM, signal.SIGKILL):

@@ -1,4 +1,4 @@
-"""Whether a queue-watcher is at work: one that is keeps a request open for more submissions."""
+"""Asks a cluster about its nodes and its queue-watcher, and sends it an admin's requests."""
 
 import asyncio
 from contextlib import suppress
@@ -33,7 +33,10 @@ _REPLY = msgspec.json.Decoder(Reply)
 
 
 async def takes_submissions(bus: NatsBus, patience_s: float) -> bool:
-    """True as soon as a queue-watcher does; False if none has within the patience."""
+    """Return True as soon as a queue-watcher is at work, or False after `patience_s`.
+
+    One that is at work keeps a request for more submissions open.
+    """
     give_up = monotonic() + patience_s
     while monotonic() < give_up:
         with suppress(*NATS_ERRORS):  # The queue may not have been made yet.
@@ -46,6 +49,7 @@ async def takes_submissions(bus: NatsBus, patience_s: float) -> bool:
 
 
 async def list_nodes(bus: Bus) -> dict[str, NodeView]:
+    """Return the cluster's nodes by name, or raise NoAnswer."""
     subject, query = subjects.query(bus.user), encode(ViewCluster(jobs=False))
     answer = decode(await bus.request(subject, query, ANSWER_TIMEOUT_S), _VIEW)
     if answer.value is None:
@@ -55,9 +59,11 @@ async def list_nodes(bus: Bus) -> dict[str, NodeView]:
 
 @retry(retry=retry_if_exception_type(NoAnswer), wait=wait_fixed(ASK_AGAIN_S))
 async def wait_for_nodes(bus: Bus) -> dict[str, NodeView]:
+    """Return the cluster's nodes by name, once a scheduler answers."""
     return await list_nodes(bus)
 
 
 async def send(bus: Bus, request: AnyRequest) -> Reply:
+    """Send a request as an admin, and return the reply once it is committed."""
     subject = subjects.admin(bus.user)
     return decode(await bus.request(subject, encode(request), COMMIT_TIMEOUT_S), _REPLY)

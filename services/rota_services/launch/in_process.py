@@ -1,7 +1,7 @@
-"""The three workers as tasks of one event loop, on a memory bus, with this machine as the node.
+"""Runs the three workers in one event loop, on a memory bus, with this machine as the node.
 
-The node keeps its folder beside the log. Its jobs belong to a supervisor, so after a crash they
-go on, and the next start on the same log takes them back.
+The node keeps its folder beside the log. Its jobs belong to a supervisor, so they go on after a
+crash, and the next start on the same log takes them back.
 """
 
 import asyncio
@@ -38,7 +38,7 @@ def node_folder_of(log: Path) -> Path:
 
 
 class _ResumingBackend(ProcessBackend):
-    """A job that went down with an earlier run did not fail: it is stopped, and so runs again."""
+    """Reports a job that died with an earlier run as stopped, so it runs again at no cost."""
 
     async def open(self, deliver: Deliver) -> list[KeptAllocation]:
         inherited: set[str] = set()
@@ -54,7 +54,10 @@ class _ResumingBackend(ProcessBackend):
 
 
 class InProcess:
-    """`capacity` overrides what is found on the machine. With no `config`, the log's stands."""
+    """A whole cluster in this process.
+
+    `capacity` overrides what is found on the machine. With no `config`, the log's is kept.
+    """
 
     def __init__(
         self, log: Path, capacity: Resources, config: Config | None, containers: bool
@@ -75,7 +78,7 @@ class InProcess:
         )
 
     async def stop_jobs(self, reason: str) -> None:
-        """TERM, and KILL after the grace. The jobs are queued again, and spend no retry."""
+        """Stop the jobs with TERM, and KILL after the grace. They are queued again at no cost."""
         await send(self.bus, RemoveNode(node=NODE, reason=reason))
         await self._node_gone()
 
@@ -105,7 +108,11 @@ class InProcess:
 
 
 async def _run_with_workers(work: Coroutine[Any, Any, T], *workers: Coroutine[Any, Any, None]) -> T:
-    """Unlike a TaskGroup, this raises a worker's error as it is, and stops the work first."""
+    """Return the result of `work`, with the workers running for as long as it does.
+
+    Unlike a TaskGroup, this raises a worker's error unwrapped, and stops the work before the
+    workers.
+    """
     serving = [asyncio.create_task(worker) for worker in workers]
     working = asyncio.create_task(work)
     try:

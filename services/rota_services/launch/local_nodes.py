@@ -1,4 +1,4 @@
-"""The nodes of `rota up`: `local-1` and so on, each with a folder that outlasts restarts."""
+"""Manages the nodes of `rota up`: `local-1` and so on, each with a folder that it keeps."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -30,9 +30,9 @@ class LocalNodes:
         self._names = [f"local-{number}" for number in range(1, count + 1)]
 
     async def choose(self) -> list[str]:
-        """The nodes to start, once the scheduler answers.
+        """Return the nodes to start, once the scheduler answers.
 
-        Those of an earlier, larger cluster must get no more work. One that still has some is
+        Extra nodes from an earlier, larger cluster get no more work. One that still has some is
         started too, so that its jobs are taken back.
         """
         nodes = await wait_for_nodes(self._bus)
@@ -55,7 +55,11 @@ class LocalNodes:
 
     @asynccontextmanager
     async def joining(self, names: list[str]) -> AsyncIterator[asyncio.Future[None]]:
-        """The log already lists a node that is coming back, so listen for its welcome instead."""
+        """Give a future that is done once these nodes have joined.
+
+        It listens for the scheduler's answers to them, since the log already lists a returning
+        node.
+        """
         joined: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         left = set(names)
 
@@ -79,7 +83,7 @@ class LocalNodes:
             yield joined
 
     async def wanted(self, child: str) -> bool:
-        """False for a node that somebody removed."""
+        """Return whether a child should be restarted. A node that somebody removed should not."""
         with suppress(NoAnswer):
             return child not in self._names or child in await list_nodes(self._bus)
         return True

@@ -1,7 +1,7 @@
-"""A private nats-server: on loopback, with a secret that only this user can read.
+"""Sets up a private nats-server on loopback, with a secret that only this user can read.
 
-The port and the secret are kept from one start to the next, so that other workers reconnect.
-In a folder that `rota cluster init` has set up, the server is instead the one described there.
+The port and the secret are kept from one start to the next, so that other workers reconnect. In a
+folder that `rota cluster init` has set up, the server described there is used instead.
 """
 
 import os
@@ -26,7 +26,7 @@ from rota_services.access.servers import STORE_BYTES
 
 HOST = "127.0.0.1"
 PORTS = range(20_000, 32_768)
-"""Below those of outgoing connections, one of which could take it while the server restarts."""
+"""These lie below outgoing connections' ports, which could take one while the server restarts."""
 
 CONFIGURATION = """\
 # Written by `rota up` at each start.
@@ -49,7 +49,7 @@ def find_nats_server() -> str:
 
 
 class NatsServer:
-    """Writes the server's files into `folder`. Whoever runs `command` is its parent."""
+    """Writes the server's files into `folder`. The caller starts it by running `command`."""
 
     def __init__(self, folder: Path) -> None:
         program, configuration = find_nats_server(), folder / "nats.conf"
@@ -72,17 +72,20 @@ class NatsServer:
 
     @retry(retry=retry_if_exception_type(Unreachable), wait=wait_fixed(0.02))
     async def connect(self) -> NatsBus:
+        """Return a connection, as soon as the server answers."""
         return await NatsBus.connect(self.connection)
 
     async def admit(self, nodes: list[str]) -> None:
-        """The secret lets any node in."""
+        """Let these nodes connect. A private server has nothing to do, as its secret admits any."""
 
     def secrets(self, node: str = "") -> dict[str, str]:
-        """The variables that let a worker in, or an admitted node."""
+        """Return the variables that let a worker connect, or a node that has been admitted."""
         return {"ROTA_TOKEN_FILE": str(self._folder / TOKEN_FILE)}
 
 
 class MembersServer(NatsServer):
+    """The server of a folder that `rota cluster init` has set up, where each member has a key."""
+
     def __init__(self, registry: MemberRegistry) -> None:
         program, (server, *others) = find_nats_server(), registry.read().servers
         if others:

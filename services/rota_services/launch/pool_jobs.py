@@ -1,6 +1,6 @@
-"""The jobs on pools' nodes, as `rota up` stops.
+"""Finds and stops the jobs on pools' nodes, as `rota up` stops.
 
-A `local` machine's jobs are ended behind its node-manager's back. It reports them stopped when it
+A `local` machine's jobs are ended without its node-manager. It reports them stopped when it
 returns, and they are queued again at no cost. Removing the node would only get the job a new one.
 """
 
@@ -22,7 +22,7 @@ _POOLS = msgspec.json.Decoder(Answer[Pools])
 
 
 class PoolJobs(msgspec.Struct):
-    """`folders` are the folders of the machines that hold the jobs `here`."""
+    """Counts the jobs on pools' nodes. `folders` are those of the nodes on this machine."""
 
     any_local: bool = False
     here: int = 0

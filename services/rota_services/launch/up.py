@@ -1,7 +1,7 @@
-"""A whole cluster in one folder: a private NATS server and the three workers, as processes.
+"""Runs a whole cluster in one folder: a private NATS server and the three workers, as processes.
 
-Jobs belong to each node's supervisor, not to these processes. So they go on when the cluster
-stops, and are taken back when it starts again.
+Jobs belong to each node's supervisor, not to these processes. So they go on when the cluster stops,
+and are taken back when it starts again.
 """
 
 import asyncio
@@ -36,7 +36,7 @@ T = TypeVar("T")
 
 PID_FILE = "children.json"
 WATCHER_PATIENCE_S = 30
-NO_INTAKE = "the queue-watcher takes no submissions yet; `rota doctor` says why"
+NO_INTAKE = "the queue-watcher is not taking submissions yet; `rota doctor` says why"
 JOBS_RUN_AS_YOU = (
     "jobs on this machine run as you, so any submitter can read the cluster's keys. "
     "To prevent that, use --nodes 0, or run as root."
@@ -59,7 +59,7 @@ OWN_VARIABLES = (
 
 
 class UpOptions(Struct, kw_only=True):
-    """`node_options` go to each node-manager."""
+    """What the user asked of `rota up`. `node_options` are passed to each node-manager."""
 
     folder: Path
     nodes: int = 1
@@ -73,7 +73,7 @@ class UpOptions(Struct, kw_only=True):
 async def run_cluster(
     options: UpOptions, ready: Callable[[], None], note: Callable[[str], None]
 ) -> None:
-    """Until TERM, INT or HUP. A second signal skips the wait for jobs to stop."""
+    """Run the cluster until TERM, INT or HUP. A second signal skips the wait for jobs to stop."""
     task = asyncio.create_task(_LocalCluster(options, note).run(ready))
     for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         if stop != signal.SIGHUP or signal.getsignal(stop) != signal.SIG_IGN:  # under nohup
@@ -199,7 +199,7 @@ class _LocalCluster:
             await self._unless_a_child_exits(joined)
 
     def _gpu_shares(self, count: int) -> list[dict[str, str]]:
-        """Each node's variables. Two nodes that offered one GPU would both give it out."""
+        """Return each node's variables, which share the GPUs out so that no two nodes offer one."""
         gpus = known_gpus() if count > 1 else []
         shares = (",".join(gpus[first::count]) for first in range(count))
         return [{"CUDA_VISIBLE_DEVICES": share} if gpus else {} for share in shares]
@@ -219,7 +219,10 @@ class _LocalCluster:
         await child.start(*once)
 
     async def _unless_a_child_exits(self, step: Awaitable[T]) -> T:
-        """A child that cannot even start would not be helped by restarts."""
+        """Return the step's result, or raise if a child exits first.
+
+        Restarts would not help a child that cannot even start.
+        """
         main = asyncio.ensure_future(step)
         exits = {asyncio.create_task(child.exited()): child.name for child in self._children}
         try:
@@ -237,7 +240,7 @@ class _LocalCluster:
                 task.cancel()
 
     async def _stop_children(self) -> None:
-        """The server last. More signals do not cut this short."""
+        """Stop the workers, and then the server. Further signals do not cut this short."""
 
         async def in_order() -> None:
             await asyncio.gather(*(child.stop() for child in self._children[1:]))

@@ -1,4 +1,4 @@
-"""What every worker's process does around its own work: logs, the bus, and a clean stop."""
+"""Gives a worker's process what it needs around its work: logs, health, a bus and a clean stop."""
 
 import asyncio
 import signal
@@ -86,7 +86,7 @@ async def _connect_and_work(
 
 
 def _check_role(worker: str, connection: Connection) -> None:
-    """With the wrong credentials a worker would connect, and then hear nothing."""
+    """Refuse the wrong credentials, with which a worker would connect and hear nothing."""
     is_node = worker == "node-manager"
     if connection.role in (None, "worker") or (is_node and connection.role in ("node", "fleet")):
         return

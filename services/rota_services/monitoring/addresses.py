@@ -1,4 +1,4 @@
-"""Where workers listen: each leaves its URL in DIR/listen/NAME@HOST, and locks that file.
+"""Records where workers listen. Each writes its URL in DIR/listen/NAME@HOST, and locks that file.
 
 A file that is not locked is a dead worker's, and its port may be anybody's by now.
 """
@@ -28,14 +28,14 @@ def parse_address(text: str) -> tuple[str, int]:
 
 
 def url_of(host: str, port: int) -> str:
-    """For a client on this machine."""
+    """Return the URL by which a client on this machine reaches the address."""
     host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 @contextmanager
 def announced(folder: Path, name: str, url: str) -> Iterator[None]:
-    """A second worker of the same name is NAME.2."""
+    """Record a worker's URL while the block runs. A second worker of the same name is NAME.2."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     (folder / FOLDER).mkdir(exist_ok=True)
     for number in count(1):
@@ -58,7 +58,7 @@ def announced(folder: Path, name: str, url: str) -> Iterator[None]:
 
 
 def live_workers(folder: Path) -> dict[str, str]:
-    """The URLs of the workers that run on this host with this folder, by name."""
+    """Return the URLs of the workers that run on this host with this folder, by name."""
     found = {}
     for path in sorted((folder / FOLDER).glob(f"*{_here()}")):
         with suppress(OSError):

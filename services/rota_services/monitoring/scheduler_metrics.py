@@ -1,4 +1,4 @@
-"""The scheduler's metrics: counters from committed facts, and gauges from the state."""
+"""Measures the scheduler: counters come from committed facts, and gauges from the state."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -32,7 +32,7 @@ COUNTED: dict[type[facts.Fact], tuple[str, str, str]] = {
 
 
 class SchedulerMetrics:
-    """Made when a scheduler begins to lead. Its counters start from zero."""
+    """The metrics of one spell as leader. Its counters start from zero."""
 
     def __init__(self, state: Callable[[], State]) -> None:
         self._state = state
@@ -57,6 +57,7 @@ class SchedulerMetrics:
 
     @contextmanager
     def committing(self, decided: list[facts.AnyFact]) -> Iterator[None]:
+        """Time the commit that the block makes, and then count its facts."""
         self._committing_since = began = monotonic()
         try:
             yield

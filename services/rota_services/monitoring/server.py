@@ -27,7 +27,7 @@ CLIENT_TIMEOUT_S = 10
 
 @asynccontextmanager
 async def serving(worker: str, listen: str | None, folder: Path) -> AsyncIterator[None]:
-    """With no `listen`, on a free port of the loopback address."""
+    """Serve while the block runs. With no `listen`, a free port on loopback is used."""
     with ExitStack() as stack:
         if listen != "off":
             server = await _bind(_HttpHandler(worker), *parse_address(listen or "0"))
@@ -38,7 +38,11 @@ async def serving(worker: str, listen: str | None, folder: Path) -> AsyncIterato
             try:
                 stack.enter_context(announced(folder, worker, url))
             except OSError as error:  # a full disk must not keep a worker down
-                log.warning("address not saved", dir=str(folder), reason=error.strerror)
+                log.warning(
+                    "cannot record where this worker listens",
+                    dir=str(folder),
+                    reason=error.strerror,
+                )
         yield
 
 
@@ -56,7 +60,10 @@ class _HttpHandler:
         self._clients: dict[asyncio.StreamWriter, None] = {}
 
     async def handle(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """One request a connection. Idle clients make way, oldest first, for new ones."""
+        """Answer one request and close the connection.
+
+        The oldest idle client makes way if need be.
+        """
         if len(self._clients) >= MAX_CLIENTS:
             oldest = next(iter(self._clients))
             del self._clients[oldest]

@@ -1,1 +1,10 @@
-"""The node-manager: starts, signals and reaps the work of one node."""
+"""The node-manager, which starts, stops and reports the work of one node.
+
+- `core` makes the decisions, with no I/O. `outbox` holds its reports until they are logged.
+- `shell` joins the core to the bus, a back end and a clock.
+- `backends/` runs the work: as processes, in containers, on Slurm, or as fakes.
+- `supervisor/` is the separate process that is the parent of jobs on this machine.
+- `output/` keeps jobs' output and serves it to `rota logs`.
+- `folder` holds the node's identity, `discovery` finds what the machine offers, `environment` gives
+  a job its variables, and `cgroups` reads and sets limits.
+"""

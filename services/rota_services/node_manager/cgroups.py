@@ -1,8 +1,9 @@
-"""Linux control groups, versions 1 and 2: the limits on this process, and limits for jobs.
+"""Reads this process's limits from Linux control groups, and makes groups that limit jobs.
 
-A job's cgroup is made inside the node-manager's, so it can only narrow what the node was given.
-Version 2 lets a cgroup hold processes or limited children but not both. There the node-manager
-must have been started in a leaf named `LEAF`, and jobs become that leaf's siblings.
+Versions 1 and 2 both work. A job's cgroup is made inside the node-manager's, so it can only narrow
+what the node was given. Version 2 lets a cgroup hold processes or limited children, but not both.
+There the node-manager must have been started in a leaf named `LEAF`, and jobs become that leaf's
+siblings.
 """
 
 import os
@@ -17,7 +18,7 @@ PROC_SELF = Path("/proc/self")
 
 
 def limits(proc: Path = PROC_SELF) -> Resources:
-    """The tightest limits on this process's cgroups and their ancestors."""
+    """Return the tightest limits on this process's cgroups and their ancestors."""
     memory = [
         int(text)
         for folder in _lineage("memory", proc)
@@ -34,7 +35,7 @@ def limits(proc: Path = PROC_SELF) -> Resources:
 
 
 def parent_for_jobs(proc: Path = PROC_SELF) -> Path | None:
-    """Where cgroups with a memory limit can be made, if anywhere."""
+    """Return the cgroup in which groups with a memory limit can be made, if there is one."""
     own = next(_lineage("memory", proc), None)
     if own is None:
         return None
@@ -49,7 +50,7 @@ def parent_for_jobs(proc: Path = PROC_SELF) -> Path | None:
 
 
 def create(cgroup: str, memory_bytes: int) -> None:
-    """Swap is denied too, or a job over its limit would thrash instead of failing."""
+    """Make a cgroup with a memory limit and no swap, so that a job fails and does not thrash."""
     folder = Path(cgroup)
     folder.mkdir(exist_ok=True)
     if (folder / "memory.limit_in_bytes").exists():
@@ -91,7 +92,10 @@ def cpu_us(cgroup: str) -> int | None:
 
 
 def of_container(pid_file: str, controller: str) -> str:
-    """Nothing if podman gave it no cgroup of its own, as it cannot without root under version 1."""
+    """Return a container's cgroup, or "" if it has none of its own.
+
+    Under version 1, podman can give it one only as root.
+    """
     pid = _read(Path(pid_file))
     lineage = _lineage(controller, Path("/proc", pid), seen_by=PROC_SELF)
     own = str(next(lineage, "")) if pid.isdecimal() else ""
@@ -104,7 +108,7 @@ def remove(cgroup: str) -> None:
 
 
 def _lineage(controller: str, proc: Path, seen_by: Path | None = None) -> Iterator[Path]:
-    """A process's cgroup, then each ancestor that is mounted for it, or for `seen_by`."""
+    """Yield a process's cgroup, and then each ancestor that is mounted for it, or for `seen_by`."""
     paths = {}
     for line in _read(proc / "cgroup").splitlines():
         _, controllers, path = line.split(":", 2)

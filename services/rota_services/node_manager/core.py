@@ -1,7 +1,7 @@
-"""The node-manager's decisions, with no I/O and no clock.
+"""Makes the node-manager's decisions, with no I/O and no clock.
 
-`handle` takes orders from the scheduler and reports from the back end, and gives messages for the
-scheduler and commands for the back end. The core keeps nothing that must survive it: a new one is
+`handle` takes orders from the scheduler and reports from the back end, and returns messages for the
+scheduler and commands for the back end. The core keeps nothing that must survive it. A new one is
 made from the back end's reports, a higher incarnation and the last value of `cluster`.
 
 Any message may be lost. The node repeats its own until they are acknowledged, and its heartbeats
@@ -29,7 +29,7 @@ MAX_UNANSWERED_BEATS = 64
 
 
 class Resize(Value, frozen=True):
-    """The node's capacity has changed."""
+    """Tells the core that the node's capacity has changed."""
 
     capacity: Resources
 
@@ -38,7 +38,11 @@ NodeInput = Orders | Report | Resize
 
 
 class NodeEffects(Struct, gc=False):
-    """Save `NodeManager.cluster` if it changed, then carry out `commands`, then `send`."""
+    """What the shell must do next.
+
+    It saves `NodeManager.cluster` if that has changed, then carries out `commands`, and then sends
+    the messages in `send`.
+    """
 
     commands: list[Command] = []
     send: list[Join | Progress | Heartbeat] = []
@@ -46,6 +50,8 @@ class NodeEffects(Struct, gc=False):
 
 
 class NodeAllocation(Struct, gc=False):
+    """What the core knows of one allocation on its node."""
+
     ended: bool = False
     stopping: bool = False
     discarded: bool = False
@@ -55,10 +61,11 @@ class NodeAllocation(Struct, gc=False):
 
 
 class NodeManager:
-    """`node` describes the node; its `batch`, `running` and `ended` are filled in here.
+    """The core of one node-manager.
 
-    Call `handle([], now_us)` at first, and again at each `next_deadline_us()`. Without `heartbeats`
-    there are no leases either: a simulation that skips them concludes what they would have shown.
+    `node` describes the node, and the core fills in its `batch`, `running` and `ended`. Call
+    `handle([], now_us)` at first, and again at each `next_deadline_us()`. Without `heartbeats`
+    there are no leases either: a simulation that skips them works out what they would have shown.
     """
 
     def __init__(
@@ -97,7 +104,7 @@ class NodeManager:
 
     @property
     def complaint(self) -> str:
-        """Why the node is refused or removed."""
+        """The reason why the node is refused or removed, or ""."""
         return self._warning if self.standing in ("refused", "removed") else ""
 
     @property
@@ -106,6 +113,7 @@ class NodeManager:
         return any(not entry.ended for entry in self._allocations.values())
 
     def handle(self, events: Iterable[NodeInput], now_us: int) -> NodeEffects:
+        """Apply the events in order, and return what must be done about them."""
         out = NodeEffects()
         for event in events:
             if isinstance(event, Report):
@@ -119,7 +127,7 @@ class NodeManager:
         return out
 
     def next_deadline_us(self) -> int | None:
-        """It may be in the past."""
+        """Return when `handle` must next be called. That may be in the past."""
         deadline = self._join_at_us
         if self.standing == "member":
             beat_at_us = self._beat_at_us if self._heartbeats else None
@@ -165,7 +173,10 @@ class NodeManager:
             self._on_order(order, now_us, out)
 
     def _change_cluster(self, orders: Orders, now_us: int, out: NodeEffects) -> bool:
-        """Whether to heed these orders. Ids repeat between clusters, so work never crosses."""
+        """Deal with orders from another cluster, and return whether to obey them.
+
+        Ids repeat between clusters, so work is never carried from one to another.
+        """
         if orders.cluster in self._clusters_left:
             return False
         if not self.cluster:
@@ -213,7 +224,11 @@ class NodeManager:
                 self._forget(report.allocation, out)
 
     def _renew_lease(self, beat: int, out: NodeEffects) -> None:
-        """It runs from the sending, since the scheduler's own count began no earlier."""
+        """Extend the node lease, now that this heartbeat has been answered.
+
+        The lease runs from when the heartbeat was sent, since the scheduler's count began no
+        earlier.
+        """
         sent_us = self._beats_sent_us.pop(beat, None)
         if sent_us is None or sent_us + self._node_timeout_us <= self._lease_until_us:
             return
@@ -317,7 +332,10 @@ class NodeManager:
         )
 
     def heartbeat(self, now_us: int) -> Heartbeat:
-        """`handle` sends these by itself. A simulation without them asks for one when it must."""
+        """Return the next heartbeat.
+
+        Only a simulation without heartbeats calls this from outside.
+        """
         self._beat += 1
         self._beats_sent_us[self._beat] = now_us
         self._beats_sent_us.pop(self._beat - MAX_UNANSWERED_BEATS, None)
@@ -349,4 +367,5 @@ class NodeManager:
 
 
 def _waits_outside(report: Report) -> bool:
+    """Return whether the allocation is waiting in another scheduler's queue."""
     return bool(report.dispatched) and not report.started and not report.end

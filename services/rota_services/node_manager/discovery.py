@@ -1,4 +1,4 @@
-"""What a node has to offer: what this process may use, which may be less than the machine has."""
+"""Finds what this machine can offer as a node, which is only what this process may use."""
 
 import os
 import socket
@@ -20,7 +20,10 @@ MAX_GPUS = 1024
 
 
 class NodeDescription(Value, frozen=True, kw_only=True):
-    """`gpus` are as CUDA_VISIBLE_DEVICES names them. The node ends `lifetime_us` from now."""
+    """What a node offers as it joins.
+
+    `gpus` are named as in CUDA_VISIBLE_DEVICES. The node ends `lifetime_us` from now.
+    """
 
     name: str
     capacity: Resources
@@ -31,7 +34,7 @@ class NodeDescription(Value, frozen=True, kw_only=True):
 
 
 def discover(name: str, given: Resources | None = None) -> NodeDescription:
-    """This machine as a node. An amount that is `given` is offered whether or not it is there."""
+    """Describe this machine as a node. A `given` amount is offered whether or not it is there."""
     given = given or {}
     gpus = _chosen_gpus(given.get(GPU))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -62,12 +65,15 @@ def _chosen_gpus(gpu_milli: int | None) -> list[str]:
 
 
 def known_gpus() -> list[str]:
-    """Without `nvidia-smi`, CUDA_VISIBLE_DEVICES is taken at its word."""
+    """Return the visible GPUs or, if there are none, those that CUDA_VISIBLE_DEVICES names."""
     return visible_gpus() or _allowed() or []
 
 
 def visible_gpus() -> list[str]:
-    """As CUDA reads CUDA_VISIBLE_DEVICES: it stops at the first name that fits no device."""
+    """Return the installed GPUs that CUDA_VISIBLE_DEVICES allows.
+
+    Like CUDA, this stops reading the variable at the first name that fits no device.
+    """
     installed = _installed()
     allowed = _allowed()
     if allowed is None or not installed:
@@ -91,7 +97,7 @@ def _allowed() -> list[str] | None:
 
 
 def _installed() -> dict[str, str]:
-    """Each GPU's UUID, by its index."""
+    """Return each GPU's UUID, by its index."""
     try:
         listing = subprocess.run(
             NVIDIA_SMI, capture_output=True, text=True, timeout=NVIDIA_SMI_TIMEOUT_S, check=True

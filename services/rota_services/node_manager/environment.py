@@ -1,7 +1,7 @@
-"""What a job runs, as whom, and with which variables.
+"""Works out what a job runs, under which account, and with which variables.
 
-Of the node-manager's own environment a job gets only the few variables named here, so a secret
-cannot leak by being forgotten.
+Of the node-manager's own variables, a job gets only the few that are named here. So a secret cannot
+leak because somebody forgot to remove it.
 """
 
 import os
@@ -21,7 +21,10 @@ def argv_of(spec: JobSpec) -> list[str]:
 
 
 def node_variables(names: tuple[str, ...] = FROM_NODE) -> dict[str, str]:
-    """A value that is not valid text could not be sent to the supervisor, and is left out."""
+    """Return the node-manager's own values of these variables, and of its locale.
+
+    A value that is not valid text is left out, since it could not be sent to the supervisor.
+    """
     return {"PATH": SYSTEM_PATH} | {
         name: value
         for name, value in os.environ.items()
@@ -30,7 +33,7 @@ def node_variables(names: tuple[str, ...] = FROM_NODE) -> dict[str, str]:
 
 
 def account_of(user: str) -> tuple[Account, dict[str, str]] | None:
-    """The user's account on this machine, and the variables that go with it."""
+    """Return the user's account on this machine with its variables, or None if there is none."""
     try:
         entry = pwd.getpwnam(user)
     except (KeyError, ValueError):
@@ -41,7 +44,7 @@ def account_of(user: str) -> tuple[Account, dict[str, str]] | None:
 
 
 def job_variables(cluster: str, order: Start) -> dict[str, str]:
-    """The job's own `env`, and over it what Rota tells the job."""
+    """Return the job's own `env`, overridden by the variables that Rota sets."""
     variables = order.spec.env | {
         "ROTA_JOB": order.job,
         "ROTA_INDEX": str(order.index or 0),

@@ -1,4 +1,4 @@
-"""A node's folder: who the node is, and the lock that keeps a second node-manager out."""
+"""Keeps a node's identity in its folder, and locks a second node-manager out of that folder."""
 
 import os
 from collections.abc import Iterator
@@ -19,13 +19,15 @@ LONGEST_FILE_NAME = 128
 
 
 class NodeIdentity(msgspec.Struct):
+    """Who a node is. `home` is a random id of its folder, and `incarnation` rises at each start."""
+
     home: str
     incarnation: int = 0
     cluster: str = ""
 
 
 def file_name(name: str) -> str:
-    """Safe as one part of a path, and different for different names."""
+    """Return a form of the name that is safe as one part of a path, and is unique to it."""
     escaped = escape(name)
     if len(escaped) <= LONGEST_FILE_NAME:
         return escaped
@@ -33,13 +35,13 @@ def file_name(name: str) -> str:
 
 
 def node_folder(cluster_folder: Path, node: str) -> Path:
-    """Several nodes of one machine may be given the same `--dir`."""
+    """Return a node's own folder. Several nodes of one machine may be given the same `--dir`."""
     return cluster_folder / "nodes" / file_name(node)
 
 
 @contextmanager
 def lock_node_folder(folder: Path) -> Iterator[NodeIdentity]:
-    """Hold the folder, as a new incarnation of its node."""
+    """Lock the folder, and give the node's identity with a new incarnation."""
     with ExitStack() as stack:
         try:
             folder.mkdir(0o711, parents=True, exist_ok=True)

@@ -1,6 +1,6 @@
-"""Reports on their way to the log.
+"""Keeps a node's reports until the scheduler has logged them.
 
-A report holds all that has happened to its allocation, so only the newest matters: each allocation
+A report holds all that has happened to its allocation, so only the newest matters. Each allocation
 is in at most one batch, and an outage of any length costs one report for each allocation.
 """
 
@@ -15,7 +15,10 @@ Batch = tuple[int, list[Report]]
 
 
 class Outbox:
-    """Word of a start waits until `linger_us` after the last batch, in case its exit follows."""
+    """Gathers reports into numbered batches, and repeats each batch until it is acknowledged.
+
+    A report of a start waits until `linger_us` after the last batch, in case the exit follows.
+    """
 
     __slots__ = (
         "_batch_of",
@@ -59,7 +62,7 @@ class Outbox:
                 del self._batches[number]
 
     def acknowledge(self, number: int) -> list[Report]:
-        """The reports that are now in the log."""
+        """Drop a batch that has been logged, and return its reports."""
         batch = self._batches.pop(number, {})
         for allocation in batch:
             del self._batch_of[allocation]
@@ -70,6 +73,7 @@ class Outbox:
         self._retry_us = FIRST_RETRY_US
 
     def take_due(self, now_us: int) -> list[Batch]:
+        """Return the batches to send now, both repeated and new."""
         due: list[Batch] = []
         if self._batches and now_us >= self._retry_at_us:
             due = [(number, list(batch.values())) for number, batch in self._batches.items()]

@@ -1,7 +1,7 @@
-"""The node-manager's core, joined to a bus, a back end, a folder and a clock.
+"""Joins the node-manager's core to a bus, a back end, a folder and a clock.
 
-Whatever has arrived since the last turn goes to the core at once, so a busy node sends few, large
-messages, and an idle one answers without delay.
+Everything that has arrived since the last step goes to the core at once. So a busy node sends few,
+large messages, and an idle one answers without delay.
 """
 
 import asyncio
@@ -55,7 +55,7 @@ async def run_node(
 
 
 class NodeShell:
-    """`run` until cancelled, which leaves the jobs running. `joined` is set while a member.
+    """Runs one node. `joined` is set while the cluster accepts the node.
 
     `folder` is the node's own. If `authenticated`, only admins may read other users' output.
     """
@@ -80,6 +80,7 @@ class NodeShell:
         self._wake = asyncio.Event()
 
     async def run(self) -> None:
+        """Run until cancelled. The node's jobs are left running."""
         async with AsyncExitStack() as stack:
             identity = stack.enter_context(lock_node_folder(self._folder))
             kept = await self._backend.open(self._on_reports)
@@ -170,7 +171,7 @@ class NodeShell:
         try:
             self._post(decode(message.data, ORDERS))
         except BadInput as error:
-            log.warning("set aside", subject=message.subject, reason=str(error))
+            log.warning("ignored an unreadable message", subject=message.subject, reason=str(error))
 
     def _on_reports(self, reports: list[Report]) -> None:
         for report in reports:

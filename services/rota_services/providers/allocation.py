@@ -1,7 +1,9 @@
-"""What runs inside a Slurm allocation: a node-manager, whose jobs end when the allocation does.
+"""Runs a node-manager inside a Slurm allocation, and ends its jobs when the allocation ends.
 
 Slurm may not know of the jobs, since their supervisor is nobody's child. So on TERM this stops the
-node-manager, which then cannot report their deaths as failures, and ends them itself.
+node-manager, which then cannot report their deaths as failures, and ends the jobs itself.
+
+Pending Slurm jobs name this module, so it must not move.
 """
 
 import asyncio
@@ -18,7 +20,10 @@ MAX_RESTARTS = 5
 
 
 async def run_node_manager(folder: Path) -> int:
-    """One that crashes is started again to take its jobs back; one that cannot start is not."""
+    """Run a node-manager, and return its exit status.
+
+    One that crashes is started again to take its jobs back, but one that cannot start is not.
+    """
     for _ in range(1 + MAX_RESTARTS):
         manager = await asyncio.create_subprocess_exec(
             sys.executable, "-P", "-m", "rota", "node-manager"

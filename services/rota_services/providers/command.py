@@ -1,7 +1,7 @@
-"""The `command` provider: the site's own programs make, list and end machines.
+"""The `command` provider, where the site's own programs create, list and destroy machines.
 
-They learn names and amounts from variables, so nothing is ever spliced into their text. One that
-is running when the queue-watcher stops is left to finish: half a request is worse than a whole.
+They learn names and amounts from variables, so nothing is ever spliced into their text. One that is
+running when the queue-watcher stops is left to finish, so that no request is cut off half way.
 """
 
 import asyncio
@@ -36,7 +36,11 @@ class CommandProvider(Provider):
         await self._run("destroy", self._name_variables(node))
 
     async def listing(self) -> set[str]:
-        """A line that only resembles a name might stand for any machine, so it spoils the look."""
+        """Return the nodes that `list` prints.
+
+        A line that only resembles a name might stand for any machine, so it fails the whole
+        listing.
+        """
         printed = await self._run("list", {})
         if len(printed) > MAX_LISTING_BYTES:
             raise ProviderError(f"`list` printed more than {MAX_LISTING_BYTES >> 20} MiB")
@@ -56,7 +60,10 @@ class CommandProvider(Provider):
         return {"ROTA_MACHINE": self.prefix + node, "ROTA_NODE_NAME": node}
 
     async def _run(self, action: str, variables: dict[str, str]) -> bytes:
-        """Output goes to files: whatever the command leaves running would hold a pipe open."""
+        """Run one of the pool's commands, and return what it printed.
+
+        Its output goes to files, because whatever it leaves running would keep a pipe open.
+        """
         command = self.config.options[action]
         about = {"ROTA_CLUSTER": self.cluster, "ROTA_POOL": self.pool, "ROTA_PREFIX": self.prefix}
         with TemporaryFile() as printed, TemporaryFile() as complaint:

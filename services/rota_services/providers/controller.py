@@ -1,4 +1,4 @@
-"""Looking after one pool: a round whenever there is an order, and otherwise every so often."""
+"""Reconciles one pool whenever there is an order for it, and otherwise at its polling interval."""
 
 import asyncio
 from collections import Counter
@@ -40,7 +40,10 @@ MAX_AT_ONCE = 16
 
 
 class PoolController:
-    """`view` asks the current leader about the pool. `failures` counts by pool and action."""
+    """Runs one pool's provider.
+
+    `view` asks the current leader about the pool. `failures` counts by pool and action.
+    """
 
     def __init__(
         self,
@@ -66,7 +69,7 @@ class PoolController:
         self._destroyed: dict[str, float] = {}
 
     async def run(self) -> None:
-        """Until cancelled. Machines outlast it."""
+        """Run until cancelled. The pool's machines are left as they are."""
         try:
             with closing(self._outputs):
                 while True:
@@ -103,7 +106,8 @@ class PoolController:
         return await self._view()
 
     def report(self, node: str, outcome: ProviderOutcome, detail: str = "") -> None:
-        log.info("provided", node=node, outcome=outcome, detail=detail)
+        """Tell the scheduler what has become of a node."""
+        log.info("reporting on a machine", node=node, outcome=outcome, detail=detail)
         word = Provided(node=node, outcome=outcome, detail=detail)
         self._bus.publish(subjects.provided(self._pool), encode(word))
 
@@ -115,6 +119,8 @@ class PoolController:
         return set(self._work)
 
     def begin(self, node: str, work: Callable[[], Awaitable[None]]) -> None:
+        """Start work on a node in the background. The node is `busy` until that is done."""
+
         async def in_slot() -> None:
             try:
                 async with self._slots:
@@ -127,21 +133,24 @@ class PoolController:
         self._work[node] = asyncio.create_task(in_slot())
 
     def may_destroy(self, node: str) -> bool:
-        """Not again at once: a machine may take a while to go."""
+        """Return whether to destroy the node now. A machine may be slow to go, so repeats wait."""
         now = monotonic()
         self._destroyed = {name: at for name, at in self._destroyed.items() if at > now}
         if node in self._destroyed:
             return False
         self._destroyed[node] = now + DESTROY_AGAIN_S
-        log.info("destroying", node=node)
+        log.info("destroying a machine", node=node)
         return True
 
     @contextmanager
     def _logging_errors(self) -> Iterator[None]:
-        """A pool's trouble must not stop submissions, and the next round tries again."""
+        """Log any error and go on.
+
+        A pool's trouble must not stop submissions, and is tried again.
+        """
         try:
             yield
         except (*NATS_ERRORS, RotaError, ProviderError) as error:
-            log.warning("pool not tended", pool=self._pool, reason=str(error) or repr(error))
+            log.warning("cannot update the pool", pool=self._pool, reason=str(error) or repr(error))
         except Exception:
-            log.exception("pool not tended", pool=self._pool)
+            log.exception("cannot update the pool", pool=self._pool)

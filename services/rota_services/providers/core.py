@@ -1,8 +1,9 @@
-"""What to do about an order for a pool's machine, for real providers and the simulated one.
+"""Decides what to do about an order for a pool's machine, for real and simulated providers.
 
-Whoever is about to ask for a machine first writes a claim on its name, and only a clear refusal
-frees the name again. So a request whose outcome is unknown is never repeated: it is looked for
-until it can no longer be under way. After that it has failed, and what turns up is an orphan.
+Whoever is about to ask for a machine first records a request under its name, and only a clear
+refusal frees the name again. So a request whose outcome is unknown is never repeated. Its machine
+is looked for until the request can no longer be under way. After that the request has failed, and a
+machine that turns up is an orphan.
 """
 
 from typing import Literal
@@ -11,11 +12,14 @@ from rota_events.model.spec import Value
 from rota_events.protocol.messages import PoolOrder
 
 Step = Literal["create", "destroy", "wait", "created", "gone", "error"]
-"""Something to do, or else the answer to give."""
+"""An action (`create`, `destroy` or `wait`), or else the outcome to report."""
 
 
 class MachineRequest(Value, frozen=True, kw_only=True):
-    """A request may be under way until `until_us`. `site` is who made it."""
+    """How the request for one machine stands.
+
+    It may be under way until `until_us`. `site` names the queue-watcher that made it.
+    """
 
     stage: Literal["free", "asked", "made", "spent"] = "free"
     until_us: int = 0
@@ -23,7 +27,10 @@ class MachineRequest(Value, frozen=True, kw_only=True):
 
 
 def next_step(order: PoolOrder, request: MachineRequest, listed: bool, began_us: int) -> Step:
-    """`listed` is by a successful listing that began at `began_us`, after `request` was read."""
+    """Return what to do about the order.
+
+    `listed` comes from a successful listing that began at `began_us`, after `request` was read.
+    """
     under_way = began_us < request.until_us
     if order.action == "destroy" or request.stage == "spent":
         return "destroy" if listed else "wait" if under_way else "gone"
@@ -35,12 +42,12 @@ def next_step(order: PoolOrder, request: MachineRequest, listed: bool, began_us:
 
 
 def has_vanished(request: MachineRequest, listed: bool, began_us: int) -> bool:
-    """Of a machine that the log already had as booting or joined when the listing began."""
+    """Return whether a machine has gone that was booting or joined when the listing began."""
     return not listed and began_us >= request.until_us
 
 
 class EpochFence:
-    """Tells the word of a leader from that of one who has since been replaced."""
+    """Tells the current leader's messages from those of a leader that has been replaced."""
 
     def __init__(self) -> None:
         self._highest: dict[str, int] = {}

@@ -1,7 +1,7 @@
-"""Serving every real pool of a cluster, beside a queue-watcher.
+"""Runs a controller for every real pool of a cluster, beside a queue-watcher.
 
-An order only prompts a look. What is obeyed is the list of orders that the leader gives when
-asked just then, so an order that comes late, or from a leader since replaced, does nothing.
+An order only wakes a controller. What is obeyed is the list of orders that the leader gives when it
+is asked just then. So an order does nothing if it comes late, or from a replaced leader.
 """
 
 import asyncio
@@ -46,7 +46,7 @@ class ProviderHost:
         self._failures: Counter[tuple[str, ...]] = Counter()
 
     async def beside(self, work: Awaitable[None]) -> None:
-        """For as long as `work` goes on."""
+        """Serve the pools for as long as `work` goes on."""
         hosting = asyncio.create_task(self._run())
         try:
             await work
@@ -99,7 +99,10 @@ class ProviderHost:
         return view.pools[name]
 
     async def _update_controllers(self, view: Pools) -> None:
-        """A pool that has left the configuration is kept only if this process saw it in use."""
+        """Start a controller for each pool that needs one, and stop those of any other cluster.
+
+        A pool that has left the configuration has one only if this process saw it in use.
+        """
         await self._stop_controllers({key for key in self._controllers if key[0] != view.cluster})
         for name, pool in view.pools.items():
             needed = not pool.config.test and (pool.machines or not pool.dropped)

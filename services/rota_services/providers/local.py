@@ -1,8 +1,8 @@
-"""The `local` provider: a machine is a folder here, with a node-manager process running in it.
+"""The `local` provider, where a machine is a folder on this host with a node-manager in it.
 
-Like the nodes of `rota up`, its node-manager stops with the queue-watcher while its jobs go on,
-and is started again for as long as the node is wanted. Processes are known by their arguments,
-so there is no record of them that a crash could leave wrong.
+Like a node of `rota up`, its node-manager stops with the queue-watcher while its jobs go on, and is
+started again for as long as the node is wanted. Processes are recognised by their arguments, so
+there is no record of them that a crash could leave wrong.
 """
 
 import asyncio
@@ -33,7 +33,7 @@ NAME_OPTION = "--name="
 class LocalProvider(Provider):
     is_local = True
     _children: dict[subprocess.Popen[bytes], list[str]] = {}
-    """Of this process, and so shared: they are reaped whatever has become of their pool."""
+    """This process's children. All pools share them, so they are reaped even if a pool goes."""
 
     @property
     def patience_us(self) -> int:
@@ -45,7 +45,7 @@ class LocalProvider(Provider):
         self._start(node)
 
     def _assign_gpus(self, node: str, count: int, known: list[str]) -> None:
-        """GPUs that no other machine in this folder has. It keeps them until it is destroyed."""
+        """Give the node GPUs that no other machine in this folder has, until it is destroyed."""
         files = (mark.with_name(GPUS_FILE) for mark in self.folder.glob(f"nodes/*/{MARK_FILE}"))
         taken = {gpu for file in files if file.exists() for gpu in file.read_text().split(",")}
         free = [gpu for gpu in known or map(str, range(len(taken) + count)) if gpu not in taken]
@@ -56,7 +56,7 @@ class LocalProvider(Provider):
         (self._node_folder(node) / GPUS_FILE).write_text(",".join(free[:count]))
 
     async def listing(self) -> set[str]:
-        """A node-manager that has ended counts if it ever got as far as taking its folder."""
+        """Return the nodes whose node-manager runs, or ever got as far as taking its folder."""
         nodes = set(self._managers())
         for mark in self.folder.glob(f"nodes/*/{MARK_FILE}"):
             if mark.with_name(IDENTITY_FILE).exists():

@@ -1,4 +1,4 @@
-"""Answering `rota logs` for a pool's nodes that have gone, from the folders that they left."""
+"""Answers `rota logs` for a pool's nodes that have gone, from the folders that they left."""
 
 import os
 from collections.abc import Callable
@@ -16,14 +16,17 @@ MAX_NODES = 2_000
 
 
 class GoneNodeOutputs:
-    """One subscription a node: with a wildcard, nobody would learn that a live node is down."""
+    """Serves the output of one pool's former nodes.
+
+    Each has its own subscriptions. With a wildcard, nobody would learn that a live node is down.
+    """
 
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
         self._served: dict[Path, list[Callable[[], None]]] = {}
 
     async def serve(self, provider: Provider, wanted: list[str]) -> None:
-        """For the latest of the pool's nodes that are not `wanted`."""
+        """Serve the latest of the pool's nodes that are not `wanted`, and no others."""
         folder, names = provider.folder / "nodes", []
         with suppress(OSError):
             names = [name for name in os.listdir(folder) if provider.is_own(unquote(name))]

@@ -1,4 +1,4 @@
-"""What every provider does, and what it is told of its pool.
+"""Defines what every provider must do, and what it is told of its pool.
 
 A node-manager is set up through variables alone. They hold the paths of secrets, never a secret.
 """
@@ -20,13 +20,16 @@ from rota_services.node_manager.folder import node_folder
 
 FOLDER = "pools"
 TIME_TO_JOIN_US = 60 * SECOND
-"""Added to a lifetime, or a job as long as the pool allows would fit none of its nodes."""
+"""Is added to a lifetime, so that a job as long as the pool allows still fits a new node."""
 
 Refusal = Literal["quota", "capacity", "rate-limit", "error"]
 
 
 class ProviderError(Exception):
-    """Any `outcome` but `error` means that nothing was made. An `unsure` one may yet succeed."""
+    """A provider's call failed.
+
+    Any `outcome` but `error` means that nothing was made. An `unsure` call may yet succeed.
+    """
 
     def __init__(self, detail: str, outcome: Refusal = "error", *, unsure: bool = False) -> None:
         super().__init__(detail)
@@ -48,7 +51,10 @@ def machines_folder(watchers_folder: Path, cluster: str, config: PoolConfig) -> 
 
 
 class Provider(ABC):
-    """Each method raises Failure, or OSError, unless it is known to have worked."""
+    """Creates, lists and destroys one pool's machines.
+
+    Each method raises ProviderError, or OSError, unless it is known to have worked.
+    """
 
     is_local = False
     """Whether only the site that made a machine can see it."""
@@ -61,7 +67,7 @@ class Provider(ABC):
         self.folder = machines_folder(site.folder, cluster, config)
         """The `--dir` of its node-managers."""
         self.prefix = f"rota-{cluster}-"
-        """With a node's name after it, a machine's name among those of all clusters."""
+        """Goes before a node's name, to give a machine a name that no other cluster uses."""
 
     @property
     @abstractmethod
@@ -70,27 +76,33 @@ class Provider(ABC):
 
     @abstractmethod
     async def create(self, node: str) -> None:
-        """Once it has returned, `listing` has the node for as long as its machine exists."""
+        """Ask for a machine.
+
+        From then on, `listing` must have the node while the machine exists.
+        """
 
     @abstractmethod
     async def listing(self) -> set[str]:
-        """The nodes of this pool of this cluster whose machines exist."""
+        """Return the nodes of this pool, in this cluster, whose machines exist."""
 
     @abstractmethod
     async def destroy(self, node: str) -> None:
-        """It may return before the machine has gone, and is called for one that is not there."""
+        """Ask for a machine to be ended. It may be gone already, and need not be gone on return."""
 
-    async def maintain(self, nodes: list[str]) -> None:  # noqa: B027 - most need not
-        """Called now and then with the nodes that exist and are wanted."""
+    async def maintain(self, nodes: list[str]) -> None:  # noqa: B027 - optional
+        """Keep these nodes, which exist and are wanted, in working order.
+
+        This is called regularly.
+        """
 
     async def close(self) -> None:  # noqa: B027
-        """The queue-watcher is stopping."""
+        """Stop whatever should not outlive the queue-watcher."""
 
     def log_of(self, node: str) -> Path:
         return node_folder(self.folder, node) / "node-manager.log"
 
     def hint(self, node: str) -> str:
-        """Where to find out why a node went away."""
+        """Return where to find out why a node went away."""
         return f"see {self.log_of(node)}"
 
     def option(self, name: str) -> str:
@@ -105,7 +117,7 @@ class Provider(ABC):
         return bool(re.fullmatch(rf"{re.escape(self.pool)}-[0-9]+", node))
 
     def node_variables(self, node: str) -> dict[str, str]:
-        """All that `rota node-manager` needs to join as this node."""
+        """Return all the variables that `rota node-manager` needs to join as this node."""
         amounts = dict(self.config.capacity)
         variables = {
             "ROTA_NODE_NAME": node,
@@ -126,7 +138,10 @@ class Provider(ABC):
         )
 
     def _connection_variables(self) -> dict[str, str]:
-        """Nodes never get a queue-watcher's own key: with it they could pose as the scheduler."""
+        """Return the variables by which a node connects to the cluster.
+
+        A node never gets the queue-watcher's own key, with which it could pose as the scheduler.
+        """
         url, connection = self.option("url"), self.site.connection
         if credentials := self.option("credentials"):
             return {"ROTA_CREDENTIALS": credentials} | ({"ROTA_URL": url} if url else {})
@@ -146,5 +161,5 @@ class Provider(ABC):
 
 
 def inherited_variables() -> dict[str, str]:
-    """This process's, less its own settings."""
+    """Return this process's variables, without Rota's own settings."""
     return {name: text for name, text in os.environ.items() if not name.startswith("ROTA_")}

@@ -1,8 +1,8 @@
-"""One round of bringing a pool's machines into line with the log.
+"""Brings a pool's machines into line with the log, once.
 
-The order of the steps is what makes absence count: the log is asked first, then the claims are
-read, and only then does the listing begin. A machine is named in the log before it is asked for,
-so one that a listing has, and that the log lacks afterwards, is an orphan.
+The order of the steps is what makes absence count. The log is asked first, then the requests are
+read, and only then does the listing begin. A machine is named in the log before it is asked for. So
+one that a listing has, and that the log lacks afterwards, is an orphan.
 """
 
 from collections.abc import Awaitable, Callable
@@ -26,7 +26,7 @@ ProviderOutcome = Literal["created", "gone"] | Refusal
 
 
 class Controller(Protocol):
-    """What a round needs of the one who runs it."""
+    """What a `Reconciler` needs of the `PoolController` that runs it."""
 
     async def view(self) -> PoolView: ...
 
@@ -79,12 +79,13 @@ class Reconciler:
         await self._provider.maintain([node for node in made if node in listed])
 
     def _can_see(self, request: MachineRequest) -> bool:
+        """Return whether this queue-watcher's listing would have the request's machine."""
         return not self._provider.is_local or request.site == self._provider.site.name
 
     def _without_a_listing(
         self, order: PoolOrder, request: MachineRequest, error: Exception
     ) -> None:
-        """Unless the trouble may pass, a node not yet asked for is refused in the same words."""
+        """Refuse a node that was never asked for, unless the listing's error may pass."""
         failure = _as_provider_error(error)
         if request.stage == "free" and order.action == "create" and not failure.unsure:
             self._controller.report(order.node, failure.outcome, str(failure))

@@ -1,7 +1,7 @@
-"""Claims on machines' names, in a JetStream bucket that all queue-watchers share.
+"""Keeps the request for each machine in a JetStream bucket that all queue-watchers share.
 
-A claim is replaced only by one who has read the last, so two can never both win a name. Claims
-expire long after the log has taken over: it says by then that the node was created or given up.
+A request can be replaced only by somebody who has read the last one, so two can never both win a
+name. Requests expire long after the log says that the node was created or given up.
 """
 
 from base64 import urlsafe_b64encode
@@ -28,7 +28,7 @@ class StoredRequest(NamedTuple):
 
 
 class RequestStore:
-    """Its methods raise what nats-py does."""
+    """Reads and replaces one cluster's requests. Its methods raise what nats-py raises."""
 
     def __init__(self, bucket: KeyValue, cluster: str) -> None:
         self._bucket = bucket
@@ -36,7 +36,10 @@ class RequestStore:
 
     @classmethod
     async def open(cls, bus: NatsBus, cluster: str) -> "RequestStore":
-        """On the current connection. A new bucket gets as many copies as the work queue has."""
+        """Open the bucket on the current connection.
+
+        A new one has as many copies as the work queue.
+        """
         streams = bus.client.jetstream(timeout=API_TIMEOUT_S)
         try:
             bucket = await streams.key_value(BUCKET)
@@ -55,7 +58,7 @@ class RequestStore:
     async def replace(
         self, node: str, last: StoredRequest, request: MachineRequest
     ) -> StoredRequest | None:
-        """None if somebody else has replaced `last`."""
+        """Store the request in place of `last`, or return None if somebody else was first."""
         try:
             revision = await self._bucket.update(self._key(node), encode(request), last.revision)
         except KeyWrongLastSequenceError:

@@ -1,4 +1,4 @@
-"""The `slurm` provider: a machine is one Slurm job, in which `allocation` runs a node-manager."""
+"""The `slurm` provider, where a machine is one Slurm job in which `allocation` runs."""
 
 import sys
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from rota_services.slurm.requests import SlurmError, literal_path, resource_opti
 
 SCRIPT = '#!/bin/sh\nexec "$@"\n'
 TIME_TO_START_US = MINUTE
-"""From the start of Slurm's clock to that of the node-manager's."""
+"""The time allowed between Slurm's starting the job and the node-manager's start."""
 AT_LIMIT = ("maxsubmit", "grpsubmit")
 
 

@@ -1,9 +1,9 @@
-"""The queue-watcher's decisions, with no I/O and no clock.
+"""Makes the queue-watcher's decisions, with no I/O and no clock.
 
-Submissions are handed on oldest first, one batch at a time, so that none overtakes another. A
-batch is sent until it is answered: its keys make a repeat harmless. Only an answer, which follows
-the commit, lets a submission leave the work queue. What is malformed goes the same way, as a
-`Reject`, so that it leaves its trace in the log first.
+Submissions are forwarded oldest first, one batch at a time, so that none overtakes another. A batch
+is sent until it is answered, and its keys make a repeat harmless. Only an answer, which follows the
+commit, lets a submission leave the work queue. A malformed one goes the same way, as a `Reject`, so
+that the log records it first.
 """
 
 from collections.abc import Iterable
@@ -34,21 +34,21 @@ _SUBMIT = msgspec.json.Decoder(Submit)
 
 
 class SubmissionBatch(NamedTuple):
-    """A repeat has the same `number`, so a late answer to an earlier try counts."""
+    """Submissions that are sent together. A repeat keeps its `number`, so a late answer counts."""
 
     number: int
     inputs: list[Submit | Reject]
 
 
 class Settled(NamedTuple):
-    """Give the submitter this reply, then take the submission out of the work queue."""
+    """A submission's reply. The shell sends it, and then removes the submission from the queue."""
 
     position: int
     reply: Reply
 
 
 def read_submission(subject: str, data: bytes, problem: str = "") -> Submit | Reject:
-    """The user is the subject's, whatever the body claims."""
+    """Decode and check a submission. Its user is the subject's, whatever the body says."""
     user = key = ""
     try:
         user = subjects.speaker(subject)
@@ -63,7 +63,10 @@ def read_submission(subject: str, data: bytes, problem: str = "") -> Submit | Re
 
 
 class QueueWatcher:
-    """After any event, and at `next_deadline_us()`, send what `due` gives."""
+    """Batches submissions.
+
+    After any event, and at `next_deadline_us()`, send what `due` returns.
+    """
 
     def __init__(self) -> None:
         self._pending: SortedDict[int, tuple[Submit | Reject, int]] = SortedDict()
@@ -74,7 +77,10 @@ class QueueWatcher:
         self._back_off_at_us = 0
 
     def take(self, position: int, submission: Submit | Reject, size: int = 0) -> None:
-        """`position` is its place in the work queue, and `size` is in bytes."""
+        """Accept a submission.
+
+        `position` is its place in the work queue, and `size` is in bytes.
+        """
         self._pending.setdefault(position, (submission, size))
 
     def due(self, now_us: int) -> SubmissionBatch | None:
@@ -98,7 +104,7 @@ class QueueWatcher:
         return 0 if self._pending else None
 
     def nobody_listened(self, now_us: int) -> None:
-        """The last try reached no scheduler, so there is no answer to wait for."""
+        """Retry soon, since the last try reached no scheduler and no answer can come."""
         self._retry_at_us = now_us + UNHEARD_RETRY_US
         self._retry_us = self._patience_us()
 

@@ -1,4 +1,4 @@
-"""The queue-watcher on a bus: from the work queue to the scheduler, and the answers back."""
+"""Carries submissions from the work queue to the scheduler, and the replies back."""
 
 import asyncio
 
@@ -23,7 +23,7 @@ _REPLIES = msgspec.json.Decoder(list[Reply])
 
 
 async def run_queue_watcher(bus: Bus, slurm_period_s: float | None = None) -> None:
-    """Until cancelled. With a period, it also polls Slurm."""
+    """Run a queue-watcher until cancelled. Given a period, it also polls Slurm."""
     shell = _WatcherShell(bus)
     watch_queue(bus, lambda: shell.pending)
     log.info("watching")
@@ -50,7 +50,7 @@ class _WatcherShell:
         try:
             submission = read_submission(subject, data, problem)
         except Exception as error:  # it would come back after every restart, and block the rest
-            log.exception("reading failed", subject=subject)
+            log.exception("cannot read a submission", subject=subject)
             submission = Reject(input="job.submit", reason=f"internal error: {error!r}")
         self._submitters[position] = Message(subject, b"", reply)
         self._core.take(position, submission, len(data))
@@ -78,7 +78,11 @@ class _WatcherShell:
             self._core.nobody_listened(steady_us())
             return
         except (NoAnswer, BadInput) as error:
-            log.warning("batch unanswered", size=len(batch.inputs), reason=str(error))
+            log.warning(
+                "the scheduler did not answer a batch of submissions",
+                size=len(batch.inputs),
+                reason=str(error),
+            )
             return
         for position, reply in self._core.answered(batch.number, replies):
             self._bus.answer(self._submitters.pop(position), encode(reply))

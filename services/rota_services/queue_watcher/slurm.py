@@ -1,4 +1,4 @@
-"""One `squeue` for all the Slurm node-managers that have asked since the last one began."""
+"""Runs one `squeue` for all the Slurm node-managers that have asked since the last one began."""
 
 import asyncio
 
@@ -28,7 +28,7 @@ def check_polling(period_s: float) -> float:
 
 
 class SlurmWatcher:
-    """`run` until cancelled. Slurm is left in peace for `period_s` after each poll."""
+    """Answers poll requests, and waits for `period_s` after each poll to spare Slurm."""
 
     def __init__(self, bus: Bus, period_s: float) -> None:
         self._bus = bus
@@ -59,7 +59,7 @@ class SlurmWatcher:
             self._questions[subjects.speaker(message.subject), question.session] = question
             self._asked.set()
         except BadInput as error:
-            log.warning("set aside", subject=message.subject, reason=str(error))
+            log.warning("ignored an unreadable message", subject=message.subject, reason=str(error))
 
     async def _poll(self) -> PollResult:
         try:

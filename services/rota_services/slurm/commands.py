@@ -1,7 +1,7 @@
-"""Slurm's own programs. Each raises SlurmError unless it is known to have worked.
+"""Runs Slurm's own programs. Each function raises SlurmError unless it is known to have worked.
 
-Jobs are named by whoever submits them, before they are submitted, and only those of this process's
-user are ever listed or cancelled. Slurm's job ids start again if its controller loses its state.
+Jobs are known by a name that is chosen before they are submitted, because Slurm's job ids start
+again if its controller loses its state. Only this user's jobs are ever listed or cancelled.
 """
 
 import asyncio
@@ -34,7 +34,7 @@ async def sbatch(
     arguments: Sequence[str] = (),
     env: Mapping[str, str] | None = None,
 ) -> str:
-    """The new job's id. Of two `options` the later wins. The job inherits `env`.
+    """Submit a job that inherits `env`, and return its id. Of two `options`, the later wins.
 
     After an error, look for the name before submitting again: the job may exist, or turn up.
     """
@@ -47,18 +47,21 @@ async def sbatch(
 
 
 async def squeue() -> SqueueListing:
-    """All this user's jobs, with those that finished in the last few minutes."""
+    """List all this user's jobs, including those that finished in the last few minutes."""
     options = ["--all", "--states=all", "--noheader", f"--Format={FORMAT}"]
     return parse_listing(await _run("squeue", _own_jobs(), *options))
 
 
 async def scancel(name: str) -> None:
-    """Remove it if it waits. If it runs, TERM, and KILL after the site's `KillWait`."""
+    """Cancel a job. One that runs gets TERM, and KILL after the site's `KillWait`."""
     await _run("scancel", _own_jobs(), f"--name={name}")
 
 
 async def send_term(name: str) -> None:
-    """To all its processes, and no KILL follows. Signalling a job that waits would block."""
+    """Send TERM, and no KILL, to all of a job's processes if it runs.
+
+    Signalling a job that is still pending would block.
+    """
     await _run(
         "scancel", _own_jobs(), f"--name={name}", "--state=running", "--signal=TERM", "--full"
     )
@@ -73,7 +76,7 @@ async def sinfo(*options: str) -> str:
 
 
 async def whose_view() -> str:
-    """Two processes for which this is equal see the same jobs."""
+    """Describe this user and Slurm cluster. Two processes with equal views see the same jobs."""
     settings = await _run("scontrol", "show", "config")
     if not (found := re.search(r"^ClusterName\s*= (.*)$", settings, re.MULTILINE)):
         raise SlurmError("scontrol did not name the cluster")

@@ -1,7 +1,7 @@
-"""What `squeue` prints, and what may be concluded from it.
+"""Parses what `squeue` prints.
 
 Names and reasons can hold spaces, bars and line breaks, so fields and jobs end in control
-characters. Text that still cannot be read is counted: it might be any job.
+characters. Text that still cannot be read is counted, since it might be any job.
 """
 
 from rota_events.model.spec import Value
@@ -31,7 +31,10 @@ FINAL_STATES = frozenset(
 
 
 class SlurmJob(Value, frozen=True, kw_only=True):
-    """`exit_code` means something only once it is `finished`. Death by signal N is 128 + N."""
+    """One job as listed.
+
+    `exit_code` counts only once it has `finished`, and signal N is 128 + N.
+    """
 
     id: str
     name: str
@@ -43,12 +46,15 @@ class SlurmJob(Value, frozen=True, kw_only=True):
 
     @property
     def finished(self) -> bool:
-        """A state that Rota does not know, like COMPLETING, may still have processes."""
+        """Whether its state is final. In any other, such as COMPLETING, it may have processes."""
         return self.state in FINAL_STATES
 
 
 class SqueueListing(Value, frozen=True, kw_only=True):
-    """A job that is not among `jobs` is absent only if nothing was `unreadable`."""
+    """One run of `squeue`.
+
+    A job that is not in `jobs` is absent only if nothing was `unreadable`.
+    """
 
     jobs: list[SlurmJob] = []
     unreadable: int = 0
@@ -77,7 +83,7 @@ def _parse_job(entry: str) -> SlurmJob | None:
 
 
 def _exit_code(status: str) -> int:
-    """Some versions print the status that wait(2) gave, and others `CODE:SIGNAL`."""
+    """Return the exit code. Some versions print wait(2)'s status, and others `CODE:SIGNAL`."""
     if ":" in status:
         code, signal = map(int, status.split(":"))
     else:

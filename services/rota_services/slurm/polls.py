@@ -1,7 +1,7 @@
-"""How a node-manager gets its share of the queue-watcher's one `squeue` poll.
+"""Defines the messages by which a node-manager shares the queue-watcher's one `squeue` poll.
 
-The node asks, and is answered only by a poll that began after the question arrived. So an answer
-is known to be younger than all that the node did before asking, with no clock to compare.
+The node sends a request, and is answered only by a poll that began after the request arrived. So a
+result is known to be newer than all that the node did before asking, with no clocks to compare.
 """
 
 from rota_events.model.spec import Value
@@ -12,7 +12,10 @@ LONGEST_PERIOD_S = 60
 
 
 class PollRequest(Value, frozen=True, kw_only=True):
-    """`number` rises within a `session`. `view` says whose jobs, in which Slurm, are meant."""
+    """Asks for the next poll.
+
+    `number` rises within a `session`. `view` says which user's jobs, in which Slurm, are meant.
+    """
 
     session: str
     number: int
@@ -20,7 +23,7 @@ class PollRequest(Value, frozen=True, kw_only=True):
 
 
 class PollResult(Value, frozen=True, kw_only=True):
-    """Without a `listing` it failed, which says nothing about any job."""
+    """Answers a request. Without a `listing` the poll failed, which says nothing about any job."""
 
     session: str
     number: int

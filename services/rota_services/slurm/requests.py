@@ -1,4 +1,4 @@
-"""Asking Slurm for resources, and telling its refusals from its silences."""
+"""Builds the options that ask Slurm for resources, and tells its refusals from passing errors."""
 
 from collections.abc import Mapping
 
@@ -8,7 +8,7 @@ from rota_events.times import MINUTE
 
 MEBIBYTE = 1 << 20
 
-PASSING = (
+TRANSIENT_ERRORS = (
     "unable to contact",
     "timed out",
     "zero bytes",
@@ -27,21 +27,24 @@ PASSING = (
 
 
 class SlurmError(RotaError):
-    """A command failed. Even so it may have had its effect, or have it later."""
+    """A command failed. Even so, it may have had its effect, or have it later."""
 
     def __init__(self, message: str, *, exited: bool = True) -> None:
         super().__init__(message)
-        self.refused = exited and not any(words in message.lower() for words in PASSING)
+        self.refused = exited and not any(words in message.lower() for words in TRANSIENT_ERRORS)
         """Whether Slurm said no, and would say so again."""
 
 
 def whole(amount: int, unit: int) -> int:
-    """Slurm has no fractions, so they are rounded up."""
+    """Return the amount in whole units, rounded up, since Slurm has no fractions."""
     return -(-amount // unit)
 
 
 def resource_options(resources: Mapping[str, int], time_us: int | None = None) -> list[str]:
-    """For `sbatch`: one task on one node. What is not asked for is left to the site's defaults."""
+    """Return the options of `sbatch` for one task on one node.
+
+    Whatever is not asked for is left to the site's defaults.
+    """
     cores = max(1, whole(resources.get(CPU, 0), MILLI))
     options = ["--nodes=1", "--ntasks=1", f"--cpus-per-task={cores}"]
     if memory_bytes := resources.get(MEMORY):
@@ -54,5 +57,5 @@ def resource_options(resources: Mapping[str, int], time_us: int | None = None) -
 
 
 def literal_path(path: str) -> str:
-    """For `--output`, which expands `%j` and the like unless the path holds a backslash."""
+    """Escape a path for `--output`, which expands `%j` unless the path holds a backslash."""
     return path.replace("\\", "\\\\") if "\\" in path else path.replace("%", "%%")

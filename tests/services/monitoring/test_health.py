@@ -76,9 +76,11 @@ def test_metrics_count_what_the_log_holds(tmp_path):
         cluster.children()["local-1"].suspend()
         config.write_text(config.read_text() + "\nnode_timeout: 1s")
         cluster.rota("config", "apply", config)
-        eventually(lambda: metrics()["rota_nodes", "lost"] == 1)
+        # A gauge changes at the decision, and a counter only once that is committed.
+        eventually(lambda: metrics()["rota_nodes_lost_total",])
 
         found = metrics()
+        assert found["rota_nodes", "lost"] == 1
         assert found["rota_nodes_lost_total",] == len(cluster.facts("node.lost"))
         assert found["rota_locks_total",] == len(cluster.facts("job.locked")) >= 3
         assert found["rota_unlocks_total", "preempted"] == 1

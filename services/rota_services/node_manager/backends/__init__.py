@@ -1,1 +1,8 @@
-"""Back ends, which run the work of a node."""
+"""The back ends, each of which runs a node's work in one way.
+
+- `registry` lists them by name. A new back end needs one module, and one line there.
+- `interface` says what that module must have, and `commands` what it must carry out.
+- `process` runs jobs on this machine, and uses `container_runtime` for those with an image.
+- `slurm/` hands jobs to Slurm.
+- `fake` models test jobs as timers, and `live_fake` runs that model on the real clock.
+"""

@@ -1,9 +1,11 @@
-"""What the core tells a back end.
+"""Defines the commands that the core gives to a back end.
 
 A back end answers with `Report`s, each of which holds all that has happened to one allocation. It
-keeps an allocation until told to `Forget` it, and it owns every timer that must fire while the
-node-manager is dead: the grace, the lease and the limit on starting. Commands that name an
-allocation it does not hold, or repeat an earlier one, do nothing. Times are on the node's clock.
+keeps an allocation until it is told to `Forget` it. It owns every timer that must fire while the
+node-manager is dead: the grace, the lease and the limit on starting. A command does nothing if it
+repeats an earlier one, or names an unknown allocation. Times are on the node's clock, `uptime_us`.
+
+The tags are sent to the supervisor and kept in its journal, so they must not change.
 """
 
 from rota_events.model.spec import Value
@@ -11,7 +13,7 @@ from rota_events.protocol.messages import Renice, Start
 
 
 class Launch(Value, frozen=True):
-    """Run the allocation, or prepare for a placeholder.
+    """Run the allocation, or prepare for it if it is a placeholder.
 
     One that is not started, prepared or dispatched by `start_by_us` ends as `start-timeout`. One
     with a lease is stopped when the lease runs out, and is not started after that.
@@ -24,7 +26,7 @@ class Launch(Value, frozen=True):
 
 
 class Terminate(Value, frozen=True, tag="Terminate"):
-    """TERM now and KILL after the grace. What has not started never does. It ends as `stopped`."""
+    """Send TERM now and KILL after the grace, or never start the work. It ends as `stopped`."""
 
     allocation: str
 

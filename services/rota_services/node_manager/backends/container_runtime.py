@@ -1,8 +1,8 @@
-"""Jobs with an `image`, as plans for the supervisor.
+"""Turns the plan of a job that has an `image` into calls of podman or docker.
 
-The container is created, then started by an attached client, then removed. The client carries the
-output, the exit code and TERM, so the supervisor treats it as it would the job. KILL ends only the
-client, and the removal that always follows ends the container.
+The container is created, then started by an attached client, and then removed. The client carries
+the output, the exit code and TERM, so the supervisor treats it as it would the job. KILL ends only
+the client, and the removal that always follows ends the container.
 """
 
 import os
@@ -95,6 +95,8 @@ exit $code
 
 
 class ContainerRuntime(Value, frozen=True):
+    """An installed container runtime: its name, and the path of its client."""
+
     name: str
     program: str
 
@@ -106,7 +108,10 @@ class ContainerRuntime(Value, frozen=True):
         variables: dict[str, str],
         base: dict[str, str],
     ) -> ProcessPlan:
-        """`variables` go into the container. The client gets none of the job's, only `base`."""
+        """Return a plan that runs the job in a container called `name`.
+
+        `variables` go into the container. The client gets only `base`, and none of the job's.
+        """
         client = base if plan.account else base | node_variables(CLIENT_VARIABLES)
         plan = replace(plan, env=client | {MARKER: variables[MARKER]}, cwd="/", proxy=True)
         if order.placeholder:
@@ -165,7 +170,7 @@ class ContainerRuntime(Value, frozen=True):
 
 
 def find_runtime(choice: str = "auto") -> ContainerRuntime | None:
-    """`auto`, `none` or a runtime's name. A client whose engine does not answer is no runtime."""
+    """Return a runtime whose engine answers, or None. `choice` is `auto`, `none` or a name."""
     if choice not in ("auto", "none", *RUNTIMES):
         raise BadInput(f"the container runtime is auto, none, podman or docker, not {choice!r}")
     for name in RUNTIMES:
@@ -194,7 +199,10 @@ def _command(spec: JobSpec) -> list[str]:
 
 
 def _mount_options(spec: JobSpec) -> list[str]:
-    """The job's folder is mounted where it stands, unless it is meant to be the image's own."""
+    """Return the options for the job's mounts and its working folder.
+
+    That folder is mounted at its own path, unless it is meant to be the image's.
+    """
     volumes = []
     for mount in spec.mounts:
         source, _, rest = mount.partition(":")
@@ -209,7 +217,10 @@ def _mount_options(spec: JobSpec) -> list[str]:
 
 
 def _bind(source: str, target: str, options: str) -> str:
-    """`--volume` takes more options, but no path with a colon. `--mount` takes a line of CSV."""
+    """Return the option for one bind mount.
+
+    `--volume` takes more options, but no path with a colon. `--mount` takes a line of CSV.
+    """
     if ":" not in source + target:
         return f"--volume={source}:{target}:{options}".removesuffix(":")
     fields = ["type=bind", f"source={source}", f"target={target}"]
@@ -218,6 +229,6 @@ def _bind(source: str, target: str, options: str) -> str:
 
 
 def _container_variables(variables: dict[str, str], order: Start) -> dict[str, str]:
-    """A container has only its own GPUs, and numbers them from 0."""
+    """Return the variables with the GPUs numbered from 0, as a container sees its own."""
     inside = variables | {"CUDA_VISIBLE_DEVICES": ",".join(map(str, range(len(order.gpus))))}
     return inside if order.gpus else inside | {"NVIDIA_VISIBLE_DEVICES": "void"}

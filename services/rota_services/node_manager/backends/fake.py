@@ -1,7 +1,7 @@
-"""A back end whose jobs are only timers, set by `spec.fake`. It has no I/O and no clock.
+"""Models a back end whose jobs are only timers, set by `spec.fake`. It has no I/O and no clock.
 
-It stands where the supervisor does, and so outlives a core: a new core takes `reports()` back.
-Each allocation has one next step, and a heap orders those steps.
+Like the supervisor, it outlives a core, and a new core starts from its `reports()`. Each allocation
+has one next step, and a heap orders those steps.
 """
 
 from collections.abc import Iterable
@@ -24,7 +24,7 @@ BAD_COMMAND = End(how="start-failed", exit_code=127, detail="its command is bad"
 
 
 class FakeAllocation(Struct, gc=False):
-    """At `due_us`, `report` becomes `upcoming`."""
+    """One fake allocation. At `due_us`, its `report` becomes `upcoming`."""
 
     fake: Fake
     grace_us: int
@@ -35,7 +35,7 @@ class FakeAllocation(Struct, gc=False):
 
 
 class FakeBackend:
-    """Call `handle([], now_us)` at each `next_deadline_us()`, whether or not a core is alive."""
+    """Runs fake jobs. Call `handle` at each `next_deadline_us()`, even while no core is alive."""
 
     __slots__ = ("_changed", "_jobs", "_timers", "starts_to_fail")
 
@@ -47,15 +47,15 @@ class FakeBackend:
 
     @property
     def busy(self) -> bool:
-        """Whether any job has a next step of its own, which a lease is not."""
+        """Whether any job has a next step of its own. The end of a lease does not count."""
         return any(job.due_us is not None for job in self._jobs.values())
 
     def reports(self) -> list[Report]:
-        """Of all that it holds."""
+        """Return the newest report of every allocation that it has."""
         return [job.report for job in self._jobs.values()]
 
     def handle(self, commands: Iterable[Command], now_us: int) -> list[Report]:
-        """The newest report of each allocation that has changed."""
+        """Carry out the commands, and return the newest report of each changed allocation."""
         self._advance(now_us)
         for command in commands:
             if isinstance(command, Launch):
@@ -76,7 +76,7 @@ class FakeBackend:
         return changed
 
     def end(self, allocation: str, end: End, now_us: int) -> None:
-        """Cut a running job short, or a bad command's start. The next `handle` reports it."""
+        """End a running job now, or fail a bad command's start. The next `handle` reports it."""
         job = self._jobs.get(allocation)
         if job and job.upcoming and job.upcoming.end == BAD_COMMAND:
             self._step(job, job.upcoming, now_us)

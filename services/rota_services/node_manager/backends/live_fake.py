@@ -1,4 +1,4 @@
-"""x"""
+"""The `fake` back end: the model in `fake`, run on the real clock."""
 
 import asyncio
 
@@ -21,7 +21,7 @@ def prepare(settings: NodeSettings) -> Serve:
 
 
 class LiveFakeBackend(Backend):
-    """The fake back end on the real clock. Opened again, it still has its jobs."""
+    """Runs test jobs as timers. It still has its jobs if it is closed and opened again."""
 
     test = True
 

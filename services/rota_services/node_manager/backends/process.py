@@ -1,7 +1,9 @@
-"""The back end for real work: it turns orders into plans, and the supervisor runs them.
+"""The `process` and `container` back ends, which turn orders into plans for the supervisor.
 
-If the supervisor dies, another is started and takes over from the ledger. A plan that the new one
-does not know, and of which nothing was ever heard, never ran, and is sent again.
+The two differ only in that `container` refuses to start without a container runtime.
+
+If the supervisor dies, another is started and takes over from the journal. A plan that the new one
+does not know, and that was never reported on, has never run. It is sent again.
 """
 
 import asyncio
@@ -81,7 +83,7 @@ def check_no_jobs(node_folder: Path) -> None:
 
 
 class SupervisedAllocation(msgspec.Struct, gc=False):
-    """`unconfirmed_plan` is its plan, until the first report."""
+    """An allocation that was given to the supervisor. Its plan is kept until the first report."""
 
     report: Report
     unconfirmed_plan: ProcessPlan | None = None
@@ -89,7 +91,7 @@ class SupervisedAllocation(msgspec.Struct, gc=False):
 
 
 class ProcessBackend(Backend):
-    """Jobs with an `image` need a `runtime`. `as_submitter` needs root."""
+    """Runs jobs on this machine. Images need a `runtime`, and `as_submitter` needs root."""
 
     def __init__(
         self,
@@ -112,7 +114,9 @@ class ProcessBackend(Backend):
     async def open(self, deliver: Deliver) -> list[KeptAllocation]:
         hello, reader, self._writer = await client.connect(self._folder / "supervisor")
         watch_memory_limits(bool(self._cgroup_parent))
-        log.info("supervised", pid=hello.pid, memory_enforced=bool(self._cgroup_parent))
+        log.info(
+            "connected to the supervisor", pid=hello.pid, memory_enforced=bool(self._cgroup_parent)
+        )
         self._deliver = deliver
         self._supervised = {
             kept.report.allocation: SupervisedAllocation(kept.report) for kept in hello.kept
@@ -199,7 +203,7 @@ class ProcessBackend(Backend):
             try:
                 self._on_reports(decode(await reader.readuntil()))
             except (OSError, asyncio.IncompleteReadError):
-                log.warning("supervisor lost")
+                log.warning("lost the connection to the supervisor")
                 reader = await self._reconnect()
 
     def _on_reports(self, reports: list[Report]) -> None:
@@ -215,13 +219,14 @@ class ProcessBackend(Backend):
             try:
                 hello, reader, self._writer = await client.connect(self._folder / "supervisor")
             except RotaError as error:
-                log.error("no supervisor", reason=str(error))
+                log.error("cannot reach the supervisor", reason=str(error))
                 await asyncio.sleep(RECONNECT_S)
             else:
                 self._reconcile({kept.report.allocation: kept.report for kept in hello.kept})
                 return reader
 
     def _reconcile(self, known: dict[str, Report]) -> None:
+        """Bring a new supervisor, which knows of these allocations, up to date."""
         requests: list[SupervisorRequest] = [
             Forget(each) for each in known if each not in self._supervised
         ]

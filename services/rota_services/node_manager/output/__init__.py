@@ -1,1 +1,1 @@
-"""The output of jobs: its files, and the server that answers `rota logs`."""
+"""Jobs' output. `files` names and trims the files, and `server` answers `rota logs` from them."""

@@ -1,6 +1,6 @@
-"""Jobs' output: one file for each attempt and rank, holding standard output and error.
+"""Names and trims output files. Each attempt and rank has one, for both output and errors.
 
-A job writes straight to its file. A pipe would tie the job's life to whoever read it.
+A job writes straight to its file, since a pipe would tie the job's life to whoever read it.
 """
 
 import os
@@ -14,13 +14,13 @@ CUT = b"\n[rota: output over the node's limit was dropped here]\n"
 
 
 def output_path(folder: Path, cluster: str, job: str, attempt: int, rank: int = 0) -> Path:
-    """`folder` is the node's."""
+    """Return the path of an attempt's output in the node's `folder`."""
     task = ".".join(map(file_name, job.split(".")))
     return Path(f"{folder}/output/{file_name(cluster)}/{task}-{attempt}-{rank}.log")
 
 
 def trim(path: str, limit_bytes: int) -> None:
-    """Keep the beginning and the end of a file that is over the limit. The job runs on."""
+    """Cut the middle out of a file that is over the limit. The job goes on running."""
     with suppress(OSError):
         if os.stat(path).st_size <= limit_bytes:
             return

@@ -1,4 +1,4 @@
-"""Answering `rota logs`. The node that ran an attempt has the only copy of its output."""
+"""Answers `rota logs`. The node that ran an attempt has the only copy of its output."""
 
 import os
 from contextlib import suppress
@@ -18,10 +18,13 @@ DECODER = msgspec.json.Decoder(ReadOutput)
 
 
 class OutputServer:
-    """`writing` maps each allocation that has not ended to the path of its output.
+    """Serves the output files in one node's folder.
 
-    If `authenticated`, a file is served only to admins and to the job's submitter, whose name is
-    kept in a link beside it: the file's own owner says nothing where all jobs run as one user.
+    `writing` maps each allocation that has not ended to the path of its output.
+
+    If `authenticated`, a file is served only to admins and to the job's submitter. The submitter's
+    name is kept in a link beside the file, because the file's owner says nothing where all jobs run
+    as one user.
     """
 
     def __init__(self, folder: Path, authenticated: bool) -> None:
@@ -37,7 +40,10 @@ class OutputServer:
                 os.symlink(file_name(user), _owner_link(path))
 
     def rename_stale(self, path: Path) -> None:
-        """A log that was restored gives job ids out again, perhaps to other users."""
+        """Move an earlier file away from this path.
+
+        A log that was restored gives job ids out again, perhaps to other users.
+        """
         if os.path.lexists(path):
             with suppress(OSError):
                 _owner_link(path).unlink(missing_ok=True)

@@ -1,7 +1,7 @@
-"""The supervisor's loop. `link` starts it, and hands it a listening socket and a held lock.
+"""Runs the supervisor's loop. `client` starts it, and hands it a listening socket and a lock.
 
 It serves one manager at a time, and reads all that one has sent before it greets the next, so a
-`Hello` misses nothing. It never waits on the manager, which may be frozen.
+`Hello` misses nothing. It never waits for the manager, which may be frozen.
 """
 
 import ctypes
@@ -34,6 +34,8 @@ decode = msgspec.json.Decoder(list[SupervisorRequest]).decode
 
 
 class ManagerConnection:
+    """The connection to one node-manager, which never blocks."""
+
     def __init__(self, connection: socket.socket, jobs: JobRunner) -> None:
         connection.setblocking(False)
         self.connection = connection
@@ -43,7 +45,7 @@ class ManagerConnection:
         jobs.unsent_reports.clear()
 
     def read(self) -> bool:
-        """Whether it is still there."""
+        """Carry out the requests that have come, and return whether the manager is there."""
         try:
             data = self.connection.recv(READ_BYTES)
         except BlockingIOError:
@@ -96,7 +98,7 @@ def serve(listener: socket.socket, jobs: JobRunner, child_exits: int) -> None:
 
 
 def reset_signals() -> None:
-    """Jobs would inherit what `nohup` or a shell's `&` had the manager ignore."""
+    """Undo what `nohup` or a shell's `&` had the manager ignore, or jobs would inherit it."""
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
         with suppress(OSError):
@@ -104,7 +106,7 @@ def reset_signals() -> None:
 
 
 def watch_children() -> int:
-    """A file that can be read whenever a child, or a job's orphan, has exited."""
+    """Return a file that becomes readable whenever a child, or a job's orphan, has exited."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     reader, writer = os.pipe()

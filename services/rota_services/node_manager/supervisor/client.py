@@ -1,6 +1,6 @@
-"""The node-manager's way to its supervisor, which it starts if there is none.
+"""Connects to a node's supervisor, and starts one if there is none.
 
-A supervisor lives exactly as long as it holds the lock. Whoever gets the lock makes the socket and
+A supervisor lives exactly as long as it has the lock. Whoever gets the lock makes the socket and
 connects before starting the supervisor, so neither side ever waits for the other to appear.
 """
 
@@ -34,6 +34,7 @@ Session = tuple[Hello, asyncio.StreamReader, asyncio.StreamWriter]
 
 
 async def connect(folder: Path) -> Session:
+    """Return the supervisor's greeting and the streams to it. `folder` is the supervisor's own."""
     try:
         return await _open_session(folder)
     except (OSError, asyncio.IncompleteReadError) as error:
@@ -109,7 +110,7 @@ def _start(folder: Path, listener: int, lock: int) -> None:
 
 @contextmanager
 def _short_path(folder: Path) -> Iterator[Path]:
-    """A socket's address holds about a hundred bytes."""
+    """Give a path to the folder that fits in a socket's address, of about a hundred bytes."""
     if len(os.fsencode(folder / "socket")) <= MAX_SOCKET_PATH_BYTES:
         yield folder
         return
@@ -120,7 +121,10 @@ def _short_path(folder: Path) -> Iterator[Path]:
 
 
 async def stop_all_jobs(node_folder: Path) -> None:
-    """TERM, and KILL after each job's grace. Returns when none is left."""
+    """Stop the jobs that a stopped node-manager has left running, and wait until they have ended.
+
+    Each gets TERM, and KILL after its grace.
+    """
     folder = node_folder / "supervisor"
     while folder.is_dir():
         hello, _, writer = await connect(folder)

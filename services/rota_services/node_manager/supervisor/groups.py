@@ -1,6 +1,6 @@
-"""A job's processes: its process group, and whatever else is in its cgroup.
+"""Signals and finds a job's processes: its process group, and whatever else is in its cgroup.
 
-The system does not reuse a group's id while the group has a member, so the id is safe to signal
+The system does not reuse a group's id while the group has a process, so the id is safe to signal
 for as long as the group is watched. After a gap in the watch, `find` needs further evidence.
 """
 
@@ -28,7 +28,7 @@ def send(group: int, cgroup: str, number: signal.Signals) -> None:
 
 
 def exists(group: int) -> bool:
-    """Zombies count."""
+    """Return whether the group has any process, even a zombie."""
     try:
         os.killpg(group, 0)
     except ProcessLookupError:
@@ -46,14 +46,17 @@ def is_running(pid: int) -> bool:
 
 
 def has_running_member(group: int) -> bool:
-    """Slower than `exists`, for processes that nobody may ever reap."""
+    """Return whether the group has a process that is not a zombie.
+
+    This is slower than `exists`, and is for processes that nobody may ever reap.
+    """
     return exists(group) and any(
         _group_of(pid) == group and is_running(pid) for pid in psutil.pids()
     )
 
 
 def find(group: int, started_s: float, marker: str) -> int:
-    """The group of a job that an earlier supervisor started, or 0 if it is gone.
+    """Return the group of a job that an earlier supervisor started, or 0 if it is gone.
 
     `group` is 0 if that supervisor died before it could write the id down.
     """

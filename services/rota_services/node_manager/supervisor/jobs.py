@@ -1,8 +1,8 @@
-"""The life of each job: prepare, run, clean up, ended.
+"""Takes each job through its stages: prepare, run, cleanup and ended.
 
 A stage is one process group, and is over only when the whole group is gone. How the job ended is
-settled by whichever comes first, its leader's exit or our signal, and is reported after the last
-stage. So the scheduler never frees room that something still uses.
+settled by whichever comes first, its leader's exit or the supervisor's signal. That is reported
+after the last stage, so the scheduler never frees room that something still uses.
 """
 
 import os
@@ -47,7 +47,10 @@ UNRECORDED = End(how="start-failed", detail="the node's folder is full or cannot
 
 
 class JobRunner:
-    """`unsent_reports` holds the reports that the node-manager has yet to be sent."""
+    """Runs the supervisor's jobs.
+
+    `unsent_reports` are those that the manager has yet to be sent.
+    """
 
     def __init__(self, journal: Journal) -> None:
         self.unsent_reports: dict[str, Report] = {}
@@ -65,7 +68,7 @@ class JobRunner:
 
     @property
     def needed(self) -> bool:
-        """Whether anything would be lost if the supervisor left."""
+        """Whether anything would be lost if the supervisor exited."""
         return bool(self._leaders or self._lingering or (self._jobs and not self._journal.intact))
 
     def kept(self) -> list[KeptAllocation]:
@@ -89,6 +92,7 @@ class JobRunner:
             self._journal.write(request)
 
     def reap(self) -> None:
+        """Collect the children that have exited, and move their jobs on."""
         while True:
             try:
                 pid, status, usage = os.wait4(-1, os.WNOHANG)
@@ -103,7 +107,7 @@ class JobRunner:
                 self._watch_at_us = 0  # an orphan, perhaps the last of its group
 
     def run_timers(self) -> int | None:
-        """Do what is due, and say when to be called again."""
+        """Do what is due, and return when to be called again."""
         now = uptime_us()
         while self._timers and self._timers[0][0] <= now:
             if job := self._jobs.get(heappop(self._timers)[1]):
@@ -174,7 +178,7 @@ class JobRunner:
         return job.plan.cgroup
 
     def _adopt(self, job: SupervisedJob) -> None:
-        """Let a dead supervisor's job run on. Only its exit code is lost."""
+        """Take over a dead supervisor's job, which goes on running. Only its exit code is lost."""
         if job.stage in ("ready", "ended"):
             return
         job.adopted, job.killed = True, False

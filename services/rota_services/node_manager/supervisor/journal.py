@@ -1,8 +1,8 @@
-"""The supervisor's jobs, written down for its successor.
+"""Records the supervisor's jobs in a file, for the supervisor that follows it.
 
-A job is written before its process is started, so a job that is not here never ran. The file is
-only appended to, and rewritten when it is mostly stale. It is not synced: what loses the page
-cache also ends the jobs, and the scheduler releases as lost any that the node no longer lists.
+A job is written before its process is started, so a job that is not in the file never ran. The file
+is only appended to, and is rewritten when most of it is stale. It is not synced: whatever loses the
+page cache also ends the jobs, and the scheduler releases as lost any that the node does not list.
 """
 
 import os
@@ -19,9 +19,10 @@ SPARE_ENTRIES = 4096
 
 
 class SupervisedJob(msgspec.Struct, kw_only=True, omit_defaults=True, tag="Job", gc=False):
-    """`group` is that of the stage's process, and `end` is reported after the last stage.
+    """The state of one job. Its tag and field names are the journal's format.
 
-    `kill_at_us` is set from TERM on, and `adopted` says that the group is not our child.
+    `group` is the process group of the present stage, and `end` is reported after the last stage.
+    `kill_at_us` is set from TERM on. `adopted` says that the group is not this supervisor's child.
     """
 
     plan: ProcessPlan
@@ -45,7 +46,7 @@ JournalEntry = SupervisedJob | Forget | Renew
 
 
 class Journal:
-    """`jobs` is the truth, and the file follows it wherever `intact`."""
+    """The jobs, and their file. `jobs` is the truth, and the file matches it while `intact`."""
 
     def __init__(self, path: Path) -> None:
         self.jobs: dict[str, SupervisedJob] = {}
@@ -64,7 +65,7 @@ class Journal:
                 continue  # torn by a crash or a full disk
 
     def write(self, entry: JournalEntry) -> bool:
-        """Whether it reached the file."""
+        """Apply the entry to `jobs`, and return whether it also reached the file."""
         self._apply(entry)
         self._entries += 1
         try:

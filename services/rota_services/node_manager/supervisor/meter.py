@@ -1,4 +1,4 @@
-"""What a container has used. Its cgroups vanish as it ends, so they are read while it runs."""
+"""Measures what a container uses. Its cgroups vanish as it ends, so they are read while it runs."""
 
 from msgspec.structs import replace
 

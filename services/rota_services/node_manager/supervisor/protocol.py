@@ -29,11 +29,12 @@ class Account(Value, frozen=True):
 
 
 class ProcessPlan(Value, frozen=True, kw_only=True, tag="Plan"):
-    """Run `prepare`, `argv` and `cleanup` in turn, each if given. A placeholder has no `argv`.
+    """Asks for `prepare`, `argv` and `cleanup` to be run in order, each if it is given.
 
-    `cleanup` runs however the others end. `memory_bytes` is the limit of `cgroup`, a folder to be
-    made for `argv`. With `proxy`, `argv` only stands for work done elsewhere, and is not measured.
-    That work is, if `prepare` leaves the id of a container's process in `pid_file`.
+    A placeholder has no `argv`. `cleanup` runs however the others end. `cgroup` is a folder to be
+    made for `argv`, with `memory_bytes` as its limit. With `proxy`, `argv` only stands for work
+    that is done elsewhere, and is not measured. That work is measured if `prepare` leaves the id of
+    a container's process in `pid_file`.
     """
 
     allocation: str
@@ -59,13 +60,15 @@ SupervisorRequest = ProcessPlan | Terminate | Forget | Renew
 
 
 class HelloHeader(Value, frozen=True):
-    """The part of `Hello` that never changes."""
+    """The part of `Hello` that is the same in every version."""
 
     version: int
     pid: int
 
 
 class Hello(HelloHeader, frozen=True):
+    """The supervisor's first line, which lists the allocations that it has."""
+
     kept: list[KeptAllocation]
 
 

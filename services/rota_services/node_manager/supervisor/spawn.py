@@ -1,7 +1,7 @@
-"""Starting a process as the leader of a new session, and saying whose fault a failure is.
+"""Starts a process as the leader of a new session, and says whose fault it is if that fails.
 
 `posix_spawn` is several times faster than `fork`, but can neither change account nor enter a
-cgroup. So only the jobs that need those are forked.
+cgroup. So only the jobs that need one of those are forked.
 """
 
 import errno
@@ -37,7 +37,7 @@ def job_fault(detail: str, exit_code: int = CANNOT_RUN) -> CannotStart:
 
 
 def spawn(plan: ProcessPlan, argv: list[str], cgroup: str = "") -> int:
-    """The pid. The process reads the supervisor's own input, which is /dev/null."""
+    """Start the process and return its pid. It reads the supervisor's input, which is /dev/null."""
     output = _open_output(plan)
     try:
         if plan.account or cgroup:
@@ -152,7 +152,7 @@ def _enter(cwd: str) -> None:
 
 
 def _find(program: str, env: dict[str, str]) -> str:
-    """By the job's PATH, where `posix_spawnp` would use the supervisor's."""
+    """Return the program's path on the job's PATH. `posix_spawnp` would use the supervisor's."""
     if "/" in program:
         return program
     for folder in env.get("PATH", os.defpath).split(os.pathsep):

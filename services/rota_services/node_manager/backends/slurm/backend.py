@@ -1,4 +1,4 @@
-"""The Slurm back end's core, joined to Slurm's programs, the queue-watcher and a clock."""
+"""Joins the Slurm back end's core to Slurm's programs, the queue-watcher and a clock."""
 
 import asyncio
 import os
@@ -85,7 +85,7 @@ def check_no_jobs(node_folder: Path) -> None:
 
 
 class SlurmBackend(Backend):
-    """`describe` comes before `open`. `member_of` gives the cluster that has accepted the node."""
+    """Hands a node's jobs to Slurm. Call `describe` before `open`."""
 
     capabilities = Capabilities(outside_queue=SLURM)
 
@@ -101,7 +101,7 @@ class SlurmBackend(Backend):
         self._warned: list[str] = []
 
     async def describe(self, given: Resources) -> NodeDescription:
-        """All of Slurm as one node, but for the amounts `given`: what may be submitted at once."""
+        """Describe all of Slurm as one node. `given` amounts cap what may be submitted at once."""
         self._site = await self._first_site()
         amounts = self._site.total | given
         capacity = {name: amount for name, amount in amounts.items() if amount}
@@ -169,14 +169,14 @@ class SlurmBackend(Backend):
         try:
             self._step([decode(message.data, _POLL)])
         except BadInput as error:
-            log.warning("set aside", subject=message.subject, reason=str(error))
+            log.warning("ignored an unreadable message", subject=message.subject, reason=str(error))
 
     async def _call(self, call: SlurmCall) -> None:
         try:
             async with self._call_slots:
                 result = CallResult(call, await self._run(call))
         except SlurmError as error:
-            log.warning("Slurm failed", call=type(call).__name__, reason=str(error))
+            log.warning("a call to Slurm failed", call=type(call).__name__, reason=str(error))
             result = CallResult(call, error=str(error), refused=error.refused)
         self._step([result])
 
@@ -204,7 +204,10 @@ class SlurmBackend(Backend):
         return parse_site(view, nodes, partitions_in(self._site_options))
 
     async def _first_site(self) -> SlurmSite:
-        """A node that stayed away for as long as Slurm does would have its jobs given up."""
+        """Return Slurm's nodes as it lists them now or, if it does not answer, as last saved.
+
+        If the node waited for Slurm before it joined, the scheduler would give its jobs up.
+        """
         while True:
             try:
                 return await self._read_site()

@@ -1,10 +1,10 @@
-"""What the core asks of Slurm. Each call is answered by one `CallResult`, sooner or later."""
+"""Defines the calls that the core makes to Slurm. Each gets one `CallResult`, sooner or later."""
 
 from rota_events.model.spec import Value
 
 
 class Sbatch(Value, frozen=True):
-    """Submission `number` of the allocation whose folder is called `stem`."""
+    """Make submission `number` of the allocation whose folder is called `stem`."""
 
     name: str
     stem: str
@@ -30,7 +30,10 @@ SlurmCall = Sbatch | SendTerm | Scancel | SetNice
 
 
 class CallResult(Value, frozen=True):
-    """After an `error` the call may still take effect. `refused` is as in SlurmError."""
+    """How a call ended.
+
+    After an `error` it may still take effect. `refused` is as in SlurmError.
+    """
 
     call: SlurmCall
     job_id: str = ""

@@ -61,7 +61,10 @@ class SlurmEffects(Struct, gc=False):
 
 
 class SlurmAllocation(Struct, gc=False):
-    """`fresh_from` is the first question asked after `sbatch` returned, or its job turned up."""
+    """An allocation's record, and what the core need not save about it.
+
+    `fresh_from` numbers the first poll request made after `sbatch` returned or the job turned up.
+    """
 
     record: SlurmRecord
     fresh_from: int | None = None
@@ -71,11 +74,12 @@ class SlurmAllocation(Struct, gc=False):
 
 
 class SlurmCore:
-    """Call `handle([], now_us)` at first, and again at each `next_deadline_us()`.
+    """Follows one node's jobs through Slurm.
 
-    `session` is new with each core. `member_of` is the cluster that has accepted this node: until
-    one has, the jobs that bear the node's name may be those of another node-manager. `trouble` is
-    why nothing is heard from Slurm, if that is so.
+    Call `handle([], now_us)` at first, and again at each `next_deadline_us()`. `session` is new
+    with each core. `member_of` is the cluster that has accepted this node. Until one has, jobs that
+    bear the node's name may be those of another node-manager. `trouble` says why nothing is heard
+    from Slurm, if that is so.
     """
 
     def __init__(
@@ -123,7 +127,7 @@ class SlurmCore:
         return self._out
 
     def next_deadline_us(self) -> int:
-        """Nothing here needs a finer timer than that of the questions."""
+        """Return when the next poll request is due. Nothing here needs a finer timer."""
         return self._ask_at_us
 
     def _live(self) -> list[SlurmAllocation]:
@@ -168,13 +172,16 @@ class SlurmCore:
         if isinstance(command, Terminate):
             entry.record.stopping = True
         elif entry.record.priority == command.priority:
-            return  # After a restart, every waiting job's is told again.
+            return  # After a restart, every waiting job's priority is sent again.
         else:
             entry.record.priority = command.priority
         self._save(entry)
 
     def _submit_next(self, now_us: int) -> None:
-        """One at a time, so that Slurm sees equal jobs in Rota's order."""
+        """Submit the most urgent unsent job.
+
+        One goes at a time, so that Slurm sees Rota's order.
+        """
         paused = self._answered < self._paused_until_answer or now_us < self._submit_at_us
         if paused or any(isinstance(call, Sbatch) for call in self._calls):
             return
@@ -304,11 +311,16 @@ class SlurmCore:
             self._note_start(entry)
 
     def _note_start(self, entry: SlurmAllocation) -> None:
-        """Slurm calls a job running while its node boots or its prolog runs."""
+        """Report a start if the batch script has marked one.
+
+        Slurm's own state cannot be used: it calls a job running while its node boots or its prolog
+        runs.
+        """
         if job_id := self._folders.marks(entry.record).started_by:
             self._report(entry, dispatched=job_id, started=True)
 
     def _conclude(self, entry: SlurmAllocation, job: SlurmJob | None) -> None:
+        """End or resubmit an allocation whose job has finished, or is absent from a fresh poll."""
         record = entry.record
         if job:
             self._report(entry, dispatched=job.id)
@@ -377,7 +389,10 @@ class SlurmCore:
             self._save(entry)
 
     def _save(self, entry: SlurmAllocation) -> OSError | None:
-        """All but `sent` can be learned again, so only that must not go unsaved."""
+        """Save the record, and return the error if that fails.
+
+        Only a failure to save `sent` matters, since everything else can be learned again.
+        """
         try:
             self._folders.save(entry.record)
         except OSError as error:

@@ -1,8 +1,8 @@
-"""Each allocation's folder, and the batch script that works in it.
+"""Keeps each allocation's folder on disk, and holds the batch script that works in it.
 
 The script is the same for every job. A user's text is only in the folder's `command` file, quoted,
-where sbatch cannot take it for a directive or a pattern. Marks are symbolic links, since making one
-is atomic on NFS too, carries a value, and fails if it exists.
+where sbatch cannot take it for a directive or a pattern. The script's marks are symbolic links,
+since making one is atomic even on NFS, carries a value, and fails if it exists.
 """
 
 import os
@@ -54,21 +54,25 @@ exit "$code"
 
 
 class DiskFolders:
-    """`node_folder` must have the same path on Slurm's nodes."""
+    """The allocations' folders. `node_folder` must have the same path on Slurm's nodes."""
 
     def __init__(self, node_folder: Path) -> None:
         self._node_folder = node_folder.absolute()
         self.root = self._node_folder / "slurm"
 
     def load(self) -> list[SlurmRecord]:
-        """Oldest first. Without its record, a job is an orphan."""
+        """Return the saved records, oldest first. A job whose record is lost becomes an orphan."""
         records = []
         for folder in self.root.glob("*/"):
             try:
                 text = (folder / RECORD_FILE).read_bytes()
                 records.append(msgspec.json.decode(text, type=SlurmRecord))
             except (FileNotFoundError, ValueError, msgspec.DecodeError) as error:
-                log.warning("record lost", folder=str(folder), reason=str(error))
+                log.warning(
+                    "removing a Slurm job's folder, whose record is unreadable",
+                    folder=str(folder),
+                    reason=str(error),
+                )
                 shutil.rmtree(folder, ignore_errors=True)
         return sorted(records, key=lambda each: (len(each.stem), each.stem))
 
@@ -110,7 +114,7 @@ class DiskFolders:
         )
 
     def void(self, record: SlurmRecord) -> bool:
-        """With its folder gone, nobody can say that it never ran."""
+        """Void the submission if it has not run. Without its folder, it may have run."""
         lock = self.root / record.stem / f"claim-{record.number}"
         try:
             with suppress(FileExistsError):
@@ -120,7 +124,10 @@ class DiskFolders:
             return False
 
     def remove(self, record: SlurmRecord) -> None:
-        """Out of reach first, or a late copy could claim what had been void."""
+        """Delete the folder.
+
+        It is renamed first, or a late copy could run once its void mark went.
+        """
         gone = self.root / f"{record.stem}.gone"
         with suppress(FileNotFoundError):
             (self.root / record.stem).rename(gone)
@@ -129,7 +136,7 @@ class DiskFolders:
 
 
 def _cpu_us(times: Path) -> int | None:
-    """The shell prints its own user and system time, and then its children's."""
+    """Return the CPU time of the shell's children, which `times` prints after the shell's own."""
     try:
         found = _TIME.findall(times.read_text(errors="replace"))
     except OSError:

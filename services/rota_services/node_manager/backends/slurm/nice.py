@@ -1,8 +1,8 @@
-"""Rota's priorities as nice values.
+"""Turns Rota's priorities into Slurm's nice values.
 
 Slurm's priority for a job is some figure of its own, less the job's nice. Only the order among
 Rota's waiting jobs matters, and any nice is a handicap against other users. So a job is pushed down
-only when it is out of order, and let up only when it is much further down than it need be.
+only when it is out of order, and raised only when it is much lower than it need be.
 """
 
 from collections.abc import Iterable
@@ -16,13 +16,19 @@ MOST_NICE = 2**31 - 3
 
 
 def first_nice(priority: int, waiting: Iterable[tuple[int, int]]) -> int:
-    """Behind the `waiting` jobs, as (priority, nice), that come first. A poll corrects it."""
+    """Return a nice value that puts a new job behind the waiting jobs that should come first.
+
+    `waiting` gives each as (priority, nice). The next poll corrects the value.
+    """
     behind = (nice + GAP * (other > priority) for other, nice in waiting if other >= priority)
     return min(max(behind, default=0), MOST_NICE)
 
 
 def nice_changes(waiting: Iterable[tuple[int, SlurmJob]]) -> list[tuple[SlurmJob, int]]:
-    """`waiting` pairs each job with its priority in Rota."""
+    """Return the jobs whose nice must change, each with its new value.
+
+    `waiting` pairs each pending job with its priority in Rota.
+    """
     # At 0 a job is held. At 1 it cannot sink, as where Slurm gives no factor any weight.
     movable = sorted((each for each in waiting if each[1].priority > 1), key=lambda each: -each[0])
     changes = []

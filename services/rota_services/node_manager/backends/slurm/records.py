@@ -1,9 +1,9 @@
-"""What outlasts a node-manager, and what a job's end means.
+"""Defines what is saved of each allocation, and reads a Slurm job's end as an allocation's.
 
-Each allocation has a folder that Slurm's nodes can reach. The batch script runs the command only
-if it can first *claim* its own submission there, and the node-manager can *void* a submission by
-making that claim itself. Whichever comes first stands. So a copy that Slurm starts late does
-nothing, and a job can be stopped from ever starting while Slurm does not answer.
+Each allocation has a folder that Slurm's nodes can reach. The batch script runs the command only if
+it can first make its own submission's start mark there. The node-manager can *void* a submission by
+making that mark itself. Whichever comes first stands. So a copy that Slurm starts late does
+nothing, and a job can be kept from ever starting while Slurm does not answer.
 """
 
 from typing import Protocol
@@ -19,7 +19,10 @@ MACHINE_LOST = ("NODE_FAIL", "BOOT_FAIL", "PREEMPTED")
 
 
 class SlurmRecord(Struct, kw_only=True):
-    """`sent` says that submission `number` may exist. All earlier ones are void."""
+    """What is saved of one allocation.
+
+    `sent` says that submission `number` may exist. All earlier ones are void.
+    """
 
     stem: str
     cluster: str
@@ -36,7 +39,7 @@ class SlurmRecord(Struct, kw_only=True):
 
 
 class ScriptMarks(Value, frozen=True, kw_only=True):
-    """What the batch script has left. `started_by` is a Slurm job's id."""
+    """What the batch script has left in its folder. `started_by` is a Slurm job's id."""
 
     started_by: str = ""
     term: bool = False
@@ -46,7 +49,7 @@ class ScriptMarks(Value, frozen=True, kw_only=True):
 
 
 class AllocationFolders(Protocol):
-    """Each method may raise OSError."""
+    """The core's access to the allocations' folders. Each method may raise OSError."""
 
     def create(self, record: SlurmRecord) -> None: ...
 
@@ -55,13 +58,16 @@ class AllocationFolders(Protocol):
     def marks(self, record: SlurmRecord) -> ScriptMarks: ...
 
     def void(self, record: SlurmRecord) -> bool:
-        """Whether the submission has never run, and now never will."""
+        """Void the submission, and return whether it has never run and now never will."""
 
     def remove(self, record: SlurmRecord) -> None: ...
 
 
 def end_of_run(record: SlurmRecord, marks: ScriptMarks, job: SlurmJob | None) -> End:
-    """`job` has finished, or is None because Slurm has forgotten it."""
+    """Return the end of a job that ran.
+
+    `job` has finished, or is None if Slurm has forgotten it.
+    """
     code = marks.exit_code
     if code is None and job and (job.exit_code or job.state == "COMPLETED"):
         code = job.exit_code
@@ -79,6 +85,7 @@ def end_of_run(record: SlurmRecord, marks: ScriptMarks, job: SlurmJob | None) ->
 
 
 def end_without_run(record: SlurmRecord, job: SlurmJob | None) -> End:
+    """Return the end of a job that Slurm accepted and never ran."""
     called = f"Slurm job {record.report.dispatched}"
     if job is None:  # Nothing was lost, so it is queued again at no cost to the job or the node.
         return End(how="stopped", detail=f"{called} was forgotten before it ran")
@@ -89,6 +96,7 @@ def end_without_run(record: SlurmRecord, job: SlurmJob | None) -> End:
 
 
 def end_of_refusal(message: str) -> End:
+    """Return the end of a job that `sbatch` refused, blaming the job if it asked for too much."""
     about_the_job = ("node configuration", "memory spec", "time limit", "gres", "more processors")
     of_job = any(words in message.lower() for words in about_the_job)
     return End(how="start-failed", detail=message, blame="job" if of_job else "node")

@@ -1,4 +1,4 @@
-"""What a Slurm cluster could hold, and how a job is asked of it."""
+"""Describes what a Slurm cluster could hold, and gives the options that ask it for a job."""
 
 import re
 from collections.abc import Sequence
@@ -20,21 +20,21 @@ _TIME = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)")
 
 
 class SlurmNodeType(Value, frozen=True):
-    """Some of Slurm's nodes, and the longest that their partition lets a job run."""
+    """One size of Slurm node, and the longest that its partition lets a job run."""
 
     resources: Resources
     most_time_us: int | None = None
 
 
 class SlurmSite(Value, frozen=True, kw_only=True):
-    """`view` is as in a `Question`."""
+    """The Slurm nodes that Rota may use. `view` is as in a `PollRequest`."""
 
     view: str
     kinds: list[SlurmNodeType]
     total: Resources
 
     def objection(self, order: Start) -> str:
-        """Why Slurm could never run this as it was asked, or nothing."""
+        """Return why Slurm could never run the job as it was asked for, or ""."""
         spec = order.spec
         if spec.count > 1:
             return "Slurm would not start a gang's members together"
@@ -49,7 +49,11 @@ class SlurmSite(Value, frozen=True, kw_only=True):
         return ""
 
     def options(self, order: Start) -> list[str]:
-        """Rota enforces the time limit itself. Slurm's is for backfill, and a last resort."""
+        """Return the options of `sbatch` that ask for the job's resources and time.
+
+        Rota enforces the time limit itself. Slurm's limit is for its backfill, and is a last
+        resort.
+        """
         time_us = order.spec.time_limit_us
         if time_us is not None:
             time_us += order.spec.grace_us
@@ -65,12 +69,12 @@ class SlurmSite(Value, frozen=True, kw_only=True):
 
 
 def _counted(order: Start) -> Resources:
-    """Any other resource is Rota's to count."""
+    """Return the resources that Slurm counts. Rota counts any others."""
     return {name: order.resources[name] for name in (CPU, MEMORY, GPU) if name in order.resources}
 
 
 def partitions_in(site_options: Sequence[str]) -> list[str]:
-    """Those that the site's own options for `sbatch` name. Raises BadInput if one is unusable."""
+    """Return the partitions that these `sbatch` options name. A bad option raises BadInput."""
     partitions: list[str] = []
     for option in site_options:
         if not (found := re.fullmatch(r"--([a-z][a-z-]*)(?:=([^\0]*))?", option)):
@@ -84,7 +88,10 @@ def partitions_in(site_options: Sequence[str]) -> list[str]:
 
 
 def parse_site(view: str, sinfo: str, partitions: Sequence[str]) -> SlurmSite:
-    """With no `partitions`, the default one. Nodes that are down count: they may come back."""
+    """Read `sinfo`'s output for these partitions or, if there are none, for the default one.
+
+    Nodes that are down count, since they may come back.
+    """
     nodes: dict[str, Resources] = {}
     kinds: list[SlurmNodeType] = []
     for line in sinfo.splitlines():
