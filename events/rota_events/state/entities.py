@@ -1,6 +1,6 @@
 """The things that facts are about. Only the fold changes them; snapshots store them as they are."""
 
-from typing import Literal
+from typing import Literal, cast
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -10,6 +10,11 @@ from rota_events.model.ranges import holds
 from rota_events.model.references import task_id, task_name
 from rota_events.model.resources import Resources
 from rota_events.model.spec import IndexRange, JobSpec
+from rota_events.state.lifecycles import ALLOCATION, ARRAY, CONTACT, JOB, NODE
+
+# Another program's log may treat an array as a job, or the reverse, so each has both tables.
+_JOB_TARGETS = ARRAY.targets | JOB.targets
+_ARRAY_TARGETS = JOB.targets | ARRAY.targets
 
 
 class Entity(Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -137,6 +142,19 @@ class Job(Entity, kw_only=True):
             cpu_us=None,
         )
 
+    def move(self, fact: str, at_us: int) -> None:
+        """Enter the state to which this type of fact leads, by setting the fields that store it."""
+        targets = _JOB_TARGETS if self.tasks is None else _ARRAY_TARGETS
+        match targets[fact].get(self.state):
+            case "locked":
+                self.locked = True
+            case "running":
+                self.started_us = at_us
+            case "finished":
+                self.locked, self.finished_us = False, at_us
+            case "queued":
+                self.locked, self.started_us = False, None
+
     def nodes_of(self, attempt: int) -> list[str]:
         return next((nodes for last, nodes in self.moves if attempt <= last), self.nodes)
 
@@ -177,6 +195,21 @@ class Allocation(Entity, kw_only=True):
     stopping: str = ""
     for_: str = ""
     detail: str = ""
+
+    @property
+    def state(self) -> str:
+        """The state to which the facts that it has recorded lead in its life cycle."""
+        recorded = (
+            ("allocation.prepared", self.prepared),
+            ("allocation.dispatched", self.dispatched),
+            ("allocation.started", self.started_us is not None),
+            ("allocation.stopping", self.stopping),
+        )
+        state = "made"
+        for fact, happened in recorded:
+            if happened:
+                state = ALLOCATION.targets[fact].get(state, state)
+        return state
 
 
 NodeMode = Literal["requested", "booting", "up", "held", "draining", "leaving"]
@@ -222,7 +255,21 @@ class Node(Entity, kw_only=True):
 
     @property
     def state(self) -> str:
-        return "lost" if self.lost_us is not None and self.mode != "leaving" else self.mode
+        return "lost" if self.contact == "lost" and self.mode != "leaving" else self.mode
+
+    @property
+    def contact(self) -> str:
+        """Either "in touch" or "lost"."""
+        return "in touch" if self.lost_us is None else "lost"
+
+    def move(self, fact: str, at_us: int) -> None:
+        """Enter the mode, or the state of contact, to which this type of fact leads."""
+        if fact in NODE.targets and (mode := NODE.targets[fact].get(self.mode)):
+            self.mode = cast(NodeMode, mode)
+            if mode == "booting":
+                self.since_us = at_us
+        if fact in CONTACT.targets and (contact := CONTACT.targets[fact].get(self.contact)):
+            self.lost_us = at_us if contact == "lost" else None
 
 
 class Queue(Entity, kw_only=True):

@@ -19,6 +19,7 @@ from rota_replay.explore.judges.names import Rejected
 from rota_replay.explore.judges.processes import ProcessJudge
 from rota_replay.explore.judges.progress import ProgressJudge, WatchedClock
 from rota_replay.explore.judges.submissions import SubmissionJudge
+from rota_replay.explore.judges.transitions import TransitionJudge
 from rota_replay.inspect.decide import decide_again
 from rota_replay.scenario.model import Scenario
 from rota_replay.simulator.network import Network
@@ -113,6 +114,10 @@ class _JudgedRun:
                 "restores-differently",
                 "the state restored from the log differs from the scheduler's",
             )
+        transitions = TransitionJudge()
+        for record in self._records:
+            for entry in record.entries():
+                transitions.feed(entry)
         for unmet in world.script.failures() if expect else ():
             raise Rejected("expectation", unmet)
 

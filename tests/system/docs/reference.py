@@ -12,6 +12,7 @@ from typer.main import get_command
 from rota.cli.main import COMMANDS, build
 from rota_events import facts, inputs
 from rota_events.protocol import messages, subjects, views
+from rota_events.state.lifecycles import ABSENT, LIFE_CYCLES
 from rota_replay.check import RULES
 
 NOTICE = "<!-- Written from the code by `pytest tests/system/docs --regenerate`. -->"
@@ -58,6 +59,77 @@ def facts_page():
         "A record holds the inputs that led to its facts; `rota log export --full` prints them.",
         table(["Type", "Fields", "Meaning"], kinds(inputs.AnyInput)),
     )
+
+
+LIFE_CYCLE_NOTES = {
+    "job": (
+        "A job",
+        "This table also serves a gang and each task of an array. A job is `locked` once the"
+        " scheduler has committed to an attempt, and `running` once a process of that attempt has"
+        " started. Each lock has a higher token, and a report under an older token is refused. A"
+        " finished job's state is shown as its outcome: `succeeded`, `failed` or `cancelled`. That"
+        " is final, and `rota retry` submits a new job.",
+    ),
+    "array": (
+        "An array",
+        "An array is never locked, since its tasks are. It is `running` from the first start of"
+        " any of its tasks until all of them have finished.",
+    ),
+    "allocation": (
+        "An allocation",
+        "An allocation's resources count as used in every state until it is released. Only a"
+        " gang's placeholder is `prepared`, and only work that is handed to an outside system, such"
+        " as Slurm, is `dispatched`. `node.leaving` stops every allocation on that node.",
+    ),
+    "node": (
+        "A node",
+        "Only a pool's node is `requested` and `booting`. A node takes new work only while it is"
+        " `up` and in touch. A node that is not a pool's may join again after its removal.",
+    ),
+    "contact": (
+        "Contact with a node",
+        "A node that has joined is also either in touch or lost. This is kept apart from the states"
+        " above, so that a hold or a drain outlasts a silence. `rota nodes` shows a lost node as"
+        " `lost`, unless it is leaving.",
+    ),
+}
+
+
+def diagram(life_cycle):
+    """Return a Mermaid diagram, with one arrow for all the facts that join the same two states."""
+    arrows = {}
+    for state, row in life_cycle.moves.items():
+        for fact, target in row.items():
+            ends = ("[*]" if each == ABSENT else each.replace(" ", "_") for each in (state, target))
+            arrows.setdefault(" --> ".join(ends), []).append(fact)
+    labels = [f'state "{s}" as {s.replace(" ", "_")}' for s in life_cycle.moves if " " in s]
+    lines = [*labels, *(f"{arrow}: {', '.join(names)}" for arrow, names in arrows.items())]
+    return "\n    ".join(["```mermaid\nstateDiagram-v2", *lines]) + "\n```"
+
+
+def transitions(life_cycle):
+    for state, row in life_cycle.moves.items():
+        moves = ", ".join(f"`{fact}` to `{target}`" for fact, target in row.items())
+        stays = ", ".join(f"`{fact}`" for fact in life_cycle.stays.get(state, ()))
+        yield f"`{state}`", moves or "None: this state is final.", stays or "None."
+
+
+def life_cycles_page():
+    parts = [
+        "These diagrams and tables show the states of jobs, allocations and nodes, and which"
+        " [facts](facts.md) lead from one state to another. Rota's scheduler writes a fact about a"
+        " thing only in a state whose row lists that fact, and"
+        " [`rota explore`](../how-to/explore.md)"
+        " fails a run in which it does otherwise. A thing is `absent` before the log introduces it,"
+        " and a node is absent again when it has gone. The diagrams draw that state as a dot.",
+        "A log that another program wrote need not keep to the tables. Rota still reads it, and"
+        " takes each fact at its word.",
+    ]
+    for life_cycle in LIFE_CYCLES:
+        title, note = LIFE_CYCLE_NOTES[life_cycle.name]
+        header = ["State", "Facts that change the state", "Facts that leave it as it is"]
+        parts += [f"## {title}", note, diagram(life_cycle), table(header, transitions(life_cycle))]
+    return page("Life cycles", *parts)
 
 
 def rules_page():
@@ -139,6 +211,7 @@ def pages():
     """By path under docs/reference."""
     return {
         "facts.md": facts_page(),
+        "life-cycles.md": life_cycles_page(),
         "rules.md": rules_page(),
         "subjects.md": page(
             "Subjects", inspect.getdoc(subjects), "## Orders", inspect.getdoc(messages)

@@ -20,8 +20,8 @@ def _made(state: State, fact: facts.AllocationMade) -> None:
         user=job.user if job else "",
         priority=job.priority if job else 0,
         resources=fact.resources,
-        made_seq=state.seq,
-        made_us=state.at_us,
+        made_seq=state.snapshot.seq,
+        made_us=state.snapshot.at_us,
         rank=fact.rank,
         gpus=fact.gpus,
         placeholder=fact.placeholder,
@@ -75,21 +75,21 @@ def _signalled(state: State, allocation: Allocation, fact: facts.AllocationSigna
 
 @on_allocation(facts.AllocationStarted)
 def _started(state: State, allocation: Allocation, fact: facts.AllocationStarted) -> None:
-    job = state.jobs.get(allocation.job)
+    job, now_us = state.jobs.get(allocation.job), state.snapshot.at_us
     state.link_time_limit(allocation, -1)
-    allocation.started_us = state.at_us
-    allocation.seen_seq = state.seq
+    allocation.started_us = now_us
+    allocation.seen_seq = state.snapshot.seq
     if job and job.spec.time_limit_us is not None:
-        allocation.ends_us = state.at_us + job.spec.time_limit_us
+        allocation.ends_us = now_us + job.spec.time_limit_us
     state.link_time_limit(allocation, 1)
     if node := state.nodes.get(allocation.node):
         node.failed_to_start.clear()
     if job is None or job.started_us is not None:
         return
-    job.started_us = state.at_us
+    job.move("allocation.started", now_us)
     if (array := state.jobs.get(job.array)) and array.started_us is None:
-        array.started_us = state.at_us
-    # It starts here, so where it did not start, the node was at fault.
+        array.move("allocation.started", now_us)
+    # The job can start, so the nodes on which it failed to start were at fault.
     for name in job.failed_on if job.count == 1 else ():
         if name != allocation.node:
             _blame_node(state, name, job.id, "")
@@ -110,7 +110,7 @@ def _stopping(state: State, allocation: Allocation, fact: facts.AllocationStoppi
 def begin_stopping(
     state: State, allocation: Allocation, reason: str, for_: str = "", detail: str = ""
 ) -> None:
-    if allocation.stopping:
+    if allocation.state == "stopping":
         return
     state.link_allocation(allocation, -1)
     allocation.stopping, allocation.for_, allocation.detail = reason, for_, detail
@@ -135,7 +135,7 @@ def _released(state: State, allocation: Allocation, fact: facts.AllocationReleas
     state.link_allocation(allocation, -1)
     del state.allocations[allocation.id]
     if node := state.nodes.get(allocation.node):
-        node.idle_us = state.at_us
+        node.idle_us = state.snapshot.at_us
         if fact.blame:
             node.start_failure = fact.detail
         if fact.blame == "node":
@@ -153,7 +153,7 @@ def _released(state: State, allocation: Allocation, fact: facts.AllocationReleas
     if fact.reason == "exited" and not fact.exit_code:
         job.members_succeeded += 1
     elif fact.reason != "replaced" and (job.ending is None or job.count == 1):
-        # A lone job's release has the last word: it may have ended before it could be stopped.
+        # The job may have ended before it could be stopped, so its release gives the reason.
         job.ending = _ending(allocation, fact.reason)
         job.ending.exit_code, job.ending.blame = fact.exit_code, fact.blame
         if fact.detail or fact.reason != allocation.stopping:

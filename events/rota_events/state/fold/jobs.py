@@ -19,7 +19,7 @@ def _submitted(state: State, fact: facts.JobSubmitted | facts.ArraySubmitted) ->
         return
     if fact.queue not in state.queues:
         introduce_queue(state, fact.queue)
-    class_ = fact.class_ or ""
+    class_, now_us = fact.class_ or "", state.snapshot.at_us
     job = Job(
         id=fact.job,
         name=fact.name,
@@ -29,10 +29,10 @@ def _submitted(state: State, fact: facts.JobSubmitted | facts.ArraySubmitted) ->
         resources=fact.resources,
         count=fact.count,
         class_=class_ if isinstance(class_, str) else _as_text(class_),
-        seen=state.seq if fact.seen is None else fact.seen,
+        seen=state.snapshot.seq if fact.seen is None else fact.seen,
         spec=fact.spec or _NO_SPEC,
-        submitted_us=state.at_us,
-        ready_us=state.at_us,
+        submitted_us=now_us,
+        ready_us=now_us,
         key=fact.key,
         test=fact.test,
     )
@@ -132,7 +132,6 @@ def _unreserved(state: State, job: Job, fact: facts.JobUnreserved) -> None:
 
 @on_job(facts.JobLocked)
 def _locked(state: State, job: Job, fact: facts.JobLocked) -> None:
-    job.locked = True
     job.token = fact.token
     job.ending = None
     job.members_succeeded = 0
@@ -143,8 +142,7 @@ def _locked(state: State, job: Job, fact: facts.JobLocked) -> None:
 
 @on_job(facts.JobUnlocked)
 def _unlocked(state: State, job: Job, fact: facts.JobUnlocked) -> None:
-    job.locked = False
-    job.reservation = job.started_us = None
+    job.reservation = None
     job.ready_us = state.at_us
     if fact.reason == "displaced":
         job.displaced_seq = state.seq
@@ -170,11 +168,10 @@ def _finished(state: State, fact: facts.Finished) -> Job | None:
     _stop_depending(state, job)
     for dependant in state.dependants.pop(job.id, ()):
         state.jobs[dependant].after.pop(job.id, None)
-    job.locked = False
+    job.move("job.finished" if job.tasks is None else "array.finished", state.snapshot.at_us)
     job.reservation = job.backoff_until_us = None
     job.outcome, job.exit_code = fact.outcome, fact.exit_code
     job.reason, job.cause = fact.reason, fact.cause
-    job.finished_us = state.at_us
     array = state.jobs.get(job.array)
     if array and array.tasks and job.index is not None:
         _count_task(array.tasks, job, job.index)

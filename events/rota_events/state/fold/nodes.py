@@ -1,14 +1,21 @@
 """Facts about nodes."""
 
+from typing import cast
+
 from rota_events import facts
 from rota_events.state.cluster import State
-from rota_events.state.entities import Node
+from rota_events.state.entities import Node, NodeMode
 from rota_events.state.fold.allocations import begin_stopping
 from rota_events.state.fold.table import on, on_node
+from rota_events.state.lifecycles import ABSENT, NODE
 
 ANY_HOME = "*"
 """Stands for the home of a pool's removed node: its name is never used again."""
 REMOVALS_REMEMBERED = 10_000
+
+
+def _first_mode(fact: facts.NodeFact) -> NodeMode:
+    return cast(NodeMode, NODE.targets[fact.type][ABSENT])
 
 
 def _put(state: State, node: Node) -> None:
@@ -24,7 +31,7 @@ def _requested(state: State, fact: facts.NodeRequested) -> None:
     node = Node(
         name=fact.node,
         capacity=fact.capacity,
-        mode="requested",
+        mode=_first_mode(fact),
         since_us=state.at_us,
         labels=fact.labels,
         pool=fact.pool,
@@ -38,9 +45,7 @@ def _requested(state: State, fact: facts.NodeRequested) -> None:
 
 @on_node(facts.NodeCreated)
 def _created(state: State, node: Node, fact: facts.NodeCreated) -> None:
-    if node.mode == "requested":
-        node.mode = "booting"
-        node.since_us = state.at_us
+    """Change nothing but the node's mode, which `on_node` takes from its life cycle."""
 
 
 @on(facts.NodeJoined)
@@ -49,7 +54,7 @@ def _joined(state: State, fact: facts.NodeJoined) -> None:
     node = Node(
         name=fact.node,
         capacity=fact.capacity,
-        mode="up",
+        mode=_first_mode(fact),
         since_us=state.at_us,
         idle_us=state.at_us,
         labels=fact.labels,
@@ -87,21 +92,18 @@ def _restarted(state: State, node: Node, fact: facts.NodeRestarted) -> None:
 
 @on_node(facts.NodeHeld)
 def _held(state: State, node: Node, fact: facts.NodeHeld) -> None:
-    node.mode = "held"
     node.reason = fact.reason
     node.drain_deadline_us = None
 
 
 @on_node(facts.NodeDraining)
 def _draining(state: State, node: Node, fact: facts.NodeDraining) -> None:
-    node.mode = "draining"
     node.reason = fact.reason
     node.drain_deadline_us = fact.deadline_us
 
 
 @on_node(facts.NodeResumed)
 def _resumed(state: State, node: Node, fact: facts.NodeResumed) -> None:
-    node.mode = "up"
     node.reason = ""
     node.drain_deadline_us = None
     node.failed_to_start = {}
@@ -110,7 +112,6 @@ def _resumed(state: State, node: Node, fact: facts.NodeResumed) -> None:
 
 @on_node(facts.NodeLost)
 def _lost(state: State, node: Node, fact: facts.NodeLost) -> None:
-    node.lost_us = state.at_us
     node.lost_seq = state.seq
     if fact.reason != "stray-work":
         node.silent_us = state.at_us
@@ -118,12 +119,11 @@ def _lost(state: State, node: Node, fact: facts.NodeLost) -> None:
 
 @on_node(facts.NodeReturned)
 def _returned(state: State, node: Node, fact: facts.NodeReturned) -> None:
-    node.lost_us = node.silent_us = None
+    node.silent_us = None
 
 
 @on_node(facts.NodeLeaving)
 def _leaving(state: State, node: Node, fact: facts.NodeLeaving) -> None:
-    node.mode = "leaving"
     node.reason = fact.reason
     node.drain_deadline_us = None
     for allocation in state.allocations_on(node.name):

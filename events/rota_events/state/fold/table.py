@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from rota_events.facts import AllocationFact, Fact, JobFact, NodeFact
 from rota_events.state.cluster import State
 from rota_events.state.entities import Allocation, Job, Node
+from rota_events.state.lifecycles import ARRAY, JOB
 
 Step = Callable[[State, Any], Job | None]
 STEPS: dict[type[Fact], Step] = {}
@@ -28,14 +29,24 @@ def on_job(*kinds: type[JobFact]) -> Callable[[_JobStep], None]:
     """The step changes a known job, which is out of the indexes meanwhile."""
 
     def register(change: _JobStep) -> None:
-        @on(*kinds)
-        def step(state: State, fact: JobFact) -> None:
-            if job := state.jobs.get(fact.job):
-                state.link_job(job, -1)
-                change(state, job, fact)
-                state.link_job(job, 1)
+        for kind in kinds:
+            STEPS[kind] = _job_step(str(kind.__struct_config__.tag), change)
 
     return register
+
+
+def _job_step(fact_type: str, change: _JobStep) -> Step:
+    moves = fact_type in JOB.targets or fact_type in ARRAY.targets
+
+    def step(state: State, fact: JobFact) -> None:
+        if job := state.jobs.get(fact.job):
+            state.link_job(job, -1)
+            if moves:
+                job.move(fact_type, state.snapshot.at_us)
+            change(state, job, fact)
+            state.link_job(job, 1)
+
+    return step
 
 
 def on_node(*kinds: type[NodeFact]) -> Callable[[_NodeStep], None]:
@@ -46,6 +57,7 @@ def on_node(*kinds: type[NodeFact]) -> Callable[[_NodeStep], None]:
         def step(state: State, fact: NodeFact) -> None:
             if node := state.nodes.get(fact.node):
                 state.link_node(node, -1)
+                node.move(fact.type, state.at_us)
                 change(state, node, fact)
                 state.link_node(node, 1)
 

@@ -21,6 +21,9 @@ JUDGES = {
     "machine-leaked": "At rest, a provider holds an idle machine, or the log one that is gone.",
     "stuck": "At rest, a job that could run has not finished, or a node is still lost or leaving.",
     "never-rests": "The faults are over, and the workers go on with no job getting anywhere.",
+    "unknown-transition": (
+        "A job, allocation or node changes state in a way that its life cycle does not have."
+    ),
     "decides-differently": "Deciding again from the log's inputs gives other facts.",
     "restores-differently": "A snapshot and the records after it give another state.",
     "worker-raised": "A worker's core raises an exception.",

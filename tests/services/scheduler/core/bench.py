@@ -1,4 +1,4 @@
-"""A scheduler with a checker and a history beside it, driven input by input."""
+"""A scheduler that is driven input by input, with its facts held to the rules and life cycles."""
 
 import msgspec
 
@@ -8,6 +8,7 @@ from rota_events.state import Snapshot, State
 from rota_events.state.finished import MemoryHistory
 from rota_events.state.fold import apply
 from rota_replay.check import Checker
+from rota_replay.explore.judges.transitions import TransitionJudge
 from rota_services.scheduler.core import Scheduler, attach_past
 
 
@@ -19,6 +20,7 @@ class Bench:
         self.entries = []
         self.now_us = 0
         self._checker = Checker()
+        self._transitions = TransitionJudge()
         self.decide(inputs.Lead(cluster="c", allow_test_events=True))
 
     def decide(self, *batch, twins=()):
@@ -33,6 +35,7 @@ class Bench:
             self.entries.append(Entry(seq, decision.at_us, fact))
             violations = self._checker.feed(self.entries[-1])
             assert not violations, violations
+            self._transitions.feed(self.entries[-1])
         return decision
 
     def refolded(self):

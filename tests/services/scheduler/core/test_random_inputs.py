@@ -1,4 +1,6 @@
-"""Whatever the inputs: the log is clean, no cache changes a decision, and no job is stranded."""
+"""Whatever the inputs, the log keeps to the rules and the life cycles, no cache changes a
+decision, and no job is stranded.
+"""
 
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
