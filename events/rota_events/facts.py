@@ -4,7 +4,9 @@ A field with a default is left out when written. Reasons are plain strings, sinc
 logs that other programs and later versions wrote.
 """
 
-from typing import Any, NamedTuple, get_args
+from functools import reduce
+from operator import or_
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import field
 
@@ -383,52 +385,15 @@ class AllocationReleased(AllocationFact, frozen=True, kw_only=True, tag="allocat
     cpu_us: int | None = None
 
 
-AnyFact = (
-    LeaderElected
-    | InputRefused
-    | ConfigApplied
-    | QueueConfigured
-    | QueueDropped
-    | PoolBlocked
-    | PoolUnblocked
-    | NodeRequested
-    | NodeCreated
-    | NodeAbandoned
-    | NodeDestroyed
-    | NodeJoined
-    | NodeResized
-    | NodeRestarted
-    | NodeHeld
-    | NodeDraining
-    | NodeResumed
-    | NodeLost
-    | NodeReturned
-    | NodeObserved
-    | NodeLeaving
-    | NodeRemoved
-    | JobSubmitted
-    | ArraySubmitted
-    | JobReprioritized
-    | ArrayReprioritized
-    | JobHeld
-    | JobResumed
-    | JobDeferred
-    | JobReady
-    | JobReserved
-    | JobUnreserved
-    | JobLocked
-    | JobUnlocked
-    | JobCancelling
-    | JobFinished
-    | ArrayFinished
-    | AllocationMade
-    | AllocationPrepared
-    | AllocationDispatched
-    | AllocationWaiting
-    | AllocationStarted
-    | AllocationStopping
-    | AllocationSignalled
-    | AllocationReleased
-)
+FACT_TYPES: dict[str, type[Fact]] = {
+    str(kind.__struct_config__.tag): kind
+    for kind in list(globals().values())
+    if isinstance(kind, type) and issubclass(kind, Fact) and not kind.__subclasses__()
+}
+"""Every class above that is not a base of others, by its type in the log."""
 
-FACT_TYPES: dict[str, type[Fact]] = {kind.__struct_config__.tag: kind for kind in get_args(AnyFact)}
+# Decoding needs the union of those classes. A type checker cannot compute it, and has their base.
+if TYPE_CHECKING:
+    AnyFact = Fact
+else:
+    AnyFact = reduce(or_, FACT_TYPES.values())

@@ -11,7 +11,7 @@ import msgspec
 from rota_events.facts import FACT_TYPES, AllocationFact, AllocationMade, Entry, Submitted
 from rota_replay.scenario.model import Pattern
 
-JOB_FIELDS = ("job", "for", "cause")
+FIELDS_NAMING_JOBS = ("job", "for", "cause")
 
 _STOPS = ("preempted", "replaced", "cancelled", "timeout")
 _ENDS = ("exited", "vanished", "node-removed", "missing", "lost", "start-failed")
@@ -65,7 +65,7 @@ class FactExpander:
             fact.__struct_encode_fields__, fact.__struct_fields__, strict=True
         ):
             fields[name] = _texts(getattr(fact, attribute))
-        for name in JOB_FIELDS:
+        for name in FIELDS_NAMING_JOBS:
             if fields.get(name):
                 fields[name] = self._names.get(fields[name][0], fields[name])
         return ExpandedFact(entry.seq, entry.at_us, fields)

@@ -11,10 +11,10 @@ from contextlib import closing, contextmanager, suppress
 from itertools import groupby, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from rota_events.errors import BadInput
-from rota_events.facts import AnyFact, Entry
+from rota_events.facts import Entry
 from rota_events.log.chain import DamagedLog, Head, Link, seal
 from rota_events.log.record import FORMAT, Record
 from rota_events.log.source import Source
@@ -104,7 +104,7 @@ def links_of_facts(source: Source) -> Iterator[Link]:
     """Records with no inputs, in epoch 0, which no scheduler has."""
     head = Head()
     for at_us, moment in groupby(_in_order(source), key=lambda entry: entry.at_us):
-        facts = (cast(AnyFact, entry.fact) for entry in moment)
+        facts = (entry.fact for entry in moment)
         while some := list(islice(facts, FACTS_IN_A_RECORD)):
             record = Record(
                 format=FORMAT,
