@@ -1,4 +1,4 @@
-"""The machine's clocks, in microseconds. They are for shells: a core is told the time."""
+"""The machine's clocks, in microseconds. Only shells read them, since a core is told the time."""
 
 import time
 
@@ -6,15 +6,18 @@ _SINCE_BOOT = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
 
 def wall_us() -> int:
-    """Since the Unix epoch. It may be set forward or back."""
+    """Return the time since the Unix epoch. It may be set forward or back."""
     return time.time_ns() // 1000
 
 
 def steady_us() -> int:
-    """For spans within one process."""
+    """Return a time that never goes back, for measuring durations within one process."""
     return time.monotonic_ns() // 1000
 
 
 def uptime_us() -> int:
-    """For leases, which must run on while the machine sleeps. On Linux, `steady_us` does not."""
+    """Return the time since boot, for leases, which must run on while the machine sleeps.
+
+    On Linux, `steady_us` stops during sleep.
+    """
     return time.clock_gettime_ns(_SINCE_BOOT) // 1000

@@ -1,17 +1,20 @@
-"""Errors meant for people. Each carries the exit status that the command line gives it."""
+"""The errors that are meant for people.
+
+Each carries the exit status that a command gives for it.
+"""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
 class RotaError(Exception):
-    """Shown as its message alone, with no traceback."""
+    """An error that is shown as its message alone, with no traceback."""
 
     exit_status = 1
 
 
 class BadInput(RotaError):
-    """Bad usage, an unusable file, or a request that the cluster refused."""
+    """The usage is wrong, a file is unusable, or the cluster refused the request."""
 
     exit_status = 2
 
@@ -23,6 +26,6 @@ class Unreachable(RotaError):
 
 
 def did_you_mean(wrong: str, known: Iterable[str]) -> str:
-    """A hint to append to a message, or nothing where no name is close."""
+    """Return a hint to append to a message, or an empty text if no known name is close."""
     close = get_close_matches(wrong, list(known), n=1)
     return f" (did you mean {close[0]!r}?)" if close else ""

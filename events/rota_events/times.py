@@ -1,4 +1,7 @@
-"""Times and durations are integer microseconds; times count from the Unix epoch."""
+"""Units and spellings of time. Times and durations are integer microseconds.
+
+Times count from the Unix epoch.
+"""
 
 from datetime import UTC, datetime, timedelta
 
@@ -11,12 +14,13 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def rfc3339(at_us: int) -> str:
+    """Return the time in UTC, such as `2026-03-01T03:00:00Z`."""
     moment = EPOCH + timedelta(microseconds=at_us)
     return moment.isoformat().replace("+00:00", "Z")
 
 
 def describe_duration(duration_us: int) -> str:
-    """The two largest units: `1h30m`, `45s`, `0.25s`."""
+    """Return the duration in its two largest units, such as `1h30m`, `45s` or `0.25s`."""
     if duration_us < MINUTE:
         return f"{round(duration_us / SECOND, 3):g}s"
     parts: list[str] = []

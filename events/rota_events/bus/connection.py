@@ -33,7 +33,10 @@ _NATS_CREDENTIALS = re.compile(r"USER JWT-+\s+(\S+)\s.*?USER NKEY SEED-+\s+(\S+)
 
 
 class Tls(Struct, frozen=True, kw_only=True):
-    """`authority` is PEM; without it the system's are trusted. The other two are paths."""
+    """The settings for TLS. `certificate` and `key` are paths.
+
+    `authority` is PEM text. Without it, the system's authorities are trusted.
+    """
 
     authority: str = ""
     server_name: str = ""
@@ -42,7 +45,7 @@ class Tls(Struct, frozen=True, kw_only=True):
 
 
 class Connection(Struct, frozen=True, kw_only=True):
-    """`url` may list several servers, with commas between.
+    """Where a cluster's NATS is, and how to log in. `url` may list servers with commas between.
 
     With no `role`, nothing is known to be forbidden. `enrolled` says that `rota cluster` set the
     server up, so that every name in a subject is proven.
@@ -87,7 +90,7 @@ def default_user() -> str:
 
 
 def credentials_path(folder: Path | str | None = None) -> Path | None:
-    """The file that ROTA_CREDENTIALS names, or else the folder's own, if it has one."""
+    """Return the file that ROTA_CREDENTIALS names, or else the folder's own, if it has one."""
     if named := os.environ.get("ROTA_CREDENTIALS"):
         return Path(named).expanduser()
     path = cluster_folder(folder) / CREDENTIALS_FILE
@@ -95,7 +98,10 @@ def credentials_path(folder: Path | str | None = None) -> Path | None:
 
 
 def find_connection(folder: Path | str | None = None, url: str | None = None) -> Connection:
-    """A URL wins over a folder, whose secret goes only to that folder's own server."""
+    """Work out the connection from the arguments, the environment and the cluster's folder.
+
+    A URL wins over a folder. A folder's secret goes only to that folder's own server.
+    """
     home = cluster_folder(folder)
     url = url or os.environ.get("ROTA_URL")
     if named := os.environ.get("ROTA_CREDENTIALS"):
@@ -113,7 +119,10 @@ def find_connection(folder: Path | str | None = None, url: str | None = None) ->
 
 
 def read_connection(path: Path, url: str | None = None) -> Connection:
-    """From a file of `rota cluster`. At any `url`, only the cluster's own servers are believed."""
+    """Read a credentials file that `rota cluster` wrote.
+
+    Whatever `url` is given, only a server with the cluster's own certificate is trusted.
+    """
     credentials = parse_credentials(_read(path), path)
     if path.stat().st_mode & 0o007:
         raise BadInput(f"anybody on this machine may read {path}: run `chmod 600` on it")
@@ -128,7 +137,7 @@ def read_connection(path: Path, url: str | None = None) -> Connection:
 
 
 def forget_secrets() -> None:
-    """For a worker that has read them, so that nothing it starts inherits them."""
+    """Remove the secrets from the environment, so that no child of a worker inherits them."""
     for variable in SECRET_VARIABLES:
         os.environ.pop(variable, None)
     if "ROTA_URL" in os.environ:

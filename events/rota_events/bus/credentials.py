@@ -1,4 +1,4 @@
-"""The one private file that lets a person or a machine into a cluster: where it is, and as whom.
+"""The private file that admits a person or a machine to a cluster, with its address and a key.
 
 The `role` in it only tells a client which subjects to use. The server decides by the key.
 """
@@ -18,7 +18,10 @@ SERVER_NAME = "nats.rota.invalid"
 
 
 class Credentials(msgspec.Struct, frozen=True, kw_only=True):
-    """`seed` is the secret half of an NKey, and `authority` the cluster's certificate as PEM."""
+    """The content of a credentials file.
+
+    `seed` is the secret half of an NKey, and `authority` is the cluster's certificate as PEM.
+    """
 
     url: str
     name: str

@@ -1,31 +1,86 @@
-"""From a `Connection` to nats-py's arguments, and from its refusals to words with no secret."""
+"""Opening one connection to a NATS server, and saying why that failed without showing a secret."""
 
 import base64
 import logging
 import ssl
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from nats import errors
+from nats.aio.client import Client
 
 from rota_events.bus.connection import Connection, Tls
-from rota_events.errors import BadInput
+from rota_events.bus.work_queue import NATS_ERRORS
+from rota_events.errors import BadInput, Unreachable
 
-_DEEDS = {
-    "submit": "submit jobs",
-    "control": "change jobs",
-    "admin": "act as an admin",
-    "publish": "publish test events",
-    "query": "look at the cluster",
-    "output": "read jobs' output",
-    "any-output": "read others' output",
-}
-
+PING_S = 3
+# With another server to go to, one that is silent is not waited for as long.
+SHORT_WAIT_S = 1
+MAX_UNANSWERED_PINGS = 3
 
 # nats-py upgrades a plain stream to TLS, which has asyncio print this whenever a server hangs up.
 logging.getLogger("asyncio").addFilter(lambda record: "eof_received()" not in str(record.msg))
 
 
-def login_options(connection: Connection) -> dict[str, Any]:
+class Refused(Unreachable):
+    """The server is there, and did not accept the secret."""
+
+
+class Connector:
+    """Opens connections that never reconnect by themselves, and reports their errors and ends."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        inbox: str,
+        on_error: Callable[[Client, Exception], None],
+        on_closed: Callable[[Client], None],
+    ) -> None:
+        self._connection = connection
+        self._on_error, self._on_closed = on_error, on_closed
+        self._last_error: Exception | None = None
+        self._options: dict[str, Any] = _login_options(connection) | {
+            "inbox_prefix": inbox.encode() + b"-api",
+            "allow_reconnect": False,
+            "max_reconnect_attempts": 1,
+            "reconnect_time_wait": 0,
+            "ping_interval": SHORT_WAIT_S if len(connection.servers) > 1 else PING_S,
+            "max_outstanding_pings": MAX_UNANSWERED_PINGS,
+        }
+
+    async def connect(self, server: str, timeout: int) -> Client:
+        """Log in to one server. Raises `Refused` or `Unreachable`, with the reason in words."""
+        client = Client()
+
+        async def on_error(error: Exception) -> None:
+            self._last_error = error
+            self._on_error(client, error)
+
+        async def on_closed() -> None:
+            self._on_closed(client)
+
+        try:
+            await client.connect(
+                server,
+                **self._options,
+                connect_timeout=timeout,
+                error_cb=on_error,
+                closed_cb=on_closed,
+            )
+        except NATS_ERRORS as error:
+            cause = self._last_error if isinstance(error, errors.NoServersError) else error
+            with suppress(*NATS_ERRORS, AssertionError):
+                await client.close()
+            if "invalid" in str(error) and "url" in str(error):
+                raise BadInput(f"{self._connection!r} is not a NATS address") from None
+            kind = Refused if _is_refusal(cause) else Unreachable
+            reason = _describe_failure(cause, self._connection)
+            raise kind(f"cannot reach NATS at {self._connection!r}: {reason}") from None
+        return client
+
+
+def _login_options(connection: Connection) -> dict[str, Any]:
     options: dict[str, Any] = {"token": connection.token or None}
     if connection.password:
         options |= {"user": connection.user, "password": connection.password}
@@ -62,14 +117,14 @@ def _context(tls: Tls) -> ssl.SSLContext:
     return context
 
 
-def is_refusal(error: Exception | None) -> bool:
+def _is_refusal(error: Exception | None) -> bool:
     return "authorization" in str(error).lower()
 
 
-def explain(error: Exception | None, connection: Connection) -> str:
-    if is_refusal(error) and connection.enrolled:
+def _describe_failure(error: Exception | None, connection: Connection) -> str:
+    if _is_refusal(error) and connection.enrolled:
         return f"it does not know the key of {connection.user!r}, which may have been revoked"
-    if is_refusal(error):
+    if _is_refusal(error):
         return (
             "it refused the secret (set ROTA_CREDENTIALS, ROTA_TOKEN_FILE, "
             "or ROTA_USER and ROTA_PASSWORD_FILE)"
@@ -82,14 +137,3 @@ def explain(error: Exception | None, connection: Connection) -> str:
     if isinstance(error, ConnectionRefusedError):
         return "nothing is listening there (is `rota up` running?)"
     return str(error) or "no answer"
-
-
-def denied_subject(error: Exception) -> str:
-    """Where the server would not let a message go, in lower case as nats-py gives it."""
-    return str(error).partition('permissions violation for publish to "')[2].partition('"')[0]
-
-
-def denial(subject: str, connection: Connection) -> BadInput:
-    deed = _DEEDS.get(subject.partition(".")[2].partition(".")[0], f"publish to {subject}")
-    who = f"the {connection.role} {connection.user!r}" if connection.role else repr(connection.user)
-    return BadInput(f"permission denied: {who} may not {deed}")

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from itertools import count
 
-from rota_events.bus import (
+from rota_events.bus.base import (
     MAX_QUEUED_SUBMISSIONS,
     Bus,
     Delivery,
@@ -44,7 +44,7 @@ class MemoryBus(Bus):
             self._resolve(reply, NobodyListening("nobody is listening"))
 
     async def subscribe(self, pattern: str, handler: Handler) -> Callable[[], None]:
-        """Only the last token may be `*`."""
+        """Subscribe as `Bus.subscribe` does, except that only the last token may be `*`."""
         handlers = self._handlers.setdefault(pattern, [])
         handlers.append(handler)
         return lambda: handlers.remove(handler)

@@ -2,9 +2,16 @@
 
 from collections.abc import Iterator
 
-from rota_events.bus import MAX_MESSAGE_BYTES
+from rota_events.bus.base import MAX_MESSAGE_BYTES
 
+PART_HEADER = "Rota-Part"
+HEADER_ROOM_BYTES = 4096
 MAX_UNFINISHED = 256
+
+
+def part_size(max_payload: int) -> int:
+    """Return the largest body that a server with this limit takes, leaving room for headers."""
+    return max(max_payload - HEADER_ROOM_BYTES, max_payload // 2)
 
 
 def split(data: bytes, size: int) -> Iterator[bytes]:
@@ -12,7 +19,11 @@ def split(data: bytes, size: int) -> Iterator[bytes]:
 
 
 class PartJoiner:
-    """A message with a part missing is lost whole. Past the bounds, the stalest is dropped."""
+    """Joins parts into whole messages.
+
+    A message with a part missing is lost whole. Past the limits, the unfinished message that has
+    waited longest for a part is dropped.
+    """
 
     def __init__(self, max_bytes: int = MAX_MESSAGE_BYTES) -> None:
         self._max_bytes = max_bytes
@@ -20,7 +31,7 @@ class PartJoiner:
         self._bytes = 0
 
     def add(self, subject: str, label: str, data: bytes) -> bytes | None:
-        """The whole message, if this was its last part. `label` is `ID INDEX COUNT`."""
+        """Return the whole message if this was its last part. `label` is `ID INDEX COUNT`."""
         try:
             whole, index, total = label.split()
             position, last = int(index), int(total) - 1

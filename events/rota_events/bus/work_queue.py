@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from nats import errors
 from nats.aio.client import Client
@@ -19,19 +19,20 @@ from nats.aio.msg import Msg
 from nats.js import api
 from nats.js.errors import APIError, NoStreamResponseError, NotFoundError
 
-from rota_events.bus import (
+from rota_events.bus.base import (
     MAX_QUEUED_BYTES,
     MAX_QUEUED_SUBMISSIONS,
     Delivery,
     Message,
     NoAnswer,
     NobodyListening,
+    Note,
     QueueFull,
-    encode,
 )
 from rota_events.bus.parts import split
 from rota_events.errors import BadInput, Unreachable
 from rota_events.protocol import subjects
+from rota_events.protocol.wire import encode
 
 NATS_ERRORS = (errors.Error, OSError, TimeoutError)
 
@@ -43,17 +44,23 @@ STORE_FAILED = 10077
 
 API_TIMEOUT_S = 10
 BRIEF_TIMEOUT_S = 2
-"""For what is repeated anyway. A frozen leader is silent, and only a repeat reaches the next."""
+"""The timeout of calls that are repeated anyway.
+
+A frozen JetStream leader is silent, and only a repeat reaches the next one.
+"""
 SLOWEST_BYTES_PER_S = 100_000
 ACK_WAIT_S = 3
 KEEP_ALIVE_S = 1.0
-MAX_HELD = 1000
+MAX_UNSETTLED = 1000
 PULL_BATCH = 250
 ORPHAN_AGE_S = 600
 
 
 async def ensure_stream(client: Client, copies: int = 1) -> None:
-    """One that exists is left as it is, so that an operator may give it replicas or room."""
+    """Create the stream if it is missing.
+
+    One that exists is left as it is, so that an operator may give it replicas or room.
+    """
     try:
         await client.jetstream(timeout=BRIEF_TIMEOUT_S).stream_info(STREAM)
     except NotFoundError:
@@ -69,7 +76,11 @@ async def ensure_stream(client: Client, copies: int = 1) -> None:
 
 
 async def store(client: Client, message: Message, part_bytes: int, may_create: bool) -> None:
-    """Where accounts keep JetStream's API from clients, only a queue-watcher makes the stream."""
+    """Put a submission in the work queue, in parts if it is larger than `part_bytes`.
+
+    Only with `may_create` is a missing stream created, since accounts may keep JetStream's API from
+    clients. A queue-watcher then creates it.
+    """
     if not client.is_connected:
         raise NobodyListening("not connected")
     subject, data, reply = message
@@ -105,63 +116,68 @@ async def _append(
         await streams.publish(subject, data, headers=headers)
 
 
-class _Held(NamedTuple):
+class _Unsettled(NamedTuple):
     receipt: str
     parts: str
 
 
 class Consumer:
-    """Keeps a pull request open, so that a submission is delivered the moment it is stored."""
+    """Delivers the work queue's submissions, and keeps them from others until they are settled.
+
+    It keeps a pull request open, so that a submission is delivered the moment it is stored.
+    """
 
     def __init__(
         self,
         client: Callable[[], Client],
         publish: Callable[[str, bytes], None],
-        note: Callable[..., Any],
+        note: Note,
     ) -> None:
         self._client = client
         self._publish = publish
         self._note = note
-        self._held: dict[int, _Held] = {}
+        self._unsettled: dict[int, _Unsettled] = {}
         self._created: datetime | None = None
         self._first_position = 0
         self.problem = "it has not been opened yet"
 
     async def run(self, handler: Callable[[Delivery], None]) -> None:
-        said = ""
+        last_reason = ""
         try:
             while True:
                 try:
                     await self._consume(self._client(), handler)
                 except NATS_ERRORS as error:
                     self.problem = str(error) or "no answer"
-                    if self._client().is_connected and said != str(error):
-                        self._note("work queue unavailable", reason=(said := str(error)))
+                    if self._client().is_connected and last_reason != str(error):
+                        self._note("work queue unavailable", reason=(last_reason := str(error)))
                 raise_if_cancelled()
                 await asyncio.sleep(KEEP_ALIVE_S / 5)
         finally:
-            for held in self._held.values():
-                self._publish(held.receipt, b"-NAK")
-            self._held.clear()
+            for each in self._unsettled.values():
+                self._publish(each.receipt, b"-NAK")
+            self._unsettled.clear()
 
     def settle(self, position: int) -> None:
-        if held := self._held.pop(position, None):
-            self._publish(held.receipt, b"+ACK")
-            if held.parts:
-                self._purge({"filter": held.parts})
+        if delivered := self._unsettled.pop(position, None):
+            self._publish(delivered.receipt, b"+ACK")
+            if delivered.parts:
+                self._purge({"filter": delivered.parts})
 
     def _purge(self, request: dict[str, str | int]) -> None:
         self._publish(f"$JS.API.STREAM.PURGE.{STREAM}", encode(request))
 
     async def _consume(self, client: Client, handler: Callable[[Delivery], None]) -> None:
-        """Until this connection breaks."""
+        """Deliver submissions until this connection breaks."""
         if not client.is_connected:
             return
         await self._prepare(client)
         self.problem = ""
         arrived: asyncio.Queue[Msg] = asyncio.Queue()
         subscription = await client.subscribe(client.new_inbox(), cb=arrived.put)
-        chores = [asyncio.create_task(each) for each in (self._keep_alive(), self._sweep(client))]
+        chores = [
+            asyncio.create_task(each) for each in (self._keep_alive(), self._purge_orphans(client))
+        ]
         try:
             while client.is_connected:
                 raise_if_cancelled()
@@ -180,14 +196,14 @@ class Consumer:
             filter_subject=subjects.ALL_SUBMIT,
             ack_policy=api.AckPolicy.EXPLICIT,
             ack_wait=ACK_WAIT_S,
-            max_ack_pending=MAX_HELD,
+            max_ack_pending=MAX_UNSETTLED,
         )
         if self._created not in (None, consumer.created):
-            # A stream made anew counts from 1 again: an old receipt would settle a stranger.
-            self._held.clear()
+            # A stream made anew counts from 1 again: an old receipt would settle the wrong one.
+            self._unsettled.clear()
             self._first_position += 1 << 64
         self._created = consumer.created
-        if (consumer.num_ack_pending or 0) > len(self._held):
+        if (consumer.num_ack_pending or 0) > len(self._unsettled):
             # What a dead queue-watcher held is older than the rest: let it come back first.
             await asyncio.sleep(ACK_WAIT_S + KEEP_ALIVE_S / 2)
 
@@ -214,29 +230,29 @@ class Consumer:
         self, client: Client, received: Msg, handler: Callable[[Delivery], None]
     ) -> None:
         position = self._first_position + received.metadata.sequence.stream
-        if position in self._held:
+        if position in self._unsettled:
             return
         headers = received.headers or {}
         data, problem, parts = received.data, "", ""
         if label := headers.get(PARTS_HEADER):
             whole, _, total = label.partition(" ")
             try:
-                data = await _gather(client, received.subject, whole, total)
+                data = await _read_parts(client, received.subject, whole, total)
                 parts = subjects.part(received.subject, whole, "*")
             except BadInput as error:
                 problem = str(error)
-        self._held[position] = _Held(received.reply, parts)
+        self._unsettled[position] = _Unsettled(received.reply, parts)
         message = Message(received.subject, data, headers.get(REPLY_HEADER, ""))
         handler(Delivery(position, message, problem))
 
     async def _keep_alive(self) -> None:
         while True:
-            for held in self._held.values():
-                self._publish(held.receipt, b"+WPI")
+            for each in self._unsettled.values():
+                self._publish(each.receipt, b"+WPI")
             await asyncio.sleep(KEEP_ALIVE_S)
 
-    async def _sweep(self, client: Client) -> None:
-        """Old parts that no queued submission names were left by a client that died."""
+    async def _purge_orphans(self, client: Client) -> None:
+        """Delete old parts that no queued submission names. A client that died left them."""
         streams = client.jetstream(timeout=API_TIMEOUT_S)
         with suppress(*NATS_ERRORS):
             while client.is_connected:
@@ -248,12 +264,12 @@ class Consumer:
 
 
 def raise_if_cancelled() -> None:
-    """nats-py swallows a cancellation that comes while it flushes."""
+    """Raise a cancellation that nats-py swallowed, as it does with one during a flush."""
     if (task := asyncio.current_task()) and task.cancelling():
         raise asyncio.CancelledError
 
 
-async def _gather(client: Client, subject: str, whole: str, total: str) -> bytes:
+async def _read_parts(client: Client, subject: str, whole: str, total: str) -> bytes:
     if not (total.isascii() and total.isdigit() and len(total) < 9 and len(whole) <= 64):
         raise BadInput(f"its {PARTS_HEADER} header is malformed")
     streams = client.jetstream(timeout=API_TIMEOUT_S)

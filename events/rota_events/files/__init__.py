@@ -1,1 +1,8 @@
-"""Files that people write: jobs and configurations, and the pieces that scenarios reuse."""
+"""Reading the files that people write: jobs and configurations, and what scenarios share of them.
+
+- `text`: opening a file, and turning its bytes into text.
+- `document` and `document_node`: YAML or JSON as a tree whose values know their line.
+- `units`: amounts, durations and array indexes.
+- `jobs` and `config`: the fields of a jobs file and of a configuration.
+- `submitter`: what a job takes from the shell that submits it.
+"""

@@ -1,11 +1,10 @@
-"""A configuration file, and the same mapping inside a scenario."""
+"""Reading a configuration, from its own file or from the mapping inside a scenario."""
 
 from pathlib import Path
 from typing import get_args
 
-from rota_events.files.document import read_document
+from rota_events.files.document import read_document, refuse_other_kinds
 from rota_events.files.document_node import DocumentNode, Fields
-from rota_events.files.kinds import refuse_other_kinds
 from rota_events.files.units import MAX_INDEX, parse_price
 from rota_events.model.config import Config, PoolConfig, Provider, QueueConfig
 from rota_events.model.validation import Invalid, check_config
@@ -77,7 +76,7 @@ CONFIG_FIELDS: Fields = {
 
 
 def config_from(node: DocumentNode) -> Config:
-    """Read and checked as a whole."""
+    """Read a configuration from a document's mapping, and check it as a whole."""
     config = Config(**node.fields(CONFIG_FIELDS))
     try:
         check_config(config)
@@ -87,6 +86,7 @@ def config_from(node: DocumentNode) -> Config:
 
 
 def read_config(path: str | Path) -> Config:
+    """Read and check a configuration file. An error names its line and column."""
     document = read_document(path)
     if document.is_null:  # Applying a file that was cut to nothing would drop every queue.
         raise document.error("the file is empty; write {} for the default configuration")

@@ -1,4 +1,4 @@
-"""YAML or JSON, read into nodes that keep their text and their place.
+"""Reading YAML or JSON into a tree of `DocumentNode`s, which keep their text and their position.
 
 The tree is built from the parser's events, with no recursion, so nesting and the expansion of
 aliases are refused at their limits before they cost anything.
@@ -15,7 +15,7 @@ from rota_events.errors import BadInput, did_you_mean
 from rota_events.files.document_node import DocumentNode
 from rota_events.files.text import read_text, source_name
 
-__all__ = ["DocumentNode", "Node", "parse_document", "read_document"]
+__all__ = ["DocumentNode", "Node", "parse_document", "read_document", "refuse_other_kinds"]
 
 Node = DocumentNode
 """The released name of `DocumentNode`."""
@@ -39,12 +39,16 @@ _SYNTAX_HINTS = {
 
 
 def read_document(path: str | Path) -> DocumentNode:
+    """Read a YAML or JSON file, or standard input if the path is `-`."""
     return parse_document(read_text(path), source_name(path))
 
 
 def parse_document(text: str, source: str, first_line: int = 1) -> DocumentNode:
-    """`first_line` is where the text begins in its file, for those with a document a line."""
-    tree = _Tree(source)
+    """Parse YAML or JSON text. Errors name `source`.
+
+    `first_line` is where the text begins in its file, for files that have a document on each line.
+    """
+    tree = _TreeBuilder(source)
     collecting = gc.isenabled()
     gc.disable()  # Passes over a million new nodes would take longer than making them.
     try:
@@ -55,8 +59,11 @@ def parse_document(text: str, source: str, first_line: int = 1) -> DocumentNode:
     return tree.root or DocumentNode("", source, first_line, 1)
 
 
-class _Tree:
-    """`values` and `characters` measure the document as if every alias were written out."""
+class _TreeBuilder:
+    """Builds the tree from a parser's events.
+
+    `values` and `characters` measure the document as if every alias were written out.
+    """
 
     def __init__(self, source: str) -> None:
         self.source = source
@@ -125,7 +132,7 @@ def _mapping(children: list[DocumentNode]) -> dict[str, tuple[DocumentNode, Docu
 
 
 def _is_json(text: str) -> bool:
-    """YAML reads most JSON, but neither its tabs nor its escapes of emoji."""
+    """Return whether the text is JSON, whose tabs and escaped emoji YAML cannot read."""
     if not text.lstrip().startswith(("{", "[")):
         return False
     try:
@@ -135,7 +142,7 @@ def _is_json(text: str) -> bool:
     return True
 
 
-def _read_json(text: str, tree: _Tree, line: int) -> None:
+def _read_json(text: str, tree: _TreeBuilder, line: int) -> None:
     line_start = 0
     for match in _JSON_TOKEN.finditer(text):
         token, column = match[0], match.start() - line_start + 1
@@ -155,7 +162,7 @@ def _read_json(text: str, tree: _Tree, line: int) -> None:
             tree.scalar(node)
 
 
-def _read_yaml(text: str, tree: _Tree, first_line: int) -> None:
+def _read_yaml(text: str, tree: _TreeBuilder, first_line: int) -> None:
     if control := _CONTROL.search(text):
         line = first_line + text.count("\n", 0, control.start())
         raise BadInput(f"{tree.source}:{line}: {control[0]!a} cannot stand in YAML or JSON")
@@ -169,7 +176,7 @@ def _read_yaml(text: str, tree: _Tree, first_line: int) -> None:
         raise _syntax_error(error, text, tree.source, first_line) from None
 
 
-def _take_node(event: yaml.NodeEvent, tree: _Tree, first_line: int) -> None:
+def _take_node(event: yaml.NodeEvent, tree: _TreeBuilder, first_line: int) -> None:
     mark = event.start_mark
     line, column = (mark.line, mark.column) if mark else (0, 0)
     node = DocumentNode("", tree.source, first_line + line, column + 1)
@@ -198,3 +205,17 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str, first_lin
             cause += f" ({hint})"
             break
     return DocumentNode("", source, first_line + line, column + 1).error(cause)
+
+
+_KIND_WITH = {
+    "jobs": "a jobs file, for `rota run`",
+    "steps": "a scenario, for `rota simulate`",
+    "queues": "a configuration, for `rota config`",
+}
+
+
+def refuse_other_kinds(document: DocumentNode, own_key: str, wanted: str) -> None:
+    """Raise an error that names the file's kind, if it has another kind's top-level key."""
+    for key, kind in _KIND_WITH.items():
+        if key != own_key and (found := document.get(key)):
+            raise found.error(f"this is {kind}; {wanted}")

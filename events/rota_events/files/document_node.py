@@ -1,7 +1,7 @@
-"""A value in a file, with its place.
+"""A value in a YAML or JSON file, with its position and the ways to read it.
 
-A scalar keeps the text that was typed, and the field that reads it says what it means. So
-`command: true`, `name: 007` and `time_limit: 10:00` never pass through YAML's guesses.
+A scalar keeps the text that was typed, and the field that reads it says what it means. So `command:
+true`, `name: 007` and `time_limit: 10:00` never pass through YAML's guesses.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -22,7 +22,11 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False,
 
 
 class DocumentNode:
-    """`value` is text, a list of nodes, or each key's text with its own node and its value's."""
+    """A scalar, a list or a mapping in a document.
+
+    `value` is a scalar's text, a list's nodes, or a dict from each key's text to the nodes of that
+    key and its value.
+    """
 
     __slots__ = ("column", "line", "quoted", "source", "value")
 
@@ -41,6 +45,7 @@ class DocumentNode:
         self.quoted = quoted
 
     def error(self, cause: str) -> BadInput:
+        """Return an error that begins with this value's file, line and column."""
         return BadInput(f"{self.source}:{self.line}:{self.column}: {cause}")
 
     def _unexpected(self, expected: str) -> BadInput:
@@ -68,7 +73,7 @@ class DocumentNode:
         return self.value
 
     def parsed(self, parse: Callable[[str], T]) -> T:
-        """Read the text with a function whose BadInput gains this place."""
+        """Read the text with `parse`, and add this position to any BadInput that it raises."""
         if not isinstance(self.value, str):
             raise self._unexpected("a single value")
         try:
@@ -107,14 +112,14 @@ class DocumentNode:
         return self.value
 
     def texts(self) -> list[str]:
-        """A list of texts, where a lone one needs no brackets."""
+        """Return a list of texts. A single text needs no brackets."""
         return [item.text() for item in self.items()] if self.is_list else [self.text()]
 
     def text_or_texts(self) -> str | list[str]:
         return self.texts() if self.is_list else self.text()
 
     def pairs(self) -> Iterable[tuple["DocumentNode", "DocumentNode"]]:
-        """A mapping's keys and values. Nothing at all counts as an empty mapping."""
+        """Return a mapping's keys and values. A null counts as an empty mapping."""
         if isinstance(self.value, dict):
             return self.value.values()
         if self.is_null:
@@ -122,6 +127,7 @@ class DocumentNode:
         raise self._unexpected("a mapping (`key: value`)")
 
     def get(self, key: str) -> "DocumentNode | None":
+        """Return a mapping's value for the key, or None if it is missing or null."""
         found = self.value.get(key) if isinstance(self.value, dict) else None
         return None if found is None or found[1].is_null else found[1]
 
@@ -129,7 +135,7 @@ class DocumentNode:
         return {key.text(): value.text() for key, value in self.pairs()}
 
     def amounts(self) -> Resources:
-        """With zeros, which matter in a limit."""
+        """Return the resources, keeping zeros, which matter in a limit."""
         amounts: Resources = {}
         for key, value in self.pairs():
             name, amount = value._amount_of(key.name())
@@ -142,14 +148,16 @@ class DocumentNode:
         return self.parsed(lambda text: parse_amount(resource, text))
 
     def capacity(self) -> Resources:
+        """Return the resources, without zeros."""
         return {name: amount for name, amount in self.amounts().items() if amount}
 
     def fields(
         self, known: Fields, required: Iterable[str] = (), ignored: Collection[str] = ()
     ) -> dict[str, Any]:
-        """The mapping's values by attribute. An empty value is one left out.
+        """Read a mapping's values into a dict by attribute. A null counts as left out.
 
-        `ignored` keys are the caller's to read; those that start with `x-` are there for anchors.
+        An unknown key is an error, except for the `ignored` ones, which the caller reads itself,
+        and those that start with `x-`, which are there to hold anchors.
         """
         found = {}
         for key, value in self.pairs():
@@ -165,7 +173,7 @@ class DocumentNode:
         return found
 
     def find(self, path: Iterable[str | int]) -> "DocumentNode":
-        """The node at the end of the path, or the last one on the way that exists."""
+        """Return the node at the end of the path, or the last one on the way that exists."""
         node = self
         for step in path:
             below = node.items()[step] if isinstance(step, int) else node.get(step)

@@ -1,4 +1,4 @@
-"""A jobs file, and the fields of one job, which scenarios share."""
+"""Reading a jobs file, and the fields of one job, which flags and scenarios share."""
 
 import os
 from collections.abc import Collection, Iterator
@@ -8,7 +8,6 @@ from typing import get_args
 
 from rota_events.errors import BadInput
 from rota_events.files.document_node import DocumentNode, Fields
-from rota_events.files.kinds import refuse_other_kinds
 from rota_events.files.text import read_lines
 from rota_events.files.units import job_resources, parse_array
 from rota_events.model.spec import (
@@ -72,26 +71,26 @@ _FAKE_JOB_FIELDS: Fields = {**JOB_FIELDS, **FAKE_FIELDS}
 
 
 def job_from(node: DocumentNode, *, fake: bool = False, ignored: Collection[str] = ()) -> JobSpec:
-    """One job as written, not yet checked. With `fake`, a scenario's test job."""
+    """Read one job as it is written, without checking it. `fake` admits a test job's fields."""
     if not fake:
         for resource in ("cpu", "memory", "gpu"):
             if misplaced := node.get(resource):
                 raise misplaced.error(f"`{resource}` belongs in `resources: {{{resource}: ...}}`")
         return JobSpec(**node.fields(JOB_FIELDS, ignored=ignored))
     fields = node.fields(_FAKE_JOB_FIELDS, ignored=ignored)
-    acted = {name: fields.pop(name) for name, _ in FAKE_FIELDS.values() if name in fields}
-    return JobSpec(**fields, fake=Fake(**acted))
+    fake_fields = {name: fields.pop(name) for name, _ in FAKE_FIELDS.values() if name in fields}
+    return JobSpec(**fields, fake=Fake(**fake_fields))
 
 
 def check_jobs_in_file(specs: list[JobSpec], nodes: list[DocumentNode]) -> None:
-    """`check_jobs`, with the error placed at the node that the job was read from."""
+    """Run `check_jobs`, and give any error the position at which its job was written."""
     try:
         check_jobs(specs)
     except Invalid as error:
-        raise _placed(error, nodes) from None
+        raise _with_position(error, nodes) from None
 
 
-def _placed(error: Invalid, nodes: list[DocumentNode]) -> BadInput:
+def _with_position(error: Invalid, nodes: list[DocumentNode]) -> BadInput:
     position = error.path[0] if error.path else None
     if isinstance(position, int) and position < len(nodes):
         return nodes[position].find(error.path[1:]).error(str(error))
@@ -100,17 +99,17 @@ def _placed(error: Invalid, nodes: list[DocumentNode]) -> BadInput:
 
 @contextmanager
 def locating_refusals(path: Path | None) -> Iterator[None]:
-    """What only the cluster can find wrong with a file's job gains its line too."""
+    """Add the job's position in this file to a refusal that only the cluster can make."""
     try:
         yield
     except Invalid as error:
         if not (error.path and path and path.is_file()):  # A pipe cannot be read again.
             raise
-        raise _placed(error, _job_nodes(path)) from None
+        raise _with_position(error, _job_nodes(path)) from None
 
 
 def read_jobs(path: str | Path) -> list[JobSpec]:
-    """The jobs as written and checked. `submitter.as_submitted` adds their folder and PATH."""
+    """Read and check a jobs file. `submitter.as_submitted` adds the jobs' folder and PATH."""
     nodes = _job_nodes(path)
     specs = [job_from(node) for node in nodes]
     check_jobs_in_file(specs, nodes)
@@ -118,7 +117,8 @@ def read_jobs(path: str | Path) -> list[JobSpec]:
 
 
 def _job_nodes(path: str | Path) -> list[DocumentNode]:
-    from rota_events.files.document import read_document  # Flags use these fields, and no YAML.
+    # Flags use this module's fields too, and should not wait for YAML to load.
+    from rota_events.files.document import read_document, refuse_other_kinds
 
     document = read_document(path)
     if document.is_list:

@@ -15,7 +15,10 @@ CARRIED = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEFAULT_ENV")
 
 
 def as_submitted(specs: Iterable[JobSpec]) -> list[JobSpec]:
-    """With paths made absolute, and the carried variables where no image brings its own."""
+    """Return the jobs with absolute paths, and with the `CARRIED` variables of this shell.
+
+    A job with an image gets no variables, since the image brings its own.
+    """
     try:
         here = os.getcwd()
     except OSError:

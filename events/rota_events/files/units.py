@@ -39,7 +39,10 @@ _MICROSECONDS = {
 
 
 def _scaled(number: str, unit: int) -> tuple[int, bool]:
-    """The product rounded up, and whether it was exact. Floats would make 0.07 cores 71 milli."""
+    """Return `number` times `unit`, rounded up, and whether that was exact.
+
+    It uses integers, since floats would turn 0.07 cores into 71 thousandths.
+    """
     mantissa, _, exponent = number.lower().replace("_", "").partition("e")
     whole, _, fraction = mantissa.partition(".")
     shift = int(exponent or 0) - len(fraction)
@@ -60,7 +63,7 @@ def _quantity(text: str, units: dict[str, int], expected: str, exact: bool = Fal
 
 
 def parse_integer(text: str, lowest: int = 0, highest: int = MAX_AMOUNT) -> int:
-    """Always decimal: `010` is ten."""
+    """Read a whole number within the bounds. It is always decimal, so `010` is ten."""
     digits = text.strip().removeprefix("-")
     if not _QUANTITY.fullmatch(digits):
         raise BadInput(f"expected a whole number, not {text[:80]!r}")
@@ -73,7 +76,7 @@ def parse_integer(text: str, lowest: int = 0, highest: int = MAX_AMOUNT) -> int:
 
 
 def parse_price(text: str) -> int:
-    """In millionths."""
+    """Read a price, and return it in millionths."""
     price_micro = _quantity(text, {"": 1_000_000}, "a price such as 0.25")
     if price_micro > MAX_INDEX:
         raise BadInput(f"{text!r} is too large")
@@ -82,7 +85,7 @@ def parse_price(text: str) -> int:
 
 @lru_cache(maxsize=1024)
 def parse_amount(name: str, text: str) -> tuple[str, int]:
-    """A resource's stored name and amount: `cpu`, `0.5` gives `cpu_milli`, 500."""
+    """Return a resource's stored name and amount: `cpu` and `0.5` give `cpu_milli` and 500."""
     if name == "memory":
         return MEMORY, _quantity(text, _BYTES, "memory such as 4Gi, 1.5GiB or 512M")
     if name in STORED_AS:
@@ -99,13 +102,17 @@ def parse_amount(name: str, text: str) -> tuple[str, int]:
 
 
 def job_resources(amounts: Resources) -> Resources:
-    """One core unless `cpu` is named, and no zeros."""
+    """Return what a job asks for: one core unless `cpu` is named, and no zero amounts."""
     return {name: amount for name, amount in ({CPU: MILLI} | amounts).items() if amount}
 
 
 @lru_cache(maxsize=1024)
 def parse_duration(text: str) -> int:
-    """In microseconds. Clock forms are Slurm's: `10:00` is ten minutes, `1-12` a day and a half."""
+    """Read a duration, and return it in microseconds.
+
+    Forms with colons mean what they do in Slurm: `10:00` is ten minutes, and `1-12` is a day and a
+    half.
+    """
     stripped = text.strip().lower()
     if re.fullmatch(_NUMBER, stripped):
         duration_us: int | None = _scaled(stripped, SECOND)[0]
@@ -140,7 +147,7 @@ def _worded_us(text: str) -> int | None:
 
 
 def parse_array(text: str) -> list[IndexRange]:
-    """`0-99`, `1,5,9` or `0-99:10`, in rising order."""
+    """Read indexes such as `0-99`, `1,5,9` or `0-99:10`, and return ranges in rising order."""
     ranges = []
     for part in text.split(","):
         match = _RANGE.fullmatch(part.strip())
@@ -156,7 +163,7 @@ def parse_array(text: str) -> list[IndexRange]:
 
 
 def ranges_of(indexes: Iterable[int]) -> list[IndexRange]:
-    """The indexes, with neighbours joined."""
+    """Return the indexes as ranges, joining consecutive ones."""
     ranges: list[IndexRange] = []
     for index in sorted(indexes):
         if ranges and ranges[-1][1] == index - 1:

@@ -1,1 +1,8 @@
-"""The log on disk: the SQLite file that a scheduler writes, and every form that people read."""
+"""The log: the SQLite file that a scheduler writes, and every form in which a log is read.
+
+- `record` and `chain`: a record, and the hash chain that links records.
+- `source`: opening the LOG that a command is given. Start here to read one.
+- `formats`: the readers of each format, and their registry.
+- `sqlite`: the SQLite file's tables, reader and writers.
+- `maintenance`: verifying, copying and archiving a log.
+"""

@@ -1,7 +1,7 @@
-"""The hash chain, which trusts no store.
+"""The hash chain, by which records are checked whatever stored them.
 
 A record names the hash of the one before, and a `Head` says where the chain ends. So a changed
-byte, a gap, a fork and a cut tail are all found by the same walk, wherever the records came from.
+byte, a gap, a fork and a cut tail are all found by the same walk.
 """
 
 from typing import NamedTuple
@@ -13,19 +13,19 @@ from rota_events.log.record import FORMAT, Record, decode_record, encode_record,
 
 
 class DamagedLog(BadInput):
-    """`number` is the first record that cannot be trusted, where the damage lies in a record."""
+    """A log fails a check. If a record is at fault, `number` is the first untrustworthy one."""
 
     def __init__(self, source: object, cause: str, number: int | None = None) -> None:
         place = "" if number is None else f" at record {number}"
         super().__init__(
-            f"{source} is damaged{place}: {cause}. `rota log salvage` copies what is sound."
+            f"{source} is damaged{place}: {cause}. `rota log salvage` copies its undamaged records."
         )
         self.cause = cause
         self.number = number
 
 
 class Head(NamedTuple):
-    """The end of a chain: its last record, that record's last fact, and its time."""
+    """The end of a chain: its last record's number, hash, last fact and time."""
 
     number: int = 0
     hash: str = ""
@@ -46,6 +46,7 @@ class Link(NamedTuple):
 
 
 def seal(record: Record) -> Link:
+    """Encode and hash a record."""
     stored = encode_record(record)
     return Link(record, stored, hash_of(stored))
 
@@ -55,6 +56,7 @@ class _Versioned(msgspec.Struct):
 
 
 def require_format(source: object, version: int) -> None:
+    """Refuse a log that a newer Rota wrote in a newer format."""
     if version > FORMAT:
         raise BadInput(
             f"{source} has log format {version}, and this Rota reads up to format {FORMAT}: "
@@ -74,7 +76,7 @@ def decode_link(source: object, number: int, stored: bytes, expected: str | None
         raise DamagedLog(source, f"it cannot be decoded ({error})", number) from None
     require_format(source, record.format)
     if record.number != number:
-        raise DamagedLog(source, f"record {record.number} stands in its place", number)
+        raise DamagedLog(source, f"record {record.number} is stored in its place", number)
     return Link(record, stored, digest)
 
 
@@ -86,7 +88,7 @@ def _format_of(stored: bytes) -> int:
 
 
 def chain_error(head: Head, record: Record) -> str:
-    """Why the record cannot follow `head`, or nothing."""
+    """Return the reason why the record cannot follow `head`, or an empty text if it can."""
     if record.number != head.number + 1:
         return f"record {record.number} follows record {head.number}"
     if record.previous != head.hash:
@@ -99,7 +101,7 @@ def chain_error(head: Head, record: Record) -> str:
 
 
 def extend(source: object, head: Head, link: Link) -> Head:
-    """The chain's new end, if the link fits."""
+    """Return the chain's end after this link. Raises `DamagedLog` if it cannot follow `head`."""
     if cause := chain_error(head, link.record):
         raise DamagedLog(source, cause, head.number + 1)
     return link.head

@@ -1,4 +1,7 @@
-"""The unit of the log: one decision, all or nothing, chained to the one before by its hash."""
+"""The record, which is the unit of the log.
+
+A record holds one decision, is stored whole or not at all, and names the hash of the one before.
+"""
 
 from collections.abc import Iterator
 from hashlib import sha256
@@ -13,7 +16,7 @@ FORMAT = 1
 
 
 class Record(Value, frozen=True, kw_only=True):
-    """`number` counts records from 1, and `seq` is that of the first fact.
+    """One decision's inputs and facts. `number` counts from 1, and `seq` is the first fact's.
 
     `caused[i]` is how many facts, in order, input `i` led to at once. The facts after those came
     from deadlines and from placing work.

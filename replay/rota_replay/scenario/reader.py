@@ -8,10 +8,9 @@ from rota_events import inputs
 from rota_events.errors import did_you_mean
 from rota_events.facts import FACT_TYPES
 from rota_events.files.config import config_from
-from rota_events.files.document import parse_document
+from rota_events.files.document import parse_document, refuse_other_kinds
 from rota_events.files.document_node import DocumentNode, Fields
 from rota_events.files.jobs import check_jobs_in_file, job_from
-from rota_events.files.kinds import refuse_other_kinds
 from rota_events.files.text import read_text, source_name
 from rota_replay.scenario import model
 from rota_replay.scenario.model import Action, Pattern, Scenario, Step

@@ -26,7 +26,10 @@ class TraceJob(NamedTuple):
 
 @dataclass
 class Trace:
-    """`skipped` counts rows by reason, and `notes` say what had to be assumed."""
+    """The jobs of a trace, and the size of its cluster.
+
+    `skipped` counts rows by reason, and `notes` say what had to be assumed.
+    """
 
     processors: int
     jobs: list[TraceJob] = field(default_factory=list)
@@ -39,6 +42,7 @@ class Trace:
         self.first_damage = self.first_damage or problem
 
     def add(self, job: TraceJob) -> None:
+        """Add the job with its run time cut to its limit, or count it as skipped."""
         if reason := self._unusable(job):
             self.skipped[reason] += 1
         elif job.limit_us is not None and job.run_us > job.limit_us:
@@ -47,6 +51,7 @@ class Trace:
             self.jobs.append(job)
 
     def _unusable(self, job: TraceJob) -> str:
+        """Return the reason why the job could not have run, or an empty text."""
         if not 0 <= job.submit_us <= LAST_TIME_US:
             return "no submit time"
         if job.processors <= 0:

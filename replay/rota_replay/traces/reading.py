@@ -1,4 +1,4 @@
-"""Tells a trace from a scenario by its content, and turns a trace into a scenario."""
+"""Telling a trace from a scenario by its content, and turning a trace into a scenario."""
 
 import re
 import zlib
@@ -24,6 +24,7 @@ HEADLESS_ROW = r'\s*"?\d|[\w.-]*\|.*\|'
 def read_workload(
     path: str | Path, processors: int | None = None, fields: str = "", delimiter: str = ""
 ) -> Scenario | Trace:
+    """Read a scenario, an SWF trace or `sacct` output, gzipped or not."""
     source = source_name(path)
     data = _read_bytes(path, source)
     # Job names are whatever bytes their owners typed, and must not spoil a whole history.
@@ -54,7 +55,10 @@ def describe_skipped(trace: Trace, lead: str = "") -> str:
 
 
 def as_scenario(trace: Trace) -> Scenario:
-    """One node holds all the processors, since a trace does not say how jobs may be split."""
+    """Return a scenario that submits the trace's jobs to a single node.
+
+    One node holds all the processors, since a trace does not say how jobs may be split.
+    """
     jobs = sorted(trace.jobs, key=lambda job: job.submit_us)
     join = NodeJoins(node=NODE, capacity={CPU: trace.processors * MILLI})
     return Scenario(steps=[Step(at_us=jobs[0].submit_us, action=join), *map(_submit, jobs)])

@@ -1,4 +1,4 @@
-"""Slurm's accounting records. Only whole jobs that ran to an end are replayed."""
+"""Reading Slurm's accounting records. Only whole jobs that ran to an end are replayed."""
 
 import re
 from collections.abc import Callable
@@ -23,19 +23,26 @@ T = TypeVar("T")
 
 
 class Row:
+    """One row's cells by column. `place` is its file and line, for errors."""
+
     def __init__(self, place: str, cells: dict[str, str]) -> None:
         self.place = place
         self.cells = cells
 
     @property
     def identity(self) -> tuple[str, ...]:
-        """Of one run: an id comes again when its job is requeued, or on another cluster."""
+        """The cells that tell one run of a job from another.
+
+        An id alone is not enough: it comes again when its job is requeued, or on another cluster.
+        """
         return tuple(self.cells.get(column, "") for column in IDENTIFYING_COLUMNS)
 
     def text(self, *columns: str) -> str:
+        """Return the first of these columns that is not empty."""
         return next((cell for column in columns if (cell := self.cells.get(column))), "")
 
     def value(self, column: str, parse: Callable[[str], T], example: str) -> T | None:
+        """Parse a cell, or return None if sacct printed that it has no value."""
         cell = self.cells.get(column, "")
         if cell.lower() in NO_VALUE:
             return None
@@ -46,13 +53,13 @@ class Row:
                 f"{self.place}: {column} is {cell!r}, where sacct would print such as {example}"
             ) from None
 
-    def moment_us(self, column: str) -> int | None:
-        return self.value(column, _moment_us, "2025-01-31T14:05:00 (unset SLURM_TIME_FORMAT)")
+    def time_us(self, column: str) -> int | None:
+        return self.value(column, _time_us, "2025-01-31T14:05:00 (unset SLURM_TIME_FORMAT)")
 
-    def span_us(self, column: str, raw_unit_us: int) -> int | None:
-        """From the column or its `Raw` twin."""
+    def duration_us(self, column: str, raw_unit_us: int) -> int | None:
+        """Read a duration from the column's `Raw` form, or else from the column itself."""
         raw = self.value(f"{column}raw", _count, "90")
-        return self.value(column, _span_us, "1-02:30:00") if raw is None else raw * raw_unit_us
+        return self.value(column, _duration_us, "1-02:30:00") if raw is None else raw * raw_unit_us
 
 
 def read_sacct(
@@ -106,10 +113,10 @@ def _not_a_finished_job(row: Row) -> str:
 
 
 def _job(row: Row, number: int) -> TraceJob:
-    submit_us = row.moment_us("submit")
-    run_us = row.span_us("elapsed", SECOND)
+    submit_us = row.time_us("submit")
+    run_us = row.duration_us("elapsed", SECOND)
     if run_us is None:
-        start_us, end_us = row.moment_us("start"), row.moment_us("end")
+        start_us, end_us = row.time_us("start"), row.time_us("end")
         run_us = 0 if start_us is None or end_us is None else end_us - start_us
     sizes = (row.value(column, _processors, "16") for column in PROCESSOR_COLUMNS)
     return TraceJob(
@@ -118,19 +125,19 @@ def _job(row: Row, number: int) -> TraceJob:
         submit_us=-1 if submit_us is None else submit_us,
         run_us=run_us,
         processors=next(filter(None, sizes), 0),
-        limit_us=row.span_us("timelimit", MINUTE) or None,
+        limit_us=row.duration_us("timelimit", MINUTE) or None,
     )
 
 
-def _moment_us(text: str) -> int:
-    """sacct prints local time with no zone. Only differences matter, so it is read as UTC."""
+def _time_us(text: str) -> int:
+    """Read a time as UTC. sacct prints local time with no zone, and only differences matter."""
     if text.isdigit():
         return int(text) * SECOND
     moment = datetime.fromisoformat(text.replace("/", "-"))
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // timedelta(microseconds=1)
 
 
-def _span_us(text: str) -> int:
+def _duration_us(text: str) -> int:
     found = re.fullmatch(r"(?:(?:(\d+)-)?(\d+):)?(\d+):(\d+)(?:\.\d+)?", text)
     if not found:
         raise ValueError(text)
@@ -145,7 +152,7 @@ def _count(text: str) -> int:
 
 
 def _processors(text: str) -> int:
-    """A count, which sacct may shorten to `1.50K`, or the `cpu` of a list of resources."""
+    """Read a count, which sacct may shorten to `1.50K`, or the `cpu` of a list of resources."""
     if "=" in text:
         text = dict(part.partition("=")[::2] for part in text.split(",")).get("cpu", "0")
     return round(float(text[:-1]) * 1024) if text.endswith("K") else _count(text)

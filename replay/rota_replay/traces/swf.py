@@ -1,4 +1,4 @@
-"""The Standard Workload Format: header lines that start with `;`, then 18 numbers for each job."""
+"""Reading the Standard Workload Format: header lines that start with `;`, then 18 numbers a job."""
 
 import math
 import re

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from rota_events.errors import BadInput
 
 USUAL_DELIMITERS = ("|", "\t", ";", ",")
-TELLING_NAMES = {"jobid", "jobidraw", "submit", "elapsed", "elapsedraw"}
+HEADER_NAMES = {"jobid", "jobidraw", "submit", "elapsed", "elapsedraw"}
 HEADER_WITHIN_LINES = 20
 COMMA_OUTSIDE_RANGE = re.compile(r",(?![\d,%-]*\])")
 RESOURCE = re.compile(r"(billing|cpu|energy|mem|node|pages|vmem|\w+/[^=]+)=")
@@ -23,7 +23,10 @@ Split = Callable[[str], list[str]]
 
 @dataclass
 class Table:
-    """`columns` are in lower case. `first` is the index of the first line after any header."""
+    """The lines of `sacct` output, and how to split them.
+
+    `columns` are in lower case. `first` is the index of the first line after any header.
+    """
 
     columns: list[str]
     lines: list[str]
@@ -31,7 +34,7 @@ class Table:
     split: Split
 
     def rows(self) -> Iterator[tuple[int, dict[str, str] | None]]:
-        """Each line's number and cells; no cells where they do not match the columns."""
+        """Yield each line's number and its cells, or None if they do not match the columns."""
         for number, line in enumerate(self.lines[self.first :], self.first + 1):
             cells = [cell.strip() for cell in self.split(line)]
             if any(cell.strip("-") for cell in cells) and _names(cells) != self.columns:
@@ -50,10 +53,10 @@ class Table:
 
 
 def header_line(lines: list[str]) -> int | None:
-    """Past any title or pasted command."""
+    """Return the index of the header, looking past any title or pasted command."""
     for index, line in enumerate(lines[:HEADER_WITHIN_LINES]):
         words = set(re.findall(r"[a-z]+", line.lower()))
-        if len(words) > 1 and words & TELLING_NAMES and not re.search(r"\d|: |sacct", line):
+        if len(words) > 1 and words & HEADER_NAMES and not re.search(r"\d|: |sacct", line):
             return index
     return None
 
@@ -62,7 +65,7 @@ def read_table(source: str, lines: list[str], fields: str, delimiter: str) -> Ta
     delimiter = delimiter.replace("\\t", "\t")
     header = header_line(lines)
     if header is None:
-        return _headless(source, lines, fields, delimiter)
+        return _table_without_header(source, lines, fields, delimiter)
     below = lines[header + 1] if header + 1 < len(lines) else ""
     if re.fullmatch(r"-[- ]*", below):
         split = _by_position(below)
@@ -73,7 +76,7 @@ def read_table(source: str, lines: list[str], fields: str, delimiter: str) -> Ta
     return Table(_names(split(lines[header])), lines, header + 1, split)
 
 
-def _headless(source: str, lines: list[str], fields: str, delimiter: str) -> Table:
+def _table_without_header(source: str, lines: list[str], fields: str, delimiter: str) -> Table:
     if not fields:
         raise BadInput(
             f"{source}: this looks like sacct output with no header; name its columns in order, "
@@ -119,7 +122,10 @@ def _by_delimiter(delimiter: str) -> Split:
 
 
 def _by_commas(line: str) -> list[str]:
-    """A resource that is named again begins the next list."""
+    """Split at commas, keeping each list of resources in one cell.
+
+    A resource that is named again begins the next list.
+    """
     cells: list[str] = []
     listed: set[str] = set()
     for part in COMMA_OUTSIDE_RANGE.split(line):

@@ -14,7 +14,8 @@ from typing import Literal
 import psutil
 
 from rota_events.bus.connection import read_connection
-from rota_events.bus.nats import NatsBus, Refused
+from rota_events.bus.login import Refused
+from rota_events.bus.nats import NatsBus
 from rota_events.errors import Unreachable
 from rota_services.access.members import MemberRegistry
 from rota_services.access.roles import PROBE_SUBJECT

@@ -119,7 +119,7 @@ def test_a_file_cut_in_half_is_salvaged_as_far_as_it_goes(busy):
         ("UPDATE finished SET checksum = 0 WHERE job = 'j1'", "index of finished jobs"),
         ("UPDATE keys SET job = 'j9'", "index of keys"),
         ("DELETE FROM mentions WHERE id = 'a1'", "index of ids"),
-        ("DELETE FROM head", "mark of its end"),
+        ("DELETE FROM head", "its head table"),
     ],
 )
 def test_what_is_derived_is_verified_and_rebuilt(busy, tmp_path, statement, cause):

@@ -9,7 +9,8 @@ import pytest
 
 from rota.client.session import Session
 from rota_events.bus.connection import read_connection
-from rota_events.bus.nats import NatsBus, Refused
+from rota_events.bus.login import Refused
+from rota_events.bus.nats import NatsBus
 from rota_events.errors import BadInput
 from rota_events.protocol import subjects
 from rota_services.access.members import MemberRegistry

@@ -9,7 +9,8 @@ import nkeys
 import pytest
 
 from rota_events.bus.connection import find_connection, read_connection, without_secret
-from rota_events.bus.nats import NatsBus, Refused
+from rota_events.bus.login import Refused
+from rota_events.bus.nats import NatsBus
 from rota_events.errors import BadInput, Unreachable
 from rota_services.access.keys import new_certificates
 from rota_services.launch.nats_server import find_nats_server

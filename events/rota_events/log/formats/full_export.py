@@ -1,8 +1,9 @@
-"""The full export: the same lines of facts, with all that rebuilds the records.
+"""Reading and writing the full export, from which the records can be rebuilt.
 
-The first fact of each record carries the rest of that record under `record`, so whatever reads
-facts reads this too. Both ways go through untyped JSON, which keeps the order of the fields: a
-record comes back byte for byte, whichever version wrote it, and its hash proves that it did.
+It has the same lines of facts as a plain export, and the first fact of each record carries the rest
+of that record under `record`. Both directions go through untyped JSON, which keeps the order of the
+fields. So a record comes back byte for byte, whichever version wrote it, and its hash proves that
+it did.
 """
 
 from collections.abc import Iterable, Iterator
@@ -51,13 +52,14 @@ def _objects(export: FullExport) -> Iterator[_Line]:
 
 
 def full_lines(links: Iterable[Link]) -> Iterator[bytes]:
-    """The last record is marked, so that an export cut between two records is found."""
+    """Yield the export's lines. The last record is marked, so that a cut export is noticed."""
     for link, following in pairwise(chain(links, [None])):
         if link is not None:
             yield from record_lines(link, last=following is None)
 
 
 def record_lines(link: Link, last: bool = False) -> Iterator[bytes]:
+    """Yield one record's lines."""
     fields = msgspec.json.decode(link.stored)
     facts, fields["facts"] = fields["facts"], len(fields["facts"])
     extra = {"record": fields | {"hash": link.hash} | ({"last": True} if last else {})}
@@ -94,6 +96,7 @@ def _read_links(name: str, lines: Iterator[_Line], damaged: OnDamage | None) -> 
 def _stored(
     name: str, number: int, header: dict[str, Any], first: _Line, rest: Iterator[_Line]
 ) -> bytes:
+    """Return the bytes of the record that begins on the line `first`."""
     size = header.get("facts")
     if type(size) is not int or not 0 < size < 2**62:
         raise DamagedLog(name, f"line {first[0]} does not say how many facts it has", number)

@@ -50,4 +50,4 @@ def _one_value_a_block(file: LogInput) -> Iterator[Block]:
         value = text[counted:position].replace("\n", " ")
         yield Block(line, value.encode(errors="surrogateescape") + b"\n")
     if in_array:
-        file.warn(f"{name}, line {line}: the file is cut short; what came before still counts")
+        file.warn(f"{name}, line {line}: the file is cut short; using what came before")

@@ -1,7 +1,7 @@
-"""Facts as JSON Lines, in and out.
+"""Reading and writing facts as JSON Lines.
 
-A block of lines as Rota exports them is decoded whole, by type. A block with anything else in it
-is read again line by line, which forgives what can only mean one thing and names the rest.
+A block of lines as Rota exports them is decoded whole, by type. A block with anything else in it is
+read again line by line, which accepts what can mean only one thing and reports the rest.
 """
 
 import codecs
@@ -69,6 +69,7 @@ _entry: Any = partial(tuple.__new__, Entry)
 
 
 def fact_lines(entries: Iterable[Entry]) -> Iterator[bytes]:
+    """Yield each fact as a line of JSON, with its `seq` and `at`."""
     at_us, at = None, b""
     for entry in entries:
         if entry.at_us != at_us:
@@ -77,7 +78,7 @@ def fact_lines(entries: Iterable[Entry]) -> Iterator[bytes]:
 
 
 def json_lines(name: str, block: Block, warn: Warn) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each object in the block, with the number of its line."""
+    """Yield each object in the block, with the number of its line."""
     lines = block.data.split(b"\n")
     for number, line in enumerate(lines, block.line):
         line = line.removeprefix(codecs.BOM_UTF8).strip(b" \t\x0c\x1a,")
@@ -88,7 +89,7 @@ def json_lines(name: str, block: Block, warn: Warn) -> Iterator[tuple[int, dict[
         except (ValueError, RecursionError) as error:
             last = number == block.line + len(lines) - 1
             if last and line.startswith((b"{", b"\0")) and _is_cut(line, error):
-                warn(f"{name}, line {number}: the last line is cut; what came before still counts")
+                warn(f"{name}, line {number}: the last line is cut; using what came before")
                 return
             cause = "not UTF-8 text" if "utf-8" in str(error).lower() else f"not JSON ({error})"
             raise NotJson(f"{name}, line {number}: {cause}") from None
@@ -103,7 +104,10 @@ def _is_cut(line: bytes, error: Exception) -> bool:
 
 
 class _FactDecoder:
-    """A fact with no `seq` follows the one before, and one with no `at` shares its time."""
+    """Turns blocks of JSON lines into entries.
+
+    A fact with no `seq` follows the one before, and one with no `at` shares its time.
+    """
 
     def __init__(self, name: str, warn: Warn) -> None:
         self._name, self._warn = name, warn
@@ -111,7 +115,7 @@ class _FactDecoder:
         self._seq = self._at_us = self._known = self._unknown = 0
 
     def read(self, blocks: Iterator[Block], look_ahead: bool) -> Iterator[Iterable[Entry]]:
-        """The entries, a block at a time.
+        """Yield the entries, a block at a time. Use up each batch before taking the next.
 
         With `look_ahead`, facts before the first `at` take that time, and not the year 1970.
         """
@@ -134,6 +138,7 @@ class _FactDecoder:
         return seen
 
     def _decode_whole(self, data: bytes) -> list[Entry]:
+        """Return the block's entries, or none if any line needs a closer look."""
         try:
             facts, places = _decode_facts(data), _decode_places(data)
             seqs = range(self._seq + 1, self._seq + 1 + len(facts))
@@ -163,6 +168,7 @@ class _FactDecoder:
                 yield Entry(self._seq, self._at_us, fact)
 
     def _advance(self, line: int, fields: dict[str, Any]) -> None:
+        """Set the current `seq` and time from this line."""
         expected = seq = self._seq + 1
         if fields.get("seq") not in (None, ""):
             try:
@@ -175,7 +181,7 @@ class _FactDecoder:
             )
         elif seq < expected and self._seq:
             self._warn_once(
-                "order", line, f"`seq` {seq} follows {self._seq}; the lines' order counts"
+                "order", line, f"`seq` {seq} follows {self._seq}; using the order of the lines"
             )
         self._seq = seq
         if fields.get("at") not in (None, ""):
@@ -190,7 +196,7 @@ class _FactDecoder:
             self._unknown += 1
             if tag not in self._warned and len(self._warned) < MAX_WARNINGS:
                 hint = did_you_mean(tag, FACT_TYPES)
-                self._warn_once(tag, line, f"passing over the unknown type {tag!r:.80}{hint}")
+                self._warn_once(tag, line, f"skipping facts of the unknown type {tag!r:.80}{hint}")
             return None
         with suppress(msgspec.ValidationError):
             return msgspec.convert(fields, kind)
@@ -205,9 +211,7 @@ class _FactDecoder:
             optional = {f.encode_name for f in msgspec.structs.fields(kind) if not f.required}
             if not found or found[1] not in optional - _STRICT_FIELDS:
                 raise ValueError(f"{tag}: {error}") from None
-            self._warn_once(
-                f"{tag} {found[1]}", line, f"passing over `{found[1]}` of {tag}: {error}"
-            )
+            self._warn_once(f"{tag} {found[1]}", line, f"ignoring `{found[1]}` of {tag}: {error}")
             del fields[found[1]]
         return self._convert_leniently(line, fields, kind)
 
@@ -218,7 +222,7 @@ class _FactDecoder:
 
 
 def _normalized(fields: dict[str, Any]) -> dict[str, Any]:
-    """A null is a field left out, and an id written as a number is that id."""
+    """Return the fields without nulls, and with ids that were written as numbers as text."""
     tidy = {name: value for name, value in fields.items() if value is not None}
     for name in _ID_FIELDS:
         if type(tidy.get(name)) is int:

@@ -101,7 +101,7 @@ class LogInput:
                     yield chunk
                     chunk = stream.read1(BLOCK_BYTES)
         except EOFError:
-            self.warn(f"{self.name}: the gzip data is cut short; what came before still counts")
+            self.warn(f"{self.name}: the gzip data is cut short; using what came before")
         except (OSError, zlib.error) as error:
             reason = getattr(error, "strerror", None) or error
             raise BadInput(f"cannot read {self.name}: {reason}") from None

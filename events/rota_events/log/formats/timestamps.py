@@ -1,4 +1,4 @@
-"""Times as people and other programs spell them. A time with no zone is UTC."""
+"""Reading times as people and other programs spell them. A time with no zone is UTC."""
 
 import re
 from contextlib import suppress
@@ -18,7 +18,10 @@ _UTC_NAME = re.compile(r"\s*(?:UTC|GMT)(?=$|[-+ ])")
 
 
 def parse_timestamp(value: object) -> int:
-    """Microseconds since the epoch. Raises ValueError, with the cause, for anything else."""
+    """Return a date or a number as microseconds since the epoch.
+
+    Raises ValueError, with advice, for anything that is not one unambiguous time.
+    """
     if isinstance(value, str) and _NUMBER.fullmatch(value.strip()):
         value = int(value) if value.strip().isdecimal() else float(value.replace(",", "."))
     at_us = None
@@ -36,7 +39,7 @@ def parse_timestamp(value: object) -> int:
 
 
 def _from_number(number: float) -> int:
-    """Seconds; but no log reaches the year 5138, so a larger number is in a finer unit."""
+    """Read a number as seconds, or as a finer unit if seconds would be past the year 5138."""
     size = abs(number)
     if size < 1e17:
         return round(number * (SECOND if size < 1e11 else 1000 if size < 1e14 else 1))

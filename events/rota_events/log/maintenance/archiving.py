@@ -32,7 +32,7 @@ class Archived(NamedTuple):
 
 
 def archive(log: LogReader, before_seq: int, target: Path | None = None) -> Archived | None:
-    """Move the records before the one that holds this fact; nothing, if there are none."""
+    """Move the records before the one that holds this fact. Returns None if there are none."""
     if not log.indexes_jobs:
         raise BadInput(f"{log.path} is itself an archive")
     with writer_lock(Path(f"{log.path.resolve()}.archiving")):
@@ -75,7 +75,7 @@ def _write_archive(log: LogReader, first: int, last: int, target: Path) -> None:
 
 
 def _delete_upto(log: LogReader, writer: Connection, last: int) -> None:
-    """In short transactions, so that a scheduler's appends get their turn."""
+    """Delete records in short transactions, so that a scheduler can append in between."""
     while (oldest := log.query("SELECT min(number) FROM records")[0][0]) <= last:
         with transaction(log.path, writer):
             upto = min(last, oldest + DELETE_AT_ONCE)

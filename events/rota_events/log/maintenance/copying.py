@@ -35,7 +35,10 @@ FACTS_IN_A_RECORD = 1000
 
 
 class Salvaged(NamedTuple):
-    """`damage` is what ended the copy, and `claimed` where the original says that it ends."""
+    """The result of a salvage.
+
+    `damage` is what ended the copy, and `claimed` is where the original says that it ends.
+    """
 
     head: Head
     damage: DamagedLog | None
@@ -44,7 +47,7 @@ class Salvaged(NamedTuple):
 
 @contextmanager
 def new_file(target: Path) -> Iterator[Path]:
-    """A path to build at, which becomes `target` if all goes well."""
+    """Give a temporary path to build at, which becomes `target` if the block succeeds."""
     try:
         _require_free(target)
         target.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -61,7 +64,7 @@ def new_file(target: Path) -> Iterator[Path]:
 
 
 def _require_free(target: Path) -> None:
-    """An empty file is free, as `mktemp` leaves one."""
+    """Refuse a target that exists, unless it is an empty file such as `mktemp` leaves."""
     for taken in (target, Path(f"{target}-wal")):
         if taken.is_symlink() or (taken.exists() and (not taken.is_file() or taken.stat().st_size)):
             raise BadInput(f"{taken} already exists, and is never written over: name a new file")
@@ -70,10 +73,10 @@ def _require_free(target: Path) -> None:
 def rebuild(
     links: Iterable[Link], target: Path, snapshot_every_bytes: int = SNAPSHOT_EVERY_BYTES
 ) -> Head:
-    """A log of these records, with every snapshot and index derived afresh."""
+    """Write a new log of these records, with every snapshot and index derived afresh."""
     state, remaining = State(), iter(links)
 
-    def stretch() -> Iterator[tuple[Link, list[Job]]]:
+    def next_batch() -> Iterator[tuple[Link, list[Job]]]:
         size = 0
         while size < snapshot_every_bytes and (link := next(remaining, None)):
             size += len(link.stored)
@@ -81,7 +84,7 @@ def rebuild(
 
     with new_file(target) as draft, LogWriter(draft, snapshot_every_bytes) as log:
         head = None
-        while head != (head := log.append_all(stretch())):
+        while head != (head := log.append_all(next_batch())):
             if log.snapshot_due:
                 log.save_snapshot(state)
         log.mark_as_copy()
@@ -89,7 +92,7 @@ def rebuild(
 
 
 def write_records_only(links: Iterable[Link], path: Path) -> Head:
-    """Records alone, with no index. No scheduler goes on from such a file."""
+    """Write the records with no index. No scheduler can go on from such a file."""
     head = Head()
     with closing(open_writer(path)) as writer, transaction(path, writer):
         for link in links:
@@ -101,7 +104,7 @@ def write_records_only(links: Iterable[Link], path: Path) -> Head:
 
 
 def links_of_facts(source: Source) -> Iterator[Link]:
-    """Records with no inputs, in epoch 0, which no scheduler has."""
+    """Wrap bare facts in records that have no inputs, in epoch 0, which no scheduler has."""
     head = Head()
     for at_us, moment in groupby(_in_order(source), key=lambda entry: entry.at_us):
         facts = (entry.fact for entry in moment)
@@ -124,7 +127,10 @@ def links_of_facts(source: Source) -> Iterator[Link]:
 
 
 def _in_order(source: Source) -> Iterator[Entry]:
-    """Facts name each other by `seq`, so they cannot be numbered anew."""
+    """Yield the facts, refusing a gap in `seq` or a step back in time.
+
+    Facts name each other by `seq`, so they cannot be numbered anew.
+    """
     at_us = -END
     for expected, entry in enumerate(source.entries(), 1):
         if entry.seq != expected or entry.at_us < at_us:
@@ -138,7 +144,7 @@ def _in_order(source: Source) -> Iterator[Entry]:
 
 
 def backup(log: LogReader, target: Path) -> Head:
-    """The file as of one commit, while it is written or not. The copy's records are verified."""
+    """Copy the log as of one commit, even while it is written, and verify the copy's records."""
     with new_file(target) as draft:
         draft.touch(0o600)
         try:
@@ -158,19 +164,20 @@ def backup(log: LogReader, target: Path) -> Head:
 
 
 def copy_archive_list(log: LogReader, copy: sqlite3.Connection, target: Path) -> None:
-    """So that the copy, which will be `target`, finds the archives that came before its records."""
+    """List the log's archives in the copy, by paths that hold once it is at `target`."""
     for last, first, file in log.query("SELECT last, first, file FROM archives"):
         place = archive_name(log.path.resolve().parent / file, target)
         copy.execute("INSERT OR REPLACE INTO archives VALUES (?, ?, ?)", (last, first, place))
 
 
 def archive_name(archive: Path, log: Path) -> str:
+    """Return how a log refers to an archive: by name if it is beside the log, else by path."""
     archive = archive.resolve()
     return archive.name if archive.parent == log.resolve().parent else str(archive)
 
 
 def salvage(links: Iterable[Link], target: Path, claimed: Head | None = None) -> Salvaged:
-    """The records before the first damaged one. Later ones would fold into a false state."""
+    """Copy the records before the first damaged one. Later ones would fold into a false state."""
     found: list[DamagedLog] = []
 
     def sound() -> Iterator[Link]:
@@ -185,7 +192,7 @@ def salvage(links: Iterable[Link], target: Path, claimed: Head | None = None) ->
 
 
 def salvage_file(path: Path, target: Path) -> Salvaged:
-    """It trusts nothing but the records, not even the mark of the end, and changes no byte."""
+    """Salvage a SQLite log, trusting only its records, and changing no byte of it."""
     with LogReader(path, untouched=True) as log:
         claimed = None
         with suppress(DamagedLog):

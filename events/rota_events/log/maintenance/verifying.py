@@ -1,4 +1,4 @@
-"""Checking a whole log: the chain first, and then that what was derived from it is true to it."""
+"""Verifying a whole log: its hash chain, and that its indexes and snapshots match its records."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -21,13 +21,14 @@ from rota_events.state import State
 
 
 class Verification(NamedTuple):
-    """`sound` is the end of the records that passed."""
+    """The result of verifying a log. `sound` is the end of the records that passed."""
 
     sound: Head
     damage: DamagedLog | None = None
 
 
 def verify(source: Source) -> Verification:
+    """Check everything in the log, up to the first damage."""
     log, sound = source.log, Head()
     try:
         if log is None:
@@ -48,7 +49,10 @@ def verify(source: Source) -> Verification:
 
 
 def _verify_file(log: LogReader) -> Iterator[Head]:
-    """Rows are compared by the sums of their hashes, which needs no memory and no order."""
+    """Check a SQLite log, and yield the end of each record that passes.
+
+    An index is compared by the sum of its rows' hashes, which needs no memory and no order.
+    """
     try:
         end = log.head
     except DamagedLog:

@@ -1,1 +1,8 @@
-"""The SQLite file that a scheduler writes."""
+"""The SQLite file in which a scheduler keeps its log.
+
+- `database`: the tables, opening the file, and transactions.
+- `derived`: the stored form of snapshots and indexes.
+- `reader`: `LogReader`, for records, snapshots and look-ups.
+- `writer`: `LogWriter`, which holds the SQL of a commit.
+- `async_writer`: the same writer behind aiosqlite, for the scheduler.
+"""

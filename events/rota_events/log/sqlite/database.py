@@ -78,14 +78,15 @@ def _code(error: Exception) -> int:
     return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
 
 
-def explain(path: Path, error: Exception, number: int | None = None) -> BadInput:
+def read_error(path: Path, error: Exception, number: int | None = None) -> BadInput:
+    """Return the error to show for SQLite's: the file is either unreachable or damaged."""
     if _code(error) in _OUTSIDE_CAUSES:
         return BadInput(f"cannot read {path}: {error}")
     return DamagedLog(path, f"SQLite says: {error}", number)
 
 
 def _connect(path: Path, options: str) -> sqlite3.Connection:
-    """Connected, with the file's header read."""
+    """Connect, and read the file's header so that an unusable file fails here."""
     connection = sqlite3.connect(
         f"{path.absolute().as_uri()}?{options}",
         uri=True,
@@ -117,6 +118,7 @@ def _connect_reader(path: Path, mode: str) -> sqlite3.Connection:
 
 
 def is_database(path: Path) -> bool:
+    """Return whether the path is a SQLite file, without opening it except through SQLite."""
     if not path.is_file() or path.stat().st_size < 2:
         return False
     try:
@@ -127,7 +129,11 @@ def is_database(path: Path) -> bool:
 
 
 def open_reader(path: Path, untouched: bool = False) -> sqlite3.Connection:
-    """The last to close a log folds WAL's side files into it, unless it must stay `untouched`."""
+    """Open a connection that only reads.
+
+    The last connection to close folds the write-ahead file into the log, unless it was opened to
+    leave the log `untouched`.
+    """
     if not path.exists():
         raise BadInput(f"there is no log at {path}")
     try:
@@ -141,13 +147,16 @@ def open_reader(path: Path, untouched: bool = False) -> sqlite3.Connection:
 
 
 def _require_regular_file(path: Path) -> None:
-    """A device would pass for an empty file, and have its mode changed."""
+    """Refuse a device, which would pass for an empty file and have its mode changed."""
     if os.path.exists(path) and not path.is_file():
         raise BadInput(f"{path} cannot hold a log: it is not a regular file")
 
 
 def open_writer(path: Path) -> sqlite3.Connection:
-    """An absent or empty file becomes an empty log that only this user can read."""
+    """Open a connection that syncs every commit.
+
+    An absent or empty file becomes an empty log that only this user can read.
+    """
     _require_regular_file(path)
     try:
         with suppress(FileExistsError):
@@ -183,7 +192,7 @@ def _closed_on_error(connection: sqlite3.Connection) -> Iterator[None]:
 def _unusable(path: Path, error: Exception) -> BadInput:
     if _code(error) == sqlite3.SQLITE_NOTADB:
         return BadInput(f"{path} is not a SQLite log")
-    return explain(path, error)
+    return read_error(path, error)
 
 
 def _require_log(path: Path, connection: sqlite3.Connection) -> None:
@@ -194,6 +203,7 @@ def _require_log(path: Path, connection: sqlite3.Connection) -> None:
 
 @contextmanager
 def transaction(path: Path, connection: sqlite3.Connection) -> Iterator[None]:
+    """Run the block as one transaction. Raises `WriteFailed` if the disk refuses it."""
     try:
         connection.execute("BEGIN IMMEDIATE")
         try:
@@ -205,11 +215,11 @@ def transaction(path: Path, connection: sqlite3.Connection) -> Iterator[None]:
     except sqlite3.Error as error:
         if _code(error) in _OUTSIDE_CAUSES:
             raise WriteFailed(f"cannot write {path}: {error}") from None
-        raise explain(path, error) from None
+        raise read_error(path, error) from None
 
 
 def sync_folder(folder: Path) -> None:
-    """A new name survives a power cut only once its folder is synced."""
+    """Sync a folder, so that a new name in it survives a power cut."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

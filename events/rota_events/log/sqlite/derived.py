@@ -1,4 +1,4 @@
-"""What is derived from the records, as it is stored: snapshots, and the rows of the indexes."""
+"""The stored form of what is derived from the records: snapshots, and the rows of the indexes."""
 
 import zlib
 from collections.abc import Iterable, Iterator
@@ -40,22 +40,23 @@ _decode_job = msgspec.json.Decoder(Job).decode
 _decode_snapshot = msgspec.json.Decoder(Snapshot).decode
 
 
-def _seal(record_hash: str, body: bytes) -> str:
-    """It covers the record's hash, so a snapshot of another history does not pass."""
+def _checksum(record_hash: str, body: bytes) -> str:
+    """Return a snapshot's checksum. It covers the record's hash, so another log's fails."""
     digest = sha256(record_hash.encode())
     digest.update(body)
     return f"{SNAPSHOT_VERSION}:{digest.hexdigest()}"
 
 
 def pack_snapshot(snapshot: Snapshot, record_hash: str) -> tuple[int, str, bytes]:
-    """Its size before compression, its checksum and its bytes."""
+    """Return the snapshot's size before compression, its checksum and its stored bytes."""
     encoded = _encode(snapshot)
     body = zlib.compress(encoded, 1)
-    return len(encoded), _seal(record_hash, body), body
+    return len(encoded), _checksum(record_hash, body), body
 
 
 def unpack_snapshot(checksum: object, body: object, record_hash: str) -> Snapshot | None:
-    if not isinstance(body, bytes) or checksum != _seal(record_hash, body):
+    """Return the stored snapshot, or None if it is damaged or of another version."""
+    if not isinstance(body, bytes) or checksum != _checksum(record_hash, body):
         return None
     try:
         return _decode_snapshot(zlib.decompress(body))
@@ -64,6 +65,7 @@ def unpack_snapshot(checksum: object, body: object, record_hash: str) -> Snapsho
 
 
 def finished_rows(record: Record, finished: Iterable[Job]) -> Iterator[tuple[object, ...]]:
+    """Yield a row of the `finished` table for each job that the record finished."""
     ends: dict[str, list[int]] = {}
     for seq, fact in enumerate(record.facts, record.seq):
         if isinstance(fact, Finished):
@@ -74,6 +76,7 @@ def finished_rows(record: Record, finished: Iterable[Job]) -> Iterator[tuple[obj
 
 
 def unpack_job(checksum: object, body: object) -> Job | None:
+    """Return the job in a row of the `finished` table, or None if the row is damaged."""
     if not isinstance(body, bytes) or checksum != zlib.crc32(body):
         return None
     try:
@@ -83,7 +86,7 @@ def unpack_job(checksum: object, body: object) -> Job | None:
 
 
 def key_rows(record: Record) -> list[tuple[str, str, int, str]]:
-    """A refusal has a row with no job."""
+    """Return the record's rows for the `keys` table. A refusal has a row with no job."""
     return [
         (fact.user, fact.key, seq, fact.job if isinstance(fact, Submitted) else "")
         for seq, fact in enumerate(record.facts, record.seq)
@@ -92,7 +95,10 @@ def key_rows(record: Record) -> list[tuple[str, str, int, str]]:
 
 
 def mentioned(fact: Fact) -> list[str]:
-    """The jobs, allocations, nodes, queues and pools that a fact names. Some may be empty."""
+    """Return the jobs, allocations, nodes, queues and pools that a fact names.
+
+    Some of the names may be empty.
+    """
     if isinstance(fact, AllocationFact):
         if isinstance(fact, AllocationMade):
             return [fact.allocation, fact.job, fact.node, fact.replaces or ""]
@@ -100,7 +106,7 @@ def mentioned(fact: Fact) -> list[str]:
             return [fact.allocation, fact.for_ or ""]
         return [fact.allocation]
     if isinstance(fact, JobFact):
-        return [fact.job, *_beside_the_job(fact)]
+        return [fact.job, *_other_ids(fact)]
     if isinstance(fact, NodeObserved):
         return [fact.node, *fact.absent]
     if isinstance(fact, NodeRequested):
@@ -112,7 +118,7 @@ def mentioned(fact: Fact) -> list[str]:
     return [fact.pool] if isinstance(fact, (PoolBlocked, PoolUnblocked)) else []
 
 
-def _beside_the_job(fact: JobFact) -> list[str]:
+def _other_ids(fact: JobFact) -> list[str]:
     if isinstance(fact, (JobLocked, JobReserved)):
         return fact.nodes
     if isinstance(fact, Finished):
@@ -127,7 +133,7 @@ def _beside_the_job(fact: JobFact) -> list[str]:
 
 
 def mentions_in(records: Iterable[Record]) -> dict[str, list[int]]:
-    """For each id, the numbers of the records that name it."""
+    """Return, for each id, the numbers of the records that name it."""
     found: dict[str, list[int]] = {}
     for record in records:
         for name in {name for fact in record.facts for name in mentioned(fact)}:

@@ -1,7 +1,7 @@
-"""Reading a SQLite log, from any thread, while a scheduler writes it or not.
+"""Reading a SQLite log, from any thread, whether or not a scheduler is writing it.
 
-Every record that is read is checked against its hash and its neighbour. Reading them holds no
-transaction open, so a slow reader never keeps the writer's WAL from being folded in.
+Every record that is read is checked against its hash and its neighbour. Reading records holds no
+transaction open, so a slow reader never keeps the write-ahead file from being folded in.
 """
 
 import sqlite3
@@ -18,7 +18,7 @@ from rota_events.errors import BadInput
 from rota_events.facts import Entry, InputRefused
 from rota_events.log.chain import DamagedLog, Head, Link, decode_link, extend
 from rota_events.log.record import Record
-from rota_events.log.sqlite.database import explain, open_reader
+from rota_events.log.sqlite.database import open_reader, read_error
 from rota_events.log.sqlite.derived import unpack_job, unpack_snapshot
 from rota_events.state import State
 from rota_events.state.entities import Job
@@ -35,12 +35,12 @@ class MissingArchive(BadInput):
 
 
 class LogReader:
-    """Implements `History`."""
+    """An open SQLite log: its records, snapshots and indexes. It implements `History`."""
 
     def __init__(self, path: str | Path, *, untouched: bool = False) -> None:
         self.path = Path(path)
         self.connection = open_reader(self.path, untouched)
-        self._turn = Lock()
+        self._lock = Lock()
         self._archives: dict[str, LogReader] = {}
 
     def __enter__(self) -> Self:
@@ -52,46 +52,50 @@ class LogReader:
     def close(self) -> None:
         for archive in self._archives.values():
             archive.close()
-        with self._turn:
+        with self._lock:
             self.connection.close()
 
     def query(self, sql: str, *parameters: object) -> list[Row]:
+        """Run a statement and return all its rows."""
         try:
-            with self._turn:
+            with self._lock:
                 return self.connection.execute(sql, parameters).fetchall()
         except UnicodeEncodeError:
             return []  # The log holds only valid text, so nothing equals this parameter.
         except (sqlite3.Error, UnicodeError, MemoryError) as error:
-            raise explain(self.path, error) from None
+            raise read_error(self.path, error) from None
 
     def scan(self, sql: str, *parameters: object) -> Iterator[Row]:
-        """For a whole table, from one thread. This alone holds a transaction while it is read."""
+        """Yield a statement's rows, for a table too large to hold. Use it from one thread.
+
+        Unlike the other methods, it holds a transaction open while it is read.
+        """
         try:
             yield from iter(self.connection.execute(sql, parameters).fetchone, None)
         except (sqlite3.Error, UnicodeError, MemoryError) as error:
-            raise explain(self.path, error) from None
+            raise read_error(self.path, error) from None
 
     @property
     def head(self) -> Head:
-        """Where the log says that it ends."""
+        """The log's end, as its `head` table states it."""
         highest = 0
         with suppress(DamagedLog):  # The walk names the first record that a cut file lacks.
             highest = self.query("SELECT coalesce(max(number), 0) FROM records")[0][0]
         rows = self.query("SELECT number, hash, seq, at_us FROM head")
         if len(rows) != 1 or [type(each) for each in rows[0]] != [int, str, int, int]:
-            raise DamagedLog(self.path, "the mark of its end is unreadable")
+            raise DamagedLog(self.path, "its head table, which says where it ends, is unreadable")
         head = Head(*rows[0])
         if head.number < highest:
-            raise DamagedLog(self.path, "records stand after the mark of its end")
+            raise DamagedLog(self.path, "it has records after the end that its head table states")
         return head
 
     def links(self, first: int = 1, last: int | None = None) -> Iterator[Link]:
-        """Records `first` to `last` (by default the end as it is now), with their stored bytes."""
+        """Yield records `first` to `last` (by default the present end), with their bytes."""
         end = self.head
         yield from self.walk(first, end.number if last is None else min(last, end.number), end)
 
     def walk(self, first: int, last: int, end: Head | None = None) -> Iterator[Link]:
-        """Like `links`, for a caller that says itself where the log ends."""
+        """Yield records as `links` does, for a caller that says itself where the log ends."""
         if first > last:
             return
         if first > 1 and first - 1 == self.archived:
@@ -104,14 +108,14 @@ class LogReader:
             for link in self._batch(head.number + 1, last):
                 head = extend(self.path, head, link)
                 if end and head.number == end.number and head != end:
-                    raise DamagedLog(self.path, "it does not match the mark of the log's end", last)
+                    raise DamagedLog(self.path, "it does not match the log's head table", last)
                 yield link
 
     def link(self, number: int) -> Link:
         return next(self._batch(number, number))
 
     def _batch(self, first: int, last: int) -> Iterator[Link]:
-        """At least one record, from `first` on."""
+        """Yield at least one record, from `first` on."""
         rows = self._rows(first, min(last, first + BATCH_ROWS - 1))
         if not rows or rows[0][0] != first:
             yield from self._archive_of(first)._batch(first, last)
@@ -128,13 +132,13 @@ class LogReader:
         rows: list[Row] = []
         size = 0
         try:
-            with self._turn, closing(self.connection.execute(sql, (first, last))) as cursor:
+            with self._lock, closing(self.connection.execute(sql, (first, last))) as cursor:
                 while size < BATCH_BYTES and (row := cursor.fetchone()):
                     rows.append(row)
                     size += len(row[2]) if isinstance(row[2], bytes) else 0
         except (sqlite3.Error, UnicodeError, MemoryError) as error:
             if first == last:
-                raise explain(self.path, error, first) from None
+                raise read_error(self.path, error, first) from None
             # SQLite reads a row ahead, so only a read of one record can name the damaged one.
             return rows or self._row(first)
         return rows
@@ -148,7 +152,7 @@ class LogReader:
 
     @property
     def archived(self) -> int:
-        """The last record that was moved to an archive, or 0."""
+        """The number of the last record that was moved to an archive, or 0."""
         return int(self.query("SELECT coalesce(max(last), 0) FROM archives")[0][0])
 
     def _archive_of(self, number: int) -> "LogReader":
@@ -176,20 +180,20 @@ class LogReader:
         return (link.record for link in self.links(first, last))
 
     def entries(self, after: int = 0) -> Iterator[Entry]:
-        """The facts whose `seq` is above `after`."""
+        """Yield the facts whose `seq` is above `after`."""
         for record in self.records(max(1, self.number_at(after + 1)) if after else 1):
             entries = record.entries()
             yield from entries if record.seq > after else (e for e in entries if e.seq > after)
 
     def number_at(self, seq: int) -> int:
-        """The last record that begins at or before `seq`; 0 if none does."""
+        """Return the number of the last record that begins at or before `seq`, or 0."""
         numbers = range(1, self.head.number + 1)
         kept = self.archived
         low = kept if kept < len(numbers) and self.link(kept + 1).record.seq <= seq else 0
         return bisect_right(numbers, seq, low, key=lambda number: self.link(number).record.seq)
 
     def snapshot_before(self, seq: int = END, at_us: int = END) -> tuple[State, int]:
-        """The last sound snapshot within both bounds, and the number of the record it follows."""
+        """Return the last undamaged snapshot within both bounds, and its record's number."""
         below = min(seq, END)
         with suppress(DamagedLog):
             while rows := self.query(
@@ -205,6 +209,7 @@ class LogReader:
         return State(), 0
 
     def snapshot_after(self, number: int) -> State | None:
+        """Return the snapshot taken after this record, unless it is missing or damaged."""
         try:
             rows = self.query("SELECT checksum, body FROM snapshots WHERE number = ?", number)
             snapshot = rows and unpack_snapshot(rows[0][0], rows[0][1], self.link(number).hash)
@@ -214,11 +219,14 @@ class LogReader:
 
     @property
     def indexes_jobs(self) -> bool:
-        """False for an archive, which holds only records and snapshots."""
+        """Whether finished jobs are indexed. An archive has only records and snapshots."""
         return self.query("SELECT jobs FROM indexed") == [(1,)]
 
     def finished(self, ref: str, user: str = "", upto: int = END) -> Job | None:
-        """The finished job with this id; else the last seen with this name, the user's first."""
+        """Return the finished job with this id, or else the last one with this name.
+
+        For a name, the user's own jobs come first.
+        """
         by_id = self._jobs("job = ? AND +seq <= ?", ref, upto)
         if by_id:
             return by_id[-1]
@@ -229,7 +237,7 @@ class LogReader:
         return max(named, key=lambda job: job.seen, default=None)
 
     def _users_of(self, name: str) -> Iterator[str]:
-        """One step in the index for each user, however many jobs have the name."""
+        """Yield the users who have a job of this name, with one index step for each."""
         sql = (
             "SELECT user FROM finished WHERE name = ? AND name != '' AND user {} ?"
             " ORDER BY user LIMIT 1"
@@ -240,18 +248,19 @@ class LogReader:
             rows = self.query(sql.format(">"), name, rows[0][0])
 
     def keyed(self, user: str, key: str) -> list[str]:
+        """Return the ids of the jobs that the user submitted with this key."""
         sql = "SELECT job FROM keys WHERE user = ? AND key = ? AND job != '' ORDER BY seq"
         return [job for (job,) in self.query(sql, user, key)]
 
     def refusal(self, user: str, key: str) -> str:
-        """Why a submission with this key was last refused, if one was."""
+        """Return why a submission with this key was last refused, or an empty text."""
         sql = "SELECT max(seq) FROM keys WHERE user = ? AND key = ? AND job = ''"
         seq = self.query(sql, user, key)[0][0]
         fact = next(self.entries(seq - 1)).fact if seq else None
         return fact.reason if isinstance(fact, InputRefused) and fact.key == key else ""
 
     def finished_jobs(self, after: int = 0, upto: int = END) -> Iterator[Job]:
-        """Those that finished at a `seq` above `after`, up to `upto`, in that order."""
+        """Yield the jobs that finished at a `seq` above `after`, up to `upto`, in order."""
         sql = (
             "SELECT seq, checksum, body FROM finished WHERE seq > ? AND seq <= ?"
             " ORDER BY seq LIMIT ?"
@@ -261,25 +270,28 @@ class LogReader:
             after = max(after + 1, rows[-1][0])
 
     def last_finished(self, count: int, after: int = 0, upto: int = END) -> list[Job]:
-        """In the order in which they finished."""
+        """Return the last `count` jobs to finish, in the order in which they did."""
         return self._jobs("seq > ? AND seq <= ? ORDER BY seq DESC LIMIT ?", after, upto, count)[
             ::-1
         ]
 
     def finished_tasks(self, array: str) -> list[Job]:
-        """By index. A task's id is its array's, a dot and its index, and `/` follows the dot."""
+        """Return the array's finished tasks, ordered by index.
+
+        A task's id is its array's, a dot and its index, and `/` is the character after the dot.
+        """
         tasks = self._jobs("job > ? AND job < ?", f"{array}.", f"{array}/")
         return sorted((job for job in tasks if job.array == array), key=lambda job: job.index or 0)
 
     def last_submission(self, user: str) -> int:
-        """The `seq` at which it begins; END if the user has made none."""
+        """Return the `seq` at which the user's last submission begins, or END if none."""
         last = "SELECT key FROM keys WHERE user = ?1 AND job != '' ORDER BY seq DESC LIMIT 1"
         sql = f"SELECT min(seq) FROM keys WHERE user = ?1 AND key = ({last}) AND job != ''"
         rows = self.query(sql, user)
         return int(rows[0][0] or END)
 
     def finished_of(self, user: str, since: int) -> list[Job]:
-        """The user's finished jobs and arrays, without tasks, first seen at `since` or later."""
+        """Return the user's finished jobs and arrays, without tasks, seen from `since` on."""
         return self._jobs(
             "seq > ?1 AND seen >= ?1 AND user = ?2 AND NOT instr(job, '.')", since, user
         )
@@ -297,11 +309,11 @@ class LogReader:
 
     @property
     def mentions_upto(self) -> int:
-        """The last record in the index of ids. Those after it must be read."""
+        """The number of the last record in the index of ids. Later ones must be read."""
         return int(self.query("SELECT coalesce(max(mentions), 0) FROM indexed")[0][0])
 
     def mentioning(self, name: str) -> list[int]:
-        """The numbers of the indexed records that name this id, in order."""
+        """Return the numbers of the indexed records that name this id, in order."""
         rows = self.query("SELECT numbers FROM mentions WHERE id = ? ORDER BY upto", name)
         try:
             return [n for (body,) in rows for n in msgspec.msgpack.decode(body, type=list[int])]

@@ -35,10 +35,11 @@ SNAPSHOT_EVERY_BYTES = 1 << 20
 class LogWriter(LogReader):
     """The one writer of a log, which it creates if need be. Raises `LogInUse` for a second.
 
-    Write from one thread at a time. Reads have a connection of their own, so they may come from
-    another thread, and do not wait for a sync.
+    Its methods block, so an event loop uses it through `AsyncLogWriter`. Write from one thread at a
+    time. Reads have a connection of their own, so they may come from another thread, and do not
+    wait for a sync.
 
-    `rewound` holds for a backup, a salvage or an import, until a record is appended to it.
+    `rewound` is true of a backup, a salvage or an import, until a record is appended to it.
     """
 
     def __init__(self, path: str | Path, snapshot_every_bytes: int = SNAPSHOT_EVERY_BYTES) -> None:
@@ -49,7 +50,7 @@ class LogWriter(LogReader):
             stack.callback(super().close)
             self._head = super().head
             self._snapshot_every_bytes = snapshot_every_bytes
-            self._snapshot_bytes, self._tail_bytes = self._weigh_tail()
+            self._snapshot_bytes, self._tail_bytes = self._check_and_measure_tail()
             self.rewound = bool(self.query("SELECT 1 FROM sqlite_master WHERE name = 'copied'"))
             self._open = stack.pop_all()
 
@@ -58,12 +59,13 @@ class LogWriter(LogReader):
 
     @property
     def head(self) -> Head:
-        """The next record has `number` and `seq` one higher, and names `hash` as `previous`."""
+        """The log's end. The next record has a `number` and `seq` one higher."""
         return self._head
 
-    def _weigh_tail(self) -> tuple[int, int]:
+    def _check_and_measure_tail(self) -> tuple[int, int]:
+        """Return the last snapshot's size, and the size of the records after it."""
         if self._head.number and self.link(self._head.number).head != self._head:
-            cause = "it does not match the mark of the log's end"
+            cause = "it does not match the log's head table"
             raise DamagedLog(self.path, cause, self._head.number)
         if not self.indexes_jobs:
             raise DamagedLog(self.path, "it has no index of jobs, as an archive has none")
@@ -73,7 +75,7 @@ class LogWriter(LogReader):
         return size, int(tail[0][0])
 
     def restore(self) -> State:
-        """The state at the end: a snapshot and the tail."""
+        """Return the state at the log's end, from a snapshot and the records after it."""
         state, number = self.snapshot_before()
         for record in self.records(number + 1):
             fold_record(state, record)
@@ -87,7 +89,7 @@ class LogWriter(LogReader):
         return self.append_all([(Link(record, stored, hash_of(stored)), finished)])
 
     def append_all(self, batch: Iterable[tuple[Link, Sequence[Job]]]) -> Head:
-        """Several records under one sync."""
+        """Commit several records in one synced transaction, as `append` does one."""
         size = 0
         with transaction(self.path, self.write_connection):
             # Read again, since a commit that reported failure may have reached the disk.
@@ -118,6 +120,7 @@ class LogWriter(LogReader):
             writer.executemany("INSERT INTO keys VALUES (?, ?, ?, ?)", keys)
 
     def mark_as_copy(self) -> None:
+        """Note that the log may lack a cluster's latest records; see `rewound`."""
         with transaction(self.path, self.write_connection):
             self.write_connection.execute(MARK_AS_COPY)
 
@@ -126,9 +129,9 @@ class LogWriter(LogReader):
         return self._tail_bytes >= max(self._snapshot_every_bytes, self._snapshot_bytes)
 
     def save_snapshot(self, state: State) -> None:
-        """`state` must be as of the last record, and must not change during the call.
+        """Store a snapshot of `state`, which must be as of the last record and not change.
 
-        `WriteFailed` here loses nothing, and the next try is due after another stretch.
+        `WriteFailed` here loses nothing, and the next try is due after as many bytes again.
         """
         head = self._head
         if state.seq != head.seq:
@@ -140,7 +143,7 @@ class LogWriter(LogReader):
 
 
 def write_snapshot(log: LogReader, writer: Connection, state: State, head: Head) -> int:
-    """Store the state as of `head`, index the ids up to there, and give the snapshot's size."""
+    """Store the state as of `head`, index the ids up to there, and return the snapshot's size."""
     size, checksum, body = pack_snapshot(state.snapshot, head.hash)
     encode = msgspec.msgpack.Encoder().encode
     with transaction(log.path, writer):
@@ -159,7 +162,7 @@ def write_snapshot(log: LogReader, writer: Connection, state: State, head: Head)
 
 
 def fold_record(state: State, record: Record) -> list[Job]:
-    """Apply a record's facts, and give the jobs that they finished."""
+    """Apply a record's facts to the state, and return the jobs that they finished."""
     at_us = record.at_us
     facts = enumerate(record.facts, record.seq)
     return [job for seq, fact in facts if (job := apply(state, seq, at_us, fact)) is not None]
