@@ -36,6 +36,7 @@ MOVED = {
 """Each old module, and the module that took its place."""
 
 RENAMED = {
+    "rota_replay.timetravel": {"Timeline": "rota_replay.inspect.time_travel:LogReplayer"},
     "rota_services.scheduler.core.causes": {
         "rooms_of": "rota_services.scheduler.diagnosis:index_nodes"
     },

@@ -1,4 +1,4 @@
-"""A scenario's log as a file, and a timeline over it."""
+"""A scenario's log as a file, and a replayer over it."""
 
 from contextlib import contextmanager
 
@@ -7,7 +7,7 @@ import pytest
 from rota_events.log.formats.full_export import full_lines
 from rota_events.log.formats.jsonl import fact_lines
 from rota_events.log.source import Source
-from rota_replay.inspect.time_travel import Timeline
+from rota_replay.inspect.time_travel import LogReplayer
 from rota_replay.simulator.recording import recording
 from tests.support.scenarios import play
 
@@ -28,6 +28,13 @@ def export(log, *, full=False):
 
 
 @contextmanager
-def timeline_of(log):
+def replayer_of(log):
     with Source(log, pytest.fail) as source:
-        yield Timeline(source)
+        yield LogReplayer(source)
+
+
+def agreed(replayers, question):
+    """Return the answer to the question, which all of the replayers must give."""
+    first, *others = map(question, replayers)
+    assert all(other == first for other in others)
+    return first

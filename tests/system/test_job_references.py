@@ -28,7 +28,7 @@ from rota_services.queue_watcher.shell import run_queue_watcher
 from rota_services.scheduler.core import Scheduler, attach_past
 from rota_services.scheduler.server.shell import run_scheduler
 from tests.support.cluster import Cluster
-from tests.support.simulated_logs import export, record, timeline_of
+from tests.support.simulated_logs import export, record, replayer_of
 
 USERS = ("ann", "bob")
 NAMES = ("pack", "pack", "pack", "pack[1]", "j1", "j2", "j1.1", "j3[2]", "v1.2", "")
@@ -89,19 +89,19 @@ def read_or_none(read):
         return None
 
 
-def from_log(timeline, ref, user):
+def from_log(replayer, ref, user):
     """Return the id that each command which reads a log takes the reference to mean."""
     return {
-        "why": read_or_none(lambda: explain(timeline, ref, user=user).job),
-        "history": read_or_none(lambda: history_of(timeline, ref, user=user).id),
-        "logs --log": read_or_none(lambda: timeline.job(ref, user=user)[1].id),
+        "why": read_or_none(lambda: explain(replayer, ref, user=user).job),
+        "history": read_or_none(lambda: history_of(replayer, ref, user=user).id),
+        "logs --log": read_or_none(lambda: replayer.job(ref, user=user)[1].id),
     }
 
 
-def decide(timeline, request):
+def decide(replayer, request):
     """Return the core's decision on a request, made on a copy of the state at the log's end."""
-    state = timeline.state_at(Position())
-    request = attach_past(state, request, timeline.source.log)
+    state = replayer.state_at(Position())
+    request = attach_past(state, request, replayer.source.log)
     return Scheduler(State(state.snapshot)).decide([request], state.at_us)
 
 
@@ -119,7 +119,7 @@ async def test_all_commands_agree_on_every_reference(seed, tmp_path):
     log, kinds = tmp_path / "log.db", Counter()
     async with cluster(log) as client_of:
         await act_at_random(client_of, random.Random(seed))
-        with timeline_of(log) as indexed, timeline_of(export(log)) as text:
+        with replayer_of(log) as indexed, replayer_of(export(log)) as text:
             for user, ref in ((user, ref) for user in USERS for ref in REFS if ref):
                 client = client_of(user)
                 job = await or_none(client.job(ref))  # `logs` and `retry` begin with this.
@@ -178,14 +178,14 @@ def test_history_and_why_know_a_task_that_still_waits(tmp_path):
           - {at: 1, type: job.submit, name: secret-name, duration: 1}
           - {at: 1, type: job.submit, name: pack, array: 0-9, duration: 100}
     """
-    with timeline_of(record(scenario, tmp_path / "log.db")) as timeline:
-        at = timeline.position("50s")
+    with replayer_of(record(scenario, tmp_path / "log.db")) as replayer:
+        at = replayer.position("50s")
         for ref in ("pack[9]", "j3.9"):
-            story = history_of(timeline, ref, at)
-            assert story.id == explain(timeline, ref, at).job == "j3.9"
+            story = history_of(replayer, ref, at)
+            assert story.id == explain(replayer, ref, at).job == "j3.9"
             assert story.entries[0].fact.type == "array.submitted"
             assert {entry.fact.job for entry in story.entries} == {"j3"}
-        assert history_of(timeline, "p4471923", at).id == "j1"
+        assert history_of(replayer, "p4471923", at).id == "j1"
 
 
 def test_on_a_live_cluster_a_name_prefers_the_asking_users_job(tmp_path):

@@ -1,4 +1,4 @@
-"""What is remembered of jobs beyond the state: the log's index, or a stand-in for it."""
+"""Looks up finished jobs and used keys, which the state no longer holds."""
 
 from collections.abc import Iterable
 from typing import Protocol
@@ -9,20 +9,29 @@ from rota_events.state.entities import Job
 
 
 class History(Protocol):
+    """What the scheduler needs to know of the past. The log's index implements it on disk."""
+
     def finished(self, ref: str, user: str = "") -> Job | None:
-        """The finished job with this id; else the last seen with this name, the user's first."""
+        """Return the finished job with this id, or else the user's or anybody's latest of this
+        name.
+        """
 
     def keyed(self, user: str, key: str) -> list[str]:
-        """The ids that this user's key gave, finished or not, in order."""
+        """Return the ids of the jobs that the user submitted with this key, finished or not, in
+        order.
+        """
 
 
 class MemoryHistory:
+    """A `History` in memory, for the simulator and for logs that have no index."""
+
     def __init__(self) -> None:
         self.jobs: dict[str, Job] = {}
         self._named: dict[str, list[Job]] = {}
         self._keyed: dict[tuple[str, str], list[str]] = {}
 
     def add(self, facts: Iterable[Fact], finished: Iterable[Job]) -> None:
+        """Remember the keys in these facts, and these jobs that have finished."""
         for fact in facts:
             if isinstance(fact, Submitted) and fact.key:
                 self._keyed.setdefault((fact.user, fact.key), []).append(fact.job)

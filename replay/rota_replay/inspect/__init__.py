@@ -1,1 +1,9 @@
-"""Reading a log to see what happened: past states, histories and explanations."""
+"""Reads a log to answer questions about what happened. Nothing here changes a log.
+
+- `time_travel` gives the state at any position, the facts about an id, and the origin of a fact.
+  The other modules read a log through it.
+- `history` lists the facts about one job, node, allocation, queue or pool (`rota history`).
+- `explain` says why a job waits and what set it back (`rota why`).
+- `differences` says what changed between two positions (`rota replay --since`).
+- `decide` makes the recorded decisions again and compares them (`rota replay --decide`).
+"""

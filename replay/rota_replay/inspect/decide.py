@@ -1,4 +1,7 @@
-"""Deciding again: the recorded inputs, at their recorded times, through today's scheduler."""
+"""Makes a log's decisions again, and compares the facts with those that were recorded.
+
+Each record's inputs go through the installed scheduler core, at the record's time.
+"""
 
 from collections.abc import Iterable
 from itertools import zip_longest
@@ -13,11 +16,14 @@ from rota_events.log.record import Record
 from rota_replay.transform.redact import REDACTED
 from rota_services.scheduler.core import Scheduler
 
-_WORDED = ("reason", "detail", "class")
+_WRITTEN_BY_SCHEDULER = ("reason", "detail", "class")
 
 
-class Difference(NamedTuple):
-    """A side is None where it has no more facts in this record."""
+class FactDifference(NamedTuple):
+    """The first fact that came out differently.
+
+    A side is None if it has no more facts in this record.
+    """
 
     seq: int
     record: Record
@@ -25,15 +31,16 @@ class Difference(NamedTuple):
     decided: Fact | None
 
 
-class Decided(NamedTuple):
-    """`records` and `facts` count those that were the same."""
+class Redecision(NamedTuple):
+    """The result of deciding a log again. `records` and `facts` count those that were the same."""
 
     records: int
     facts: int
-    difference: Difference | None = None
+    difference: FactDifference | None = None
 
 
-def decide_again(records: Iterable[Record], name: str = "the log") -> Decided:
+def decide_again(records: Iterable[Record], name: str = "the log") -> Redecision:
+    """Decide each record again, up to the first difference. `name` is the log's name in errors."""
     scheduler = Scheduler()
     done = 0
     for record in records:
@@ -49,9 +56,9 @@ def decide_again(records: Iterable[Record], name: str = "the log") -> Decided:
             pairs = enumerate(zip_longest(record.facts, decision.facts), decision.seq)
             for seq, (recorded, decided) in pairs:
                 if not _same(record, recorded, decided):
-                    return Decided(done, seq - 1, Difference(seq, record, recorded, decided))
+                    return Redecision(done, seq - 1, FactDifference(seq, record, recorded, decided))
         done += 1
-    return Decided(done, scheduler.state.seq)
+    return Redecision(done, scheduler.state.seq)
 
 
 def _same(record: Record, recorded: Fact | None, decided: Fact | None) -> bool:
@@ -61,10 +68,15 @@ def _same(record: Record, recorded: Fact | None, decided: Fact | None) -> bool:
 
 
 def _matches(recorded: Any, decided: Any) -> bool:
-    """What the scheduler wrote itself, such as a reason, cannot be held against its alias."""
+    """Return whether two facts of a redacted log are equal, apart from text that the scheduler
+    wrote.
+
+    Such text, a reason for example, has an alias in the log and is written afresh by the decision.
+    """
     if isinstance(recorded, dict) and isinstance(decided, dict):
         return recorded.keys() == decided.keys() and all(
-            value == decided[field] or (field in _WORDED and value.startswith(REDACTED))
+            value == decided[field]
+            or (field in _WRITTEN_BY_SCHEDULER and value.startswith(REDACTED))
             for field, value in recorded.items()
         )
     return bool(recorded == decided)

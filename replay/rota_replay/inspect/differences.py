@@ -1,4 +1,4 @@
-"""What changed in a cluster between two positions, in the terms that `replay` shows."""
+"""Finds what changed in a cluster between two positions, in the fields that `rota replay` shows."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -7,11 +7,14 @@ from msgspec import Struct, structs
 
 from rota_events.errors import BadInput
 from rota_events.protocol.views import view_cluster
-from rota_replay.inspect.time_travel import Position, Timeline
+from rota_replay.inspect.time_travel import LogReplayer, Position
 
 
 class Change(Struct, kw_only=True):
-    """Only the fields that differ. A side is None where the thing was not there."""
+    """The fields that differ in one node, queue or job.
+
+    A side is None if the thing did not exist then.
+    """
 
     kind: str
     id: str
@@ -21,14 +24,17 @@ class Change(Struct, kw_only=True):
 
 
 class Changes(Struct, kw_only=True):
+    """Everything that differs between the state at `since` and the state at `seq`."""
+
     since: int
     seq: int
     changes: list[Change]
 
 
-def changes_between(timeline: Timeline, since: Position, until: Position) -> Changes:
-    before = view_cluster(timeline.state_at(since))
-    after = view_cluster(*timeline.moment(until, after=before.seq))
+def changes_between(replayer: LogReplayer, since: Position, until: Position) -> Changes:
+    """Return the nodes, queues and jobs that differ between the two positions."""
+    before = view_cluster(replayer.state_at(since))
+    after = view_cluster(*replayer.state_and_finished(until, after=before.seq))
     if after.seq < before.seq:
         raise BadInput(f"the first position (seq {before.seq}) is after the second ({after.seq})")
     changes = [
@@ -40,9 +46,9 @@ def changes_between(timeline: Timeline, since: Position, until: Position) -> Cha
 
 
 def _compare(kind: str, before: Iterable[Struct], after: Iterable[Struct]) -> Iterator[Change]:
-    olds, news = ({getattr(v, kind): structs.asdict(v) for v in side} for side in (before, after))
-    for key, fields in (olds | news).items():
-        old, new = olds.get(key), news.get(key)
+    olds, unread = ({getattr(v, kind): structs.asdict(v) for v in side} for side in (before, after))
+    for key, fields in (olds | unread).items():
+        old, new = olds.get(key), unread.get(key)
         if old == new:
             continue
         if old and new:

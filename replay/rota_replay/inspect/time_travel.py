@@ -1,7 +1,8 @@
-"""Any past moment of any log: the state then, the facts about an id, and what caused a fact.
+"""Reads any log at any position: the state then, the facts about an id, and the origin of a fact.
 
 Snapshots and indexes only choose which records are read. Whatever is read goes through the same
-fold and the same filter as a text log read from its first line, so the answers cannot differ.
+fold and the same filter as a text log that is read from its first line, so the answers cannot
+differ.
 """
 
 import re
@@ -36,34 +37,45 @@ _DURATION = re.compile(r"([\d.]+ ?[a-z]+ ?)+")
 
 
 class Position(NamedTuple):
-    """Just after the last fact that is within both bounds. By default, the end."""
+    """The point in a log just after the last fact within both bounds.
+
+    The default is the log's end.
+    """
 
     seq: int = END
     at_us: int = END
 
     def reaches(self, entry: Entry) -> bool:
+        """Return whether the fact comes at or before this position."""
         return entry.seq <= self.seq and entry.at_us <= self.at_us
 
 
 LATEST = Position()
 
 
-class Moment(NamedTuple):
-    """`finished` are jobs that had left the state by then, in the order in which they did."""
+class PastState(NamedTuple):
+    """The state at a position, and the jobs that had finished by then, in the order that they did."""
 
     state: State
     finished: list[Job]
 
 
-class Cause(NamedTuple):
-    """With no `input`, the fact came of a deadline or of placing work after the record's inputs."""
+class Origin(NamedTuple):
+    """The record that holds a fact, and the input that the fact answered.
+
+    `input` is None for a fact that came from a deadline, or from the placement pass that follows
+    the record's inputs.
+    """
 
     record: Record
     input: AnyInput | None
 
 
-class Timeline:
-    """Each question reads the source anew, so open a pipe with `again`."""
+class LogReplayer:
+    """Answers questions about a log by folding its facts.
+
+    Each question reads the source anew, so a pipe must be opened with `again`.
+    """
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -72,7 +84,11 @@ class Timeline:
         self._index = log if self._log and log and log.indexes_jobs else None
 
     def position(self, text: str | None) -> Position:
-        """A `seq`, a date and time, a time of day, `+5m` from the start or `-5m` from the end."""
+        """Parse a position as a user writes it. None means the log's end.
+
+        The text is a `seq`, a date and time, a time of day, or a duration from the log's start
+        (`+5m`) or from its end (`-5m`).
+        """
         if text is None:
             return LATEST
         text = text.strip()
@@ -98,44 +114,50 @@ class Timeline:
         return parse_duration(text) if _DURATION.fullmatch(text) else parse_timestamp(text)
 
     def last(self) -> Entry:
+        """Return the log's last fact."""
         after = self._log.head.seq - 1 if self._log else 0
         return deque(self.entries(after), maxlen=1)[0]
 
     def entries(self, after: int = 0, upto: Position = LATEST) -> Iterator[Entry]:
-        """The facts whose `seq` is above `after`."""
+        """Return the facts whose `seq` is above `after`, up to the position."""
         entries = self._log.entries(after) if self._log else self.source.entries()
         if after and not self._log:
             entries = (entry for entry in entries if entry.seq > after)
         return entries if upto == LATEST else takewhile(upto.reaches, entries)
 
     def state_at(self, position: Position = LATEST) -> State:
+        """Return the state at the position, folded from the nearest snapshot if the log has one."""
         state = self._log.snapshot_before(*position)[0] if self._log else State()
         return self._fold(state, position, lambda seq, job: None)
 
     def _fold(self, state: State, upto: Position, keep: Callable[[int, Job], None]) -> State:
+        """Fold facts into the state up to the position, and pass each job that finishes to `keep`."""
         for seq, at_us, fact in self.entries(state.seq, upto):
             if (job := apply(state, seq, at_us, fact)) is not None:
                 keep(seq, job)
         return state
 
-    def moment(
+    def state_and_finished(
         self, position: Position = LATEST, after: int = 0, last: int | None = None
-    ) -> Moment:
-        """With the jobs that finished at a `seq` above `after`; with `last`, only so many."""
+    ) -> PastState:
+        """Return the state at the position, with the jobs that finished at a `seq` above `after`.
+
+        With `last`, only that many of the latest are returned.
+        """
         if self._index or last == 0:
             state = self.state_at(position)
             if not self._index:
-                return Moment(state, [])
+                return PastState(state, [])
             if last is None:
-                return Moment(state, list(self._index.finished_jobs(after, state.seq)))
-            return Moment(state, self._index.last_finished(last, after, state.seq))
+                return PastState(state, list(self._index.finished_jobs(after, state.seq)))
+            return PastState(state, self._index.last_finished(last, after, state.seq))
         finished: deque[Job] = deque(maxlen=last)
 
         def keep(seq: int, job: Job) -> None:
             if seq > after or not after:
                 finished.append(job)
 
-        return Moment(self._fold(State(), position, keep), list(finished))
+        return PastState(self._fold(State(), position, keep), list(finished))
 
     def find_job(
         self, ref: str, position: Position = LATEST, user: str = ""
@@ -169,37 +191,45 @@ class Timeline:
         return state, match.job
 
     def about(self, name: str, upto: Position = LATEST) -> Iterator[Entry]:
-        """The facts that name this id and, for a job or a node, those of its allocations."""
+        """Yield the facts that name this id and, for a job or a node, those of its allocations."""
         allocations: set[str] = set()
-        news: list[str] = [name]
-        entries = _indexed(self._index, news) if self._index else self.entries()
+        unread: list[str] = [name]
+        entries = _entries_naming(self._index, unread) if self._index else self.entries()
         for entry in takewhile(upto.reaches, entries):
             fact = entry.fact
             if isinstance(fact, AllocationMade) and name in (fact.job, fact.node):
                 allocations.add(fact.allocation)
-                news.append(fact.allocation)
+                unread.append(fact.allocation)
             if (name and name in mentioned(fact)) or (
                 isinstance(fact, AllocationFact) and fact.allocation in allocations
             ):
                 yield entry
 
-    def causes(self, seqs: Iterable[int]) -> dict[int, Cause]:
-        """For each fact that the log has a record of. A log of facts alone has none."""
+    def origins(self, seqs: Iterable[int]) -> dict[int, Origin]:
+        """Return the origin of each of these facts, by `seq`.
+
+        A log of facts alone has no origins.
+        """
         wanted = deque(sorted(set(seqs)))
-        found: dict[int, Cause] = {}
+        found: dict[int, Origin] = {}
         for record in self._records_holding(wanted):
             ends = list(accumulate(record.caused, initial=record.seq))[1:]
             while wanted and wanted[0] <= record.last_seq:
                 seq = wanted.popleft()
                 inputs = (each for each, end in zip(record.inputs, ends, strict=False) if seq < end)
                 if record.inputs and seq >= record.seq:
-                    found[seq] = Cause(record, next(inputs, None))
+                    found[seq] = Origin(record, next(inputs, None))
         return found
 
-    def cause(self, seq: int) -> Cause | None:
-        return self.causes([seq]).get(seq)
+    def origin(self, seq: int) -> Origin | None:
+        """Return the origin of one fact, or None if the log does not record it."""
+        return self.origins([seq]).get(seq)
 
     def _records_holding(self, wanted: deque[int]) -> Iterator[Record]:
+        """Yield the records that hold the wanted facts.
+
+        The caller removes each `seq` that it has found.
+        """
         while self._log and wanted and wanted[0] <= self._log.head.seq:
             yield self._log.link(max(1, self._log.number_at(wanted[0]))).record
         if self._log or not wanted:
@@ -219,13 +249,16 @@ class UnknownId(BadInput):
     """The log has nothing with the id or name that was asked for."""
 
 
-def _indexed(log: LogReader, news: list[str]) -> Iterator[Entry]:
-    """The records that name an id in `news`, which the caller adds to, then the unindexed tail."""
+def _entries_naming(log: LogReader, unread: list[str]) -> Iterator[Entry]:
+    """Yield the facts of the records that name an id in `unread`, then those not yet indexed.
+
+    The caller may add ids to `unread` as it goes.
+    """
     indexed, done = log.mentions_upto, 0
     numbers: list[int] = []
     while True:
-        while news:
-            for number in log.mentioning(news.pop()):
+        while unread:
+            for number in log.mentioning(unread.pop()):
                 heappush(numbers, number)
         if not numbers:
             break

@@ -1,9 +1,10 @@
-"""A log that can be shared: every text in it is replaced, unless it is known to be Rota's own.
+"""Redacts a log so that it can be shared. Every text is replaced, unless it is one of Rota's own
+words.
 
-Each text gets one alias, so what was equal stays equal and the rules judge alike. Nodes, pools,
-queues, users and GPUs also keep their order, which breaks ties, so the log still decides the
-same. That takes two passes: the first only meets the names. A field added later is redacted
-until somebody says here that it is safe.
+Each text gets one alias, so texts that were equal stay equal and the checker finds the same
+violations. Nodes, pools, queues, users and GPUs also keep their order, because it breaks ties and
+the log must still decide the same. That takes two passes, of which the first only collects the
+names. A new field is redacted until this module lists it as safe.
 """
 
 import re
@@ -45,7 +46,7 @@ _ROTA_ID = re.compile(r"[jap]\d+(\.\d+)?")
 
 
 class Aliases:
-    """Numbers names as they come, until `sort` numbers them again in their own order."""
+    """Gives each name a numbered alias, in the order in which the names first appear."""
 
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix
@@ -57,12 +58,15 @@ class Aliases:
         return self._given.get(name, "")
 
     def sort(self) -> None:
+        """Number the aliases again, so that they sort as their names do."""
         width = len(str(len(self._given)))
         ordered = enumerate(sorted(self._given), 1)
         self._given = {name: f"{self._prefix}{number:0{width}}" for number, name in ordered}
 
 
 class Redactor:
+    """Replaces the texts in facts, inputs and records, choosing each alias by the text's field."""
+
     def __init__(self) -> None:
         self._nodes, self._users, self._gpus = Aliases("node"), Aliases("user"), Aliases("gpu")
         # Each sorts on the side of `default` that the names it stands for do.
@@ -90,12 +94,13 @@ class Redactor:
             "labels": lambda label: label if label in CAPABILITY_LABELS else self._texts(label),
         }
 
-    def settle(self) -> None:
-        """Every name has been met."""
+    def sort_aliases(self) -> None:
+        """Put the aliases in the order of their names. Call this once every name has been seen."""
         for names in (self._nodes, self._users, self._gpus, self._early_queues, self._late_queues):
             names.sort()
 
     def redact(self, value: T) -> T:
+        """Return a redacted copy of a fact, an input or a record."""
         return msgspec.convert(self._walk("", msgspec.to_builtins(value)), type(value))
 
     def _walk(self, field: str, value: Any) -> Any:
@@ -149,21 +154,32 @@ class Redactor:
         return name if name in (CPU, MEMORY, GPU) else self._resources(name)
 
 
-def _twice(read: Callable[[], Iterator[T]], redact: Callable[[Redactor, T], T]) -> Iterator[T]:
-    """The second pass stops where the first did, since a live log grows."""
+def _redact_in_two_passes(
+    read: Callable[[], Iterator[T]], redact: Callable[[Redactor, T], T]
+) -> Iterator[T]:
+    """Read once to collect the names, and again to redact.
+
+    The second pass stops where the first did, because a live log grows.
+    """
     redactor = Redactor()
     met = deque(enumerate((redact(redactor, each) for each in read()), 1), maxlen=1)
-    redactor.settle()
+    redactor.sort_aliases()
     return (redact(redactor, each) for each in islice(read(), met[0][0]))
 
 
 def redacted_entries(source: Source) -> Iterator[Entry]:
-    return _twice(source.entries, lambda by, entry: entry._replace(fact=by.redact(entry.fact)))
+    """Return the log's facts, redacted."""
+    return _redact_in_two_passes(
+        source.entries, lambda by, entry: entry._replace(fact=by.redact(entry.fact))
+    )
 
 
 def redacted_links(source: Source) -> Iterator[Link]:
-    """A new chain, since the old hashes would confirm a guess at what was removed."""
-    records = _twice(
+    """Yield the log's records, redacted and in a new hash chain.
+
+    The old hashes would let a reader confirm a guess at what was removed.
+    """
+    records = _redact_in_two_passes(
         lambda: (msgspec.structs.replace(link.record, previous="") for link in source.links()),
         Redactor.redact,
     )

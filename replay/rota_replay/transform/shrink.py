@@ -1,9 +1,9 @@
-"""Cutting a failing log down to the few facts that break one rule.
+"""Cuts a failing log down to the few facts that break one rule.
 
-Dropping facts can forge a violation (leave out a release, and a node overflows), so the search is
-pinned to one fact that really broke the rule, and drops whole jobs and nodes before single facts.
-A fact that a cut leaves unlawful goes with the cut. Facts keep their `seq` until the end.
-Only where no cut leaves the rule alone broken is the result mended.
+Dropping facts can create a violation that never happened: without a release, a node overflows. So
+the search is pinned to one fact that really broke the rule. It drops whole jobs and nodes before
+single facts, and a fact that breaks a rule because of a cut is cut too. Facts keep their `seq`
+until the end. Only if cuts alone leave a second rule broken is the result repaired.
 """
 
 import sys
@@ -18,16 +18,16 @@ from rota_events import facts
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.facts import Entry
 from rota_replay.check import RULES, Rule, Violation, check
-from rota_replay.transform.mending import ADDED, mended
+from rota_replay.transform.repairs import ADDED, repaired_versions
 
 _MOST_VIOLATIONS_TRIED = 10
 
 
-class Shrunk(NamedTuple):
-    """`entries` count from 1, and `kept` are their old seqs.
+class ShrunkLog(NamedTuple):
+    """The result of shrinking. `entries` are numbered from 1, and `kept` holds their old seqs.
 
-    `mended` are the new seqs of facts that were added or changed to part the rule from another.
-    `inseparable` are other rules that are broken even so.
+    `mended` holds the new seqs of the facts that a repair added or changed. `inseparable` names the
+    other rules that are still broken.
     """
 
     rule: str
@@ -42,10 +42,11 @@ def shrink(
     rule: str | None = None,
     rules: Sequence[Rule] = (),
     keep_related: bool = False,
-) -> Shrunk:
-    """A log from which no one fact can be dropped, that breaks `rule` or else the first broken.
+) -> ShrunkLog:
+    """Return a log that breaks `rule` and from which no single fact can be dropped.
 
-    With `keep_related`, the facts that the violation cites stay, needed or not.
+    The default rule is the first one that the log breaks. With `keep_related`, the facts that the
+    violation cites stay, whether or not they are needed.
     """
     known = [*RULES, *(each.name for each in rules)]
     if rule is not None and rule not in known:
@@ -61,23 +62,24 @@ def shrink(
     if not targets:
         broken = ", ".join(sorted({each.rule for each in violations}))
         raise BadInput(f"the log does not break {rule}; it breaks {broken}")
-    searches = []
+    reductions = []
     for target in targets[:_MOST_VIOLATIONS_TRIED]:
-        search = _Search(entries, violations, target, rules)
-        search.run(keep_related)
-        searches.append(search)
-        if not search.others():
+        reduction = _Reduction(entries, violations, target, rules)
+        reduction.run(keep_related)
+        reductions.append(reduction)
+        if not reduction.other_rules():
             break
-    best = min(searches, key=lambda each: (len(each.others()), len(each.entries)))
+    best = min(reductions, key=lambda each: (len(each.other_rules()), len(each.entries)))
     kept = [entry.seq for entry in best.entries]
-    result = Shrunk(rule, renumber(best.entries), kept, best.others(), [])
-    return _parted(result, rules, keep_related) if result.inseparable else result
+    result = ShrunkLog(rule, renumber(best.entries), kept, best.other_rules(), [])
+    return _repaired(result, rules, keep_related) if result.inseparable else result
 
 
-def _parted(cut: Shrunk, rules: Sequence[Rule], keep_related: bool) -> Shrunk:
-    for version in mended(cut.entries):
+def _repaired(cut: ShrunkLog, rules: Sequence[Rule], keep_related: bool) -> ShrunkLog:
+    """Return the first repaired version that breaks only its rule, shrunk again, or else `cut`."""
+    for version in repaired_versions(cut.entries):
         last = version[-1].seq
-        # What a mend adds comes just before the last fact, so only those move.
+        # What a repair adds comes just before the last fact, so only those move.
         entries = [
             each._replace(seq=last + index) if each.seq in (ADDED, last) else each
             for index, each in enumerate(version)
@@ -85,18 +87,21 @@ def _parted(cut: Shrunk, rules: Sequence[Rule], keep_related: bool) -> Shrunk:
         violations = check(entries, rules).violations
         if {each.rule for each in violations} != {cut.rule}:
             continue
-        search = _Search(entries, violations, violations[-1], rules)
-        search.run(keep_related)
-        left = {each.seq for each in search.entries}
+        reduction = _Reduction(entries, violations, violations[-1], rules)
+        reduction.run(keep_related)
+        left = {each.seq for each in reduction.entries}
         stay = [old for old, new in zip(version, entries, strict=True) if new.seq in left]
         kept = [cut.kept[each.seq - 1] for each in stay if each.seq != ADDED]
         changed = [seq for seq, each in enumerate(stay, 1) if each not in cut.entries]
-        return Shrunk(cut.rule, renumber(search.entries), kept, [], changed)
+        return ShrunkLog(cut.rule, renumber(reduction.entries), kept, [], changed)
     return cut
 
 
-class _Search:
-    """`entries` is the smallest log so far, and `tolerated` what it breaks: that never grows."""
+class _Reduction:
+    """Drops facts from a log for as long as the target violation remains.
+
+    `entries` is the smallest log so far, and `tolerated` holds its violations. No cut may add one.
+    """
 
     def __init__(
         self,
@@ -111,13 +116,15 @@ class _Search:
         self.rules = rules
         self.pinned = {target.seq, *target.related}
 
-    def others(self) -> list[str]:
+    def other_rules(self) -> list[str]:
+        """Return the rules that the log still breaks, apart from the target's."""
         return sorted({name for name, _ in self.tolerated} - {self.target.rule})
 
     def run(self, keep_related: bool) -> None:
+        """Drop whole jobs and nodes, then whole types of fact, then single facts until none can go."""
         self._attempt([entry for entry in self.entries if entry.seq <= self.target.seq])
         subject = _subjects(self.entries)
-        self._drop_the_unlikely(subject)
+        self._drop_uncited_jobs(subject)
         self._reduce(subject.__getitem__)
         types = {seq: seq if seq in self.pinned else fact.type for seq, _, fact in self.entries}
         self._reduce(types.__getitem__, step=1)
@@ -129,8 +136,11 @@ class _Search:
             size = len(self.entries)
             self._reduce(_itself, step=1)
 
-    def _drop_the_unlikely(self, subject: dict[int, Hashable]) -> None:
-        """Guesses that usually leave little to search: the jobs cited, or those still there."""
+    def _drop_uncited_jobs(self, subject: dict[int, Hashable]) -> None:
+        """Try to drop all jobs that the violation does not cite, or else those that have finished.
+
+        One of these guesses usually leaves little to search.
+        """
         cited = {subject[seq] for seq in self.pinned if seq in subject}
         for kind in (facts.JobSubmitted, facts.JobFinished):
             jobs = {subject[seq] for seq, _, fact in self.entries if isinstance(fact, kind)} - cited
@@ -150,6 +160,10 @@ class _Search:
             step //= 2
 
     def _attempt(self, candidate: list[Entry]) -> bool:
+        """Take the smaller log if the target still breaks, and return whether it was taken.
+
+        Facts that the cut leaves in violation are dropped with it.
+        """
         while len(candidate) < len(self.entries):
             broken = {(each.rule, each.seq) for each in check(candidate, self.rules).violations}
             orphans = {seq for _, seq in broken - self.tolerated}
@@ -167,7 +181,10 @@ def _itself(seq: int) -> int:
 
 
 def _subjects(entries: Iterable[Entry]) -> dict[int, Hashable]:
-    """What each fact is about. An allocation's facts are about its job."""
+    """Return the job or node that each fact is about, by `seq`.
+
+    An allocation's facts are about its job.
+    """
     subject: dict[int, Hashable] = {}
     job_of: dict[str, str] = {}
     for seq, _, fact in entries:
@@ -185,7 +202,7 @@ def _subjects(entries: Iterable[Entry]) -> dict[int, Hashable]:
 
 
 def renumber(entries: Sequence[Entry]) -> list[Entry]:
-    """Count from 1 again, keeping how each `as_of` and `seen` compares with the rest."""
+    """Number the facts from 1, keeping how each `as_of` and `seen` compares with the rest."""
     seqs = [entry.seq for entry in entries]
     seen = _renumber_seen(entries)
     result = []
@@ -200,7 +217,10 @@ def renumber(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def _renumber_seen(entries: Sequence[Entry]) -> dict[int, int]:
-    """By each submission's seq. Where a `seen` points at no kept fact, all become mere ranks."""
+    """Return the new `seen` of each submission, by its old `seq`.
+
+    If any `seen` points at a dropped fact, all of them are replaced by their ranks.
+    """
     old: dict[int, int] = {}
     of_job: dict[str, int] = {}
     for seq, _, fact in entries:

@@ -1,7 +1,7 @@
-"""Putting the page together.
+"""Packs a timeline and the page's static files into one HTML file.
 
-The log's text travels compressed and in base64, so none of it is ever read as markup. The page's
-policy lets only its own script run, and lets nothing be fetched.
+The log's text is compressed and in base64, so none of it is ever read as markup. The page's content
+security policy lets only its own script run, and lets nothing be fetched.
 """
 
 import gzip
@@ -18,6 +18,7 @@ _SCRIPTS = ("model.js", "draw.js", "panel.js", "main.js")
 
 
 def render(timeline: Timeline) -> str:
+    """Return the HTML of the page that shows this timeline."""
     script = "\n".join(map(_source, _SCRIPTS))
     data = gzip.compress(msgspec.json.encode(timeline), compresslevel=4, mtime=0)
     return Template(_source("page.html")).substitute(

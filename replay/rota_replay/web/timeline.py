@@ -1,7 +1,8 @@
-"""What the page draws, gathered in one pass beside the checker, whose books give the totals.
+"""Gathers what the page draws, in one pass over the facts.
 
-Every moment is a position: the index of a fact. The page turns positions into times, or spreads
-them evenly where the order matters more. Tables refer to each other by index, with -1 for none.
+The checker runs in the same pass, and its books give the totals. Every point in time is a position,
+which here is the index of a fact. The page turns positions into times, or spreads them evenly when
+their order matters more. Tables refer to each other by index, with -1 for none.
 """
 
 from collections.abc import Hashable, Iterable
@@ -14,16 +15,16 @@ from rota_events.facts import Entry, Fact
 from rota_events.model.resources import CPU, Resources, describe
 from rota_replay.check import Checker, Rule, Violation
 from rota_replay.check.books import JobAccount
-from rota_replay.web.captions import caption
-from rota_replay.web.shelf import Shelf
+from rota_replay.web.row_layout import RowLayout
+from rota_replay.wording import phrase
 
 NONE = -1
 _THINNEST = 64
 """An allocation that uses none of its node's main resource is drawn as this fraction of it."""
 
 
-class Steps(Struct):
-    """A value that changes at these positions."""
+class StepSeries(Struct):
+    """A value over time: it becomes `value[i]` at the position `at[i]`."""
 
     at: list[int] = []
     value: list[int | str | None] = []
@@ -35,7 +36,7 @@ class Steps(Struct):
 
 
 class Bar(Struct, array_like=True, gc=False):
-    """An allocation, or a piece of one, between `low` and `high` of its node's main resource."""
+    """An allocation, or a piece of one, drawn between `low` and `high` of its node's main resource."""
 
     job: int
     low: int
@@ -48,24 +49,31 @@ class Bar(Struct, array_like=True, gc=False):
 
 
 class NodeRow(Struct):
+    """A node's row: its capacity of its main resource, its state, and its allocations."""
+
     name: str
     resource: str = ""
-    capacity: Steps = field(default_factory=Steps)
-    state: Steps = field(default_factory=Steps)
+    capacity: StepSeries = field(default_factory=StepSeries)
+    state: StepSeries = field(default_factory=StepSeries)
     bars: list[Bar] = []
 
 
 class QueueRow(Struct):
-    """Of the queue with all below it. Waiting jobs are those not locked, ready or not."""
+    """A queue's row, which counts the queues below it too.
+
+    A job counts as waiting while it is not locked, whether or not it is ready.
+    """
 
     name: str
-    waiting: Steps = field(default_factory=Steps)
-    used: dict[str, Steps] = {}
-    max: dict[str, Steps] = {}
-    guaranteed: dict[str, Steps] = {}
+    waiting: StepSeries = field(default_factory=StepSeries)
+    used: dict[str, StepSeries] = {}
+    max: dict[str, StepSeries] = {}
+    guaranteed: dict[str, StepSeries] = {}
 
 
 class JobRow(Struct, array_like=True, gc=False):
+    """A job or an array. `about` is a line with its user, priority and resources."""
+
     id: str
     name: str = ""
     queue: int = NONE
@@ -74,9 +82,10 @@ class JobRow(Struct, array_like=True, gc=False):
 
 
 class Facts(Struct):
-    """Columns, by position. `seq` and `at_us` are differences, which compress well.
+    """The facts as columns, indexed by position.
 
-    `other` is the job that a fact makes way for, or blames.
+    `seq` and `at_us` hold differences, which compress well. `other` is the job that a fact makes
+    way for or blames.
     """
 
     seq: list[int] = []
@@ -88,7 +97,12 @@ class Facts(Struct):
 
 
 class Timeline(Struct):
-    """Each caption is a fact's type and its words. Arrays are in `jobs`, but not in `job_count`."""
+    """All that the page draws.
+
+    Each caption is a fact's type and the words of its phrase up to the other job's name. The words
+    after that name are in `caption_ends`, at the same index. `preemptions` holds positions. Arrays
+    are in `jobs`, but `job_count` leaves them out.
+    """
 
     title: str
     facts: Facts
@@ -98,12 +112,14 @@ class Timeline(Struct):
     queues: list[QueueRow]
     violations: list[Violation]
     job_count: int = 0
+    caption_ends: list[str] = []
+    preemptions: list[int] = []
 
 
 Key = TypeVar("Key", bound=Hashable)
 
 
-class _Numbers(dict[Key, int], Generic[Key]):
+class _Numbering(dict[Key, int], Generic[Key]):
     """Numbers its keys in the order in which they are first asked for."""
 
     def __missing__(self, key: Key) -> int:
@@ -112,24 +128,28 @@ class _Numbers(dict[Key, int], Generic[Key]):
 
 
 def chart(entries: Iterable[Entry], title: str, rules: Iterable[Rule] = ()) -> Timeline:
-    builder = _Builder(title, Checker(rules))
+    """Return the timeline of these facts, with their violations of Rota's rules and of `rules`."""
+    builder = _TimelineBuilder(title, Checker(rules))
     for entry in entries:
         builder.add(entry)
     timeline = builder.timeline
-    timeline.captions = list(builder.captions)
+    timeline.captions = [(kind, text) for kind, text, _ in builder.captions]
+    timeline.caption_ends = [rest for _, _, rest in builder.captions]
     timeline.violations.sort(key=lambda violation: violation.seq)
     return timeline
 
 
-class _Builder:
+class _TimelineBuilder:
+    """Adds facts to a timeline one at a time, feeding each to the checker."""
+
     def __init__(self, title: str, checker: Checker) -> None:
         self.timeline = Timeline(title, Facts(), [], [], [], [], [])
         self.checker, self.books = checker, checker.books
         self.position = NONE
         self.seq = self.at_us = 0
-        self.captions = _Numbers[tuple[str, str]]()
-        self.jobs, self.nodes, self.queues = _Numbers[str](), _Numbers[str](), _Numbers[str]()
-        self.shelves: dict[str, Shelf] = {}
+        self.captions = _Numbering[tuple[str, str, str]]()
+        self.jobs, self.nodes, self.queues = _Numbering[str](), _Numbering[str](), _Numbering[str]()
+        self.layouts: dict[str, RowLayout] = {}
         self.placed: dict[str, tuple[str, str]] = {}
         self.open_bars: dict[str, list[Bar]] = {}
         self.waiting: dict[str, int] = {}
@@ -161,6 +181,7 @@ class _Builder:
             self._note_amounts(row.guaranteed, fact.guaranteed or {})
 
     def _subjects(self, fact: Fact) -> tuple[str, str]:
+        """Return the job and the node that a fact is about. Either may be empty."""
         if isinstance(fact, facts.AllocationMade):
             return self.placed.setdefault(fact.allocation, (fact.job, fact.node))
         if isinstance(fact, facts.AllocationFact):
@@ -170,15 +191,18 @@ class _Builder:
     def _record(self, entry: Entry, job: str, node: str) -> None:
         seq, at_us, fact = entry
         if self.position:
-            at_us = max(at_us, self.at_us)  # the axis cannot run backwards
+            at_us = max(at_us, self.at_us)  # The axis cannot run backwards.
         columns = self.timeline.facts
         columns.seq.append(seq - self.seq)
         columns.at_us.append(at_us - self.at_us)
         self.seq, self.at_us = seq, at_us
-        columns.caption.append(self.captions[fact.type, caption(fact)])
+        text, other, rest = phrase(fact)
+        columns.caption.append(self.captions[fact.type, text, rest])
         columns.job.append(self._job(job))
         columns.node.append(self._node(node))
-        columns.other.append(self._job(getattr(fact, "for_", "") or getattr(fact, "cause", "")))
+        columns.other.append(self._job(other))
+        if isinstance(fact, facts.AllocationStopping) and fact.reason == "preempted":
+            self.timeline.preemptions.append(self.position)
 
     def _job(self, name: str) -> int:
         if name and name not in self.jobs:
@@ -188,7 +212,7 @@ class _Builder:
     def _node(self, name: str) -> int:
         if name and name not in self.nodes:
             self.timeline.nodes.append(NodeRow(name))
-            self.shelves[name] = Shelf()
+            self.layouts[name] = RowLayout()
         return self.nodes[name] if name else NONE
 
     def _queue(self, name: str) -> QueueRow:
@@ -208,6 +232,7 @@ class _Builder:
         row.queue, row.array = self.queues[fact.queue], self._job(getattr(fact, "array", ""))
 
     def _waiting(self, name: str) -> tuple[JobAccount | None, int]:
+        """Return the job's account, and how many waiting jobs it stands for."""
         job = self.books.jobs.get(name)
         if job is None or job.token is not None:
             return job, 0
@@ -222,10 +247,10 @@ class _Builder:
         for queue in job.queues if job else ():
             self._note_amounts(self._queue(queue.name).used, queue.used)
 
-    def _note_amounts(self, series: dict[str, Steps], amounts: Resources) -> None:
+    def _note_amounts(self, series: dict[str, StepSeries], amounts: Resources) -> None:
         for resource in amounts:
             if resource not in series:
-                series[resource] = Steps()
+                series[resource] = StepSeries()
         for resource, steps in series.items():
             steps.set(self.position, amounts.get(resource))
 
@@ -250,7 +275,7 @@ class _Builder:
                 bar.stopping = self.position
             elif isinstance(fact, facts.AllocationReleased):
                 bar.released = self.position
-                self.shelves[self.placed[fact.allocation][1]].give_back((bar.low, bar.high))
+                self.layouts[self.placed[fact.allocation][1]].free((bar.low, bar.high))
                 self.open_bars.pop(fact.allocation, None)
 
     def _open_bars(self, fact: facts.AllocationMade) -> None:
@@ -262,7 +287,7 @@ class _Builder:
         amount = max(fact.resources.get(row.resource) or capacity // _THINNEST, 1)
         bars = self.open_bars[fact.allocation] = [
             Bar(self._job(fact.job), low, high, fact.placeholder, self.position)
-            for low, high in self.shelves[fact.node].take(amount, capacity)
+            for low, high in self.layouts[fact.node].place(amount, capacity)
         ]
         row.bars += bars
 

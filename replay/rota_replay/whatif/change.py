@@ -14,7 +14,7 @@ from rota_events import inputs
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.model.config import Config, QueueConfig, lineage
 from rota_events.model.resources import Resources
-from rota_replay.inspect.time_travel import Timeline
+from rota_replay.inspect.time_travel import LogReplayer
 from rota_replay.scenario import model
 from rota_replay.scenario.model import Action, Scenario
 from rota_replay.simulator.store import RecordListener
@@ -51,12 +51,12 @@ class ClusterChange(Struct, frozen=True, kw_only=True):
 
 
 def what_if(
-    timeline: Timeline, change: ClusterChange, followers: Iterable[RecordListener] = ()
+    replayer: LogReplayer, change: ClusterChange, followers: Iterable[RecordListener] = ()
 ) -> Comparison:
     """`followers` are shown the changed run's records."""
-    transcript = transcribe(stretch_of(timeline))
+    transcript = transcribe(stretch_of(replayer))
     if not transcript.jobs.all:
-        raise BadInput(f"{timeline.source.name} has no jobs to run again")
+        raise BadInput(f"{replayer.source.name} has no jobs to run again")
     notes, run_times = transcript.notes, RunTimes(transcript)
     recorded: list[tuple[TimedAction, Action]] = []
     for timed, action in actions_of(

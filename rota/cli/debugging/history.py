@@ -8,12 +8,11 @@ import typer
 from rota.cli.support.log_source import At, LogOption, asking_user, open_log
 from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import print_json, print_table
-from rota_events.facts import Entry
+from rota_events.facts import AllocationFact, Entry
 from rota_events.inputs import FromNode, Request
 from rota_events.times import rfc3339
 from rota_replay.inspect.history import history_of
-from rota_replay.inspect.time_travel import Cause, Timeline
-from rota_replay.wording import describe_event
+from rota_replay.inspect.time_travel import LogReplayer, Origin
 
 
 def history(
@@ -39,32 +38,33 @@ def history(
       rota history j7
     """
     with open_log(log, folder, url, again=True) as source:
-        timeline = Timeline(source)
-        story = history_of(timeline, ref, timeline.position(at), asking_user(log, folder, url))
-    told = [(entry, _origin(story.causes.get(entry.seq))) for entry in story.entries]
+        replayer = LogReplayer(source)
+        story = history_of(replayer, ref, replayer.position(at), asking_user(log, folder, url))
+    origins = [_origin(story.origins.get(entry.seq)) for entry in story.entries]
     if json:
-        print_json({"id": story.id, "facts": [_fields(*each) for each in told]})
-    elif story.causes:
-        print_table(("SEQ", "TIME", "CAUSE", "FACT"), (_row(*each) for each in told))
-    else:
-        rows = ((seq, rfc3339(at_us), describe_event(fact)) for seq, at_us, fact in story.entries)
-        print_table(("SEQ", "TIME", "FACT"), rows)
+        print_json({"id": story.id, "facts": list(map(_fields, story.entries, origins))})
+        return
+    rows: list[tuple[str, ...]] = [("SEQ", "TIME", "CAUSE", "FACT", "WHAT HAPPENED")]
+    rows += map(_row, story.entries, origins, story.sentences())
+    if not story.origins:  # A log of facts alone has no causes to show.
+        rows = [(*row[:2], *row[3:]) for row in rows]
+    print_table(rows[0], rows[1:])
 
 
-def _origin(cause: Cause | None) -> dict[str, str] | None:
+def _origin(origin: Origin | None) -> dict[str, str] | None:
     """Return the type of the input that caused a fact, and who sent it.
 
     The input itself is left out, because it may hold thousands of jobs.
     """
-    if cause is None:
+    if origin is None:
         return None
-    if cause.input is None:
+    if origin.input is None:
         return {"input": "scheduler"}
-    if isinstance(cause.input, FromNode):
-        return {"input": cause.input.type, "from": cause.input.node}
-    if isinstance(cause.input, Request) and cause.input.user:
-        return {"input": cause.input.type, "from": cause.input.user}
-    return {"input": cause.input.type}
+    if isinstance(origin.input, FromNode):
+        return {"input": origin.input.type, "from": origin.input.node}
+    if isinstance(origin.input, Request) and origin.input.user:
+        return {"input": origin.input.type, "from": origin.input.user}
+    return {"input": origin.input.type}
 
 
 def _fields(entry: Entry, origin: dict[str, str] | None) -> dict[str, object]:
@@ -72,6 +72,8 @@ def _fields(entry: Entry, origin: dict[str, str] | None) -> dict[str, object]:
     return {"seq": entry.seq, "at": rfc3339(entry.at_us), **fact, "caused_by": origin}
 
 
-def _row(entry: Entry, origin: dict[str, str] | None) -> list[object]:
+def _row(entry: Entry, origin: dict[str, str] | None, sentence: str) -> tuple[str, ...]:
+    seq, at_us, fact = entry
     cause = " from ".join(origin.values()) if origin else "unknown"
-    return [entry.seq, rfc3339(entry.at_us), cause, describe_event(entry.fact)]
+    kind = f"{fact.type} {fact.allocation}" if isinstance(fact, AllocationFact) else fact.type
+    return str(seq), rfc3339(at_us), cause, kind, sentence

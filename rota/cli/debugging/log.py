@@ -19,7 +19,7 @@ from rota_events.log.formats.full_export import full_lines
 from rota_events.log.formats.jsonl import fact_lines
 from rota_events.log.maintenance import archiving, copying, verifying
 from rota_events.log.sqlite.database import is_database
-from rota_replay.inspect.time_travel import Timeline
+from rota_replay.inspect.time_travel import LogReplayer
 from rota_replay.transform.redact import redacted_entries, redacted_links
 
 app = typer.Typer(
@@ -256,9 +256,9 @@ def archive(
     with open_log(log, None, None) as source:
         if source.log is None or source.log.path != Path(log):
             raise BadInput(f"{source.name} is not a SQLite log on disk, so it has nothing to move")
-        timeline = Timeline(source)
+        replayer = LogReplayer(source)
         moved = archiving.archive(
-            source.log, timeline.state_at(timeline.position(before)).seq, output
+            source.log, replayer.state_at(replayer.position(before)).seq, output
         )
     if moved is None:
         _report(json, {"file": None, "first": None, "last": None}, "nothing is old enough to move")
@@ -304,8 +304,8 @@ def scenario(
         )
     refuse_to_overwrite(output, log)
     with open_log(log, folder, url, again=True) as source:
-        timeline = Timeline(source)
-        stretch = stretch_of(timeline, timeline.position(start), timeline.position(upto))
+        replayer = LogReplayer(source)
+        stretch = stretch_of(replayer, replayer.position(start), replayer.position(upto))
         text, made, fidelity, notes = extract(stretch)
     save(output, text.encode())
     if json:

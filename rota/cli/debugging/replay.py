@@ -16,7 +16,7 @@ from rota_events.log.sqlite.reader import END
 from rota_events.protocol.views import ClusterView, view_cluster
 from rota_events.times import rfc3339
 from rota_replay.inspect.differences import Change, Changes, changes_between
-from rota_replay.inspect.time_travel import Timeline
+from rota_replay.inspect.time_travel import LogReplayer
 from rota_replay.wording import describe_event, describe_value
 
 FINISHED_SHOWN = 20
@@ -77,18 +77,18 @@ def replay(
         if decide:
             _decide(source, json)
             return
-        timeline = Timeline(source)
-        position = timeline.position(at)
+        replayer = LogReplayer(source)
+        position = replayer.position(at)
         if since is not None:
-            changes = changes_between(timeline, timeline.position(since), position)
+            changes = changes_between(replayer, replayer.position(since), position)
             (print_json if json else _print_changes)(changes)
             return
         last = 0 if unfinished else None if json or everything else FINISHED_SHOWN + 1
-        state, finished = timeline.moment(position, last=last)
-        if state.seq < position.seq < END and timeline.last().seq < position.seq:
+        state, finished = replayer.state_and_finished(position, last=last)
+        if state.seq < position.seq < END and replayer.last().seq < position.seq:
             print_note(f"the log ends at seq {state.seq}")
         if not state.seq and position.at_us < END:
-            begins = rfc3339(next(timeline.entries()).at_us)
+            begins = rfc3339(next(replayer.entries()).at_us)
             print_note(f"{rfc3339(position.at_us)} is before the log begins, at {begins}")
     if json:
         print_json(view_cluster(state, finished))

@@ -14,7 +14,7 @@ from rota_events.errors import BadInput
 from rota_events.files.config import read_config
 from rota_events.files.units import parse_amount
 from rota_events.times import describe_seconds
-from rota_replay.inspect.time_travel import Timeline
+from rota_replay.inspect.time_travel import LogReplayer
 from rota_replay.whatif import ClusterChange, NewNode, what_if
 from rota_replay.whatif.comparison import BeforeAndAfter, Comparison, JobChange, WaitStatistics
 
@@ -64,7 +64,7 @@ def whatif(
     )
     gc.disable()  # A run makes millions of objects and hardly a cycle.
     with open_log(log, folder, url, again=True) as source:
-        comparison = what_if(Timeline(source), change)
+        comparison = what_if(LogReplayer(source), change)
     (print_json if json else _print)(comparison)
 
 

@@ -11,7 +11,7 @@ from rota_events.clocks import wall_us
 from rota_events.log.sqlite.reader import END
 from rota_replay.inspect.explain import explain
 from rota_replay.inspect.explain.text import lines_of
-from rota_replay.inspect.time_travel import Timeline
+from rota_replay.inspect.time_travel import LogReplayer
 
 
 def why(
@@ -40,12 +40,12 @@ def why(
     """
     user = asking_user(log, folder, url)
     with open_log(log, folder, url, again=True) as source:
-        timeline = Timeline(source)
-        position = timeline.position(at)
+        replayer = LogReplayer(source)
+        position = replayer.position(at)
         now_us = 0 if position.at_us == END else position.at_us
         if log is None and at is None:
             now_us = wall_us()
-        explanation = explain(timeline, job, position, now_us, user)
+        explanation = explain(replayer, job, position, now_us, user)
     if json:
         print_json(explanation)
     else:

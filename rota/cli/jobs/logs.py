@@ -94,10 +94,10 @@ def logs(
 def _copy_from_run(log: Path, ref: str, attempt: int | None, rank: int, json: bool) -> None:
     from rota.cli.support.log_source import open_log
     from rota.run.output import read_output
-    from rota_replay.inspect.time_travel import Timeline
+    from rota_replay.inspect.time_travel import LogReplayer
 
     with open_log(str(log), None, None) as source:
-        state, job = Timeline(source).job(ref)
+        state, job = LogReplayer(source).job(ref)
     printer = _Printer(view_job(state, job), json)
     for chunk in read_output(log, state.snapshot.cluster, job, attempt, rank):
         printer.write(chunk)

@@ -16,7 +16,7 @@ from rota_events.log.sqlite.reader import LogReader, MissingArchive
 from rota_events.log.sqlite.writer import LogWriter, fold_record
 from rota_events.protocol.views import view_cluster
 from rota_events.state import State
-from rota_replay.inspect.time_travel import Position, Timeline
+from rota_replay.inspect.time_travel import LogReplayer, Position
 from tests.support.cluster import Cluster
 from tests.support.logs import assert_clean
 from tests.support.sample_logs import busy_entries, busy_links, rota, sql
@@ -28,7 +28,7 @@ def append(log, state, links):
 
 def view_at(path, seq, **options):
     with Source(path, pytest.fail) as source:
-        return view_cluster(*Timeline(source).moment(Position(seq), **options))
+        return view_cluster(*LogReplayer(source).state_and_finished(Position(seq), **options))
 
 
 def test_a_full_export_imports_to_the_same_records(busy, tmp_path):

@@ -80,9 +80,9 @@ def test_a_click_on_a_bar_tells_the_story_and_leads_to_the_preemptor(show):
     page.locator("#nodes canvas").click(position=running)
     story = page.locator("#story")
     assert "first started after 3s" in story.inner_text()
-    assert "preempted for urgent · n" in story.inner_text()
+    assert "was preempted for urgent · n" in story.inner_text()
     story.get_by_role("button", name="urgent").click()
-    assert "victim preempted for urgent · n" in story.inner_text()
+    assert "victim was preempted for urgent · n" in story.inner_text()
 
 
 def test_the_scrubber_and_the_arrow_keys_move_through_the_facts(show):
@@ -92,7 +92,9 @@ def test_the_scrubber_and_the_arrow_keys_move_through_the_facts(show):
     assert page.inner_text("#nearby .current").endswith("n joined with cpu 4")
     page.keyboard.press("ArrowRight")
     drawn(page)
-    assert page.inner_text("#nearby .current").endswith("victim submitted to q")
+    assert page.inner_text("#nearby .current").endswith(
+        "victim was submitted by ada to queue q, for cpu 4 at priority 0"
+    )
 
 
 def test_search_dims_the_rest_and_zoom_moves_the_bars(show):
@@ -145,7 +147,7 @@ def test_users_text_stays_text(show, text):
     page.locator("#nodes canvas").hover(position=spot(page, 0.65))
     assert page.text_content("#title") == text
     assert page.text_content("#tip").startswith(text)
-    assert f"preempted ({text}) · {text}" in page.text_content("#story")
+    assert f"was preempted: {text} · {text}" in page.text_content("#story")
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
 
 
@@ -157,7 +159,7 @@ def test_a_long_log_needs_few_elements_and_its_last_node_can_be_reached(show):
     page.fill("#search", "j4999")
     page.click("#results .link")
     drawn(page)
-    assert "allocated cpu 1 · n199" in page.inner_text("#story")
+    assert "was allocated cpu 1 under token 1 · n199" in page.inner_text("#story")
     assert page.locator("#nodes").evaluate("rows => rows.scrollTop") > 150 * 30
 
 
@@ -170,5 +172,5 @@ def test_the_example_hour_from_a_sqlite_log(show, tmp_path):
     page.fill("#search", "train")
     page.click("#results .link")
     story = page.inner_text("#story")
-    assert "preempted by the guarantee law for train" in story
+    assert "was preempted for train, whose queue is below its guarantee" in story
     assert story.count("placeholder of cpu 8") == 3

@@ -1,4 +1,4 @@
-from itertools import combinations
+"""What a timeline holds for the page to draw."""
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 from rota_events.facts import Entry
 from rota_replay.check import check
 from rota_replay.web import chart
-from rota_replay.web.shelf import Shelf
 from rota_replay.web.timeline import NONE
 from tests.replay.check.cases import EVERY_FACT
 from tests.support import stories as s
@@ -40,23 +39,6 @@ def test_a_parent_queue_sums_usage_and_waiting_tasks():
     [parent] = [queue for queue in chart(s.tell(story)[0], "").queues if queue.name == "p"]
     assert changes(parent.used["cpu"]) == [(4, 2), (7, 0)]
     assert changes(parent.waiting)[-5:] == [(3, 4), (6, 5), (8, 6), (9, 5), (10, 1)]
-
-
-@seeded
-@given(st.randoms(use_true_random=True))
-def test_spans_never_overlap_nor_pass_a_capacity_that_holds_them(random):
-    shelf, held = Shelf(), []
-    for _ in range(60):
-        free = 16 - sum(high - low for low, high in held)
-        if free and random.random() < 0.6:
-            amount = random.randint(1, free)
-            spans = shelf.take(amount, 16)
-            assert sum(high - low for low, high in spans) == amount
-            held += spans
-        elif held:
-            shelf.give_back(held.pop(random.randrange(len(held))))
-        assert all(high <= 16 for _, high in held)
-        assert all(one[1] <= other[0] for one, other in combinations(sorted(held), 2))
 
 
 @seeded

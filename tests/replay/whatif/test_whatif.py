@@ -9,7 +9,7 @@ from rota_replay.whatif import ClusterChange, NewNode, what_if
 from tests.replay.transform.extract.test_extract import TYPO, busy_day
 from tests.support.logs import assert_clean
 from tests.support.scenarios import play
-from tests.support.simulated_logs import record, timeline_of
+from tests.support.simulated_logs import record, replayer_of
 
 STORY = """
 config: {queues: {q: {}}}
@@ -24,9 +24,9 @@ steps:
 def ask(tmp_path):
     def ask(scenario, **change):
         log, seen = tmp_path / f"{len(list(tmp_path.iterdir()))}.db", []
-        with timeline_of(record(scenario, log)) as timeline:
+        with replayer_of(record(scenario, log)) as replayer:
             follow = [lambda link, finished: seen.extend(link.record.entries())]
-            comparison = what_if(timeline, ClusterChange(**change), follow)
+            comparison = what_if(replayer, ClusterChange(**change), follow)
         assert_clean(seen)
         return comparison
 

@@ -1,114 +1,14 @@
-"""`rota why`: what keeps a job waiting, where its time went, and what set it back.
+"""Answers `rota why`: what keeps a job waiting, where its time went, and what set it back.
 
-The causes are the scheduler's own (`rota_services.scheduler.diagnosis`). This package finds the
-job in a log, adds those causes up over its past, and follows each setback to the input behind it.
+The causes of a wait come from the scheduler's own code, in `rota_services.scheduler.diagnosis`.
+
+- `explanation` finds the job in a log and puts the answer together.
+- `waits` divides the job's past waiting time among its causes.
+- `setbacks` follows each preemption, requeue or bad end back to the input that began it.
+- `lookup` reads the facts about an id once, for the modules above to share.
+- `text` prints an explanation.
 """
 
-from msgspec import Struct
-from msgspec.structs import replace
+from rota_replay.inspect.explain.explanation import Explanation, explain
 
-from rota_events.model import ranges
-from rota_events.model.references import task_id
-from rota_events.protocol.views import count_tasks
-from rota_events.state import State
-from rota_events.state.entities import Job
-from rota_events.times import describe_duration, rfc3339
-from rota_replay.inspect.explain.chains import Setback, Tracer
-from rota_replay.inspect.explain.waits import Wait, divide_wait
-from rota_replay.inspect.time_travel import LATEST, Position, Timeline
-from rota_services.scheduler.diagnosis import Cause, called, causes_of, counted
-from rota_services.scheduler.diagnosis.job_causes import out_of_contact, under_way
-
-MOST_SETBACKS = 10
-MOST_LISTED = 1_000
-
-
-class Explanation(Struct, kw_only=True):
-    """`setbacks` are the latest, oldest first; `earlier_setbacks` counts the rest."""
-
-    job: str
-    name: str
-    state: str
-    seq: int
-    at: str
-    summary: str
-    causes: list[Cause]
-    wait: Wait
-    setbacks: list[Setback]
-    earlier_setbacks: int
-
-
-def explain(
-    timeline: Timeline, ref: str, position: Position = LATEST, now_us: int = 0, user: str = ""
-) -> Explanation:
-    """A wait that is not over is counted until `now_us`, if that is after the last fact."""
-    state, (subject, array) = timeline.find_job(ref, position, user)
-    # A task that the log has not introduced shares its array's causes and setbacks.
-    job, index = (array, subject.index) if array else (subject, None)
-    now_us = max(now_us, state.at_us)
-    tracer = Tracer(timeline, Position(seq=state.seq))
-    ends = tracer.ends_of(job)
-    causes = [] if subject.outcome else _causes(state, job, index)
-    return Explanation(
-        job=subject.id,
-        name=subject.name,
-        state=subject.state,
-        seq=state.seq,
-        at=rfc3339(now_us),
-        summary=f"{called(subject)} {_standing(state, subject, now_us)}",
-        causes=[_finished(each, tracer, job) for each in causes],
-        wait=divide_wait(tracer, subject, now_us),
-        setbacks=[tracer.setback(each) for each in ends[-MOST_SETBACKS:]],
-        earlier_setbacks=max(len(ends) - MOST_SETBACKS, 0),
-    )
-
-
-def _causes(state: State, job: Job, index: int | None) -> list[Cause]:
-    if job.tasks is None:
-        if job.started_us is None:
-            return causes_of(state, job)
-        stopping = any(each.stopping for each in state.allocations_of(job))
-        return under_way(state, job) if stopping else list(out_of_contact(state, _nodes(job)))
-    if not job.tasks.pending:
-        tasks = (state.jobs[each] for each in job.tasks.live if each in state.jobs)
-        task = next((each for each in tasks if each.started_us is None), None)
-        return causes_of(state, task) if task else []
-    causes = causes_of(state, job)
-    below = [(first, min(last, (index or 0) - 1), step) for first, last, step in job.tasks.pending]
-    if ahead := ranges.size_of(below):
-        text = f"it stands behind {counted(ahead, 'task')} of its own array"
-        remedy = f"they start, or rota priority {task_id(job.id, index or 0)} {job.priority + 1}"
-        own = Cause(kind="ahead", text=text, remedy=remedy, jobs=[job.id], numbers={"ahead": ahead})
-        return [*(each for each in causes if each.kind != "nothing"), own]
-    return causes
-
-
-def _nodes(job: Job) -> list[str]:
-    return list(dict.fromkeys(job.nodes))
-
-
-def _finished(cause: Cause, tracer: Tracer, job: Job) -> Cause:
-    """With lists of a bounded length, and with who set a hold, which only the log knows."""
-    if cause.kind == "held" and (hold := tracer.hold_on(job)):
-        user = getattr(hold.fact, "user", "")
-        since = f"since {rfc3339(hold.at_us)} (seq {hold.seq})"
-        cause = replace(cause, text=f"{cause.text}{user and f' by {user}'}, {since}")
-    return replace(cause, jobs=cause.jobs[:MOST_LISTED], nodes=cause.nodes[:MOST_LISTED])
-
-
-def _standing(state: State, job: Job, now_us: int) -> str:
-    if tasks := count_tasks(state, job):
-        counts = ", ".join(f"{number:,} {each}" for each, number in tasks.items() if number)
-        return f"is an array of {counted(sum(tasks.values()), 'task')}: {counts}"
-    if job.outcome:
-        verb = "was cancelled" if job.outcome == "cancelled" else job.outcome
-        when = "" if job.finished_us is None else f" at {rfc3339(job.finished_us)}"
-        reason = job.reason or (f"exit code {job.exit_code}" if job.exit_code else "")
-        return f"{verb}{when}" + (f": {reason}" if reason not in ("", job.outcome) else "")
-    if job.started_us is not None:
-        nodes = _nodes(job)
-        where = ", ".join(nodes) if len(nodes) < 4 else counted(len(nodes), "node")
-        return f"has been running on {where} for {describe_duration(now_us - job.started_us)}"
-    if job.locked:
-        return "is locked, and has not started"
-    return f"is waiting in queue {job.queue}, at priority {job.priority}"
+__all__ = ["Explanation", "explain"]

@@ -1,19 +1,20 @@
-"""An explanation, for reading."""
+"""Prints an explanation as the text of `rota why`."""
 
 from collections.abc import Iterator
 
 from rota_events.times import describe_seconds
-from rota_replay.inspect.explain import Explanation
-from rota_replay.inspect.explain.chains import Setback
-from rota_replay.inspect.explain.waits import Wait
+from rota_replay.inspect.explain.explanation import Explanation
+from rota_replay.inspect.explain.setbacks import Setback
+from rota_replay.inspect.explain.waits import WaitBreakdown
 
-LINKS_AT_EACH_END = 6
+STEPS_AT_EACH_END = 6
 
 _TROUBLES = ("stopping", "out-of-service")
-"""A running array also has the causes of its next task."""
+"""The causes that concern a running attempt. A running array also has those of its next task."""
 
 
 def lines_of(explanation: Explanation) -> Iterator[str]:
+    """Yield the lines of the explanation. They hold users' text, which the caller must escape."""
     yield f"{explanation.summary} (as of seq {explanation.seq}, {explanation.at})"
     running = explanation.state == "running" and all(
         c.kind in _TROUBLES for c in explanation.causes
@@ -26,12 +27,12 @@ def lines_of(explanation: Explanation) -> Iterator[str]:
             yield f"      -> {cause.remedy}"
     yield from _wait(explanation.wait, over=running or not explanation.causes)
     if explanation.earlier_setbacks:
-        yield from ("", f"Earlier setbacks, left out: {explanation.earlier_setbacks:,}")
+        yield from ("", f"Earlier setbacks that are not shown: {explanation.earlier_setbacks:,}")
     for setback in explanation.setbacks:
         yield from _setback(setback)
 
 
-def _wait(wait: Wait, over: bool) -> Iterator[str]:
+def _wait(wait: WaitBreakdown, over: bool) -> Iterator[str]:
     if wait.parts:
         yield from (
             "",
@@ -47,9 +48,9 @@ def _wait(wait: Wait, over: bool) -> Iterator[str]:
 def _setback(setback: Setback) -> Iterator[str]:
     first, *rest = setback.chain
     yield from ("", f"At {first.at} (seq {first.seq}), {first.text}")
-    lines = [f"  <- {link.text} (seq {link.seq})" for link in rest]
-    if (hidden := len(lines) - 2 * LINKS_AT_EACH_END) > 1:
-        lines[LINKS_AT_EACH_END:-LINKS_AT_EACH_END] = [f"  <- {hidden:,} more steps (see --json)"]
+    lines = [f"  <- {step.text} (seq {step.seq})" for step in rest]
+    if (hidden := len(lines) - 2 * STEPS_AT_EACH_END) > 1:
+        lines[STEPS_AT_EACH_END:-STEPS_AT_EACH_END] = [f"  <- {hidden:,} more steps (see --json)"]
     yield from lines
     if setback.input:
         yield f"  <- input: {setback.input}"

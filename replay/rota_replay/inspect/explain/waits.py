@@ -1,4 +1,5 @@
-"""Where a job's waiting time went. Each stretch between two facts goes to its main cause.
+"""Divides a job's waiting time among its causes. The time between two facts goes to the main cause
+in the state between them.
 
 A job waits whenever none of its attempts is running, from its submission to its last start. An
 array waits until its first task starts. The fold begins at the snapshot before the submission.
@@ -13,7 +14,7 @@ from rota_events.facts import Entry
 from rota_events.state.entities import Job
 from rota_events.state.fold import apply
 from rota_events.times import SECOND
-from rota_replay.inspect.explain.chains import Tracer
+from rota_replay.inspect.explain.lookup import FactLookup
 from rota_replay.inspect.time_travel import Position
 from rota_services.scheduler.diagnosis import index_nodes, main_cause
 
@@ -44,30 +45,36 @@ MEANINGS = {
 }
 
 
-class Part(Struct):
+class WaitPart(Struct):
+    """The time that a job waited for one cause."""
+
     kind: str
     text: str
     seconds: float
 
 
-class Wait(Struct):
-    """The parts sum to `seconds`, the largest first."""
+class WaitBreakdown(Struct):
+    """A job's whole waiting time. The parts add up to `seconds`, and the largest comes first."""
 
     seconds: float
-    parts: list[Part]
+    parts: list[WaitPart]
 
 
-def divide_wait(tracer: Tracer, job: Job, now_us: int) -> Wait:
-    own = tracer.story(job.id) if job.tasks is None else []
-    first = tracer.submission(job.array or job.id) or tracer.submission(job.id)
+def divide_wait(lookup: FactLookup, job: Job, now_us: int) -> WaitBreakdown:
+    """Return how long the job has waited for each cause.
+
+    A wait that is not over ends at `now_us`.
+    """
+    own = lookup.about(job.id) if job.tasks is None else []
+    first = lookup.submission(job.array or job.id) or lookup.submission(job.id)
     if first is None:
-        return Wait(0, [])
-    state = tracer.timeline.state_at(Position(seq=first.seq))
+        return WaitBreakdown(0, [])
+    state = lookup.replayer.state_at(Position(seq=first.seq))
     node_index = index_nodes(state)
     spent: Counter[tuple[str, str]] = Counter()
 
     def spend(until_us: int) -> bool:
-        """False once the wait is over for good."""
+        """Count the time up to `until_us`, and return whether the job may still wait after that."""
         current = state.jobs.get(job.id) or state.jobs.get(job.array)
         if current is None or (job.tasks and current.started_us is not None):
             return False
@@ -82,7 +89,7 @@ def divide_wait(tracer: Tracer, job: Job, now_us: int) -> Wait:
         return current is not None
 
     last = _end_of_waiting(job, own)
-    for entry in tracer.timeline.entries(state.seq, Position(last.seq) if last else tracer.upto):
+    for entry in lookup.replayer.entries(state.seq, Position(last.seq) if last else lookup.upto):
         if entry.at_us > state.at_us and not spend(entry.at_us):
             break
         apply(state, *entry)
@@ -90,13 +97,14 @@ def divide_wait(tracer: Tracer, job: Job, now_us: int) -> Wait:
         if last is None and now_us > state.at_us:
             spend(now_us)
     parts = [
-        Part(kind, text, length_us / SECOND) for (kind, text), length_us in spent.most_common()
+        WaitPart(kind, text, length_us / SECOND) for (kind, text), length_us in spent.most_common()
     ]
-    return Wait(spent.total() / SECOND, parts)
+    return WaitBreakdown(spent.total() / SECOND, parts)
 
 
-def _end_of_waiting(job: Job, story: list[Entry]) -> Entry | None:
+def _end_of_waiting(job: Job, entries: list[Entry]) -> Entry | None:
+    """Return the job's last start, or its end if it did not start, or None if it still waits."""
     ending = facts.JobFinished if job.started_us is None else facts.AllocationStarted
     if job.started_us is None and not job.outcome:
         return None
-    return next((entry for entry in reversed(story) if isinstance(entry.fact, ending)), None)
+    return next((entry for entry in reversed(entries) if isinstance(entry.fact, ending)), None)

@@ -8,13 +8,13 @@ from rota_events.errors import BadInput
 from rota_events.facts import Entry
 from rota_events.state import State
 from rota_events.times import SECOND
-from rota_replay.inspect.time_travel import LATEST, Position, Timeline
+from rota_replay.inspect.time_travel import LATEST, LogReplayer, Position
 
 
 class Stretch(NamedTuple):
     """The facts above `after`. A `timeless` log has no times, so each fact is given a second."""
 
-    timeline: Timeline
+    timeline: LogReplayer
     after: int
     upto: Position
     timeless: bool
@@ -30,7 +30,7 @@ class Stretch(NamedTuple):
             yield Entry(seq, latest_us, fact)
 
 
-def stretch_of(timeline: Timeline, start: Position = LATEST, upto: Position = LATEST) -> Stretch:
+def stretch_of(timeline: LogReplayer, start: Position = LATEST, upto: Position = LATEST) -> Stretch:
     """`start` left out is the log's beginning. A stretch begins with a whole instant."""
     first = next(timeline.entries())
     timeless = all(each.at_us == 0 for each in chain([first], timeline.entries()))

@@ -1,5 +1,5 @@
-// Painting. Only the rows in sight are drawn, and what falls within one pixel is drawn once,
-// so the cost of a frame follows the size of the window more than the size of the log.
+// Paints the charts. Only the rows in sight are drawn, and what falls within one pixel is drawn
+// once, so the cost of a frame follows the size of the window more than the size of the log.
 
 const QUEUE_COLOURS = [
   "#5b8def", "#3fb68b", "#a57be8", "#e8b339", "#38b2cf", "#e879a6", "#8fae3e", "#b0876a",
@@ -39,14 +39,17 @@ const xOfPlace = (place) => GUTTER + ((place - view.from) / (view.to - view.from
 const placeOfX = (x) => view.from + ((x - GUTTER) / plotWidth()) * (view.to - view.from);
 const positionAt = (place) => Math.max(lastUpTo(view.places, place), 0);
 
-/** NONE, for what has not ended, lies past the right edge. Far places are pulled in. */
+/**
+ * Returns the x coordinate of a position, clamped to just outside the canvas.
+ * NONE stands for something that has not ended, and lies past the right edge.
+ */
 function xOf(position) {
   if (position === NONE) return width;
   return Math.min(Math.max(xOfPlace(view.places[position]), GUTTER - 20), width);
 }
 
 function freshPen(canvas, height) {
-  const scale = Math.ceil(devicePixelRatio); // a fraction would leave seams between rectangles
+  const scale = Math.ceil(devicePixelRatio); // A fraction would leave seams between rectangles.
   canvas.width = width * scale;
   canvas.height = height * scale;
   canvas.style.width = `${width}px`;
@@ -132,7 +135,7 @@ function drawStrips() {
   });
 }
 
-/** A scrolling list of rows, on a canvas that is only as tall as its window. */
+/** Shows a scrolling list of rows, on a canvas that is only as tall as its window. */
 class Rows {
   constructor(id, items, least, most, drawRow) {
     Object.assign(this, { box: byId(id), items, least, most, drawRow });
@@ -158,7 +161,7 @@ class Rows {
     }
   }
 
-  /** The item at this height of the canvas, and how far up its row that is, from 0 to 1. */
+  /** Returns the item at this height of the canvas, and how far up its row that is, from 0 to 1. */
   at(y) {
     const offset = y + this.box.scrollTop;
     const down = (offset % this.rowHeight) - ROW_PADDING;
@@ -181,8 +184,8 @@ function drawLabel(pen, name, detail, top, height) {
   else write(pen, detail, 16, y + 16, theme("faint"), room);
 }
 
-/** Calls back with each stretch in sight that lasts at all. Within a pixel the highest wins. */
-function eachStretch(steps, paint) {
+/** Calls back with each visible step that lasts for some time. Within a pixel, the highest wins. */
+function eachStep(steps, paint) {
   if (!steps) return;
   let sliver = null;
   const flush = () => sliver && paint(sliver.x, 1, sliver.value);
@@ -207,7 +210,7 @@ function eachStretch(steps, paint) {
 
 function drawLimit(pen, steps, yOf, colour, dashes) {
   pen.beginPath();
-  eachStretch(steps, (x, across, value) => {
+  eachStep(steps, (x, across, value) => {
     pen.moveTo(x, Math.round(yOf(value)) - 0.5);
     pen.lineTo(x + across, Math.round(yOf(value)) - 0.5);
   });
@@ -226,7 +229,7 @@ const hatching = (() => {
 
 function drawBar(pen, bar, left, right, y, down) {
   const colour = colourOf(log.queues[jobs[bar.job]?.queue]);
-  const alpha = !view.lit || view.lit.has(bar.job) ? 1 : 0.22;
+  const alpha = !view.highlighted || view.highlighted.has(bar.job) ? 1 : 0.22;
   const across = right - left > 4 ? right - left - 1 : Math.max(right - left, 1);
   if (down > 4) down -= 1;
   if (across <= 2) return fill(pen, colour, alpha, left, y, across, down);
@@ -262,7 +265,7 @@ function drawBars(pen, node, yOf) {
     const right = Math.round(xOf(bar.released));
     const y = Math.round(yOf(bar.high));
     const down = Math.max(Math.round(yOf(bar.low)) - y, 1);
-    const lane = (y * 1024 + down) * 2 + (view.lit?.has(bar.job) ? 1 : 0);
+    const lane = (y * 1024 + down) * 2 + (view.highlighted?.has(bar.job) ? 1 : 0);
     if (right <= paintedTo.get(lane)) continue;
     paintedTo.set(lane, Math.max(right, left + 1));
     drawBar(pen, bar, left, right, y, down);
@@ -275,15 +278,15 @@ function drawNode(pen, node, top, height) {
   const state = valueAt(node.state, view.cursor) ?? "not joined";
   drawLabel(pen, node.name, state === "up" ? capacity : state, top, height);
   withinPlot(pen, () => {
-    eachStretch(node.state, (x, across, state) => {
+    eachStep(node.state, (x, across, state) => {
       if (GONE.includes(state)) return;
       const [colour, alpha] = state === "up" ? ["faint", 0.08] : ["preemption", 0.2];
       fill(pen, theme(colour), alpha, x, top, across, height);
     });
     drawBars(pen, node, yOf);
-    eachStretch(node.state, (x, across, state) => {
+    eachStep(node.state, (x, across, state) => {
       if (state === "up" || GONE.includes(state)) return;
-      fill(pen, theme("preemption"), 1, x, top - 3, across, 2); // a full node hides its tint
+      fill(pen, theme("preemption"), 1, x, top - 3, across, 2); // The bars of a full node would hide a tint.
     });
     if (node.capacity.value.some((amount) => amount < node.top)) {
       drawLimit(pen, node.capacity, yOf, theme("violation"), [5, 3]);
@@ -315,9 +318,9 @@ function drawQueue(pen, queue, top, height) {
   const yOf = (amount) => base - ((base - top) * amount) / most;
   const perJob = (top + height - base - 1) / Math.max(peakOf(queue.waiting), 1);
   withinPlot(pen, () => {
-    eachStretch(used, (x, across, amount) =>
+    eachStep(used, (x, across, amount) =>
       fill(pen, colourOf(queue), 0.85, x, yOf(amount), across, base - yOf(amount)));
-    eachStretch(queue.waiting, (x, across, count) =>
+    eachStep(queue.waiting, (x, across, count) =>
       fill(pen, theme("faint"), 0.45, x, base + 1, across, count && Math.max(count * perJob, 1)));
     fill(pen, theme("faint"), 0.6, GUTTER, base, width, 1);
     drawLimit(pen, guaranteed, yOf, theme("ink"), [1, 2]);

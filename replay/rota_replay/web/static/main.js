@@ -1,4 +1,4 @@
-// Turning the reader's gestures into changes of `view`.
+// Turns what the reader does with the pointer and the keys into changes of `view`.
 
 const DRAG_THRESHOLD = 4;
 const MARK_REACH = 6;
@@ -15,7 +15,7 @@ function refresh() {
   });
 }
 
-function look(from, span) {
+function showRange(from, span) {
   const [start, end] = extent();
   span = Math.min(span, end - start);
   view.from = Math.min(Math.max(from, start), end - span);
@@ -26,18 +26,18 @@ function look(from, span) {
 function zoom(factor, around) {
   const span = view.to - view.from;
   const next = Math.max(span * factor, Math.min(span, byTime() ? 2000 : 4));
-  look(around - ((around - view.from) * next) / span, next);
+  showRange(around - ((around - view.from) * next) / span, next);
 }
 
 function goTo(position) {
   view.cursor = Math.min(Math.max(position, 0), last);
   const [place, span] = [view.places[view.cursor], view.to - view.from];
-  look(place < view.from || place > view.to ? place - span / 2 : view.from, span);
+  showRange(place < view.from || place > view.to ? place - span / 2 : view.from, span);
 }
 
 function chooseAxis() {
   view.places = byId("axis").value === "time" ? times : ordinals;
-  look(-Infinity, Infinity);
+  showRange(-Infinity, Infinity);
 }
 
 function barAt({ offsetX: x, offsetY: y }) {
@@ -58,7 +58,7 @@ function markAt({ offsetX: x, offsetY: y }) {
     .sort((one, other) => distance(one) - distance(other))[0];
 }
 
-/** What lies under the pointer: its `text`, and what a click on it does. */
+/** Returns what lies under the pointer, as its `text` and the `act` that a click on it performs. */
 function targetOf(event) {
   if (event.target === nodeRows.canvas) {
     const [node] = nodeRows.at(event.offsetY);
@@ -96,7 +96,7 @@ function listenTo(canvas) {
     if (!drag) return showTip(event);
     const [moved, span] = [event.clientX - drag.x, view.to - view.from];
     drag.moved ||= Math.abs(moved) > DRAG_THRESHOLD;
-    if (drag.moved) look(drag.from - (moved / plotWidth()) * span, span);
+    if (drag.moved) showRange(drag.from - (moved / plotWidth()) * span, span);
   };
   canvas.onpointerup = (event) => {
     if (drag && !drag.moved) {
@@ -108,7 +108,7 @@ function listenTo(canvas) {
   canvas.onpointercancel = () => (drag = null);
   canvas.onpointerleave = () => (byId("tip").hidden = true);
   canvas.addEventListener("wheel", (event) => {
-    if (event.offsetX < GUTTER) return; // over the names, the wheel scrolls the rows
+    if (event.offsetX < GUTTER) return; // Over the names, the wheel scrolls the rows.
     event.preventDefault();
     zoom(Math.exp(event.deltaY / 400), placeOfX(event.offsetX));
   }, { passive: false });
@@ -145,7 +145,7 @@ function listen() {
   matchMedia("(prefers-color-scheme: dark)").onchange = refresh;
 }
 
-function introduce() {
+function showHeader() {
   const duration = times[last] - times[0];
   const broken = log.violations.length;
   document.title = `${log.title} · Rota timeline`;
@@ -170,7 +170,7 @@ function introduce() {
   if (broken) view.cursor = marks.violations[0];
 }
 
-introduce();
+showHeader();
 showViolations();
 listen();
 chooseAxis();

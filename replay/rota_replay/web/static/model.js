@@ -1,5 +1,5 @@
-// The log as timeline.py packed it, and what the reader has chosen to look at.
-// A position is the index of a fact; a place is where it lies on the axis.
+// Unpacks the log as timeline.py packed it, and holds what the reader has chosen to look at.
+// A position is the index of a fact. A place is where that fact lies on the axis.
 
 const NONE = -1;
 const SECOND = 1e6;
@@ -19,7 +19,7 @@ function runningTotals(differences) {
   return totals;
 }
 
-/** The index of the last sorted value that is at most `limit`, or NONE. */
+/** Returns the index of the last sorted value that is at most `limit`, or NONE. */
 function lastUpTo(values, limit) {
   let low = 0;
   let high = values.length;
@@ -46,7 +46,8 @@ const ordinals = seqsRise ? seqs : seqs.map((_, position) => position + 1);
 const positionOf = (seq) => Math.max(seqsRise ? lastUpTo(seqs, seq) : seqs.indexOf(seq), 0);
 const typeAt = (position) => log.captions[facts.caption[position]][0];
 const captionAt = (position) => log.captions[facts.caption[position]][1];
-const isPreemption = (position) => captionAt(position).startsWith("preempted");
+const captionEndAt = (position) => log.caption_ends[facts.caption[position]];
+const isPreemption = (position) => log.preemptions[lastUpTo(log.preemptions, position)] === position;
 
 const jobs = log.jobs.map(([id, name, queue, about, array]) => ({ id, name, queue, about, array }));
 const jobName = (job) => jobs[job].name || jobs[job].id;
@@ -63,7 +64,7 @@ const queues = [...log.queues].sort(byName);
 
 const marks = {
   violations: log.violations.map((violation) => positionOf(violation.seq)),
-  preemptions: [],
+  preemptions: log.preemptions,
   locks: [],
   unlocks: [],
   nodes: [],
@@ -75,7 +76,6 @@ for (let position = 0; position <= last; position++) {
   else if (type === "job.unlocked") marks.unlocks.push(position);
   else if (type === "node.removed") marks.removals.push(position);
   else if (type.startsWith("node.") && type !== "node.observed") marks.nodes.push(position);
-  else if (type === "allocation.stopping" && isPreemption(position)) marks.preemptions.push(position);
 }
 for (const kind of ["removals", "preemptions", "violations"]) {
   for (const position of marks[kind]) log.nodes[facts.node[position]]?.marks.push({ kind, position });
@@ -88,12 +88,12 @@ const view = {
   to: 1,
   cursor: last,
   resource: "",
-  /** The jobs that stand out from the rest, or null for all. */
-  lit: null,
+  /** These jobs are drawn in full colour and the rest are dimmed. With null, none is dimmed. */
+  highlighted: null,
 };
 const byTime = () => view.places === times;
 
-/** The whole axis, with a little room after the last fact for what is still running. */
+/** Returns both ends of the axis. It runs a little past the last fact, to show what still runs. */
 function extent() {
   const span = view.places[last] - view.places[0] || 1;
   return [view.places[0], view.places[0] + span * (1 + Math.max(0.02, 1 / (last + 1)))];

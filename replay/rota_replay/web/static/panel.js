@@ -1,4 +1,5 @@
-// The side panel. The log's text enters the page only as text nodes, through `element`.
+// Fills the side panel. The log's text enters the page only as text nodes, through `element`,
+// so none of it is read as markup.
 
 const MOST_LISTED = 100;
 const NEARBY = 4;
@@ -22,7 +23,7 @@ function button(className, text, act) {
 const jobLink = (job) => button("link", jobName(job), () => showJob(job));
 const nodeLink = (node) => button("link", node.name, () => showNode(node));
 
-/** Long lists grow on demand. */
+/** Returns lines for the first items, and a button that shows more if there are any. */
 function list(items, lineOf) {
   const lines = items.slice(0, MOST_LISTED).map(lineOf);
   const rest = items.slice(MOST_LISTED);
@@ -34,17 +35,18 @@ function list(items, lineOf) {
   return lines;
 }
 
-/** In a job's own story its name is left out, and times count from the story's start. */
+/**
+ * Returns the line that shows one fact, in the words that wording.py gave it.
+ * In the list of a job's own facts, `ownJob` is not named, and times count from `since`.
+ */
 function factLine(position, ownJob = null, since = null) {
   const [job, other] = [facts.job[position], facts.other[position]];
   const node = log.nodes[facts.node[position]];
   const words = [captionAt(position)];
   if (job === NONE && node) words.unshift(nodeLink(node), " ");
   if (job !== NONE && job !== ownJob) words.unshift(jobLink(job), " ");
-  if (other !== NONE) {
-    const makesWay = ["allocation.stopping", "job.unlocked"].includes(typeAt(position));
-    words.push(makesWay ? " for " : " because of ", jobLink(other));
-  }
+  if (other !== NONE) words.push(jobLink(other));
+  words.push(captionEndAt(position));
   if (job !== NONE && node) words.push(" · ", nodeLink(node));
   for (const { rule } of violationsAt.get(position) ?? []) {
     words.push(element("div", "violation", `breaks ${rule}`));
@@ -79,7 +81,7 @@ function closeStory() {
   search();
 }
 
-/** How the job's life divides. An array's task has waited since its array was submitted. */
+/** Says when the job started and ended. For a task, the time counts from its array's submission. */
 function describeLife(job, own) {
   const since = facts.job.indexOf(jobs[job].array === NONE ? job : jobs[job].array);
   const start = own.find((position) => typeAt(position) === "allocation.started");
@@ -103,8 +105,8 @@ function showJob(job) {
   if (own.length) parts.push(element("p", "", describeLife(job, own)));
   parts.push(...list(story, (position) => factLine(position, job, story[0])));
   parts.push(...list(tasks, (task) => element("div", "", jobLink(task))));
-  view.lit = new Set([job, ...tasks]);
-  for (const position of story) view.lit.add(facts.job[position]).add(facts.other[position]);
+  view.highlighted = new Set([job, ...tasks]);
+  for (const position of story) view.highlighted.add(facts.job[position]).add(facts.other[position]);
   const placed = own.find((position) => facts.node[position] !== NONE);
   if (placed !== undefined && !onScreen(job)) nodeRows.reveal(log.nodes[facts.node[placed]]);
   showStory(jobName(job), ...parts);
@@ -122,19 +124,19 @@ function showNode(node) {
   showStory(node.name, ...list(story, (position) => factLine(position)));
 }
 
-let haystacks = null;
+let searchTexts = null;
 
 function search() {
   const words = byId("search").value.toLowerCase().split(/\s+/).filter(Boolean);
   const matches = (text) => words.every((word) => text.includes(word));
-  view.lit = null;
+  view.highlighted = null;
   byId("results").replaceChildren();
   if (words.length) {
-    haystacks ??= jobs.map(({ id, name, queue, about }) =>
+    searchTexts ??= jobs.map(({ id, name, queue, about }) =>
       `${id} ${name} ${log.queues[queue]?.name ?? ""} ${about}`.toLowerCase());
-    const foundJobs = [...jobs.keys()].filter((job) => matches(haystacks[job]));
+    const foundJobs = [...jobs.keys()].filter((job) => matches(searchTexts[job]));
     const foundNodes = nodes.filter((node) => matches(node.name.toLowerCase()));
-    if (foundJobs.length) view.lit = new Set(foundJobs);
+    if (foundJobs.length) view.highlighted = new Set(foundJobs);
     byId("results").append(
       element("h3", "", `${counted(foundJobs.length, "job")}, ${counted(foundNodes.length, "node")}`),
       ...list(foundNodes, (node) => element("div", "", nodeLink(node))),

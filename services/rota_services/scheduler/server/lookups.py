@@ -15,9 +15,9 @@ def look_up(state: State, history: LogReader, ref: str, user: str) -> Job:
 
 
 def outstanding(state: State, history: LogReader, user: str) -> list[str]:
-    """What is unfinished, and the failures that the user's present work has had so far.
+    """Return the ids of all unfinished jobs, and of the failures in the user's present work.
 
-    That work begins at their oldest unfinished job, or else at their latest submission. So a
+    That work begins at the user's oldest unfinished job, or else at their latest submission. So a
     quick failure counts whether it came just before the question or just after.
     """
     live = [job for job in state.jobs.values() if not job.array]

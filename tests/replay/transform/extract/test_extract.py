@@ -11,14 +11,14 @@ from rota_events.times import SECOND
 from rota_replay.transform.extract import extract, stretch_of
 from tests.support.paths import REPOSITORY
 from tests.support.scenarios import entries, play
-from tests.support.simulated_logs import export, record, timeline_of
+from tests.support.simulated_logs import export, record, replayer_of
 
 NIGHT = REPOSITORY / "examples/night.yaml"
 
 
 def extracted(log, start=None, upto=None):
-    with timeline_of(log) as timeline:
-        stretch = stretch_of(timeline, timeline.position(start), timeline.position(upto))
+    with replayer_of(log) as replayer:
+        stretch = stretch_of(replayer, replayer.position(start), replayer.position(upto))
         made = extract(stretch)
         return made.scenario, made.fidelity
 

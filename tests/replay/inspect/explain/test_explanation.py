@@ -11,7 +11,7 @@ from rota_replay.inspect.explain.text import lines_of
 from tests.services.scheduler.diagnosis.test_causes import settled_benches
 from tests.support.cluster import Cluster, eventually
 from tests.support.paths import REPOSITORY
-from tests.support.simulated_logs import export, record, timeline_of
+from tests.support.simulated_logs import export, record, replayer_of
 
 NIGHT = REPOSITORY / "examples/night.yaml"
 PREEMPTING = "{queues: {default: {preempt_lower_priority: true, preempt_after: 10}}}"
@@ -28,9 +28,9 @@ def ask(tmp_path):
     def ask(steps, ref, at=None, config="{}"):
         scenario = f"{{config: {config}, steps: [{', '.join(steps)}]}}"
         log = tmp_path / f"{len(list(tmp_path.iterdir()))}.db"
-        with timeline_of(record(scenario, log)) as timeline:
-            position = timeline.position(at)
-            return explain(timeline, ref, position, position.at_us if at else 0)
+        with replayer_of(record(scenario, log)) as replayer:
+            position = replayer.position(at)
+            return explain(replayer, ref, position, position.at_us if at else 0)
 
     return ask
 
@@ -178,7 +178,7 @@ def test_a_chain_crosses_dependencies_and_arrays(ask):
 
 def test_the_answer_is_the_same_without_indexes(tmp_path):
     log = record(NIGHT, tmp_path / "night.db")
-    with timeline_of(log) as indexed, timeline_of(export(log, full=True)) as text:
+    with replayer_of(log) as indexed, replayer_of(export(log, full=True)) as text:
         for ref in ("train", "sweep", "sweep[1]", "evaluate", "invoices"):
             for at in ("+62m", None):
                 assert explain(indexed, ref, indexed.position(at)) == explain(
@@ -209,8 +209,8 @@ def test_the_outside_systems_reason_is_quoted(tmp_path):
     ]
     log = tmp_path / "foreign.jsonl"
     log.write_text("".join(json.dumps(line) + "\n" for line in lines))
-    with timeline_of(log) as timeline:
-        assert 'the system behind slurm says "QOSMaxJobs"' in told(explain(timeline, "x"))
+    with replayer_of(log) as replayer:
+        assert 'the system behind slurm says "QOSMaxJobs"' in told(explain(replayer, "x"))
 
 
 def test_on_a_live_cluster(tmp_path):
@@ -239,9 +239,9 @@ def test_every_job_of_a_random_log_is_explained_and_its_wait_adds_up(seed, tmp_p
     log = tmp_path / "random.jsonl"
     log.write_bytes(b"".join(fact_lines(bench.entries)))
     end_us = bench.entries[-1].at_us
-    with timeline_of(log) as timeline:
+    with replayer_of(log) as replayer:
         for job in [*bench.state.jobs.values(), *bench.history.jobs.values()]:
-            explanation = explain(timeline, job.id)
+            explanation = explain(replayer, job.id)
             assert sum(part.seconds for part in explanation.wait.parts) == explanation.wait.seconds
             if (
                 job.tasks is None

@@ -1,7 +1,8 @@
-"""Parting two rules that one fact breaks, where no cut can.
+"""Alters a shrunken log whose last fact breaks two rules, so that it breaks only one.
 
-An allocation on a removed node may be too large for it as well. A mend changes the setting of a
-small log's last fact, so that it has one fault less. Unlike a cut, it writes what never happened.
+An allocation on a removed node may also be too large for that node, and no cut can separate the two
+violations. A repair changes what surrounds the last fact so that it has one fault fewer. Unlike a
+cut, a repair writes something that never happened.
 """
 
 from collections.abc import Callable, Iterator
@@ -15,19 +16,19 @@ from rota_events.model.resources import Resources, add
 from rota_replay.check import Checker
 from rota_replay.check.books import Books
 
-Mend = Callable[[list[Entry]], list[Entry]]
+Repair = Callable[[list[Entry]], list[Entry]]
 
 ADDED = 0
-"""The `seq` of a fact that a mend adds."""
+"""The `seq` of a fact that a repair adds."""
 
 
-def mended(entries: list[Entry]) -> Iterator[list[Entry]]:
-    """Versions of the log, the least changed first."""
-    for size in range(1, len(_MENDS) + 1):
-        for mends in combinations(_MENDS, size):
+def repaired_versions(entries: list[Entry]) -> Iterator[list[Entry]]:
+    """Yield the log with each combination of repairs applied, starting with the fewest."""
+    for size in range(1, len(_REPAIRS) + 1):
+        for repairs in combinations(_REPAIRS, size):
             version = entries
-            for mend in mends:
-                version = mend(version)
+            for repair in repairs:
+                version = repair(version)
             yield version
 
 
@@ -38,12 +39,14 @@ def _books_before_the_last(entries: list[Entry]) -> Books:
 
 
 def _ending_in(entries: list[Entry], *ending: Fact) -> list[Entry]:
+    """Return the log with its last fact replaced by these facts."""
     last = entries[-1]
     added = [Entry(ADDED, last.at_us, fact) for fact in ending[:-1]]
     return [*entries[:-1], *added, last._replace(fact=ending[-1])]
 
 
-def _introduce(entries: list[Entry]) -> list[Entry]:
+def _add_missing_job_and_node(entries: list[Entry]) -> list[Entry]:
+    """Introduce the job and the node of a final allocation, where the log has not."""
     made, books = entries[-1].fact, _books_before_the_last(entries)
     if not isinstance(made, facts.AllocationMade):
         return entries
@@ -62,7 +65,8 @@ def _introduce(entries: list[Entry]) -> list[Entry]:
     return _ending_in(entries, *missing, made)
 
 
-def _unfinish(entries: list[Entry]) -> list[Entry]:
+def _drop_finish(entries: list[Entry]) -> list[Entry]:
+    """Drop any earlier finish of the last fact's job."""
     job = getattr(entries[-1].fact, "job", None)
     earlier = (
         each
@@ -72,7 +76,8 @@ def _unfinish(entries: list[Entry]) -> list[Entry]:
     return [*earlier, entries[-1]]
 
 
-def _lock(entries: list[Entry]) -> list[Entry]:
+def _add_lock(entries: list[Entry]) -> list[Entry]:
+    """Make the last fact use its job's current token, and lock the job first if it has none."""
     fact = entries[-1].fact
     if not isinstance(fact, facts.AllocationMade | facts.JobUnlocked):
         return entries
@@ -86,6 +91,7 @@ def _lock(entries: list[Entry]) -> list[Entry]:
 
 
 def _enlarge_nodes(entries: list[Entry]) -> list[Entry]:
+    """Give every node room for all of the log's allocations at once."""
     needed: Resources = {}
     for each in entries:
         if isinstance(each.fact, facts.AllocationMade):
@@ -100,10 +106,17 @@ def _enlarge_nodes(entries: list[Entry]) -> list[Entry]:
     return [each._replace(fact=enlarged(each.fact)) for each in entries]
 
 
-def _name_no_gpus(entries: list[Entry]) -> list[Entry]:
+def _drop_gpu_names(entries: list[Entry]) -> list[Entry]:
+    """Remove the GPU names from a final allocation."""
     fact = entries[-1].fact
     is_made = isinstance(fact, facts.AllocationMade)
     return _ending_in(entries, replace(fact, gpus=[])) if is_made else entries
 
 
-_MENDS: tuple[Mend, ...] = (_unfinish, _introduce, _lock, _enlarge_nodes, _name_no_gpus)
+_REPAIRS: tuple[Repair, ...] = (
+    _drop_finish,
+    _add_missing_job_and_node,
+    _add_lock,
+    _enlarge_nodes,
+    _drop_gpu_names,
+)

@@ -1,20 +1,27 @@
-"""Where each allocation sits in its node's row, so that no two overlap."""
+"""Finds each allocation a place in its node's row, so that no two overlap."""
 
 from bisect import insort
 
 Span = tuple[int, int]
 
-_ENDLESS = 2**200
+_UNBOUNDED = 2**200
 
 
-class Shelf:
-    """The free spans of one node, from the bottom. Above its capacity the room never ends."""
+class RowLayout:
+    """Keeps the free spans of one node's row, lowest first.
+
+    The row has no upper end, so that a log which overfills a node can still be drawn.
+    """
 
     def __init__(self) -> None:
-        self._gaps: list[Span] = [(0, _ENDLESS)]
+        self._gaps: list[Span] = [(0, _UNBOUNDED)]
 
-    def take(self, amount: int, capacity: int) -> list[Span]:
-        """One span if one fits, or else the lowest gaps: only real excess shows above capacity."""
+    def place(self, amount: int, capacity: int) -> list[Span]:
+        """Take spans that add up to `amount`, and return them.
+
+        That is one span if one fits within the capacity, or else the lowest gaps. So a bar rises
+        above the capacity only if the node really is overfilled.
+        """
         for index, (low, high) in enumerate(self._gaps):
             if low + amount <= min(high, capacity):
                 return [self._cut(index, amount)]
@@ -32,7 +39,8 @@ class Shelf:
             return low, low + amount
         return self._gaps.pop(index)
 
-    def give_back(self, span: Span) -> None:
+    def free(self, span: Span) -> None:
+        """Give a span back, and merge it with the gaps beside it."""
         insort(self._gaps, span)
         merged = self._gaps[:1]
         for low, high in self._gaps[1:]:

@@ -1,0 +1,55 @@
+"""A redacted log has no names, and is checked, replayed and decided like the original."""
+
+import msgspec
+import pytest
+
+from rota_events.facts import AnyFact
+from rota_events.inputs import AnyInput
+from rota_events.log.formats.jsonl import fact_lines
+from rota_events.log.source import Source
+from rota_replay.check import check
+from rota_replay.inspect.decide import decide_again
+from rota_replay.inspect.time_travel import LogReplayer
+from rota_replay.transform.redact import Redactor, redacted_entries, redacted_links
+from tests.support.filled import filled
+from tests.support.logs import assert_clean
+from tests.support.sample_logs import busy_entries, busy_links, rota
+
+
+def test_a_redacted_log_has_no_names_and_still_checks_replays_and_decides(busy, tmp_path):
+    facts = rota("log", "export", "-", "--redact", input=busy.read_bytes()).stdout
+    full = rota("log", "export", busy, "--redact", "--full").stdout
+    assert b"secret" not in facts + full
+    assert not any(link.hash.encode() in full for link in busy_links())
+
+    def shape(path):
+        with Source(path, pytest.fail) as source:
+            state, finished = LogReplayer(source).state_and_finished()
+        return [(j.id, j.state, j.started_us) for j in (*finished, *state.jobs.values())]
+
+    for name, data in (("facts", facts), ("full", full)):
+        (tmp_path / name).write_bytes(data)
+        assert len(assert_clean(tmp_path / name)) == len(busy_entries())
+        assert shape(tmp_path / name) == shape(busy)
+    with Source(tmp_path / "full", pytest.fail) as source:
+        assert decide_again(link.record for link in source.links()).difference is None
+    with Source(busy, pytest.fail) as source:
+        records = [link.record for link in redacted_links(source)]
+    assert decide_again([*records[:3], *records[4:]]).difference
+
+
+def test_a_redacted_log_breaks_the_same_rules(tmp_path):
+    broken = [entry for entry in busy_entries() if entry.seq % 11]
+    (tmp_path / "log").write_bytes(b"".join(fact_lines(broken)))
+    with Source(tmp_path / "log", lambda _: None) as source:
+        found = [check(each).violations for each in (broken, redacted_entries(source))]
+    before, after = ([(each.rule, each.seq) for each in side] for side in found)
+    assert len(before) > 5
+    assert before == after
+
+
+@pytest.mark.parametrize("union", [AnyFact, AnyInput], ids=["facts", "inputs"])
+def test_no_field_of_any_fact_or_input_lets_text_through(union):
+    for kind in msgspec.inspect.type_info(union).types:
+        value = msgspec.convert(filled(kind), kind.cls)
+        assert b"secret" not in msgspec.json.encode(Redactor().redact(value))
