@@ -12,14 +12,13 @@ class History(Protocol):
     """What the scheduler needs to know of the past. The log's index implements it on disk."""
 
     def finished(self, ref: str, user: str = "") -> Job | None:
-        """Return the finished job with this id, or else the user's or anybody's latest of this
-        name.
+        """Return the finished job with this id, or else the latest with this name.
+
+        The user's own jobs are preferred.
         """
 
     def keyed(self, user: str, key: str) -> list[str]:
-        """Return the ids of the jobs that the user submitted with this key, finished or not, in
-        order.
-        """
+        """Return the ids that the user's key gave, finished or not, in order."""
 
 
 class MemoryHistory:

@@ -68,10 +68,10 @@ def _same(record: Record, recorded: Fact | None, decided: Fact | None) -> bool:
 
 
 def _matches(recorded: Any, decided: Any) -> bool:
-    """Return whether two facts of a redacted log are equal, apart from text that the scheduler
-    wrote.
+    """Return whether two facts of a redacted log are equal, apart from the scheduler's texts.
 
-    Such text, a reason for example, has an alias in the log and is written afresh by the decision.
+    Such a text, a reason for example, has an alias in the log and is written afresh by the
+    decision.
     """
     if isinstance(recorded, dict) and isinstance(decided, dict):
         return recorded.keys() == decided.keys() and all(

@@ -54,7 +54,7 @@ LATEST = Position()
 
 
 class PastState(NamedTuple):
-    """The state at a position, and the jobs that had finished by then, in the order that they did."""
+    """The state at a position, and the jobs that had finished by then, in that order."""
 
     state: State
     finished: list[Job]
@@ -131,7 +131,7 @@ class LogReplayer:
         return self._fold(state, position, lambda seq, job: None)
 
     def _fold(self, state: State, upto: Position, keep: Callable[[int, Job], None]) -> State:
-        """Fold facts into the state up to the position, and pass each job that finishes to `keep`."""
+        """Fold facts into the state up to the position, passing each finished job to `keep`."""
         for seq, at_us, fact in self.entries(state.seq, upto):
             if (job := apply(state, seq, at_us, fact)) is not None:
                 keep(seq, job)

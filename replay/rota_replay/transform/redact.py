@@ -1,5 +1,4 @@
-"""Redacts a log so that it can be shared. Every text is replaced, unless it is one of Rota's own
-words.
+"""Redacts a log so that it can be shared: every text is replaced, except Rota's own words.
 
 Each text gets one alias, so texts that were equal stay equal and the checker finds the same
 violations. Nodes, pools, queues, users and GPUs also keep their order, because it breaks ties and

@@ -121,7 +121,7 @@ class _Reduction:
         return sorted({name for name, _ in self.tolerated} - {self.target.rule})
 
     def run(self, keep_related: bool) -> None:
-        """Drop whole jobs and nodes, then whole types of fact, then single facts until none can go."""
+        """Drop whole jobs and nodes, then types of fact, then single facts until none can go."""
         self._attempt([entry for entry in self.entries if entry.seq <= self.target.seq])
         subject = _subjects(self.entries)
         self._drop_uncited_jobs(subject)

@@ -36,7 +36,7 @@ class StepSeries(Struct):
 
 
 class Bar(Struct, array_like=True, gc=False):
-    """An allocation, or a piece of one, drawn between `low` and `high` of its node's main resource."""
+    """An allocation or a piece of one, from `low` to `high` of its node's main resource."""
 
     job: int
     low: int

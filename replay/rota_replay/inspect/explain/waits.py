@@ -1,8 +1,8 @@
-"""Divides a job's waiting time among its causes. The time between two facts goes to the main cause
-in the state between them.
+"""Divides a job's waiting time among its causes.
 
-A job waits whenever none of its attempts is running, from its submission to its last start. An
-array waits until its first task starts. The fold begins at the snapshot before the submission.
+The time between two facts goes to the main cause in the state between them. A job waits whenever
+none of its attempts is running, from its submission to its last start. An array waits until its
+first task starts. The fold begins at the snapshot before the submission.
 """
 
 from collections import Counter
