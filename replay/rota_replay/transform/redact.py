@@ -22,6 +22,7 @@ from rota_events.model.capabilities import CAPABILITY_LABELS
 from rota_events.model.config import DEFAULT_QUEUE
 from rota_events.model.references import parse_task_name
 from rota_events.model.resources import CPU, GPU, MEMORY
+from rota_events.policies import POLICIES
 
 REDACTED = "redacted"
 
@@ -35,7 +36,7 @@ _OWN_WORDS = frozenset(
     guarantee priority max drain idle unneeded undersized held removed
     """.split()  # noqa: SIM905
 )
-_CHOICES = {"type", "policy", "placement", "provider", "on_disconnect", "how"}
+_CHOICES = {"type", "placement", "provider", "on_disconnect", "how"}
 _WORDS = {"reason", "outcome", "signal", "signals", "blame", "spends", "law"}
 _JOBS = {"job", "jobs", "name", "array", "after", "for", "cause", "earlier", "retry_of"}
 _ALLOCATIONS = {"allocation", "replaces", "absent", "running", "ended"}
@@ -83,6 +84,7 @@ class Redactor:
             "pool": self._pool,
             "gpus": self._gpus,
             "input": self._input_type,
+            "policy": lambda policy: policy if policy in POLICIES else self._texts(policy),
         }
         self._keys: dict[str, Callable[[str], str]] = {
             **dict.fromkeys(_AMOUNTS, self._resource),
