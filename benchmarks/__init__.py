@@ -1,1 +1,1 @@
-"""Rota beside its baselines. Run `python -m benchmarks`."""
+"""Measures Rota beside its baselines. Run `python -m benchmarks`."""

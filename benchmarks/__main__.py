@@ -62,7 +62,7 @@ def main():
 
 
 def _run(row, bench, figures):
-    """Whether it went without a fault. A fault costs only the rest of its own row."""
+    """Run one row, and return whether it went without a fault. A fault ends only its own row."""
     try:
         for figure in ROWS[row](bench):
             figures.append((row, figure))

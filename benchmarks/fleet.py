@@ -1,4 +1,4 @@
-"""Many node-managers in one process: the real shell and core, on the fake back end."""
+"""Runs many node-managers in one process, with the real shell and core on the fake back end."""
 
 import asyncio
 import gc
@@ -26,7 +26,7 @@ JOIN_WITHIN_S = 120
 
 @contextmanager
 def fake_cluster(folder, nodes, cores, check=True):
-    """A real `rota up`, which those nodes have joined."""
+    """Start a real `rota up`, and yield it once that many fake nodes have joined."""
     # Real nodes would each sync their identity to a disk of their own, and not in turn to one.
     in_memory = tempfile.TemporaryDirectory(dir="/dev/shm" if Path("/dev/shm").is_dir() else None)
     with in_memory as homes, cluster_in(folder, check) as cluster:

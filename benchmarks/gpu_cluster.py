@@ -32,7 +32,10 @@ def _amounts(row, gpu_milli):
 
 
 def gpu_cluster(nodes, jobs):
-    """`batch` fills the cluster first; the other queues come later and reclaim their shares."""
+    """Return the scenario.
+
+    `batch` fills the cluster first, and other queues then reclaim their shares.
+    """
     rng = random.Random(1)
     machines = rng.choices(_rows("openb_node_list_all_node.csv"), k=nodes)
     capacities = [_amounts(row, int(row["gpu"]) * MILLI) for row in machines]

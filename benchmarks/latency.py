@@ -1,4 +1,6 @@
-"""From a client's call to the moment that the job itself reads the clock, on an idle cluster."""
+"""Measures the time from a client's call until the job itself reads the clock, on an idle
+cluster.
+"""
 
 import asyncio
 import time

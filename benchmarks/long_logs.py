@@ -1,4 +1,4 @@
-"""Long logs with the same live work, made by the scheduler's core and kept between runs.
+"""Makes long logs with the scheduler's core, and keeps them between runs.
 
 The cluster is in a steady state: its nodes are full, a backlog waits, and each record takes in as
 many new jobs as it finishes. A longer log therefore differs only in its history.
@@ -76,7 +76,7 @@ class SteadyCluster:
         return Submit(jobs=specs, key=names[0], user="ada")
 
     def _progress(self, ending):
-        """What was ordered has started, and the `ending` oldest have exited."""
+        """Return reports that all ordered work has started, and the `ending` oldest has exited."""
         news = [(*self._running.popleft(), EXITED) for _ in range(ending)]
         news += [(node, order, None) for node, order in self._ordered]
         self._running += self._ordered

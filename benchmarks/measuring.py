@@ -1,4 +1,4 @@
-"""What the rows share: figures with their goals, and timing in interleaved rounds."""
+"""The parts that all rows share: figures with their goals, and timing in interleaved rounds."""
 
 import subprocess
 import sys
@@ -26,7 +26,10 @@ class Goal:
 
 @dataclass
 class Figure:
-    """`rota` and `baseline` are in `unit`. With no `rota`, `beside` says what was missing."""
+    """One measurement, with `rota` and `baseline` both in `unit`.
+
+    If `rota` is None, `beside` says what was missing.
+    """
 
     work: str
     rota: float | None = None
@@ -39,7 +42,7 @@ class Figure:
 
 @dataclass
 class BenchmarkRun:
-    """`scratch` is emptied after each row, and `cache` is kept."""
+    """The settings of one run. `scratch` is emptied after each row, and `cache` is kept."""
 
     scratch: Path
     cache: Path = CACHE
@@ -54,7 +57,7 @@ def say(text):
 
 
 def medians(rounds, *trials):
-    """Each trial's median. They take turns, so a slow spell of the machine slows them alike."""
+    """Return each trial's median. The trials alternate, so a slow spell slows them all alike."""
     results = [[trial() for trial in trials] for _ in range(rounds)]
     return [median(own) for own in zip(*results, strict=True)]
 
@@ -74,7 +77,7 @@ def seconds_of(*command, **options):
 
 @contextmanager
 def cluster_in(folder, check=True):
-    """A real cluster, not yet started. With `check`, its log must pass the checker at the end."""
+    """Yield a real cluster that is not started yet. With `check`, its log must end up clean."""
     from rota.pytest_plugin.live import Cluster  # the processes that are measured do without it
 
     cluster = Cluster(folder)

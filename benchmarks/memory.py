@@ -1,4 +1,4 @@
-"""Resident memory: a live scheduler through a huge array, and `check` as its log lengthens."""
+"""Measures the resident memory of a scheduler with a huge array, and of `check` on long logs."""
 
 import asyncio
 import re

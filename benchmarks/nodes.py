@@ -1,4 +1,6 @@
-"""Fake nodes over real NATS: idle for longer than `node_timeout`, and then full for as long."""
+"""Measures fake nodes over real NATS: idle for longer than `node_timeout`, then full for
+as long.
+"""
 
 import asyncio
 import time

@@ -1,4 +1,4 @@
-"""Commands that read a long log, each as a whole process."""
+"""Measures the commands that read a long log, each as a whole process."""
 
 import sys
 import time
@@ -65,7 +65,7 @@ def _why(path, places):
 
 
 def _restart(cluster):
-    """Until its first record is committed. That adds one fact to the cached log."""
+    """Time a restart until its first record is committed, which adds one fact to the cached log."""
     with LogReader(cluster.log) as log:
         before, began = log.head, time.perf_counter()
         scheduler = cluster.worker("scheduler")

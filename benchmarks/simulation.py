@@ -1,4 +1,4 @@
-"""The simulator on a large GPU cluster and on a tenth of it, with the checker following."""
+"""Measures the simulator, with the checker, on a large GPU cluster and on a tenth of it."""
 
 import gc
 import sys

@@ -1,4 +1,4 @@
-"""`rota submit` as a whole process, beside Python loading the libraries that it cannot avoid."""
+"""Measures `rota submit` as a whole process, beside Python loading the libraries that it needs."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Many `/bin/true` tasks on a few slots, from the command's start to its exit."""
+"""Measures many `/bin/true` tasks on a few slots, from the command's start to its exit."""
 
 import json
 from itertools import count

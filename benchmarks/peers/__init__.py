@@ -1,4 +1,7 @@
-"""Other schedulers. Dask and HyperQueue run in the environment that scripts/bench makes."""
+"""Measures other schedulers.
+
+Dask and HyperQueue run in the environment that scripts/bench makes.
+"""
 
 import shutil
 import subprocess
@@ -30,7 +33,7 @@ def hyperqueue(bench, *arguments):
 
 
 def slurm(tasks, slots):
-    """Tasks a second, as one array."""
+    """Return how many tasks of one array Slurm runs in a second."""
     try:
         with private_slurm(cpus=slots, timeout_s=30) as cluster:
             began = time.perf_counter()
@@ -50,7 +53,7 @@ def _works(*command):
 
 
 def _ask(bench, prefix, package, script, arguments):
-    """The numbers on the last line that the script prints."""
+    """Run a peer's script, and return the numbers on the last line that it prints."""
     python = bench.cache.absolute() / "peers" / "bin" / "python"
     if not python.exists() or not _works(python, "-c", f"import {package}"):
         raise Unavailable(f"{package} is not installed")

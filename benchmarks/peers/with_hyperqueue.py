@@ -12,7 +12,7 @@ REST_S = 0.1
 
 
 def run(client, command, tasks=1, stdout=None):
-    """When it was submitted."""
+    """Run the tasks, and return when they were submitted."""
     job = Job()
     for _ in range(tasks):
         job.program(command, stdout=stdout, stderr=None)

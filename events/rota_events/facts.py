@@ -1,7 +1,10 @@
-"""Facts: what the scheduler made of its inputs. State is a fold of these and nothing else.
+"""The facts, which say what the scheduler made of its inputs. The state is a fold of facts alone.
 
-A field with a default is left out when written. Reasons are plain strings, since people replay
-logs that other programs and later versions wrote.
+A field that has its default is left out when a fact is written. Reasons are plain strings, since
+people replay logs that other programs and later versions wrote.
+
+To add a fact, define its class here. Its docstring becomes its entry in the manual, and
+tests/system/completeness names every other place that must learn of it.
 """
 
 from functools import reduce
@@ -16,13 +19,15 @@ from rota_events.model.spec import ArraySpec, JobSpec, Value
 
 
 class Fact(Value, frozen=True, kw_only=True, tag_field="type"):
+    """The base of all facts. `type` is a fact's name in the log, such as `job.locked`."""
+
     @property
     def type(self) -> str:
         return str(self.__struct_config__.tag)
 
 
 class Entry(NamedTuple):
-    """A fact in its place in a log."""
+    """A fact, with its number in the log (`seq`) and its time."""
 
     seq: int
     at_us: int
@@ -30,7 +35,12 @@ class Entry(NamedTuple):
 
 
 class LeaderElected(Fact, frozen=True, kw_only=True, tag="leader.elected"):
-    """A scheduler began to lead. Nodes ignore the orders of lower epochs."""
+    """A scheduler has begun to lead the cluster.
+
+    From here on, nodes ignore orders that have a lower `epoch`. `allocations_skipped` is how many
+    allocation ids it leaves unused, in case the log is an older copy and nodes have already seen
+    those ids.
+    """
 
     cluster: str
     epoch: int
@@ -40,7 +50,10 @@ class LeaderElected(Fact, frozen=True, kw_only=True, tag="leader.elected"):
 
 
 class InputRefused(Fact, frozen=True, kw_only=True, tag="input.refused"):
-    """An input changed nothing, for this reason."""
+    """The scheduler refused an input, which therefore changed nothing.
+
+    `input` is the input's type, and `reason` says why it was refused.
+    """
 
     input: str
     reason: str
@@ -49,7 +62,10 @@ class InputRefused(Fact, frozen=True, kw_only=True, tag="input.refused"):
 
 
 class ConfigApplied(Fact, frozen=True, kw_only=True, tag="config.applied"):
-    """The whole configuration, as given. Each queue that changed follows as `queue.configured`."""
+    """The cluster has a new configuration, which this fact holds in full, as it was given.
+
+    A `queue.configured` follows for each queue that changed.
+    """
 
     config: Config
     user: str = ""
@@ -57,7 +73,11 @@ class ConfigApplied(Fact, frozen=True, kw_only=True, tag="config.applied"):
 
 
 class QueueConfigured(Fact, frozen=True, kw_only=True, tag="queue.configured"):
-    """A queue's limits, and its other `settings` with what it inherits filled in."""
+    """A queue has been created or changed.
+
+    The fact holds the queue's limits and its other `settings`, including those that it inherits
+    from the queues above it.
+    """
 
     queue: str
     max: Resources | None = None
@@ -66,13 +86,18 @@ class QueueConfigured(Fact, frozen=True, kw_only=True, tag="queue.configured"):
 
 
 class QueueDropped(Fact, frozen=True, kw_only=True, tag="queue.dropped"):
-    """The queue takes no new jobs. Those it has go on, under its last limits."""
+    """A queue has left the configuration, and takes no new jobs.
+
+    The jobs that it already has go on under its last limits.
+    """
 
     queue: str
 
 
 class PoolBlocked(Fact, frozen=True, kw_only=True, tag="pool.blocked"):
-    """The provider is not asked for this pool's nodes until the time given."""
+    """The scheduler will not ask the provider for this pool's nodes until `until_us`, because a
+    request was refused or failed.
+    """
 
     pool: str
     reason: str
@@ -81,17 +106,22 @@ class PoolBlocked(Fact, frozen=True, kw_only=True, tag="pool.blocked"):
 
 
 class PoolUnblocked(Fact, frozen=True, kw_only=True, tag="pool.unblocked"):
-    """The provider may be asked again."""
+    """The scheduler may again ask the provider for this pool's nodes."""
 
     pool: str
 
 
 class NodeFact(Fact, frozen=True, kw_only=True):
+    """The base of the facts about one node."""
+
     node: str
 
 
 class NodeRequested(NodeFact, frozen=True, kw_only=True, tag="node.requested"):
-    """A pool's node is named, before its provider is asked for it."""
+    """The scheduler wants a new node from a pool.
+
+    The node gets its name here, before the provider is asked to create it.
+    """
 
     pool: str
     capacity: Resources
@@ -100,22 +130,27 @@ class NodeRequested(NodeFact, frozen=True, kw_only=True, tag="node.requested"):
 
 
 class NodeCreated(NodeFact, frozen=True, kw_only=True, tag="node.created"):
-    """The provider accepted the request; the node is booting."""
+    """The provider has accepted the request for a node, and the node is booting."""
 
 
 class NodeAbandoned(NodeFact, frozen=True, kw_only=True, tag="node.abandoned"):
-    """A requested node is given up before it joined."""
+    """The scheduler has given up a requested node before it joined the cluster."""
 
     reason: str
     detail: str = ""
 
 
 class NodeDestroyed(NodeFact, frozen=True, kw_only=True, tag="node.destroyed"):
-    """The provider no longer has a removed or abandoned node, so it leaves `max_nodes`."""
+    """The provider no longer has the machine of a removed or abandoned node, so that node no longer
+    counts towards its pool's `max_nodes`.
+    """
 
 
 class NodeJoined(NodeFact, frozen=True, kw_only=True, tag="node.joined"):
-    """A node's capacity enters the cluster. It takes no job that would run past `ends_us`."""
+    """A node has joined the cluster, and its capacity can be used.
+
+    If it has an `ends_us`, it takes no job whose time limit would run past that time.
+    """
 
     capacity: Resources
     labels: dict[str, str] = {}
@@ -129,7 +164,10 @@ class NodeJoined(NodeFact, frozen=True, kw_only=True, tag="node.joined"):
 
 
 class NodeResized(NodeFact, frozen=True, kw_only=True, tag="node.resized"):
-    """Capacity, labels or GPUs changed. Usage may now stand above capacity."""
+    """A node's capacity, labels or GPUs have changed.
+
+    Its jobs keep running, so they may now use more than its capacity.
+    """
 
     capacity: Resources
     labels: dict[str, str] | None = None
@@ -138,7 +176,7 @@ class NodeResized(NodeFact, frozen=True, kw_only=True, tag="node.resized"):
 
 
 class NodeRestarted(NodeFact, frozen=True, kw_only=True, tag="node.restarted"):
-    """A new node-manager process speaks for the node."""
+    """A new node-manager process has taken charge of a node that had already joined."""
 
     home: str = ""
     incarnation: int = 0
@@ -147,37 +185,52 @@ class NodeRestarted(NodeFact, frozen=True, kw_only=True, tag="node.restarted"):
 
 
 class NodeHeld(NodeFact, frozen=True, kw_only=True, tag="node.held"):
-    """The node takes no new work until resumed, and a pool does not shut it down."""
+    """A node has been put on hold.
+
+    It takes no new work until `node.resumed`, and its pool, if it has one, does not shut it down
+    for being idle.
+    """
 
     reason: str = ""
 
 
 class NodeDraining(NodeFact, frozen=True, kw_only=True, tag="node.draining"):
-    """The node takes no new work. What still runs at the deadline is preempted."""
+    """A node is being drained, so it takes no new work.
+
+    If there is a `deadline_us`, the jobs that still run on it at that time are preempted.
+    """
 
     reason: str = ""
     deadline_us: int | None = None
 
 
 class NodeResumed(NodeFact, frozen=True, kw_only=True, tag="node.resumed"):
-    """A hold or a drain ends."""
+    """A node's hold or drain has ended, and it takes work again."""
 
 
 class NodeLost(NodeFact, frozen=True, kw_only=True, tag="node.lost"):
-    """What runs on the node is unknown. It takes no work until `node.returned`.
+    """The scheduler cannot be sure what runs on a node, and gives it no work until `node.returned`.
 
-    It is `silent`, or has come back with `stray-work` that it must stop first.
+    The `reason` is `silent` if the node has not been heard from, or `stray-work` if it has come
+    back with processes that it must stop first.
     """
 
     reason: str = ""
 
 
 class NodeReturned(NodeFact, frozen=True, kw_only=True, tag="node.returned"):
-    """A lost node's inventory is in, and it runs nothing that the log calls gone."""
+    """A lost node is in touch again.
+
+    It has said what it runs, and none of that has been released in the log.
+    """
 
 
 class NodeObserved(NodeFact, frozen=True, kw_only=True, tag="node.observed"):
-    """A look at a node, begun when `as_of` was the last `seq` known, did not find `absent`."""
+    """A look at what runs on a node, such as a poll of `squeue`, did not find the allocations in
+    `absent`.
+
+    `ok` says whether the look worked, and `as_of` is the last `seq` that was known when it began.
+    """
 
     ok: bool
     as_of: int
@@ -185,20 +238,27 @@ class NodeObserved(NodeFact, frozen=True, kw_only=True, tag="node.observed"):
 
 
 class NodeLeaving(NodeFact, frozen=True, kw_only=True, tag="node.leaving"):
-    """The node takes no more work, and its allocations are stopped and released."""
+    """A node is being removed.
+
+    It takes no more work, and each of its allocations is stopped and then released.
+    """
 
     reason: str
 
 
 class NodeRemoved(NodeFact, frozen=True, kw_only=True, tag="node.removed"):
-    """The node's capacity leaves the cluster."""
+    """A node has left the cluster, and its capacity with it."""
 
 
 class JobFact(Fact, frozen=True, kw_only=True):
+    """The base of the facts about one job or array."""
+
     job: str
 
 
 class Submitted(JobFact, frozen=True, kw_only=True):
+    """The base of the two facts that introduce a job or an array."""
+
     queue: str
     priority: int
     resources: Resources
@@ -213,44 +273,60 @@ class Submitted(JobFact, frozen=True, kw_only=True):
 
 
 class JobSubmitted(Submitted, frozen=True, kw_only=True, tag="job.submitted"):
-    """A job enters. An array's task names its `array`, and has that array's `seen` and `spec`."""
+    """A job has entered the cluster.
+
+    If it is a task of an array, the fact gives its `array` and its `index`, and the task has that
+    array's `seen` and `spec`.
+    """
 
     array: str = ""
     index: int | None = None
 
 
 class ArraySubmitted(Submitted, frozen=True, kw_only=True, tag="array.submitted"):
-    """An array enters as one fact. Each task is introduced no later than its first lock."""
+    """An array has entered the cluster, with all its tasks in this one fact.
+
+    Each task gets its own `job.submitted` later, before its first lock.
+    """
 
     tasks: ArraySpec
 
 
 class JobReprioritized(JobFact, frozen=True, kw_only=True, tag="job.reprioritized"):
-    """The job has a new priority, and keeps its first-seen position."""
+    """A job has a new priority. It keeps its place in first-seen order."""
 
     priority: int
 
 
 class ArrayReprioritized(JobFact, frozen=True, kw_only=True, tag="array.reprioritized"):
-    """The tasks not yet introduced have a new priority."""
+    """An array has a new priority, which applies to the tasks that the log has not
+    introduced yet.
+    """
 
     priority: int
 
 
 class JobHeld(JobFact, frozen=True, kw_only=True, tag="job.held"):
-    """The job or array is not ready until resumed. An attempt that is running goes on."""
+    """A job or an array has been put on hold, and starts no new attempt until `job.resumed`.
+
+    An attempt that is already running goes on.
+    """
 
     user: str = ""
 
 
 class JobResumed(JobFact, frozen=True, kw_only=True, tag="job.resumed"):
-    """A hold ends."""
+    """The hold on a job or an array has ended."""
 
     user: str = ""
 
 
 class JobDeferred(JobFact, frozen=True, kw_only=True, tag="job.deferred"):
-    """Not ready until `job.ready`: a `dependency` on `after`, or `backoff` until a time."""
+    """A job or an array may not start until `job.ready`.
+
+    The `reason` is `dependency` if it waits for the jobs in `after` to succeed, or `backoff` if it
+    waits until `until_us` before its next attempt.
+    """
 
     reason: str
     after: list[str] = []
@@ -258,14 +334,17 @@ class JobDeferred(JobFact, frozen=True, kw_only=True, tag="job.deferred"):
 
 
 class JobReady(JobFact, frozen=True, kw_only=True, tag="job.ready"):
-    """What deferred the job or array is over."""
+    """A deferred job or array may start, because its dependencies have succeeded or its back-off is
+    over.
+    """
 
 
 class JobReserved(JobFact, frozen=True, kw_only=True, tag="job.reserved"):
-    """Room is set aside for a waiting job or array: one node for each member.
+    """Room has been set aside for a waiting job or array, on one node for each member.
 
-    Others may backfill around it, and the choice of nodes is reviewed after `review_us`.
-    With `kept`, the room is being cleared for the job, and nobody else may use it.
+    Without `kept`, this is a reservation: other jobs may backfill around it, and the scheduler
+    reconsiders the nodes after `review_us`. With `kept`, it is a claim: the room is being cleared
+    for this job, and no other job may use it.
     """
 
     nodes: list[str]
@@ -274,20 +353,30 @@ class JobReserved(JobFact, frozen=True, kw_only=True, tag="job.reserved"):
 
 
 class JobUnreserved(JobFact, frozen=True, kw_only=True, tag="job.unreserved"):
-    """A reservation ends other than by the job's lock or finish."""
+    """A job's reservation or claim has ended, though the job has neither been locked nor
+    finished.
+    """
 
     reason: str = ""
 
 
 class JobLocked(JobFact, frozen=True, kw_only=True, tag="job.locked"):
-    """The scheduler commits to this attempt. `nodes` are named where some are still booting."""
+    """The scheduler has committed to an attempt of a job.
+
+    Each lock of a job has a higher `token` than the last. `nodes` is given only if the attempt must
+    wait for some of those nodes to boot.
+    """
 
     token: int
     nodes: list[str] = []
 
 
 class JobUnlocked(JobFact, frozen=True, kw_only=True, tag="job.unlocked"):
-    """The job is queued again. `spends` is `retry` or `start` where the attempt counts."""
+    """An attempt has ended without finishing its job, and the job is queued again.
+
+    If the attempt counts against the job, `spends` is `retry` or `start`. If it made way for
+    another job, `for` names that job.
+    """
 
     token: int
     reason: str
@@ -297,7 +386,10 @@ class JobUnlocked(JobFact, frozen=True, kw_only=True, tag="job.unlocked"):
 
 
 class JobCancelling(JobFact, frozen=True, kw_only=True, tag="job.cancelling"):
-    """The job or array will start nothing more, and finishes once nothing of it runs."""
+    """A job or an array is being cancelled.
+
+    It starts nothing more, and finishes once none of its processes runs.
+    """
 
     reason: str = ""
     user: str = ""
@@ -305,6 +397,8 @@ class JobCancelling(JobFact, frozen=True, kw_only=True, tag="job.cancelling"):
 
 
 class Finished(JobFact, frozen=True, kw_only=True):
+    """The base of the two facts that end a job or an array."""
+
     outcome: str
     exit_code: int | None = None
     reason: str = ""
@@ -312,19 +406,29 @@ class Finished(JobFact, frozen=True, kw_only=True):
 
 
 class JobFinished(Finished, frozen=True, kw_only=True, tag="job.finished"):
-    """The end of a job and of any lock. `cause` is the dependency that took it down."""
+    """A job has ended for good, and so has its lock if it had one.
+
+    The `outcome` is `succeeded`, `failed` or `cancelled`. If it was cancelled because a dependency
+    did not succeed, `cause` names that dependency.
+    """
 
 
 class ArrayFinished(Finished, frozen=True, kw_only=True, tag="array.finished"):
-    """Every task has ended. The array succeeded only if all of them did."""
+    """Every task of an array has ended. The array has succeeded only if all of its tasks have."""
 
 
 class AllocationFact(Fact, frozen=True, kw_only=True):
+    """The base of the facts about one allocation."""
+
     allocation: str
 
 
 class AllocationMade(AllocationFact, frozen=True, kw_only=True, tag="allocation.made"):
-    """Capacity is charged from here to the release, started or not, stopping or not."""
+    """An attempt, or one member of a gang, has been given resources on a node.
+
+    They count as used from here until `allocation.released`, even before the process starts and
+    while it is stopping.
+    """
 
     job: str
     token: int
@@ -337,29 +441,39 @@ class AllocationMade(AllocationFact, frozen=True, kw_only=True, tag="allocation.
 
 
 class AllocationPrepared(AllocationFact, frozen=True, kw_only=True, tag="allocation.prepared"):
-    """A placeholder's node is ready to start its member."""
+    """The node of a gang's placeholder is ready to start that member of the gang."""
 
 
 class AllocationDispatched(AllocationFact, frozen=True, kw_only=True, tag="allocation.dispatched"):
-    """An outside system has accepted it, under the id `external`."""
+    """An outside system, such as Slurm, has accepted the allocation's work.
+
+    `external` is that system's id for it.
+    """
 
     external: str = ""
 
 
 class AllocationWaiting(AllocationFact, frozen=True, kw_only=True, tag="allocation.waiting"):
-    """The outside system's own reason for not having started it."""
+    """An outside system has not started the allocation's work yet, and `reason` is that system's
+    own explanation.
+    """
 
     reason: str
 
 
 class AllocationStarted(AllocationFact, frozen=True, kw_only=True, tag="allocation.started"):
-    """Once for every process that ran, and never for a placeholder."""
+    """The allocation's process has started.
+
+    This fact comes once for every process that ran, and never for a placeholder.
+    """
 
 
 class AllocationStopping(AllocationFact, frozen=True, kw_only=True, tag="allocation.stopping"):
-    """Its one fate: `preempted`, `replaced`, `cancelled` or `timeout`.
+    """The scheduler has decided to stop an allocation, which it does at most once.
 
-    A preemption names its `law`: `guarantee`, `priority`, `node`, `max` or `drain`.
+    The `reason` is `preempted`, `replaced`, `cancelled` or `timeout`. For a preemption, `law` names
+    the victim rule (`guarantee`, `priority`, `node`, `max` or `drain`), and `for` names the job
+    that needs the room, if there is one.
     """
 
     reason: str
@@ -369,13 +483,16 @@ class AllocationStopping(AllocationFact, frozen=True, kw_only=True, tag="allocat
 
 
 class AllocationSignalled(AllocationFact, frozen=True, kw_only=True, tag="allocation.signalled"):
-    """The node sent `TERM` or `KILL`."""
+    """The node has sent the signal `TERM` or `KILL` to the allocation's process."""
 
     signal: str
 
 
 class AllocationReleased(AllocationFact, frozen=True, kw_only=True, tag="allocation.released"):
-    """The charge ends. After `start-failed`, `blame` says whether the `job` or `node` erred."""
+    """An allocation has ended, and its resources are free.
+
+    If the `reason` is `start-failed`, `blame` says whether the `job` or the `node` was at fault.
+    """
 
     reason: str
     exit_code: int | None = None

@@ -1,4 +1,8 @@
-"""Inputs ask or report. Each is logged beside the facts that the scheduler made of it."""
+"""The inputs, which ask the scheduler for something or report something to it.
+
+Each is logged in the same record as the facts that the scheduler made of it. The docstring of an
+input with a tag becomes its entry in the manual.
+"""
 
 from typing import Annotated, Literal
 
@@ -9,15 +13,18 @@ from rota_events.model.spec import Amounts, Duration, JobSpec, Name, Priority, V
 
 
 class Input(Value, frozen=True, kw_only=True, tag_field="type"):
+    """The base of all inputs. `type` is an input's name in the log, such as `job.submit`."""
+
     @property
     def type(self) -> str:
         return str(self.__struct_config__.tag)
 
 
 class Lead(Input, frozen=True, kw_only=True, tag="lead"):
-    """A scheduler's first input. `cluster` names the cluster only if the log is empty.
+    """A scheduler begins to lead, and this is its first input.
 
-    `rewound` says that the log may be an older copy, and nodes may have heard of what came later.
+    `cluster` becomes the cluster's id only if the log is empty. `rewound` says that the log may be
+    an older copy, so nodes may have heard of facts that it lacks.
     """
 
     cluster: str
@@ -27,11 +34,11 @@ class Lead(Input, frozen=True, kw_only=True, tag="lead"):
 
 
 class Tick(Input, frozen=True, kw_only=True, tag="tick"):
-    """A deadline has passed."""
+    """A deadline has passed, so the scheduler must decide although nothing else has arrived."""
 
 
 class Reject(Input, frozen=True, kw_only=True, tag="reject"):
-    """A worker set a malformed message aside; this leaves the trace of it."""
+    """A worker has set a malformed message aside. This input puts a trace of that in the log."""
 
     input: str
     reason: str
@@ -40,7 +47,10 @@ class Reject(Input, frozen=True, kw_only=True, tag="reject"):
 
 
 class Past(Value, frozen=True, kw_only=True):
-    """A finished job, which the state no longer holds."""
+    """A finished job that a request refers to.
+
+    The state no longer holds it, so the request does.
+    """
 
     job: str
     outcome: str
@@ -49,7 +59,11 @@ class Past(Value, frozen=True, kw_only=True):
 
 
 class Request(Input, frozen=True, kw_only=True):
-    """What a person asks. The scheduler's shell sets `user` and `admin` from the subject."""
+    """The base of the inputs that a person sends.
+
+    The scheduler's shell sets `user` and `admin` from the message's subject, so that nobody can
+    claim to be another user.
+    """
 
     user: str = ""
     admin: bool = True
@@ -57,10 +71,11 @@ class Request(Input, frozen=True, kw_only=True):
 
 
 class Submit(Request, frozen=True, kw_only=True, tag="job.submit"):
-    """Jobs that enter together or not at all. A second use of a user's key adds nothing.
+    """A user submits jobs, which enter together or not at all.
 
-    The shell attaches what the log's index knows: `earlier`, the ids that this key already
-    gave, and `past`, the finished jobs that `after` names.
+    If the user has used `key` before, nothing is added. The scheduler fills in two fields from the
+    log: `earlier` has the ids that this key already gave, and `past` has the finished jobs that the
+    jobs' `after` fields name.
     """
 
     jobs: Annotated[list[JobSpec], Meta(min_length=1)]
@@ -70,7 +85,11 @@ class Submit(Request, frozen=True, kw_only=True, tag="job.submit"):
 
 
 class JobRequest(Request, frozen=True, kw_only=True):
-    """Selects unfinished jobs by id or name, or with `all`; `queue` and `owner` narrow it."""
+    """The base of the requests about unfinished jobs.
+
+    It selects the `jobs` that it names by id or name, or `all` of them. `queue` and `owner` narrow
+    the selection.
+    """
 
     jobs: list[str] = []
     all: bool = False
@@ -80,56 +99,68 @@ class JobRequest(Request, frozen=True, kw_only=True):
 
 
 class Cancel(JobRequest, frozen=True, kw_only=True, tag="job.cancel"):
-    """Stop the jobs, and do not run them again."""
+    """A user asks to stop the selected jobs, and not to run them again."""
 
 
 class Hold(JobRequest, frozen=True, kw_only=True, tag="job.hold"):
-    """Start no attempt of the jobs until they are resumed."""
+    """A user asks that the selected jobs start no new attempt until they are resumed."""
 
 
 class Resume(JobRequest, frozen=True, kw_only=True, tag="job.resume"):
-    """End a hold."""
+    """A user asks to end the hold on the selected jobs."""
 
 
 class Reprioritize(JobRequest, frozen=True, kw_only=True, tag="job.reprioritize"):
-    """Give the jobs another priority."""
+    """A user asks to give the selected jobs another priority."""
 
     priority: Priority
 
 
 class Configure(Request, frozen=True, kw_only=True, tag="config.set"):
-    """Replace the whole configuration."""
+    """An admin asks to replace the cluster's whole configuration."""
 
     config: Config
 
 
 class NodeRequest(Request, frozen=True, kw_only=True):
+    """The base of the requests about one node."""
+
     node: Name
     reason: str = ""
 
 
 class HoldNode(NodeRequest, frozen=True, kw_only=True, tag="node.hold"):
-    """Give the node no new work."""
+    """An admin asks that a node be given no new work until it is resumed."""
 
 
 class DrainNode(NodeRequest, frozen=True, kw_only=True, tag="node.drain"):
-    """Give the node no new work, and preempt what still runs after `within_us`."""
+    """An admin asks that a node be given no new work.
+
+    With `within_us`, the jobs that still run on it after that long are preempted.
+    """
 
     within_us: Duration | None = None
 
 
 class ResumeNode(NodeRequest, frozen=True, kw_only=True, tag="node.resume"):
-    """End a hold or a drain."""
+    """An admin asks to end a node's hold or drain."""
 
 
 class RemoveNode(NodeRequest, frozen=True, kw_only=True, tag="node.remove"):
-    """Stop and requeue the node's jobs, then remove it. `force` waits for no confirmation."""
+    """An admin asks to stop a node's jobs, queue them again, and then remove the node.
+
+    With `force`, the scheduler does not wait for the node to confirm that they have stopped.
+    """
 
     force: bool = False
 
 
 class FromNode(Input, frozen=True, kw_only=True):
-    """`incarnation` rises with each start of a node-manager; `batch` is echoed as its receipt."""
+    """The base of the inputs that a node-manager sends.
+
+    `incarnation` rises with each start of a node-manager. `batch` numbers the message, and the
+    scheduler sends that number back as the receipt.
+    """
 
     node: Name
     incarnation: int
@@ -138,10 +169,11 @@ class FromNode(Input, frozen=True, kw_only=True):
 
 
 class Join(FromNode, frozen=True, kw_only=True, tag="node.join"):
-    """A node-manager's first word, sent again with a higher `batch` when its node changes.
+    """A node-manager offers its node to the cluster.
 
-    `home` identifies its folder, which tells a restart from a second node with the same name.
-    `running` and `ended` are the allocations it has taken back.
+    It sends this when it starts, and again with a higher `batch` whenever the node changes. `home`
+    identifies its folder, which tells a restart from a second node with the same name. `running`
+    and `ended` list the allocations that it has taken over from an earlier node-manager.
     """
 
     home: str
@@ -158,9 +190,11 @@ class Join(FromNode, frozen=True, kw_only=True, tag="node.join"):
 class End(Value, frozen=True, kw_only=True):
     """How an allocation ended on its node.
 
-    `exited`: by itself, before any signal from Rota. `stopped`: after such a signal, or told to
-    stop before it began. `vanished`: it is gone, and its exit status with it.
-    Death by signal N is exit code 128 + N.
+    - `exited` means that it ended by itself, before any signal from Rota.
+    - `stopped` means that it ended after such a signal, or was told to stop before it began.
+    - `vanished` means that its process is gone, and its exit status is unknown.
+
+    Death by signal N gives the exit code 128 + N.
     """
 
     how: Literal["exited", "stopped", "start-failed", "start-timeout", "vanished"]
@@ -172,7 +206,10 @@ class End(Value, frozen=True, kw_only=True):
 
 
 class Report(Value, frozen=True, kw_only=True):
-    """All that has happened to an allocation so far, so that reports may repeat or overtake."""
+    """All that has happened to one allocation so far.
+
+    It holds the whole history, so it does no harm if reports are repeated or overtake each other.
+    """
 
     allocation: str
     token: int
@@ -185,13 +222,20 @@ class Report(Value, frozen=True, kw_only=True):
 
 
 class Progress(FromNode, frozen=True, kw_only=True, tag="node.progress"):
-    """News of a node's allocations, sent until its `batch` is acknowledged."""
+    """A node reports what has happened to its allocations.
+
+    It repeats the message until the scheduler acknowledges its `batch`.
+    """
 
     reports: list[Report]
 
 
 class Observe(Input, frozen=True, kw_only=True, tag="node.observe"):
-    """A look at a node, begun when `as_of` was the highest `seq` heard."""
+    """A look at what runs on a node did not find the allocations in `absent`.
+
+    `ok` says whether the look worked, and `as_of` is the highest `seq` that had been heard when it
+    began.
+    """
 
     node: Name
     ok: bool
@@ -200,9 +244,10 @@ class Observe(Input, frozen=True, kw_only=True, tag="node.observe"):
 
 
 class LoseNode(Input, frozen=True, kw_only=True, tag="node.lose"):
-    """The scheduler listened for a whole `node_timeout` and heard nothing from the node.
+    """The scheduler has listened for a whole `node_timeout`, and heard nothing from a node.
 
-    It is said `again` of a silent node when the wall clock has leapt, to count its silence afresh.
+    With `again`, the node was already silent but the wall clock has jumped, so its silence is
+    counted afresh.
     """
 
     node: Name
@@ -210,13 +255,17 @@ class LoseNode(Input, frozen=True, kw_only=True, tag="node.lose"):
 
 
 class ReturnNode(Input, frozen=True, kw_only=True, tag="node.return"):
-    """A fresh heartbeat shows that a lost node runs only what the log says."""
+    """A fresh heartbeat from a lost node shows that it runs only what the log says it runs."""
 
     node: Name
 
 
 class Provided(Input, frozen=True, kw_only=True, tag="pool.report"):
-    """A provider's word on a pool's node. Only after `error` may the node exist all the same."""
+    """A provider reports on a pool's node: it was created, it is gone, or the request for it
+    failed.
+
+    Of the failures, only `error` leaves open whether the machine exists.
+    """
 
     node: Name
     outcome: Literal["created", "quota", "capacity", "rate-limit", "error", "gone"]

@@ -17,7 +17,11 @@ Provider = Literal["simulated", "local", "slurm", "command"]
 
 
 class QueueConfig(Value, frozen=True, kw_only=True):
-    """Amounts and counts bound a queue with all below it. The rest is inherited where unset."""
+    """A queue's limits and settings.
+
+    The amounts and counts bound the queue together with all the queues below it. Any other setting
+    that is unset is inherited from the queue above.
+    """
 
     guaranteed: Amounts = {}
     max: Amounts = {}
@@ -34,7 +38,7 @@ class QueueConfig(Value, frozen=True, kw_only=True):
 
 
 class PoolConfig(Value, frozen=True, kw_only=True):
-    """A type of node that is made on demand. `options` are the provider's own."""
+    """A type of node that is created on demand. Only its provider reads `options`."""
 
     provider: Provider
     capacity: Amounts
@@ -49,11 +53,13 @@ class PoolConfig(Value, frozen=True, kw_only=True):
 
     @property
     def test(self) -> bool:
-        """A simulated pool's nodes are fakes, so they take test jobs only."""
+        """Whether the pool's nodes are fakes, which take only test jobs."""
         return self.provider == "simulated"
 
 
 class Config(Value, frozen=True, kw_only=True):
+    """A cluster's queues, pools, policy and time-outs."""
+
     queues: dict[Name, QueueConfig] = {}
     policy: Name = "easy"
     patience_us: Duration = DAY
@@ -67,6 +73,6 @@ class Config(Value, frozen=True, kw_only=True):
 
 @lru_cache(maxsize=4096)
 def lineage(queue: str) -> tuple[str, ...]:
-    """The queue's ancestors and itself, from the top: `a.b` gives `a`, `a.b`."""
+    """Return the queue's ancestors and the queue itself, from the top: `a.b` gives `a`, `a.b`."""
     parts = queue.split(".")
     return tuple(".".join(parts[: depth + 1]) for depth in range(len(parts)))

@@ -1,4 +1,7 @@
-"""What each provider takes in a pool's `options`, and what a real node can be told."""
+"""Checks the parts of a pool's configuration that only its provider reads.
+
+Each option has a function that returns what the option takes if a value is wrong, and else "".
+"""
 
 from collections.abc import Callable, Iterator
 
@@ -61,7 +64,7 @@ OPTIONS: dict[str, dict[str, Callable[[Option], str]]] = {
 
 
 def provider_problems(pool: PoolConfig) -> Iterator[tuple[str, str]]:
-    """Each is a field of the pool, and what is wrong with it."""
+    """Yield each field of the pool that its provider cannot use, with what is wrong."""
     known = OPTIONS[pool.provider]
     for name, value in pool.options.items():
         if name not in known:

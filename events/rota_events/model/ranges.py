@@ -1,4 +1,4 @@
-"""Sets of array indexes as ranges, so that a million tasks cost three integers."""
+"""Stores sets of array indexes as ranges, so that a million tasks cost three integers."""
 
 from collections.abc import Iterable
 
@@ -6,10 +6,12 @@ from rota_events.model.spec import IndexRange
 
 
 def size_of(ranges: Iterable[IndexRange]) -> int:
+    """Return how many indexes the ranges hold."""
     return sum(len(range(first, last + 1, step)) for first, last, step in ranges)
 
 
 def holds(ranges: Iterable[IndexRange], index: int) -> bool:
+    """Return whether any of the ranges holds the index."""
     return any(index in range(first, last + 1, step) for first, last, step in ranges)
 
 

@@ -1,4 +1,7 @@
-"""Amounts of resources: integers, with the unit in the name. A missing name means zero."""
+"""Arithmetic on amounts of resources.
+
+An amount is an integer, and its unit is in the resource's name. A missing name means zero.
+"""
 
 from collections.abc import Mapping
 
@@ -11,7 +14,7 @@ MILLI = 1000
 
 
 def add(total: Resources, amounts: Mapping[str, int], times: int = 1) -> None:
-    """Add in place. Zeros are dropped, so that equal totals compare equal."""
+    """Add `amounts` to `total` in place. Zeros are dropped, so that equal totals compare equal."""
     for name, amount in amounts.items():
         if result := total.get(name, 0) + amount * times:
             total[name] = result
@@ -20,16 +23,19 @@ def add(total: Resources, amounts: Mapping[str, int], times: int = 1) -> None:
 
 
 def plus(total: Mapping[str, int], amounts: Mapping[str, int], times: int = 1) -> Resources:
+    """Return the sum of `total` and `amounts`, and change neither."""
     result = dict(total)
     add(result, amounts, times)
     return result
 
 
 def scaled(amounts: Mapping[str, int], times: int) -> Resources:
+    """Return the amounts, each multiplied by `times`."""
     return {name: amount * times for name, amount in amounts.items()}
 
 
 def fits(need: Mapping[str, int], room: Mapping[str, int]) -> bool:
+    """Return whether `room` has enough of every resource in `need`."""
     for name, amount in need.items():  # noqa: SIM110 - the hottest loop; all() is twice as slow
         if amount > room.get(name, 0):
             return False
@@ -37,7 +43,7 @@ def fits(need: Mapping[str, int], room: Mapping[str, int]) -> bool:
 
 
 def copies(need: Mapping[str, int], room: Mapping[str, int], at_most: int) -> int:
-    """How many times `need` fits in `room`."""
+    """Return how many times `need` fits in `room`, up to `at_most`."""
     for name, amount in need.items():
         if amount > 0:
             at_most = min(at_most, room.get(name, 0) // amount)
@@ -45,11 +51,12 @@ def copies(need: Mapping[str, int], room: Mapping[str, int], at_most: int) -> in
 
 
 def describe(amounts: Mapping[str, int]) -> str:
-    """As people write it: `cpu 2, memory 4Gi`."""
+    """Return the amounts as people write them, such as `cpu 2, memory 4Gi`."""
     return ", ".join(describe_amount(name, amounts[name]) for name in sorted(amounts)) or "nothing"
 
 
 def describe_amount(name: str, amount: int) -> str:
+    """Return one amount as people write it, such as `memory 4Gi`."""
     if name in (CPU, GPU):
         return f"{name.removesuffix('_milli')} {amount / MILLI:.10g}"
     if name == MEMORY:
@@ -64,6 +71,7 @@ WHOLE = 1 << 48
 
 
 def dominant(amounts: Resources, capacity: Resources) -> int:
+    """Return the largest share that `amounts` take of any resource, where `WHOLE` is all of it."""
     return max(
         (amount * WHOLE // capacity[name] for name, amount in amounts.items() if name in capacity),
         default=0,

@@ -1,4 +1,8 @@
-"""A job as its user asked for it. The bounds here are enforced whenever one is decoded."""
+"""A job as its user asked for it. The bounds here are enforced whenever one is decoded.
+
+After you add a field to `JobSpec`, tests/system/completeness names every other place that must
+learn of it.
+"""
 
 from typing import Annotated, Literal
 
@@ -25,20 +29,21 @@ OnDisconnect = Literal["wait", "replace", "stop"]
 
 
 class Value(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
-    """Base of the immutable things that are sent and logged."""
+    """The base of the immutable things that are sent and logged."""
 
 
 class ArraySpec(Value, frozen=True, kw_only=True):
-    """Which tasks an array has. With `lines`, task `i` is given `lines[i]` as ROTA_LINE."""
+    """The indexes of an array's tasks. With `lines`, task `i` gets `lines[i]` as ROTA_LINE."""
 
     ranges: list[IndexRange]
     lines: list[str] = []
 
 
 class Fake(Value, frozen=True, kw_only=True):
-    """What a test job does in place of a command. With no duration it runs until stopped.
+    """What a test job does in place of running a command.
 
-    With `bad_command`, every start fails as that of a missing program does.
+    With no duration, it runs until it is stopped. With `bad_command`, every start fails as that of
+    a missing program does.
     """
 
     duration_us: Duration | None = None
@@ -49,7 +54,10 @@ class Fake(Value, frozen=True, kw_only=True):
 
 
 class JobSpec(Value, frozen=True, kw_only=True):
-    """One job, array or gang. A string command runs in `sh`; a list runs as it is."""
+    """All that a user says about one job, array or gang.
+
+    A `command` that is a string runs in `sh`, and one that is a list runs without a shell.
+    """
 
     name: Annotated[str, Meta(max_length=MAX_NAME_LENGTH)] = ""
     command: str | list[str] = ""
@@ -76,4 +84,5 @@ class JobSpec(Value, frozen=True, kw_only=True):
 
     @property
     def when_disconnected(self) -> OnDisconnect:
+        """The value of `on_disconnect`, or its default, which depends on `retries`."""
         return self.on_disconnect or ("replace" if self.retries else "wait")

@@ -1,7 +1,8 @@
-"""What makes jobs or a configuration unusable, beyond the bounds that decoding enforces.
+"""Checks jobs and configurations for the faults that decoding does not catch.
 
-This is pure, and runs wherever they enter: in the client, the queue-watcher and the scheduler.
-An error carries the path to the culprit, so that a file's reader can point at the line.
+The checks are pure, and run wherever jobs or a configuration enter: in the client, the
+queue-watcher and the scheduler. An error carries the path to the faulty field, so that a file's
+reader can point at the line. The messages are logged as the reasons of refusals.
 """
 
 import re
@@ -33,7 +34,11 @@ Problem = tuple[str, str]
 
 
 class Invalid(BadInput):
-    """`path` leads to the culprit: from a job's position, or from a configuration's top."""
+    """Jobs or a configuration cannot be used.
+
+    `path` leads to the faulty field. It begins with a job's position, or with a key at the top of
+    the configuration.
+    """
 
     def __init__(self, message: str, *path: str | int) -> None:
         super().__init__(message)
@@ -41,6 +46,7 @@ class Invalid(BadInput):
 
 
 def check_jobs(specs: list[JobSpec]) -> None:
+    """Raise Invalid unless the jobs can be submitted together."""
     if not 1 <= len(specs) <= MAX_SUBMISSION_JOBS:
         raise Invalid(f"a submission holds 1 to {MAX_SUBMISSION_JOBS:,} jobs, not {len(specs):,}")
     try:
@@ -93,7 +99,10 @@ def _job_problems(spec: JobSpec, may_hold_nul: bool) -> Iterator[Problem]:
 
 
 def too_little_memory(amounts: Mapping[str, int]) -> str:
-    """No process runs in so little. Whoever wrote it left out the unit, as Slurm allows."""
+    """Return a complaint if the memory is too little for any process, and else "".
+
+    Whoever wrote such an amount left out the unit, as Slurm allows.
+    """
     if 0 < (memory_bytes := amounts.get(MEMORY, 0)) < LEAST_MEMORY_BYTES:
         return f"its memory is only {memory_bytes:,} bytes: write it like 512Mi or 4Gi"
     return ""
@@ -130,7 +139,10 @@ def _array_problem(array: ArraySpec) -> str:
 
 
 def _first_shared(earlier: IndexRange, later: IndexRange) -> int | None:
-    """By the Chinese remainder theorem, since either range may hold millions."""
+    """Return the lowest index that is in both ranges, or None.
+
+    It uses the Chinese remainder theorem, since either range may hold millions.
+    """
     common = gcd(earlier[2], later[2])
     gap, remainder = divmod(earlier[0] - later[0], common)
     if remainder:
@@ -141,7 +153,10 @@ def _first_shared(earlier: IndexRange, later: IndexRange) -> int | None:
 
 
 def _check_no_cycle(specs: list[JobSpec]) -> None:
-    """A name means every job here that bears it; a job's own name means an earlier job."""
+    """Raise Invalid if the jobs wait for each other in a cycle.
+
+    A name in `after` means every job here that has it, but a job's own name means an earlier job.
+    """
     waits_for: dict[str, list[str]] = {}
     for spec in specs:
         if spec.name and spec.after:
@@ -163,6 +178,7 @@ def _check_no_cycle(specs: list[JobSpec]) -> None:
 
 
 def check_config(config: Config) -> None:
+    """Raise Invalid unless both the scheduler and the providers can use the configuration."""
     check_scheduling(config)
     for name, pool in config.pools.items():
         for field, cause in provider_problems(pool):
@@ -172,7 +188,7 @@ def check_config(config: Config) -> None:
 
 
 def config_warnings(config: Config) -> Iterator[str]:
-    """What is valid, and hardly what was meant."""
+    """Yield a warning for each setting that is valid, but unlikely to be what was meant."""
     for name, queue in config.queues.items():
         limits = (queue.guaranteed, queue.max, queue.user_max)
         # Any name is a valid resource, so a limit on a misspelt one would silently bound nothing.
@@ -190,7 +206,11 @@ def config_warnings(config: Config) -> Iterator[str]:
 
 
 def check_scheduling(config: Config) -> None:
-    """All but what only providers read. No decision may hang on that: a redacted log lacks it."""
+    """Raise Invalid unless the scheduler can use the configuration.
+
+    What only providers read is not checked. No decision may depend on that, since a redacted log
+    lacks it.
+    """
     if config.policy not in POLICIES:
         raise Invalid(f"no policy is called {config.policy!r}: use {', '.join(POLICIES)}", "policy")
     for name in config.queues:
@@ -212,7 +232,10 @@ def check_scheduling(config: Config) -> None:
 
 
 def _promised_below(queues: Mapping[str, QueueConfig]) -> dict[str, Resources]:
-    """What each queue's children are guaranteed. One that names no amount passes up its own's."""
+    """Return the sum of the guarantees of each queue's children.
+
+    Where a child names no amount of a resource, the guarantees of its own children count instead.
+    """
     promised: dict[str, Resources] = {}
     names = {each for name in queues for each in lineage(name)}
     for name in sorted(names, reverse=True):  # Children before their parents.
@@ -222,7 +245,10 @@ def _promised_below(queues: Mapping[str, QueueConfig]) -> dict[str, Resources]:
 
 
 def _excess(amounts: Mapping[str, int], limits: Mapping[str, int]) -> str:
-    """A limit bounds only the resources that it names."""
+    """Describe the first amount that is above its limit, or return "".
+
+    A limit bounds only the resources that it names.
+    """
     for name in sorted(amounts):
         if name in limits and amounts[name] > limits[name]:
             return f"{describe_amount(name, amounts[name])} > {describe_amount(name, limits[name])}"

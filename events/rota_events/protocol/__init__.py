@@ -1,1 +1,11 @@
-"""What travels between clients and workers, and on which subjects."""
+"""What travels between clients and workers, and on which subjects.
+
+| Module     | Holds                                                   |
+|------------|---------------------------------------------------------|
+| subjects   | The address of every kind of message                    |
+| messages   | Orders, heartbeats and replies                          |
+| queries    | The questions that change nothing, and their answers    |
+| views      | Jobs, nodes and queues as users see them                |
+| publishing | The test events that `rota publish` sends               |
+| wire       | Encoding and decoding                                   |
+"""

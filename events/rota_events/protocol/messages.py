@@ -1,10 +1,10 @@
-"""What travels between workers besides inputs. None of it is logged.
+"""The messages that workers exchange besides inputs. None of them is logged.
 
-A node hears from the scheduler in one kind of message, `Orders`, which also carries its
-receipts. It drops any that is for another incarnation, or whose (`epoch`, `seq`) is below the
-highest it has heard. So an order that arrives late cannot start an allocation that the node has
-since finished and forgotten, and whatever a dropped message held is sent again in answer to the
-next heartbeat.
+A node hears from the scheduler in one kind of message, `Orders`, which also carries its receipts.
+The node drops a message that is meant for another incarnation, or whose `epoch` and `seq` are below
+the highest that it has heard. So an order that arrives late cannot start an allocation that the
+node has since finished and forgotten. Whatever a dropped message held is sent again in answer to
+the node's next heartbeat.
 """
 
 from typing import Literal
@@ -15,15 +15,17 @@ from rota_events.model.spec import JobSpec, Name, Value
 
 
 class Order(Value, frozen=True, kw_only=True, tag_field="type"):
+    """The base of the scheduler's orders about one allocation."""
+
     allocation: str
 
 
 class Start(Order, frozen=True, kw_only=True, tag="start"):
     """Run an allocation, or only prepare for it if it is a `placeholder`.
 
-    The node forgets the placeholder that this `replaces`, and gives up on a start that takes
-    longer than `within_us`, unless an outside system has accepted it. `nodes` and `addresses`
-    are those of a gang's members, by rank.
+    The node forgets the placeholder that this allocation `replaces`. It gives up on a start that
+    takes longer than `within_us`, unless an outside system has accepted the work. `nodes` and
+    `addresses` are those of a gang's members, by rank.
     """
 
     job: str
@@ -45,17 +47,20 @@ class Start(Order, frozen=True, kw_only=True, tag="start"):
 
 
 class Stop(Order, frozen=True, kw_only=True, tag="stop"):
-    """TERM now and KILL after the job's grace. If the node never had it, it reports it stopped."""
+    """Send TERM now, and KILL after the job's grace.
+
+    A node that never had the allocation reports it as stopped.
+    """
 
     token: int
 
 
 class Discard(Order, frozen=True, kw_only=True, tag="discard"):
-    """The log has released this allocation. Stop it if it runs; otherwise just forget it."""
+    """Forget an allocation that the log has released, after stopping it if it still runs."""
 
 
 class Renice(Order, frozen=True, kw_only=True, tag="renice"):
-    """The job's priority changed, which matters where an outside system queues it."""
+    """Change the priority of an allocation that waits in an outside system's queue."""
 
     priority: int
 
@@ -64,10 +69,11 @@ AnyOrder = Start | Stop | Discard | Renice
 
 
 class Orders(Value, frozen=True, kw_only=True):
-    """Everything for one node, as of `seq`.
+    """All that the scheduler has to tell one node, as of `seq`.
 
-    `acked` are the batches now committed, and `beat` is the heartbeat answered. A node whose
-    `standing` is `unknown` must join; one that is `removed` or `refused` is told why in `detail`.
+    `acked` lists the node's batches that are now committed, and `beat` is the heartbeat that this
+    message answers. A node whose `standing` is `unknown` must join. One that is `removed` or
+    `refused` is told why in `detail`.
     """
 
     cluster: str
@@ -83,11 +89,12 @@ class Orders(Value, frozen=True, kw_only=True):
 
 
 class Heartbeat(Value, frozen=True, kw_only=True, tag_field="type", tag="heartbeat"):
-    """What a node really holds. `as_of` is the highest `seq` it had heard before it looked.
+    """A node's regular list of the allocations that it really has.
 
-    `running` is all that has not ended, placeholders too; `stopping` is the part of it that was
-    told to stop; `ended` is what waits for its receipt. `priorities` are those last heard for what
-    waits in an outside system.
+    `as_of` is the highest `seq` that the node had heard before it looked. `running` has all that
+    has not ended, including placeholders, and `stopping` is the part of that which was told to
+    stop. `ended` has those whose end awaits its receipt. `priorities` has the last priority that
+    the node heard for each allocation that waits in an outside system.
     """
 
     node: Name
@@ -102,7 +109,10 @@ class Heartbeat(Value, frozen=True, kw_only=True, tag_field="type", tag="heartbe
 
 
 class PoolOrder(Value, frozen=True, kw_only=True):
-    """For a pool's provider, which answers with `Provided`. Repeated until it has."""
+    """Tells a pool's provider to create or destroy a node.
+
+    It is repeated until the provider answers with `Provided`.
+    """
 
     action: Literal["create", "destroy"]
     cluster: str
@@ -113,10 +123,11 @@ class PoolOrder(Value, frozen=True, kw_only=True):
 
 
 class Reply(Value, frozen=True, kw_only=True):
-    """The answer to a request, sent after its commit. With an `error`, nothing changed.
+    """The answer to a request, which is sent after the request's record is committed.
 
-    `jobs` are the ids submitted or changed, and `repeat` says that the key had been used.
-    `culprit` leads to the cause of the error: a job's position in a submission, and its field.
+    If there is an `error`, nothing changed, and `culprit` leads to the cause: a job's position in a
+    submission, and its field. `jobs` are the ids that were submitted or changed, and `repeat` says
+    that the submission's key had been used before.
     """
 
     seq: int

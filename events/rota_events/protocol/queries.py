@@ -1,4 +1,4 @@
-"""Questions that change nothing, and their answers. An answer shows only what is committed."""
+"""The queries, which change nothing, and their answers. An answer shows only what is committed."""
 
 from typing import Annotated, Generic, TypeVar
 
@@ -16,18 +16,18 @@ Natural = Annotated[int, Meta(ge=0, le=2**62)]
 
 
 class Query(Value, frozen=True, kw_only=True, tag_field="type"):
-    pass
+    """The base of all the queries that the scheduler answers."""
 
 
 class Answer(Struct, Generic[T], kw_only=True, omit_defaults=True):
-    """What the scheduler sends back for any query: a value, or why there is none."""
+    """The scheduler's answer to any query: a value, or an error that says why there is none."""
 
     value: T | None = None
     error: str = ""
 
 
 class ViewCluster(Query, frozen=True, kw_only=True, tag="cluster"):
-    """Gives a `ClusterView`, with no jobs or the unfinished ones."""
+    """Asks for a `ClusterView`, which lists the unfinished jobs if `jobs` is set."""
 
     jobs: bool = True
 
@@ -36,16 +36,20 @@ FACTS_IN_A_PAGE = 20_000
 
 
 class ListFinished(Query, frozen=True, kw_only=True, tag="finished"):
-    """Gives the views of jobs that finished in the page of facts above `after`, up to `upto`."""
+    """Asks for the views of the jobs that finished in one page of facts.
+
+    The page begins after the `seq` in `after`, and ends no later than `upto`.
+    """
 
     after: Natural
     upto: Natural
 
 
 class FindJobs(Query, frozen=True, kw_only=True, tag="jobs"):
-    """Gives `Found`: for each of `refs` (an id, or the latest of that name), or the asker's `key`.
+    """Asks for the jobs in `refs`, or those that the asker submitted under `key`, as `Found`.
 
-    With `tasks`, an array is followed by the tasks that it has introduced.
+    A name means the latest job of that name. With `tasks`, each array is followed by those of its
+    tasks that the log has introduced.
     """
 
     refs: list[str] = []
@@ -54,9 +58,9 @@ class FindJobs(Query, frozen=True, kw_only=True, tag="jobs"):
 
 
 class Found(Struct, kw_only=True):
-    """`jobs` and `views` are the same jobs in the same order.
+    """The answer to `FindJobs`. `jobs` and `views` are the same jobs, in the same order.
 
-    `refusal` says why a key that gave no job was last refused.
+    If a key gave no job, `refusal` says why its submission was last refused.
     """
 
     cluster: str
@@ -67,9 +71,9 @@ class Found(Struct, kw_only=True):
 
 
 class WaitFor(Query, frozen=True, kw_only=True, tag="wait"):
-    """Gives `Waited` once the jobs have finished, or after `within_us`, whichever is first.
+    """Asks for a `Waited` once the jobs have finished, or after `within_us` if that is sooner.
 
-    With no `refs` it means every job and array that is unfinished now.
+    With no `refs`, it waits for every job and array that is unfinished now.
     """
 
     refs: list[str] = []
@@ -77,25 +81,32 @@ class WaitFor(Query, frozen=True, kw_only=True, tag="wait"):
 
 
 class ListOutstanding(Query, frozen=True, kw_only=True, tag="outstanding"):
-    """Gives ids: of all that is unfinished, and of the failures in the asker's present work."""
+    """Asks for the ids of all unfinished jobs, and of the failures in the asker's present work."""
 
 
 class Waited(Struct, kw_only=True):
-    """`jobs` are the ids that the refs stood for, in order; `finished` are those that have."""
+    """The answer to `WaitFor`.
+
+    `jobs` are the ids that the references stood for, in order, and `finished` has a view of each
+    one that has finished.
+    """
 
     jobs: list[str]
     finished: list[JobView]
 
 
 class ReadRecords(Query, frozen=True, kw_only=True, tag="records"):
-    """Gives `Records`, from record `number`, or from the one that holds fact `seq`."""
+    """Asks for `Records`, beginning with record `number` or with the one that holds fact `seq`."""
 
     number: Natural = 1
     seq: Natural | None = None
 
 
 class Records(Struct, kw_only=True):
-    """A few megabytes of records as stored, from number `first`, and where the log ends."""
+    """A few megabytes of records as they are stored, beginning with number `first`.
+
+    `last_number` and `last_seq` say where the log ends.
+    """
 
     first: int
     stored: list[bytes]
@@ -104,13 +115,14 @@ class Records(Struct, kw_only=True):
 
 
 class ViewPools(Query, frozen=True, kw_only=True, tag="pools"):
-    """Gives `Pools`."""
+    """Asks for the state of every pool, as `Pools`."""
 
 
 class PoolView(Struct, kw_only=True):
-    """Of its `machines`, those that are nodes are `wanted`, and those known to exist are `made`.
+    """The state of one pool.
 
-    `orders` are all that its provider owes an answer to.
+    Of its `machines`, those that are nodes of the cluster are `wanted`, and those that are known to
+    exist are `made`. `orders` are those that its provider has yet to answer.
     """
 
     config: PoolConfig
@@ -125,6 +137,8 @@ class PoolView(Struct, kw_only=True):
 
 
 class Pools(Struct, kw_only=True):
+    """The answer to `ViewPools`."""
+
     cluster: str
     epoch: int
     pools: dict[str, PoolView]
@@ -138,7 +152,7 @@ MAX_OUTPUT_CHUNK = 512 * 1024
 
 
 class ReadOutput(Value, frozen=True, kw_only=True):
-    """Asked of the node that ran the attempt, which answers with `Output`."""
+    """Asks the node that ran an attempt for its output from `offset` on, as `Output`."""
 
     job: Name
     attempt: Natural
@@ -148,7 +162,10 @@ class ReadOutput(Value, frozen=True, kw_only=True):
 
 
 class Output(Value, frozen=True, kw_only=True):
-    """At most MAX_OUTPUT_CHUNK bytes. `complete`: the attempt has ended, and this is its last."""
+    """At most MAX_OUTPUT_CHUNK bytes of an attempt's output.
+
+    `complete` says that the attempt has ended, and that these are its last bytes.
+    """
 
     data: bytes = b""
     complete: bool = False

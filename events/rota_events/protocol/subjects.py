@@ -1,7 +1,7 @@
-"""Where messages go. A subject's last token names who speaks or is spoken to.
+"""A subject is the address of a message. Its last token names the sender or the receiver.
 
-NATS can restrict what subjects a connection uses, but not what it writes in a body. So a
-receiver takes the user or node from the subject, and answers only into that speaker's inbox.
+NATS can restrict which subjects a connection uses, but not what it writes in a message's body. So
+a receiver takes the user or node from the subject, and answers only into that sender's own inbox.
 
 | Subject                       | From          | To            | Body                      |
 |-------------------------------|---------------|---------------|---------------------------|
@@ -57,12 +57,19 @@ def _spell_out(match: re.Match[str]) -> str:
 
 @lru_cache(maxsize=16384)
 def escape(name: str) -> str:
-    """One token, with no wildcard, dot or space in it. Different names give different tokens."""
+    """Return a name as one token of a subject, with no wildcard, dot or space in it.
+
+    Different names give different tokens.
+    """
     return _UNSAFE.sub(_spell_out, name) or _EMPTY
 
 
 def speaker(subject: str) -> str:
-    """The user, node or pool that a subject ends in. Each name has only one spelling."""
+    """Return the user, node or pool that a subject ends in.
+
+    Raise BadInput unless it is spelt as `escape` spells it, so that each name has only one
+    spelling.
+    """
     token = subject.rpartition(".")[2]
     name = unquote(token)
     if escape(name) != token:
@@ -71,7 +78,10 @@ def speaker(subject: str) -> str:
 
 
 def may_answer(subject: str, reply: str) -> bool:
-    """Whether `reply` is in the speaker's own inbox. Otherwise it could be a node's orders."""
+    """Return whether `reply` is in the speaker's own inbox.
+
+    Otherwise a speaker could have the answer sent to any subject, such as that of a node's orders.
+    """
     prefix = f"rota.inbox.{subject.rpartition('.')[2]}."
     rest = reply.removesuffix(answerer(subject))[len(prefix) :]
     return reply.startswith(prefix) and bool(
@@ -80,7 +90,10 @@ def may_answer(subject: str, reply: str) -> bool:
 
 
 def answerer(subject: str) -> str:
-    """What a reply subject ends in: `.NODE` if a node is asked, so that no other can answer."""
+    """Return the suffix that a reply subject must have.
+
+    It is `.NODE` if a node is asked, so that no other node can answer, and otherwise empty.
+    """
     return f".{subject.split('.')[2]}" if subject.startswith((_OUTPUT, _ANY_OUTPUT)) else ""
 
 

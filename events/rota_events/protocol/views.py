@@ -1,4 +1,6 @@
-"""What `jobs`, `nodes`, `queues` and `replay` show. A live cluster and a log give the same."""
+"""The views that `jobs`, `nodes`, `queues` and `replay` show, alike for a live cluster
+and a log.
+"""
 
 from collections.abc import Iterable
 
@@ -12,7 +14,11 @@ from rota_events.times import rfc3339
 
 
 class JobView(Struct, kw_only=True):
-    """`reason` says why it ended, or what keeps it from being ready. An array counts `tasks`."""
+    """A job as users see it.
+
+    `reason` says why it ended, or what keeps it from being ready. For an array, `tasks` counts the
+    tasks in each state.
+    """
 
     job: str
     name: str
@@ -40,6 +46,8 @@ class JobView(Struct, kw_only=True):
 
 
 class NodeView(Struct, kw_only=True):
+    """A node as users see it."""
+
     node: str
     state: str
     capacity: Resources
@@ -53,7 +61,7 @@ class NodeView(Struct, kw_only=True):
 
 
 class QueueView(Struct, kw_only=True):
-    """`allocated` and `running` include the queues below."""
+    """A queue as users see it. `allocated` and `running` include the queues below it."""
 
     queue: str
     state: str
@@ -65,6 +73,8 @@ class QueueView(Struct, kw_only=True):
 
 
 class ClusterView(Struct, kw_only=True):
+    """The whole cluster as users see it, as of the fact `seq`."""
+
     seq: int
     at: str
     nodes: list[NodeView]
@@ -73,6 +83,7 @@ class ClusterView(Struct, kw_only=True):
 
 
 def view_cluster(state: State, finished: Iterable[Job] = ()) -> ClusterView:
+    """Return the view of the cluster, with its unfinished jobs and those in `finished`."""
     return ClusterView(
         seq=state.seq,
         at=rfc3339(state.at_us),
@@ -87,7 +98,7 @@ def view_jobs(state: State, jobs: Iterable[Job]) -> list[JobView]:
 
 
 def in_order(jobs: Iterable[JobView]) -> list[JobView]:
-    """In first-seen order, each array before its tasks."""
+    """Return the jobs in first-seen order, with each array before its tasks."""
     return sorted(jobs, key=lambda job: (job.seen, job.tasks is None, job.index or 0, job.job))
 
 
@@ -120,6 +131,7 @@ def view_job(state: State, job: Job) -> JobView:
 
 
 def count_tasks(state: State, array: Job) -> dict[str, int] | None:
+    """Return how many of an array's tasks are in each state, or None for any other job."""
     tasks = array.tasks
     if tasks is None:
         return None

@@ -1,4 +1,7 @@
-"""Messages are JSON. Whoever can reach a subject can send anything, so decoding never trusts."""
+"""Encodes and decodes messages as JSON.
+
+Whoever can reach a subject can send anything to it, so decoding trusts nothing.
+"""
 
 from typing import TypeVar
 
@@ -14,7 +17,7 @@ encode = msgspec.json.Encoder().encode
 
 
 def decode(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
-    """Raises BadInput for every way in which bytes can be malformed."""
+    """Return the decoded message. Raise BadInput however the bytes are malformed."""
     try:
         return decoder.decode(data)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:

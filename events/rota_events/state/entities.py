@@ -1,4 +1,8 @@
-"""The things that facts are about. Only the fold changes them; snapshots store them as they are."""
+"""The jobs, allocations, nodes, queues and pools that facts are about.
+
+Only the fold changes them, and `lifecycles` says how they move from state to state. Snapshots store
+them as they are, so their fields must keep their names.
+"""
 
 from typing import Literal, cast
 
@@ -18,11 +22,11 @@ _ARRAY_TARGETS = JOB.targets | ARRAY.targets
 
 
 class Entity(Struct, kw_only=True, omit_defaults=True, gc=False):
-    pass
+    """The base of the mutable things in the state."""
 
 
 class Ending(Entity, kw_only=True):
-    """What kept an attempt from succeeding: for a gang, the first thing to go wrong."""
+    """What kept an attempt from succeeding. For a gang, it is the first thing that went wrong."""
 
     reason: str
     node: str
@@ -34,7 +38,10 @@ class Ending(Entity, kw_only=True):
 
 
 class Reservation(Entity, kw_only=True):
-    """One node for each member. Kept room is closed to others; the rest may be backfilled."""
+    """The room that is set aside for a job, on one node for each member.
+
+    If it is `kept`, it is a claim, and closed to other jobs. Otherwise they may backfill around it.
+    """
 
     nodes: list[str]
     kept: bool
@@ -43,7 +50,10 @@ class Reservation(Entity, kw_only=True):
 
 
 class Tasks(Entity, kw_only=True):
-    """An array's progress. `pending` tasks are not yet introduced; `dropped` ones never will be."""
+    """The progress of an array's tasks.
+
+    The log has yet to introduce the `pending` ones, and will never introduce the `dropped` ones.
+    """
 
     size: int
     pending: list[IndexRange]
@@ -57,10 +67,11 @@ class Tasks(Entity, kw_only=True):
 
 
 class Job(Entity, kw_only=True):
-    """A job, an array (it has `tasks`), or an array's task (it has `array` and `index`).
+    """A job, an array (which has `tasks`), or an array's task (which has `array` and `index`).
 
-    `attempt` counts the locks that reached a node, and `nodes` is where the last one did, by rank.
-    `moves` has the last attempt on each earlier set of nodes, which still hold its output.
+    `attempt` counts the locks that reached a node, and `nodes` lists the last attempt's nodes by
+    rank. `moves` lists each earlier set of nodes with the last attempt that ran there, since those
+    nodes still hold the output.
     """
 
     id: str
@@ -112,6 +123,7 @@ class Job(Entity, kw_only=True):
 
     @property
     def state(self) -> str:
+        """The job's state in its life cycle, or its outcome if it has finished."""
         if self.outcome:
             return self.outcome
         if self.tasks is not None:
@@ -156,18 +168,23 @@ class Job(Entity, kw_only=True):
                 self.locked, self.started_us = False, None
 
     def nodes_of(self, attempt: int) -> list[str]:
+        """Return the nodes on which an attempt ran, by rank."""
         return next((nodes for last, nodes in self.moves if attempt <= last), self.nodes)
 
     @property
     def waiting(self) -> bool:
-        """Ready to be locked, as soon as there is room."""
+        """Whether the job may be locked as soon as there is room."""
         if self.locked or self.held or self.deferred or self.cancelling or self.outcome:
             return False
         return self.tasks is None or bool(self.tasks.pending)
 
 
 class Allocation(Entity, kw_only=True):
-    """`seen_seq` is when the node was first known to have it: only a later look can miss it."""
+    """The resources that one attempt, or one member of a gang, has on one node.
+
+    `seen_seq` is the fact by which the node was known to have it. Only a look that began after that
+    can show that it is missing.
+    """
 
     id: str
     job: str
@@ -216,10 +233,11 @@ NodeMode = Literal["requested", "booting", "up", "held", "draining", "leaving"]
 
 
 class Node(Entity, kw_only=True):
-    """Being lost is apart from `mode`, so that a hold or a drain outlasts a silence.
+    """A node that has joined the cluster, or that a pool has been asked for.
 
-    `failed_to_start` are the jobs that did so here since the last one started. Until
-    `old_lease_us` it may hold a lease from before `node_timeout` was lowered.
+    Being lost is kept apart from `mode`, so that a hold or a drain outlasts a silence.
+    `failed_to_start` has the jobs that failed to start here since the last one that did start.
+    Until `old_lease_us`, the node may hold a lease from before `node_timeout` was lowered.
     """
 
     name: str
@@ -247,19 +265,22 @@ class Node(Entity, kw_only=True):
 
     @property
     def joined(self) -> bool:
+        """Whether the node's capacity is part of the cluster."""
         return self.mode not in ("requested", "booting")
 
     @property
     def in_service(self) -> bool:
+        """Whether the node may be given new work."""
         return self.mode == "up" and self.lost_us is None
 
     @property
     def state(self) -> str:
+        """The state that users see: its mode, or "lost" if it is lost and not leaving."""
         return "lost" if self.contact == "lost" and self.mode != "leaving" else self.mode
 
     @property
     def contact(self) -> str:
-        """Either "in touch" or "lost"."""
+        """The node's state of contact, which is "in touch" or "lost"."""
         return "in touch" if self.lost_us is None else "lost"
 
     def move(self, fact: str, at_us: int) -> None:
@@ -273,7 +294,10 @@ class Node(Entity, kw_only=True):
 
 
 class Queue(Entity, kw_only=True):
-    """`max_since_us` is when its max was last lowered from one that its usage was within."""
+    """A queue, with the settings that apply to it.
+
+    `max_since_us` is when it was last configured while its usage was within its old `max`.
+    """
 
     name: str
     settings: QueueConfig = field(default_factory=QueueConfig)
@@ -282,7 +306,11 @@ class Queue(Entity, kw_only=True):
 
 
 class Pool(Entity, kw_only=True):
-    """`machines` are the nodes that its provider may hold: asked for and not yet destroyed."""
+    """A pool, with the state of its provider.
+
+    `machines` are the nodes that the provider may hold, because they were asked for and have not
+    been destroyed.
+    """
 
     name: str
     config: PoolConfig

@@ -1,6 +1,16 @@
-"""The checker: it reads facts in order and says which rules they break.
+"""The checker, which reads facts in order and says which rules they break.
 
-It keeps its own books and shares no accounting with the scheduler, so it can disagree with it.
+It keeps its own books and shares no accounting with the scheduler, so that the two can disagree.
+
+| Module                   | Holds                                                    |
+|--------------------------|----------------------------------------------------------|
+| rules                    | The name and meaning of every built-in rule              |
+| checker                  | The pass over the facts, and the handler for each type   |
+| books                    | The checker's own account of the cluster                 |
+| nodes, jobs, allocations | The handlers for the facts about each of those           |
+| waiting                  | The waiting jobs of each class, for `first-seen-order`   |
+| preemption               | The checks of victim rules and claims                    |
+| custom                   | Users' own rules                                         |
 """
 
 from rota_replay.check.books import Books, Violation

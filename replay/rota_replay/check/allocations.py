@@ -1,4 +1,4 @@
-"""Facts about allocations: what they are charged to, and their one fate."""
+"""Checks the facts about allocations: what they are charged to, and that each ends only once."""
 
 from rota_events import facts
 from rota_events.model.resources import add, describe_amount
@@ -17,7 +17,10 @@ _STOPPING_REASONS = frozenset({"preempted", "replaced", "cancelled", "timeout"})
 
 
 def made(books: Books, fact: facts.AllocationMade) -> None:
-    """Whatever rule it breaks, it is charged, so that its later facts make sense."""
+    """Check a new allocation, and charge it.
+
+    It is charged whatever rule it breaks, so that its later facts make sense.
+    """
     name = fact.allocation
     if name in books.allocations or name in books.released:
         live = books.allocations.get(name)
@@ -135,7 +138,10 @@ def _report_not_allocated(books: Books, name: str, what: str) -> None:
 
 
 def mentioned(books: Books, fact: facts.AllocationFact) -> bool:
-    """Whether it is known. These facts may lawfully come after the release."""
+    """Return whether the allocation is known, and report it if not.
+
+    The facts that need only this check may rightly come after the release.
+    """
     known = fact.allocation in books.allocations or fact.allocation in books.released
     if not known:
         books.report_unknown(f"allocation {fact.allocation}")
@@ -195,7 +201,10 @@ def stopping(books: Books, fact: facts.AllocationStopping) -> None:
 
 
 def count_as_stopping(allocation: AllocationAccount) -> None:
-    """It is stopping, or its node is leaving."""
+    """Count the allocation in its queues' `stopping`, once.
+
+    That is due when it is told to stop, or when its node begins to leave.
+    """
     if allocation.job is not None and not allocation.on_its_way_out:
         allocation.on_its_way_out = True
         for queue in allocation.job.queues:
@@ -250,6 +259,7 @@ def _uncharge(books: Books, allocation: AllocationAccount, reason: str) -> None:
 
 
 def _check_absence(books: Books, allocation: AllocationAccount) -> None:
+    """Report a release as `missing` that no fresh, successful look supports."""
     as_of = allocation.absent_as_of
     if as_of is None:
         fault = "no successful look at its node lists it as absent"

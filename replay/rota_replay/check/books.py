@@ -1,8 +1,8 @@
-"""The checker's own account of the cluster.
+"""The books, which are the checker's own account of the cluster.
 
-Live things have an entry, which remembers the `seq` of each fact that a violation may cite
-(0 for none). Of a finished job or a released allocation only the id and one `seq` remain.
-Entries never refer to each other in a cycle, so they are kept from the garbage collector.
+Each live thing has an account, which remembers the `seq` of every fact that a violation may cite,
+or 0 if there is no such fact. Of a finished job or a released allocation, only the id and one `seq`
+remain. Accounts never refer to each other in a cycle, so the garbage collector need not track them.
 """
 
 from collections.abc import Hashable, Iterable
@@ -20,7 +20,7 @@ MOST_CITED = 8
 
 
 class Violation(Struct, frozen=True):
-    """The fact at `seq` breaks `rule`; `related` are the other facts that make it so."""
+    """The fact at `seq` breaks `rule`. `related` are the other facts that make it so."""
 
     rule: str
     seq: int
@@ -29,7 +29,10 @@ class Violation(Struct, frozen=True):
 
 
 class QueueAccount(Struct, gc=False):
-    """Usage counts all queues below it too. `stopping` is the part that is on its way out."""
+    """A queue's limits and usage, which includes that of the queues below it.
+
+    `stopping` is the part of `used` that has been told to stop.
+    """
 
     name: str
     used: Resources = {}
@@ -40,11 +43,15 @@ class QueueAccount(Struct, gc=False):
     configured_seq: int = 0
 
     def staying(self, resource: str) -> int:
+        """Return how much of the resource is used by allocations that are not stopping."""
         return self.used.get(resource, 0) - self.stopping.get(resource, 0)
 
 
 class NodeAccount(Struct, gc=False):
-    """`closed` says why it takes no work. Being lost is apart, so that a hold outlasts it."""
+    """A node's capacity and usage.
+
+    `closed` says why it takes no work. Being lost is kept apart, so that a hold outlasts a silence.
+    """
 
     name: str
     capacity: Resources
@@ -59,7 +66,7 @@ class NodeAccount(Struct, gc=False):
 
 
 class Kind(NamedTuple):
-    """Jobs of one kind must be served in first-seen order."""
+    """What defines a job class. Jobs of one class must be locked in first-seen order."""
 
     queue: str
     priority: int
@@ -70,10 +77,10 @@ class Kind(NamedTuple):
 
 
 class JobAccount(Struct, gc=False):
-    """A job, or an array with `pending` tasks not yet introduced.
+    """A job, or an array with `pending` tasks that the log has not introduced yet.
 
-    `token` is that of the current lock. After an unlock under a wrong token it is unknown whether
-    the lock stands: `lock_in_doubt` then lets either reading pass.
+    `token` is that of the current lock. After an unlock with a wrong token, it is unknown whether
+    the lock stands, and `lock_in_doubt` then lets either reading pass.
     """
 
     id: str
@@ -101,9 +108,10 @@ class JobAccount(Struct, gc=False):
 
 
 class AllocationAccount(Struct, gc=False):
-    """`known_seq` is its dispatch or start, whichever came first.
+    """An allocation that has not been released.
 
-    `job` or `node` is None where the fact that made it named one that is not in the books.
+    `known_seq` is its dispatch or its start, whichever came first. `job` or `node` is None if the
+    fact that made it named one that is not in the books.
     """
 
     id: str
@@ -121,7 +129,7 @@ class AllocationAccount(Struct, gc=False):
 
 
 class UnclaimedPreemption(Struct, gc=False):
-    """A preemption for which no room has been kept yet."""
+    """A preemption whose preemptor has not yet claimed the room."""
 
     preemptor: JobAccount
     stopping_seq: int
@@ -130,9 +138,10 @@ class UnclaimedPreemption(Struct, gc=False):
 
 
 class Books:
-    """`seq` and `at_us` are those of the fact in hand.
+    """The accounts of all live things, and the violations found so far.
 
-    `changed_seq` is the last fact that could give the scheduler cause to change its mind.
+    `seq` and `at_us` are those of the fact that is being checked. `changed_seq` is the last fact
+    that could give the scheduler cause to decide differently.
     """
 
     def __init__(self) -> None:
@@ -153,7 +162,10 @@ class Books:
         self._paths: dict[str, list[QueueAccount]] = {}
 
     def path(self, queue: str) -> list[QueueAccount]:
-        """The queue's ancestors and itself, from the top. A queue needs no introduction."""
+        """Return the queue's ancestors and the queue itself, from the top.
+
+        A queue needs no fact to introduce it.
+        """
         path = self._paths.get(queue)
         if path is None:
             path = [self.queues.setdefault(name, QueueAccount(name)) for name in lineage(queue)]
@@ -161,10 +173,12 @@ class Books:
         return path
 
     def report(self, rule: str, message: str, *related: int, seq: int = 0) -> None:
+        """Record that the fact being checked, or else the one at `seq`, breaks a rule."""
         seq = seq or self.seq
         self.found.append(Violation(rule, seq, message, sorted(set(related) - {0, seq})))
 
     def report_unknown(self, *things: str) -> None:
+        """Record that the fact being checked names things that the log has not introduced."""
         self.report("known-references", f"The log has not introduced {' or '.join(things)}.")
 
     # These released names stay, for users' rules.
@@ -179,9 +193,11 @@ Debt = UnclaimedPreemption
 
 
 def first_few(seqs: Iterable[int]) -> list[int]:
+    """Return as many of the facts as a violation may cite."""
     return list(islice(seqs, MOST_CITED))
 
 
 def name_allocations(allocations: dict[str, int]) -> str:
+    """Return a phrase that names the first allocation, and counts the others."""
     first, others = next(iter(allocations)), len(allocations) - 1
     return f"allocation {first} and {others} more" if others else f"allocation {first}"

@@ -1,4 +1,7 @@
-"""One pass over the facts. Each type has one handler, which judges the fact and then books it."""
+"""Makes one pass over the facts.
+
+Each type of fact has one handler, which checks the fact and then enters it in the books.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -61,11 +64,15 @@ HANDLERS: dict[type[Fact], Handler] = {
 
 
 class Findings(Struct):
+    """The result of a check: how many facts were read, and the violations in order of `seq`."""
+
     events: int
     violations: list[Violation]
 
 
 class Checker:
+    """Checks facts as they come, against the built-in rules and the user's own `rules`."""
+
     def __init__(self, rules: Iterable[Rule] = ()) -> None:
         self.books = Books()
         self.events = 0
@@ -75,10 +82,11 @@ class Checker:
                 self._handlers[each] = _with_rule_first(rule, self._handlers.get(each))
 
     def feed(self, entry: Entry) -> list[Violation]:
-        """The violations that this fact brings to light."""
+        """Check one fact, and return the violations that it brings to light."""
         return self.feed_all((entry,))
 
     def feed_all(self, entries: Iterable[Entry]) -> list[Violation]:
+        """Check several facts in order, and return the violations that they bring to light."""
         books, handler_of, unclaimed_preemptions = (
             self.books,
             self._handlers.get,
@@ -106,6 +114,7 @@ def _with_rule_first(rule: Rule, handler: Handler | None) -> Handler:
 
 
 def check(entries: Iterable[Entry], rules: Iterable[Rule] = ()) -> Findings:
+    """Check a whole log against the built-in rules and the user's own `rules`."""
     checker = Checker(rules)
     violations = sorted(checker.feed_all(entries), key=lambda violation: violation.seq)
     return Findings(checker.events, violations)

@@ -1,4 +1,7 @@
-"""Users' own rules: a function of a fact and the books as they stood just before it."""
+"""Loads and runs users' own rules.
+
+Such a rule is a function of a fact and of the books as they stood just before that fact.
+"""
 
 import runpy
 import traceback
@@ -16,11 +19,17 @@ RuleFunction = Callable[[Any, Books], RuleResult]
 
 
 class Rule(NamedTuple):
+    """A user's rule: its name, the types of fact that it sees, and the function that tests them."""
+
     name: str
     types: tuple[type[Fact], ...]
     judge: RuleFunction
 
     def apply(self, books: Books, fact: Fact) -> None:
+        """Test one fact, and report a violation to the books.
+
+        Raise BadInput if the function fails.
+        """
         try:
             result = self.judge(fact, books)
         except Exception as error:
@@ -41,9 +50,10 @@ class Rule(NamedTuple):
 
 
 def rule(name: str, *types: str) -> Callable[[RuleFunction], Rule]:
-    """Make a rule of `judge(fact, books)`, which sees the facts of these types, or else all.
+    """Make a rule of a function that takes a fact and the books.
 
-    It returns None, a message, or a message and the related seqs.
+    The function sees the facts of these types, or every fact if none is named. It returns None if
+    the fact is fine, and otherwise a message, or a message and the `seq` of each related fact.
     """
     if name in RULES:
         raise BadInput(f"{name} is the name of a built-in rule")
@@ -54,7 +64,7 @@ def rule(name: str, *types: str) -> Callable[[RuleFunction], Rule]:
 
 
 def load_rules(paths: Iterable[Path]) -> list[Rule]:
-    """Run Python files, and take the rules that they define."""
+    """Run Python files, and return the rules that they define."""
     rules = []
     for path in paths:
         try:

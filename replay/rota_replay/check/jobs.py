@@ -1,4 +1,4 @@
-"""Facts about jobs and arrays: their order, their locks and their ends."""
+"""Checks the facts about jobs and arrays: their order, their locks and their ends."""
 
 import msgspec
 
@@ -58,6 +58,7 @@ def _live(books: Books, name: str) -> JobAccount | None:
 
 
 def report_not_live(books: Books, name: str, what: str) -> None:
+    """Report a fact about a job that has finished, or that was never introduced."""
     if name in books.finished:
         message = f"Job {name} is {what} after it finished."
         books.report("final-is-final", message, books.finished[name])
@@ -66,7 +67,7 @@ def report_not_live(books: Books, name: str, what: str) -> None:
 
 
 def changed(books: Books, fact: facts.JobFact) -> None:
-    """A change of priority or readiness."""
+    """Enter a change of a job's priority or readiness."""
     books.changed_seq = books.seq
     job = _live(books, fact.job)
     if job is None:
@@ -177,7 +178,7 @@ def finished(books: Books, fact: facts.Finished) -> None:
             *first_few(job.allocations.values()),
         )
     books.finished[job.id] = books.seq
-    job.pending = 0  # so that a late release cannot put it back in line
+    job.pending = 0  # so that a late release cannot make it wait again
     if job.waits_as is not None:
         waiting.remove(books, job)
     if books.claimants:

@@ -1,4 +1,4 @@
-"""Facts about nodes, queues and pools."""
+"""Checks the facts about nodes, queues and pools."""
 
 from rota_events import facts
 from rota_replay.check.allocations import count_as_stopping
@@ -9,6 +9,7 @@ _PAUSED = ("held", "draining")
 
 
 def note_change(books: Books, _fact: facts.Fact) -> None:
+    """Note a fact that may give the scheduler cause to decide differently."""
     books.changed_seq = books.seq
 
 
@@ -32,7 +33,10 @@ def joined(books: Books, fact: facts.NodeJoined) -> None:
 
 
 def _introduce(books: Books, fact: facts.NodeRequested | facts.NodeJoined) -> NodeAccount:
-    """A name that comes back is still charged with whatever was never released."""
+    """Return the node's account.
+
+    A node that comes back under an old name is still charged with whatever was never released.
+    """
     node = books.nodes.setdefault(fact.node, NodeAccount(fact.node, fact.capacity, books.seq))
     node.capacity, node.test = fact.capacity, fact.test
     node.capacity_seq = books.changed_seq = books.seq
@@ -90,7 +94,11 @@ def _open(node: NodeAccount) -> None:
 
 
 def observed(books: Books, fact: facts.NodeObserved) -> None:
-    """An allocation remembers the freshest good look that missed it, or else the last bad one."""
+    """Enter a look at a node.
+
+    Each allocation remembers the freshest successful look that missed it, or else the last look
+    that listed it as absent.
+    """
     node = books.nodes.get(fact.node)
     if node is None:
         books.report_unknown(f"node {fact.node}")

@@ -1,8 +1,11 @@
-"""The laws of preemption. Only a stopping that names its `law` is held to them.
+"""Checks preemptions against the victim rules, and that the freed room is claimed.
 
-Usage is judged without the allocations that are already stopping: nobody may die for room that is
-being freed anyway. A gang falls whole, so its later members need no cause on their own node or
-in their queue's max.
+Only an `allocation.stopping` that names its victim rule, in `law`, is checked. A queue's usage is
+counted without the allocations that are already stopping, since no job may be stopped for room that
+is being freed anyway. A gang is stopped as a whole, so its later members need no ground of their
+own on their node or under their queue's max.
+
+Each `_fault` function returns why the preemption is not allowed, or "" if it is.
 """
 
 from itertools import chain
@@ -21,6 +24,7 @@ from rota_replay.check.books import (
 def check_preemption(
     books: Books, allocation: AllocationAccount, victim: JobAccount, fact: facts.AllocationStopping
 ) -> None:
+    """Check that the victim may be preempted, and that its victim rule applies."""
     if fact.law != "drain" and victim.spec and not victim.spec.preemptible:
         message = f"Job {victim.id} is preempted, though it is not preemptible."
         books.report("preemptible-only", message, victim.submitted_seq, allocation.made_seq)
@@ -114,7 +118,7 @@ def _node_fault(allocation: AllocationAccount, victim: JobAccount, preemptor: Jo
 
 
 def _unshared_queues(job: JobAccount, other: JobAccount) -> list[QueueAccount]:
-    """The job's queues below the ancestor that it has in common with the other."""
+    """Return the job's queues below the ancestor that it has in common with the other."""
     shared = {queue.name for queue in other.queues}
     return [queue for queue in job.queues if queue.name not in shared]
 
@@ -157,6 +161,7 @@ def _describe(queue: QueueAccount, resource: str, side: str) -> str:
 
 
 def check_unlock(books: Books, job: JobAccount, fact: facts.JobUnlocked) -> None:
+    """Check that a preempted job spends nothing, and that a displaced one was outranked."""
     if fact.spends and job.preempted_seq and not job.ended_by_itself:
         message = f"Job {job.id} spends a {fact.spends} on an attempt that was preempted."
         books.report("preemption-is-free", message, job.preempted_seq)
@@ -174,7 +179,10 @@ def _same_class(one: JobAccount, other: JobAccount) -> bool:
 
 
 def note_claim(books: Books, served: JobAccount) -> None:
-    """Room is kept for this job, or it is locked. An equal may stand in for the preemptor."""
+    """Mark the preemptions for this job's class as claimed, since it has a claim or a lock.
+
+    Any job of the same class may take the preemptor's place.
+    """
     for name in [
         name
         for name, unclaimed in books.unclaimed_preemptions.items()
@@ -184,7 +192,10 @@ def note_claim(books: Books, served: JobAccount) -> None:
 
 
 def report_unclaimed_preemptions(books: Books) -> None:
-    """One decision may release a victim before it keeps the room, so wait for time to move on."""
+    """Report each victim that is gone although nobody has claimed its room.
+
+    One decision may release a victim before it makes the claim, so this waits for time to move on.
+    """
     for name, unclaimed in list(books.unclaimed_preemptions.items()):
         if unclaimed.released_seq and unclaimed.released_us < books.at_us:
             del books.unclaimed_preemptions[name]

@@ -1,64 +1,91 @@
-"""Every built-in rule: its name, and what breaks it."""
+"""The name of every built-in rule, with what breaks it. The manual's list is written from this."""
 
 RULES = {
-    "drain-before-remove": "A node is removed while an allocation on it is not released.",
+    "drain-before-remove": (
+        "A node is removed while it still has an allocation that has not been released."
+    ),
     "node-in-service": (
-        "An allocation is made on a node that is held, draining, leaving, removed, lost "
-        "or still booting."
+        "An allocation is made on a node that is held, draining, leaving, removed, lost or still "
+        "booting."
     ),
     "node-capacity": (
-        "An allocation takes its node's unreleased allocations above capacity "
-        "in a resource it uses."
+        "An allocation makes its node's unreleased allocations need more than the node's "
+        "capacity, in a resource that the new allocation uses."
     ),
     "queue-max": (
-        "An allocation takes its job's queue, or an ancestor, above its max in a resource it uses."
+        "An allocation takes its job's queue, or a queue above that one, over its `max`, in a "
+        "resource that the new allocation uses."
     ),
     "one-fate": (
-        "An allocation is stopped twice; is stopped, started or released after its release; "
-        "or is released for another stopping reason than it was first given."
+        "An allocation is told to stop twice, or is stopped, started or released after its "
+        "release. The rule is also broken if an allocation is told to stop for one of the reasons"
+        " `preempted`, `replaced`, `cancelled` and `timeout`, and is then released for another of"
+        " them."
     ),
     "one-live-attempt": (
-        "A job is locked while locked, with an allocation unreleased, or with a token that does "
-        "not rise; or is allocated or unlocked without the current lock's token."
+        "A job is locked while it is already locked, while it still has an allocation, or with a "
+        "token that is no higher than an earlier one. The rule is also broken if a job is "
+        "allocated or unlocked with any token but that of its current lock."
     ),
     "final-is-final": (
-        "A finished job is locked, unlocked, allocated or finished again; "
-        "or a job finishes with an allocation unreleased."
+        "A job that has finished is locked, unlocked, allocated or finished again, or a job "
+        "finishes while it still has an allocation."
     ),
-    "no-lock-flapping": "A job is unlocked as `displaced` twice with nothing changed between.",
+    "no-lock-flapping": (
+        "A job is unlocked as `displaced` twice, although nothing changed in between that could "
+        "alter the scheduler's choice."
+    ),
     "first-seen-order": (
-        "A job is locked while an earlier-seen one waits that is ready "
-        "and equal in queue, priority, resources, count and class."
+        "A job is locked while a job that was seen earlier is ready and still waits, although the"
+        " two have the same queue, priority, resources, `count` and `class`."
     ),
     "absence-needs-fresh-look": (
-        "An allocation is released as `missing` without a successful look at its node "
-        "that began after its dispatch or start and did not find it."
+        "An allocation is released as `missing` without proof. The proof is a successful look at "
+        "its node that began after the allocation was dispatched or started, and did not find it."
     ),
-    "term-before-kill": "An allocation gets KILL with no earlier TERM.",
-    "known-references": "A fact is about a job, node or allocation not yet introduced.",
+    "term-before-kill": (
+        "An allocation's process is sent KILL without having been sent TERM first."
+    ),
+    "known-references": (
+        "A fact is about a job, node or allocation that the log has not introduced."
+    ),
     "unique-ids": "A job or allocation is introduced under an id that the log has already used.",
-    "whole-gang": "A gang's member starts before all `count` members were allocated.",
-    "gpu-exclusive": "A GPU is given to two unreleased allocations of one node.",
+    "whole-gang": (
+        "A member of a gang starts before all of the gang's `count` members have been allocated."
+    ),
+    "gpu-exclusive": "Two unreleased allocations on one node are given the same GPU.",
     "test-work-apart": "A test job is allocated on a real node, or a real job on a test node.",
     "preemptible-only": (
         "A job with `preemptible: false` is preempted, other than at a drain's deadline."
     ),
     "priority-law": (
-        "A preemption by `priority` takes a job of another queue or of no lower priority, "
-        "or in a queue that does not ask for it."
+        "A job is preempted under the victim rule `priority`, although it is not in the "
+        "preemptor's queue, its priority is not lower, or its queue does not set "
+        "`preempt_lower_priority`."
     ),
     "guarantee-law": (
-        "A preemption by `guarantee` serves a queue beyond its guarantee or without one, "
-        "or pushes the victim's queue below its own."
+        "A job is preempted under the victim rule `guarantee`, although the preemptor's queue has"
+        " no guarantee or would go above it, or the victim's queue is or would be below its own "
+        "guarantee."
     ),
     "node-law": (
-        "A preemption by `node` serves a job not tied to that node, "
-        "takes one that is tied to it or has no lower priority, "
-        "or pushes another queue below its guarantee."
+        "A job is preempted under the victim rule `node`, although the preemptor is not tied to "
+        "that node, the victim is tied to it too, the victim's priority is not lower, or the "
+        "victim is in another queue that is or would be below its guarantee."
     ),
-    "max-law": "A preemption by `max` takes from queues that are within their max.",
-    "drain-law": "A preemption by `drain` comes before the node's drain has reached a deadline.",
-    "room-is-kept": "A victim is gone and no room was ever kept for the job it made way for.",
-    "preemption-is-free": "A preempted job spends a retry or a start on being queued again.",
-    "displace-by-rank": "A job is displaced for one whose priority is not strictly higher.",
+    "max-law": (
+        "A job is preempted under the victim rule `max`, although none of its queues is above its"
+        " `max` in a resource that the job uses."
+    ),
+    "drain-law": (
+        "A job is preempted under the victim rule `drain`, although no drain of its node has "
+        "reached its deadline."
+    ),
+    "room-is-kept": (
+        "A victim has been released, and the job for which it was preempted never claimed the room."
+    ),
+    "preemption-is-free": "A job spends a retry or a start on an attempt that was preempted.",
+    "displace-by-rank": (
+        "A job is displaced for another job whose priority is not higher than its own."
+    ),
 }

@@ -1,7 +1,7 @@
-"""Who waits, by kind, in first-seen order.
+"""Keeps the waiting jobs of each job class in first-seen order.
 
-Each kind has a heap. A job that stops waiting is left in it until it comes to the top, so the
-top is always a job that waits, and a kind with nobody waiting has no heap.
+Each class has a heap. A job that stops waiting is left in the heap until it comes to the top, so
+the top is always a job that waits, and a class with no waiting job has no heap.
 """
 
 from heapq import heappop, heappush
@@ -10,7 +10,10 @@ from rota_replay.check.books import Books, JobAccount
 
 
 def update(books: Books, job: JobAccount) -> None:
-    """Put the job in line or out of it. One with allocations left could not lawfully be locked."""
+    """Add the job to its class's heap, or remove it, according to whether it is ready.
+
+    A job that still has allocations is not ready, since locking it would break a rule.
+    """
     waits = (
         job.token is None
         and job.pending != 0
@@ -24,6 +27,7 @@ def update(books: Books, job: JobAccount) -> None:
 
 
 def remove(books: Books, job: JobAccount) -> None:
+    """Mark the job as not waiting, and drop such jobs from the top of its heap."""
     kind = job.waits_as
     if kind is None:
         return

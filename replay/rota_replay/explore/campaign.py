@@ -1,4 +1,4 @@
-"""Many runs, summed up: from seeds, or in every order of one scenario's inputs."""
+"""Makes many runs and sums them up: one for each seed, or for each order of a scenario's inputs."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -22,12 +22,13 @@ ORDERS_PER_CHUNK = 32
 
 
 class Case(NamedTuple):
-    """One run: a seed's faults, or a plan's order, added to the user's scenario if there is one."""
+    """What sets one run apart: a seed for its faults, or an order for its concurrent inputs."""
 
     seed: int | None = None
     interleaving: Interleaving = ()
 
     def scenario(self, given: Scenario | None) -> Scenario:
+        """Return the scenario to run, built on the user's own if one is `given`."""
         base = given or random_workload(self.seed or 0)
         if self.seed is not None:
             return with_faults(base, self.seed)
@@ -35,6 +36,8 @@ class Case(NamedTuple):
 
 
 class FailedRun(NamedTuple):
+    """A run that a judge rejected. `run` is its number in the campaign."""
+
     case: Case
     run: int
     digest: str
@@ -43,9 +46,10 @@ class FailedRun(NamedTuple):
 
 @dataclass
 class Campaign:
-    """With `expect`, the given scenario's own expectations are judged in every run.
+    """A series of runs, with their totals and their failures.
 
-    `on_run` is told of each run as it is counted, with the number of runs now known of.
+    With `expect`, the given scenario's own expectations are judged in every run. `on_run` is called
+    after each run, with the number of runs that are known to be needed so far.
     """
 
     given: Scenario | None = None
@@ -60,14 +64,19 @@ class Campaign:
     reached: set[str] = field(default_factory=set)
 
     def try_seeds(self, seeds: range) -> None:
+        """Make one run for each seed."""
         cases = (Case(seed) for seed in seeds)
         for _ in self._run(cases, len(seeds), SEEDS_PER_CHUNK):
             pass
 
     def try_as_written(self) -> RunResult:
+        """Run the given scenario once, with nothing added."""
         return next(self._run([Case()], 1, 1))[1]
 
     def try_every_order(self, most_runs: int) -> None:
+        """Run the given scenario in every order of its concurrent inputs, up to
+        `most_runs` runs.
+        """
         cases = [Case()]
         while cases:
             known = self.runs + len(cases)

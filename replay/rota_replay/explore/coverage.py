@@ -1,4 +1,6 @@
-"""What runs can reach, so that a clean result also says what it did not try."""
+"""Lists the facts, reasons and faults that runs can reach, so that a report can say which
+did not.
+"""
 
 from collections.abc import Iterable, Iterator
 from itertools import product
@@ -33,6 +35,8 @@ FAULTS = [
 
 
 class Unreached(Struct, frozen=True):
+    """The types of fact, the reasons and the faults that no run reached."""
+
     facts: list[str]
     reasons: list[str]
     faults: list[str]
@@ -44,7 +48,7 @@ def unreached(reached: set[str]) -> Unreached:
 
 
 def reached_by(world: World) -> set[str]:
-    """A fault counts only if it struck something."""
+    """Return the facts, reasons and faults of one run. A fault counts only if it had an effect."""
     facts = (fact for record in world.store.records for fact in record.facts)
     struck = (f"{each.type} {getattr(each, 'worker', '')}".strip() for each in world.applied_events)
     return {*_named(facts), *struck, *world.network.faults_hit, *world.fleet.provider.faults_hit}

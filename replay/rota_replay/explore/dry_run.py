@@ -1,4 +1,4 @@
-"""Plays a scenario undisturbed, to learn where and when a disturbance would meet something."""
+"""Runs a scenario without faults, to learn where and when a fault would have an effect."""
 
 from contextlib import suppress
 from typing import NamedTuple
@@ -16,7 +16,7 @@ MOST_RECORDS = 2_000
 
 
 class Occurrence(NamedTuple):
-    """When a fact came, and the node and the job that it was about, if any."""
+    """The time of a fact, with the node and the job that it was about, if any."""
 
     at_us: int
     node: str = ""
@@ -24,6 +24,8 @@ class Occurrence(NamedTuple):
 
 
 class DryRun:
+    """The occurrences of each kind of fact in an undisturbed run of a scenario."""
+
     def __init__(self, scenario: Scenario) -> None:
         self.last_us = 0
         self._by_kind: dict[str, list[Occurrence]] = {}
@@ -35,7 +37,10 @@ class DryRun:
             self._world.run()
 
     def pick(self, rng: SeededRandom, *kinds: str) -> Occurrence:
-        """One of these kinds if there is any. Every kind is as likely, however rare its facts."""
+        """Choose an occurrence of one of these kinds, or of any kind if none of them occurred.
+
+        Every kind is equally likely, however rare its facts are.
+        """
         present = [kind for kind in kinds if kind in self._by_kind] or list(self._by_kind)
         return rng.among(self._by_kind[rng.among(present)]) if present else Occurrence(0)
 
@@ -55,8 +60,11 @@ class DryRun:
                 self._by_kind.setdefault(self._kind(fact, job), []).append(occurrence)
 
     def _kind(self, fact: facts.Fact, job: facts.Submitted | None) -> str:
-        """A fact's type; but a `placeholder`, and the start of a job that the loss of its node
-        would `expose` to running twice, are kinds of their own."""
+        """Return the fact's kind, which is its type except in two cases.
+
+        The making of a placeholder is `placeholder`. The start of a job that might run twice if its
+        node were lost is `expose`.
+        """
         if isinstance(fact, facts.AllocationMade) and fact.placeholder:
             return "placeholder"
         if isinstance(fact, facts.AllocationStarted) and job:

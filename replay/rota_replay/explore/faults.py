@@ -1,7 +1,8 @@
 """Adds a seed's own mix of faults to a scenario, as steps, and then a step that ends them all.
 
-Most faults strike where and when a rehearsal had a fact, since messages are then in flight.
-Others strike the node of an earlier fault, as that ends or is noticed, to upset the recovery.
+Most faults are aimed at the time and the node of a fact in a dry run, since messages are then in
+flight. Others hit the node of an earlier fault as that fault ends or is noticed, to disturb the
+recovery.
 """
 
 from collections.abc import Callable, Iterator
@@ -27,7 +28,7 @@ TimedActions = Iterator[tuple[int, Action]]
 
 
 class FaultTargets:
-    """What a scenario offers to strike, and when."""
+    """Chooses the times, nodes, jobs and messages that the faults of one scenario hit."""
 
     def __init__(self, scenario: Scenario, rng: SeededRandom) -> None:
         self.rng = rng
@@ -44,13 +45,15 @@ class FaultTargets:
         self._aimed = Occurrence(0)
 
     def note(self, step: Step) -> None:
-        """Later faults may follow up on this one, if it could leave a node out of touch."""
+        """Remember a fault that could leave a node out of touch, so that others may
+        follow it up.
+        """
         if isinstance(step.action, FOLLOWED_UP):
             for after_us in (0, self.timeout_us):
                 self._follow_ups.append(Occurrence((step.at_us or 0) + after_us, step.action.node))
 
     def aim(self, kinds: tuple[str, ...]) -> int:
-        """Choose when the next fault begins: most often near a fact of one of these kinds."""
+        """Choose when the next fault begins, which is most often near a fact of these kinds."""
         rng = self.rng
         if self._follow_ups and kinds != EXPOSED and rng.chance(35):
             self._aimed, miss_us = rng.among(self._follow_ups), rng.seconds(-5, -1, 0, 1, 3, 5)
@@ -72,7 +75,7 @@ class FaultTargets:
         return job.name or job.job if job else "none"
 
     def span_us(self) -> int:
-        """Some are well within a node's time-out, some close to it, and some well beyond."""
+        """Choose a duration, which may be well within a node's time-out, near it or well beyond."""
         return self.rng.seconds(0.5, 2, 5, 15, 25, 31, 35, 45, 60)
 
     def message(self) -> model.Message:
@@ -140,7 +143,7 @@ def _scheduler_crash(at: FaultTargets) -> TimedActions:
 def _delay_around_commit(
     at: FaultTargets, before: model.Message, after: model.Message
 ) -> TimedActions:
-    """The crash that follows finds the worker before its commit, or just after."""
+    """Delay a message, so that the next crash comes just before a commit or just after it."""
     yield 0, model.Delay(message=at.rng.one_of(before, after), by_us=at.rng.seconds(2, 10))
 
 
@@ -163,7 +166,7 @@ def _unknown_append(at: FaultTargets) -> TimedActions:
 
 
 def _slow_append(at: FaultTargets) -> TimedActions:
-    """If its scheduler dies meanwhile, the record races the next one's first."""
+    """Delay an append. If its scheduler dies meanwhile, it races with the next one's first."""
     yield 0, model.AppendIsSlow(by_us=at.rng.seconds(0.5, 2, 5, 11))
     if at.rng.chance(40):
         yield 0, model.AppendIsSlow(by_us=at.rng.seconds(1, 12))
@@ -228,7 +231,7 @@ def _reordering(at: FaultTargets) -> TimedActions:
 
 
 class Fault(NamedTuple):
-    """A seed uses it up to `most` times, and aims it at the facts that it is `near`."""
+    """A kind of fault. A seed uses it up to `most` times, and aims it at the facts in `near`."""
 
     steps: Callable[[FaultTargets], TimedActions]
     most: int
@@ -270,6 +273,7 @@ FAULTS = [  # Those that are followed up come first, and those that seldom apply
 
 
 def with_faults(scenario: Scenario, seed: int) -> Scenario:
+    """Return the scenario with the seed's faults added."""
     rng = SeededRandom(seed, "faults")
     targets = FaultTargets(scenario, rng)
     steps: list[Step] = []

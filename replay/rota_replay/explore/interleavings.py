@@ -1,8 +1,8 @@
-"""Every order of a scenario's concurrent inputs.
+"""Lists every order of a scenario's concurrent inputs.
 
-A run lists the races that it met. Each other way to settle one of them is one more step, and that
-run lists its own later races. So the orders form a tree, which is walked by depth: every run that
-differs in one race comes before any that differs in two.
+A run records the races that it met. Each other way to order one of those races adds one step to the
+scenario, and the run with that step records its own later races. So the orders form a tree, which
+is walked level by level: every run that differs in one race comes before any that differs in two.
 """
 
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ Interleaving = tuple[Step, ...]
 
 
 def interleavings_after(interleaving: Interleaving, races: list[Race]) -> Iterator[Interleaving]:
-    """Those that go as `interleaving` did, up to a later race of its run."""
+    """Yield the interleavings that begin as this one did, and differ in one later race."""
     last = interleaving[-1] if interleaving else None
     settled = (last.at_us, last.action.race) if last and isinstance(last.action, Reorder) else ()
     for race in races:
@@ -25,7 +25,10 @@ def interleavings_after(interleaving: Interleaving, races: list[Race]) -> Iterat
 
 
 def _other_ways(race: Race) -> Iterator[Reorder]:
-    """Within one record a deadline always comes last, so only `apart` can move it."""
+    """Yield every other order of a race's inputs.
+
+    Within one record a deadline always comes last, so it can move only if the inputs are `apart`.
+    """
     usual = tuple(range(1, race.inputs + 1))
     for order in permutations(usual):
         yield Reorder(order=list(order), race=race.number, apart=True)

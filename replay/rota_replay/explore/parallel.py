@@ -1,4 +1,4 @@
-"""A `map` over all cores that keeps its order, so that no result depends on how many there are."""
+"""A `map` over several processes that keeps its order, so no result depends on their number."""
 
 import os
 import signal
@@ -23,7 +23,7 @@ def usable_cores() -> int:
 def in_parallel(
     work: Callable[[Item], Result], items: Iterable[Item], processes: int, chunk: int
 ) -> Iterator[Result]:
-    """It reads only a little ahead, so `items` may be very many."""
+    """Yield `work` of each item, in order. It reads only a little ahead, so items may be many."""
     remaining = iter(items)
     chunks = iter(lambda: list(islice(remaining, chunk)), [])
     opening = list(islice(chunks, processes))
@@ -48,7 +48,7 @@ def _work_through(work: Callable[[Item], Result], chunk: list[Item]) -> list[Res
 
 
 def _follow_parent() -> None:
-    """An interrupt is the parent's to handle, and a parent that is killed leaves nobody behind."""
+    """Leave interrupts to the parent process, and exit if the parent is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if parent := parent_process():
         threading.Thread(target=_exit_after, args=(parent.sentinel,), daemon=True).start()

@@ -1,4 +1,4 @@
-"""One scenario, played on the simulator before every judge."""
+"""Runs one scenario on the simulator, and applies every judge to it."""
 
 import traceback
 from collections.abc import Iterable
@@ -29,7 +29,10 @@ from rota_replay.simulator.world import World
 
 
 class Rejection(Struct, frozen=True):
-    """`seq` is that of the last fact committed, and `at` the seconds played."""
+    """Why a judge rejected a run.
+
+    `seq` is that of the last fact that was committed, and `at` is the simulated time in seconds.
+    """
 
     judge: str
     message: str
@@ -38,7 +41,7 @@ class Rejection(Struct, frozen=True):
 
 
 class RunResult(Struct, frozen=True):
-    """`digest` is the last record's hash, and `events` counts facts."""
+    """The result of one run. `digest` is the last record's hash, and `events` counts the facts."""
 
     digest: str
     events: int
@@ -51,7 +54,7 @@ class RunResult(Struct, frozen=True):
 def run_and_check(
     scenario: Scenario, expect: bool = True, followers: Iterable[RecordListener] = ()
 ) -> RunResult:
-    """With `expect`, the scenario's own expectations are judged too."""
+    """Run the scenario and judge it. With `expect`, its own expectations are judged too."""
     run = _JudgedRun(_with_defaults(scenario), followers)
     world, rejected = run.world, None
     try:
@@ -67,9 +70,10 @@ def run_and_check(
 
 
 def _with_defaults(value: Any) -> Any:
-    """msgspec leaves a field out only if it holds the very object that is its default.
+    """Return the value with each field that equals its default set to that very object.
 
-    So equal scenarios could be logged as other bytes, say after a trip to another process.
+    msgspec leaves a field out only if it holds the default object itself. Without this, equal
+    scenarios could be logged as different bytes, say after a trip to another process.
     """
     if isinstance(value, Struct):
         defaults = zip(value.__struct_fields__[::-1], value.__struct_defaults__[::-1], strict=False)
@@ -87,6 +91,8 @@ def _describe(error: Exception) -> str:
 
 
 class _JudgedRun:
+    """A simulated world with all the judges attached."""
+
     def __init__(self, scenario: Scenario, followers: Iterable[RecordListener]) -> None:
         clock = WatchedClock()
         self.world = world = World(scenario, network=Network(clock))
@@ -100,6 +106,7 @@ class _JudgedRun:
             world.store.followers.append(self._submissions.follow)
 
     def run_and_check(self, expect: bool) -> None:
+        """Run the world to its end, and raise Rejected at the first judge that objects."""
         world = self.world
         world.run(done=self._progress.stalled)
         if self._submissions:

@@ -1,4 +1,4 @@
-"""What is kept of a failure: its run's log, and a small scenario that fails the same way."""
+"""Saves a failed run's log, and a small scenario that fails in the same way."""
 
 from collections import Counter
 from functools import partial
@@ -21,13 +21,18 @@ from rota_replay.simulator.recording import recording
 
 
 class SavedFailure(Struct, frozen=True):
+    """The paths of a failure's two files, and the number of steps in its small scenario."""
+
     log: str
     scenario: str
     steps: int
 
 
 def save_failures(campaign: Campaign, folder: Path, most: int) -> dict[int, SavedFailure]:
-    """By run. The first failure before each judge comes before any judge's second."""
+    """Save up to `most` failures, and return what was saved by the number of the run.
+
+    The first failure of each judge is preferred to any judge's second.
+    """
     earlier: Counter[str] = Counter()
     place = {}
     for failure in campaign.failures:
@@ -39,7 +44,10 @@ def save_failures(campaign: Campaign, folder: Path, most: int) -> dict[int, Save
 
 
 def _keep(given: Scenario | None, folder: Path, failure: FailedRun) -> SavedFailure:
-    """Names hold the run's digest, so a file that is already there is this run's."""
+    """Shrink and save one failure.
+
+    The files' names hold the run's digest, so a log that is already there is this run's.
+    """
     seed, judge = failure.case.seed, failure.rejection.judge
     name = f"{f'run-{failure.run}' if seed is None else f'seed-{seed}'}-{failure.digest[:8]}"
     log, path = folder / f"{name}.db", folder / f"{name}.yaml"

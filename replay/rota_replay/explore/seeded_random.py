@@ -1,6 +1,7 @@
-"""Choices that depend on a seed alone.
+"""Makes random choices that depend on a seed alone.
 
-Only `Random.random` is promised to give the same numbers in every version of Python.
+All are derived from `Random.random`, since only that is promised to give the same numbers in every
+version of Python.
 """
 
 from collections.abc import Sequence
@@ -13,6 +14,8 @@ T = TypeVar("T")
 
 
 class SeededRandom:
+    """A source of choices. One seed gives independent choices for each `purpose`."""
+
     def __init__(self, seed: int, purpose: str) -> None:
         self._random = Random(f"{purpose} {seed}").random
 
@@ -20,6 +23,7 @@ class SeededRandom:
         return self._random() * 100 < percent
 
     def between(self, low: int, high: int) -> int:
+        """Return an integer from `low` to `high`, both included."""
         return low + int(self._random() * (high - low + 1))
 
     def among(self, choices: Sequence[T]) -> T:
@@ -29,8 +33,9 @@ class SeededRandom:
         return self.among(choices)
 
     def seconds(self, *choices: float) -> int:
-        """One of these, in microseconds."""
+        """Choose one of these numbers of seconds, and return it in microseconds."""
         return round(self.among(choices) * SECOND)
 
     def some(self, choices: Sequence[T], percent: int) -> list[T]:
+        """Return a subset in which each choice is included with this chance."""
         return [each for each in choices if self.chance(percent)]

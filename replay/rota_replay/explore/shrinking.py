@@ -1,7 +1,8 @@
-"""Cuts a failing scenario down to a small one that fails before the same judge.
+"""Cuts a failing scenario down to a small one that the same judge rejects.
 
-Steps go first, in ever smaller runs, and then the fields of those that are left. Every candidate
-is really played, so unlike a cut log, the result cannot be a forgery.
+Steps are dropped first, in ever smaller groups, and then the fields of the steps that are left.
+Every candidate is really run, so the result is always something that the workers can do, which a
+log with facts cut out need not be.
 """
 
 from collections.abc import Iterator
@@ -23,7 +24,10 @@ Part = TypeVar("Part", bound=Struct)
 
 
 def shrink(scenario: Scenario, judge: str, keep: int = 0) -> Scenario:
-    """The first `keep` steps and, with them, the configuration stay as they are."""
+    """Return a smaller scenario that `judge` still rejects.
+
+    If `keep` is not 0, the first `keep` steps and the configuration stay as they are.
+    """
     shrinker = _ScenarioShrinker(scenario, judge, keep)
     before = None
     while shrinker.best != before:
@@ -77,7 +81,7 @@ class _ScenarioShrinker:
 
 
 def _simpler(part: Part) -> Iterator[Part]:
-    """The part with one field back at its default, or with one of its own parts simpler."""
+    """Yield the part with one field back at its default, or with one of its own parts simpler."""
     for field in structs.fields(part):
         value = getattr(part, field.name)
         default = field.default_factory() if callable(field.default_factory) else field.default
@@ -103,7 +107,7 @@ def _simpler_within(value: Any) -> Iterator[Any]:
 
 
 def _readable(scenario: Scenario) -> bool:
-    """Whether its file would be accepted."""
+    """Return whether the scenario's file would be accepted."""
     try:
         for each in (scenario, *scenario.actions()):
             if isinstance(each, Submit):

@@ -1,7 +1,8 @@
-"""A random cluster, configuration and workload, with people meddling but nothing going wrong.
+"""Makes a random cluster, configuration and workload, with users' requests but with no faults.
 
-Each seed uses only some of the features, and uses those heavily: a little of everything seldom
-meets itself. Clusters are small and times are whole seconds, so that jobs contend and coincide.
+Each seed uses only some of the features, and uses those heavily, since features that are each used
+a little seldom interact. Clusters are small and times are whole seconds, so that jobs compete and
+events coincide.
 """
 
 from typing import Any
@@ -48,6 +49,7 @@ LONG_S = (60, 90, 120)
 
 
 def random_workload(seed: int) -> Scenario:
+    """Return the seed's scenario, without its faults."""
     return _Workload(SeededRandom(seed, "workload")).scenario()
 
 
@@ -78,7 +80,7 @@ class _Workload:
         return Scenario(steps=steps, config=config, heartbeats=True)
 
     def _add_requests(self, config: Config) -> None:
-        """People's requests, timed to land as an allocation is made, starts, stops or ends."""
+        """Add users' requests, timed to arrive as an allocation is made, starts, stops or ends."""
         rng, dry_run = self._rng, DryRun(self._so_far(config))
         for feature, most, add_request in (
             ("job-control", 6, self._control_job),
@@ -132,7 +134,7 @@ class _Workload:
         )
 
     def _queue(self, name: str) -> QueueConfig:
-        """The amounts are such that every guarantee fits under every max above it."""
+        """Return a random queue, whose guarantee fits under every max above it."""
         rng, has_children = self._rng, name == "a"
         fields: dict[str, Any] = {"preempt_after_us": rng.seconds(0, 0, 0, 3, 10)}
         if self._uses("priorities", 85):
@@ -246,7 +248,7 @@ class _Workload:
         self._add(second, inputs.Configure(config=self._config()))
 
     def _submit_urgent_job(self, second: int, occurrence: Occurrence) -> None:
-        """An urgent job wants what another has just been given."""
+        """Submit an urgent job that needs what another job has just been given."""
         spec = self._job(f"w{len(self._jobs) + 1}")
         if rival := occurrence.job:
             spec = replace(spec, resources=rival.resources, count=rival.count, queue=rival.queue)

@@ -1,7 +1,7 @@
-"""A scenario is a configuration and steps. A step is a moment and an action.
+"""The parts of a scenario: a configuration, and steps that each have a time and an action.
 
-An action is either a request, exactly as a person would send it to the scheduler, or something
-that happens to the world around the scheduler. Its tag is the step's `type` in a file.
+An action is either a request, exactly as a person would send it to the scheduler, or something that
+happens around the scheduler. Its tag is the step's `type` in a file.
 """
 
 from typing import Literal
@@ -25,6 +25,8 @@ Worker = Literal["scheduler", "queue-watcher"]
 
 
 class Event(Value, frozen=True, kw_only=True, tag_field="type"):
+    """The base of the actions that are not requests."""
+
     @property
     def type(self) -> str:
         return str(self.__struct_config__.tag)
@@ -35,7 +37,7 @@ class NodeEvent(Event, frozen=True, kw_only=True):
 
 
 class NodeJoins(NodeEvent, frozen=True, kw_only=True, tag="node.join"):
-    """For a node that is already there, silent or removed, a new node-manager starts."""
+    """A node joins. If it is already there, or silent, or removed, a new node-manager starts."""
 
     capacity: Resources
     labels: dict[str, str] = {}
@@ -43,6 +45,8 @@ class NodeJoins(NodeEvent, frozen=True, kw_only=True, tag="node.join"):
 
 
 class NodeResizes(NodeEvent, frozen=True, kw_only=True, tag="node.resize"):
+    """The node's capacity changes."""
+
     capacity: Resources
 
 
@@ -51,11 +55,11 @@ class NodeFallsSilent(NodeEvent, frozen=True, kw_only=True, tag="node.lose"):
 
 
 class NodeReturns(NodeEvent, frozen=True, kw_only=True, tag="node.return"):
-    """A silence ends."""
+    """Messages reach and leave a silent node again."""
 
 
 class NodeRestarts(NodeEvent, frozen=True, kw_only=True, tag="node.restart"):
-    """The node-manager dies and starts again. Its work outlives it."""
+    """The node-manager dies and starts again. The node's work goes on meanwhile."""
 
     down_for_us: int = 0
 
@@ -95,24 +99,26 @@ class SlurmFalters(NodeEvent, frozen=True, kw_only=True, tag="slurm.falter"):
 
 
 class StartsFail(NodeEvent, frozen=True, kw_only=True, tag="node.fail_starts"):
+    """The next `times` starts on the node fail."""
+
     times: int = 1
 
 
 class JobExits(Event, frozen=True, kw_only=True, tag="job.exit"):
-    """Whatever runs of the job ends now, by itself."""
+    """The job's running processes exit now, by themselves."""
 
     name: str
     exit_code: int = 0
 
 
 class JobVanishes(Event, frozen=True, kw_only=True, tag="job.vanish"):
-    """Whatever runs of the job is gone, and its exit status with it."""
+    """The job's running processes are gone, and their exit status is unknown."""
 
     name: str
 
 
 class MessageFault(Event, frozen=True, kw_only=True):
-    """Befalls the next `times` such messages to or from the node, or any node."""
+    """A fault of the next `times` such messages to or from `node`, or any node if it is empty."""
 
     message: Message
     node: str = ""
@@ -120,14 +126,18 @@ class MessageFault(Event, frozen=True, kw_only=True):
 
 
 class Drop(MessageFault, frozen=True, kw_only=True, tag="message.drop"):
-    pass
+    """The messages are lost."""
 
 
 class Delay(MessageFault, frozen=True, kw_only=True, tag="message.delay"):
+    """The messages arrive late, by `by_us`."""
+
     by_us: int
 
 
 class Repeat(MessageFault, frozen=True, kw_only=True, tag="message.repeat"):
+    """The messages arrive a second time, after `by_us`."""
+
     by_us: int = 0
 
 
@@ -144,7 +154,7 @@ class Storm(Event, frozen=True, kw_only=True, tag="message.storm"):
 
 
 class ProviderFails(Event, frozen=True, kw_only=True, tag="provider.fail"):
-    """Befalls the next `times` requests for a node of the pool, or of any pool."""
+    """The next `times` requests for a node of `pool` fail, or of any pool if it is empty."""
 
     error: ProviderError
     pool: str = ""
@@ -153,13 +163,13 @@ class ProviderFails(Event, frozen=True, kw_only=True, tag="provider.fail"):
 
 
 class ProviderQuota(Event, frozen=True, kw_only=True, tag="provider.quota"):
-    """From now on the provider holds at most so many nodes in all; left out, any number."""
+    """From now on the provider holds at most this many `nodes` in all, or any number if None."""
 
     nodes: int | None = None
 
 
 class Simulated(Event, frozen=True, kw_only=True):
-    """It needs a hold on the cluster's own workers, so a live cluster cannot play it."""
+    """The base of the actions that need control of the workers, which only a simulation has."""
 
 
 class Crash(Simulated, frozen=True, kw_only=True, tag="worker.crash"):
@@ -190,28 +200,31 @@ class ClockJumps(Simulated, frozen=True, kw_only=True, tag="clock.jump"):
 
 
 class AppendIsSlow(Simulated, frozen=True, kw_only=True, tag="append.delay"):
-    """The next record takes so long to commit, whether or not its scheduler lives to see it."""
+    """The next record takes `by_us` to commit, and is stored even if its scheduler dies first."""
 
     by_us: int
 
 
 class AppendFails(Simulated, frozen=True, kw_only=True, tag="append.fail"):
-    """The scheduler never learns if its next record was `stored`, and starts again from the log."""
+    """The scheduler never learns whether its next record was `stored`, and restarts from
+    the log.
+    """
 
     stored: bool = False
     down_for_us: int = 0
 
 
 class Reclaim(Simulated, frozen=True, kw_only=True, tag="provider.reclaim"):
-    """The provider takes a machine back, and says so until the log has heard."""
+    """The provider takes a machine back, and reports that until it is in the log."""
 
     node: str
 
 
 class Reorder(Simulated, frozen=True, kw_only=True, tag="inputs.reorder"):
-    """In this instant's `race`th race the inputs, numbered as they came, go in this order.
+    """The inputs of one race are taken in another order.
 
-    With `apart`, each has a record of its own.
+    `race` counts the races of this instant, and `order` numbers the inputs as they arrived. With
+    `apart`, each input has a record of its own.
     """
 
     order: list[int]
@@ -220,15 +233,18 @@ class Reorder(Simulated, frozen=True, kw_only=True, tag="inputs.reorder"):
 
 
 class Calm(Simulated, frozen=True, kw_only=True, tag="faults.end"):
-    """Silences and storms end, and faults that are armed will never strike."""
+    """Silences and storms end, and faults that have not taken effect yet never will."""
 
 
 class Wait(Event, frozen=True, kw_only=True, tag="wait"):
-    """Nothing happens. It holds back the steps that follow it."""
+    """Nothing happens. The step only delays the steps that follow it."""
 
 
 class Expect(Event, frozen=True, kw_only=True, tag="expect"):
-    """`facts` must follow in this order, and none of `never` may, within the time or ever."""
+    """The `facts` must follow in this order, and none of `never` may.
+
+    Both apply for `within_us`, or else to the end of the run.
+    """
 
     facts: list[Pattern] = []
     never: list[Pattern] = []
@@ -236,7 +252,7 @@ class Expect(Event, frozen=True, kw_only=True, tag="expect"):
 
 
 class Together(Event, frozen=True, kw_only=True, tag="together"):
-    """What these actions tell the scheduler shares one record, in this order."""
+    """The inputs from these steps reach the scheduler in one record, in this order."""
 
     steps: list["Step"]
 
@@ -269,9 +285,10 @@ Action = AnyRequest | FleetEvent | ClusterEvent | Wait | Expect | Together
 
 
 class Step(Value, frozen=True, kw_only=True):
-    """Without `at_us`, a step follows the one before it, once the cluster has answered that.
+    """An action, and when to take it.
 
-    It then waits for a fact that matches `when`, and then for `delay_us`.
+    A step without `at_us` follows the one before it, once the cluster has answered that one. The
+    step then waits for a fact that matches `when`, and after that for `delay_us`.
     """
 
     action: Action
@@ -281,11 +298,16 @@ class Step(Value, frozen=True, kw_only=True):
     place: str = ""
 
     def leaves(self) -> list["Step"]:
+        """Return the steps inside a `together`, or else this step alone."""
         return self.action.steps if isinstance(self.action, Together) else [self]
 
 
 class Scenario(Value, frozen=True, kw_only=True):
-    """With `heartbeats`, a simulation leaves out nothing: leases and the queue-watcher run too."""
+    """A configuration and steps.
+
+    With `heartbeats`, a simulation also runs the nodes' heartbeats and leases, and the
+    queue-watcher.
+    """
 
     steps: list[Step]
     config: Config | None = None
@@ -296,11 +318,12 @@ class Scenario(Value, frozen=True, kw_only=True):
 
 
 def submission(*jobs: JobSpec, user: str = "") -> Submit:
+    """Return a request that submits the jobs. It gets its real key when it is played."""
     return Submit(jobs=list(jobs), key="unplayed", user=user)
 
 
 def as_played(request: AnyRequest, key: str) -> AnyRequest:
-    """Marked as a test, with a key of its own, and with only the simulated provider in use."""
+    """Return the request as it is sent: marked as a test, with `key`, and with simulated pools."""
     if isinstance(request, Submit):
         return replace(request, key=key, test=True)
     if isinstance(request, Configure):
@@ -313,4 +336,5 @@ def as_played(request: AnyRequest, key: str) -> AnyRequest:
 
 
 def refusal(step: Step, reason: str) -> str:
+    """Return the message which says that a step's request was refused."""
     return f"{step.place}: {step.action.type} was refused: {reason}".removeprefix(": ")

@@ -1,7 +1,8 @@
 """Matches facts against the patterns of `when` and `expect`.
 
-People think in job names, so a fact is first spelled out: an allocation's fact also gets its
-`job` and `node`, and a job answers to its id, its name, and its array's id and name.
+People think in job names, so a fact is expanded before it is matched. A fact about an allocation
+also gets the allocation's `job` and `node`, and a job matches its id, its name, and its array's id
+and name.
 """
 
 from typing import NamedTuple
@@ -35,7 +36,7 @@ KNOWN_VALUES = {
 
 
 class ExpandedFact(NamedTuple):
-    """A fact, with every text that each of its fields answers to."""
+    """A fact, with every text that matches each of its fields."""
 
     seq: int
     at_us: int
@@ -46,6 +47,8 @@ class ExpandedFact(NamedTuple):
 
 
 class FactExpander:
+    """Expands facts in the log's order, remembering jobs' names and allocations' owners."""
+
     def __init__(self) -> None:
         self._names: dict[str, list[str]] = {}
         self._made: dict[str, AllocationMade] = {}
@@ -72,6 +75,7 @@ class FactExpander:
 
 
 def fields_of(fact_type: str) -> list[str]:
+    """Return the fields that a pattern for this type of fact may name."""
     kind = FACT_TYPES[fact_type]
     implied = ["job", "node", "placeholder"] if issubclass(kind, AllocationFact) else []
     return ["type", *kind.__struct_encode_fields__, *implied]
@@ -83,7 +87,7 @@ def describe_pattern(pattern: Pattern) -> str:
 
 
 def _texts(value: object) -> list[str]:
-    """A list answers to each of its members."""
+    """Return the texts that match a value. A list matches each of its members."""
     if isinstance(value, list):
         return [text for member in value for text in _texts(member)]
     if value is None or isinstance(value, dict | msgspec.Struct):

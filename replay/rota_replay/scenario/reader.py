@@ -20,7 +20,7 @@ MAX_TIMES = 1_000_000
 
 
 class StepFormat(NamedTuple):
-    """How one type of step is written."""
+    """How one type of step is written: the action that it makes, and its fields."""
 
     make: Callable[..., Action]
     fields: Fields
@@ -28,7 +28,7 @@ class StepFormat(NamedTuple):
 
 
 def _pattern(node: DocumentNode) -> Pattern:
-    """A lone type stands for any fact of that type."""
+    """Read a pattern. A type alone matches any fact of that type."""
     kind = node.get("type") if node.is_mapping else node
     if kind is None:
         raise node.error("`type` is missing: say which fact is meant")
@@ -238,7 +238,7 @@ def parse_scenario(text: str, source: str = "scenario") -> Scenario:
 
 
 def _document(text: str, source: str) -> DocumentNode:
-    """JSON Lines are told by their first two lines, each of which is a whole object."""
+    """Parse the text as one document, or as JSON Lines if its first two lines are whole objects."""
     lines = [
         (number, line)
         for number, line in enumerate(text.split("\n"), 1)

@@ -1,7 +1,10 @@
-"""Says which steps are due, and judges expectations. It has no clock, so it serves live runs too.
+"""Says which steps of a scenario are due, and judges its expectations.
 
-A step with `at` opens a thread, and the steps without one that follow it belong to that thread.
-Threads run side by side. Within one, each `when` looks only past the fact that the last matched.
+It has no clock of its own, so it serves both simulations and live runs.
+
+A step with `at` opens a thread, and the steps without `at` that follow it belong to that thread.
+Threads run side by side. Within a thread, each `when` looks only at the facts after the one that
+the last `when` matched.
 """
 
 import re
@@ -26,7 +29,11 @@ NAMED_BY_SCHEDULER: dict[str, Callable[[str], object]] = {
 
 @dataclass(slots=True)
 class Thread:
-    """Positions count the facts seen. `acted` is where its last action or wait left off."""
+    """How far one thread has got.
+
+    `matched` and `acted` are positions among the facts seen: where its last `when` matched, and
+    where its last action or wait ended.
+    """
 
     step: int
     matched: int = 0
@@ -36,6 +43,8 @@ class Thread:
 
 @dataclass(slots=True)
 class Expectation:
+    """An `expect` step that has been reached. It applies to the facts from position `first` on."""
+
     place: str
     expect: Expect
     first: int
@@ -43,6 +52,8 @@ class Expectation:
 
 
 class Script:
+    """The progress of one run through a scenario's steps."""
+
     def __init__(self, steps: list[Step], began_us: int = 0) -> None:
         self._steps = steps
         self._timed = [
@@ -60,13 +71,15 @@ class Script:
 
     @property
     def judged_at_us(self) -> int:
-        """When the last window of an expectation closes."""
+        """The time at which the last expectation with a time limit can be judged."""
         return max((each.until_us or 0 for each in self._expectations), default=0)
 
     def next_us(self) -> int | None:
+        """Return when the next step is due, or None if no step waits for a time."""
         return self._timed[0][0] if self._timed else None
 
     def see(self, entries: Iterable[Entry], now_us: int) -> None:
+        """Take in new facts, and free the steps that were waiting for them."""
         if self._expander is None:
             return
         self._seen += map(self._expander.expand, entries)
@@ -75,14 +88,17 @@ class Script:
             self._await_fact(thread, first, now_us)
 
     def settle(self, now_us: int) -> bool:
-        """The cluster has answered all so far. Says whether that frees any step."""
+        """Note that the cluster has answered every action so far.
+
+        Return whether that frees a step.
+        """
         following, self._following = self._following, []
         for thread in following:
             heappush(self._timed, (now_us, thread.step, thread))
         return bool(following)
 
     def due(self, now_us: int) -> list[Step]:
-        """The actions to take now, in order."""
+        """Return the steps whose actions must be taken now, in order."""
         due: list[Step] = []
         while self._timed and self._timed[0][0] <= now_us:
             thread = heappop(self._timed)[2]
@@ -99,7 +115,9 @@ class Script:
         return due
 
     def failures(self) -> list[str]:
-        """Once the run is over: the waits that never ended and the expectations that failed."""
+        """Describe the waits that never ended and the expectations that failed, once a
+        run is over.
+        """
         stuck = (self._steps[thread.step] for thread, _ in self._blocked)
         return [
             *(f"{step.place}: {describe_pattern(step.when or {})} never came" for step in stuck),
@@ -151,7 +169,10 @@ class Script:
         return [f"{expectation.place}: {failure}" for failure in failures]
 
     def _unknown_names(self, pattern: Pattern) -> Iterator[str]:
-        """A `never` with a misspelt name could not fail."""
+        """Describe each job or node in the pattern that the scenario does not have.
+
+        A `never` with a misspelt name could not fail.
+        """
         actions = [leaf.action for step in self._steps for leaf in step.leaves()]
         known = {
             "job": {job.name for each in actions if isinstance(each, Submit) for job in each.jobs},

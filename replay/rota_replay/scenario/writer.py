@@ -1,4 +1,4 @@
-"""Writes a scenario as people would, one step a line. It runs the reader's tables backwards."""
+"""Writes a scenario as people would, with one step on each line, using the reader's own tables."""
 
 from decimal import Decimal
 from typing import Any
@@ -25,7 +25,7 @@ TABLES: dict[type, Fields] = {
 
 
 def write_scenario(scenario: Scenario) -> str:
-    """YAML that reads back as the same scenario."""
+    """Return YAML that reads back as the same scenario."""
     lines = [] if scenario.config is None else [f"config: {_flow(_written('', scenario.config))}"]
     lines += ["heartbeats: true", "steps:"] if scenario.heartbeats else ["steps:"]
     lines += (f"  - {_flow(each)}" for step in scenario.steps for each in _steps(step))
@@ -37,7 +37,7 @@ def _flow(value: object) -> str:
 
 
 def _steps(step: Step) -> list[dict[str, Any]]:
-    """A submission of several jobs becomes one step for each."""
+    """Return a step as it is written. A submission of several jobs becomes one step for each."""
     action = step.action
     head = {**_fields(step, TIMING), "type": action.type}
     if not isinstance(action, Submit):
@@ -54,7 +54,7 @@ def _job(spec: JobSpec) -> dict[str, Any]:
 
 
 def _fields(value: Struct, table: Fields) -> dict[str, Any]:
-    """Those that differ from their defaults."""
+    """Return the fields that differ from their defaults, as they are written."""
     defaults = {
         field.name: field.default_factory() if callable(field.default_factory) else field.default
         for field in structs.fields(value)
@@ -88,7 +88,7 @@ def _written(attribute: str, value: Any) -> Any:
 
 
 def _copy(value: Any) -> Any:
-    """YAML would write an object that it meets twice as an alias."""
+    """Return a deep copy, since YAML would write an object that it meets twice as an alias."""
     if isinstance(value, dict):
         return {key: _copy(each) for key, each in value.items()}
     return [_copy(each) for each in value] if isinstance(value, list) else value
@@ -109,7 +109,7 @@ def _amounts(amounts: Resources) -> dict[str, Any]:
 
 
 def _decimal(scaled: int, places: int) -> int | float | str:
-    """Exactly: as text where a float would round."""
+    """Return the exact value of a scaled integer, as text if a float would round it."""
     exact = Decimal(scaled).scaleb(-places)
     if exact == int(exact):
         return int(exact)

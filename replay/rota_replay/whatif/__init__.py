@@ -2,7 +2,7 @@
 
 | Module     | Holds                                                           |
 |------------|-----------------------------------------------------------------|
-| change     | The change to try, and `what_if`, which simulates with and without it |
+| change     | `what_if`, which simulates with and without the change to try   |
 | run_times  | How long each job runs, and what had to be assumed to say so    |
 | simulation | One simulation, with what is counted during it                  |
 | comparison | The statistics of the two simulations, side by side             |

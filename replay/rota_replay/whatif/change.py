@@ -1,7 +1,7 @@
-"""What if: a log's arrivals, run times and node changes, simulated twice.
+"""Simulates a log's arrivals, run times and node changes twice: as recorded, and with a change.
 
-Once as recorded, and once with the change. Both runs have the same simulator and make the same
-assumptions, so that only the change shows in their difference.
+Both runs use the same simulator and make the same assumptions, so that any difference between them
+is due to the change.
 """
 
 from collections import Counter
@@ -35,7 +35,7 @@ _FAULTS = (
 
 
 class NewNode(Struct, frozen=True):
-    """With no `capacity`, it is a twin of the recorded node `like`."""
+    """A node to add. It has the given `capacity`, or else is a copy of the recorded node `like`."""
 
     name: str = ""
     capacity: Resources = {}
@@ -43,7 +43,10 @@ class NewNode(Struct, frozen=True):
 
 
 class ClusterChange(Struct, frozen=True, kw_only=True):
-    """A `config` holds from start to end, and new nodes are there all the time."""
+    """What to change.
+
+    A `config` applies from start to end, and new nodes are there all the time.
+    """
 
     config: Config | None = None
     add_nodes: list[NewNode] = []
@@ -53,7 +56,10 @@ class ClusterChange(Struct, frozen=True, kw_only=True):
 def what_if(
     replayer: LogReplayer, change: ClusterChange, followers: Iterable[RecordListener] = ()
 ) -> Comparison:
-    """`followers` are shown the changed run's records."""
+    """Compare the log's jobs with and without the change.
+
+    `followers` are given the records of the changed run.
+    """
     transcript = transcribe(stretch_of(replayer))
     if not transcript.jobs.all:
         raise BadInput(f"{replayer.source.name} has no jobs to run again")
@@ -84,6 +90,7 @@ def what_if(
 def _changed(
     transcript: Transcript, recorded: list[tuple[TimedAction, Action]], change: ClusterChange
 ) -> tuple[Config, list[tuple[TimedAction, Action]]]:
+    """Return the configuration and the actions of the changed run."""
     joins = {each.node: each for _, each in recorded if isinstance(each, model.NodeJoins)}
     for name in (*change.remove_nodes, *filter(None, (new.like for new in change.add_nodes))):
         if name not in joins:
@@ -109,7 +116,10 @@ def _changed(
 
 
 def _with_queues(config: Config, transcript: Transcript) -> Config:
-    """Its jobs would be refused, and a queue that vanishes must not look like one that gained."""
+    """Add, without limits, the queues that the log's jobs use and the configuration lacks.
+
+    Their jobs would otherwise be refused, and a queue that is gone would seem to wait less.
+    """
     known = {name for queue in ("default", *config.queues) for name in lineage(queue)}
     missing = Counter(r.spec.queue for r in transcript.jobs.all if r.spec.queue not in known)
     for queue, jobs in missing.items():

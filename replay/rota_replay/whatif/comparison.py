@@ -1,4 +1,4 @@
-"""Two runs side by side: in all, by queue, and for the jobs that gain and lose most."""
+"""Compares two runs: in total, by queue, and for the jobs that gain and lose the most."""
 
 from collections import Counter, defaultdict
 from heapq import nsmallest
@@ -15,7 +15,11 @@ MOST_JOBS = 5
 
 
 class WaitStatistics(Struct, kw_only=True):
-    """Seconds. A wait lasts until a job's first start; a queue's utilization is of all cores."""
+    """The waits, preemptions and utilization of one run, for one queue or for all.
+
+    A wait is in seconds, and lasts until a job's first start. A queue's utilization is a share of
+    all the cluster's cores.
+    """
 
     jobs: int
     started: int
@@ -27,12 +31,17 @@ class WaitStatistics(Struct, kw_only=True):
 
 
 class BeforeAndAfter(Struct):
+    """The statistics of the unchanged run, and of the changed one."""
+
     before: WaitStatistics
     after: WaitStatistics
 
 
 class JobChange(Struct, kw_only=True):
-    """`job` is its id in the log. Times are from submission; None is "never"."""
+    """How one job fared in each run. `job` is its id in the log.
+
+    Times are in seconds from its submission, and None means that it never started or never ended.
+    """
 
     job: str
     name: str
@@ -44,11 +53,15 @@ class JobChange(Struct, kw_only=True):
 
 
 class Assumption(Struct):
+    """Something that the simulations had to assume, and how many times."""
+
     text: str
     count: int
 
 
 class Comparison(Struct, kw_only=True):
+    """The whole answer of `rota whatif`."""
+
     total: BeforeAndAfter
     makespan_before: float
     makespan_after: float
@@ -107,7 +120,7 @@ def _statistics(
 
 
 def _times(run: SimulatedRun) -> dict[str, tuple[float | None, float | None]]:
-    """Each started job's wait, and how long it took to its end."""
+    """Return, for each job that started, its wait and the time from its submission to its end."""
     return {
         job.name: (
             job.wait_us / SECOND,
@@ -144,7 +157,10 @@ def _job_changes(
 
 
 def _delay(change: JobChange) -> float:
-    """By when it ends, which counts a preemption too; failing that, by when it starts."""
+    """Return how much later the job ends, or else how much later it starts.
+
+    The end comes first because it also shows the cost of a preemption.
+    """
     for old, new in (
         (change.end_before, change.end_after),
         (change.wait_before, change.wait_after),

@@ -1,4 +1,4 @@
-"""How long each job runs in a simulation, and what had to be assumed for that."""
+"""Says how long each job runs in a simulation, and what had to be assumed for that."""
 
 from collections import Counter, defaultdict
 from statistics import median_low
@@ -13,14 +13,20 @@ WITH_NO_EXAMPLE_US = MINUTE
 
 
 class RunTime(NamedTuple):
-    """With no duration, it goes on until its time limit or its recorded cancellation."""
+    """How long one attempt runs, and its exit code.
+
+    With no duration, it runs until its time limit or its recorded cancellation.
+    """
 
     duration_us: int | None
     exit_code: int = 0
 
 
 class RunTimes:
-    """A job's runs are its attempts that ended by themselves: one for each retry that it spent."""
+    """The run times of a log's jobs.
+
+    A job has one for each attempt that ended by itself, and uses the next with each retry.
+    """
 
     def __init__(self, transcript: Transcript) -> None:
         self._ended_us = transcript.ended_us
@@ -46,10 +52,12 @@ class RunTimes:
             self._plan(recorded_job)
 
     def of(self, name: str, index: int | None, retries_spent: int) -> RunTime:
+        """Return the run time of a job or a task that has spent so many retries."""
         runs = self._runs.get(self._jobs[name].name_of(index))
         return runs[min(retries_spent, len(runs) - 1)] if runs else RunTime(self._typical[name])
 
     def assumptions(self) -> Counter[str]:
+        """Return each assumption that was made, with the number of jobs that needed it."""
         return +self._assumed
 
     def _plan(self, recorded_job: RecordedJob) -> None:

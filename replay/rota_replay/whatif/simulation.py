@@ -1,4 +1,4 @@
-"""One simulation, in which each attempt is ended when its recorded run time is up."""
+"""Runs one simulation, in which each attempt ends when its recorded run time is up."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -17,7 +17,10 @@ from rota_replay.whatif.run_times import RunTimes
 
 
 class SimulatedRun:
-    """`preemptions` and `core_us` are by queue, and `queues` is by job."""
+    """Follows a simulation's records, ends its attempts on time, and counts what happens.
+
+    `preemptions` and `core_us` are by queue, and `queues` gives each job's queue.
+    """
 
     def __init__(self, world: World, run_times: RunTimes) -> None:
         self.metrics = Metrics()

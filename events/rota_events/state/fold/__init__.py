@@ -1,20 +1,13 @@
-"""The fold: how each fact changes the state. Nothing else changes it.
+"""The fold, which applies facts to the state. Nothing else changes the state.
 
-It never decides and never refuses. A fact about something unknown is passed over, and one that
-breaks a rule is applied as well as it can be: judging is the checker's job.
+It never decides and never refuses. It passes over a fact about something unknown, and applies one
+that breaks a rule as well as it can, since judging is the checker's job.
+
+- `table` holds `apply`, and the table of steps in which it looks each fact up.
+- `cluster`, `nodes`, `jobs` and `allocations` hold the steps.
 """
 
-from rota_events.facts import Fact
-from rota_events.state.cluster import State
-from rota_events.state.entities import Job
 from rota_events.state.fold import allocations, cluster, jobs, nodes  # noqa: F401 - they fill the table
-from rota_events.state.fold.table import STEPS
+from rota_events.state.fold.table import apply
 
-
-def apply(state: State, seq: int, at_us: int, fact: Fact) -> Job | None:
-    """Returns the job that the fact finished, which has left the state."""
-    snapshot = state.snapshot
-    snapshot.seq = seq
-    snapshot.at_us = at_us
-    step = STEPS.get(type(fact))
-    return None if step is None else step(state, fact)
+__all__ = ["apply"]

@@ -1,4 +1,4 @@
-"""Facts about allocations, and what they mean for the job's attempt and for the node."""
+"""Folds the facts about allocations, and what they mean for the job's attempt and the node."""
 
 from rota_events import facts
 from rota_events.state.cluster import State
@@ -110,6 +110,7 @@ def _stopping(state: State, allocation: Allocation, fact: facts.AllocationStoppi
 def begin_stopping(
     state: State, allocation: Allocation, reason: str, for_: str = "", detail: str = ""
 ) -> None:
+    """Mark the allocation as stopping, unless it already is. Only its first reason counts."""
     if allocation.state == "stopping":
         return
     state.link_allocation(allocation, -1)

@@ -1,4 +1,4 @@
-"""Facts about the leader, the configuration, queues and pools."""
+"""Folds the facts about the leader, the configuration, queues and pools."""
 
 from msgspec.structs import replace
 
@@ -10,6 +10,7 @@ from rota_events.state.fold.table import on
 
 
 def introduce_queue(state: State, queue: str) -> Queue:
+    """Return the queue, after adding it and its ancestors to the state if they are new."""
     for name in lineage(queue):
         if name not in state.queues:
             state.queues[name] = Queue(name=name)

@@ -1,4 +1,4 @@
-"""Facts about jobs and arrays."""
+"""Folds the facts about jobs and arrays."""
 
 import msgspec
 

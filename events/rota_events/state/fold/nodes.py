@@ -1,4 +1,4 @@
-"""Facts about nodes."""
+"""Folds the facts about nodes."""
 
 from typing import cast
 

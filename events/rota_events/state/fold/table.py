@@ -1,4 +1,4 @@
-"""Which step applies which kind of fact."""
+"""The table of the steps that apply each type of fact, and the decorators that fill it."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -17,7 +17,18 @@ _NodeStep = Callable[[State, Node, Any], None]
 _AllocationStep = Callable[[State, Allocation, Any], None]
 
 
+def apply(state: State, seq: int, at_us: int, fact: Fact) -> Job | None:
+    """Apply one fact. If it finishes a job, return that job, which has left the state."""
+    snapshot = state.snapshot
+    snapshot.seq = seq
+    snapshot.at_us = at_us
+    step = STEPS.get(type(fact))
+    return None if step is None else step(state, fact)
+
+
 def on(*kinds: type[Fact]) -> Callable[[_Step], _Step]:
+    """Register a step that takes the state and a fact of one of these types."""
+
     def register(step: _Step) -> _Step:
         STEPS.update(dict.fromkeys(kinds, step))
         return step
@@ -26,7 +37,10 @@ def on(*kinds: type[Fact]) -> Callable[[_Step], _Step]:
 
 
 def on_job(*kinds: type[JobFact]) -> Callable[[_JobStep], None]:
-    """The step changes a known job, which is out of the indexes meanwhile."""
+    """Register a step that changes a known job.
+
+    The job is out of the indexes meanwhile, and has already moved as its life cycle says.
+    """
 
     def register(change: _JobStep) -> None:
         for kind in kinds:
@@ -50,7 +64,10 @@ def _job_step(fact_type: str, change: _JobStep) -> Step:
 
 
 def on_node(*kinds: type[NodeFact]) -> Callable[[_NodeStep], None]:
-    """The step changes a known node, which is out of the indexes meanwhile."""
+    """Register a step that changes a known node.
+
+    The node is out of the indexes meanwhile, and has already moved as its life cycle says.
+    """
 
     def register(change: _NodeStep) -> None:
         @on(*kinds)
@@ -65,7 +82,10 @@ def on_node(*kinds: type[NodeFact]) -> Callable[[_NodeStep], None]:
 
 
 def on_allocation(kind: type[AllocationFact]) -> Callable[[_AllocationStep], None]:
-    """The step changes a known allocation. Most changes touch no index, so it stays linked."""
+    """Register a step that changes a known allocation.
+
+    The allocation stays in the indexes, since most changes touch none of them.
+    """
 
     def register(change: _AllocationStep) -> None:
         @on(kind)

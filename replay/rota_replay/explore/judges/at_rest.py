@@ -1,4 +1,4 @@
-"""What must hold once the faults are over and the world has come to rest."""
+"""Judges what is left once the faults are over and nothing more is going to happen."""
 
 from collections.abc import Iterator, Mapping
 
@@ -12,11 +12,12 @@ from rota_replay.simulator.world import World
 
 
 def faults_are_over(world: World) -> bool:
-    """Only a silence and a quota last until a step ends them."""
+    """Return whether no fault is in force. Only a silence or a quota lasts until it is ended."""
     return not world.network.silent and world.fleet.provider.quota is None
 
 
 def judge_at_rest(world: World) -> None:
+    """Raise Rejected if work is left on a node, a machine has leaked, or something is stuck."""
     for judge, problems in (
         ("stray-work", _strays(world)),
         ("machine-leaked", _leaks(world)),
@@ -39,7 +40,7 @@ def _leaks(world: World) -> Iterator[str]:
     for name in real:
         node = state.nodes.get(name)
         if node is None:
-            yield f"the provider still has {name}, which the log has let go"
+            yield f"the provider still has {name}, which is no longer a node in the log"
         elif node.mode != "held" and not state.allocations_on(name):
             yield f"{name} is {node.state} and idle, and is never shut down"
     for pool in state.pools.values():
@@ -58,7 +59,7 @@ def _stuck_nodes(world: World) -> Iterator[str]:
     for name, machine in machines.items():
         standing = machine.core.standing if machine.core else "down"
         if standing != ("member" if name in state.nodes else "removed"):
-            yield f"the node-manager of {name} is left {standing}"
+            yield f"the node-manager of {name} is still {standing}"
     for allocation in state.allocations.values():
         host = machines.get(allocation.node)
         reports = host.backend.reports() if host else []
@@ -68,7 +69,10 @@ def _stuck_nodes(world: World) -> Iterator[str]:
 
 
 def _stuck_jobs(state: State) -> Iterator[str]:
-    """While some job runs for ever, any other may rightly be waiting for it."""
+    """Describe each job that should have made progress.
+
+    While some job runs for ever, any other may rightly be waiting for it.
+    """
     for job in state.jobs.values():
         called = f"{job.name} ({job.id})" if job.name else job.id
         if job.allocations or job.held or job.after:
@@ -77,9 +81,9 @@ def _stuck_jobs(state: State) -> Iterator[str]:
             continue
         if not job.waiting:
             if not (job.locked and state.allocations):
-                yield f"{called} is left {'cancelling' if job.cancelling else job.state}"
+                yield f"{called} is still {'cancelling' if job.cancelling else job.state}"
         elif not state.allocations and _within_limits(state, job) and _has_room(state, job):
-            yield f"{called} could run on the idle cluster, and waits"
+            yield f"{called} still waits, though the idle cluster could run it"
 
 
 def _within_limits(state: State, job: Job) -> bool:
@@ -95,7 +99,10 @@ def _within_limits(state: State, job: Job) -> bool:
 
 
 def _has_room(state: State, job: Job) -> bool:
-    """Worked out apart from the scheduler's own `fitness`, so that it can disagree."""
+    """Return whether the idle cluster could run the job.
+
+    This shares no code with the scheduler's own test, so that the two can disagree.
+    """
     spec = job.spec
 
     def members(capacity: Resources, labels: Mapping[str, str], left_us: int | None) -> int:

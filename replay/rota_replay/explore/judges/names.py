@@ -1,38 +1,55 @@
-"""What a run can fail by, besides the checker's rules, which go by their own names."""
+"""The name of every judge, with when it fails a run. The checker's rules keep their own names."""
 
 JUDGES = {
     "started-twice": "One allocation's process starts a second time.",
     "ran-after-release": (
-        "A process starts for an allocation that the log has released, or a job it has finished."
+        "A process starts although the log has released its allocation or finished its job."
     ),
     "released-while-running": (
-        "The log releases an allocation whose process still runs. "
-        "So two attempts of a `stop` job never overlap."
+        "The log releases an allocation whose process still runs. This also shows that two "
+        "attempts of a `stop` job never overlap."
     ),
-    "result-lost": "A process exits on a node in touch, and the log gives it another end.",
+    "result-lost": (
+        "A process exits on a node that is in touch, and the log says that it ended in another way."
+    ),
     "false-report": "The log holds a start or an exit code that never happened.",
-    "node-overfull": "The processes on a node need more than it has.",
-    "healthy-node-lost": "A node is declared silent, though nothing befell it or its messages.",
+    "node-overfull": "The processes on a node need more resources than the node has.",
+    "healthy-node-lost": (
+        "A node is declared silent, although no fault hit the node or its messages."
+    ),
     "answer-before-commit": "A submitter is given ids that the log does not hold.",
     "submitted-twice": "One submission enters the log twice.",
     "submission-order": "A submission overtakes one that the work queue took earlier.",
     "submission-lost": "At rest, a stored submission has been neither committed nor refused.",
-    "stray-work": "At rest, a node holds something that the log calls gone.",
-    "machine-leaked": "At rest, a provider holds an idle machine, or the log one that is gone.",
-    "stuck": "At rest, a job that could run has not finished, or a node is still lost or leaving.",
-    "never-rests": "The faults are over, and the workers go on with no job getting anywhere.",
+    "stray-work": "At rest, a node still has an allocation that the log has released.",
+    "machine-leaked": (
+        "At rest, a provider still has an idle machine, or the log counts a machine that is gone."
+    ),
+    "stuck": (
+        "At rest, a job that could run has not finished, or a node is still lost or leaving."
+    ),
+    "never-rests": (
+        "The faults are over, and the workers stay busy although no job makes progress."
+    ),
     "unknown-transition": (
         "A job, allocation or node changes state in a way that its life cycle does not have."
     ),
-    "decides-differently": "Deciding again from the log's inputs gives other facts.",
-    "restores-differently": "A snapshot and the records after it give another state.",
+    "decides-differently": (
+        "Making the decisions again from the log's inputs gives different facts."
+    ),
+    "restores-differently": (
+        "A snapshot and the records after it give a state that differs from the scheduler's."
+    ),
     "worker-raised": "A worker's core raises an exception.",
     "expectation": "One of the scenario's own expectations or waits is not met.",
 }
 
 
 class Rejected(Exception):
-    """A run ends at its first failure, since what follows one is seldom news."""
+    """A judge rejects the run.
+
+    The run ends there, since what follows a failure seldom says more.
+    """
 
     def __init__(self, judge: str, message: str) -> None:
         super().__init__(judge, message)

@@ -1,8 +1,8 @@
-"""The world's own books: what really ran, held against each record as it is committed.
+"""Judges each record, as it is committed, against the processes that really ran.
 
-The log may *write off* an allocation that it cannot hear of: a `replace` job's on a silent node,
-or any but a `stop` job's on a node that is removed while silent or by force. Only that excuses a
-process from running unknown to the log, or from being run again.
+The scheduler may *give up* an allocation that it cannot hear of: that of a `replace` job on a
+silent node, or that of any but a `stop` job on a node that is removed while silent or by force.
+Only then may a process run unknown to the log, or its job run again.
 """
 
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ SILENCING = (
 
 @dataclass(slots=True)
 class LoggedAllocation:
-    """An allocation as the log has it. `room` is the most that its node has had since."""
+    """An allocation as the log has it. `room` is the most capacity that its node has had since."""
 
     made: facts.AllocationMade
     room: Resources
@@ -41,7 +41,7 @@ class LoggedAllocation:
 
 @dataclass(slots=True)
 class SimulatedProcess:
-    """An allocation as its machine has it. It is `erased` when that loses power."""
+    """An allocation as its machine has it. It is `erased` when the machine loses power."""
 
     machine: SimulatedMachine
     order: Start
@@ -54,6 +54,8 @@ class SimulatedProcess:
 
 
 class ProcessJudge(MachineObserver):
+    """Watches both the simulated machines and the log, and raises Rejected where they disagree."""
+
     def __init__(self, world: World, scenario: model.Scenario) -> None:
         self._world = world
         self._logged: dict[str, LoggedAllocation] = {}

@@ -1,4 +1,4 @@
-"""Holds what submitters were promised against the log."""
+"""Judges the log against what submitters sent, and what they were told."""
 
 from rota_events.facts import InputRefused, Submitted
 from rota_events.log.chain import Link
@@ -8,6 +8,8 @@ from rota_replay.simulator.intake import Intake, TrackedSubmission
 
 
 class SubmissionJudge:
+    """Raises Rejected if a submission is lost, repeated, overtaken or answered too early."""
+
     def __init__(self, intake: Intake) -> None:
         self._submissions = intake.submissions
         self._jobs: dict[str, list[str]] = {}
@@ -37,11 +39,13 @@ class SubmissionJudge:
         jobs = self._jobs.setdefault(fact.key, [])
         jobs.append(fact.job)
         if len(jobs) > len(submission.request.jobs):
-            raise Rejected("submitted-twice", f"{_name_of(submission)} is {' and '.join(jobs)}")
+            raise Rejected("submitted-twice", f"{_name_of(submission)} became {' and '.join(jobs)}")
         if fact.key in self._refused:
             return  # A repeat of a refused one is judged afresh, and has lost its place.
         if (position := submission.position or 0) < self._last_position:
-            raise Rejected("submission-order", f"{_name_of(submission)} comes after a later one")
+            raise Rejected(
+                "submission-order", f"{_name_of(submission)} enters the log after one sent later"
+            )
         self._last_position = position
 
 

@@ -1,7 +1,7 @@
-"""Telling what came from outside from what the scheduler made of it, fact by fact.
+"""Finds the facts that had a cause outside the scheduler, and turns them into actions.
 
-A record's inputs come before its placing, so an input that follows a placement in one instant
-opens a new batch. That recovers the batching from facts alone.
+In a record, the inputs come before the placements. So an input that follows a placement in the same
+instant belongs to a new record, which is how the batches are recovered from facts alone.
 """
 
 from collections import deque
@@ -33,6 +33,7 @@ _SEQS_REMEMBERED = 10_000
 
 
 def transcribe(stretch: Stretch) -> Transcript:
+    """Return the transcript of a stretch, with the actions that build its initial state."""
     state = stretch.state()
     transcript = Transcript(next(stretch.entries()).at_us)
     InitialStateBuilder(transcript, state).write()
@@ -46,6 +47,8 @@ def transcribe(stretch: Stretch) -> Transcript:
 
 
 class _Extractor:
+    """Reads a stretch fact by fact, and adds to its transcript."""
+
     def __init__(self, transcript: Transcript, state: State) -> None:
         self._transcript, self._jobs, self._state = transcript, transcript.jobs, state
         self._ordinary = {name for name, node in state.nodes.items() if node.joined}
@@ -88,7 +91,10 @@ class _Extractor:
         self._complete_config()
 
     def _blame_nodes(self) -> None:
-        """Only at the end is it known which failed starts were not those of a bad command."""
+        """Turn failed starts into faults of their nodes, unless the job's command was bad.
+
+        Only at the end of the stretch is it known which commands were bad.
+        """
         transcript = self._transcript
         sound = {
             recorded_job: each
@@ -108,7 +114,10 @@ class _Extractor:
             transcript.add_earlier(at_us, model.StartsFail(node=node))
 
     def _complete_config(self) -> None:
-        """Another program's log need not declare its queues, and never declares its policy."""
+        """Fill in what the log did not say of its configuration.
+
+        Another program's log need not declare its queues, and never declares its policy.
+        """
         transcript = self._transcript
         if self._state.snapshot.epoch:
             transcript.reconfigure(transcript.with_boot_times)
@@ -203,7 +212,7 @@ class _Extractor:
                 self._without_confirming(node, at_us, confirmed=fact.exit_code is not None)
 
     def _without_confirming(self, node: str, at_us: int, confirmed: bool) -> None:
-        """Work that went at once with a removal or a restart: it was forced, or a reboot."""
+        """Make a removal forced, or a restart a reboot, if its work went with it unconfirmed."""
         timed = self._transcript.actions[self._last[node]]
         if timed.at_us != at_us or confirmed:
             return

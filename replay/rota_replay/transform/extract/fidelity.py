@@ -1,7 +1,7 @@
-"""Whether a scenario does again what its stretch did: the same decisions, in the same order.
+"""Tests whether a scenario leads to the same decisions as its stretch, in the same order.
 
-Only the exits that come together in one instant may differ in order. Nodes report those in no fixed
-one, and all of them are taken in before anything is placed.
+Only exits that come in the same instant may differ in order. Nodes report those in no fixed order,
+and the scheduler takes all of them in before it places anything.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -20,7 +20,10 @@ _OF_ALLOCATIONS = (facts.AllocationMade, facts.AllocationStopping, facts.Allocat
 
 
 class Fidelity(NamedTuple):
-    """Of the stretch's `decisions`, the first `same` recur. The rest is about the next one."""
+    """How far a scenario repeats its stretch: the first `same` of its `decisions` recur.
+
+    The other fields describe the first decision that differs, if there is one.
+    """
 
     decisions: int
     same: int
@@ -30,6 +33,7 @@ class Fidelity(NamedTuple):
 
 
 def fidelity_of(stretch: Stretch, transcript: Transcript, scenario: Scenario) -> Fidelity:
+    """Simulate the scenario, and compare its decisions with the stretch's."""
     world = World(scenario)
     world.run(until_us=transcript.ended_us - transcript.origin_us)
     played = [entry for record in world.store.records for entry in record.entries()]
@@ -63,7 +67,10 @@ def _instant_of_exits(decision: tuple[Entry, str]) -> tuple[int, bool]:
 def _describe_decisions(
     entries: Iterable[Entry], name: Callable[[str], str], made: dict[str, tuple[str, str]]
 ) -> Iterator[tuple[Entry, str]]:
-    """Locks, placements, stops and ends, by name, since a simulation numbers things afresh."""
+    """Yield each lock, placement, stop and end with a description.
+
+    Jobs are described by name, since a simulation numbers them afresh.
+    """
     for entry in entries:
         fact = entry.fact
         why = getattr(fact, "outcome", "") or getattr(fact, "reason", "")

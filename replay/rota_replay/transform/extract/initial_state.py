@@ -1,8 +1,8 @@
-"""The cues that bring an empty cluster to a given state.
+"""Writes the actions that bring an empty cluster to the state in which a stretch begins.
 
-A running job must get its own nodes without being tied to them, so it is submitted while all
-other nodes are held. That happens at its true time, which keeps its age and its time limit true.
-The waiting jobs come last, in their order.
+A running job must get its own nodes without being tied to them, so it is submitted while all other
+nodes are held. That happens at its true time, so that its age and its time limit are right. The
+waiting jobs come last, in their order.
 """
 
 from msgspec.structs import replace
@@ -25,6 +25,8 @@ from rota_replay.transform.extract.transcript import (
 
 
 class InitialStateBuilder:
+    """Adds to a transcript the actions that build one state."""
+
     def __init__(self, transcript: Transcript, state: State) -> None:
         self._transcript, self._state = transcript, state
         self._nodes = [node for node in state.nodes.values() if node.joined]
@@ -73,6 +75,7 @@ class InitialStateBuilder:
         )
 
     def _leave_open(self, wanted: set[str]) -> None:
+        """Resume the wanted nodes, and hold all the others."""
         wanted &= {node.name for node in self._nodes}
         self._add(
             *(inputs.HoldNode(node=name) for name in sorted(self._open - wanted)),
@@ -103,7 +106,10 @@ class InitialStateBuilder:
         return [*held, inputs.Cancel(jobs=names)] if job.cancelling else held
 
     def _depend(self, job: Job) -> None:
-        """An array's tasks that were under way are jobs of their own now."""
+        """Make the job depend on its parents, and on those of their tasks that are under way.
+
+        Such tasks are jobs of their own in the scenario.
+        """
         jobs = self._transcript.jobs
         if recorded_job := jobs.get(job.id):
             parents = [self._state.jobs[each] for each in job.after if each in self._state.jobs]

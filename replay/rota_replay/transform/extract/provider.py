@@ -1,4 +1,4 @@
-"""What a log shows of its pools' providers: their errors, their quota, and how long boots took."""
+"""Extracts what a log shows of its pools' providers: errors, quotas and boot times."""
 
 from typing import cast, get_args
 
@@ -15,7 +15,7 @@ class ProviderExtractor:
         self._quota: int | None = None
 
     def read(self, state: State, fact: facts.Fact) -> None:
-        """Before the fact is applied."""
+        """Add what the fact reveals to the transcript. `state` is as it was before the fact."""
         transcript, at_us = self._transcript, self._transcript.ended_us
         match fact:
             case facts.NodeRequested():

@@ -1,4 +1,4 @@
-"""The jobs of a stretch: what each asked for, under a name of its own, and how its attempts ran."""
+"""Records what each job of a stretch asked for, and how its attempts ran."""
 
 from dataclasses import dataclass, field
 
@@ -16,7 +16,7 @@ _LONGEST_NAME = 200
 
 @dataclass(slots=True)
 class Attempt:
-    """Of a job, or of the task `index`. A gang's runs from its first start to its last end."""
+    """One attempt of a job, or of the task `index`. A gang's lasts from its first start."""
 
     index: int | None
     made_us: int
@@ -30,7 +30,7 @@ class Attempt:
 
     @property
     def ran_us(self) -> int | None:
-        """If it ended by itself."""
+        """How long it ran, if it ended by itself, and otherwise None."""
         if self.reason != "exited" or self.ended_us is None:
             return None
         return self.ended_us - (self.made_us if self.started_us is None else self.started_us)
@@ -38,7 +38,7 @@ class Attempt:
 
 @dataclass(slots=True, eq=False)
 class RecordedJob:
-    """One job or array."""
+    """One job or array of the log, with its attempts. `job` is its id in the log."""
 
     job: str
     spec: JobSpec
@@ -51,12 +51,15 @@ class RecordedJob:
 
     @property
     def bad_command(self) -> bool:
-        """Nothing of it ever started, and a node said that the fault was the job's."""
+        """Whether it never started, and a node said that the fault was the job's."""
         started = any(each.started_us is not None for each in self.attempts)
         return not started and any(each.to_blame for each in self.attempts)
 
     def delays(self, ended_us: int) -> Fake:
-        """The shortest of each, so that nothing that the log has it do comes too early."""
+        """Return a fake with the job's delays in starting and stopping.
+
+        Each is the shortest that was recorded, so that no later step of the job finds it unready.
+        """
         if self.bad_command:
             tries = (a.ended_us - a.made_us for a in self.attempts if a.to_blame and a.ended_us)
             return Fake(start_delay_us=min(tries, default=0), bad_command=True)
@@ -75,6 +78,8 @@ class RecordedJob:
 
 
 class RecordedJobs:
+    """The jobs of a stretch. Each gets a unique name, by which steps refer to it."""
+
     def __init__(self) -> None:
         self.all: list[RecordedJob] = []
         self._by_id: dict[str, tuple[RecordedJob, int | None]] = {}
@@ -83,7 +88,10 @@ class RecordedJobs:
         self._latest: dict[str, tuple[int, Attempt]] = {}
 
     def add(self, job: Job, queue: str) -> RecordedJob:
-        """Commands, paths and environment stay behind. An array keeps its tasks to come."""
+        """Record a job, without its command, paths and environment.
+
+        An array keeps only the tasks that the log has not introduced yet.
+        """
         resources = {name: amount for name, amount in job.resources.items() if amount > 0}
         spec = replace(
             job.spec,
@@ -110,9 +118,11 @@ class RecordedJobs:
         self._by_id[task.job] = self._by_id[task.array][0], task.index
 
     def get(self, job: str) -> RecordedJob | None:
+        """Return the record of a job, which for a task is that of its array."""
         return self._by_id[job][0] if job in self._by_id else None
 
     def name(self, job: str) -> str:
+        """Return the name by which steps refer to a job or a task, or "" if it is unknown."""
         recorded_job, index = self._by_id.get(job, (None, None))
         return recorded_job.name_of(index) if recorded_job else ""
 
@@ -126,6 +136,7 @@ class RecordedJobs:
         return name
 
     def begin(self, allocation: Allocation, now_us: int) -> None:
+        """Enter an allocation in its attempt, which is new unless the gang already has one."""
         if allocation.job not in self._by_id:
             return
         recorded_job, index = self._by_id[allocation.job]
@@ -138,6 +149,7 @@ class RecordedJobs:
         self._attempts[allocation.id] = attempt
 
     def follow(self, fact: facts.AllocationFact, at_us: int) -> Attempt | None:
+        """Update the attempt that the fact's allocation belongs to, and return it."""
         attempt = self._attempts.get(fact.allocation)
         if attempt is None or getattr(fact, "reason", "") == "replaced":
             return attempt

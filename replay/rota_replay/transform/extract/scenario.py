@@ -1,4 +1,4 @@
-"""A transcript as a scenario, in which each job ends when it did."""
+"""Writes a transcript as a scenario, in which each job ends when it did in the log."""
 
 from collections.abc import Callable, Iterator
 from itertools import groupby
@@ -20,7 +20,11 @@ from rota_replay.transform.extract.transcript import Exit, TimedAction, Transcri
 
 
 class Extract(NamedTuple):
-    """`scenario` is `text` as it reads back, and it is this that `fidelity` is about."""
+    """A scenario that was made from a log.
+
+    `scenario` is `text` as it reads back, and `fidelity` is about that. `notes` say what the steps
+    could not express.
+    """
 
     text: str
     scenario: Scenario
@@ -29,6 +33,7 @@ class Extract(NamedTuple):
 
 
 def extract(stretch: Stretch) -> Extract:
+    """Return a scenario that repeats the stretch, with how faithfully it does so."""
     transcript = transcribe(stretch)
     text = f"# Time 0 is {rfc3339(transcript.origin_us)} in the log.\n"
     if stretch.after and (lead_us := transcript.began_us - transcript.origin_us):
@@ -40,7 +45,10 @@ def extract(stretch: Stretch) -> Extract:
 
 
 def scenario_of(transcript: Transcript) -> Scenario:
-    """A job has a `duration` if one tells all of its runs. Otherwise its exits are steps."""
+    """Return the transcript as a scenario.
+
+    A job gets a `duration` if one describes all of its runs. Otherwise each exit is a step.
+    """
     fakes = {
         recorded_job: _fake(recorded_job, transcript.ended_us)
         for recorded_job in transcript.jobs.all
@@ -60,7 +68,7 @@ def scenario_of(transcript: Transcript) -> Scenario:
 def actions_of(
     transcript: Transcript, fake: Callable[[RecordedJob], Fake]
 ) -> Iterator[tuple[TimedAction, Action]]:
-    """All but the exits."""
+    """Yield every action but the exits, with each job as a submission of the given fake."""
     for timed in _parents_first(transcript.actions):
         if isinstance(recorded_job := timed.what, RecordedJob):
             yield (
@@ -98,9 +106,10 @@ def _fake(recorded_job: RecordedJob, ended_us: int) -> Fake:
 
 
 def _keep_exits_in_order(actions: list[TimedAction], fakes: dict[RecordedJob, Fake]) -> bool:
-    """A duration ends before an instant's steps, so an exit that followed one must be a step too.
+    """Take the duration from each job whose exit followed a step in the same instant.
 
-    True if a job lost its duration, which may put further exits behind a step.
+    A duration ends before that instant's steps, so such an exit must be a step too. Return whether
+    any job lost its duration, which may put further exits behind a step.
     """
     changed = False
     for _, batch in groupby(actions, key=lambda timed: timed[:2]):
@@ -117,7 +126,10 @@ def _keep_exits_in_order(actions: list[TimedAction], fakes: dict[RecordedJob, Fa
 
 
 def _parents_first(actions: list[TimedAction]) -> Iterator[TimedAction]:
-    """Jobs that entered together may name each other in any order, and steps may not."""
+    """Yield the actions with each job after the jobs that it depends on.
+
+    Jobs that were submitted together may name each other in any order, but steps may not.
+    """
     for _, batch in groupby(actions, key=lambda timed: timed[:2]):
         pending = list(batch)[::-1]
         unsent = {

@@ -1,4 +1,4 @@
-"""A stretch of a log: the state before it, and its facts on a clock that never falls."""
+"""Selects a stretch of a log: the state before it, and its facts, with times that never go back."""
 
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -12,7 +12,10 @@ from rota_replay.inspect.time_travel import LATEST, LogReplayer, Position
 
 
 class Stretch(NamedTuple):
-    """The facts above `after`. A `timeless` log has no times, so each fact is given a second."""
+    """The facts of a log after the `seq` in `after`, up to a position.
+
+    A `timeless` log has no times, so each of its facts is given one second.
+    """
 
     timeline: LogReplayer
     after: int
@@ -20,6 +23,7 @@ class Stretch(NamedTuple):
     timeless: bool
 
     def state(self) -> State:
+        """Return the state just before the stretch."""
         return self.timeline.state_at(Position(seq=self.after)) if self.after else State()
 
     def entries(self) -> Iterator[Entry]:
@@ -31,7 +35,10 @@ class Stretch(NamedTuple):
 
 
 def stretch_of(timeline: LogReplayer, start: Position = LATEST, upto: Position = LATEST) -> Stretch:
-    """`start` left out is the log's beginning. A stretch begins with a whole instant."""
+    """Return the stretch between two positions.
+
+    Without `start`, it begins where the log does. It always begins with a whole instant.
+    """
     first = next(timeline.entries())
     timeless = all(each.at_us == 0 for each in chain([first], timeline.entries()))
     timeless = timeless and first.fact.type != "leader.elected"

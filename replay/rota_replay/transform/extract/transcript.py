@@ -1,4 +1,4 @@
-"""Cues: what happens and when, in batches that each share a record."""
+"""The transcript of a stretch: what happened and when, in batches that each share a record."""
 
 import re
 from collections import Counter
@@ -18,7 +18,7 @@ from rota_replay.transform.extract.recorded_jobs import RecordedJob, RecordedJob
 
 
 class Exit(NamedTuple):
-    """A step only for a job that no one duration describes."""
+    """An attempt's exit. It becomes a step only if no single duration describes the job."""
 
     recorded_job: RecordedJob
     action: model.JobExits
@@ -26,7 +26,10 @@ class Exit(NamedTuple):
 
 
 class TimedAction(NamedTuple):
-    """`batch` orders those of one instant. A role stands for its submission."""
+    """Something that happened at a time.
+
+    `batch` orders the actions of one instant. A recorded job stands for its submission.
+    """
 
     at_us: int
     batch: int
@@ -38,7 +41,10 @@ EARLIER = -1
 
 
 class Transcript:
-    """`notes` count what the steps cannot say as the log did."""
+    """The jobs, actions and configuration that were found in a stretch.
+
+    `notes` counts the things that the steps cannot express as the log did.
+    """
 
     def __init__(self, began_us: int) -> None:
         self.jobs = RecordedJobs()
@@ -50,9 +56,11 @@ class Transcript:
 
     @property
     def origin_us(self) -> int:
+        """The time in the log that becomes time 0 in the scenario."""
         return min(self.began_us, *(timed.at_us for timed in self.actions), self.ended_us)
 
     def add_earlier(self, at_us: int, action: Action) -> None:
+        """Add an action that must be in place before the fact that revealed it."""
         self.actions.append(TimedAction(max(at_us, self.began_us), EARLIER, action))
 
     def reconfigure(self, change: Callable[[Config], Config]) -> None:
@@ -65,7 +73,7 @@ class Transcript:
                 )
 
     def with_boot_times(self, config: Config) -> Config:
-        """A real pool seldom says how long its nodes take to boot, but its log does."""
+        """Return the configuration with each real pool's boot time taken from the log, if unset."""
         timed = {
             name: replace(pool, boot_time_us=median_low(self.boots_us[name]))
             for name, pool in config.pools.items()
@@ -74,7 +82,10 @@ class Transcript:
         return replace(config, pools=config.pools | timed)
 
     def steps(self, actions: list[tuple[TimedAction, Action]]) -> list[Step]:
-        """An instant's first batch has its time; each later one follows the one before."""
+        """Return the actions as steps.
+
+        The first batch of an instant has that time, and each later batch follows the one before it.
+        """
         origin_us = self.origin_us
         batches: dict[tuple[int, int], list[Action]] = {}
         for timed, action in sorted(actions, key=lambda each: each[0][:2]):
@@ -98,12 +109,15 @@ class Transcript:
 
 
 def queue_name(name: str) -> str:
-    """Another program's queue, as Rota can name it."""
+    """Return a valid name for a queue, which another program may have named otherwise."""
     return ".".join(re.sub(r"^\W|[^\w-]|^$", "_", part) for part in name.split(".")[:16])[:256]
 
 
 def config_of(state: State) -> Config:
-    """With the queues that the log has only in facts of their own, or that are draining."""
+    """Return the state's configuration, with the queues that it does not list added.
+
+    Those are the queues that are draining, or that the log has only in facts of their own.
+    """
     queues = dict(state.config.queues)
     for name, queue in state.queues.items():
         implied = state.config.queues and not queue.dropped and state.snapshot.epoch
