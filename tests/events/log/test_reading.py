@@ -92,6 +92,9 @@ def test_a_gzipped_sqlite_log(read, busy):
         "2026-03-01 03:00:00 +0000 UTC",
         "2026.03.01_03:00",
         "1-Mar-2026 03:00",
+        "1 Mar 2026 -0300",
+        "2026/3/1 -0300",
+        "Sund 1 Mar 2026 03:00",
     ],
 )
 def test_spellings_of_one_time(spelling):

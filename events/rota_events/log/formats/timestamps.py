@@ -13,8 +13,10 @@ MAX_DATE_LENGTH = 100
 
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?")
 _YEAR_FIRST = re.compile(r"\d{4}")
-# dateutil reads `GMT+1` as POSIX does, an hour behind, where a log means an hour ahead.
-_UTC_NAME = re.compile(r"\s*(?:UTC|GMT)(?=$|[-+ ])")
+# These add nothing, and dateutil misreads them: `Tues` as a zone, and `GMT+1` as an hour behind.
+_REDUNDANT = re.compile(r"^(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*|(?:UTC|GMT)(?=$|[-+ ])|_")
+# dateutil takes a zone only after a time of day.
+_DATE_BEFORE_ZONE = re.compile(r"^(?:\D*\d\d?\D+\d{4}|\d{4}\D\d\d?\D\d\d?)(?= *[+Z]| +-)")
 
 
 def parse_timestamp(value: object) -> int:
@@ -64,7 +66,7 @@ def _parse_unambiguous(text: str) -> datetime:
 
     if len(text) > MAX_DATE_LENGTH:
         raise ValueError("too long for a date")
-    text = _UTC_NAME.sub(" ", text.upper()).replace("_", " ")
+    text = _DATE_BEFORE_ZONE.sub(r"\g<0> 00:00", _REDUNDANT.sub(" ", text.upper()))
     one = parse(text, default=datetime(2000, 1, 1), tzinfos=_zone)
     dayfirst = not _YEAR_FIRST.match(text)
     other = parse(
