@@ -70,10 +70,10 @@ class Fleet:
             machine.clear_faults()
 
     def set_timers(self) -> None:
-        """Set the timers of the machines that have run in this instant. Call it before time moves
-        on.
+        """Set the timers of the machines that have run in this instant.
 
-        They are set this late because most would be cancelled within their own instant.
+        Call it just before time moves on, since most timers would be cancelled within their own
+        instant.
         """
         for node, machine in self._active.items():
             machine.set_timer(cut_off=node in self.network.silent)

@@ -29,9 +29,7 @@ class ActiveStorm:
         self._random: dict[tuple[Message, str], Random] = {}
 
     def delays_us(self, message: Message, node: str) -> Sequence[int] | None:
-        """Return one delay for each copy that arrives, or None if the storm leaves the message
-        alone.
-        """
+        """Return one delay for each copy that arrives, or None if the message is not hit."""
         storm = self._storm
         if storm.node not in ("", node):
             return None

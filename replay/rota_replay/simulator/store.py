@@ -46,9 +46,7 @@ class Store:
             follower(link, finished)
 
     def restore(self) -> State:
-        """Return the state as a real log would: from the last snapshot's bytes and the records
-        since.
-        """
+        """Return the state as a real log would, from a stored snapshot and the later records."""
         due = len(self.records) - len(self.records) % RECORDS_PER_SNAPSHOT
         if due > self._saved[0]:
             self._saved = (due, msgspec.json.encode(self._state_after(due).snapshot))

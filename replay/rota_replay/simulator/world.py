@@ -212,9 +212,7 @@ class World:
         self.fleet.set_timers()
 
     def _shuffle_reports(self, random: Random) -> None:
-        """Shuffle the waiting reports by node, since those of one instant could arrive in any
-        order.
-        """
+        """Shuffle the waiting reports by node, since they could have arrived in any order."""
         waiting = self.leader.loop.waiting if self.leader.up else []
         firsts = (batch.inputs[0] for batch in waiting)
         nodes = [each.node for each in firsts if isinstance(each, Progress)]

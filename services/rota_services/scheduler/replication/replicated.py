@@ -115,8 +115,9 @@ class _Replica:
         return replace(self._lease, cluster=cluster, number=self._file.head.number)
 
     def _lease_if_healthy(self) -> LeaderLease | None:
-        """Return the lease to renew, or None if NATS or the disk is failing, so that a standby
-        takes over.
+        """Return the lease to renew.
+
+        It is None while NATS or the disk is failing, so that a standby takes over.
         """
         return self._own_lease() if self._bus.connected and not self._file.failing else None
 

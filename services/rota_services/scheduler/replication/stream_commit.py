@@ -104,8 +104,9 @@ class StreamCommit:
         self._check_at_us = now_us() + IDLE_CHECK_US
 
     async def _make_room(self, size: int) -> None:
-        """Grow the stream to `size`, so that it does not drop a record's first part to take its
-        last.
+        """Grow the stream to `size`.
+
+        Otherwise it would drop a large record's first part to take its last.
         """
         waits = WaitLogger()
         while size > self._max_bytes:

@@ -50,10 +50,9 @@ class PendingQuery(NamedTuple):
 
 
 class BatchQueue:
-    """Queues batches of one kind, up to `capacity` inputs, and gives out about `per_decision`
-    inputs at a time.
+    """Queues the batches of one kind of traffic, up to `capacity` inputs.
 
-    A batch is never split.
+    It gives out about `per_decision` inputs at a time, and never splits a batch.
     """
 
     def __init__(self, capacity: int, per_decision: int) -> None:
