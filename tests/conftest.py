@@ -1,3 +1,6 @@
+pytest_plugins = ["tests.support.fast"]
+
+
 def pytest_addoption(parser):
     parser.addoption(
         "--regenerate",

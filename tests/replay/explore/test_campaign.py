@@ -40,6 +40,7 @@ def rota(*arguments, cwd, status=0, **environment):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.slow
 def test_a_fixed_set_of_seeds_is_clean_and_reaches_nearly_everything():
     campaign = Campaign()
     campaign.try_seeds(range(1, 251))

@@ -28,6 +28,7 @@ MANUAL = REPOSITORY / "docs/how-to/explore.md"
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("mutant", MUTANTS, ids=lambda mutant: mutant.name)
+@pytest.mark.slow
 def test_a_fault_is_found_by_a_seed_that_is_clean_without_it(mutant):
     seed = seeds_to_find(mutant)
     assert seed is not None, f"not found in {MOST_SEEDS} seeds"

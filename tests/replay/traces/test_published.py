@@ -15,6 +15,7 @@ KTH = SHARED / "data/swf/KTH-SP2-1996.swf.gz"
 pytestmark = [
     pytest.mark.skipif(not KTH.exists(), reason="the public traces are not in ../shared"),
     pytest.mark.timeout(600),
+    pytest.mark.slow,
 ]
 
 

@@ -2,6 +2,7 @@
 decision, and no job is stranded.
 """
 
+import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
@@ -92,7 +93,7 @@ class SchedulerMachine(RuleBasedStateMachine):
         return batch
 
 
-TestScheduler = SchedulerMachine.TestCase
+TestScheduler = pytest.mark.slow(SchedulerMachine.TestCase)
 TestScheduler.settings = settings(
     max_examples=30,
     stateful_step_count=80,

@@ -4,6 +4,7 @@ from collections import Counter
 from random import Random
 
 import msgspec
+import pytest
 from msgspec.structs import replace
 
 from rota_events import facts, inputs
@@ -102,6 +103,7 @@ def rounds_to_start(state, job):
     raise AssertionError(f"{job.id} still waits: {causes_of(state, job)}")
 
 
+@pytest.mark.slow
 def test_every_waiting_job_has_causes_and_starts_without_them():
     rounds, kinds = Counter(), set()
     for bench in settled_benches(range(30)):
@@ -116,6 +118,7 @@ def test_every_waiting_job_has_causes_and_starts_without_them():
     assert kinds >= {"reservation", "out-of-service", "pool", "preemption", "victims-stopping"}
 
 
+@pytest.mark.slow
 def test_the_short_the_full_and_the_counted_explanations_name_one_cause():
     kinds = Counter()
     for bench in settled_benches(range(200, 260)):

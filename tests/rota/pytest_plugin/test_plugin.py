@@ -6,7 +6,7 @@ import tomllib
 
 import pytest
 
-from tests.system.docs.manual import REPOSITORY
+from tests.support.paths import REPOSITORY
 
 pytest_plugins = ["pytester"]
 
