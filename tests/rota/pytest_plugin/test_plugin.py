@@ -53,4 +53,8 @@ def test_what_is_wrong_fails_the_test_and_is_named(pytester, run):
 def test_loading_it_loads_nothing_else_of_rota():
     code = "import sys, rota.pytest_plugin; print(*sorted(m for m in sys.modules if 'rota' in m))"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert [name for name in loaded if name.startswith("rota")] == ["rota", "rota.pytest_plugin"]
+    assert [name for name in loaded if name.startswith("rota")] == [
+        "rota",
+        "rota.pytest_plugin",
+        "rota.pytest_plugin.fixtures",
+    ]

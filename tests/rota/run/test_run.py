@@ -228,7 +228,7 @@ def test_a_runs_output_is_read_with_its_log(machine):
     assert json.loads(first) == {"job": "j1.1", "output": "1.1\n"}
     assert "the job has not started" in logs("never").stderr
     assert "as j1.1, which failed" in logs("each", status=2).stderr
-    assert "none numbered 3" in logs("j1.1", "--attempt", "3", status=2).stderr
+    assert "has no attempt 3" in logs("j1.1", "--attempt", "3", status=2).stderr
     assert "--follow needs a cluster" in logs("j1.1", "-f", status=2).stderr
     shutil.rmtree(f"{machine.log}.node/output")
     assert "cannot read" in logs("j1.1", status=2).stderr
