@@ -1,15 +1,21 @@
-"""What every bus offers: publishing, requests, and the work queue of submissions."""
+"""What every bus offers: publishing, requests, and the work queue of submissions.
 
-import asyncio
+asyncio is imported only where it is used. Importing `bus.connection` loads this module too, and a
+command that only reads a log does that to learn the user's name.
+"""
+
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rota_events.errors import BadInput, Unreachable
 from rota_events.protocol import subjects
+
+if TYPE_CHECKING:
+    import asyncio
 
 MAX_MESSAGE_BYTES = 512 << 20
 MAX_QUEUED_SUBMISSIONS = 10_000
@@ -114,8 +120,10 @@ class Bus(ABC):
             self.publish(request.reply, data)
 
     @contextmanager
-    def expecting(self, asked: str = "") -> Iterator[tuple[str, asyncio.Future[bytes]]]:
+    def expecting(self, asked: str = "") -> "Iterator[tuple[str, asyncio.Future[bytes]]]":
         """Give a reply subject for a request to `asked`, and a future for its first answer."""
+        import asyncio
+
         reply = f"{self._inbox}.{next(self._numbers)}{subjects.answerer(asked)}"
         self._awaited[reply] = asyncio.get_running_loop().create_future()
         try:
@@ -130,6 +138,8 @@ class Bus(ABC):
 
         `subject` must end in this bus's `user`.
         """
+        import asyncio
+
         if not self.connected:
             raise NobodyListening("not connected")
         with self.expecting(subject) as (reply, answer):
