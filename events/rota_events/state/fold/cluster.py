@@ -25,6 +25,7 @@ def _leader_elected(state: State, fact: facts.LeaderElected) -> None:
     snapshot.allocations_numbered += fact.allocations_skipped
     snapshot.allow_test_events = fact.allow_test_events
     snapshot.led_since_us = state.at_us
+    state.changed_nodes.update(dict.fromkeys(state.nodes))  # Their deadlines count from here.
 
 
 @on(facts.ConfigApplied)

@@ -36,6 +36,8 @@ class SchedulerMachine(RuleBasedStateMachine):
         self.sound = False
         bench.now_us += seconds * SECOND
         batch = [rng.choice(moves.MOVES)(rng, bench.state) for _ in range(rng.choice([1, 1, 4]))]
+        if rng.random() < 0.05:
+            batch.insert(0, inputs.Lead(cluster="c", allow_test_events=True))
         bench.decide(*batch, twins=[bench.refolded(), bench.restored()])
         self._deadlines_make_progress()
         self._deadline_follows_from_the_state()
