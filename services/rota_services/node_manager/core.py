@@ -19,7 +19,7 @@ from rota_events.model.spec import Value
 from rota_events.protocol.messages import AnyOrder, Discard, Heartbeat, Orders, Start, Stop
 from rota_events.times import SECOND
 from rota_services.node_manager.backends.commands import Command, Forget, Launch, Renew, Terminate
-from rota_services.node_manager.outbox import Outbox
+from rota_services.node_manager.outbox import ReportOutbox
 
 JOIN_RETRY_US = SECOND
 REFUSED_RETRY_US = 10 * SECOND
@@ -81,7 +81,7 @@ class NodeManager:
         self._node = node
         self._heartbeats = heartbeats
         self._allocations: dict[str, NodeAllocation] = {}
-        self._outbox = Outbox(linger_us)
+        self._outbox = ReportOutbox(linger_us)
         self._heard = (0, 0)
         self._clusters_left: list[str] = []
         self._warning = ""

@@ -14,7 +14,7 @@ MAX_BATCH_REPORTS = 500
 Batch = tuple[int, list[Report]]
 
 
-class Outbox:
+class ReportOutbox:
     """Gathers reports into numbered batches, and repeats each batch until it is acknowledged.
 
     A report of a start waits until `linger_us` after the last batch, in case the exit follows.

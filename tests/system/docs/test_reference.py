@@ -26,3 +26,24 @@ def test_every_link_leads_to_a_file():
 
 def test_the_readme_lists_every_page():
     assert {page.resolve() for page in DOCS.rglob("*.md")} <= links(REPOSITORY / "README.md")
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
+def test_every_anchor_leads_to_a_heading():
+    assert [
+        (page.name, target, anchor)
+        for page in PAGES
+        for target, anchor in re.findall(r"\]\(([^)#:]*)#([^)]+)\)", page.read_text())
+        if anchor not in anchors(page.parent / target if target else page)
+    ] == []
+
+
+def test_the_architecture_page_names_only_modules_that_exist():
+    packages = ["", "rota", "events/rota_events", "services/rota_services", "replay/rota_replay"]
+    paths = re.findall(r"`([a-z][\w/]*(?:\.py|/))`", (DOCS / "architecture.md").read_text())
+    assert len(paths) > 40
+    assert [p for p in paths if not any((REPOSITORY / top / p).exists() for top in packages)] == []

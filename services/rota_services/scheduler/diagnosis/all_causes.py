@@ -20,7 +20,7 @@ from rota_services.scheduler.diagnosis.job_causes import under_way, unreadiness
 from rota_services.scheduler.diagnosis.limit_causes import limit_causes
 from rota_services.scheduler.diagnosis.node_causes import NodeSurvey
 from rota_services.scheduler.diagnosis.preemption_causes import preemption_causes
-from rota_services.scheduler.diagnosis.preview import DryRun, index_nodes, passes_before
+from rota_services.scheduler.diagnosis.preview import UnloggedDecision, index_nodes, passes_before
 from rota_services.scheduler.diagnosis.summary import main_cause
 
 NOTHING = Cause(
@@ -50,7 +50,7 @@ def causes_of(state: State, job: Job) -> list[Cause]:
 
 def _met_in_a_pass(state: State, node_index: NodeIndex, job: Job) -> Iterator[Cause]:
     _, walk = next(passes_before(state, node_index, [job]))
-    windows, shape, decision = walk.windows.binding(job), shape_of(job), DryRun(state)
+    windows, shape, decision = walk.windows.binding(job), shape_of(job), UnloggedDecision(state)
     obstacles = list(limit_causes(state, job, windows))
     nodes = choose_nodes(decision, node_index, job, shape, windows)
     if len(nodes) < job.count and not plan_scale_up(decision, node_index, job, shape, nodes):
@@ -83,7 +83,7 @@ def _ahead(state: State, node_index: NodeIndex, job: Job) -> Iterator[Cause]:
     theirs: list[Job] = []
     passed = False
     everybody = [each for queue in state.waiting.by_queue.values() for each in queue.values()]
-    for verdict in PlacementPass(DryRun(state), node_index).preview(everybody):
+    for verdict in PlacementPass(UnloggedDecision(state), node_index).preview(everybody):
         job_class = state.waiting.class_of[verdict.job.id]
         passed |= job_class is own
         if verdict.job.test != job.test or verdict.reason is Reason.IMPOSSIBLE:

@@ -17,7 +17,7 @@ from rota_services.scheduler.core.preemption.rules import (
     may_preempt_from,
 )
 from rota_services.scheduler.diagnosis.cause import Cause, jobs_called
-from rota_services.scheduler.diagnosis.preview import DryRun
+from rota_services.scheduler.diagnosis.preview import UnloggedDecision
 
 
 def preemption_causes(
@@ -37,7 +37,7 @@ def preemption_causes(
         yield Cause(kind="preemption", text=text)
         return
     bounds = VictimBounds(state, node_index)
-    candidates = CandidateNodes(DryRun(state), node_index, bounds, shape_of(job))
+    candidates = CandidateNodes(UnloggedDecision(state), node_index, bounds, shape_of(job))
     plan = PreemptionPlanner(state, candidates, job, rules, limits_of(state, job), windows).plan()
     if plan is None:
         text = "it preempts nobody, since stopping all the jobs that it may would not make room"

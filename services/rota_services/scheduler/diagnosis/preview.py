@@ -12,7 +12,7 @@ from rota_services.scheduler.core.placement.placement_pass import PlacementPass
 from rota_services.scheduler.core.placement.verdicts import Reason, Verdict, judge
 
 
-class DryRun(DecisionBuilder):
+class UnloggedDecision(DecisionBuilder):
     """A decision at the time of the state's last fact, whose own facts are thrown away."""
 
     def __init__(self, state: State) -> None:
@@ -35,7 +35,7 @@ def passes_before(
     state: State, node_index: NodeIndex, jobs: Collection[Job]
 ) -> Iterator[tuple[Job, PlacementPass]]:
     """Yield each job with a pass that stands just before it, or has ended without reaching it."""
-    walk = PlacementPass(DryRun(state), node_index)
+    walk = PlacementPass(UnloggedDecision(state), node_index)
     left: dict[JobClass | None, list[Job]] = {}
     for job in jobs:
         left.setdefault(state.waiting.class_of.get(job.id), []).append(job)
@@ -49,7 +49,7 @@ def passes_before(
 
 def verdicts_of(state: State, node_index: NodeIndex, jobs: Collection[Job]) -> Iterator[Verdict]:
     """Yield the jobs' verdicts, in any order. Queues are walked only for jobs with room."""
-    decision, with_room = DryRun(state), []
+    decision, with_room = UnloggedDecision(state), []
     for job in jobs:
         verdict = judge(decision, node_index, job)
         if verdict.reason is Reason.FITS:
