@@ -104,6 +104,13 @@ def _with_log_as_argument(words: list[str]) -> list[str]:
     ]
 
 
+def _commands_needed(words: list[str]) -> list[str]:
+    """Return the commands to import. The list of commands and a misspelt name need them all."""
+    if words[:1] == ["--version"]:
+        return []
+    return [word for word in words[:1] if word in COMMANDS] or list(COMMANDS)
+
+
 def _run(names: list[str]) -> None:
     try:
         build(names)(_with_log_as_argument(sys.argv[1:]), prog_name="rota")
@@ -149,9 +156,8 @@ def main() -> None:
     atexit.register(gc.freeze)  # Python would pass over every object several times on its way out.
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not fit the locale's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
-    asked = [word for word in sys.argv[1:2] if word in COMMANDS]
     try:
-        _run(asked or list(COMMANDS))
+        _run(_commands_needed(sys.argv[1:]))
     except RotaError as error:
         print("rota:", "\n".join(map(plain, str(error).split("\n"))), file=sys.stderr)
         sys.exit(error.exit_status)

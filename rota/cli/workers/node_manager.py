@@ -27,11 +27,14 @@ def node_manager(
         setting(
             "name",
             "The node's name. Default: the name in its credentials, or else the host's name.",
+            "NAME",
         ),
     ] = None,
     cpu: Annotated[
         str | None,
-        setting("cpu", "How many cores the node offers. Default: all that this process may use."),
+        setting(
+            "cpu", "How many cores the node offers. Default: all that this process may use.", "N"
+        ),
     ] = None,
     memory: Annotated[
         str | None,
@@ -39,11 +42,12 @@ def node_manager(
             "memory",
             "How much memory the node offers, such as 16Gi. Default: all that this process may "
             "use.",
+            "SIZE",
         ),
     ] = None,
     gpu: Annotated[
         str | None,
-        setting("gpu", "How many GPUs the node offers. Default: those that nvidia-smi lists."),
+        setting("gpu", "How many GPUs the node offers. Default: those that nvidia-smi lists.", "N"),
     ] = None,
     resource: Annotated[
         list[str] | None,
@@ -68,6 +72,7 @@ def node_manager(
             "address",
             "The address at which the other members of a gang reach this node. Default: the host's "
             "name.",
+            "HOST",
         ),
     ] = None,
     backend: Annotated[
@@ -76,6 +81,7 @@ def node_manager(
             "backend",
             f"How jobs are run: {backend_choices()}. The default runs them on "
             "this machine, in a container if they have an image.",
+            "NAME",
         ),
     ] = "process",
     containers: Annotated[
@@ -84,6 +90,7 @@ def node_manager(
             "containers",
             "The program that runs jobs that have an image: podman, docker or none. `auto` takes "
             "podman if it works, and otherwise docker.",
+            "PROGRAM",
         ),
     ] = "auto",
     sbatch_arg: Annotated[
@@ -101,6 +108,7 @@ def node_manager(
             "lifetime",
             "How long the node will exist, such as 4h. It takes no job whose time limit would run "
             "past that. Default: no limit.",
+            "TIME",
         ),
     ] = None,
     max_output: Annotated[
@@ -109,6 +117,7 @@ def node_manager(
             "max-output",
             "The most output to keep of one attempt, such as 1Gi. The middle of a longer output is "
             "cut out. Default: no limit.",
+            "SIZE",
         ),
     ] = None,
     authenticated: Annotated[

@@ -6,7 +6,9 @@ import sys
 from importlib.metadata import version
 
 import pytest
+from typer.main import get_command
 
+from rota.cli.main import COMMANDS, build
 from tests.support.cluster import ROTA
 from tests.support.commands import submit
 
@@ -53,6 +55,28 @@ def test_output_that_cannot_be_written_is_not_taken_for_a_no(cluster):
 
 def test_the_version_is_the_distributions(rota):
     assert rota("--version").out == f"rota {version('rota')}\n"
+
+
+def test_the_version_loads_no_command():
+    command = [sys.executable, "-X", "importtime", *ROTA[1:], "--version"]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "rota.cli.main" in loaded
+    assert "rota.client" not in loaded
+
+
+def test_help_names_the_value_of_every_option():
+    def unnamed(command):
+        for option in command.params:
+            is_flag, has_choices = (
+                getattr(option, "is_flag", False),
+                hasattr(option.type, "choices"),
+            )
+            if not (option.metavar or is_flag or has_choices):
+                yield command.name, option.name
+        for each in getattr(command, "commands", {}).values():
+            yield from unnamed(each)
+
+    assert list(unnamed(get_command(build(list(COMMANDS))))) == []
 
 
 def test_a_name_cannot_steer_the_terminal(rota):
