@@ -30,9 +30,9 @@ def orders(*given, **fields):
 
 
 def supervisors(folder):
-    ledger = str(Path(folder, "supervisor", "ledger"))
+    journal = str(Path(folder, "supervisor", "ledger"))
     return [
-        each for each in psutil.process_iter(["cmdline"]) if ledger in (each.info["cmdline"] or ())
+        each for each in psutil.process_iter(["cmdline"]) if journal in (each.info["cmdline"] or ())
     ]
 
 

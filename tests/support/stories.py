@@ -85,7 +85,7 @@ def tell(story):
 
 
 def busy_log(jobs, nodes=4, slots=8):
-    """A lawful story of many jobs passing through a full cluster."""
+    """Return a correct story of many jobs passing through a full cluster."""
     story = [node(f"n{number}", slots) for number in range(nodes)]
     for number in range(jobs):
         if (earlier := number - nodes * slots) >= 0:

@@ -218,9 +218,9 @@ def check_scheduling(config: Config) -> None:
         if len(parts) > MAX_QUEUE_DEPTH or not all(map(_WORD.fullmatch, parts)):
             rule = f"up to {MAX_QUEUE_DEPTH} words of letters, digits, _ and -, joined by dots"
             raise Invalid(f"{name!r} cannot name a queue: use {rule}", "queues", name)
-    promised = _promised_below(config.queues)
+    below = _guaranteed_below(config.queues)
     for name in config.queues:
-        for field, cause in _queue_problems(name, config.queues, promised.get(name, {})):
+        for field, cause in _queue_problems(name, config.queues, below.get(name, {})):
             raise Invalid(f"queue {name!r}: {cause}", "queues", name, field)
     for name, pool in config.pools.items():
         for field, cause in _pool_problems(name, pool):
@@ -231,17 +231,17 @@ def check_scheduling(config: Config) -> None:
             raise Invalid(f"`{field}` must be above zero", field)
 
 
-def _promised_below(queues: Mapping[str, QueueConfig]) -> dict[str, Resources]:
+def _guaranteed_below(queues: Mapping[str, QueueConfig]) -> dict[str, Resources]:
     """Return the sum of the guarantees of each queue's children.
 
     Where a child names no amount of a resource, the guarantees of its own children count instead.
     """
-    promised: dict[str, Resources] = {}
+    below: dict[str, Resources] = {}
     names = {each for name in queues for each in lineage(name)}
     for name in sorted(names, reverse=True):  # Children before their parents.
         own = queues[name].guaranteed if name in queues else {}
-        add(promised.setdefault(name.rpartition(".")[0], {}), promised.get(name, {}) | own)
-    return promised
+        add(below.setdefault(name.rpartition(".")[0], {}), below.get(name, {}) | own)
+    return below
 
 
 def _excess(amounts: Mapping[str, int], limits: Mapping[str, int]) -> str:
@@ -256,14 +256,14 @@ def _excess(amounts: Mapping[str, int], limits: Mapping[str, int]) -> str:
 
 
 def _queue_problems(
-    name: str, queues: Mapping[str, QueueConfig], promised: Resources
+    name: str, queues: Mapping[str, QueueConfig], below: Resources
 ) -> Iterator[Problem]:
     queue = queues[name]
     if excess := _excess(queue.guaranteed, queue.max):
         yield "guaranteed", f"its guarantee is above its max ({excess})"
-    if excess := _excess(promised, queue.guaranteed):
+    if excess := _excess(below, queue.guaranteed):
         yield "guaranteed", f"the queues below it are guaranteed more than it is ({excess})"
-    if excess := _excess(promised, queue.max):
+    if excess := _excess(below, queue.max):
         yield "max", f"the queues below it are guaranteed more than its max ({excess})"
     default_us = longest_us = None
     for ancestor in lineage(name):

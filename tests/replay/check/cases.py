@@ -1,4 +1,4 @@
-"""Stories that break each rule, and lawful ones that come close."""
+"""Stories that break each rule, and correct ones that come close."""
 
 from tests.support.stories import (
     allocate,

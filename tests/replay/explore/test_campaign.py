@@ -157,9 +157,9 @@ def test_an_interrupt_reports_the_runs_so_far(monkeypatch, capsys):
 def test_state_that_is_not_in_the_log_is_noticed(monkeypatch):
     emit = DecisionBuilder.emit
 
-    def emit_and_remember(turn, fact):
-        emit(turn, fact)
-        turn.state.snapshot.removed["unlogged"] = ("", 0)
+    def emit_and_remember(decision, fact):
+        emit(decision, fact)
+        decision.state.snapshot.removed["unlogged"] = ("", 0)
 
     monkeypatch.setattr(DecisionBuilder, "emit", emit_and_remember)
     assert (

@@ -53,9 +53,9 @@ def orders_leave_before_the_commit(patch):
 
 def every_exit_reads_as_zero(patch):
     @wrap_handler(patch, Progress)
-    def _(real, turn, news):
+    def _(real, decision, news):
         reports = [replace(r, end=r.end and replace(r.end, exit_code=0)) for r in news.reports]
-        return real(turn, replace(news, reports=reports))
+        return real(decision, replace(news, reports=reports))
 
 
 @pytest.mark.timeout(600)

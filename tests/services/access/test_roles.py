@@ -1,6 +1,6 @@
 """What each role can and cannot do, on a real server with the configuration that Rota writes.
 
-A forgery is looked for from inside the cluster's account, after a lawful message from the same
+A forgery is looked for from inside the cluster's account, after an allowed message from the same
 connection has arrived: so its absence is not a matter of timing.
 """
 
@@ -85,7 +85,7 @@ async def output_for(lab, name, job):
 
 @pytest.mark.parametrize("name", [EVE, "vic", ODD, "n2"])
 async def test_the_server_denies_what_is_not_theirs(lab, name):
-    lawful = subjects.report(name) if name == "n2" else subjects.query(name)
+    allowed = subjects.report(name) if name == "n2" else subjects.query(name)
     forbidden = above_their_station(name)
     if name in ("vic", "n2"):
         forbidden += [subjects.submit(name), subjects.control(name), subjects.output("n1", name)]
@@ -97,8 +97,8 @@ async def test_the_server_denies_what_is_not_theirs(lab, name):
         for subject in forbidden:
             with pytest.raises(BadInput, match="permission denied"):
                 await bus.request(subject, b"forged", 60)
-        bus.publish(lawful, b"lawful")
-        await until(lambda: b"lawful" in [each.data for each in heard])
+        bus.publish(allowed, b"allowed")
+        await until(lambda: b"allowed" in [each.data for each in heard])
     assert b"forged" not in [each.data for each in heard]
 
 

@@ -203,7 +203,7 @@ class Chaos:
 
 
 async def copies_of_streams(client):
-    """Of the log, the seat and the submissions; nothing, while JetStream does not say."""
+    """Describe the streams of the log, the leader lease and submissions, if JetStream answers."""
     with suppress(*NATS_ERRORS):
         streams = await client.bus.client.jetstream().streams_info()
         return len(streams) == 3 and [each.config.num_replicas for each in streams]

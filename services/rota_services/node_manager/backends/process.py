@@ -48,7 +48,9 @@ log = structlog.get_logger()
 
 RECONNECT_S = 1
 LEAST_OUTPUT_BYTES = 1024
-UNACCOUNTED = End(how="vanished", detail="the node's supervisor was killed, and its ledger lost")
+UNACCOUNTED = End(
+    how="vanished", detail="the node's supervisor was killed, and its journal was lost"
+)
 
 encode = msgspec.json.Encoder().encode
 decode = msgspec.json.Decoder(list[Report]).decode

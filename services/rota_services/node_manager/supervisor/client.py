@@ -23,7 +23,7 @@ from rota_events.protocol.wire import encode
 from rota_services.node_manager.backends.commands import Terminate
 from rota_services.node_manager.supervisor.protocol import VERSION, Hello, HelloHeader
 
-JOURNAL_FILE = "ledger"
+JOURNAL_FILE = "ledger"  # stored in nodes' folders, so never renamed
 MAX_SOCKET_PATH_BYTES = 100
 MAX_LINE_BYTES = 1 << 28
 TRIES = 50

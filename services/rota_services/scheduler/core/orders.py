@@ -103,8 +103,8 @@ def pool_orders(state: State) -> list[PoolOrder]:
                     )
                 )
     positions: dict[str, int] = {}
-    promised = (job for job in state.reserved.values() if job.locked)
-    for position, job in enumerate(sorted(promised, key=rank_of) if orders else ()):
+    locked = (job for job in state.reserved.values() if job.locked)
+    for position, job in enumerate(sorted(locked, key=rank_of) if orders else ()):
         for machine in job.reservation.nodes if job.reservation else ():
             positions.setdefault(machine, position)
     return sorted(orders, key=lambda order: positions.get(order.node, -1))

@@ -66,21 +66,21 @@ def _smallest_set(short: Amounts, victims: Sequence[Victim], budget: Budget) -> 
         return []
     useful = [each for each in victims if not short.keys().isdisjoint(each.frees)]
     tight = {
-        key: max(funds, 0)
-        for key, funds in budget.items()
-        if sum([each.draws.get(key, 0) for each in useful]) > funds
+        key: max(budget_left, 0)
+        for key, budget_left in budget.items()
+        if sum([each.draws.get(key, 0) for each in useful]) > budget_left
     }
-    needs, funds = tuple(short.values()), tuple(tight.values())
+    needs, budget_left = tuple(short.values()), tuple(tight.values())
     offers = [
         _Offer(_row(each.frees, short), _row(each.draws, tight) if tight else ()) for each in useful
     ]
     if tight and any(_most_within_budget(key, useful, budget) < n for key, n in short.items()):
         return None
-    best = drop_redundant(short, [useful[each] for each in _greedy(needs, offers, funds)])
+    best = drop_redundant(short, [useful[each] for each in _greedy(needs, offers, budget_left)])
     if 0 < len(best) <= 2:
         return best  # Had one victim been enough, it would have been the greedy choice.
     least = _at_least(needs, [each.frees for each in offers])
-    search = _Search(needs, offers, funds)
+    search = _Search(needs, offers, budget_left)
     for size in range(least, len(best) or len(useful) + 1) if least else ():
         if found := search.find(size):
             return [useful[each] for each in found]
@@ -143,12 +143,17 @@ def _most_within_budget(key: tuple[Hashable, str], victims: list[Victim], budget
     """
     freed: dict[tuple[str, str] | None, int] = {}
     for victim in victims:
-        fund = next((each for each, n in victim.draws.items() if n and each[1] == key[1]), None)
-        freed[fund] = freed.get(fund, 0) + victim.frees.get(key, 0)
-    return sum(n if fund is None else min(n, max(budget[fund], 0)) for fund, n in freed.items())
+        budget_key = next(
+            (each for each, n in victim.draws.items() if n and each[1] == key[1]), None
+        )
+        freed[budget_key] = freed.get(budget_key, 0) + victim.frees.get(key, 0)
+    return sum(
+        n if budget_key is None else min(n, max(budget[budget_key], 0))
+        for budget_key, n in freed.items()
+    )
 
 
-def _greedy(needs: Row, offers: list[_Offer], funds: Row) -> list[int]:
+def _greedy(needs: Row, offers: list[_Offer], budget_left: Row) -> list[int]:
     """Return the positions of offers that together meet the needs, in order, or none."""
     alike: dict[_Offer, list[int]] = {}
     for position in reversed(range(len(offers))):
@@ -160,11 +165,11 @@ def _greedy(needs: Row, offers: list[_Offer], funds: Row) -> list[int]:
     while heap and any(left):
         _, position, offer = heappop(heap)
         worth = _worth(offer.frees, left, needs)
-        if not worth or any(map(gt, offer.draws, funds)):
+        if not worth or any(map(gt, offer.draws, budget_left)):
             continue
         if not heap or (-worth, position) < heap[0][:2]:
             chosen.append(alike[offer].pop())
-            funds = tuple(map(sub, funds, offer.draws))
+            budget_left = tuple(map(sub, budget_left, offer.draws))
             left = tuple([max(rest, 0) for rest in map(sub, left, offer.frees)])
         if alike[offer]:
             heappush(heap, (-worth, alike[offer][-1], offer))
@@ -174,10 +179,10 @@ def _greedy(needs: Row, offers: list[_Offer], funds: Row) -> list[int]:
 class _Search:
     """Tries sets of victims in order of preference, abandoning any that cannot be completed."""
 
-    def __init__(self, needs: Row, offers: list[_Offer], funds: Row) -> None:
+    def __init__(self, needs: Row, offers: list[_Offer], budget_left: Row) -> None:
         self._needs = needs
         self._offers = offers
-        self._funds = funds
+        self._budget_left = budget_left
         self.tries_left = MOST_SETS_TRIED
 
     def find(self, size: int) -> list[int] | None:
@@ -187,10 +192,10 @@ class _Search:
         for offer in reversed(offers[1:]):
             largest_after.append(tuple(map(max, largest_after[-1], offer.frees)))
         largest_after.reverse()
-        stack: list[tuple[list[int], Row, Row]] = [([], self._needs, self._funds)]
+        stack: list[tuple[list[int], Row, Row]] = [([], self._needs, self._budget_left)]
         following = 0
         while stack and self.tries_left > 0:
-            chosen, left, funds = stack[-1]
+            chosen, left, budget_left = stack[-1]
             if following >= len(offers):
                 stack.pop()
                 following = chosen[-1] + 1 if chosen else following
@@ -199,22 +204,20 @@ class _Search:
             frees, draws = offers[following]
             rest, more = tuple(map(sub, left, frees)), size - len(chosen) - 1
             beyond_reach = any(map(gt, rest, map(more.__mul__, largest_after[following])))
-            if not beyond_reach and not any(map(gt, draws, funds)):
+            if not beyond_reach and not any(map(gt, draws, budget_left)):
                 if not more:
                     return [positions[each] for each in (*chosen, following)]
-                stack.append(([*chosen, following], rest, tuple(map(sub, funds, draws))))
+                stack.append(([*chosen, following], rest, tuple(map(sub, budget_left, draws))))
             following += 1
         return None
 
 
 def _without_excess_copies(offers: list[_Offer], at_most: int) -> list[int]:
-    """Return the positions of the offers, with at most `at_most` of each kind, as a set needs no
-    more.
-    """
+    """Return the positions of the offers, leaving out equal ones past the first `at_most`."""
     seen: dict[_Offer, int] = {}
-    kept = []
+    positions = []
     for position, offer in enumerate(offers):
         seen[offer] = seen.get(offer, 0) + 1
         if seen[offer] <= at_most:
-            kept.append(position)
-    return kept
+            positions.append(position)
+    return positions

@@ -13,12 +13,12 @@ changes = st.lists(st.tuples(st.sampled_from("abcdefgh"), st.none() | amounts), 
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
 @given(changes=changes, need=amounts, most_first=st.booleans())
 def test_it_finds_what_a_full_pass_would(changes, need, most_first):
-    shelves, node_index = NodesByFreeCapacity(most_first=most_first), {}
+    by_room, node_index = NodesByFreeCapacity(most_first=most_first), {}
     for name, room in changes:
-        shelves.discard(name)
+        by_room.discard(name)
         node_index.pop(name, None)
         if room is not None:
-            shelves.put(name, room)
+            by_room.put(name, room)
             node_index[name] = room
 
     def order(name):
@@ -27,7 +27,7 @@ def test_it_finds_what_a_full_pass_would(changes, need, most_first):
 
     in_order = sorted(node_index, key=order)
     roomy = [name for name in in_order if fits(need, node_index[name])]
-    assert list(shelves.names(backwards=False)) == in_order
-    assert list(shelves.names(backwards=True)) == in_order[::-1]
-    assert list(shelves.with_room_for(need)) == roomy
-    assert shelves.among("abcdefgh", need) == sorted(roomy)
+    assert list(by_room.names(backwards=False)) == in_order
+    assert list(by_room.names(backwards=True)) == in_order[::-1]
+    assert list(by_room.with_room_for(need)) == roomy
+    assert by_room.among("abcdefgh", need) == sorted(roomy)
