@@ -203,7 +203,7 @@ class Chaos:
 
 
 async def copies_of_streams(client):
-    """Describe the streams of the log, the leader lease and submissions, if JetStream answers."""
+    """Return the copies of each of the three streams, or a false value until JetStream says."""
     with suppress(*NATS_ERRORS):
         streams = await client.bus.client.jetstream().streams_info()
         return len(streams) == 3 and [each.config.num_replicas for each in streams]
