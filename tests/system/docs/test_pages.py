@@ -20,6 +20,7 @@ from tests.system.docs.reader import Reader
 
 FOLLOWED = set()
 DATA = ("yaml", "json")
+DRAWINGS = ("", "mermaid")
 
 
 def follows(name):
@@ -35,7 +36,7 @@ def reader(tmp_path):
 
 
 def neglected(text, followed):
-    """The blocks that are neither run nor marked. One with no language is a drawing."""
+    """Return the blocks of code that are neither run nor marked."""
     transcribed = bool(TRANSCRIPTS.search(text))
 
     def is_run(block):
@@ -43,7 +44,7 @@ def neglected(text, followed):
             return block.file_name and (followed or transcribed)
         return {"sh": followed, "console": transcribed}.get(block.language)
 
-    code = [each for each in blocks_in(text) if each.language not in ("", *DATA)]
+    code = [each for each in blocks_in(text) if each.language not in (*DRAWINGS, *DATA)]
     return [each.text for each in code if not (is_run(each) or each.why_not_run)]
 
 
@@ -60,6 +61,7 @@ def test_every_block_is_run_or_says_why_not():
         ("1. Then:\n   ```sh", False, True),
         ("<!-- not run: it needs systemd -->\n```sh", False, False),
         ("<!-- not run:  -->\n```sh", False, True),
+        ("```mermaid", False, False),
         ("```bash", True, True),
         ("```console", True, True),
         ("```python", True, True),
