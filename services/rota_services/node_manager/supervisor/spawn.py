@@ -1,13 +1,15 @@
 """Starts a process as the leader of a new session, and says whose fault it is if that fails.
 
 `posix_spawn` is several times faster than `fork`, but can neither change account nor enter a
-cgroup. So only the jobs that need one of those are forked.
+cgroup. So only the jobs that need one of those are forked, unless this Python was built without
+`posix_spawn`'s `setsid`, as conda's is.
 """
 
 import errno
 import os
 import select
 import signal
+from contextlib import suppress
 from typing import NoReturn
 
 import msgspec
@@ -36,13 +38,28 @@ def job_fault(detail: str, exit_code: int = CANNOT_RUN) -> CannotStart:
     return CannotStart(End(how="start-failed", exit_code=exit_code, detail=detail, blame="job"))
 
 
+def _unforeseen(error: Exception) -> CannotStart:
+    detail = f"the node cannot start a process: {error!r:.200}"
+    return CannotStart(End(how="start-failed", detail=detail, blame="node"))
+
+
 def spawn(plan: ProcessPlan, argv: list[str], cgroup: str = "") -> int:
     """Start the process and return its pid. It reads the supervisor's input, which is /dev/null."""
+    try:
+        return _spawn(plan, argv, cgroup)
+    except CannotStart:
+        raise
+    except Exception as error:  # The other jobs' exit codes would be lost with the supervisor.
+        raise _unforeseen(error) from None
+
+
+def _spawn(plan: ProcessPlan, argv: list[str], cgroup: str) -> int:
     output = _open_output(plan)
     try:
-        if plan.account or cgroup:
-            return _fork(plan, argv, cgroup, output)
-        return _posix_spawn(plan, argv, output)
+        if not (plan.account or cgroup):
+            with suppress(NotImplementedError):
+                return _posix_spawn(plan, argv, output)
+        return _fork(plan, argv, cgroup, output)
     except CannotStart as failure:
         _write_error(output, failure.end.detail)
         raise
@@ -128,6 +145,8 @@ def _exec_in_child(
             raise _fault(f"cannot run {argv[0]!r:.200}", error) from None
     except CannotStart as failure:
         os.write(complaints, msgspec.json.encode(failure.end))
+    except Exception as error:
+        os.write(complaints, msgspec.json.encode(_unforeseen(error).end))
     finally:
         os._exit(CANNOT_RUN)
 
