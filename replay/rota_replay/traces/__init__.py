@@ -4,4 +4,5 @@
 - `model`: `Trace`, and the rules for which rows become jobs.
 - `swf`: the Standard Workload Format.
 - `sacct` and `table`: Slurm's accounting records, and splitting their lines into cells.
+- `sacct_json`: the same records, as `sacct --json` writes them.
 """

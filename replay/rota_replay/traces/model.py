@@ -2,6 +2,8 @@
 
 The rules are those of the published results: a job's size is the processors it asked for, its
 run time is cut to the time it asked for, and one that could not have run is skipped and counted.
+They differ in one: a job that asked for no time is kept, and runs with no limit, because in some
+traces such jobs do nearly all the work.
 """
 
 from collections import Counter
@@ -50,6 +52,12 @@ class Trace:
         else:
             self.jobs.append(job)
 
+    def skip_unlimited(self) -> None:
+        """Drop the jobs that asked for no time, as the published method does."""
+        limited = [job for job in self.jobs if job.limit_us is not None]
+        self.skipped += Counter({"no time asked": len(self.jobs) - len(limited)})
+        self.jobs = limited
+
     def _unusable(self, job: TraceJob) -> str:
         """Return the reason why the job could not have run, or an empty text."""
         if not 0 <= job.submit_us <= LAST_TIME_US:
@@ -60,8 +68,6 @@ class Trace:
             return "wider than the cluster"
         if job.run_us <= 0:
             return "no run time"
-        if job.limit_us is not None and job.limit_us <= 0:
-            return "no time asked"
         if max(job.run_us, job.limit_us or 0) > MAX_DURATION_US:
             return "longer than a century"
         return ""

@@ -62,34 +62,46 @@ class Row:
         return self.value(column, _duration_us, "1-02:30:00") if raw is None else raw * raw_unit_us
 
 
+class SacctTrace:
+    """Builds a trace from rows, counting each run of a job once."""
+
+    def __init__(self, source: str, processors: int | None) -> None:
+        if processors is None:
+            raise BadInput(
+                f"{source}: sacct does not say how large the cluster is; give its cores with "
+                "--cpu N (the last number of `sinfo --noheader --format %C`)"
+            )
+        self.trace = Trace(processors)
+        self._seen: set[tuple[str, ...]] = set()
+
+    def add(self, row: Row, number: int) -> None:
+        if reason := _not_a_finished_job(row):
+            self.trace.skipped[reason] += 1
+        elif row.identity in self._seen:  # Exports of adjoining periods share the jobs that span.
+            self.trace.skipped["repeated"] += 1
+        else:
+            try:
+                self.trace.add(_job(row, number))
+                self._seen.add(row.identity)
+            except BadInput as error:
+                self.trace.skip_damaged(str(error))
+
+
 def read_sacct(
     source: str, lines: list[str], processors: int | None, fields: str, delimiter: str
 ) -> Trace:
     table = read_table(source, lines, fields, delimiter)
     if missing := _missing(table):
         raise BadInput(f"{source} lacks the columns {', '.join(missing)}. Get them with: {COMMAND}")
-    if processors is None:
-        raise BadInput(
-            f"{source}: sacct does not say how large the cluster is; give its cores with --cpu N "
-            "(the last number of `sinfo --noheader --format %C`)"
-        )
-    trace = Trace(processors)
+    history = SacctTrace(source, processors)
+    trace = history.trace
     if not {"timelimit", "timelimitraw"} & set(table.columns):
         trace.notes.append(f"no Timelimit column, so nothing can be backfilled by time: {COMMAND}")
-    seen: set[tuple[str, ...]] = set()
     for number, cells in table.rows():
         if cells is None:
             trace.skipped["wrong number of columns"] += 1
-        elif reason := _not_a_finished_job(row := Row(f"{source}:{number}", cells)):
-            trace.skipped[reason] += 1
-        elif row.identity in seen:  # Exports of adjoining periods both hold a job that spans them.
-            trace.skipped["repeated"] += 1
         else:
-            try:
-                trace.add(_job(row, number))
-                seen.add(row.identity)
-            except BadInput as error:
-                trace.skip_damaged(str(error))
+            history.add(Row(f"{source}:{number}", cells), number)
     return trace
 
 
@@ -125,7 +137,7 @@ def _job(row: Row, number: int) -> TraceJob:
         submit_us=-1 if submit_us is None else submit_us,
         run_us=run_us,
         processors=next(filter(None, sizes), 0),
-        limit_us=row.duration_us("timelimit", MINUTE) or None,
+        limit_us=max(row.duration_us("timelimit", MINUTE) or 0, 0) or None,
     )
 
 

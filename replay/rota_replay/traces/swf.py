@@ -20,18 +20,12 @@ def looks_like_swf(first_line: str) -> bool:
 
 def read_swf(source: str, lines: list[str], processors: int | None) -> Trace:
     trace = Trace(processors or _size_in_header(source, lines))
-    jobs = []
     for number, line in enumerate(lines, 1):
         if cells := line.partition(";")[0].split():
             try:
-                jobs.append(_job(cells, source, number))
+                trace.add(_job(cells, source, number))
             except BadInput as error:
                 trace.skip_damaged(str(error))
-    if jobs and not any((job.limit_us or 0) > 0 for job in jobs):
-        trace.notes.append("no job says how much time it asked for, so all run with no time limit")
-        jobs = [job._replace(limit_us=None) for job in jobs]
-    for job in jobs:
-        trace.add(job)
     return trace
 
 
@@ -60,7 +54,7 @@ def _job(cells: list[str], source: str, number: int) -> TraceJob:
         submit_us=round(submit * SECOND),
         run_us=round(run * SECOND),
         processors=math.ceil(asked if asked > 0 else given),
-        limit_us=round(limit * SECOND),
+        limit_us=max(round(limit * SECOND), 0) or None,
     )
 
 

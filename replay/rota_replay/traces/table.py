@@ -1,55 +1,154 @@
 """Cuts `sacct` output into named cells, however it was printed.
 
-`sacct` quotes nothing, so a delimiter in a job's name makes extra cells: they go back into the
-name. So do the commas in a list of resources or a range of nodes, which are told by their shape.
+`sacct` quotes nothing, so a delimiter in a job's name or command line makes extra cells, and a
+newline there makes extra lines. Both go back into their column. The shapes of ids, times and counts
+tell where that column ends. The commas in a list of resources or a range of nodes are told by their
+shape too.
 Quotes appear only once a spreadsheet has saved the file.
 """
 
 import csv
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
 
 from rota_events.errors import BadInput
 
 USUAL_DELIMITERS = ("|", "\t", ";", ",")
 HEADER_NAMES = {"jobid", "jobidraw", "submit", "elapsed", "elapsedraw"}
 HEADER_WITHIN_LINES = 20
+MAX_CELLS = 2_000
+"""A row that is still not whole with this many cells is given up."""
 COMMA_OUTSIDE_RANGE = re.compile(r",(?![\d,%-]*\])")
 RESOURCE = re.compile(r"(billing|cpu|energy|mem|node|pages|vmem|\w+/[^=]+)=")
+FREE_TEXT = {
+    *("jobname", "submitline", "workdir", "constraints", "extra", "container", "wckey"),
+    *("comment", "admincomment", "systemcomment", "stdin", "stdout", "stderr"),
+}
+"""The columns that hold whatever somebody typed. None of them is read."""
+_TIME = r"\d{4}[-/]\d\d[-/]\d\d.*|\d{9,}|Unknown|None"
+_COUNT = r"[\d.]*K?"
+SHAPES = {
+    column: re.compile(shape, re.I)
+    for columns, shape in {
+        ("jobid", "jobidraw"): r"\d+([_+.]\S*)?",
+        ("submit", "eligible", "start", "end"): _TIME,
+        ("elapsed", "timelimit"): r"[\d:.-]*|unlimited|partition\S*|invalid",
+        ("timelimitraw",): r"\d*|unlimited|partition\S*|invalid",
+        ("elapsedraw", "reqcpus", "ncpus", "alloccpus"): _COUNT,
+        ("user",): r"\S*",
+        ("state",): r"(?-i:[A-Z_+]+)( by\W.*)?",
+    }.items()
+    for column in columns
+}
 
 Split = Callable[[str], list[str]]
 
 
-@dataclass
 class Table:
     """The lines of `sacct` output, and how to split them.
 
     `columns` are in lower case. `first` is the index of the first line after any header.
     """
 
-    columns: list[str]
-    lines: list[str]
-    first: int
-    split: Split
+    def __init__(self, columns: list[str], lines: list[str], first: int, split: Split) -> None:
+        self.columns = columns
+        self._lines, self._first, self._split = lines, first, split
+        self._free = [index for index, column in enumerate(columns) if column in FREE_TEXT]
+        self._likeliest_free = sorted(self._free, key=lambda index: columns[index] != "submitline")
 
     def rows(self) -> Iterator[tuple[int, dict[str, str] | None]]:
-        """Yield each line's number and its cells, or None if they do not match the columns."""
-        for number, line in enumerate(self.lines[self.first :], self.first + 1):
-            cells = [cell.strip() for cell in self.split(line)]
-            if any(cell.strip("-") for cell in cells) and _names(cells) != self.columns:
+        """Yield each row's first line number and its cells, or None if they fit no columns."""
+        for number, cells in self._joined_rows():
+            if any(cell.strip("-") for cell in cells) and not self._is_header(cells):
                 yield number, self._name(cells)
 
+    def _cells(self, line: str) -> list[str]:
+        return [cell.strip().strip('"') for cell in self._split(line)]
+
+    def _joined_rows(self) -> Iterator[tuple[int, list[str]]]:
+        start = self._first
+        row: list[str] = []
+        for number, line in enumerate(self._lines[self._first :], self._first + 1):
+            cells = self._cells(line)
+            if self._continues(row, cells):
+                row += cells[1:]
+            else:
+                yield start, row
+                start, row = number, cells if line.strip() else []
+        yield start, row
+
+    def _continues(self, row: list[str], cells: list[str]) -> bool:
+        """Whether a line with these cells is the rest of a row that broke off in free text."""
+        if not self._free or not self._free[0] < len(row) <= MAX_CELLS:
+            return False
+        if self._is_header(cells) or self._is_header(row):
+            return False
+        if len(row) < len(self.columns):
+            return len(row) == 1 or not self._has_all_columns(cells)
+        if len(cells) >= len(self.columns):  # It is a row itself, though perhaps a damaged one.
+            return not (
+                self._has_all_columns(cells) or self._has_all_columns(row)
+            ) and self._has_all_columns(row + cells[1:])
+        if self._has_all_columns(row):
+            return self.columns[-1] in FREE_TEXT and not self._begins_row(cells)
+        begins_with_id = {"jobid", "jobidraw"} & set(self.columns[: self._free[0]])
+        return not (begins_with_id and self._begins_row(cells))
+
+    def _is_header(self, cells: list[str]) -> bool:
+        return _names(cells[:1]) == self.columns[:1] and _names(cells) == self.columns
+
+    def _begins_row(self, cells: list[str]) -> bool:
+        before = self._free[0]
+        return len(cells) > before and has_shapes(zip(self.columns[:before], cells, strict=False))
+
+    def _has_all_columns(self, cells: list[str]) -> bool:
+        named = self._name(cells)
+        return named is not None and has_shapes(named.items())
+
     def _name(self, cells: list[str]) -> dict[str, str] | None:
-        while len(cells) > len(self.columns) and not cells[-1]:
-            cells.pop()
-        extra = len(cells) - len(self.columns)
-        if extra > 0 and "jobname" in self.columns:
-            name = self.columns.index("jobname")
-            del cells[name + 1 : name + 1 + extra]
-        elif extra:
-            return None
-        return dict(zip(self.columns, cells, strict=True))
+        """Give each column its cell, putting extra cells back into the free text that made them."""
+        count = len(cells)
+        while count > len(self.columns) and not cells[count - 1]:
+            count -= 1
+        width = len(self.columns)
+        if count < width or not self._free:
+            return dict(zip(self.columns, cells, strict=False)) if count == width else None
+        if len(cells) == width:
+            return dict(zip(self.columns, cells, strict=True))
+        # An empty cell at the end is a closing delimiter or an empty column, and may be both.
+        ways = [
+            dict(zip(self.columns, cells[: free + 1] + cells[free + 1 + extra :], strict=False))
+            for extra in range(count - width, min(count + 2, len(cells)) - width + 1)
+            for free in self._likeliest_free
+        ]
+        return next((way for way in ways if has_shapes(way.items())), ways[0])
+
+
+class FixedWidthTable(Table):
+    """The table that `sacct` prints by default. A newline in it takes up one character's place."""
+
+    def __init__(self, lines: list[str], header: int, spans: list[tuple[int, int]]) -> None:
+        def split(line: str) -> list[str]:
+            return [line[start:end] for start, end in spans]
+
+        super().__init__(_names(split(lines[header])), lines, header + 1, split)
+        self._free_spans = [range(*spans[index]) for index in self._free]
+
+    def _joined_rows(self) -> Iterator[tuple[int, list[str]]]:
+        start, row = self._first, ""
+        for number, line in enumerate(self._lines[self._first :], self._first + 1):
+            broke_off = row and any(len(row) in span for span in self._free_spans)
+            if broke_off and not self._has_all_columns(self._cells(line)):
+                row += f" {line}"
+            else:
+                yield start, self._cells(row)
+                start, row = number, line
+        yield start, self._cells(row)
+
+
+def has_shapes(cells: Iterable[tuple[str, str]]) -> bool:
+    """Whether each cell, given after its column, looks like what `sacct` prints there."""
+    return all(SHAPES[column].fullmatch(cell) for column, cell in cells if column in SHAPES)
 
 
 def header_line(lines: list[str]) -> int | None:
@@ -64,15 +163,16 @@ def header_line(lines: list[str]) -> int | None:
 def read_table(source: str, lines: list[str], fields: str, delimiter: str) -> Table:
     delimiter = delimiter.replace("\\t", "\t")
     header = header_line(lines)
-    if header is None:
+    # With no header, the second line of a command such as `./submit all` may look like one.
+    if header is None or (fields and not re.search("job.?id", lines[header], re.I)):
         return _table_without_header(source, lines, fields, delimiter)
     below = lines[header + 1] if header + 1 < len(lines) else ""
     if re.fullmatch(r"-[- ]*", below):
-        split = _by_position(below)
-    elif delimiter not in lines[header]:
+        spans = [found.span() for found in re.finditer("-+", below)]
+        return FixedWidthTable(lines, header, spans)
+    if delimiter not in lines[header]:
         raise BadInput(f"{source}:{header + 1}: the header has no {delimiter!r}; omit --delimiter")
-    else:
-        split = _by_delimiter(delimiter or _delimiter_in_header(lines[header]))
+    split = _by_delimiter(delimiter or _delimiter_in_header(lines[header]))
     return Table(_names(split(lines[header])), lines, header + 1, split)
 
 
@@ -86,8 +186,11 @@ def _table_without_header(source: str, lines: list[str], fields: str, delimiter:
     sample = [line for line in lines[:200] if line.strip()]
 
     def fitting(candidate: str) -> int:
-        rows = map(_by_delimiter(candidate), sample)
-        return sum(len(columns) in (len(cells), len(cells) - (not cells[-1])) for cells in rows)
+        rows = Table(columns, sample, 0, _by_delimiter(candidate)).rows()
+        return sum(cells is not None and has_shapes(cells.items()) for _, cells in rows) + sum(
+            len(columns) in (len(cells), len(cells) - (not cells[-1]))
+            for cells in map(_by_delimiter(candidate), sample)
+        )
 
     first_marks = re.findall(r"[^\w\s\".:+\[\]-]+", "".join(sample[:1]))[:1]
     best = delimiter or max([*first_marks, *USUAL_DELIMITERS], key=fitting)
@@ -137,8 +240,3 @@ def _by_commas(line: str) -> list[str]:
             cells.append(part)
             listed = {found[1]} if found else set()
     return cells
-
-
-def _by_position(dashes: str) -> Split:
-    spans = [found.span() for found in re.finditer("-+", dashes)]
-    return lambda line: [line[start:end] for start, end in spans]

@@ -32,7 +32,7 @@ def simulate(
         typer.Argument(
             metavar="SCENARIO|TRACE",
             help="What to simulate: a scenario file, a trace in the Standard Workload Format "
-            "(SWF), or the output of Slurm's sacct.",
+            "(SWF), or the output of Slurm's sacct, as a table or as JSON.",
         ),
     ],
     log: Annotated[
@@ -84,6 +84,14 @@ def simulate(
             metavar="TEXT",
         ),
     ] = "",
+    skip_unlimited: Annotated[
+        bool,
+        typer.Option(
+            "--skip-unlimited",
+            help="For a trace: leave out the jobs that asked for no time, as published studies "
+            "do. Default: they run with no time limit.",
+        ),
+    ] = False,
     json: Json = False,
 ) -> None:
     """Run a scenario or a workload trace through the real scheduler, on a virtual clock.
@@ -98,12 +106,13 @@ def simulate(
       rota simulate history.sacct --cpu 64 --config policy.yaml
     """
     gc.disable()  # A run makes millions of objects and hardly a cycle.
-    workload = read_workload(source, cpu, fields, delimiter)
+    workload = read_workload(source, cpu, fields, delimiter, skip_unlimited)
     if isinstance(workload, Trace):
         trace, scenario = workload, as_scenario(workload)
-    elif cpu:
+    elif cpu or skip_unlimited:
+        flag = "--cpu" if cpu else "--skip-unlimited"
         raise BadInput(
-            f"--cpu is only for a trace: leave it out, because {source} is a scenario, with its "
+            f"{flag} is only for a trace: leave it out, because {source} is a scenario, with its "
             "own nodes"
         )
     else:

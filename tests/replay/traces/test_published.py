@@ -21,7 +21,7 @@ pytestmark = [
 
 @cache
 def figures_under(policy):
-    steps = as_scenario(read_workload(KTH)).steps
+    steps = as_scenario(read_workload(KTH, skip_unlimited=True)).steps
     outcome = simulate(Scenario(steps=steps, config=Config(policy=policy)), keep_records=False)
     figures = outcome.metrics.figures()
     assert (figures.started, outcome.violations) == (28_481, [])

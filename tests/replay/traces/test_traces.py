@@ -1,4 +1,6 @@
 import gzip
+import json
+import random
 
 import pytest
 
@@ -36,7 +38,8 @@ def test_swf_rows_follow_the_published_rules(read):
         + swf_row(4, run=0)
         + swf_row(5, limit=-1)
         + swf_row(6, given=-1, asked=-1)
-        + swf_row(7, submit=-1)
+        + swf_row(7, submit=-1),
+        skip_unlimited=True,
     )
     assert trace.processors == 8
     assert trace.jobs == [
@@ -47,10 +50,14 @@ def test_swf_rows_follow_the_published_rules(read):
     assert trace.skipped == dict.fromkeys([*reasons, "no submit time"], 1)
 
 
-def test_swf_with_no_estimates_at_all_runs_without_limits(read):
-    trace = read(swf_row(1, limit=-1), 4)
-    assert trace.jobs[0].limit_us is None
-    assert "no time limit" in trace.notes[0]
+def test_jobs_that_asked_for_no_time_run_without_limits_unless_they_are_skipped(read):
+    rows = swf_row(1, limit=-1) + swf_row(2, limit=0) + swf_row(3)
+    trace = read(rows, 4)
+    assert [job.limit_us for job in trace.jobs] == [None, None, 100 * SECOND]
+    assert "no time limit (2 of 3)" in trace.notes[0]
+    published = read(rows, 4, skip_unlimited=True)
+    assert (published.jobs, published.skipped) == (trace.jobs[2:], {"no time asked": 2})
+    assert read("\n".join([HEADER, *ROWS]), 8, skip_unlimited=True).jobs == JOBS[:2]
 
 
 @pytest.mark.parametrize(
@@ -118,6 +125,13 @@ STEP_FORMATS = {
     "pasted command": lambda lines: ["$ sacct -P -o JobID,Submit", *lines],
     "two files joined": lambda lines: [*lines[:3], lines[0], *lines[3:]],
     "fixed width": fixed_width,
+    "newline in a name": lambda lines: [line.replace("late", "a\n\nb|c\n") for line in lines],
+    "newline in quotes": lambda lines: [
+        '"' + line.replace("|", '";"').replace("late", "a\nb") + '"' for line in lines
+    ],
+    "newline in fixed width": lambda lines: [
+        line.replace("late", "l\nte") for line in fixed_width(lines)
+    ],
 }
 
 
@@ -132,6 +146,110 @@ def test_sacct_in_every_form(read, form):
 def test_sacct_with_no_header(read, form):
     fields = HEADER.replace("|", ",").replace("JobName", "jobname%30")
     assert read("\n".join(STEP_FORMATS[form](ROWS)), 8, fields).jobs == JOBS
+
+
+TYPED = ["a.sh", "cd data\nmake all", "ls | wc\n\nx | y | z\n", "\n", "sbatch\nsubmit all", "a|b"]
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_free_text_in_any_column_may_hold_newlines_and_delimiters(read, seed):
+    rng = random.Random(seed)
+    columns = [*HEADER.split("|"), "SubmitLine"]
+    rng.shuffle(columns)
+    if seed % 2:
+        columns.sort(key="JobID".__ne__)
+    end = rng.choice(["", "|"])
+    lines = []
+    for row in ROWS:
+        cells = dict(zip(HEADER.split("|"), row.split("|"), strict=True))
+        cells["SubmitLine"] = rng.choice(TYPED)
+        lines.append("|".join(cells[column] for column in columns) + end)
+    text = "\n".join(lines) + "\n"
+    for trace in read("|".join(columns) + f"{end}\n{text}", 8), read(text, 8, ",".join(columns)):
+        assert trace.jobs == JOBS
+        if columns[0] == "JobID":  # Otherwise a piece of text may be counted as a bad row.
+            assert trace.skipped == {"job step": 1, "unfinished": 1}
+
+
+def test_a_row_that_was_cut_short_does_not_take_the_next_with_it(read):
+    trace = read("\n".join([HEADER, "6|cut", *ROWS]), 8)
+    assert (trace.jobs, trace.skipped["wrong number of columns"]) == (JOBS, 1)
+
+
+def plain(number):
+    return number
+
+
+def sentinel(number):
+    return 2**32 - 1 if number is None else number
+
+
+def boxed(number):
+    return {"set": number is not None, "infinite": False, "number": number or 0}
+
+
+def boxed_infinite(number):
+    return {"set": True, "infinite": number is None, "number": 1 if number is None else number}
+
+
+def json_jobs(number=boxed, state=lambda word: [word]):
+    def job(job_id, user, word, late, elapsed, cpus, limit, array=0, task=None):
+        submitted = NOON // SECOND + late
+        return {
+            "job_id": job_id,
+            "array": {"job_id": array, "task_id": number(task)},
+            "het": {"job_id": 0, "job_offset": number(None)},
+            "user": user,
+            "state": {"current": state(word), "reason": "None"},
+            "required": {"CPUs": cpus if array else 0},
+            "steps": [{"time": {"elapsed": 1}}],
+            "time": {"submission": submitted, "elapsed": elapsed, "limit": number(limit)},
+            "tres": {"requested": [{"type": "mem", "count": 9}, {"type": "cpu", "count": cpus}]},
+        }
+
+    return [
+        job(11, "ann", "COMPLETED", 0, 26 * 3600, 4, 2880, array=7, task=1),
+        job(7, "ann", "RUNNING", 0, 5, 4, 2880, array=7, task=2),
+        job(8, "bob", "TIMEOUT", 60, 620, 1, 10),
+        job(9, "bob", "CANCELLED", 120, 30, 2, None),
+    ]
+
+
+def export(jobs, **more):
+    return json.dumps({"meta": {"plugin": {}}, "errors": [], "jobs": jobs, **more}, indent=2)
+
+
+JSON_FORMS = {
+    "plain numbers": export(json_jobs(plain, plain)),
+    "sentinels": export(json_jobs(sentinel, plain)),
+    "numbers as objects": export(json_jobs(boxed, plain)),
+    "states as lists": export(json_jobs(boxed_infinite)),
+    "pasted command": f"$ sacct --json\n{export(json_jobs())}",
+    "two files joined": f"{export(json_jobs()[:1])}\n{export(json_jobs()[1:])}\n",
+    "a list": json.dumps(json_jobs()),
+    "a job on each line": "\n".join(map(json.dumps, json_jobs())),
+}
+
+
+@pytest.mark.parametrize("form", JSON_FORMS)
+def test_sacct_json_reads_like_the_table(tmp_path, form):
+    path = tmp_path / "history.json"
+    path.write_text(JSON_FORMS[form], "utf-16")
+    trace = read_workload(path, 8)
+    assert (trace.jobs, trace.skipped) == (JOBS, {"unfinished": 1})
+
+
+def test_sacct_json_says_what_is_wrong_with_it(read):
+    trace = read(export([*json_jobs(), {"job_id": 3}], errors=[{"description": "timed out"}]), 8)
+    assert (trace.jobs, trace.skipped["damaged"]) == (JOBS, 1)
+    assert "may be missing: timed out" in trace.notes[0]
+    assert "job number 5 is not as `sacct --json` writes one" in trace.notes[1]
+    with pytest.raises(BadInput, match="not whole `sacct --json` output"):
+        read(export(json_jobs())[:-50], 8)
+    with pytest.raises(BadInput, match="holds no job"):
+        read(export([]), 8)
+    with pytest.raises(BadInput, match="--cpu N"):
+        read(export(json_jobs()))
 
 
 def test_sacct_from_start_end_raw_minutes_and_tres(read):
