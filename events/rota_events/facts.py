@@ -39,7 +39,8 @@ class LeaderElected(Fact, frozen=True, kw_only=True, tag="leader.elected"):
 
     From here on, nodes ignore orders that have a lower `epoch`. `allocations_skipped` is how many
     allocation ids it leaves unused, in case the log is an older copy and nodes have already seen
-    those ids.
+    those ids. `decisions` is the version of its rules for deciding, which rises whenever the same
+    inputs may give other facts.
     """
 
     cluster: str
@@ -47,6 +48,7 @@ class LeaderElected(Fact, frozen=True, kw_only=True, tag="leader.elected"):
     scheduler: str = ""
     allow_test_events: bool = False
     allocations_skipped: int = 0
+    decisions: int = 1
 
 
 class InputRefused(Fact, frozen=True, kw_only=True, tag="input.refused"):
@@ -345,11 +347,20 @@ class JobReserved(JobFact, frozen=True, kw_only=True, tag="job.reserved"):
     Without `kept`, this is a reservation: other jobs may backfill around it, and the scheduler
     reconsiders the nodes after `review_us`. With `kept`, it is a claim: the room is being cleared
     for this job, and no other job may use it.
+
+    Where time limits tell, a reservation promises that its room is free by `start_by_us`. If that
+    is later than the last promise, `delay` says why: the job `cause` has `overtaken` it, has a
+    `claim` or an older `reservation` on the room, or has `overrun` its time by starting or stopping
+    late; a `node` no longer serves; or a node's `capacity` or a limit has shrunk.
     """
 
     nodes: list[str]
     kept: bool = False
     review_us: int | None = None
+    start_by_us: int | None = None
+    delay: str = ""
+    cause: str = ""
+    detail: str = ""
 
 
 class JobUnreserved(JobFact, frozen=True, kw_only=True, tag="job.unreserved"):
@@ -364,11 +375,13 @@ class JobLocked(JobFact, frozen=True, kw_only=True, tag="job.locked"):
     """The scheduler has committed to an attempt of a job.
 
     Each lock of a job has a higher `token` than the last. `nodes` is given only if the attempt must
-    wait for some of those nodes to boot.
+    wait for some of those nodes to boot. An `overdue` job goes before jobs that would otherwise
+    have overtaken it again, and they may not preempt it until it has run for as long as it waited.
     """
 
     token: int
     nodes: list[str] = []
+    overdue: bool = False
 
 
 class JobUnlocked(JobFact, frozen=True, kw_only=True, tag="job.unlocked"):

@@ -121,12 +121,11 @@ PHRASES: dict[type[Fact], Callable[[Any], str | Phrase]] = {
         f"{_if(' until ', _time(fact.until_us))}"
     ),
     facts.JobReady: lambda fact: "became ready to start",
-    facts.JobReserved: lambda fact: (
-        f"was given a {'claim' if fact.kept else 'reservation'} on {_some(fact.nodes)}"
-    ),
+    facts.JobReserved: lambda fact: _reserved(fact),
     facts.JobUnreserved: lambda fact: f"gave up its reservation{_if(': ', fact.reason)}",
     facts.JobLocked: lambda fact: (
         f"was locked with token {fact.token}{_if(', to run on ', _some(fact.nodes))}"
+        + (", ahead of others because it was overdue" if fact.overdue else "")
     ),
     facts.JobUnlocked: lambda fact: _unlocked(fact),
     facts.JobCancelling: lambda fact: _cancelled("was to be cancelled", fact),
@@ -187,6 +186,23 @@ def _submitted(fact: facts.Submitted) -> str:
         f"was submitted{_if(' by ', fact.user)} to queue {fact.queue},"
         f" for {members}{describe(fact.resources)} at priority {fact.priority}"
     )
+
+
+_DELAYS = {
+    "overtaken": "{} overtook it",
+    "claim": "{} claimed the room",
+    "reservation": "{} has an older reservation",
+    "overrun": "{} started or stopped late",
+    "capacity": "a node or a limit shrank",
+}
+
+
+def _reserved(fact: facts.JobReserved) -> str:
+    where = _if(" on ", _some(fact.nodes)) or " under its limits"
+    when = "" if fact.start_by_us is None else f", to start by {rfc3339(fact.start_by_us)}"
+    delay = _DELAYS.get(fact.delay, "").format(fact.cause) or fact.detail or fact.delay
+    kind = "claim" if fact.kept else "reservation"
+    return f"was given a {kind}{where}{when}{_if(', which is later because ', delay)}"
 
 
 def _unlocked(fact: facts.JobUnlocked) -> Phrase:

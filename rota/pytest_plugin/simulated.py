@@ -92,7 +92,7 @@ class SimulatedCluster:
         started = job.outcome or (
             not job.tasks.pending if job.tasks else job.started_us is not None
         )
-        return [] if started else causes_of(self._world.leader.state, array or job)
+        return [] if started else causes_of(self._world.leader.state, array or job, look_ahead=True)
 
     def entries(self) -> list[Entry]:
         """Return every fact of the log, each with its `seq` and time."""

@@ -66,6 +66,7 @@ CONFIG_FIELDS: Fields = {
     "queues": ("queues", _queues),
     "policy": ("policy", lambda node: node.choice(tuple(POLICIES))),
     "patience": ("patience_us", DocumentNode.duration),
+    "half_life": ("half_life_us", DocumentNode.duration),
     "placement": ("placement", lambda node: node.choice(("pack", "spread"))),
     "pools": ("pools", _pools),
     "start_timeout": ("start_timeout_us", DocumentNode.duration),

@@ -63,6 +63,7 @@ class Config(Value, frozen=True, kw_only=True):
     queues: dict[Name, QueueConfig] = {}
     policy: Name = "easy"
     patience_us: Duration = DAY
+    half_life_us: Duration = DAY
     placement: Literal["pack", "spread"] = "pack"
     pools: dict[Name, PoolConfig] = {}
     start_timeout_us: Duration = 10 * MINUTE

@@ -61,7 +61,11 @@ class NodeView(Struct, kw_only=True):
 
 
 class QueueView(Struct, kw_only=True):
-    """A queue as users see it. `allocated` and `running` include the queues below it."""
+    """A queue as users see it. `allocated` and `running` include the queues below it.
+
+    `past_usage` is the decayed average that its share counts, as of the last fact. Under
+    `fair_users`, `past_usage_by_user` has the same for each user.
+    """
 
     queue: str
     state: str
@@ -70,6 +74,8 @@ class QueueView(Struct, kw_only=True):
     allocated: Resources
     running: int
     queued: int
+    past_usage: Resources = {}
+    past_usage_by_user: dict[str, Resources] = {}
 
 
 class ClusterView(Struct, kw_only=True):
@@ -204,4 +210,10 @@ def _view_queue(state: State, queue: Queue, queued: int) -> QueueView:
         allocated=dict(usage.used),
         running=len({allocation.job for allocation in usage.allocations.values()}),
         queued=queued,
+        past_usage=state.past_usage(queue.name, None, state.at_us),
+        past_usage_by_user={
+            user: past
+            for user in sorted(queue.users_past if queue.settings.fair_users else ())
+            if (past := state.past_usage(queue.name, user, state.at_us))
+        },
     )

@@ -14,6 +14,7 @@ from sortedcontainers import SortedDict, SortedList
 from rota_events.model.config import DEFAULT_QUEUE, Config, lineage
 from rota_events.model.resources import Resources, add
 from rota_events.state.entities import Allocation, Job, Node, Pool, Queue
+from rota_events.state.past_usage import average_of
 from rota_events.state.waiting import QueueKey, WaitingJobs
 
 _Key = TypeVar("_Key")
@@ -45,6 +46,8 @@ class Snapshot(Struct, kw_only=True):
     cluster: str = ""
     epoch: int = 0
     led_since_us: int = 0
+    decisions: int = 1
+    """The leader's version. The fold keeps only what that version kept, so old snapshots hold."""
     allow_test_events: bool = False
     config: Config = field(default_factory=Config)
     jobs_numbered: int = 0
@@ -75,6 +78,8 @@ class State:
         self.named: dict[str, dict[str, None]] = {}
         self.dependants: dict[str, dict[str, None]] = {}
         self.reserved: dict[str, Job] = {}
+        self.protected: dict[str, Job] = {}
+        """The overdue jobs that have been started."""
         self.preparing: dict[str, Allocation] = {}
         """The first placeholder of each gang that has not yet started."""
         self.preemptible: dict[QueueKey, SortedDict[tuple[int, int], Allocation]] = {}
@@ -136,6 +141,11 @@ class State:
             self._charged_to[queue, user] = found
         return found
 
+    def past_usage(self, queue: str, user: str | None, now_us: int) -> Resources:
+        """Return the decayed average of what a queue, or a user in it, has used."""
+        past = self.queues[queue].past if user is None else self.queues[queue].users_past.get(user)
+        return average_of(past, self.in_queue(queue, user).used, now_us, self.config.half_life_us)
+
     def allocations_of(self, job: Job) -> list[Allocation]:
         """Return the job's allocations, by rank."""
         return [self.allocations[allocation] for allocation in job.allocations]
@@ -170,6 +180,8 @@ class State:
         if job.backoff_until_us is not None:
             entry = (job.backoff_until_us, job.id)
             (self.backoffs.add if sign > 0 else self.backoffs.remove)(entry)
+        if job.protected_until_us:
+            _enter(self.protected, job.id, job, sign)
         reservation = job.reservation
         if job.locked or (reservation and reservation.kept):
             for usage in self.charged_to(job.queue, job.user):

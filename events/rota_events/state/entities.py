@@ -41,12 +41,17 @@ class Reservation(Entity, kw_only=True):
     """The room that is set aside for a job, on one node for each member.
 
     If it is `kept`, it is a claim, and closed to other jobs. Otherwise they may backfill around it.
+    `since_seq` is the fact that began it, and `chosen_seq` the one from which it has waited for the
+    work on these nodes.
     """
 
     nodes: list[str]
     kept: bool
     since_us: int
     review_us: int | None = None
+    start_by_us: int | None = None
+    since_seq: int = 0
+    chosen_seq: int = 0
 
 
 class Tasks(Entity, kw_only=True):
@@ -101,6 +106,7 @@ class Job(Entity, kw_only=True):
     token: int = 0
     locked: bool = False
     displaced_seq: int = 0
+    protected_until_us: int = 0
     allocations: list[str] = []
     attempt: int = 0
     nodes: list[str] = []
@@ -293,15 +299,26 @@ class Node(Entity, kw_only=True):
             self.lost_us = at_us if contact == "lost" else None
 
 
+class PastUsage(Entity, kw_only=True):
+    """A decaying average of usage, as of `at_us`. `past_usage` has the arithmetic."""
+
+    at_us: int
+    average: Resources = {}
+
+
 class Queue(Entity, kw_only=True):
     """A queue, with the settings that apply to it.
 
     `max_since_us` is when it was last configured while its usage was within its old `max`.
+    `overdue_us` is when an overdue job last started there.
     """
 
     name: str
     settings: QueueConfig = field(default_factory=QueueConfig)
     max_since_us: int = 0
+    overdue_us: int | None = None
+    past: PastUsage | None = None
+    users_past: dict[str, PastUsage] = {}
     dropped: bool = False
 
 

@@ -86,6 +86,8 @@ def changed(books: Books, fact: facts.JobFact) -> None:
 
 def reservation_changed(books: Books, fact: facts.JobReserved | facts.JobUnreserved) -> None:
     job = _live(books, fact.job)
+    if job:
+        _note_promise(books, job, fact)
     if job and isinstance(fact, facts.JobReserved) and fact.kept:
         books.claimants[job.id] = job
         preemption.note_claim(books, job)
@@ -93,11 +95,25 @@ def reservation_changed(books: Books, fact: facts.JobReserved | facts.JobUnreser
         books.claimants.pop(fact.job, None)
 
 
+def _note_promise(
+    books: Books, job: JobAccount, fact: facts.JobReserved | facts.JobUnreserved
+) -> None:
+    was_us, job.promised_us = job.promised_us, None
+    if isinstance(fact, facts.JobUnreserved) or fact.kept:
+        return
+    later = was_us is not None and (fact.start_by_us is None or fact.start_by_us > was_us)
+    if later and not fact.delay:
+        message = f"The promised start of job {job.id} moves later, and no cause is named."
+        books.report("promise-is-kept", message, job.promised_seq)
+    job.promised_us, job.promised_seq = fact.start_by_us, books.seq
+
+
 def locked(books: Books, fact: facts.JobLocked) -> None:
     job = books.jobs.get(fact.job)
     if job is None:
         report_not_live(books, fact.job, "locked")
         return
+    job.promised_us = None
     if job.highest_token is not None or job.allocations:
         _check_next_attempt(books, job, fact.token)
     if job.highest_token is None or fact.token > job.highest_token:

@@ -84,6 +84,7 @@ RULES = {
     "room-is-kept": (
         "A victim has been released, and the job for which it was preempted never claimed the room."
     ),
+    "promise-is-kept": "A reservation's promised start moves later, and the fact names no cause.",
     "preemption-is-free": "A job spends a retry or a start on an attempt that was preempted.",
     "displace-by-rank": (
         "A job is displaced for another job whose priority is not higher than its own."

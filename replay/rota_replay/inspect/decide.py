@@ -8,13 +8,15 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from rota_events.errors import BadInput
-from rota_events.facts import Fact
+from rota_events.facts import Fact, JobReserved, LeaderElected
 from rota_events.inputs import Lead
 from rota_events.log.record import Record
 from rota_replay.transform.redact import REDACTED
 from rota_services.scheduler.core import Scheduler
+from rota_services.scheduler.core.handlers.leadership import DECISIONS, RELEASES
 
 _WRITTEN_BY_SCHEDULER = ("reason", "detail", "class")
 
@@ -37,12 +39,26 @@ class Redecision(NamedTuple):
     records: int
     facts: int
     difference: FactDifference | None = None
+    recorded_version: int = DECISIONS
+    """The version of the decisions of the scheduler that wrote the last record that was read."""
+
+
+def explain_version(version: int) -> str:
+    """Return why a log of this version may decide differently today, or "" if it is today's."""
+    if version == DECISIONS:
+        return ""
+    release = f" (Rota {RELEASES[version]})" if version in RELEASES else ""
+    age = "have since been corrected" if version < DECISIONS else "are newer than this one's"
+    return (
+        f"This part of the log was written with version {version} of the decisions{release}, "
+        f"some of which {age}. This Rota decides by version {DECISIONS}."
+    )
 
 
 def decide_again(records: Iterable[Record], name: str = "the log") -> Redecision:
     """Decide each record again, up to the first difference. `name` is the log's name in errors."""
     scheduler = Scheduler()
-    done = 0
+    done, version = 0, DECISIONS
     for record in records:
         if not record.epoch:
             raise BadInput(
@@ -51,14 +67,26 @@ def decide_again(records: Iterable[Record], name: str = "the log") -> Redecision
         if any(isinstance(each, Lead) for each in record.inputs):
             # The recorded process began with nothing but the state, and so must this one.
             scheduler = Scheduler(scheduler.state)
+            elected = (each for each in record.facts if isinstance(each, LeaderElected))
+            version = next((each.decisions for each in elected), version)
         decision = scheduler.decide(record.inputs, record.at_us)
         if decision.facts != record.facts:
             pairs = enumerate(zip_longest(record.facts, decision.facts), decision.seq)
             for seq, (recorded, decided) in pairs:
-                if not _same(record, recorded, decided):
-                    return Redecision(done, seq - 1, FactDifference(seq, record, recorded, decided))
+                if not _same(record, recorded, _as_of(version, decided)):
+                    difference = FactDifference(seq, record, recorded, decided)
+                    return Redecision(done, seq - 1, difference, version)
         done += 1
-    return Redecision(done, scheduler.state.seq)
+    return Redecision(done, scheduler.state.seq, None, version)
+
+
+def _as_of(version: int, fact: Fact | None) -> Fact | None:
+    """Return the fact without what that version did not write, as that alone is no difference."""
+    if isinstance(fact, LeaderElected):
+        return replace(fact, decisions=version)
+    if isinstance(fact, JobReserved) and version == 1:
+        return replace(fact, start_by_us=None, delay="", cause="", detail="")
+    return fact
 
 
 def _same(record: Record, recorded: Fact | None, decided: Fact | None) -> bool:

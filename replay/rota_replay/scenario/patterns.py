@@ -26,6 +26,7 @@ KNOWN_VALUES = {
         *("displaced", "held", "no-room", "preempted", "cancelled", "timeout"),
         *_ENDS,
     ),
+    ("job.reserved", "delay"): ("overtaken", "claim", "reservation", "overrun", "node", "capacity"),
     ("job.deferred", "reason"): ("dependency", "backoff"),
     ("job.finished", "outcome"): ("succeeded", "failed", "cancelled"),
     ("array.finished", "outcome"): ("succeeded", "failed", "cancelled"),

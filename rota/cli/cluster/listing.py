@@ -20,7 +20,8 @@ def queues(json: Json = False, folder: Dir = None, url: Url = None) -> None:
     """List the queues, with each one's jobs, usage and limits.
 
     GUARANTEED is what a queue may take back from other queues by preemption. MAX is the most that
-    its jobs may use at once.
+    its jobs may use at once. PAST USAGE is an average in which usage fades with the configured
+    half_life. The queue that has used least, past and present together, is served first.
     """
     views = ask(folder, url, Client.queues)
     if json:

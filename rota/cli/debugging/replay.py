@@ -141,13 +141,14 @@ def _change(change: Change) -> str:
 
 def _decide(source: Source, json: bool) -> None:
     """Make the log's decisions again, and print the first that differs."""
-    from rota_replay.inspect.decide import decide_again  # only this needs the scheduler
+    # Only this needs the scheduler.
+    from rota_replay.inspect.decide import decide_again, explain_version
 
     gc.enable()
     # An export that was edited to try something out is still worth deciding on.
     damage: list[BadInput] = []
     links = source.links(damage.append)
-    records, facts, difference = decide_again((link.record for link in links), source.name)
+    records, facts, difference, version = decide_again((each.record for each in links), source.name)
     if damage:
         print_note(str(damage[0]))
     if difference is None:
@@ -160,7 +161,8 @@ def _decide(source: Source, json: bool) -> None:
     at = rfc3339(record.at_us)
     if json:
         place = {"seq": seq, "record": record.number, "at": at, "inputs": record.inputs}
-        sides = place | {"recorded": recorded, "decided": decided}
+        sides = place | {"recorded": recorded, "decided": decided, "version": version}
+        sides["note"] = explain_version(version)
         print_json({"same": False, "records": records, "facts": facts, "difference": sides})
     else:
         print(f"Decisions differ at seq {seq} (record {record.number}, {at}).")
@@ -169,6 +171,8 @@ def _decide(source: Source, json: bool) -> None:
         if len(record.inputs) > INPUTS_SHOWN:
             print(f"            and {len(record.inputs) - INPUTS_SHOWN:,} more (see --json)")
         print(f"  recorded  {_whole(recorded)}\n  decided   {_whole(decided)}")
+        if note := explain_version(version):
+            print(note)
     raise typer.Exit(1)
 
 

@@ -1,6 +1,6 @@
 """The rows of the tables of jobs, nodes and queues, which live commands and `replay` share."""
 
-from rota_events.model.resources import describe
+from rota_events.model.resources import describe, dominant
 from rota_events.protocol.views import JobView, NodeView, QueueView
 
 
@@ -48,7 +48,28 @@ def node_row(view: NodeView) -> tuple[object, ...]:
     )
 
 
-QUEUE_COLUMNS = ("QUEUE", "STATE", "RUNNING", "QUEUED", "ALLOCATED", "GUARANTEED", "MAX")
+QUEUE_COLUMNS = (
+    "QUEUE",
+    "STATE",
+    "RUNNING",
+    "QUEUED",
+    "ALLOCATED",
+    "GUARANTEED",
+    "MAX",
+    "PAST USAGE",
+)
+
+
+MOST_USERS_SHOWN = 3
+
+
+def _past_usage(view: QueueView) -> str:
+    users = sorted(
+        view.past_usage_by_user.items(), key=lambda each: -dominant(each[1], view.past_usage)
+    )
+    shown = [f"{user}: {describe(past)}" for user, past in users[:MOST_USERS_SHOWN]]
+    more = ["..."] if len(users) > MOST_USERS_SHOWN else []
+    return describe(view.past_usage) + (f" ({'; '.join(shown + more)})" if shown else "")
 
 
 def queue_row(view: QueueView) -> tuple[object, ...]:
@@ -60,4 +81,5 @@ def queue_row(view: QueueView) -> tuple[object, ...]:
         describe(view.allocated),
         describe(view.guaranteed),
         describe(view.max) if view.max else "none",
+        _past_usage(view),
     )

@@ -248,6 +248,13 @@ LAW_CASES = {
 
     "no room kept": [URGENT, job("reserved", "p", nodes=["n"]), by("priority"), GONE[0],
                      "!room-is-kept", GONE[1]],
+    "promise broken": [URGENT, job("reserved", "p", nodes=["n"], start_by_us=5),
+                       job("reserved", "p", nodes=["n"], start_by_us=6), "!promise-is-kept"],
+    "promise withdrawn": [URGENT, job("reserved", "p", nodes=["n"], start_by_us=5),
+                          job("reserved", "p", nodes=["n"]), "!promise-is-kept"],
+    "promise moved": [URGENT, job("reserved", "p", nodes=["n"], start_by_us=5),
+                      job("reserved", "p", nodes=["n"], start_by_us=4),
+                      job("reserved", "p", nodes=["n"], start_by_us=6, delay="capacity")],
     "room kept after": [URGENT, by("priority"), KEEP, GONE],
     "room passed on": [URGENT, submit("o", priority=1), by("priority"),
                        job("reserved", "o", nodes=["n"], kept=True), GONE],

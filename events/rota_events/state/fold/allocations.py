@@ -1,9 +1,11 @@
 """Folds the facts about allocations, and what they mean for the job's attempt and the node."""
 
 from rota_events import facts
+from rota_events.model.config import lineage
 from rota_events.state.cluster import State
 from rota_events.state.entities import Allocation, Ending, Job
 from rota_events.state.fold.table import on, on_allocation
+from rota_events.state.past_usage import advanced
 
 
 @on(facts.AllocationMade)
@@ -30,8 +32,24 @@ def _made(state: State, fact: facts.AllocationMade) -> None:
     if job:
         _add_to_attempt(state, job, allocation)
     state.snapshot.allocations_numbered += 1
+    _remember_usage(state, allocation)
     state.allocations[allocation.id] = allocation
     state.link_allocation(allocation, 1)
+
+
+def _remember_usage(state: State, allocation: Allocation) -> None:
+    """Bring the averages up to now, before the allocation changes the usage that they follow."""
+    snapshot = state.snapshot
+    if snapshot.decisions == 1 or allocation.queue not in state.queues:
+        return
+    now_us, half_life_us = snapshot.at_us, snapshot.config.half_life_us
+    for name in lineage(allocation.queue):
+        queue = state.queues[name]
+        queue.past = advanced(queue.past, state.in_queue(name).used, now_us, half_life_us)
+    past, user = queue.users_past, allocation.user
+    if queue.settings.fair_users or user in past:
+        used = state.in_queue(queue.name, user).used
+        past[user] = advanced(past.get(user), used, now_us, half_life_us)
 
 
 def _add_to_attempt(state: State, job: Job, allocation: Allocation) -> None:
@@ -133,6 +151,7 @@ def _ending(allocation: Allocation, reason: str) -> Ending:
 
 @on_allocation(facts.AllocationReleased)
 def _released(state: State, allocation: Allocation, fact: facts.AllocationReleased) -> None:
+    _remember_usage(state, allocation)
     state.link_allocation(allocation, -1)
     del state.allocations[allocation.id]
     if node := state.nodes.get(allocation.node):

@@ -22,6 +22,7 @@ def _leader_elected(state: State, fact: facts.LeaderElected) -> None:
     snapshot = state.snapshot
     snapshot.cluster = fact.cluster
     snapshot.epoch = fact.epoch
+    snapshot.decisions = fact.decisions
     snapshot.allocations_numbered += fact.allocations_skipped
     snapshot.allow_test_events = fact.allow_test_events
     snapshot.led_since_us = state.at_us

@@ -117,12 +117,20 @@ def _discard(index: dict[str, dict[str, None]], key: str, job: str) -> None:
 
 @on_job(facts.JobReserved)
 def _reserved(state: State, job: Job, fact: facts.JobReserved) -> None:
+    had = job.reservation
+    seq = state.seq if state.snapshot.decisions > 1 else 0
     job.reservation = Reservation(
         nodes=fact.nodes,
         kept=fact.kept,
-        since_us=job.reservation.since_us if job.reservation else state.at_us,
+        since_us=had.since_us if had else state.at_us,
         review_us=fact.review_us,
+        start_by_us=fact.start_by_us,
+        since_seq=had.since_seq if had else seq,
+        chosen_seq=seq,
     )
+    # With no time known, what runs there may never end, so each review starts the wait afresh.
+    if had and had.nodes == fact.nodes and (fact.start_by_us or had.review_us == fact.review_us):
+        job.reservation.chosen_seq = had.chosen_seq
 
 
 @on_job(facts.JobUnreserved)
@@ -135,6 +143,9 @@ def _locked(state: State, job: Job, fact: facts.JobLocked) -> None:
     job.token = fact.token
     job.ending = None
     job.members_succeeded = 0
+    if fact.overdue:
+        job.protected_until_us = 2 * state.at_us - job.ready_us
+        state.queues[job.queue].overdue_us = state.at_us
     job.reservation = (
         Reservation(nodes=fact.nodes, kept=True, since_us=state.at_us) if fact.nodes else None
     )
@@ -143,6 +154,7 @@ def _locked(state: State, job: Job, fact: facts.JobLocked) -> None:
 @on_job(facts.JobUnlocked)
 def _unlocked(state: State, job: Job, fact: facts.JobUnlocked) -> None:
     job.reservation = None
+    job.protected_until_us = 0
     job.ready_us = state.at_us
     if fact.reason == "displaced":
         job.displaced_seq = state.seq

@@ -75,16 +75,17 @@ def _causes(state: State, job: Job, index: int | None) -> list[Cause]:
     """
     if job.tasks is None:
         if job.started_us is None:
-            return causes_of(state, job)
+            return causes_of(state, job, look_ahead=True)
         stopping = any(each.stopping for each in state.allocations_of(job))
         return under_way(state, job) if stopping else list(out_of_contact(state, _nodes(job)))
     if not job.tasks.pending:
         tasks = (state.jobs[each] for each in job.tasks.live if each in state.jobs)
         task = next((each for each in tasks if each.started_us is None), None)
-        return causes_of(state, task) if task else []
-    causes = causes_of(state, job)
+        return causes_of(state, task, look_ahead=True) if task else []
     below = [(first, min(last, (index or 0) - 1), step) for first, last, step in job.tasks.pending]
-    if ahead := ranges.size_of(below):
+    ahead = ranges.size_of(below)
+    causes = causes_of(state, job, look_ahead=not ahead)
+    if ahead:
         text = f"it stands behind {counted(ahead, 'task')} of its own array"
         remedy = f"they start, or rota priority {task_id(job.id, index or 0)} {job.priority + 1}"
         own = Cause(kind="ahead", text=text, remedy=remedy, jobs=[job.id], numbers={"ahead": ahead})

@@ -20,6 +20,8 @@ from rota_events.state import State
 from rota_events.state.cluster import oldest_first
 from rota_events.state.entities import Allocation, Node
 from rota_events.times import SECOND, describe_duration
+from rota_services.scheduler.core.backfill.promises import review_times
+from rota_services.scheduler.core.capacity.node_index import NodeIndex, index_nodes
 from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle import attempts, pools
 from rota_services.scheduler.core.lifecycle.nodes import abandon, leave
@@ -35,7 +37,7 @@ def next_deadline_us(state: State, after_us: int) -> int | None:
     deadlines = Deadlines(state)
     for name in state.nodes:
         deadlines.node_changed(name)
-    return earliest(deadlines.next_us(), deadlines.next_placement_us(after_us))
+    return earliest(deadlines.next_us(), deadlines.next_placement_us(index_nodes(state), after_us))
 
 
 def earliest(*times: int | None) -> int | None:
@@ -76,12 +78,13 @@ class Deadlines:
         ]
         return min(times, default=None)
 
-    def next_placement_us(self, after_us: int) -> int | None:
+    def next_placement_us(self, node_index: NodeIndex, after_us: int) -> int | None:
         """Return the first placement time after `after_us`."""
         state = self._state
         times = chain(
             (due_us for _, due_us in queues_above_max(state)),
             preemption_times(state),
+            review_times(state, node_index),
             self._outlasting_times(after_us),
         )
         return min((time for time in times if time > after_us), default=None)

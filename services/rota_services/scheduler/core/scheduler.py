@@ -13,7 +13,7 @@ from rota_services.scheduler.core.handlers.routing import handle
 from rota_services.scheduler.core.orders import orders_by_node, pool_orders
 from rota_services.scheduler.core.placement.placement_pass import place
 
-# These neither free room nor change who waits, so they call for no placing.
+# These neither free room nor change who waits, so at one instant they call for no placing.
 _QUIET = frozenset(
     (
         facts.AllocationStarted,
@@ -38,7 +38,7 @@ class Scheduler:
         self._deadlines = Deadlines(self.state)
         self._node_index = NodeIndex(self.state, on_change=self._deadlines.node_changed)
         self._node_index.refresh()
-        self._placement_us = self._deadlines.next_placement_us(after_us=-1)
+        self._placement_us = self._deadlines.next_placement_us(self._node_index, after_us=-1)
         """Cached, since it changes only in decisions that place jobs."""
 
     def decide(self, batch: Sequence[inputs.AnyInput], now_us: int) -> Decision:
@@ -46,6 +46,8 @@ class Scheduler:
         state = self.state
         decision = DecisionBuilder(state, max(now_us, state.at_us))
         first_seq = state.seq + 1
+        # Shares, waits and backfill windows all change with time alone.
+        may_have_changed = decision.now_us > state.at_us and bool(state.waiting.class_of)
         caused, replies = [], []
         for each in batch:
             before = len(decision.facts)
@@ -54,14 +56,18 @@ class Scheduler:
 
         self._node_index.refresh()
         self._deadlines.fire_before_placing(decision)
-        if any(type(fact) not in _QUIET for fact in decision.facts) or any(
-            type(each) is inputs.Tick for each in batch
+        if (
+            may_have_changed
+            or any(type(fact) not in _QUIET for fact in decision.facts)
+            or any(type(each) is inputs.Tick for each in batch)
         ):
             place(decision, self._node_index)
             self._node_index.refresh()
             self._deadlines.fire_after_placing(decision)
             self._node_index.refresh()
-            self._placement_us = self._deadlines.next_placement_us(decision.now_us)
+            self._placement_us = self._deadlines.next_placement_us(
+                self._node_index, decision.now_us
+            )
 
         pool_news = state.pools and any(type(fact) in _POOL_NEWS for fact in decision.facts)
         return Decision(

@@ -7,34 +7,37 @@ from rota_events.model.ranges import size_of
 from rota_events.policies import POLICIES
 from rota_events.state import State
 from rota_events.state.entities import Job
-from rota_events.state.waiting import QueueKey, rank_of, shape_of
+from rota_events.state.waiting import rank_of, shape_of
+from rota_events.times import rfc3339
 from rota_services.scheduler.core.capacity.eligibility import never_fits
-from rota_services.scheduler.core.capacity.node_index import NodeIndex
+from rota_services.scheduler.core.capacity.node_index import NodeIndex, index_nodes
 from rota_services.scheduler.core.placement.claims import claimed_nodes
 from rota_services.scheduler.core.placement.node_choice import choose_nodes
 from rota_services.scheduler.core.placement.placement_pass import PlacementPass
 from rota_services.scheduler.core.placement.scale_up import plan_scale_up
 from rota_services.scheduler.core.placement.verdicts import Reason
 from rota_services.scheduler.diagnosis.cause import Cause, called, counted, jobs_called
+from rota_services.scheduler.diagnosis.expected_start import expected_start_us
 from rota_services.scheduler.diagnosis.job_causes import under_way, unreadiness
 from rota_services.scheduler.diagnosis.limit_causes import limit_causes
-from rota_services.scheduler.diagnosis.node_causes import NodeSurvey
+from rota_services.scheduler.diagnosis.node_causes import ROOM_BY, NodeSurvey
 from rota_services.scheduler.diagnosis.preemption_causes import preemption_causes
-from rota_services.scheduler.diagnosis.preview import UnloggedDecision, index_nodes, passes_before
+from rota_services.scheduler.diagnosis.preview import UnloggedDecision, passes_before
 from rota_services.scheduler.diagnosis.summary import main_cause
 
 NOTHING = Cause(
     kind="nothing",
     text="nothing keeps it waiting: Rota would start it at its next decision",
 )
+_ABOUT_NODES_ALONE = {"no-room", "unsuitable", "out-of-service", "preemption", "pool"}
 _PREEMPTION_COULD_HELP = {"no-room", "queue-max", "user-max", "max-running"}
 
 
-def causes_of(state: State, job: Job) -> list[Cause]:
+def causes_of(state: State, job: Job, *, look_ahead: bool = False) -> list[Cause]:
     """Return why a job, or an array's next task, has not started. The list is never empty.
 
     It is as of the state's last fact. A job that is not ready is also told what it would meet if
-    it were.
+    it were. With `look_ahead`, which is slower, a job behind others is told when it should start.
     """
     if job.locked or claimed_nodes(job):
         return under_way(state, job)
@@ -45,12 +48,38 @@ def causes_of(state: State, job: Job) -> list[Cause]:
     node_index = index_nodes(state)
     main, _ = main_cause(state, node_index, job)
     causes += [NOTHING] if main == "nothing" else _met_in_a_pass(state, node_index, job)
-    return sorted(causes, key=lambda cause: cause.kind != main)
+    causes.sort(key=lambda cause: cause.kind != main)
+    if job.waiting and main != "nothing":
+        _add_start(state, job, causes, look_ahead)
+    return causes
+
+
+def _add_start(state: State, job: Job, causes: list[Cause], look_ahead: bool) -> None:
+    """Add the job's start to its main cause, in place of a time that leaves out the jobs ahead."""
+    promised_us = job.reservation.start_by_us if job.reservation else None
+    if promised_us is not None and promised_us > state.at_us:
+        start_us, words = promised_us, "its reservation promises it room by"
+    elif all(cause.kind in _ABOUT_NODES_ALONE for cause in causes):
+        return
+    else:
+        start_us = (look_ahead and expected_start_us(state, job)) or 0
+        words = "counting the jobs ahead, and if all run to their time limits, it starts at"
+    for cause in causes:
+        if cause.kind == "no-room":
+            cause.remedy, cause.until_us = cause.remedy.partition(ROOM_BY)[0], None
+    if start_us > state.at_us:
+        main = causes[0]
+        main.remedy = "; ".join(filter(None, [main.remedy, f"{words} {rfc3339(start_us)}"]))
+        main.until_us = main.until_us or start_us
 
 
 def _met_in_a_pass(state: State, node_index: NodeIndex, job: Job) -> Iterator[Cause]:
     _, walk = next(passes_before(state, node_index, [job]))
-    windows, shape, decision = walk.windows.binding(job), shape_of(job), UnloggedDecision(state)
+    windows, shape, decision = (
+        walk.reservations.binding(job),
+        shape_of(job),
+        UnloggedDecision(state),
+    )
     obstacles = list(limit_causes(state, job, windows))
     nodes = choose_nodes(decision, node_index, job, shape, windows)
     if len(nodes) < job.count and not plan_scale_up(decision, node_index, job, shape, nodes):
@@ -58,7 +87,7 @@ def _met_in_a_pass(state: State, node_index: NodeIndex, job: Job) -> Iterator[Ca
     yield from obstacles
     if not job.waiting:
         return
-    head = walk.heads.get(QueueKey(job.queue, job.test))
+    head = walk.reservations.head_before(job)
     if head and not POLICIES[state.config.policy].backfills:
         policy = state.config.policy
         yield Cause(
@@ -82,8 +111,7 @@ def _ahead(state: State, node_index: NodeIndex, job: Job) -> Iterator[Cause]:
     ours = [state.jobs[arrival[2]] for arrival in own.claimants]
     theirs: list[Job] = []
     passed = False
-    everybody = [each for queue in state.waiting.by_queue.values() for each in queue.values()]
-    for verdict in PlacementPass(UnloggedDecision(state), node_index).preview(everybody):
+    for verdict in PlacementPass(UnloggedDecision(state), node_index).preview():
         job_class = state.waiting.class_of[verdict.job.id]
         passed |= job_class is own
         if verdict.job.test != job.test or verdict.reason is Reason.IMPOSSIBLE:

@@ -38,6 +38,8 @@ from rota_services.scheduler.diagnosis.cause import (
     users_of,
 )
 
+ROOM_BY = "; time limits make room there by "
+
 
 def resource_name(name: str) -> str:
     return describe_amount(name, 0).rpartition(" ")[0]
@@ -153,7 +155,7 @@ class NodeSurvey:
                 kind="no-room",
                 text=text,
                 remedy=f"the end of {jobs_called(state, ending)} on {listed(list(wanted))}"
-                + (f"; time limits make room there by {rfc3339(ends_us)}" if known else ""),
+                + (f"{ROOM_BY}{rfc3339(ends_us)}" if known else ""),
                 jobs=ending,
                 nodes=list(wanted),
                 numbers={"nodes": len(self._usable), "members_with_room": found, **short},

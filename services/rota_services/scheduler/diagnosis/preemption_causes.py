@@ -31,7 +31,7 @@ def preemption_causes(
             remedy = f"preempt_lower_priority: true for queue {job.queue}"
             yield Cause(kind="preemption", text=text, remedy=remedy, queue=job.queue)
         return
-    rules, due_us = VictimRules(state, job), may_preempt_from(state, job)
+    rules, due_us = VictimRules(state, job, state.at_us), may_preempt_from(state, job)
     if not any(rules.candidates()):
         text = f"it may preempt nobody: {_why_no_victim(state, job, rules)}"
         yield Cause(kind="preemption", text=text)

@@ -22,15 +22,6 @@ class UnloggedDecision(DecisionBuilder):
         pass
 
 
-def index_nodes(state: State) -> NodeIndex:
-    """Return a new index of the state's nodes, without disturbing a scheduler's own index."""
-    changed, state.changed_nodes = state.changed_nodes, dict.fromkeys(state.nodes)
-    node_index = NodeIndex(state, on_change=lambda name: None)
-    node_index.refresh()
-    state.changed_nodes = changed
-    return node_index
-
-
 def passes_before(
     state: State, node_index: NodeIndex, jobs: Collection[Job]
 ) -> Iterator[tuple[Job, PlacementPass]]:
@@ -39,7 +30,7 @@ def passes_before(
     left: dict[JobClass | None, list[Job]] = {}
     for job in jobs:
         left.setdefault(state.waiting.class_of.get(job.id), []).append(job)
-    for verdict in walk.preview([each for each in left if each]) if left else ():
+    for verdict in walk.preview() if left else ():
         for job in left.pop(state.waiting.class_of[verdict.job.id], ()):
             yield job, walk
         if not left:

@@ -15,14 +15,14 @@ from rota_services.scheduler.core.capacity.eligibility import (
     suits,
     would_outlast,
 )
-from rota_services.scheduler.core.capacity.node_index import NodeIndex
+from rota_services.scheduler.core.capacity.node_index import NodeIndex, index_nodes
 from rota_services.scheduler.core.placement.claims import claimed_nodes
 from rota_services.scheduler.core.placement.verdicts import Reason, Verdict
 from rota_services.scheduler.diagnosis.cause import Kind
 from rota_services.scheduler.diagnosis.job_causes import under_way
 from rota_services.scheduler.diagnosis.limit_causes import kind_of_limit
 from rota_services.scheduler.diagnosis.node_causes import members_but_for_claims
-from rota_services.scheduler.diagnosis.preview import index_nodes, verdicts_of
+from rota_services.scheduler.diagnosis.preview import verdicts_of
 
 _KINDS: dict[Reason, Kind] = {
     Reason.BEHIND_CLAIMANT: "ahead",

@@ -1,86 +1,364 @@
-"""Chooses the nodes that a blocked job waits for."""
+"""Decides which blocked jobs get room set aside, and which jobs must fit around them.
 
-from itertools import islice
+A *head* is the first blocked job of its line among those that want the same nodes, or wait for the
+same limit. No job behind a head in its queue may delay it. The first such head in the order of all
+the queues also gets a *reservation*, which is logged, lasts until the job starts, and binds every
+other job but for the exceptions in `precedence`. So shares decide who gets the next reservation,
+and never take one away. A job with a reservation is bound by older reservations only, so two jobs
+never wait for each other.
+"""
+
+from collections.abc import Collection, Iterator
+from itertools import takewhile
 
 from rota_events import facts
+from rota_events.model.resources import add, fits, scaled
+from rota_events.policies import POLICIES
+from rota_events.state.cluster import Usage
 from rota_events.state.entities import Job
-from rota_events.state.waiting import Shape
-from rota_events.times import HOUR
-from rota_services.scheduler.core.capacity.eligibility import nodes_to_avoid, would_outlast
-from rota_services.scheduler.core.capacity.forecast import NEVER, node_forecast
+from rota_events.state.waiting import QueueKey, shape_of
+from rota_services.scheduler.core.backfill.precedence import (
+    is_ahead,
+    is_overdue,
+    is_owed_more,
+    line_of,
+    past_patience,
+)
+from rota_services.scheduler.core.backfill.promises import log_promise
+from rota_services.scheduler.core.backfill.reserved_nodes import NodeCandidates
+from rota_services.scheduler.core.backfill.windows import BackfillWindow, end_of
+from rota_services.scheduler.core.capacity.forecast import NEVER
+from rota_services.scheduler.core.capacity.limits import Limit, limits_of
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
+from rota_services.scheduler.core.capacity.node_types import NodeSet
 from rota_services.scheduler.core.decision import DecisionBuilder
 
-NODES_COMPARED = 16
-FIRST_REVIEW_US = HOUR
+MOST_RESERVATIONS = 64
+"""Beyond these, only jobs that have waited for `patience` get one."""
+
+Want = tuple[NodeSet, Usage | None]
+"""The nodes that could hold a job, and the first limit that blocks it."""
 
 
-def reserve(
-    decision: DecisionBuilder,
-    node_index: NodeIndex,
-    job: Job,
-    shape: Shape,
-    taken: set[str],
-    *,
-    with_nodes: bool,
-) -> list[str]:
-    """Return the job's reserved nodes, and log them if they have changed.
+class Head:
+    """A blocked job that others must not delay. Its `window` is worked out when first needed."""
 
-    A job keeps its nodes while they still serve, so that its start only comes nearer. Where nobody
-    can say when a node will clear, a job that never ends might sit on it. So the reservation moves
-    on at each review, and each stay is twice as long as the one before. Any job that does end is
-    then outlasted, and no node is blocked for ever.
-    """
-    state, now_us, current = decision.state, decision.now_us, job.reservation
-    capable = node_index.capable(shape) if with_nodes else {}
-    avoided = nodes_to_avoid(state, job, now_us)
+    def __init__(self, job: Job, reach: NodeSet, limits: list[Limit]) -> None:
+        self.job = job
+        self.reach = reach
+        self.limits = limits
+        self.blocking = [limit for limit in limits if limit.blocks(job)]
+        self.want: Want = reach, self.blocking[0].usage if self.blocking else None
+        self.has_turn = False
+        self.window: BackfillWindow | None = None
 
-    def serves(name: str) -> bool:
-        usable = name in capable and name not in avoided
-        return usable and not would_outlast(job, state.nodes[name], now_us)
 
-    had = current.nodes if current else []
-    sound = len(had) == job.count and all(
-        serves(name) and had.count(name) <= capable[name] for name in dict.fromkeys(had)
+class Reservations:
+    """The heads and reservations of one placement pass. It begins by renewing those in the log."""
+
+    def __init__(self, decision: DecisionBuilder, node_index: NodeIndex) -> None:
+        self._decision = decision
+        self._state = state = decision.state
+        self._node_index = node_index
+        self._types = node_index.types
+        self._reserved: dict[str, tuple[Head, BackfillWindow]] = {}
+        """The oldest first."""
+        self._heads: dict[QueueKey, list[Head]] = {}
+        self._lines: dict[object, dict[Want, Head]] = {}
+        self._turns: dict[Want, Head] = {}
+        self._unlogged: list[BackfillWindow] = []
+        self._impatient = list(self._longest_waiting())
+        for job in sorted(state.reserved.values(), key=_seniority):
+            if job.reservation and not job.reservation.kept:
+                self._renew(job)
+        for job in self._impatient:
+            if job.id not in self._reserved:
+                self._log(head := self._head(job), self._plan(head))
+
+    def holders(self, queue_key: QueueKey) -> Iterator[Job]:
+        """Yield the jobs of the queue that have a reservation."""
+        jobs = (head.job for head, _ in self._reserved.values())
+        return (job for job in jobs if (job.queue, job.test) == queue_key)
+
+    def involves_others_than(self, job: Job) -> bool:
+        """Return whether any other job is a head or has a reservation."""
+        if len(self._reserved) > (job.id in self._reserved) or len(self._heads) > 1:
+            return True
+        return any(head.job is not job for heads in self._heads.values() for head in heads)
+
+    def has_head(self, job: Job, reach: NodeSet) -> bool:
+        """Return whether the job's line has a head that waits for room on these nodes."""
+        return (reach, None) in self._lines.get(line_of(self._state, job), ())
+
+    def head_before(self, job: Job) -> Job | None:
+        """Return the first head that the job must not overtake under a policy with no backfill."""
+        heads = () if job.id in self._reserved else self._heads_ahead(job)
+        return next((h.job for h in heads if not h.blocking or h.blocking[0].user is None), None)
+
+    def add_head(self, job: Job, limits: list[Limit], held_by: list[BackfillWindow]) -> None:
+        """Note a blocked job, and reserve for it if it is a head whose turn it is.
+
+        A job that has room, but is `held_by` the window of a job ahead of it, is no head.
+        """
+        state, head = self._state, self._head(job, limits)
+        if any(is_ahead(state, self._decision.now_us, each.job, job) for each in held_by):
+            return
+        queue_key, _ = line = line_of(state, job)
+        if self._lines.setdefault(line, {}).setdefault(head.want, head) is not head:
+            return
+        self._heads.setdefault(queue_key, []).append(head)
+        head.has_turn = self._turns.setdefault(head.want, head) is head
+        for _, window in list(self._older_than(job)):
+            if self._takes_over(head, window):
+                self._end(window.job, f"{job.id} is ahead of it")
+        contested = (
+            len(state.queues) > 1
+            or line[1] is not None
+            or len(state.waiting.by_queue[queue_key]) > 1
+        )
+        if head.has_turn and contested and job.id not in self._reserved:
+            self._reserve(head)
+
+    def binding(self, job: Job) -> list[BackfillWindow]:
+        """Return the windows that the job must fit around, but for those that it ends within."""
+        backfills = POLICIES[self._state.config.policy].backfills
+        end_us = end_of(job, self._decision.now_us) if backfills else NEVER
+        windows = [
+            window
+            for head, window in self._older_than(job)
+            if window.is_outlasted_by(end_us) and self._binds(head, window, job)
+        ]
+        for head in self._unreserved_heads_ahead(job):
+            if head.window is None:
+                head.window = self._plan(head, [] if head.blocking else None)
+                self._unlogged.append(head.window)
+            if head.window.is_outlasted_by(end_us):
+                windows.append(head.window)
+        return windows
+
+    def shut_out(self, job: Job, nodes: Collection[str]) -> bool:
+        """Return True if it is quick to see that the job may use none of the nodes.
+
+        It is False while a window is yet to be worked out: when that happens must not depend on
+        a cache.
+        """
+        if any(head.window is None for head in self._unreserved_heads_ahead(job)):
+            return False
+        windows = self.binding(job)
+        return all(
+            any(name in w.spare_on and not fits(job.resources, w.spare_on[name]) for w in windows)
+            for name in nodes
+        )
+
+    def log_heads_ahead(self, job: Job) -> None:
+        """Reserve for the heads ahead of a job that preempts, so that they still bind its claim."""
+        for head in list(self._unreserved_heads_ahead(job)):
+            if head.window:
+                self._log(head, self._plan(head))
+
+    def starts_out_of_order(self, job: Job) -> bool:
+        """Return whether the job goes before a waiting one only because it is overdue."""
+        if job.id not in self._reserved:
+            return False
+        _, window = self._reserved[job.id]
+        return any(
+            self._compete(other, window)
+            and (job in self._impatient or is_owed_more(self._state, other.job, job))
+            for heads in self._heads.values()
+            for other in heads
+        )
+
+    def served(self, job: Job, nodes: list[str], limits: list[Limit]) -> None:
+        """Take what the job was given out of the spare room of the windows that it outlasts."""
+        self._reserved.pop(job.id, None)
+        end_us = end_of(job, self._decision.now_us)
+        for window in [window for _, window in self._reserved.values()] + self._unlogged:
+            if window.is_outlasted_by(end_us):
+                window.charge(job, nodes, limits)
+
+    def _longest_waiting(self) -> Iterator[Job]:
+        """Yield each queue's oldest job that has waited for `patience` and could ever start."""
+        state, now_us = self._state, self._decision.now_us
+        oldest = next(iter(state.jobs.values()), None)
+        if oldest and now_us - oldest.submitted_us >= state.config.patience_us:
+            for queue_key in sorted(
+                key for key, classes in state.waiting.by_queue.items() if classes
+            ):
+                jobs = past_patience(state, now_us, queue_key)
+                if job := next(filter(self._could_start, jobs), None):
+                    yield job
+
+    def _could_start(self, job: Job) -> bool:
+        return self._node_index.could_start(job, limits_of(self._state, job), self._decision.now_us)
+
+    def _head(self, job: Job, limits: list[Limit] | None = None) -> Head:
+        return Head(
+            job, self._reach(job), limits_of(self._state, job) if limits is None else limits
+        )
+
+    def _reach(self, job: Job) -> NodeSet:
+        job_class = self._state.waiting.class_of.get(job.id)
+        return self._types.reach(job_class.shape if job_class else shape_of(job))
+
+    def _older_than(self, job: Job) -> Iterator[tuple[Head, BackfillWindow]]:
+        older = takewhile(lambda each: each[0].job is not job, self._reserved.values())
+        return (each for each in older if each[0].job.test == job.test)
+
+    def _heads_ahead(self, job: Job) -> Iterator[Head]:
+        """Yield the heads of higher priority in the job's queue, and the others of its line."""
+        state, now_us = self._state, self._decision.now_us
+        queue_key, _ = line = line_of(state, job)
+        yield from takewhile(
+            lambda h: h.job.priority > job.priority, self._heads.get(queue_key, ())
+        )
+        for head in self._lines.get(line, {}).values():
+            if head.job.priority == job.priority and is_ahead(state, now_us, head.job, job):
+                yield head
+
+    def _unreserved_heads_ahead(self, job: Job) -> Iterator[Head]:
+        heads = self._heads_ahead(job) if self._heads and job.id not in self._reserved else ()
+        return (head for head in heads if head.job.id not in self._reserved)
+
+    def _binds(self, holder: Head, window: BackfillWindow, job: Job) -> bool:
+        state = self._state
+        if self._may_go_first(job, holder):
+            return holder.job in self._impatient and is_overdue(state, window)
+        return not is_owed_more(state, job, holder.job) or is_overdue(state, window)
+
+    def _may_go_first(self, job: Job, holder: Head) -> bool:
+        """Return whether the job is ahead, by priority or else with nowhere else to run."""
+        return is_ahead(self._state, self._decision.now_us, job, holder.job) and (
+            job.priority > holder.job.priority or not self._reach(job) & ~holder.reach
+        )
+
+    def _takes_over(self, head: Head, window: BackfillWindow) -> bool:
+        """Return whether a head keeps the window's job, which is behind it, from a reservation."""
+        return (
+            window.job not in self._impatient
+            and self._may_go_first(head.job, self._head(window.job, []))
+            and self._compete(head, window)
+        )
+
+    def _compete(self, head: Head, window: BackfillWindow) -> bool:
+        if any(limit.usage in window.needs for limit in head.blocking):
+            return any(
+                limit.full_of_jobs
+                or limit.lacks(head.job).keys() & window.needs[limit.usage].keys()
+                for limit in head.blocking
+                if limit.usage in window.needs
+            )
+        return not head.blocking and bool(head.reach & self._types.set_of(window.nodes))
+
+    def _reserve(self, head: Head) -> None:
+        """Log a reservation for a head whose turn it is, unless it needs none or may have none."""
+        if len(self._reserved) >= MOST_RESERVATIONS:
+            return
+        others = [each for each, _ in self._reserved.values()] + list(self._turns.values())
+        alone = not any(e.reach & head.reach and e.reach != head.reach for e in others)
+        if (
+            alone
+            and head.blocking
+            and all(_any_end_will_do(head.job, e.usage) for e in head.blocking)
+        ):
+            return
+        window = self._plan(head)
+        usages = [self._state.on_node(name) for name in window.nodes]
+        needless = not head.blocking and all(_any_end_will_do(head.job, each) for each in usages)
+        if not window.needs or (alone and needless and not window.rivals):
+            return
+        for earlier in list(self._turns.values()):
+            if earlier is not head and earlier.job.id not in self._reserved:
+                shared = any(limit.usage in window.needs for limit in earlier.limits)
+                if (
+                    not earlier.blocking
+                    and earlier.reach
+                    and (shared or earlier.reach & head.reach)
+                ):
+                    self._log(earlier, self._plan(earlier))
+                    window = self._plan(head)
+        if not any(
+            self._takes_over(each, window) for each in self._unreserved_heads_ahead(head.job)
+        ):
+            self._log(head, window)
+
+    def _renew(self, job: Job) -> None:
+        """Keep the job's nodes while they serve, so that its start only comes nearer.
+
+        Where nobody can say when they will clear, a job that never ends might sit on them. So then
+        the reservation moves on at each review.
+        """
+        job_class, had = self._state.waiting.class_of.get(job.id), job.reservation
+        if had is None or job_class is None:
+            return self._end(job, "it is not ready")
+        if job_class.next_id != job.id:
+            return self._end(job, f"{job_class.next_id} is ahead of it")
+        head = self._head(job)
+        if not self._node_index.could_start(job, head.limits, self._decision.now_us):
+            return self._end(job, "it could not start even on an idle cluster")
+        candidates = NodeCandidates(self._decision, self._node_index, job)
+        if not candidates.still_serve(had.nodes) or self._needs_no_node(head):
+            return self._log(head, self._plan(head))
+        window = self._plan(head, had.nodes)
+        reviewed = (had.review_us or 0) <= self._decision.now_us
+        if reviewed and (soonest := self._plan(head)).until_us < window.until_us:
+            window = soonest
+        elif reviewed and window.until_us == NEVER:
+            window = self._plan(head, candidates.after(had.nodes))
+        return self._log(head, window, reviewed=reviewed)
+
+    def _plan(self, head: Head, nodes: list[str] | None = None) -> BackfillWindow:
+        """Return the head's window behind the older reservations, on `nodes` or the best ones."""
+        state, now_us, job = self._state, self._decision.now_us, head.job
+        older = [window for _, window in self._older_than(job)]
+        if nodes is None and not self._needs_no_node(head):
+            scarce = 0
+            for other in [each for each, _ in self._reserved.values()] + list(self._turns.values()):
+                scarce |= other.reach if head.reach & ~other.reach else 0
+            from_us = self._limits_free_us(head)
+            nodes = NodeCandidates(self._decision, self._node_index, job).soonest(
+                older, scarce, head.blocking, now_us if from_us == NEVER else from_us
+            )
+        # A user who is at their own cap holds up nobody else, unless the time to start is known.
+        own_cap = not nodes and head.blocking and head.blocking[0].user is not None
+        limits = [each for each in head.limits if each.user is not None or not own_cap]
+        window = BackfillWindow(state, now_us, job, nodes or [], limits, older)
+        if head.blocking and window.until_us == NEVER:
+            # The job starts only once work under its limit has ended, and it gets that work's room.
+            for name, spare in window.spare_on.items():
+                for each in state.on_node(name).allocations.values():
+                    if not each.stopping and each.id in head.blocking[0].usage.allocations:
+                        add(spare, each.resources)
+        return window
+
+    def _limits_free_us(self, head: Head) -> int:
+        state, now_us = self._state, self._decision.now_us
+        return BackfillWindow(state, now_us, head.job, [], head.blocking, []).until_us
+
+    def _needs_no_node(self, head: Head) -> bool:
+        """Return whether a limit would make the job keep free nodes idle for an unknown time."""
+        if not head.blocking or self._limits_free_us(head) != NEVER:
+            return False
+        own_cap = head.blocking[0].user is not None
+        return own_cap or self._node_index.fits_anywhere(shape_of(head.job))
+
+    def _log(self, head: Head, window: BackfillWindow, *, reviewed: bool = False) -> None:
+        log_promise(self._decision, window, reviewed=reviewed)
+        self._reserved[head.job.id] = head, window
+
+    def _end(self, job: Job, reason: str) -> None:
+        self._decision.emit(facts.JobUnreserved(job=job.id, reason=reason))
+        self._reserved.pop(job.id, None)
+
+
+def _seniority(job: Job) -> tuple[int, int, int]:
+    had = job.reservation
+    return (had.since_us, had.since_seq, job.seen) if had else (NEVER, 0, job.seen)
+
+
+def _any_end_will_do(job: Job, usage: Usage) -> bool:
+    """Return whether the end of any one allocation there makes room, so that none need be saved."""
+    running = usage.allocations
+    return (job.count == 1 and bool(running) and not usage.claimed) and (
+        usage.used == scaled(job.resources, len(running))
+        or all(fits(job.resources, each.resources) for each in running.values())
     )
-    if current and sound and (current.review_us or 0) > now_us:
-        return had
-
-    few = len(capable) <= 4 * NODES_COMPARED
-    candidates = filter(serves, sorted(capable) if few else node_index.emptiest())
-    nodes, known = _soonest(
-        decision,
-        job,
-        list(candidates if few else islice(candidates, NODES_COMPARED + job.count)),
-        capable,
-        taken,
-    )
-    if sound and not known:
-        after = sorted(filter(serves, capable), key=lambda name: (name <= max(had), name))
-        slots = (name for name in after for _ in range(min(capable[name], job.count)))
-        nodes = sorted(islice(slots, job.count))
-    if current is None or nodes != had or sound:
-        waited_us = now_us - current.since_us if current else 0
-        review_us = now_us + max(FIRST_REVIEW_US, waited_us)
-        decision.emit(facts.JobReserved(job=job.id, nodes=nodes, review_us=review_us))
-    return nodes
-
-
-def _soonest(
-    decision: DecisionBuilder, job: Job, names: list[str], capable: dict[str, int], taken: set[str]
-) -> tuple[list[str], bool]:
-    """Return the nodes that will have room soonest, and whether that time is known.
-
-    Where it is not, nodes with young work are preferred, since that is the likeliest to end.
-    """
-    state = decision.state
-    slots = []
-    for name in names:
-        expected = node_forecast(state, name, decision.now_us)
-        running = state.on_node(name).allocations.values()
-        oldest_us = min((each.made_us for each in running), default=decision.now_us)
-        for members in range(1, min(capable[name], job.count) + 1):
-            at_us = expected.when(job.resources, members)
-            slots.append((name in taken, at_us, -oldest_us, len(running), name))
-    best = sorted(slots)[: job.count]
-    return sorted(slot[-1] for slot in best), all(slot[1] != NEVER for slot in best)

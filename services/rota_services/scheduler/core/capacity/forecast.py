@@ -1,21 +1,23 @@
 """Forecasts when room will come free, going by time limits. `NEVER` means that nobody can say."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from heapq import merge
 from operator import itemgetter
 
 from rota_events.model.resources import Resources, copies
 from rota_events.state import State
 from rota_events.state.entities import Allocation
-from rota_services.scheduler.core.capacity.limits import Limit, room_after_stops
+from rota_services.scheduler.core.capacity.limits import SLOT, Limit, room_after_stops
 
 NEVER = 2**63
 
 Release = tuple[int, Resources]
+"""A time, and the room that comes free then. Room that a reservation takes is negative."""
 _when = itemgetter(0)
 
 
-def _end_of(allocation: Allocation, now_us: int) -> int:
+def expected_end(allocation: Allocation, now_us: int) -> int:
+    """Return when the allocation reaches its time limit, if it starts now at the latest."""
     if allocation.ends_us is None:
         return NEVER
     if allocation.started_us is None:
@@ -25,7 +27,7 @@ def _end_of(allocation: Allocation, now_us: int) -> int:
 
 def _soonest_first(allocations: Iterable[Allocation], now_us: int) -> list[Release]:
     timed = [each for each in allocations if each.ends_us is not None and not each.stopping]
-    return sorted([(_end_of(each, now_us), each.resources) for each in timed], key=_when)
+    return sorted([(expected_end(each, now_us), each.resources) for each in timed], key=_when)
 
 
 class CapacityForecast:
@@ -38,8 +40,9 @@ class CapacityForecast:
         self._releases: Iterator[Release] = iter(releases)
         self._coming = next(self._releases, None)
 
-    def when(self, need: Resources, times: int = 1) -> int:
-        """Move on to the first moment at which `need` fits so many times, and return it."""
+    def when(self, need: Resources, times: int = 1, from_us: int = 0) -> int:
+        """Move on to the first moment from `from_us` at which `need` fits so many times."""
+        self._move_to(max(from_us, self._at_us))
         while copies(need, self._room, times) < times:
             if self._coming is None:
                 return NEVER
@@ -63,31 +66,43 @@ class CapacityForecast:
             self._coming = next(self._releases, None)
 
 
-def node_forecast(state: State, name: str, now_us: int) -> CapacityForecast:
-    """Return the forecast for one node."""
+def node_forecast(
+    state: State, name: str, now_us: int, planned: Sequence[Release] = ()
+) -> CapacityForecast:
+    """Return the forecast for one node, with the changes that are `planned` there."""
     usage = state.on_node(name)
     capacity = state.nodes[name].capacity
     room = {each: room_after_stops(usage, most, each) for each, most in capacity.items()}
-    return CapacityForecast(room, _soonest_first(usage.allocations.values(), now_us), now_us)
+    releases = _soonest_first(usage.allocations.values(), now_us)
+    return CapacityForecast(
+        room, sorted([*releases, *planned], key=_when) if planned else releases, now_us
+    )
 
 
-def slots_at(limit: Limit, at_us: int, now_us: int) -> int:
-    """Return how many more jobs the limit's `max_running` will allow by then."""
-    ends: dict[str, int] = {}
-    for each in limit.usage.allocations.values():
-        if not each.stopping:
-            ends[each.job] = max(ends.get(each.job, 0), _end_of(each, now_us))
-    return limit.slots_after_stops() + sum(end_us <= at_us < NEVER for end_us in ends.values())
-
-
-def limit_forecast(state: State, limit: Limit, now_us: int) -> CapacityForecast:
-    """Return the forecast for the resources that the limit names."""
+def limit_forecast(
+    state: State, limit: Limit, now_us: int, planned: Sequence[Release] = ()
+) -> CapacityForecast:
+    """Return the forecast for the resources that the limit names, and for its slots."""
     charged = limit.usage.allocations
     room = {name: room_after_stops(limit.usage, most, name) for name, most in limit.max.items()}
-    starting = _soonest_first((a for a in state.starting.values() if a.id in charged), now_us)
+    others = [
+        *_soonest_first((a for a in state.starting.values() if a.id in charged), now_us),
+        *planned,
+    ]
+    if limit.max_running is not None:
+        room[SLOT] = limit.slots_after_stops()
+        others += _slots_freed(charged.values(), now_us)
     running = (
         (max(at_us, now_us), charged[each].resources)
         for at_us, each in state.time_limits
         if each in charged
     )
-    return CapacityForecast(room, merge(starting, running, key=_when), now_us)
+    return CapacityForecast(room, merge(sorted(others, key=_when), running, key=_when), now_us)
+
+
+def _slots_freed(allocations: Iterable[Allocation], now_us: int) -> list[Release]:
+    ends: dict[str, int] = {}
+    for each in allocations:
+        if not each.stopping:
+            ends[each.job] = max(ends.get(each.job, 0), expected_end(each, now_us))
+    return [(end_us, {SLOT: 1}) for end_us in ends.values() if end_us != NEVER]

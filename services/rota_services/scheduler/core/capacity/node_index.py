@@ -7,16 +7,18 @@ All of this is a cache: a new `NodeIndex` over the same state gives the same ans
 """
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 
 from msgspec import Struct
 
 from rota_events.model.resources import Resources, copies, fits
 from rota_events.state import State
-from rota_events.state.entities import Node
-from rota_events.state.waiting import Shape
+from rota_events.state.entities import Job, Node
+from rota_events.state.waiting import Shape, shape_of
 from rota_services.scheduler.core.capacity.by_free_capacity import NodesByFreeCapacity
-from rota_services.scheduler.core.capacity.eligibility import suits
-from rota_services.scheduler.core.capacity.limits import room_after_stops, room_now
+from rota_services.scheduler.core.capacity.eligibility import members_in_pools, suits, would_outlast
+from rota_services.scheduler.core.capacity.limits import Limit, room_after_stops, room_now
+from rota_services.scheduler.core.capacity.node_types import NodeTypes
 
 _FEW = 32
 _GAINS_KEPT = 4096
@@ -24,7 +26,7 @@ _IDLE_SHAPES_KEPT = 512
 _VAST = 2**70
 
 
-class _Scarce(Struct):
+class _FewNodes(Struct):
     """The only nodes that a shape may fit on, besides those that have gained room since."""
 
     nodes: list[str]
@@ -42,12 +44,13 @@ class NodeIndex:
         self.booting: set[str] = set()
         self._by_free = NodesByFreeCapacity(most_first=state.config.placement == "spread")
         self._later: dict[str, Resources] = {}
-        """Where more is stopping than is kept for anybody: the room to come."""
+        """Where more is stopping than is claimed: the room to come."""
         self._by_later = NodesByFreeCapacity()
+        self.types = NodeTypes()
         self._builds: dict[str, object] = {}
         self._version = 0
         self._gains: list[str] = []
-        self._scarce: dict[Shape, _Scarce] = {}
+        self._few_nodes: dict[Shape, _FewNodes] = {}
         self._capable: dict[Shape, dict[str, int]] = {}
 
     def refresh(self) -> None:
@@ -65,8 +68,8 @@ class NodeIndex:
         self._version += 1
         if len(self._gains) > _GAINS_KEPT:
             self._gains.clear()
-            self._scarce.clear()
-        for cache in (self._scarce, self._capable):
+            self._few_nodes.clear()
+        for cache in (self._few_nodes, self._capable, self.types.reaches):
             if len(cache) > len(state.waiting.by_shape) + _IDLE_SHAPES_KEPT:
                 for shape in [shape for shape in cache if shape not in state.waiting.by_shape]:
                     del cache[shape]
@@ -93,19 +96,19 @@ class NodeIndex:
 
         This is quick enough to ask of every shape.
         """
-        scarce = self._scarce.get(shape)
-        if scarce is None:
+        known = self._few_nodes.get(shape)
+        if known is None:
             return None
-        if scarce.version != self._version:
-            names = dict.fromkeys(scarce.nodes + self._gains[scarce.gains_seen :])
-            scarce.nodes = self._by_free.among(names, shape.need) if names else []
-            scarce.gains_seen, scarce.version = len(self._gains), self._version
-            if len(scarce.nodes) > _FEW:
-                scarce.nodes = [name for name in scarce.nodes if self._fits(shape, name)]
-            if len(scarce.nodes) > _FEW:
-                del self._scarce[shape]
+        if known.version != self._version:
+            names = dict.fromkeys(known.nodes + self._gains[known.gains_seen :])
+            known.nodes = self._by_free.among(names, shape.need) if names else []
+            known.gains_seen, known.version = len(self._gains), self._version
+            if len(known.nodes) > _FEW:
+                known.nodes = [name for name in known.nodes if self._fits(shape, name)]
+            if len(known.nodes) > _FEW:
+                del self._few_nodes[shape]
                 return None
-        return scarce.nodes
+        return known.nodes
 
     def clearing(self, need: Resources) -> list[str]:
         """Return the nodes that will have room once what is stopping there has gone."""
@@ -120,6 +123,17 @@ class NodeIndex:
             for name in self.free:
                 self._note_capable(shape, found, name)
         return found
+
+    def could_start(self, job: Job, limits: list[Limit], now_us: int) -> bool:
+        """Return whether the job could start on idle nodes: those in service, or a pool's."""
+        if any(limit.never_admits(job) for limit in limits):
+            return False
+        state, job_class = self._state, self._state.waiting.class_of.get(job.id)
+        shape = job_class.shape if job_class else shape_of(job)
+        capable = self.capable(shape).items() if self.types.reach(shape) else ()
+        lasting = (n for name, n in capable if not would_outlast(job, state.nodes[name], now_us))
+        enough = sum(islice(lasting, job.count)) >= job.count
+        return enough or members_in_pools(state, job, shape) >= job.count
 
     def emptiest(self) -> Iterator[str]:
         """Yield the nodes in service, roughly those with the most room first."""
@@ -136,7 +150,7 @@ class NodeIndex:
                 found.append(name)
                 yield self._state.nodes[name]
         if len(found) < _FEW:
-            self._scarce[shape] = _Scarce(found, len(self._gains), self._version)
+            self._few_nodes[shape] = _FewNodes(found, len(self._gains), self._version)
 
     def _update(self, name: str, node: Node | None) -> None:
         before = self.free.pop(name, None)
@@ -146,6 +160,7 @@ class NodeIndex:
         (self.booting.add if node and not node.joined else self.booting.discard)(name)
         if node is None or not node.in_service:
             if self._builds.pop(name, None):
+                self.types.discard(name)
                 for capable in self._capable.values():
                     capable.pop(name, None)
             return
@@ -164,6 +179,7 @@ class NodeIndex:
         build = (node.capacity, node.labels, node.test)
         if self._builds.get(name) != build:
             self._builds[name] = build
+            self.types.put(node)
             before = None
             for shape, capable in self._capable.items():
                 self._note_capable(shape, capable, name)
@@ -176,3 +192,12 @@ class NodeIndex:
             capable[name] = times
         else:
             capable.pop(name, None)
+
+
+def index_nodes(state: State) -> NodeIndex:
+    """Return a new index of the state's nodes, without disturbing a scheduler's own index."""
+    changed, state.changed_nodes = state.changed_nodes, dict.fromkeys(state.nodes)
+    node_index = NodeIndex(state, on_change=lambda name: None)
+    node_index.refresh()
+    state.changed_nodes = changed
+    return node_index

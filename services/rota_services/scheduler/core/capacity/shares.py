@@ -1,5 +1,6 @@
 """Computes fair shares: sibling queues share by dominant resource, weighted by their guarantees.
 
+A share counts what is used now and the decayed average of what was used before, in equal parts.
 A sibling with no guarantee weighs an equal part of what the others leave unguaranteed. The jobs
 that wait in a parent queue itself count as one more such sibling.
 """
@@ -7,9 +8,11 @@ that wait in a parent queue itself count as one more such sibling.
 from functools import lru_cache
 
 from rota_events.model.config import lineage
-from rota_events.model.resources import WHOLE, dominant, plus
+from rota_events.model.resources import WHOLE, Resources, dominant, plus
 from rota_events.state import State
+from rota_events.state.entities import Job
 from rota_events.state.waiting import QueueKey
+from rota_services.scheduler.core.capacity.limits import settled_usage
 
 _LEAST_WEIGHT = WHOLE // 1000
 
@@ -28,10 +31,22 @@ def below_guarantee(state: State, queue: str) -> bool:
     )
 
 
+def stays_within_guarantee(state: State, job: Job, queue: str) -> bool:
+    """Return whether the queue would stay within its guarantee of all that the job uses."""
+    usage = state.in_queue(queue)
+    return all(
+        settled_usage(usage, name) + usage.claimed.get(name, 0) + job.resources[name] * job.count
+        <= amount
+        for name, amount in state.queues[queue].settings.guaranteed.items()
+        if name in job.resources
+    )
+
+
 class Shares:
     """The shares of queues and users, cached for one pass. Call `forget` after any charge."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, now_us: int) -> None:
+        self._now_us = now_us
         self._state = state
         self._children: dict[str, list[str]] = {}
         self._weights: dict[tuple[str, bool], int] = {}
@@ -47,8 +62,7 @@ class Shares:
         share = self._shares.get((queue, test))
         if share is None:
             state = self._state
-            usage = state.in_queue(queue)
-            used = dominant(plus(usage.used, usage.claimed), state.capacity[test])
+            used = dominant(self._charged(queue), state.capacity[test])
             share = (not below_guarantee(state, queue), used * WHOLE // self._weight(queue, test))
             self._shares[queue, test] = share
         return share
@@ -56,15 +70,21 @@ class Shares:
     def of_own_jobs(self, queue: str, test: bool) -> Share:
         """Return the share of the jobs in a parent queue itself, without those of its children."""
         state = self._state
-        used = state.in_queue(queue).used
+        used = self._charged(queue)
         for child in self._children_of(queue):
-            used = plus(used, state.in_queue(child).used, -1)
+            used = plus(used, self._charged(child), -1)
         return True, dominant(used, state.capacity[test]) * WHOLE // self._leftover(queue, test)
 
     def of_user(self, queue_key: QueueKey, user: str) -> int:
         """Return the user's dominant share of the cluster within one queue."""
-        usage = self._state.in_queue(queue_key.queue, user)
-        return dominant(plus(usage.used, usage.claimed), self._state.capacity[queue_key.test])
+        return dominant(self._charged(queue_key.queue, user), self._state.capacity[queue_key.test])
+
+    def _charged(self, queue: str, user: str | None = None) -> Resources:
+        usage, past = (
+            self._state.in_queue(queue, user),
+            self._state.past_usage(queue, user, self._now_us),
+        )
+        return plus(plus(past, usage.used), usage.claimed)
 
     def _children_of(self, parent: str) -> list[str]:
         if not self._children:

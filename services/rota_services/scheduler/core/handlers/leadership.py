@@ -4,6 +4,11 @@ from rota_events import facts, inputs
 from rota_events.times import SECOND
 from rota_services.scheduler.core.decision import DecisionBuilder
 
+DECISIONS = 2
+"""Raise it in each release whose scheduler may make other facts of the same inputs."""
+RELEASES = {1: "0.1.0"}
+"""The release that each earlier version of the decisions came with."""
+
 MOST_EPOCHS_A_SECOND = 10
 
 
@@ -26,6 +31,7 @@ def lead(decision: DecisionBuilder, asked: inputs.Lead) -> None:
             epoch=snapshot.epoch + 1 + forgotten_s * MOST_EPOCHS_A_SECOND,
             scheduler=asked.scheduler,
             allow_test_events=asked.allow_test_events,
+            decisions=DECISIONS,
             allocations_skipped=forgotten_s * MOST_ALLOCATIONS_A_SECOND,
         )
     )

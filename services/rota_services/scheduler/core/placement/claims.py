@@ -12,7 +12,7 @@ from rota_events.state import State
 from rota_events.state.cluster import Usage
 from rota_events.state.entities import Ending, Job
 from rota_events.state.waiting import JobClass, rank_of, shape_of
-from rota_services.scheduler.core.backfill.windows import BackfillWindow, BackfillWindows
+from rota_services.scheduler.core.backfill.reservations import Reservations
 from rota_services.scheduler.core.capacity.eligibility import suits, would_outlast
 from rota_services.scheduler.core.capacity.limits import limits_of, room_after_stops
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
@@ -83,7 +83,8 @@ def _room_now(decision: DecisionBuilder, node_index: NodeIndex, job: Job) -> lis
     if _is_clear(decision.state, job):
         return claimed_nodes(job)
     nodes = choose_nodes(decision, node_index, job, shape_of(job), [])
-    if len(nodes) == job.count and (binding := _windows_over(decision, node_index, job)):
+    # A claim is no right to other room that is reserved.
+    if len(nodes) == job.count and (binding := Reservations(decision, node_index).binding(job)):
         nodes = choose_nodes(decision, node_index, job, shape_of(job), binding)
     return nodes if len(nodes) == job.count else []
 
@@ -104,28 +105,6 @@ def _is_clear(state: State, job: Job) -> bool:
     return all(state.nodes[name].in_service for name in claimed_nodes(job)) and _everywhere(
         state, job, lambda usage, most, name, need: usage.used.get(name, 0) + need <= most
     )
-
-
-def _windows_over(
-    decision: DecisionBuilder, node_index: NodeIndex, job: Job
-) -> list[BackfillWindow]:
-    """Return the windows that bind a claimant, since a claim is no right to other reserved room.
-
-    A job that waits for a boot gives way to those ahead of it in its queue. One that has preempted
-    gives way to all, or its victims would have died for room that it was refused a moment ago.
-    """
-    windows = BackfillWindows(decision, node_index)
-    reserved = decision.state.reserved.values()
-    for head in sorted((each for each in reserved if not claimed_nodes(each)), key=rank_of):
-        ahead = head.queue == job.queue and rank_of(head) < rank_of(job)
-        if (
-            head.waiting
-            and head.reservation
-            and head.reservation.nodes
-            and (ahead or not job.locked)
-        ):
-            windows.add(head, [], with_nodes=True)
-    return windows.binding(job)
 
 
 def _everywhere(state: State, job: Job, enough: Callable[[Usage, int, str, int], bool]) -> bool:
@@ -175,7 +154,7 @@ def _give_up(decision: DecisionBuilder, job: Job, obstacle: str) -> None:
     else:
         attempts.unlock(decision, job, "no-room", detail=obstacle)
     for node in arrived:
-        promised = state.pools[node.pool].config.capacity
-        if any(node.capacity.get(name, 0) < amount for name, amount in promised.items()):
+        expected = state.pools[node.pool].config.capacity
+        if any(node.capacity.get(name, 0) < amount for name, amount in expected.items()):
             detail = f"{node.name} joined with less than the pool's capacity"
             pools.pause(decision, state.pools[node.pool], "undersized", detail)

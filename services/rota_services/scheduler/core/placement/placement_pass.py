@@ -2,37 +2,49 @@
 
 Claimants go first. Then the queue with the lowest share offers its next job class, again and
 again. A job starts if it fits, if need be on nodes that a pool will add. Otherwise it preempts if
-it may. Otherwise, if it heads its queue, it gets a backfill window for later jobs to fit around.
+it may. Otherwise it waits, and `Reservations` keeps the jobs behind it from delaying it.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 
 from rota_events.policies import POLICIES
 from rota_events.state.entities import Job
 from rota_events.state.waiting import JobClass, QueueKey
-from rota_services.scheduler.core.backfill.windows import BackfillWindows
+from rota_services.scheduler.core.backfill.reservations import Reservations
+from rota_services.scheduler.core.capacity.limits import Limit, limits_of
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
+from rota_services.scheduler.core.capacity.node_types import NodeSet
 from rota_services.scheduler.core.capacity.shares import Shares
 from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle.dispatch import start
-from rota_services.scheduler.core.placement.claims import claimant_can_start, serve_claims
-from rota_services.scheduler.core.placement.ordering import QueueCursor, next_queue
+from rota_services.scheduler.core.placement.claims import (
+    claimant_can_start,
+    claimed_nodes,
+    serve_claims,
+)
+from rota_services.scheduler.core.placement.ordering import Cursor, walk
 from rota_services.scheduler.core.placement.scale_up import lock_to_new_nodes
 from rota_services.scheduler.core.placement.verdicts import Reason, Verdict, judge
 from rota_services.scheduler.core.preemption.enforcement import enforce_queue_maxes
 from rota_services.scheduler.core.preemption.preemptor import PREEMPTORS_TRIED, Preemptor
 
+MOST_IDLE_PASSES = 8
+"""A bound on passes in a row that only move reservations. They settle within two or three."""
+
 
 def place(decision: DecisionBuilder, node_index: NodeIndex) -> None:
-    """Start, preempt and reserve for the waiting jobs."""
+    """Start, preempt and reserve for the waiting jobs, until another pass would change nothing."""
     enforce_queue_maxes(decision)
-    while True:
+    idle_passes = 0
+    while idle_passes < MOST_IDLE_PASSES:
         node_index.refresh()
         if decision.state.reserved:
             serve_claims(decision, node_index)
-        if PlacementPass(decision, node_index).run():
+        current = PlacementPass(decision, node_index)
+        if current.run():
             return
+        idle_passes = 0 if current.served_any else idle_passes + 1
 
 
 class PlacementPass:
@@ -43,125 +55,141 @@ class PlacementPass:
         self._state = state = decision.state
         self._node_index = node_index
         self._policy = POLICIES[state.config.policy]
-        self._shares = Shares(state)
-        self.windows = BackfillWindows(decision, node_index)
-        self.heads: dict[QueueKey, Job] = {}
-        """The blocked job that heads each queue, as far as the pass has come."""
-        self._preemptor = Preemptor(decision, node_index, self.windows)
-        self._with_room: dict[QueueKey, list[JobClass]] | None = None
+        self._shares = Shares(state, decision.now_us)
+        self.reservations = Reservations(decision, node_index)
+        self._preemptor = Preemptor(decision, node_index, self.reservations)
+        self._with_room: dict[QueueKey, set[JobClass]] | None = None
         self._claimed_free_room = False
+        self.served_any = False
 
     def run(self) -> bool:
-        """Act on each verdict. Return False if the pass changed what it had already gone past."""
-        unlocks = self._decision.unlocks
-        for cursor, job_class in self._classes():
-            verdict = self.verdict_of(self._state.jobs[job_class.next_id])
+        """Act on each verdict. Return False if that may have changed an earlier job's verdict."""
+        state, decision = self._state, self._decision
+        unlocks, settled = decision.unlocks, True
+        claims = any(map(claimed_nodes, state.reserved.values()))
+        for cursor, job_class in walk(state, self._shares, decision.now_us):
+            verdict, emitted = self.verdict_of(state.jobs[job_class.next_id]), len(decision.facts)
+            others = claims or self.reservations.involves_others_than(verdict.job)
             if self._serve(verdict, job_class):
                 cursor.advance(job_class, served=True)
-            elif self._leave_waiting(verdict, cursor, job_class):
-                cursor.backfill(job_class, self._worth_trying(job_class.queue_key))
-            if self._decision.unlocks != unlocks or self._claimed_free_room:
+                claims |= verdict.reason is not Reason.FITS
+            else:
+                self._leave_waiting(verdict, cursor, job_class)
+            if decision.unlocks != unlocks or self._claimed_free_room:
                 return False
+            settled &= not others or len(decision.facts) == emitted
             while cursor.backfilling and cursor.next and self._surely_waits(cursor.next[1]):
                 cursor.advance(cursor.next[1], served=False)
-        return not self.windows.close()
+        return settled
 
-    def preview(self, wanted: Collection[JobClass]) -> Iterator[Verdict]:
-        """Yield the verdicts in order, serving nobody. Behind a head, only those `wanted` come.
+    def preview(self) -> Iterator[Verdict]:
+        """Yield a verdict for every class in order, serving nobody.
 
         While a verdict is being read, the pass stands just before its job.
         """
-        by_queue: dict[QueueKey, list[JobClass]] = {}
-        for job_class in wanted:
-            by_queue.setdefault(job_class.queue_key, []).append(job_class)
-        for cursor, job_class in self._classes():
+        for cursor, job_class in walk(self._state, self._shares, self._decision.now_us):
             yield (verdict := self.verdict_of(self._state.jobs[job_class.next_id]))
-            if self._leave_waiting(verdict, cursor, job_class):
-                cursor.backfill(job_class, by_queue.get(job_class.queue_key, ()))
+            self._leave_waiting(verdict, cursor, job_class, skip_none=True)
 
     def verdict_of(self, job: Job) -> Verdict:
         """Return the verdict that the job would get if it were considered next."""
-        verdict = judge(self._decision, self._node_index, job, self.windows.binding)
-        stopped = not self._policy.backfills and QueueKey(job.queue, job.test) in self.heads
-        if stopped and verdict.reason in (Reason.FITS, Reason.RESERVED):
+        verdict = judge(self._decision, self._node_index, job, self.reservations.binding)
+        has_room = verdict.reason in (Reason.FITS, Reason.RESERVED)
+        if has_room and not self._policy.backfills and self.reservations.head_before(job):
             return verdict._replace(reason=Reason.BEHIND_HEAD)
         return verdict
 
-    def _classes(self) -> Iterator[tuple[QueueCursor, JobClass]]:
-        """Yield the next class to consider. The caller must move its cursor on."""
-        cursors = [
-            QueueCursor(self._state, queue_key, self._shares, self._decision.now_us)
-            for queue_key, classes in self._state.waiting.by_queue.items()
-            if classes
-        ]
-        while cursors := [cursor for cursor in cursors if cursor.next]:
-            cursor = next_queue(cursors, self._shares)
-            if cursor.next:
-                yield cursor, cursor.next[1]
-
     def _serve(self, verdict: Verdict, job_class: JobClass) -> bool:
         """Start the job, lock it to new nodes, or preempt for it. Return False if none can be."""
-        decision, job = self._decision, verdict.job
+        decision, job, nodes = self._decision, verdict.job, verdict.nodes
+        if not self._policy.backfills and self.reservations.head_before(job):
+            return False
         if verdict.reason is Reason.FITS:
+            overdue = self.reservations.starts_out_of_order(job)
             if verdict.scale_up:
-                lock_to_new_nodes(decision, job, verdict.nodes, verdict.scale_up)
+                lock_to_new_nodes(decision, job, nodes, verdict.scale_up, overdue=overdue)
             else:
-                start(decision, job, verdict.nodes)
+                start(decision, job, nodes, overdue=overdue)
             self._node_index.refresh()
-            self.windows.served(job, verdict.nodes, verdict.windows, verdict.limits)
         elif plan := self._preemptor.plan(job, job_class, verdict.limits):
-            claimant = self._preemptor.carry_out(job, plan)
+            claimant, nodes = self._preemptor.carry_out(job, plan), plan.nodes
             self._node_index.refresh()
-            self.windows.served(job, [], [], [])
             self._claimed_free_room = not plan.victims and claimant_can_start(
                 self._state, self._node_index, claimant
             )
         else:
             return False
+        self.reservations.served(job, nodes, verdict.limits)
         self._shares.forget(job_class.queue_key)
         self._preemptor.forget()
+        self.served_any = True
         return True
 
-    def _leave_waiting(self, verdict: Verdict, cursor: QueueCursor, job_class: JobClass) -> bool:
-        """Move the cursor past a job that waits, or return True if the job heads its queue."""
+    def _leave_waiting(
+        self, verdict: Verdict, cursor: Cursor, job_class: JobClass, *, skip_none: bool = False
+    ) -> None:
+        """Move past a job that waits. Behind a line's first head, go on to what may backfill."""
+        cursor.advance(job_class, served=False)
         job, blocking = verdict.job, verdict.blocking
-        if cursor.backfilling or verdict.reason is Reason.IMPOSSIBLE:
-            cursor.advance(job_class, served=False)
-        elif blocking and blocking[0].user is not None:
-            if not blocking[0].full_of_jobs:
-                self.windows.add(job, blocking[:1], with_nodes=False)
-            cursor.advance(job_class, served=False)
-        elif any(limit.full_of_jobs for limit in blocking):
-            cursor.next = None
-        elif self.windows.yields_to_elder(job):
-            cursor.advance(job_class, served=False)
-        else:
-            self.windows.add(job, verdict.limits, with_nodes=not blocking)
-            self.heads[job_class.queue_key] = job
-            return True
-        return False
+        if verdict.reason is Reason.IMPOSSIBLE:
+            return
+        held_by = verdict.windows if verdict.reason is Reason.RESERVED else []
+        if self._policy.backfills or not self.reservations.head_before(job):
+            self.reservations.add_head(job, verdict.limits, held_by)
+        if cursor.backfilling or not cursor.next or (blocking and blocking[0].user is not None):
+            return
+        if any(limit.full_of_jobs for limit in blocking) and not skip_none:
+            cursor.backfill(())
+            return
+        class_of = self._state.waiting.class_of
+        holders = {class_of[each.id] for each in self.reservations.holders(cursor.queue_key)}
+        firsts, wanted = holders, set(cursor.rest()) if skip_none else set()
+        if self._policy.backfills:
+            unheaded = self._without_a_head(cursor, job_class, blocking)
+            firsts.update(cursor.firsts(unheaded, self._reach))
+            worth_trying = self._worth_trying(cursor.queue_key)
+            wanted = {*wanted, *unheaded, *worth_trying} if wanted or unheaded else worth_trying
+        cursor.backfill(wanted, firsts)
 
-    def _worth_trying(self, queue_key: QueueKey) -> Iterable[JobClass]:
-        """Return the classes that might be served behind the queue's blocked head."""
+    def _reach(self, job_class: JobClass) -> NodeSet:
+        return self._node_index.types.reach(job_class.shape)
+
+    def _without_a_head(
+        self, cursor: Cursor, head: JobClass, blocking: list[Limit]
+    ) -> list[JobClass]:
+        """Return the classes behind a line's first head that might be heads too."""
+        if blocking:
+            return list(cursor.rest())
+        if len(self._node_index.types) < 2 and not self._state.waiting.tied:
+            return []
+        headed = (0, self._reach(head))
+        return [each for each in cursor.rest() if self._reach(each) not in headed]
+
+    def _worth_trying(self, queue_key: QueueKey) -> set[JobClass]:
+        """Return the classes of the queue that might have room, or find victims."""
         state = self._state
-        if not self._policy.backfills:
-            return ()
         if self._with_room is None:
             self._with_room = {}
             for shape, classes in state.waiting.by_shape.items():
                 if shape.node or state.pools or self._node_index.fits_anywhere(shape):
                     for job_class in classes:
-                        self._with_room.setdefault(job_class.queue_key, []).append(job_class)
-        found = set(self._with_room.get(queue_key, ()))
+                        self._with_room.setdefault(job_class.queue_key, set()).add(job_class)
+        found = self._with_room.setdefault(queue_key, set())
         if self._preemptor.has_victims(queue_key):
             found.update(islice(state.waiting.by_queue[queue_key].values(), PREEMPTORS_TRIED))
         return found
 
     def _surely_waits(self, job_class: JobClass) -> bool:
-        """Return True if it is quick to see that the class waits. Room only shrinks in a pass."""
-        if self._state.pools or self._preemptor.would_try(job_class):
+        """Return True if it is quick to see that the class waits, and is no head.
+
+        Room only shrinks during a pass.
+        """
+        state = self._state
+        if state.pools or self._preemptor.would_try(job_class):
             return False
-        few = self._node_index.few_that_may_fit(job_class.shape)
-        return few is not None and (
-            not few or self.windows.shut_out(self._state.jobs[job_class.next_id], few)
-        )
+        few, job = self._node_index.few_that_may_fit(job_class.shape), state.jobs[job_class.next_id]
+        if few is None or not self.reservations.has_head(job, self._reach(job_class)):
+            return False
+        if any(limit.blocks(job) for limit in limits_of(state, job)):
+            return False
+        return not few or self.reservations.shut_out(job, few)

@@ -47,7 +47,7 @@ def plan_scale_up(
 
 
 def lock_to_new_nodes(
-    decision: DecisionBuilder, waiting: Job, at_hand: list[str], plan: ScaleUp
+    decision: DecisionBuilder, waiting: Job, at_hand: list[str], plan: ScaleUp, *, overdue: bool
 ) -> None:
     """Request the plan's nodes, and lock the job, or an array's next task, to them."""
     booting, offers, making_way = plan
@@ -61,7 +61,9 @@ def lock_to_new_nodes(
             if len(nodes) >= job.count:
                 break
             nodes += [_request(decision, pool)] * members
-    decision.emit(facts.JobLocked(job=job.id, token=job.token + 1, nodes=nodes[: job.count]))
+    decision.emit(
+        facts.JobLocked(job=job.id, token=job.token + 1, nodes=nodes[: job.count], overdue=overdue)
+    )
 
 
 def _stalled(state: State, node: Node) -> bool:

@@ -5,13 +5,12 @@ The placement pass acts on these verdicts, and every explanation of a wait reads
 
 from collections.abc import Callable
 from enum import Enum, auto
-from itertools import islice
 from typing import NamedTuple
 
 from rota_events.state.entities import Job
-from rota_events.state.waiting import Shape, shape_of
+from rota_events.state.waiting import shape_of
 from rota_services.scheduler.core.backfill.windows import BackfillWindow, delays_under_limit
-from rota_services.scheduler.core.capacity.eligibility import members_in_pools, would_outlast
+from rota_services.scheduler.core.capacity.eligibility import members_in_pools
 from rota_services.scheduler.core.capacity.limits import Limit, limits_of
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
 from rota_services.scheduler.core.decision import DecisionBuilder
@@ -42,7 +41,8 @@ class Verdict(NamedTuple):
     """The conclusion about one job, with what it was drawn from.
 
     `blocking` are the `limits` that are reached, and `windows` those that the job was fitted
-    around. A job that fits gets `nodes`, and through `scale_up` any that it still lacks.
+    around or is held back by. A job that fits gets `nodes`, and
+    through `scale_up` any that it still lacks.
     """
 
     job: Job
@@ -91,19 +91,9 @@ def judge(
         elif verdict := fit_around(windows := windows_over(job)):
             return verdict
         elif windows and fit_around([]):
-            return Verdict(job, Reason.RESERVED, limits, [], windows)
+            held_by = [each for each in windows if not fit_around([each])] if windows[1:] else []
+            return Verdict(job, Reason.RESERVED, limits, [], held_by or windows)
 
-    if any(limit.never_admits(job) for limit in blocking) or (
-        in_pools < job.count and not _fits_idle_nodes(decision, node_index, job, shape)
-    ):
+    if not node_index.could_start(job, limits, decision.now_us):
         return Verdict(job, Reason.IMPOSSIBLE, limits, blocking)
     return Verdict(job, Reason.LIMIT if blocking else Reason.NO_ROOM, limits, blocking)
-
-
-def _fits_idle_nodes(
-    decision: DecisionBuilder, node_index: NodeIndex, job: Job, shape: Shape
-) -> bool:
-    nodes, now_us = decision.state.nodes, decision.now_us
-    capable = node_index.capable(shape).items()
-    lasting = (n for name, n in capable if not would_outlast(job, nodes[name], now_us))
-    return sum(islice(lasting, job.count)) >= job.count

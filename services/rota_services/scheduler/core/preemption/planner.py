@@ -77,8 +77,7 @@ class PreemptionPlanner:
         self._job = job
         self._rules = rules
         self._limits = limits
-        # A guarantee comes before another queue's reservation.
-        self._binding = [h for h in binding if h.job.queue == job.queue or not rules.reclaiming]
+        self._binding = binding
         self._victims: dict[str, Victim | None] = {}
         self._full: set[str] = set()
         """The nodes that can take no further member."""

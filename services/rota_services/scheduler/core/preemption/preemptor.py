@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from rota_events import facts
 from rota_events.state.entities import Job
 from rota_events.state.waiting import JobClass, QueueKey
-from rota_services.scheduler.core.backfill.windows import BackfillWindows
+from rota_services.scheduler.core.backfill.reservations import Reservations
 from rota_services.scheduler.core.capacity.limits import Limit
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
 from rota_services.scheduler.core.decision import DecisionBuilder
@@ -28,11 +28,11 @@ class Preemptor:
     """The preemptions of one pass, with what the pass has learnt of nodes and queues."""
 
     def __init__(
-        self, decision: DecisionBuilder, node_index: NodeIndex, windows: BackfillWindows
+        self, decision: DecisionBuilder, node_index: NodeIndex, reservations: Reservations
     ) -> None:
         self._decision = decision
         self._node_index = node_index
-        self._windows = windows
+        self._reservations = reservations
         self._bounds = VictimBounds(decision.state, node_index)
         self._candidates: dict[tuple[JobClass, Hashable], CandidateNodes] = {}
         self._has_victims: dict[QueueKey, bool] = {}
@@ -62,9 +62,9 @@ class Preemptor:
             return None
         if not self._node_index.capable(shape):
             return None
-        rules, plan = VictimRules(state, job), None
+        rules, plan = VictimRules(state, job, decision.now_us), None
         if any(rules.candidates()) and may_preempt_from(state, job) <= decision.now_us:
-            binding = self._windows.binding(job)
+            binding = self._reservations.binding(job)
             if (key := (job_class, rules.reach)) not in self._candidates:
                 self._candidates[key] = CandidateNodes(
                     decision, self._node_index, self._bounds, shape
@@ -77,6 +77,7 @@ class Preemptor:
     def carry_out(self, waiting: Job, plan: PreemptionPlan) -> Job:
         """Claim the plan's room and stop its victims. Return the claimant, perhaps a new task."""
         decision = self._decision
+        self._reservations.log_heads_ahead(waiting)
         job = next_to_run(decision, waiting)
         decision.emit(facts.JobReserved(job=job.id, nodes=plan.nodes, kept=True))
         for victim in plan.victims:

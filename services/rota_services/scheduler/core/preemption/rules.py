@@ -6,7 +6,8 @@
 - `node`: a job tied to a node may clear it of untied jobs of a strictly lower priority, in any
   queue, and never pushes another queue below its guarantee.
 
-No rule takes a job that is not preemptible, or that is already stopping.
+No rule takes a job that is not preemptible, or that is already stopping. Nor may a job take an
+overdue one that started while it was waiting, until that has run for as long as it had waited.
 """
 
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ from rota_events.state import State
 from rota_events.state.entities import Allocation, Job
 from rota_events.state.waiting import QueueKey
 from rota_services.scheduler.core.capacity.limits import room_after_stops, settled_usage
-from rota_services.scheduler.core.capacity.shares import diverging_queues
+from rota_services.scheduler.core.capacity.shares import diverging_queues, stays_within_guarantee
 from rota_services.scheduler.core.preemption.victims import Budget
 
 
@@ -70,22 +71,30 @@ def preemption_times(state: State) -> Iterator[int]:
     for queue_key, waiting in state.waiting.by_queue.items():
         if waiting and may_preempt_now(state, queue_key):
             classes += waiting.values()
-    return (may_preempt_from(state, state.jobs[each.next_id]) for each in classes)
+    yield from (may_preempt_from(state, state.jobs[each.next_id]) for each in classes)
+    yield from (each.protected_until_us for each in state.protected.values() if classes)
 
 
 class VictimRules:
     """The rules as they apply to one preemptor."""
 
-    def __init__(self, state: State, job: Job) -> None:
+    def __init__(self, state: State, job: Job, now_us: int) -> None:
         self._state = state
         self._job = job
         self._by_priority = bool(state.queues[job.queue].settings.preempt_lower_priority)
         self._within = {
-            name: self._stays_within(name)
+            name: stays_within_guarantee(state, job, name)
             for name in lineage(job.queue)
             if state.queues[name].settings.guaranteed.keys() & job.resources.keys()
         }
-        self.reach = (job.queue, job.priority, job.test, job.spec.node, *self._within.items())
+        self._protected = frozenset(
+            each.id
+            for each in state.protected.values()
+            if now_us < each.protected_until_us
+            and any(job.ready_us <= made.made_us for made in state.allocations_of(each))
+        )
+        alike = job.queue, job.priority, job.test, job.spec.node
+        self.reach = (*alike, self._protected, *self._within.items())
         """Preemptors that are alike in this have the same victims."""
         self._owed_by: dict[str, bool] = {}
         self._draws: dict[object, Budget | None] = {}
@@ -100,6 +109,8 @@ class VictimRules:
         """Return the rule under which the allocation may be preempted, or "" if there is none."""
         job = self._job
         if victim.stopping or not victim.preemptible or victim.test != job.test:
+            return ""
+        if victim.job in self._protected:
             return ""
         if victim.queue == job.queue and self._by_priority and victim.priority < job.priority:
             return "priority"
@@ -160,17 +171,6 @@ class VictimRules:
             elif self._is_owed_by(queue_key.queue):
                 streams.append(later)
         return streams[0] if len(streams) == 1 else merge(*streams, key=preference)
-
-    def _stays_within(self, queue: str) -> bool:
-        job, usage = self._job, self._state.in_queue(queue)
-        return all(
-            settled_usage(usage, name)
-            + usage.claimed.get(name, 0)
-            + job.resources[name] * job.count
-            <= amount
-            for name, amount in self._state.queues[queue].settings.guaranteed.items()
-            if name in job.resources
-        )
 
     def _is_owed_by(self, queue: str) -> bool:
         if not self._within:

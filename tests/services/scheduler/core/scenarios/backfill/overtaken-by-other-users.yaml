@@ -11,6 +11,5 @@ steps:
   - at: 0
     type: expect
     facts:
-      - {type: allocation.started, job: s3}
       - {type: allocation.started, job: big}
-      - {type: allocation.started, job: s4}
+      - {type: allocation.started, job: s2}

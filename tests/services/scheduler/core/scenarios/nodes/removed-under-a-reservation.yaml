@@ -12,6 +12,6 @@ steps:
     type: expect
     facts:
       - {type: job.reserved, job: large}
-      - {type: node.removed, node: n1}
+      - {type: node.leaving, node: n1}
       - {type: job.reserved, job: large}
       - {type: job.finished, job: large, outcome: succeeded}

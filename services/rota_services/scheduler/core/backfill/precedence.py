@@ -1,0 +1,101 @@
+"""Says who may overtake a job that has a reservation, and for how long.
+
+A reservation binds every other job, with two exceptions. A job that is ahead in the same queue may
+overtake, until the reserved job has waited for `patience`. So may a job within its queue's
+guarantee. Both give way once the reservation is *overdue*: its job would fit now, but for the work
+that has overtaken it.
+"""
+
+from collections.abc import Iterator
+from heapq import merge
+from itertools import takewhile
+
+from sortedcontainers import SortedDict
+
+from rota_events.model.resources import fits, plus
+from rota_events.policies import POLICIES
+from rota_events.state import State
+from rota_events.state.entities import Job
+from rota_events.state.waiting import JobClass, QueueKey, Rank, rank_of
+from rota_services.scheduler.core.backfill.windows import BackfillWindow
+from rota_services.scheduler.core.capacity.limits import limits_of, room_after_stops
+from rota_services.scheduler.core.capacity.shares import diverging_queues, stays_within_guarantee
+
+
+def line_of(state: State, job: Job) -> tuple[QueueKey, str | None]:
+    """Return the jobs that shares treat as one: a queue's, or under `fair_users` a user's there."""
+    fair = state.queues[job.queue].settings.fair_users
+    return QueueKey(job.queue, job.test), job.user if fair else None
+
+
+def is_ahead(state: State, now_us: int, job: Job, other: Job) -> bool:
+    """Return whether the job comes before the other in one queue, whatever the shares are."""
+    if job.queue != other.queue:
+        return False
+    if job.priority != other.priority:
+        return job.priority > other.priority
+    if line_of(state, job) != line_of(state, other):
+        return False
+    order = POLICIES[state.config.policy].order
+    return (order(job, state, now_us), rank_of(job)) < (order(other, state, now_us), rank_of(other))
+
+
+def is_owed_more(state: State, job: Job, other: Job) -> bool:
+    """Return whether a guarantee covers the job, and none that it lacks covers the other."""
+    if job.queue == other.queue:
+        return False
+    ours, theirs = diverging_queues(job.queue, other.queue)
+    return _is_covered(state, job, ours) and not _is_covered(state, other, theirs)
+
+
+def _is_covered(state: State, job: Job, queues: list[str]) -> bool:
+    named = [n for n in queues if state.queues[n].settings.guaranteed.keys() & job.resources.keys()]
+    return bool(named) and all(stays_within_guarantee(state, job, name) for name in named)
+
+
+def is_overdue(state: State, window: BackfillWindow) -> bool:
+    """Return whether the window's job would fit now, but for the work that overtook it."""
+    job = window.job
+    chosen_seq = job.reservation.chosen_seq if job.reservation else state.seq
+    bounds = {state.on_node(name): state.nodes[name].capacity for name in window.spare_on}
+    for limit in limits_of(state, job):
+        bounds[limit.usage] = limit.max
+        if limit.full_of_jobs and all(
+            each.made_seq < chosen_seq for each in limit.usage.allocations.values()
+        ):
+            return False
+    for usage, bound in bounds.items():
+        room = {name: room_after_stops(usage, most, name) for name, most in bound.items()}
+        need = {name: n for name, n in window.needs.get(usage, {}).items() if name in bound}
+        for each in () if fits(need, room) else usage.allocations.values():
+            if each.made_seq > chosen_seq and not each.stopping:
+                room = plus(room, each.resources)
+        if not fits(need, room):
+            return False
+    return True
+
+
+def past_patience(state: State, now_us: int, queue_key: QueueKey) -> Iterator[Job]:
+    """Yield the first jobs of the queue's classes that have waited for `patience`, oldest first.
+
+    Nothing is yielded for that long after one such job has been started out of order. So an old
+    backlog of low priority gets one start in each `patience`, and does not take the queue over.
+    """
+    since_us = now_us - state.config.patience_us
+    last_us = state.queues[queue_key.queue].overdue_us
+    if last_us is not None and last_us > since_us:
+        return
+    classes = state.waiting.by_queue[queue_key]
+    ranks = merge(*_by_priority(classes), key=lambda rank: rank[1:])
+    jobs = (state.jobs[rank[3]] for rank in ranks)
+    for job in takewhile(lambda job: job.submitted_us <= since_us, jobs):
+        if job.ready_us <= since_us:
+            yield job
+
+
+def _by_priority(classes: "SortedDict[Rank, JobClass]") -> Iterator[Iterator[Rank]]:
+    start = 0
+    while start < len(classes):
+        end = classes.bisect_left((classes.peekitem(start)[0][0] + 1, -1, 0, ""))
+        yield classes.islice(start, end)
+        start = end

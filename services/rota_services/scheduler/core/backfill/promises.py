@@ -1,0 +1,100 @@
+"""Logs a reservation with its promised start, and names the cause whenever that moves later."""
+
+from collections.abc import Iterator
+
+from rota_events import facts
+from rota_events.state import State
+from rota_events.state.entities import Allocation
+from rota_events.times import DAY, HOUR
+from rota_services.scheduler.core.backfill.windows import BackfillWindow
+from rota_services.scheduler.core.capacity.forecast import NEVER, expected_end
+from rota_services.scheduler.core.capacity.node_index import NodeIndex
+from rota_services.scheduler.core.decision import DecisionBuilder
+
+FIRST_REVIEW_US = HOUR
+LAST_REVIEW_US = 365 * DAY
+
+
+def log_promise(decision: DecisionBuilder, window: BackfillWindow, *, reviewed: bool) -> None:
+    """Log the window as its job's reservation, unless the log's promise still stands.
+
+    After each review, a job keeps its nodes for as long as it has already waited. So the stays
+    double, and any job that ends at all is outlasted.
+    """
+    now_us, had = decision.now_us, window.job.reservation
+    promised_us = NEVER if had is None or had.start_by_us is None else had.start_by_us
+    if had and not reviewed and window.nodes == had.nodes:
+        first_known = promised_us == NEVER and now_us < window.until_us < NEVER
+        if not first_known and window.until_us <= max(promised_us, now_us):
+            return
+    review_us = now_us + max(FIRST_REVIEW_US, now_us - had.since_us if had else 0)
+    delay, cause, detail = "", "", ""
+    late = window.until_us > promised_us
+    if late and had and (gone := [name for name in had.nodes if name not in window.nodes]):
+        delay, detail = "node", f"it can no longer wait for {gone[0]}"
+    elif late:
+        delay, cause = _cause_of_delay(decision, window, promised_us)
+    decision.emit(
+        facts.JobReserved(
+            job=window.job.id,
+            nodes=window.nodes,
+            review_us=had.review_us if had and not reviewed else review_us,
+            start_by_us=None if window.until_us == NEVER else window.until_us,
+            delay=delay,
+            cause=cause,
+            detail=detail,
+        )
+    )
+
+
+def _cause_of_delay(
+    decision: DecisionBuilder, window: BackfillWindow, promised_us: int
+) -> tuple[str, str]:
+    """Return the kind of delay, and the job that caused it."""
+    state, now_us = decision.state, decision.now_us
+    for job in sorted(state.reserved.values(), key=lambda job: job.seen):
+        if job.reservation and job.reservation.kept:
+            places = [
+                *map(state.on_node, job.reservation.nodes),
+                *state.charged_to(job.queue, job.user),
+            ]
+            if not window.needs.keys().isdisjoint(places):
+                return "claim", job.id
+    charged = {each.id: each for usage in window.needs for each in usage.allocations.values()}
+    youngest_first = sorted(charged.values(), key=lambda each: -each.made_seq)
+    late = [each for each in youngest_first if expected_end(each, now_us) > promised_us]
+    for each in late:
+        if each.made_us == now_us and not each.stopping:
+            return "overtaken", each.job
+    for each in late:
+        if each.stopping or _planned_end(state, each) <= promised_us:
+            return "overrun", each.job
+    if window.rivals:
+        return "reservation", window.rivals[-1].job.id
+    for each in late:
+        if each.ends_us is not None and expected_end(each, now_us) > _planned_end(state, each):
+            return "overrun", each.job
+    return "capacity", ""
+
+
+def _planned_end(state: State, allocation: Allocation) -> int:
+    """Return when the allocation would reach its time limit, had it started as it was made."""
+    limit_us = state.jobs[allocation.job].spec.time_limit_us
+    return NEVER if limit_us is None else allocation.made_us + limit_us
+
+
+def review_times(state: State, node_index: NodeIndex) -> Iterator[int]:
+    """Yield when to review each reservation that may keep room from others for an unknown time."""
+    for job in state.reserved.values():
+        had, own = job.reservation, state.waiting.class_of.get(job.id)
+        if not (had and own and had.review_us) or had.start_by_us is not None:
+            continue
+        types = node_index.types
+        may_move = types.reach(own.shape) & ~types.set_of(had.nodes)
+        running = (a for name in had.nodes for a in state.on_node(name).allocations.values())
+        if (
+            had.review_us - had.since_us < LAST_REVIEW_US
+            and (may_move or any(each.made_seq > had.chosen_seq for each in running))
+            and any(map(node_index.fits_anywhere, state.waiting.by_shape))
+        ):
+            yield had.review_us

@@ -1,0 +1,83 @@
+"""Chooses the nodes that a blocked job waits for."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import islice
+
+from rota_events.state.entities import Job
+from rota_events.state.waiting import shape_of
+from rota_services.scheduler.core.backfill.windows import BackfillWindow, planned_use
+from rota_services.scheduler.core.capacity.eligibility import nodes_to_avoid, would_outlast
+from rota_services.scheduler.core.capacity.forecast import node_forecast
+from rota_services.scheduler.core.capacity.limits import Limit
+from rota_services.scheduler.core.capacity.node_index import NodeIndex
+from rota_services.scheduler.core.capacity.node_types import NodeSet
+from rota_services.scheduler.core.decision import DecisionBuilder
+
+NODES_COMPARED = 16
+
+
+class NodeCandidates:
+    """The nodes that one job could wait for."""
+
+    def __init__(self, decision: DecisionBuilder, node_index: NodeIndex, job: Job) -> None:
+        self._state, self._now_us = decision.state, decision.now_us
+        self._node_index = node_index
+        self._job = job
+        self._capable = node_index.capable(shape_of(job))
+        self._avoided = nodes_to_avoid(self._state, job, self._now_us)
+
+    def still_serve(self, nodes: list[str]) -> bool:
+        """Return whether these nodes, one for each member, could still hold the job."""
+        return len(nodes) == self._job.count and all(
+            self._serves(name) and members <= self._capable[name]
+            for name, members in Counter(nodes).items()
+        )
+
+    def soonest(
+        self, older: Sequence[BackfillWindow], scarce: NodeSet, blocking: list[Limit], from_us: int
+    ) -> list[str]:
+        """Return the nodes that will have room soonest, but no sooner than `from_us`.
+
+        Nodes that are `scarce` to other waiting work come last. Among equals, the job takes a node
+        that nobody else has reserved. Then it takes one where work under its `blocking` limits
+        runs, since that must end first anyway, and then one with young work, which is the
+        likeliest to end.
+        """
+        state, job, now_us = self._state, self._job, self._now_us
+        slots = []
+        for name in self._worth_comparing(blocking):
+            usage = state.on_node(name)
+            forecast = node_forecast(state, name, now_us, planned_use(older, usage))
+            running = usage.allocations.values()
+            needed = bool(scarce and scarce & self._node_index.types.set_of([name]))
+            taken = any(usage in each.needs for each in older)
+            ours = sum(a.id in limit.usage.allocations for limit in blocking for a in running)
+            oldest_us = min((each.made_us for each in running), default=now_us)
+            for members in range(1, min(self._capable[name], job.count) + 1):
+                at_us = forecast.when(job.resources, members, from_us)
+                slots.append((needed, at_us, taken, -ours, -oldest_us, len(running), name))
+        return sorted(slot[-1] for slot in sorted(slots)[: job.count])
+
+    def after(self, nodes: list[str]) -> list[str]:
+        """Return the nodes that follow these by name, going round, so that each has its turn."""
+        count, last = self._job.count, max(nodes)
+        names = sorted(filter(self._serves, self._capable), key=lambda name: (name <= last, name))
+        slots = (name for name in names for _ in range(min(self._capable[name], count)))
+        return sorted(islice(slots, count))
+
+    def _worth_comparing(self, blocking: list[Limit]) -> list[str]:
+        if len(self._capable) <= 4 * NODES_COMPARED:
+            return list(filter(self._serves, self._capable))
+        emptiest = filter(self._serves, self._node_index.emptiest())
+        ours = {each.node for limit in blocking for each in limit.usage.allocations.values()}
+        return list(
+            {
+                *islice(emptiest, NODES_COMPARED + self._job.count),
+                *islice(filter(self._serves, sorted(ours)), NODES_COMPARED),
+            }
+        )
+
+    def _serves(self, name: str) -> bool:
+        usable = name in self._capable and name not in self._avoided
+        return usable and not would_outlast(self._job, self._state.nodes[name], self._now_us)
