@@ -36,6 +36,7 @@ class DecisionBuilder:
         """These have left the state, and the log's index does not have them yet."""
         self.keyed: dict[tuple[str, str], list[str]] = {}
         self.displaced: set[str] = set()
+        """These have lost a claim on a booting node, and get no other in this decision."""
         self.unlocks = 0
 
     def emit(self, fact: AnyFact) -> None:

@@ -13,7 +13,7 @@ from rota_events.model.resources import Resources, add, copies, plus
 from rota_events.state import State
 from rota_events.state.entities import Job, Node, Pool
 from rota_events.state.waiting import Shape
-from rota_services.scheduler.core.capacity.eligibility import members_on_new_node
+from rota_services.scheduler.core.capacity.eligibility import members_on_new_node, suits
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
 from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle import attempts
@@ -86,6 +86,8 @@ def _supply(
     booting = {
         node.name: plus(node.capacity, state.on_node(node.name).claimed, -1)
         for node in coming
+        # A node keeps the labels that it was requested with, whatever its pool's are now.
+        if suits(shape, node)
         if per_node.get(node.pool) and not (_stalled(state, node) and (offers or job.count > 1))
     }
     return booting, offers
