@@ -1,6 +1,8 @@
 """The machine's clocks, in microseconds. Only shells read them, since a core is told the time."""
 
+import os
 import time
+from pathlib import Path
 
 _SINCE_BOOT = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
@@ -21,3 +23,11 @@ def uptime_us() -> int:
     On Linux, `steady_us` stops during sleep.
     """
     return time.clock_gettime_ns(_SINCE_BOOT) // 1000
+
+
+def boot_id() -> str:
+    """Return an id that processes share only if their `uptime_us` counts from the same boot."""
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    except OSError:
+        return os.urandom(16).hex()

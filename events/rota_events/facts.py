@@ -40,7 +40,8 @@ class LeaderElected(Fact, frozen=True, kw_only=True, tag="leader.elected"):
     From here on, nodes ignore orders that have a lower `epoch`. `allocations_skipped` is how many
     allocation ids it leaves unused, in case the log is an older copy and nodes have already seen
     those ids. `decisions` is the version of its rules for deciding, which rises whenever the same
-    inputs may give other facts.
+    inputs may give other facts. `boot` identifies the boot of its machine, and `booted_us` is when
+    that was.
     """
 
     cluster: str
@@ -49,6 +50,18 @@ class LeaderElected(Fact, frozen=True, kw_only=True, tag="leader.elected"):
     allow_test_events: bool = False
     allocations_skipped: int = 0
     decisions: int = 1
+    boot: str = ""
+    booted_us: int = 0
+
+
+class ClockStepped(Fact, frozen=True, kw_only=True, tag="clock.stepped"):
+    """The scheduler's wall clock has been set forward by `by_us`, or back if that is negative.
+
+    Every deadline moves with it, so limits and back-offs last as long as they would have. This is
+    the only fact whose time may be earlier than that of the fact before it.
+    """
+
+    by_us: int
 
 
 class InputRefused(Fact, frozen=True, kw_only=True, tag="input.refused"):

@@ -24,13 +24,25 @@ class Lead(Input, frozen=True, kw_only=True, tag="lead"):
     """A scheduler begins to lead, and this is its first input.
 
     `cluster` becomes the cluster's id only if the log is empty. `rewound` says that the log may be
-    an older copy, so nodes may have heard of facts that it lacks.
+    an older copy, so nodes may have heard of facts that it lacks. `boot` and `booted_us` let the
+    next scheduler on this machine tell whether the clock was set in between.
     """
 
     cluster: str
     scheduler: str = ""
     allow_test_events: bool = False
     rewound: bool = False
+    boot: str = ""
+    booted_us: int = 0
+
+
+class StepClock(Input, frozen=True, kw_only=True, tag="clock.step"):
+    """The scheduler has found that its wall clock was set by `by_us`.
+
+    This is always the first input of its record.
+    """
+
+    by_us: int
 
 
 class Tick(Input, frozen=True, kw_only=True, tag="tick"):
@@ -246,8 +258,8 @@ class Observe(Input, frozen=True, kw_only=True, tag="node.observe"):
 class LoseNode(Input, frozen=True, kw_only=True, tag="node.lose"):
     """The scheduler has listened for a whole `node_timeout`, and heard nothing from a node.
 
-    With `again`, the node was already silent but the wall clock has jumped, so its silence is
-    counted afresh.
+    With `again`, the node was already silent but the scheduler's machine has slept, so its
+    silence is counted afresh.
     """
 
     node: Name
@@ -286,5 +298,15 @@ AnyRequest = (
     | RemoveNode
 )
 AnyInput = (
-    AnyRequest | Lead | Tick | Reject | Join | Progress | Observe | LoseNode | ReturnNode | Provided
+    AnyRequest
+    | Lead
+    | StepClock
+    | Tick
+    | Reject
+    | Join
+    | Progress
+    | Observe
+    | LoseNode
+    | ReturnNode
+    | Provided
 )

@@ -31,5 +31,10 @@ def describe_duration(duration_us: int) -> str:
     return "".join(parts[:2])
 
 
+def describe_step(by_us: int) -> str:
+    """Return how far a clock was set, such as `1d forward` or `90s back`."""
+    return f"{describe_duration(round(abs(by_us), -3))} {'back' if by_us < 0 else 'forward'}"
+
+
 def describe_seconds(seconds: float) -> str:
     return describe_duration(round(seconds * SECOND))

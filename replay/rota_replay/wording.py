@@ -17,7 +17,7 @@ from rota_events import facts, inputs
 from rota_events.facts import Fact
 from rota_events.model.ranges import size_of
 from rota_events.model.resources import describe
-from rota_events.times import describe_duration, rfc3339
+from rota_events.times import describe_duration, describe_step, rfc3339
 
 MAX_VALUE_LENGTH = 120
 MOST_LISTED = 5
@@ -72,6 +72,7 @@ PHRASES: dict[type[Fact], Callable[[Any], str | Phrase]] = {
     facts.LeaderElected: lambda fact: (
         f"a scheduler began to lead in epoch {fact.epoch}{_if(' as ', fact.scheduler)}"
     ),
+    facts.ClockStepped: lambda fact: f"the scheduler's clock was set {describe_step(fact.by_us)}",
     facts.InputRefused: lambda fact: (
         f"{fact.input}{_if(' from ', fact.user)} was refused{_if(': ', fact.reason)}"
     ),
@@ -286,7 +287,18 @@ def _describe_input(each: inputs.AnyInput) -> str:
 
 _AMOUNTS = {"resources", "capacity", "allocated", "max", "guaranteed"}
 _TIMES = {"until_us", "deadline_us", "ends_us", "review_us"}
-_BOOKKEEPING = {"type", "spec", "settings", "class", "key", "home", "incarnation", "batch"}
+_BOOKKEEPING = {
+    "type",
+    "spec",
+    "settings",
+    "class",
+    "key",
+    "home",
+    "incarnation",
+    "batch",
+    "boot",
+    "booted_us",
+}
 
 
 def describe_event(event: Fact | inputs.Input) -> str:
@@ -307,6 +319,8 @@ def describe_value(name: str, value: Any) -> str:
     """Return the value of the field with this name, with amounts and times as people write them."""
     if name in _AMOUNTS and isinstance(value, dict):
         return f"({describe(value)})"
+    if name == "by_us" and isinstance(value, int) and value < 0:
+        return f"-{describe_duration(-value)}"
     if name.endswith("_us") and isinstance(value, int) and abs(value) < 2**57:
         return rfc3339(value) if name in _TIMES and value > 0 else describe_duration(value)
     if isinstance(value, list) and all(isinstance(each, str) for each in value):

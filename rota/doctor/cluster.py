@@ -77,6 +77,7 @@ class ClusterCheck:
             Finding(
                 "scheduler", "ok", f"the scheduler answers, and its log is at fact {view.seq:,}"
             ),
+            *_check_clock(view.clock_set),
             *_check_nodes(view.nodes, bool(live)),
             *_check_jobs(never_fit),
             *_check_pools(pools),
@@ -130,6 +131,12 @@ async def _check_queue_watcher(bus: NatsBus) -> Finding:
         await asyncio.sleep(POLL_S)
     message = f"no queue-watcher is taking submissions{waiting}"
     return Finding("queue-watcher", "problem", message, "start `rota queue-watcher`")
+
+
+def _check_clock(clock_set: str) -> Iterator[Finding]:
+    if clock_set:
+        message = f"the scheduler's clock was set {clock_set}, and its deadlines moved with it"
+        yield Finding("clock", "note", message, "check that its machine has the right time")
 
 
 def _check_nodes(nodes: list[NodeView], has_pools: bool) -> Iterator[Finding]:

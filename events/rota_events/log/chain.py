@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from rota_events.clock_steps import step_of
 from rota_events.errors import BadInput
 from rota_events.log.record import FORMAT, Record, decode_record, encode_record, hash_of
 
@@ -95,9 +96,11 @@ def chain_error(head: Head, record: Record) -> str:
         return "it does not name the hash of the record before it"
     if record.seq != head.seq + 1:
         return f"its first fact is {record.seq}, where {head.seq + 1} is next"
-    if head.number and record.at_us < head.at_us:
+    if not record.facts:
+        return "it has no facts"
+    if head.number and record.at_us < head.at_us + min(step_of(record.facts[0]), 0):
         return "its time is before that of the record before it"
-    return "" if record.facts else "it has no facts"
+    return ""
 
 
 def extend(source: object, head: Head, link: Link) -> Head:

@@ -10,7 +10,7 @@ from rota_events.model.ranges import size_of
 from rota_events.model.resources import Resources
 from rota_events.state import State
 from rota_events.state.entities import Job, Node, Queue
-from rota_events.times import rfc3339
+from rota_events.times import DAY, describe_step, rfc3339
 
 
 class JobView(Struct, kw_only=True):
@@ -79,13 +79,17 @@ class QueueView(Struct, kw_only=True):
 
 
 class ClusterView(Struct, kw_only=True):
-    """The whole cluster as users see it, as of the fact `seq`."""
+    """The whole cluster as users see it, as of the fact `seq`.
+
+    `clock_set` says how the scheduler's clock was set, if that happened within the last day.
+    """
 
     seq: int
     at: str
     nodes: list[NodeView]
     jobs: list[JobView]
     queues: list[QueueView]
+    clock_set: str = ""
 
 
 def view_cluster(state: State, finished: Iterable[Job] = ()) -> ClusterView:
@@ -96,7 +100,16 @@ def view_cluster(state: State, finished: Iterable[Job] = ()) -> ClusterView:
         nodes=view_nodes(state),
         jobs=view_jobs(state, [*finished, *state.jobs.values()]),
         queues=view_queues(state),
+        clock_set=recent_clock_step(state),
     )
+
+
+def recent_clock_step(state: State) -> str:
+    """Return how and when the clock was last set, or nothing if that is more than a day ago."""
+    step = state.snapshot.last_step
+    if step is None or state.at_us - step.at_us > DAY:
+        return ""
+    return f"{describe_step(step.by_us)} at {rfc3339(step.at_us)}"
 
 
 def view_jobs(state: State, jobs: Iterable[Job]) -> list[JobView]:

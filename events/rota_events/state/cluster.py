@@ -38,6 +38,13 @@ class Usage:
         self.allocations: dict[str, Allocation] = {}
 
 
+class ClockStep(Struct, kw_only=True):
+    """How far the leader's clock was set, and when that was noticed."""
+
+    by_us: int
+    at_us: int
+
+
 class Snapshot(Struct, kw_only=True):
     """The part of the state that is stored. The rest can be rebuilt from it."""
 
@@ -48,6 +55,10 @@ class Snapshot(Struct, kw_only=True):
     led_since_us: int = 0
     decisions: int = 1
     """The leader's version. The fold keeps only what that version kept, so old snapshots hold."""
+    boot: str = ""
+    booted_us: int = 0
+    """When the leader's machine booted, by its clock as that was last set."""
+    last_step: ClockStep | None = None
     allow_test_events: bool = False
     config: Config = field(default_factory=Config)
     jobs_numbered: int = 0
@@ -73,7 +84,10 @@ class State:
         self.nodes = self.snapshot.nodes
         self.queues = self.snapshot.queues
         self.pools = self.snapshot.pools
+        self.reindex()
 
+    def reindex(self) -> None:
+        """Build every index afresh from the snapshot."""
         self.waiting = WaitingJobs()
         self.named: dict[str, dict[str, None]] = {}
         self.dependants: dict[str, dict[str, None]] = {}

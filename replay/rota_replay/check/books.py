@@ -142,8 +142,9 @@ class UnclaimedPreemption(Struct, gc=False):
 class Books:
     """The accounts of all live things, and the violations found so far.
 
-    `seq` and `at_us` are those of the fact that is being checked. `changed_seq` is the last fact
-    that could give the scheduler cause to decide differently.
+    `seq` and `at_us` are those of the fact that is being checked. Times are as they would have
+    been if the clock had never been set, so their differences are elapsed time. `changed_seq` is
+    the last fact that could give the scheduler cause to decide differently.
     """
 
     def __init__(self) -> None:

@@ -9,7 +9,8 @@ from typing import Any
 from msgspec import Struct
 
 from rota_events import facts
-from rota_events.facts import Entry, Fact
+from rota_events.clock_steps import SteadyTimes
+from rota_events.facts import ClockStepped, Entry, Fact
 from rota_replay.check import allocations, jobs, nodes, preemption
 from rota_replay.check.books import Books, Violation
 from rota_replay.check.custom import Rule
@@ -17,6 +18,7 @@ from rota_replay.check.custom import Rule
 Handler = Callable[[Books, Any], object]
 
 HANDLERS: dict[type[Fact], Handler] = {
+    facts.ClockStepped: nodes.note_change,
     facts.ConfigApplied: nodes.note_change,
     facts.QueueConfigured: nodes.queue_configured,
     facts.QueueDropped: nodes.note_change,
@@ -76,6 +78,7 @@ class Checker:
     def __init__(self, rules: Iterable[Rule] = ()) -> None:
         self.books = Books()
         self.events = 0
+        self._steady = SteadyTimes()
         self._handlers = dict(HANDLERS)
         for rule in rules:
             for each in rule.types:
@@ -93,7 +96,10 @@ class Checker:
             self.books.unclaimed_preemptions,
         )
         events = 0
-        for books.seq, books.at_us, fact in entries:
+        steady = self._steady
+        for entry in entries:
+            stepped = steady.stepped_us or type(entry[2]) is ClockStepped
+            books.seq, books.at_us, fact = steady.convert(entry) if stepped else entry
             events += 1
             if unclaimed_preemptions:
                 preemption.report_unclaimed_preemptions(books)

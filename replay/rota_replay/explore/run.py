@@ -19,6 +19,7 @@ from rota_replay.explore.judges.names import Rejected
 from rota_replay.explore.judges.processes import ProcessJudge
 from rota_replay.explore.judges.progress import ProgressJudge, WatchedClock
 from rota_replay.explore.judges.submissions import SubmissionJudge
+from rota_replay.explore.judges.times import TimeJudge
 from rota_replay.explore.judges.transitions import TransitionJudge
 from rota_replay.inspect.decide import decide_again
 from rota_replay.scenario.model import Scenario
@@ -102,6 +103,9 @@ class _JudgedRun:
         self._submissions = SubmissionJudge(world.intake) if world.intake else None
         world.fleet.observer = processes = ProcessJudge(world, scenario)
         world.store.followers += [*followers, self._check, processes.follow, self._progress.follow]
+        times = TimeJudge(world)
+        world.leader.on_decided = times.decided
+        world.store.followers.append(times.follow)
         if self._submissions:
             world.store.followers.append(self._submissions.follow)
 

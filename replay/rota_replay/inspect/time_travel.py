@@ -14,6 +14,7 @@ from heapq import heappop, heappush
 from itertools import accumulate, takewhile
 from typing import NamedTuple
 
+from rota_events.clock_steps import step_of
 from rota_events.errors import BadInput
 from rota_events.facts import AllocationFact, AllocationMade, Entry
 from rota_events.files.units import parse_duration
@@ -23,7 +24,7 @@ from rota_events.log.formats import FactsOnly
 from rota_events.log.formats.timestamps import parse_timestamp
 from rota_events.log.record import Record
 from rota_events.log.source import Source
-from rota_events.log.sqlite.derived import mentioned
+from rota_events.log.sqlite.derived import CLOCK, mentioned
 from rota_events.log.sqlite.reader import END, LogReader
 from rota_events.model.references import Match, parse_task, resolve, suggest
 from rota_events.state import State
@@ -39,15 +40,17 @@ _DURATION = re.compile(r"([\d.]+ ?[a-z]+ ?)+")
 class Position(NamedTuple):
     """The point in a log just after the last fact within both bounds.
 
-    The default is the log's end.
+    The default is the log's end. The bound of time applies from the fact `clock_set` on, since
+    the facts before it had their times from a clock that has since been set back.
     """
 
     seq: int = END
     at_us: int = END
+    clock_set: int = 0
 
     def reaches(self, entry: Entry) -> bool:
         """Return whether the fact comes at or before this position."""
-        return entry.seq <= self.seq and entry.at_us <= self.at_us
+        return entry.seq <= self.seq and (entry.at_us <= self.at_us or entry.seq < self.clock_set)
 
 
 LATEST = Position()
@@ -95,12 +98,18 @@ class LogReplayer:
         if text.isdecimal() and len(text) < 30:
             return Position(seq=min(int(text), END - 1))
         try:
-            return Position(at_us=self._time(text))
+            return self.at_time(self._time(text))
         except ValueError:
             raise BadInput(
                 f"{text!r} is no position: give a seq (120), a time (2026-03-01T03:00:00Z or "
                 "03:00), or a distance from the log's start (+5m) or end (-5m)"
             ) from None
+
+    def at_time(self, at_us: int, seq: int = END) -> Position:
+        """Return the position of the last fact, up to `seq`, whose time is at or before `at_us`."""
+        steps = self.about(CLOCK, Position(seq))
+        back = (each.seq for each in steps if step_of(each.fact) < 0 and each.at_us <= at_us)
+        return Position(seq, at_us, max(back, default=0))
 
     def _time(self, text: str) -> int:
         if text.startswith("+"):
@@ -127,7 +136,7 @@ class LogReplayer:
 
     def state_at(self, position: Position = LATEST) -> State:
         """Return the state at the position, folded from the nearest snapshot if the log has one."""
-        state = self._log.snapshot_before(*position)[0] if self._log else State()
+        state = self._log.snapshot_before(*position[:2])[0] if self._log else State()
         return self._fold(state, position, lambda seq, job: None)
 
     def _fold(self, state: State, upto: Position, keep: Callable[[int, Job], None]) -> State:

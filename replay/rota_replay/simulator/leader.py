@@ -1,5 +1,6 @@
 """Drives the scheduler's loop on the virtual clock, as a process that can crash, pause and lag."""
 
+from collections.abc import Callable
 from functools import partial
 
 from rota_events.inputs import AnyInput, Lead, Tick
@@ -31,6 +32,7 @@ class SimulatedLeader:
         self.append_faults: list[AppendIsSlow | AppendFails] = []
         self.on_start: Callback = lambda: None
         """Is called when a process has taken the place of one that crashed."""
+        self.on_decided: Callable[[Link], None] = lambda link: None
         self.skew_us = 0
         """How far its wall clock is ahead of virtual time."""
         self._network = network
@@ -74,6 +76,10 @@ class SimulatedLeader:
         self._paused_until_us = max(self._paused_until_us, self._clock.now_us + for_us)
         self._clock.at(self._paused_until_us, self._hear_backlog)
 
+    def set_clock(self, by_us: int) -> None:
+        """Set the wall clock, which like a real one cannot be set to before 1970."""
+        self.skew_us = max(self.skew_us + by_us, -self._clock.now_us)
+
     def receive(self, message: AnyInput | InputBatch | Heartbeat) -> None:
         if not self.up:
             return
@@ -115,6 +121,7 @@ class SimulatedLeader:
             return False
         self._appending = uncommitted
         if uncommitted.link:
+            self.on_decided(uncommitted.link)
             self._append(uncommitted.link, uncommitted)
             return True
         left_us = self._until_deadline_us()

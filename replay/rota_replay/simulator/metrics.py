@@ -5,12 +5,13 @@ max(run, 10 s)), where the run is its last attempt. Utilization is the share of 
 cluster that was allocated, from the first submission to the last release.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msgspec import Struct
 
 from rota_events import facts
+from rota_events.clock_steps import step_of
 from rota_events.model.ranges import size_of
 from rota_events.model.resources import CPU
 from rota_events.times import SECOND
@@ -62,12 +63,14 @@ class Metrics:
         self._allocations: dict[str, facts.AllocationMade] = {}
         self._node_cores: dict[str, int] = {}
         self._cores = self._busy_cores = 0
-        self._now_us = 0
+        self._now_us = self._stepped_us = 0
         self._began_us: int | None = None
         self._offered = self._used = 0
         self._at_last_release = (0, 0, 0)
 
-    def feed(self, at_us: int, batch: Iterable[facts.Fact]) -> None:
+    def feed(self, at_us: int, batch: Sequence[facts.Fact]) -> None:
+        self._stepped_us += step_of(batch[0]) if batch else 0
+        at_us -= self._stepped_us
         if self._began_us is not None:
             self._offered += self._cores * (at_us - self._now_us)
             self._used += self._busy_cores * (at_us - self._now_us)

@@ -162,7 +162,7 @@ class World:
                 self.network.down_until_us = max(self.network.down_until_us, now_us + event.for_us)
                 leader.loop.note_disconnection()
             case model.ClockJumps():
-                leader.skew_us += -event.by_us if event.back else event.by_us
+                leader.set_clock(-event.by_us if event.back else event.by_us)
             case model.AppendIsSlow() | model.AppendFails():
                 leader.append_faults.append(event)
             case model.Reorder():

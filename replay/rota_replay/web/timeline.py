@@ -189,7 +189,8 @@ class _TimelineBuilder:
         return getattr(fact, "job", ""), getattr(fact, "node", "")
 
     def _record(self, entry: Entry, job: str, node: str) -> None:
-        seq, at_us, fact = entry
+        seq, _, fact = entry
+        at_us = self.books.at_us  # It leaves out the steps of the clock.
         if self.position:
             at_us = max(at_us, self.at_us)  # The axis cannot run backwards.
         columns = self.timeline.facts

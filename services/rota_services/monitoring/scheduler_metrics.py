@@ -27,6 +27,7 @@ COUNTED: dict[type[facts.Fact], tuple[str, str, str]] = {
     facts.JobUnlocked: ("unlocks", "Locks given up, so that the job is queued again.", "reason"),
     facts.JobFinished: ("jobs_finished", "Jobs and tasks that ended.", "outcome"),
     facts.NodeLost: ("nodes_lost", "Times that a node was lost.", ""),
+    facts.ClockStepped: ("clock_steps", "Times that the clock was found to have been set.", ""),
     facts.InputRefused: ("inputs_refused", "Inputs that were refused.", ""),
 }
 

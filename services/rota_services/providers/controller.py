@@ -22,7 +22,7 @@ from rota_services.providers.command import CommandProvider
 from rota_services.providers.local import LocalProvider
 from rota_services.providers.outputs import GoneNodeOutputs
 from rota_services.providers.provider import Provider, ProviderError, WatcherSite
-from rota_services.providers.reconcile import ProviderOutcome, Reconciler
+from rota_services.providers.reconcile import ProviderOutcome, Reconciler, RequestClocks
 from rota_services.providers.request_store import RequestStore
 from rota_services.providers.slurm import SlurmProvider
 
@@ -56,6 +56,7 @@ class PoolController:
     ) -> None:
         self.wake = asyncio.Event()
         self._view = view
+        self.clocks = RequestClocks()
         self._bus = bus
         self._site = site
         self._cluster = cluster

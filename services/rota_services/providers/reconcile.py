@@ -11,7 +11,7 @@ from typing import Literal, Protocol
 
 from msgspec.structs import replace
 
-from rota_events.clocks import wall_us
+from rota_events.clocks import steady_us, wall_us
 from rota_events.protocol.messages import PoolOrder
 from rota_events.protocol.queries import PoolView
 from rota_events.times import MINUTE
@@ -27,6 +27,8 @@ ProviderOutcome = Literal["created", "gone"] | Refusal
 
 class Controller(Protocol):
     """What a `Reconciler` needs of the `PoolController` that runs it."""
+
+    clocks: "RequestClocks"
 
     async def view(self) -> PoolView: ...
 
@@ -45,6 +47,28 @@ def _as_provider_error(error: Exception) -> ProviderError:
     return error if isinstance(error, ProviderError) else ProviderError(str(error))
 
 
+class RequestClocks:
+    """Gives each request a clock that began as the wall clock, and that nobody can set.
+
+    A request's `until_us` is a wall time, since queue-watchers on several machines share it.
+    """
+
+    def __init__(self) -> None:
+        self._ahead_us: dict[str, tuple[int, int]] = {}
+        """For each node, its request's `until_us`, and how far its clock is from the steady one."""
+
+    def ahead_us(self, node: str, request: MachineRequest, longest_us: int) -> int:
+        """Return what to add to a steady time. The request has at most `longest_us` left."""
+        until_us, ahead_us = self._ahead_us.get(node, (None, 0))
+        if until_us != request.until_us:
+            ahead_us = max(wall_us(), request.until_us - longest_us) - steady_us()
+            self._ahead_us[node] = request.until_us, ahead_us
+        return ahead_us
+
+    def keep_only(self, nodes: set[str]) -> None:
+        self._ahead_us = {node: each for node, each in self._ahead_us.items() if node in nodes}
+
+
 class Reconciler:
     def __init__(self, controller: Controller, provider: Provider, requests: RequestStore) -> None:
         self._controller = controller
@@ -57,7 +81,8 @@ class Reconciler:
             node: await self._requests.read(node) for node in pool.machines if node not in busy
         }
         orders = [order for order in pool.orders if order.node in stored]
-        began_us = wall_us()
+        controller.clocks.keep_only(set(pool.machines))
+        began_us = steady_us()
         try:
             listed = await self._provider.listing()
         except (ProviderError, OSError) as error:
@@ -69,14 +94,19 @@ class Reconciler:
             await self._on_order(order, stored[order.node], order.node in listed, began_us)
         made = [node for node in pool.made if node in stored]
         for node in made:
-            if self._can_see(stored[node].request) and has_vanished(
-                stored[node].request, node in listed, began_us
+            request = stored[node].request
+            if self._can_see(request) and has_vanished(
+                request, node in listed, began_us + self._ahead_us(node, request)
             ):
                 controller.begin(node, partial(self._clean_up_vanished, node))
         if unknown := listed - set(pool.machines) - busy:
             for node in unknown - set((await controller.view()).machines):
                 self._destroy(node)
         await self._provider.maintain([node for node in made if node in listed])
+
+    def _ahead_us(self, node: str, request: MachineRequest) -> int:
+        longest_us = max(self._provider.patience_us, OWNERS_GRACE_US)
+        return self._controller.clocks.ahead_us(node, request, longest_us)
 
     def _can_see(self, request: MachineRequest) -> bool:
         """Return whether this queue-watcher's listing would have the request's machine."""
@@ -104,7 +134,7 @@ class Reconciler:
             request = replace(
                 request, until_us=0
             )  # here, a create is over before anything else runs
-        step = next_step(order, request, listed, began_us)
+        step = next_step(order, request, listed, began_us + self._ahead_us(node, request))
         if step == "create":
             self._controller.begin(node, partial(self._create, node, stored))
         elif step == "destroy":
@@ -119,6 +149,7 @@ class Reconciler:
         request = MachineRequest(
             stage="asked", until_us=wall_us() + self._provider.patience_us, site=site
         )
+        self._ahead_us(node, request)  # Its clock starts now.
         if not (asked := await self._requests.replace(node, free, request)):
             return
         try:

@@ -14,7 +14,8 @@ then decides on the same inputs one at a time, and logs a `Reject` in place of e
 again, so that one bad input does not stop the others.
 
 Records and deadlines are in wall time (`wall_us`). Heartbeats and the loop's own timers follow a
-clock that is never set (`steady_us`).
+clock that is never set (`steady_us`). Before each decision the loop compares the two, and if the
+wall clock has been set, the decision opens with a `StepClock`, which moves the deadlines.
 """
 
 from collections import deque
@@ -23,7 +24,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-from rota_events.inputs import AnyInput, Reject, Tick
+from msgspec.structs import replace
+
+from rota_events.inputs import AnyInput, Lead, Reject, StepClock, Tick
 from rota_events.log.chain import Head, Link, seal
 from rota_events.log.record import decode_record
 from rota_events.protocol.messages import Heartbeat, Orders, PoolOrder, Reply
@@ -35,6 +38,8 @@ from rota_services.scheduler.core import Decision, Liveness, Scheduler, attach_p
 RESEND_POOL_ORDERS_US = 2 * SECOND
 RETRY_TICK_US = SECOND
 """How long to leave a deadline alone after deciding on it has failed."""
+SMALLEST_STEP_US = SECOND
+"""Smaller steps of the clock are left until they add up to more than this."""
 
 OnReplies = Callable[[list[Reply]], None]
 
@@ -96,7 +101,8 @@ class SchedulerLoop:
 
     `history` is the log's index of finished jobs. With `read_back`, each record is decoded again
     before it is offered for the commit, since one that cannot be read would keep the log from ever
-    opening. `regroup` lets a simulation try other orders of arrival.
+    opening. `regroup` lets a simulation try other orders of arrival. `boot` identifies the
+    machine's boot.
     """
 
     def __init__(
@@ -106,6 +112,7 @@ class SchedulerLoop:
         *,
         read_back: bool = True,
         regroup: Regroup | None = None,
+        boot: str = "",
     ) -> None:
         self.waiting: list[InputBatch] = []
         """The batches that no decision has been planned for, in order of arrival."""
@@ -114,6 +121,7 @@ class SchedulerLoop:
         self._history = history
         self._read_back = read_back
         self._regroup = regroup
+        self._boot = boot
         self._first: list[InputBatch] = []
         self._planned: deque[list[InputBatch]] = deque()
         self._suspects: deque[_Suspect] = deque()
@@ -169,22 +177,33 @@ class SchedulerLoop:
         """Count every node's silence afresh, since heartbeats may have been missed."""
         self._liveness.deaf()
 
-    def decide(self, head: Head, wall_us: int, steady_us: int) -> Uncommitted | None:
+    def decide(
+        self, head: Head, wall_us: int, steady_us: int, slept_us: int = 0
+    ) -> Uncommitted | None:
         """Make the next decision for a log that ends at `head`, or return None if none is needed.
 
+        `slept_us` is the time since boot that `steady_us` has missed, because the machine slept.
         Raises Undecidable, after which the driver must call `recover`.
         """
-        if leaps := self._liveness.read_clocks(self.state, wall_us, steady_us):
-            self._first.append(InputBatch(leaps))
-        due = self._is_deadline_due(wall_us, steady_us)
+        if silences := self._liveness.read_clocks(self.state, steady_us + slept_us, steady_us):
+            self._first.append(InputBatch(silences))
+        booted_us = wall_us - steady_us - slept_us
+        step_us = self._clock_step_us(wall_us, booted_us)
+        due = self._is_deadline_due(wall_us - step_us, steady_us)
         if self._suspects and not self._first:
             self._deciding = self._suspects[0]
             inputs = [self._deciding.next_input]
         elif due or self.waiting or self._first or self._planned:
             self._deciding = self._take_batches(due)
             inputs = [each for batch in self._deciding for each in batch.inputs]
+        elif step_us and steady_us >= (self._retry_tick_at_us or 0):
+            self._deciding, inputs = [], []
         else:
             return None
+        inputs = [
+            replace(each, boot=self._boot, booted_us=booted_us) if type(each) is Lead else each
+            for each in ([StepClock(by_us=step_us), *inputs] if step_us else inputs)
+        ]
         try:
             uncommitted = self._decide_on(inputs, head, wall_us)
         except Exception as error:
@@ -205,6 +224,7 @@ class SchedulerLoop:
         replies = (
             self._reply_to(each, reply)
             for each, reply in zip(uncommitted.inputs, decision.replies, strict=True)
+            if type(each) is not StepClock
         )
         if not isinstance(deciding, _Suspect):
             answered = [(batch, list(islice(replies, len(batch.inputs)))) for batch in deciding]
@@ -241,6 +261,19 @@ class SchedulerLoop:
         timers_us = min(self._check_nodes_at_us, self._resend_at_us) - steady_us
         deadline_us = self.until_deadline_us(wall_us, steady_us)
         return timers_us if deadline_us is None else min(timers_us, deadline_us)
+
+    def _clock_step_us(self, wall_us: int, booted_us: int) -> int:
+        """Return how far the wall clock has been set since the log last took note of it.
+
+        Setting it changes when the machine seems to have booted. After a reboot, or on another
+        machine, all that is known is that no less than no time has passed.
+        """
+        snapshot = self.state.snapshot
+        if snapshot.boot == self._boot:
+            step_us = booted_us - snapshot.booted_us
+        else:
+            step_us = min(wall_us - snapshot.at_us, 0)
+        return step_us if snapshot.epoch and abs(step_us) > SMALLEST_STEP_US else 0
 
     def _add_conclusions(self, conclusions: list[AnyInput]) -> None:
         if not self._suspects:  # they would be stale by the time that those are done

@@ -89,7 +89,8 @@ PLACES = [
         in_no_life_cycle,
         {
             "They are about no job, allocation or node.": """leader.elected input.refused
-                config.applied queue.configured queue.dropped pool.blocked pool.unblocked"""
+                clock.stepped config.applied queue.configured queue.dropped pool.blocked
+                pool.unblocked"""
         },
     ),
     Place(
@@ -104,7 +105,7 @@ PLACES = [
         redacted_blindly,
         {
             "Any alias will do, since the text is at most compared with its like.": """address
-                class cluster detail external home key labels scheduler""",
+                boot class cluster detail external home key labels scheduler""",
             "It keeps the types of inputs, and the sample's text is not one.": "input",
         },
     ),
@@ -116,6 +117,7 @@ PLACES = [
             "A simulation decides these afresh.": """input.refused queue.dropped pool.unblocked
                 node.abandoned node.destroyed job.ready job.unreserved job.unlocked
                 array.finished""",
+            "A stretch has elapsed times, without the steps.": "clock.stepped",
             "It is read as a `Submitted`.": "array.submitted",
             "A scenario cannot say how a start goes, only how long it takes.": """
                 allocation.prepared allocation.dispatched allocation.waiting""",
@@ -127,7 +129,7 @@ PLACES = [
         unknown_to_patterns,
         {
             "They are names or ids, matched as they are.": """absent address after allocation array
-                class cluster external gpus home input key name node nodes pool queue replaces
+                boot class cluster external gpus home input key name node nodes pool queue replaces
                 scheduler user""",
             "They are free text.": """detail input.refused:reason node.held:reason
                 node.draining:reason node.leaving:reason job.unreserved:reason job.cancelling:reason

@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from rota_events.clock_steps import step_of
 from rota_events.errors import BadInput
 from rota_events.facts import Entry
 from rota_events.log.chain import DamagedLog, Head, Link, seal
@@ -127,13 +128,13 @@ def links_of_facts(source: Source) -> Iterator[Link]:
 
 
 def _in_order(source: Source) -> Iterator[Entry]:
-    """Yield the facts, refusing a gap in `seq` or a step back in time.
+    """Yield the facts, refusing a gap in `seq` or an unexplained step back in time.
 
     Facts name each other by `seq`, so they cannot be numbered anew.
     """
     at_us = -END
     for expected, entry in enumerate(source.entries(), 1):
-        if entry.seq != expected or entry.at_us < at_us:
+        if entry.seq != expected or entry.at_us < at_us + min(step_of(entry.fact), 0):
             fault = "goes back in time" if entry.seq == expected else f"is not number {expected}"
             raise BadInput(
                 f"{source.name} cannot become a SQLite log: fact {entry.seq} {fault}. "

@@ -10,6 +10,7 @@ from rota_events.facts import (
     AllocationFact,
     AllocationMade,
     AllocationStopping,
+    ClockStepped,
     Fact,
     Finished,
     InputRefused,
@@ -34,6 +35,9 @@ from rota_events.state.entities import Job
 
 SNAPSHOT_VERSION = 1
 """Raise it when the same facts come to fold into another state: old snapshots then go unused."""
+
+CLOCK = "(the clock)"
+"""The id under which the steps of the clock are indexed."""
 
 _encode = msgspec.json.Encoder().encode
 _decode_job = msgspec.json.Decoder(Job).decode
@@ -113,6 +117,8 @@ def mentioned(fact: Fact) -> list[str]:
         return [fact.node, fact.pool]
     if isinstance(fact, NodeFact):
         return [fact.node]
+    if isinstance(fact, ClockStepped):
+        return [CLOCK]
     if isinstance(fact, (QueueConfigured, QueueDropped)):
         return [fact.queue]
     return [fact.pool] if isinstance(fact, (PoolBlocked, PoolUnblocked)) else []

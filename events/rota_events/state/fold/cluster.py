@@ -3,8 +3,9 @@
 from msgspec.structs import replace
 
 from rota_events import facts
+from rota_events.clock_steps import move_times
 from rota_events.model.config import QueueConfig, lineage
-from rota_events.state.cluster import State
+from rota_events.state.cluster import ClockStep, State
 from rota_events.state.entities import Pool, Queue
 from rota_events.state.fold.table import on
 
@@ -26,7 +27,17 @@ def _leader_elected(state: State, fact: facts.LeaderElected) -> None:
     snapshot.allocations_numbered += fact.allocations_skipped
     snapshot.allow_test_events = fact.allow_test_events
     snapshot.led_since_us = state.at_us
+    snapshot.boot, snapshot.booted_us = fact.boot, fact.booted_us
     state.changed_nodes.update(dict.fromkeys(state.nodes))  # Their deadlines count from here.
+
+
+@on(facts.ClockStepped)
+def _clock_stepped(state: State, fact: facts.ClockStepped) -> None:
+    snapshot, now_us = state.snapshot, state.at_us
+    move_times(snapshot, fact.by_us)
+    snapshot.at_us = now_us
+    snapshot.last_step = ClockStep(by_us=fact.by_us, at_us=now_us)
+    state.reindex()
 
 
 @on(facts.ConfigApplied)

@@ -5,6 +5,7 @@
 | names       | Nothing: it lists every judge, and holds the exception they raise  |
 | processes   | The log, against the processes that really ran                     |
 | submissions | The log, against what submitters sent and were told                |
+| times       | The times in the log, against the clocks                           |
 | transitions | Each change of state, against the tables of life cycles            |
 | progress    | That the workers do not go on for ever without getting anywhere    |
 | at_rest     | What is left when the faults are over and nothing more will happen |

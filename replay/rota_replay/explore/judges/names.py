@@ -17,6 +17,10 @@ JUDGES = {
     "healthy-node-lost": (
         "A node is declared silent, although no fault hit the node or its messages."
     ),
+    "wrong-time": (
+        "A record's time is not that of the scheduler's wall clock, or a time limit or a back-off "
+        "ends early or late by the time that has really passed."
+    ),
     "answer-before-commit": "A submitter is given ids that the log does not hold.",
     "submitted-twice": "One submission enters the log twice.",
     "submission-order": "A submission overtakes one that the work queue took earlier.",

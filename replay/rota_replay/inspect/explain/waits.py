@@ -10,6 +10,7 @@ from collections import Counter
 from msgspec import Struct
 
 from rota_events import facts
+from rota_events.clock_steps import step_of
 from rota_events.facts import Entry
 from rota_events.state.entities import Job
 from rota_events.state.fold import apply
@@ -90,7 +91,8 @@ def divide_wait(lookup: FactLookup, job: Job, now_us: int) -> WaitBreakdown:
 
     last = _end_of_waiting(job, own)
     for entry in lookup.replayer.entries(state.seq, Position(last.seq) if last else lookup.upto):
-        if entry.at_us > state.at_us and not spend(entry.at_us):
+        until_us = entry.at_us - step_of(entry.fact)
+        if until_us > state.at_us and not spend(until_us):
             break
         apply(state, *entry)
     else:

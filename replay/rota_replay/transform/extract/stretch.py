@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
+from rota_events.clock_steps import SteadyTimes
 from rota_events.errors import BadInput
 from rota_events.facts import Entry
 from rota_events.state import State
@@ -27,8 +28,8 @@ class Stretch(NamedTuple):
         return self.timeline.state_at(Position(seq=self.after)) if self.after else State()
 
     def entries(self) -> Iterator[Entry]:
-        latest_us = None
-        for seq, at_us, fact in self.timeline.entries(self.after, self.upto):
+        latest_us, entries = None, self.timeline.entries(self.after, self.upto)
+        for seq, at_us, fact in map(SteadyTimes().convert, entries):
             at_us = seq * SECOND if self.timeless else at_us
             latest_us = at_us if latest_us is None else max(latest_us, at_us)
             yield Entry(seq, latest_us, fact)
@@ -50,7 +51,8 @@ def stretch_of(timeline: LogReplayer, start: Position = LATEST, upto: Position =
         if start.at_us == LATEST.at_us:
             named = next(islice(timeline.entries(max(start.seq - 1, 0)), 1), None)
             at_us = named.at_us if named else at_us
-        after = timeline.state_at(Position(at_us=at_us - 1)).seq
+        before = timeline.at_time(at_us - 1, start.seq)
+        after = timeline.state_at(before).seq
     stretch = Stretch(timeline, after, upto, timeless)
     if next(stretch.entries(), None) is None:
         raise BadInput(f"{timeline.source.name} has no facts between those two positions")

@@ -25,9 +25,11 @@ class Notice(NamedTuple):
 class DecisionBuilder:
     """Collects one decision's facts and messages, and applies each fact as it is emitted."""
 
-    def __init__(self, state: State, now_us: int) -> None:
+    def __init__(self, state: State, now_us: int, step_us: int = 0) -> None:
         self.state = state
-        self.now_us = now_us
+        self.previous_us = state.at_us + step_us
+        """The time of the record before, by the clock as it is after a step of `step_us`."""
+        self.now_us = max(now_us, self.previous_us)
         self.facts: list[AnyFact] = []
         self.orders: dict[str, list[AnyOrder]] = {}
         self.receipts: dict[str, list[int]] = {}

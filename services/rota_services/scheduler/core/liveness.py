@@ -35,10 +35,10 @@ class Liveness:
         self._ticked_us = None
 
     def read_clocks(self, state: State, wall_us: int, now_us: int) -> list[AnyInput]:
-        """Return inputs that restart the silences of lost nodes, if the wall clock has leapt
-        forward.
+        """Return inputs that restart the silences of lost nodes, if the machine has slept.
 
-        Call it before each decision. Time that the wall clock skips has not passed on any node.
+        Call it before each decision. `wall_us` is by a clock that runs on during sleep, and
+        `now_us` by one that does not. A node that slept too has only just begun to stop its jobs.
         """
         ahead_us, earlier_us = wall_us - now_us, self._wall_ahead_us
         if earlier_us is not None and ahead_us - earlier_us <= LEAP_US:

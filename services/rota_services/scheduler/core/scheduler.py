@@ -21,6 +21,7 @@ _QUIET = frozenset(
         facts.AllocationDispatched,
         facts.AllocationWaiting,
         facts.AllocationPrepared,
+        facts.ClockStepped,
         facts.InputRefused,
     )
 )
@@ -34,6 +35,10 @@ class Scheduler:
 
     def __init__(self, state: State | None = None) -> None:
         self.state = state or State()
+        self._index()
+
+    def _index(self) -> None:
+        """Build afresh all that is derived from the state."""
         self.state.changed_nodes.update(dict.fromkeys(self.state.nodes))
         self._deadlines = Deadlines(self.state)
         self._node_index = NodeIndex(self.state, on_change=self._deadlines.node_changed)
@@ -44,16 +49,19 @@ class Scheduler:
     def decide(self, batch: Sequence[inputs.AnyInput], now_us: int) -> Decision:
         """Answer the inputs, fire the deadlines that are due, and place waiting jobs."""
         state = self.state
-        decision = DecisionBuilder(state, max(now_us, state.at_us))
+        step_us = batch[0].by_us if batch and type(batch[0]) is inputs.StepClock else 0
+        decision = DecisionBuilder(state, now_us, step_us)
         first_seq = state.seq + 1
         # Shares, waits and backfill windows all change with time alone.
-        may_have_changed = decision.now_us > state.at_us and bool(state.waiting.class_of)
+        may_have_changed = decision.now_us > decision.previous_us and bool(state.waiting.class_of)
         caused, replies = [], []
         for each in batch:
             before = len(decision.facts)
             replies.append(handle(decision, each))
             caused.append(len(decision.facts) - before)
 
+        if step_us:
+            self._index()
         self._node_index.refresh()
         self._deadlines.fire_before_placing(decision)
         if (

@@ -30,6 +30,7 @@ from rota_events.protocol.queries import (
 from rota_events.protocol.views import (
     ClusterView,
     JobView,
+    recent_clock_step,
     view_job,
     view_jobs,
     view_nodes,
@@ -137,6 +138,7 @@ class QueryHandler:
             nodes=view_nodes(state),
             jobs=explain_misfits(state, view_jobs(state, jobs)),
             queues=view_queues(state),
+            clock_set=recent_clock_step(state),
         )
 
     def _page(self, state: State, query: ListFinished) -> list[JobView]:

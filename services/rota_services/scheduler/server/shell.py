@@ -15,16 +15,16 @@ from pathlib import Path
 import structlog
 
 from rota_events.bus import Bus
-from rota_events.clocks import steady_us, wall_us
+from rota_events.clocks import boot_id, steady_us, uptime_us, wall_us
 from rota_events.errors import BadInput, RotaError
-from rota_events.facts import InputRefused
+from rota_events.facts import ClockStepped, InputRefused
 from rota_events.inputs import AnyInput, Configure, Lead
 from rota_events.model.config import Config
 from rota_events.protocol import subjects
 from rota_events.protocol.messages import PoolOrder, Reply
 from rota_events.protocol.wire import encode
 from rota_events.state import State
-from rota_events.times import SECOND
+from rota_events.times import SECOND, describe_step
 from rota_services.monitoring.scheduler_metrics import SchedulerMetrics
 from rota_services.scheduler.loop import InputBatch, SchedulerLoop, Uncommitted, Undecidable
 from rota_services.scheduler.server.answers import QueryHandler
@@ -55,7 +55,7 @@ class SchedulerShell:
     def __init__(self, bus: Bus, commit: CommitPoint, state: State) -> None:
         self._bus = bus
         self._commit = commit
-        self._loop = SchedulerLoop(state, commit.log)
+        self._loop = SchedulerLoop(state, commit.log, boot=boot_id())
         self._inbox = Inbox(bus, self._pool_of, TestEventLease(lambda: self._loop.state))
         self._answers = QueryHandler(bus, commit.log)
         self._meter = SchedulerMetrics(lambda: self._loop.state)
@@ -131,8 +131,10 @@ class SchedulerShell:
 
     async def _decide(self) -> None:
         """Make the loop's next decision, if it has one, commit it, and send what follows."""
+        now_us = steady_us()
+        slept_us = uptime_us() - now_us
         try:
-            uncommitted = self._loop.decide(self._commit.head, wall_us(), steady_us())
+            uncommitted = self._loop.decide(self._commit.head, wall_us(), now_us, slept_us)
         except Undecidable:
             log.exception("deciding failed")
             raise
@@ -159,6 +161,8 @@ class SchedulerShell:
         for fact in decision.facts:
             if type(fact) is InputRefused:
                 log.warning("refused", input=fact.input, user=fact.user, reason=fact.reason)
+            elif type(fact) is ClockStepped:
+                log.warning("the clock was set", by=describe_step(fact.by_us))
 
     async def _answer_queries(self) -> None:
         until_us = steady_us() + QUERY_TIME_PER_STEP_US

@@ -1,4 +1,4 @@
-"""Begins a scheduler's time as the leader."""
+"""Begins a scheduler's time as the leader, and records the steps of its clock."""
 
 from rota_events import facts, inputs
 from rota_events.times import SECOND
@@ -24,7 +24,7 @@ def lead(decision: DecisionBuilder, asked: inputs.Lead) -> None:
     """
     snapshot = decision.state.snapshot
     rewound = asked.rewound and snapshot.epoch
-    forgotten_s = (decision.now_us - snapshot.at_us) // SECOND + 1 if rewound else 0
+    forgotten_s = (decision.now_us - decision.previous_us) // SECOND + 1 if rewound else 0
     decision.emit(
         facts.LeaderElected(
             cluster=snapshot.cluster or asked.cluster,
@@ -33,5 +33,12 @@ def lead(decision: DecisionBuilder, asked: inputs.Lead) -> None:
             allow_test_events=asked.allow_test_events,
             decisions=DECISIONS,
             allocations_skipped=forgotten_s * MOST_ALLOCATIONS_A_SECOND,
+            boot=asked.boot,
+            booted_us=asked.booted_us,
         )
     )
+
+
+def step_clock(decision: DecisionBuilder, step: inputs.StepClock) -> None:
+    """Record that the clock was set. The fold moves the deadlines."""
+    decision.emit(facts.ClockStepped(by_us=step.by_us))

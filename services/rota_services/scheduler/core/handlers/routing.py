@@ -34,6 +34,7 @@ def _reject(decision: DecisionBuilder, reject: inputs.Reject) -> Reply:
 # A handler raises BadInput only before it has emitted anything.
 HANDLERS: dict[type[inputs.Input], Callable[[DecisionBuilder, Any], Reply | None]] = {
     inputs.Lead: leadership.lead,
+    inputs.StepClock: leadership.step_clock,
     inputs.Tick: lambda decision, tick: None,
     inputs.Reject: _reject,
     inputs.Submit: submissions.submit,
