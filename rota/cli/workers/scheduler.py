@@ -68,12 +68,9 @@ def scheduler(
     from rota_events.errors import BadInput
     from rota_events.files.units import parse_amount
     from rota_events.folder import LOG_FILE, cluster_folder
-    from rota_events.state import State
     from rota_services.launch.worker import run_worker
-    from rota_services.scheduler.replication.replicated import ReplicationSettings, run_replicated
-    from rota_services.scheduler.replication.standalone import run_standalone
-    from rota_services.scheduler.server.commit import CommitPoint
-    from rota_services.scheduler.server.shell import SchedulerShell
+    from rota_services.scheduler.replication.replicated import ReplicationSettings
+    from rota_services.scheduler.worker import run_scheduler_worker
 
     if restore_stream and not replicas:
         raise BadInput("--restore-stream needs --replicas")
@@ -86,18 +83,16 @@ def scheduler(
         raise BadInput("--stream-size must be at least 1Mi")
     chosen = read_and_warn(config) if config else None
     path = cluster_folder(folder) / LOG_FILE
+    plan = ReplicationSettings(copies=replicas or 1, max_bytes=max_bytes, restore=restore_stream)
 
     async def work(bus: NatsBus) -> None:
-        async def lead(commit: CommitPoint, state: State, at_start: bool) -> None:
-            # A takeover must not undo a later `config apply`.
-            await SchedulerShell(bus, commit, state).lead(
-                chosen if at_start else None, allow_test_events
-            )
-
-        if replicas:
-            plan = ReplicationSettings(copies=replicas, max_bytes=max_bytes, restore=restore_stream)
-            await run_replicated(bus, path, plan, lead)
-        else:
-            await run_standalone(bus, path, take_over, lead)
+        await run_scheduler_worker(
+            bus,
+            path,
+            chosen,
+            replication=plan if replicas else None,
+            take_over=take_over,
+            allow_test_events=allow_test_events,
+        )
 
     run_worker("scheduler", folder, url, work, listen=listen)
