@@ -336,16 +336,28 @@ class JobResumed(JobFact, frozen=True, kw_only=True, tag="job.resumed"):
     user: str = ""
 
 
+class GroupFormed(Fact, frozen=True, kw_only=True, tag="group.formed"):
+    """Several jobs are about to wait for all of these `jobs`, so the list is given an id.
+
+    Each `job.deferred` that follows names the `group`, and does not repeat the list.
+    """
+
+    group: str
+    jobs: list[str]
+
+
 class JobDeferred(JobFact, frozen=True, kw_only=True, tag="job.deferred"):
     """A job or an array may not start until `job.ready`.
 
-    The `reason` is `dependency` if it waits for the jobs in `after` to succeed, or `backoff` if it
-    waits until `until_us` before its next attempt.
+    The `reason` is `dependency` if it waits for the jobs in `after`, and those of the groups in
+    `after_groups`, to succeed. It is `backoff` if it waits until `until_us` before its next
+    attempt.
     """
 
     reason: str
     after: list[str] = []
     until_us: int | None = None
+    after_groups: list[str] = []
 
 
 class JobReady(JobFact, frozen=True, kw_only=True, tag="job.ready"):

@@ -117,8 +117,9 @@ PHRASES: dict[type[Fact], Callable[[Any], str | Phrase]] = {
     facts.ArrayReprioritized: lambda fact: f"was given priority {fact.priority}",
     facts.JobHeld: lambda fact: f"was held{_if(' by ', fact.user)}",
     facts.JobResumed: lambda fact: f"was resumed{_if(' by ', fact.user)}",
+    facts.GroupFormed: lambda fact: f"group {fact.group} was formed of {_some(fact.jobs)}",
     facts.JobDeferred: lambda fact: (
-        f"began to wait ({fact.reason}){_if(' for ', _some(fact.after))}"
+        f"began to wait ({fact.reason}){_if(' for ', _some(fact.after + _groups(fact)))}"
         f"{_if(' until ', _time(fact.until_us))}"
     ),
     facts.JobReady: lambda fact: "became ready to start",
@@ -204,6 +205,10 @@ def _reserved(fact: facts.JobReserved) -> str:
     delay = _DELAYS.get(fact.delay, "").format(fact.cause) or fact.detail or fact.delay
     kind = "claim" if fact.kept else "reservation"
     return f"was given a {kind}{where}{when}{_if(', which is later because ', delay)}"
+
+
+def _groups(fact: facts.JobDeferred) -> list[str]:
+    return [f"group {each}" for each in fact.after_groups]
 
 
 def _unlocked(fact: facts.JobUnlocked) -> Phrase:

@@ -60,9 +60,14 @@ async def retry_jobs(client: Client, refs: Sequence[str]) -> RetryResult:
     ordered = sorted(chosen.values(), key=lambda job: job.seen)
     parents = {job.id: await dependencies.parents_of(job) for job in ordered}
     graph = {job: _with_arrays(others) for job, others in parents.items()}
+    successors: dict[str, str] = {}
     for old in TopologicalSorter(graph).static_order():
         if old in chosen:
-            await _submit_again(client, chosen[old], parents[old], retried)
+            for parent in parents[old]:
+                if parent.id not in successors:
+                    successors[parent.id] = await _successor(client, parent)
+            after = [successors[parent.id] for parent in parents[old]]
+            await _submit_again(client, chosen[old], after, retried)
     return retried
 
 
@@ -85,8 +90,7 @@ async def _successor(client: Client, job: Job) -> str:
     return task_id(again[0].id, last.index or 0) if again else last.id
 
 
-async def _submit_again(client: Client, job: Job, parents: list[Job], retried: RetryResult) -> None:
-    after = [await _successor(client, parent) for parent in parents]
+async def _submit_again(client: Client, job: Job, after: list[str], retried: RetryResult) -> None:
     spec = replace(await _unfinished_part(client, job), after=after, retry_of=job.id)
     try:
         made = await client.submit(spec, key=_key(job.id))
@@ -133,6 +137,7 @@ class _Dependencies:
         ]
         self._ids = {view.job for view in views}
         self._named: dict[str, list[str]] = {}
+        self._unmet: dict[tuple[str, str, str, bool], list[Job]] = {}
         self._fetched: dict[str, list[Job]] = {}
         for view in views:
             self._named.setdefault(view.name, []).append(view.job)
@@ -151,8 +156,14 @@ class _Dependencies:
 
     async def parents_of(self, job: Job) -> list[Job]:
         """Return the job's dependencies that have not succeeded."""
-        parents = [each for ref in job.spec.after for each in await self._resolve(ref, job)]
-        return [parent for parent in parents if parent.outcome != "succeeded"]
+        parents = []
+        for ref in job.spec.after:
+            meaning = ref, job.user, job.key, ref == job.name  # It is one for a whole submission.
+            if meaning not in self._unmet:
+                meant = await self._resolve(ref, job)
+                self._unmet[meaning] = [each for each in meant if each.outcome != "succeeded"]
+            parents += self._unmet[meaning]
+        return parents
 
     async def _resolve(self, ref: str, job: Job) -> list[Job]:
         """Return the jobs that `ref` meant when the job was submitted.

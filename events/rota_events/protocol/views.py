@@ -3,6 +3,7 @@ and a log.
 """
 
 from collections.abc import Iterable
+from itertools import islice
 
 from msgspec import Struct
 
@@ -11,6 +12,8 @@ from rota_events.model.resources import Resources
 from rota_events.state import State
 from rota_events.state.entities import Job, Node, Queue
 from rota_events.times import DAY, describe_step, rfc3339
+
+MOST_NAMED_OF_GROUPS = 10
 
 
 class JobView(Struct, kw_only=True):
@@ -138,7 +141,7 @@ def view_job(state: State, job: Job) -> JobView:
         attempt=job.attempt,
         nodes=list(job.nodes),
         exit_code=job.exit_code,
-        reason=_reason(job),
+        reason=_reason(state, job),
         submitted=rfc3339(job.submitted_us),
         started=None if job.started_us is None else rfc3339(job.started_us),
         finished=None if job.finished_us is None else rfc3339(job.finished_us),
@@ -170,13 +173,15 @@ def count_tasks(state: State, array: Job) -> dict[str, int] | None:
     return counts
 
 
-def _reason(job: Job) -> str:
+def _reason(state: State, job: Job) -> str:
     if job.outcome or job.cancelling:
         return job.reason
     if job.held:
         return "held"
-    if job.after:
-        return f"after {', '.join(job.after)}"
+    if job.after or job.after_groups:
+        named = list(islice(state.dependencies.parents(job), len(job.after) + MOST_NAMED_OF_GROUPS))
+        more = state.dependencies.count_parents(job) - len(named)
+        return f"after {', '.join(named)}" + (f" and {more:,} more" if more else "")
     if job.backoff_until_us is not None:
         return f"backing off until {rfc3339(job.backoff_until_us)}"
     return ""

@@ -13,6 +13,7 @@ from sortedcontainers import SortedDict, SortedList
 
 from rota_events.model.config import DEFAULT_QUEUE, Config, lineage
 from rota_events.model.resources import Resources, add
+from rota_events.state.dependencies import Dependencies
 from rota_events.state.entities import Allocation, Job, Node, Pool, Queue
 from rota_events.state.past_usage import average_of
 from rota_events.state.waiting import QueueKey, WaitingJobs
@@ -70,6 +71,8 @@ class Snapshot(Struct, kw_only=True):
         default_factory=lambda: {DEFAULT_QUEUE: Queue(name=DEFAULT_QUEUE)}
     )
     pools: dict[str, Pool] = {}
+    groups: dict[str, dict[str, None]] = {}
+    """The unfinished members of each group that jobs wait for."""
     removed: dict[str, tuple[str, int]] = {}
     """The home and incarnation of nodes lately removed, so that a late join revives none."""
 
@@ -90,7 +93,7 @@ class State:
         """Build every index afresh from the snapshot."""
         self.waiting = WaitingJobs()
         self.named: dict[str, dict[str, None]] = {}
-        self.dependants: dict[str, dict[str, None]] = {}
+        self.dependencies = Dependencies(self.jobs, self.snapshot.groups)
         self.reserved: dict[str, Job] = {}
         self.protected: dict[str, Job] = {}
         """The overdue jobs that have been started."""
@@ -116,8 +119,6 @@ class State:
         for job in self.jobs.values():
             self.name_job(job)
             self.link_job(job, 1)
-            for parent in job.after:
-                self.dependants.setdefault(parent, {})[job.id] = None
         for allocation in self.allocations.values():
             self.link_allocation(allocation, 1)
 

@@ -99,6 +99,7 @@ class Job(Entity, kw_only=True):
     held: bool = False
     deferred: str = ""
     after: dict[str, None] = {}
+    after_groups: dict[str, None] = {}
     backoff_until_us: int | None = None
     ready_us: int = 0
     reservation: Reservation | None = None

@@ -9,6 +9,7 @@ It keeps its own books and shares no accounting with the scheduler, so that the 
 | books                    | The checker's own account of the cluster                 |
 | nodes, jobs, allocations | The handlers for the facts about each of those           |
 | waiting                  | The waiting jobs of each class, for `first-seen-order`   |
+| dependencies             | What each job waits for, for `dependencies-first`        |
 | preemption               | The checks of victim rules and claims                    |
 | custom                   | Users' own rules                                         |
 """

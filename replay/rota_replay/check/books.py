@@ -107,6 +107,8 @@ class JobAccount(Struct, gc=False):
     members_made: int = 0
     preempted_seq: int = 0
     ended_by_itself: bool = False
+    unmet: list[set[str]] | None = None
+    deferred_seq: int = 0
 
 
 class AllocationAccount(Struct, gc=False):
@@ -157,6 +159,9 @@ class Books:
         self.allocations: dict[str, AllocationAccount] = {}
         self.finished: dict[str, int] = {}
         self.released: dict[str, int] = {}
+        self.groups: dict[str, set[str]] = {}
+        self.awaited: dict[str, list[set[str]]] = {}
+        """For each job, the sets of unmet dependencies that it is in."""
         self.sent_term: set[str] = set()
         self.waiting: dict[Kind, list[tuple[int, str, JobAccount]]] = {}
         self.claimants: dict[str, JobAccount] = {}

@@ -11,7 +11,7 @@ from msgspec import Struct
 from rota_events import facts
 from rota_events.clock_steps import SteadyTimes
 from rota_events.facts import ClockStepped, Entry, Fact
-from rota_replay.check import allocations, jobs, nodes, preemption
+from rota_replay.check import allocations, dependencies, jobs, nodes, preemption
 from rota_replay.check.books import Books, Violation
 from rota_replay.check.custom import Rule
 
@@ -43,6 +43,7 @@ HANDLERS: dict[type[Fact], Handler] = {
     facts.ArrayReprioritized: jobs.changed,
     facts.JobHeld: jobs.changed,
     facts.JobResumed: jobs.changed,
+    facts.GroupFormed: dependencies.group_formed,
     facts.JobDeferred: jobs.changed,
     facts.JobReady: jobs.changed,
     facts.JobCancelling: jobs.changed,

@@ -4,7 +4,7 @@ import msgspec
 
 from rota_events import facts
 from rota_events.model.ranges import size_of
-from rota_replay.check import preemption, waiting
+from rota_replay.check import dependencies, preemption, waiting
 from rota_replay.check.books import Books, JobAccount, Kind, first_few, name_allocations
 
 _new = tuple.__new__  # a named tuple's own constructor is three times slower
@@ -79,6 +79,8 @@ def changed(books: Books, fact: facts.JobFact) -> None:
             job.held = isinstance(fact, facts.JobHeld)
         case facts.JobDeferred() | facts.JobReady():
             job.deferred = isinstance(fact, facts.JobDeferred)
+            if isinstance(fact, facts.JobDeferred):
+                dependencies.deferred(books, job, fact)
         case facts.JobCancelling():
             job.cancelling = True
     waiting.update(books, job)
@@ -114,6 +116,8 @@ def locked(books: Books, fact: facts.JobLocked) -> None:
         report_not_live(books, fact.job, "locked")
         return
     job.promised_us = None
+    if job.unmet:
+        dependencies.locked(books, job)
     if job.highest_token is not None or job.allocations:
         _check_next_attempt(books, job, fact.token)
     if job.highest_token is None or fact.token > job.highest_token:
@@ -194,6 +198,8 @@ def finished(books: Books, fact: facts.Finished) -> None:
             *first_few(job.allocations.values()),
         )
     books.finished[job.id] = books.seq
+    if books.awaited:
+        dependencies.finished(books, fact)
     job.pending = 0  # so that a late release cannot make it wait again
     if job.waits_as is not None:
         waiting.remove(books, job)

@@ -39,6 +39,9 @@ RULES = {
         "A job is locked while a job that was seen earlier is ready and still waits, although the"
         " two have the same queue, priority, resources, `count` and `class`."
     ),
+    "dependencies-first": (
+        "A job is locked although one of the jobs that it was deferred for has not succeeded."
+    ),
     "absence-needs-fresh-look": (
         "An allocation is released as `missing` without proof. The proof is a successful look at "
         "its node that began after the allocation was dispatched or started, and did not find it."

@@ -191,6 +191,8 @@ class _Workload:
             fields["array"] = ArraySpec(ranges=[(0, rng.between(0, 3), 1)])
         if self._jobs and self._uses("dependencies", 35):
             fields["after"] = sorted({rng.among(self._jobs) for _ in range(2)})
+            if "array" in fields:  # With enough of them, its tasks share a group.
+                fields["after"] = sorted({*fields["after"], *self._jobs[-4:]})
         if self._uses("failures", 50):
             fields |= {"retries": rng.between(1, 2), "backoff_us": rng.seconds(0, 1, 5)}
         if self._uses("time-limits", 70):

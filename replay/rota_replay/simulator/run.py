@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 
 from msgspec import Struct
 
 from rota_events.log.chain import Link
 from rota_events.model.ranges import size_of
+from rota_events.protocol.views import MOST_NAMED_OF_GROUPS
 from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_replay.check import Checker, Violation
@@ -83,8 +85,11 @@ def _obstacle(state: State, job: Job) -> str:
         return ": ".join(filter(None, dict.fromkeys((job.outcome, job.reason or job.cause))))
     if job.held:
         return "it is held"
-    if job.after:
-        names = (state.jobs[each].name or each for each in job.after if each in state.jobs)
+    if job.after or job.after_groups:
+        parents = islice(state.dependencies.parents(job), len(job.after) + MOST_NAMED_OF_GROUPS)
+        names = dict.fromkeys(
+            state.jobs[each].name or each for each in parents if each in state.jobs
+        )
         return f"it waits for {', '.join(names)} to finish"
     if job.locked:
         return f"it was given to {', '.join(job.nodes) or 'a node'}, which never started it"

@@ -40,10 +40,11 @@ _OWN_WORDS = frozenset(
 _CHOICES = {"type", "placement", "provider", "on_disconnect", "how"}
 _WORDS = {"reason", "outcome", "signal", "signals", "blame", "spends", "law", "delay"}
 _JOBS = {"job", "jobs", "name", "array", "after", "for", "cause", "earlier", "retry_of"}
+_GROUPS = {"group", "after_groups"}
 _ALLOCATIONS = {"allocation", "replaces", "absent", "running", "ended"}
 _AMOUNTS = {"resources", "capacity", "max", "guaranteed", "user_max"}
 _INPUT_TYPES = {kind.__struct_config__.tag for kind in get_args(AnyInput)}
-_ROTA_ID = re.compile(r"[jap]\d+(\.\d+)?")
+_ROTA_ID = re.compile(r"[jagp]\d+(\.\d+)?")
 
 
 class Aliases:
@@ -78,7 +79,7 @@ class Redactor:
         self._renames: dict[str, Callable[[str], str]] = {
             **dict.fromkeys(_CHOICES, str),
             **dict.fromkeys(_WORDS, self._word),
-            **dict.fromkeys(_JOBS | _ALLOCATIONS, self._job),
+            **dict.fromkeys(_JOBS | _GROUPS | _ALLOCATIONS, self._job),
             **dict.fromkeys(("node", "nodes"), self._node),
             **dict.fromkeys(("user", "owner"), self._users),
             "queue": self._queue,

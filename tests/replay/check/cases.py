@@ -23,6 +23,8 @@ from tests.support.stories import (
 A = [node(), *running("a")]
 LOCKED = [node(), submit("a"), lock("a")]
 TWO = [submit("a"), submit("b")]
+GROUPED = [*TWO, fact("group.formed", group="g", jobs=["a"]),
+           job("deferred", "b", reason="dependency", after_groups=["g"])]
 TERM, KILL = then("signalled", "a", signal="TERM"), then("signalled", "a", signal="KILL")
 DISPATCHED = [*LOCKED, allocate("a"), then("dispatched", "a")]
 MISSING, STALE = release("a", "missing"), "!absence-needs-fresh-look"
@@ -38,6 +40,13 @@ def look(as_of, name="n", ok=True, absent=("a",)):
 
 
 RULE_CASES = {
+    "locked too soon": [TWO, job("deferred", "b", reason="dependency", after=["a"]),
+                        job("ready", "b"), lock("a"), lock("b"), "!dependencies-first"],
+    "locked after a failure": [GROUPED, job("finished", "a", outcome="failed"), job("ready", "b"),
+                               lock("b"), "!dependencies-first"],
+    "locked after a success": [GROUPED, job("finished", "a", outcome="succeeded"),
+                               job("ready", "b"), lock("b")],
+
     "removed while busy": [A, on("removed"), "!drain-before-remove", release("a"), finish("a")],
     "removed while stopping": [A, stop("a"), on("removed"), "!drain-before-remove"],
     "removed in order": [A, on("leaving", reason=""), release("a", "node-removed"), on("removed")],

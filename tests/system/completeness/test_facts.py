@@ -90,7 +90,7 @@ PLACES = [
         {
             "They are about no job, allocation or node.": """leader.elected input.refused
                 clock.stepped config.applied queue.configured queue.dropped pool.blocked
-                pool.unblocked"""
+                pool.unblocked group.formed"""
         },
     ),
     Place(
@@ -118,6 +118,7 @@ PLACES = [
                 node.abandoned node.destroyed job.ready job.unreserved job.unlocked
                 array.finished""",
             "A stretch has elapsed times, without the steps.": "clock.stepped",
+            "Its jobs are read from the state, at each `job.deferred`.": "group.formed",
             "It is read as a `Submitted`.": "array.submitted",
             "A scenario cannot say how a start goes, only how long it takes.": """
                 allocation.prepared allocation.dispatched allocation.waiting""",
@@ -130,7 +131,7 @@ PLACES = [
         {
             "They are names or ids, matched as they are.": """absent address after allocation array
                 boot class cluster external gpus home input key name node nodes pool queue replaces
-                scheduler user""",
+                scheduler user group jobs after_groups""",
             "They are free text.": """detail input.refused:reason node.held:reason
                 node.draining:reason node.leaving:reason job.unreserved:reason job.cancelling:reason
                 job.finished:reason array.finished:reason allocation.waiting:reason""",

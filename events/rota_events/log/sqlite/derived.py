@@ -13,6 +13,7 @@ from rota_events.facts import (
     ClockStepped,
     Fact,
     Finished,
+    GroupFormed,
     InputRefused,
     JobDeferred,
     JobFact,
@@ -117,6 +118,8 @@ def mentioned(fact: Fact) -> list[str]:
         return [fact.node, fact.pool]
     if isinstance(fact, NodeFact):
         return [fact.node]
+    if isinstance(fact, GroupFormed):
+        return [fact.group, *fact.jobs]
     if isinstance(fact, ClockStepped):
         return [CLOCK]
     if isinstance(fact, (QueueConfigured, QueueDropped)):
@@ -135,7 +138,7 @@ def _other_ids(fact: JobFact) -> list[str]:
         return [fact.queue]
     if isinstance(fact, JobUnlocked):
         return [fact.for_]
-    return fact.after if isinstance(fact, JobDeferred) else []
+    return fact.after + fact.after_groups if isinstance(fact, JobDeferred) else []
 
 
 def mentions_in(records: Iterable[Record]) -> dict[str, list[int]]:

@@ -6,6 +6,7 @@ from rota_events import facts
 from rota_events.model import ranges
 from rota_events.model.spec import JobSpec
 from rota_events.state.cluster import State
+from rota_events.state.dependencies import discard
 from rota_events.state.entities import Job, Reservation, Tasks
 from rota_events.state.fold.cluster import introduce_queue
 from rota_events.state.fold.table import on, on_job
@@ -85,13 +86,23 @@ def _resumed(state: State, job: Job, fact: facts.JobResumed) -> None:
     job.ready_us = state.at_us
 
 
+@on(facts.GroupFormed)
+def _group_formed(state: State, fact: facts.GroupFormed) -> None:
+    members = {job: None for job in fact.jobs if job in state.jobs}
+    if members and fact.group not in state.snapshot.groups:
+        state.snapshot.groups[fact.group] = members
+        state.dependencies.link_group(fact.group)
+
+
 @on_job(facts.JobDeferred)
 def _deferred(state: State, job: Job, fact: facts.JobDeferred) -> None:
     job.deferred = fact.reason
     job.backoff_until_us = fact.until_us
-    for parent in fact.after:
-        job.after[parent] = None
-        state.dependants.setdefault(parent, {})[job.id] = None
+    job.after.update(dict.fromkeys(fact.after))
+    job.after_groups.update(
+        (each, None) for each in fact.after_groups if each in state.snapshot.groups
+    )
+    state.dependencies.link_dependant(job)
 
 
 @on_job(facts.JobReady)
@@ -99,20 +110,7 @@ def _ready(state: State, job: Job, fact: facts.JobReady) -> None:
     job.deferred = ""
     job.backoff_until_us = None
     job.ready_us = state.at_us
-    _stop_depending(state, job)
-
-
-def _stop_depending(state: State, job: Job) -> None:
-    for parent in job.after:
-        _discard(state.dependants, parent, job.id)
-    job.after = {}
-
-
-def _discard(index: dict[str, dict[str, None]], key: str, job: str) -> None:
-    if members := index.get(key):
-        members.pop(job, None)
-        if not members:
-            del index[key]
+    state.dependencies.stop_waiting(job)
 
 
 @on_job(facts.JobReserved)
@@ -176,10 +174,10 @@ def _finished(state: State, fact: facts.Finished) -> Job | None:
     if job is None:
         return None
     state.link_job(job, -1)
-    _discard(state.named, job.name, job.id)
-    _stop_depending(state, job)
-    for dependant in state.dependants.pop(job.id, ()):
-        state.jobs[dependant].after.pop(job.id, None)
+    discard(state.named, job.name, job.id)
+    if job.after or job.after_groups:
+        state.dependencies.stop_waiting(job)
+    state.dependencies.finished(job)
     job.move("job.finished" if job.tasks is None else "array.finished", state.snapshot.at_us)
     job.reservation = job.backoff_until_us = None
     job.outcome, job.exit_code = fact.outcome, fact.exit_code

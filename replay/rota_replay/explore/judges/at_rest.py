@@ -75,7 +75,7 @@ def _stuck_jobs(state: State) -> Iterator[str]:
     """
     for job in state.jobs.values():
         called = f"{job.name} ({job.id})" if job.name else job.id
-        if job.allocations or job.held or job.after:
+        if job.allocations or job.held or job.after or job.after_groups:
             continue
         if job.tasks and job.tasks.live and not job.tasks.pending:
             continue

@@ -160,8 +160,9 @@ class _Extractor:
         names = [self._jobs.name(job.id)]
         array = self._state.jobs.get(job.array) if recorded_job.job != job.id else None
         match fact:
-            case facts.JobDeferred() if fact.after and not array:
-                parents = list(filter(None, map(self._jobs.name, fact.after)))
+            case facts.JobDeferred() if (fact.after or fact.after_groups) and not array:
+                members = (self._state.snapshot.groups.get(each, ()) for each in fact.after_groups)
+                parents = list(filter(None, map(self._jobs.name, chain(fact.after, *members))))
                 recorded_job.spec = replace(recorded_job.spec, after=parents)
             case facts.JobHeld() if not (array and array.held):
                 self._add(inputs.Hold(jobs=names))

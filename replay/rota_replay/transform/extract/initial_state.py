@@ -112,7 +112,8 @@ class InitialStateBuilder:
         """
         jobs = self._transcript.jobs
         if recorded_job := jobs.get(job.id):
-            parents = [self._state.jobs[each] for each in job.after if each in self._state.jobs]
+            live = self._state.jobs
+            parents = [live[each] for each in self._state.dependencies.parents(job) if each in live]
             ids = [each for p in parents for each in (p.id, *(p.tasks.live if p.tasks else ()))]
             recorded_job.spec = replace(
                 recorded_job.spec, after=list(filter(None, map(jobs.name, ids)))

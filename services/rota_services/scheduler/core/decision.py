@@ -36,6 +36,7 @@ class DecisionBuilder:
         self.notices: dict[str, Notice] = {}
         self.finished: dict[str, Job] = {}
         """These have left the state, and the log's index does not have them yet."""
+        self.finished_named: dict[str, list[Job]] = {}
         self.keyed: dict[tuple[str, str], list[str]] = {}
         self.displaced: set[str] = set()
         """These have lost a claim on a booting node, and get no other in this decision."""
@@ -47,6 +48,8 @@ class DecisionBuilder:
         state = self.state
         if job := apply(state, state.snapshot.seq + 1, self.now_us, fact):
             self.finished[job.id] = job
+            if job.name:
+                self.finished_named.setdefault(job.name, []).append(job)
 
     def order(self, node: str, order: AnyOrder) -> None:
         """Add an order for a node. It is sent after the commit."""

@@ -30,7 +30,7 @@ def unreadiness(state: State, job: Job) -> Iterator[Cause]:
             until_us=job.backoff_until_us,
         )
     elif job.deferred:
-        ids = list(job.after)
+        ids = list(state.dependencies.parents(job))
         parents = [state.jobs[each] for each in ids[:MOST_NAMED] if each in state.jobs]
         told = [f"{called(each)}, which is {_standing(each)}" for each in parents]
         yield Cause(

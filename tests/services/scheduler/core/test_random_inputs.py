@@ -72,7 +72,7 @@ class SchedulerMachine(RuleBasedStateMachine):
             bench.decide(*batch or [inputs.Tick()])
             assert state.seq < 20_000
         for job in state.jobs.values():
-            assert job.after or not job.waiting or never_fits(state, job), job
+            assert job.after or job.after_groups or not job.waiting or never_fits(state, job), job
             assert not job.locked
         assert not state.allocations
         for queue in state.queues:

@@ -8,7 +8,14 @@ from msgspec.structs import replace
 
 from rota_events.errors import BadInput
 from rota_events.inputs import AnyInput, JobRequest, Past, Submit
-from rota_events.model.references import Match, finished_match, suggest, unfinished_matches
+from rota_events.model.references import (
+    Match,
+    finished_match,
+    parse_task,
+    rank,
+    suggest,
+    unfinished_matches,
+)
 from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_events.state.finished import History
@@ -28,11 +35,12 @@ def attach_past(state: State, each: AnyInput, history: History) -> AnyInput:
 
 
 def resolve(
-    decision: DecisionBuilder, ref: str, past: dict[str, Past]
+    decision: DecisionBuilder, ref: str, past: dict[str, Past], latest_for: str | None = None
 ) -> tuple[list[Live], list[Past]]:
     """Return the unfinished and the finished jobs that `ref` matches, or raise BadInput.
 
-    The finished ones are those in `past` and those that finished earlier in this decision.
+    The finished ones are those in `past` and those that finished earlier in this decision. With
+    `latest_for`, unfinished ones that this user could not mean may be left out.
     """
     state = decision.state
     if job := state.jobs.get(ref):
@@ -42,11 +50,36 @@ def resolve(
     finished = [past[ref]] if ref in past else []
     if finished and finished[0].job == ref:
         return [], finished
-    finished += [_as_past(job) for job in decision.finished.values() if ref and job.name == ref]
-    live = [_as_live(match) for match in unfinished_matches(state, ref)]
+    finished += [_as_past(job) for job in decision.finished_named.get(ref, ())]
+    if latest_for is None or parse_task(ref):
+        live = [_as_live(match) for match in unfinished_matches(state, ref)]
+    else:
+        live = _latest_named(state, ref, latest_for)
     if not live and not finished:
         raise BadInput(f"no job is called {ref!r}{suggest(ref, state.named)}")
     return live, finished
+
+
+def resolve_latest(
+    decision: DecisionBuilder, ref: str, past: dict[str, Past], user: str
+) -> Live | Past:
+    """Return the one job that `ref` means to this user, or raise BadInput."""
+    live, finished = resolve(decision, ref, past, user)
+    candidates: list[Live | Past] = [*live, *finished]
+    return max(
+        candidates, key=lambda each: rank(each.job if isinstance(each, Live) else each, user)
+    )
+
+
+def _latest_named(state: State, name: str, user: str) -> list[Live]:
+    """Return the user's latest unfinished job of this name, or else anybody's, or nothing.
+
+    The index of names is in first-seen order, except for tasks.
+    """
+    ids = state.named.get(name, {})
+    own = (each for each in reversed(ids) if state.jobs[each].user == user)
+    latest = next(own, None) or next(reversed(ids), None)
+    return [Live(state.jobs[latest])] if latest else []
 
 
 def _look_up(state: State, history: History, refs: list[str], user: str) -> dict[str, Past]:

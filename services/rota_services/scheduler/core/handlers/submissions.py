@@ -1,5 +1,7 @@
 """Admits jobs: all of a submission, or none of it."""
 
+from collections import defaultdict
+from dataclasses import dataclass, field
 from hashlib import sha256
 
 import msgspec
@@ -9,7 +11,7 @@ from rota_events import facts
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.inputs import Past, Submit
 from rota_events.model.config import QueueConfig
-from rota_events.model.references import job_id, rank, suggest
+from rota_events.model.references import job_id, suggest
 from rota_events.model.spec import JobSpec
 from rota_events.model.validation import Invalid, check_jobs
 from rota_events.protocol.messages import Reply
@@ -17,14 +19,27 @@ from rota_events.state import State
 from rota_events.times import describe_duration
 from rota_services.scheduler.core.capacity.eligibility import never_fits
 from rota_services.scheduler.core.decision import DecisionBuilder
-from rota_services.scheduler.core.handlers.references import resolve
+from rota_services.scheduler.core.handlers.references import resolve_latest
 from rota_services.scheduler.core.lifecycle import attempts
 from rota_services.scheduler.core.lifecycle.arrays import Live, introduce
 
 _MOST_NOTES = 20
 
-Parent = str | Live | Past
-"""The id that a job of the same submission will get, or a job from before."""
+MOST_LISTED_PARENTS = 3
+"""A longer list of dependencies that several jobs or tasks share becomes a group."""
+
+
+@dataclass(eq=False)
+class _Namesakes:
+    """The jobs of a submission that have one name, and how many of its jobs wait for them."""
+
+    ids: list[str] = field(default_factory=list)
+    dependants: int = 0
+    group: str = ""
+
+
+Parent = _Namesakes | Live | Past
+"""Jobs of the same submission, or a job from before."""
 
 
 def submit(decision: DecisionBuilder, request: Submit) -> Reply:
@@ -98,33 +113,28 @@ def _find_parents(
     A name means every job of that name in this submission, or else the user's latest job of that
     name.
     """
-    beside: dict[str, list[str]] = {}
+    beside: dict[str, _Namesakes] = defaultdict(_Namesakes)
     for job, spec in zip(ids, request.jobs, strict=True):
         if spec.name:
-            beside.setdefault(spec.name, []).append(job)
+            beside[spec.name].ids.append(job)
+    earlier: dict[str, Live | Past] = {}
     parents: dict[str, list[Parent]] = {}
     for position, (job, spec) in enumerate(zip(ids, request.jobs, strict=True)):
-        for ref in spec.after:
+        for ref in dict.fromkeys(spec.after):
             found = parents.setdefault(job, [])
             if ref != spec.name and ref in beside:
-                found += beside[ref]
+                beside[ref].dependants += 1
+                found.append(beside[ref])
                 continue
             try:
-                found.append(_latest(decision, request, ref))
+                if ref not in earlier:
+                    earlier[ref] = resolve_latest(decision, ref, request.past, request.user)
             except BadInput as error:
                 hint = suggest(ref, beside.keys() - {spec.name})
                 cause = f"no job is called {ref!r}{hint}" if hint else error
                 raise Invalid(f"after: {cause}", position, "after") from None
+            found.append(earlier[ref])
     return parents
-
-
-def _latest(decision: DecisionBuilder, request: Submit, ref: str) -> Live | Past:
-    def recency(each: Live | Past) -> tuple[bool, int]:
-        return rank(each.job if isinstance(each, Live) else each, request.user)
-
-    live, finished = resolve(decision, ref, request.past)
-    candidates: list[Live | Past] = [*live, *finished]
-    return max(candidates, key=recency)
 
 
 def _submitted(job: str, spec: JobSpec, request: Submit) -> facts.AnyFact:
@@ -172,16 +182,34 @@ def _defer(decision: DecisionBuilder, parents: dict[str, list[Parent]]) -> None:
     """
     doomed: list[tuple[str, Past]] = []
     for job, found in parents.items():
-        after = [
-            each if isinstance(each, str) else introduce(decision, each).id
-            for each in found
-            if not isinstance(each, Past)
-        ]
-        if after:
-            after = list(dict.fromkeys(after))
-            decision.emit(facts.JobDeferred(job=job, reason="dependency", after=after))
+        listed: list[str] = []
+        groups: list[str] = []
+        for each in found:
+            if isinstance(each, Live):
+                listed.append(introduce(decision, each).id)
+            elif isinstance(each, Past):
+                continue
+            elif each.dependants > 1 and len(each.ids) > MOST_LISTED_PARENTS:
+                each.group = each.group or _form_group(decision, each.ids)
+                groups.append(each.group)
+            else:
+                listed += each.ids
+        listed = list(dict.fromkeys(listed))
+        if decision.state.jobs[job].tasks and len(listed) > MOST_LISTED_PARENTS:
+            listed, groups = [], [*groups, _form_group(decision, listed)]
+        if listed or groups:
+            decision.emit(
+                facts.JobDeferred(job=job, reason="dependency", after=listed, after_groups=groups)
+            )
         doomed += [(job, p) for p in found if isinstance(p, Past) and p.outcome != "succeeded"]
     for job, parent in doomed:
         if job in decision.state.jobs:
             reason = attempts.dependency_reason(parent.job, "", parent.outcome)
             attempts.cancel(decision, decision.state.jobs[job], reason, cause=parent.job)
+
+
+def _form_group(decision: DecisionBuilder, jobs: list[str]) -> str:
+    """Make a group of these jobs, and return its id, which has the `seq` of its fact."""
+    group = f"g{decision.state.seq + 1}"
+    decision.emit(facts.GroupFormed(group=group, jobs=jobs))
+    return group

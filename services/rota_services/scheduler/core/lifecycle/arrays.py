@@ -41,8 +41,11 @@ def introduce(decision: DecisionBuilder, live: Live) -> Job:
     )
     if array.held:
         decision.emit(facts.JobHeld(job=task))
-    if array.after:
-        decision.emit(facts.JobDeferred(job=task, reason="dependency", after=list(array.after)))
+    if array.after or array.after_groups:
+        after, groups = list(array.after), list(array.after_groups)
+        decision.emit(
+            facts.JobDeferred(job=task, reason="dependency", after=after, after_groups=groups)
+        )
     return decision.state.jobs[task]
 
 

@@ -11,6 +11,7 @@ from rota_events import facts
 from rota_events.inputs import End
 from rota_events.model.ranges import size_of
 from rota_events.protocol.messages import Discard, Stop
+from rota_events.state import State
 from rota_events.state.entities import Allocation, Ending, Job
 from rota_events.state.waiting import arrival_of
 from rota_events.times import MINUTE, SECOND
@@ -213,13 +214,12 @@ def _follow_through(decision: DecisionBuilder, due: list[_Finish]) -> None:
     It loops rather than recurses, because a chain of dependencies may be long.
     """
     state = decision.state
+    failed_groups: set[str] = set()
     for fact in due:  # It grows meanwhile.
         job = state.jobs.get(fact.job)
         if job is None:
             continue
-        dependants = sorted(
-            (state.jobs[each] for each in state.dependants.get(job.id, ())), key=arrival_of
-        )
+        dependants = _affected_dependants(state, fact, failed_groups)
         decision.emit(fact)
         if array := state.jobs.get(job.array):
             due += _array_finish(array)
@@ -227,8 +227,27 @@ def _follow_through(decision: DecisionBuilder, due: list[_Finish]) -> None:
             if job.outcome != "succeeded":
                 reason = dependency_reason(job.id, job.name, job.outcome)
                 due += _begin_cancel(decision, dependant, reason, "", job.id)
-            elif not dependant.after and not dependant.cancelling:
+            elif not (dependant.after or dependant.after_groups or dependant.cancelling):
                 decision.emit(facts.JobReady(job=dependant.id))
+
+
+def _affected_dependants(state: State, finish: _Finish, failed_groups: set[str]) -> list[Job]:
+    """Return the jobs that this finish may make ready or cancel, in first-seen order.
+
+    Of a group's members, only the last to succeed or the first not to affects those that wait for
+    it. `failed_groups` collects the groups whose dependants are already being cancelled.
+    """
+    dependencies = state.dependencies
+    ids = set(dependencies.of_job.get(finish.job, ()))
+    for group in dependencies.groups_of.get(finish.job, ()):
+        if group in failed_groups:
+            continue
+        if finish.outcome != "succeeded":
+            failed_groups.add(group)
+        elif len(dependencies.members[group]) > 1:
+            continue
+        ids.update(dependencies.of_group[group])
+    return sorted((state.jobs[each] for each in ids), key=arrival_of)
 
 
 def _begin_cancel(

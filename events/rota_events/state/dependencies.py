@@ -1,0 +1,78 @@
+"""Indexes which jobs wait for which, in both directions.
+
+A job waits for single jobs (`Job.after`) and for groups (`Job.after_groups`). A group lists its
+unfinished members once, however many jobs wait for it, so that 4,000 jobs after 4,000 others cost
+8,000 entries and not 16,000,000. It lasts for as long as it has a member and a dependant.
+"""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from rota_events.state.entities import Job
+
+Ids = dict[str, None]
+
+
+class Dependencies:
+    """The indexes over a snapshot's `jobs` and `groups`. Only the fold changes them."""
+
+    def __init__(self, jobs: dict[str, Job], groups: dict[str, Ids]) -> None:
+        self.members = groups
+        """The unfinished members of each group."""
+        self.groups_of: dict[str, Ids] = {}
+        self.of_job: dict[str, Ids] = {}
+        """The jobs that wait for each job directly."""
+        self.of_group: dict[str, Ids] = {}
+        """The jobs that wait for each group."""
+        self._jobs = jobs
+        for group in groups:
+            self.link_group(group)
+        for job in jobs.values():
+            if job.after or job.after_groups:
+                self.link_dependant(job)
+
+    def parents(self, job: Job) -> Iterator[str]:
+        """Return the ids of all the jobs that this one still waits for."""
+        return chain(job.after, *(self.members[group] for group in job.after_groups))
+
+    def count_parents(self, job: Job) -> int:
+        return len(job.after) + sum(len(self.members[group]) for group in job.after_groups)
+
+    def link_group(self, group: str) -> None:
+        for member in self.members[group]:
+            self.groups_of.setdefault(member, {})[group] = None
+
+    def link_dependant(self, job: Job) -> None:
+        for parent in job.after:
+            self.of_job.setdefault(parent, {})[job.id] = None
+        for group in job.after_groups:
+            self.of_group.setdefault(group, {})[job.id] = None
+
+    def stop_waiting(self, job: Job) -> None:
+        """End all of the job's own dependencies."""
+        for parent in job.after:
+            discard(self.of_job, parent, job.id)
+        for group in job.after_groups:
+            discard(self.of_group, group, job.id)
+            if group not in self.of_group:
+                for member in self.members.pop(group):
+                    discard(self.groups_of, member, group)
+        job.after, job.after_groups = {}, {}
+
+    def finished(self, job: Job) -> None:
+        """End all dependencies on the job, and those on each group of which it was the last."""
+        for dependant in self.of_job.pop(job.id, ()):
+            self._jobs[dependant].after.pop(job.id, None)
+        for group in self.groups_of.pop(job.id, ()):
+            discard(self.members, group, job.id)
+            if group not in self.members:
+                for dependant in self.of_group.pop(group, ()):
+                    del self._jobs[dependant].after_groups[group]
+
+
+def discard(index: dict[str, Ids], key: str, member: str) -> None:
+    """Take an id out of an index, which keeps no empty entry."""
+    if members := index.get(key):
+        members.pop(member, None)
+        if not members:
+            del index[key]
