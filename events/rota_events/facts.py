@@ -400,13 +400,14 @@ class JobLocked(JobFact, frozen=True, kw_only=True, tag="job.locked"):
     """The scheduler has committed to an attempt of a job.
 
     Each lock of a job has a higher `token` than the last. `nodes` is given only if the attempt must
-    wait for some of those nodes to boot. An `overdue` job goes before jobs that would otherwise
-    have overtaken it again, and they may not preempt it until it has run for as long as it waited.
+    wait for some of those nodes to boot. An `overdue` job has waited out its `patience`, or the
+    work of a `guarantee`, and goes before jobs that would have overtaken it again. They may not
+    preempt it until it has run for as long as it waited.
     """
 
     token: int
     nodes: list[str] = []
-    overdue: bool = False
+    overdue: str = ""
 
 
 class JobUnlocked(JobFact, frozen=True, kw_only=True, tag="job.unlocked"):

@@ -311,7 +311,7 @@ class Queue(Entity, kw_only=True):
     """A queue, with the settings that apply to it.
 
     `max_since_us` is when it was last configured while its usage was within its old `max`.
-    `overdue_us` is when an overdue job last started there.
+    `overdue_us` is when a job last started there out of order, for having waited out `patience`.
     """
 
     name: str

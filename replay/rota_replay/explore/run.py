@@ -18,6 +18,7 @@ from rota_replay.explore.judges.at_rest import faults_are_over, judge_at_rest
 from rota_replay.explore.judges.names import Rejected
 from rota_replay.explore.judges.processes import ProcessJudge
 from rota_replay.explore.judges.progress import ProgressJudge, WatchedClock
+from rota_replay.explore.judges.scheduling import judge_scheduling
 from rota_replay.explore.judges.submissions import SubmissionJudge
 from rota_replay.explore.judges.times import TimeJudge
 from rota_replay.explore.judges.transitions import TransitionJudge
@@ -129,6 +130,7 @@ class _JudgedRun:
         for record in self._records:
             for entry in record.entries():
                 transitions.feed(entry)
+        judge_scheduling(self._records)
         for unmet in world.script.failures() if expect else ():
             raise Rejected("expectation", unmet)
 

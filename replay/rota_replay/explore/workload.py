@@ -18,6 +18,7 @@ from rota_events.policies import POLICIES
 from rota_events.times import SECOND
 from rota_replay.explore.dry_run import DryRun, Occurrence
 from rota_replay.explore.seeded_random import SeededRandom
+from rota_replay.explore.streams import stream_workload
 from rota_replay.scenario import model
 from rota_replay.scenario.model import Action, Scenario, Step
 
@@ -37,6 +38,8 @@ FEATURE_SETS = (
     (),
 )
 """Features that only matter together. A seed has one such set, and others by chance."""
+ONE_SEED_IN = 16
+"""So many seeds have one workload of streams, which runs longer than the others."""
 TREE = ("a", "a.x", "a.y", "b")
 USERS = ("ann", "bob")
 FAST = {"disk": "fast"}
@@ -50,6 +53,8 @@ LONG_S = (60, 90, 120)
 
 def random_workload(seed: int) -> Scenario:
     """Return the seed's scenario, without its faults."""
+    if seed % ONE_SEED_IN == 0:
+        return stream_workload(seed)
     return _Workload(SeededRandom(seed, "workload")).scenario()
 
 

@@ -27,6 +27,7 @@ KNOWN_VALUES = {
         *_ENDS,
     ),
     ("job.reserved", "delay"): ("overtaken", "claim", "reservation", "overrun", "node", "capacity"),
+    ("job.locked", "overdue"): ("patience", "guarantee"),
     ("job.deferred", "reason"): ("dependency", "backoff"),
     ("job.finished", "outcome"): ("succeeded", "failed", "cancelled"),
     ("array.finished", "outcome"): ("succeeded", "failed", "cancelled"),

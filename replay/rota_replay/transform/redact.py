@@ -34,11 +34,11 @@ _OWN_WORDS = frozenset(
     vanished start-timeout stopped dependency backoff served silent stray-work boot-timeout no-room
     succeeded failed created quota capacity rate-limit error gone TERM KILL job node retry start
     guarantee priority max drain idle unneeded undersized held removed
-    overtaken claim reservation overrun
+    overtaken claim reservation overrun patience
     """.split()  # noqa: SIM905
 )
 _CHOICES = {"type", "placement", "provider", "on_disconnect", "how"}
-_WORDS = {"reason", "outcome", "signal", "signals", "blame", "spends", "law", "delay"}
+_WORDS = {"reason", "outcome", "signal", "signals", "blame", "spends", "law", "delay", "overdue"}
 _JOBS = {"job", "jobs", "name", "array", "after", "for", "cause", "earlier", "retry_of"}
 _GROUPS = {"group", "after_groups"}
 _ALLOCATIONS = {"allocation", "replaces", "absent", "running", "ended"}

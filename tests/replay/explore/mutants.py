@@ -20,6 +20,7 @@ from rota_services.node_manager.backends.slurm.core import SlurmCore
 from rota_services.node_manager.core import NodeManager
 from rota_services.queue_watcher.core import QueueWatcher
 from rota_services.scheduler.core import liveness
+from rota_services.scheduler.core.backfill import reservations
 from rota_services.scheduler.core.capacity import node_index
 from rota_services.scheduler.core.handlers import reports, routing
 from rota_services.scheduler.core.lifecycle import attempts
@@ -277,6 +278,28 @@ def keys_are_forgotten(patch):
     @wrap_handler(patch, inputs.Submit)
     def _(real, decision, request):
         return real(decision, replace(request, earlier=[]))
+
+
+@mutant("Rota 0.1.0", "incomplete-decision")
+def one_pass_only(patch):
+    """A decision goes over the waiting jobs only once"""
+
+    @wrap(patch, placement_pass.PlacementPass, "run")
+    def _(real, self):
+        real(self)
+        return True
+
+
+@mutant("Rota 0.1.0", "starved")
+def priorities_overtake_for_ever(patch):
+    """A stream of higher priority, or within a guarantee, overtakes a job for ever"""
+    patch.setattr(reservations, "is_overdue", lambda state, window: False)
+
+
+@mutant("Rota 0.1.0", "promise-broken")
+def other_queues_ignore_reservations(patch):
+    """A reservation does not bind the jobs of other queues"""
+    patch.setattr(reservations, "is_owed_more", lambda state, job, other: job.queue != other.queue)
 
 
 def seeds_to_find(each, first=1):

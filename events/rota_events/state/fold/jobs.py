@@ -127,7 +127,8 @@ def _reserved(state: State, job: Job, fact: facts.JobReserved) -> None:
         chosen_seq=seq,
     )
     # With no time known, what runs there may never end, so each review starts the wait afresh.
-    if had and had.nodes == fact.nodes and (fact.start_by_us or had.review_us == fact.review_us):
+    same_nodes = had and (had.nodes == fact.nodes or not had.nodes or not fact.nodes)
+    if had and same_nodes and (fact.start_by_us or had.review_us == fact.review_us):
         job.reservation.chosen_seq = had.chosen_seq
 
 
@@ -143,6 +144,7 @@ def _locked(state: State, job: Job, fact: facts.JobLocked) -> None:
     job.members_succeeded = 0
     if fact.overdue:
         job.protected_until_us = 2 * state.at_us - job.ready_us
+    if fact.overdue == "patience":
         state.queues[job.queue].overdue_us = state.at_us
     job.reservation = (
         Reservation(nodes=fact.nodes, kept=True, since_us=state.at_us) if fact.nodes else None

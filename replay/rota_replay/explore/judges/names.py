@@ -35,6 +35,13 @@ JUDGES = {
     "never-rests": (
         "The faults are over, and the workers stay busy although no job makes progress."
     ),
+    "incomplete-decision": ("Deciding again at the same instant would start or preempt more."),
+    "promise-broken": (
+        "A job waits past its promised start, or the cause named for a delay gives no right to one."
+    ),
+    "starved": (
+        "The oldest job of a queue is still passed over, long after its `patience` has run out."
+    ),
     "unknown-transition": (
         "A job, allocation or node changes state in a way that its life cycle does not have."
     ),

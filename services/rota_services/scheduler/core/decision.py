@@ -1,5 +1,6 @@
 """A decision, and the builder that collects it."""
 
+from collections import Counter
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -38,8 +39,9 @@ class DecisionBuilder:
         """These have left the state, and the log's index does not have them yet."""
         self.finished_named: dict[str, list[Job]] = {}
         self.keyed: dict[tuple[str, str], list[str]] = {}
-        self.displaced: set[str] = set()
-        """These have lost a claim on a booting node, and get no other in this decision."""
+        self.claims_lost: Counter[str] = Counter()
+        self.overtakers: dict[str, str] = {}
+        """For a job with a reservation, the last job to be given room that it was waiting for."""
         self.unlocks = 0
 
     def emit(self, fact: AnyFact) -> None:

@@ -69,10 +69,7 @@ class Scheduler:
             or any(type(fact) not in _QUIET for fact in decision.facts)
             or any(type(each) is inputs.Tick for each in batch)
         ):
-            place(decision, self._node_index)
-            self._node_index.refresh()
-            self._deadlines.fire_after_placing(decision)
-            self._node_index.refresh()
+            self._place(decision)
             self._placement_us = self._deadlines.next_placement_us(
                 self._node_index, decision.now_us
             )
@@ -88,6 +85,16 @@ class Scheduler:
             pool_orders=pool_orders(state) if pool_news else [],
             finished=list(decision.finished.values()),
         )
+
+    def _place(self, decision: DecisionBuilder) -> None:
+        """Place jobs, and again if idle nodes then leave, since that can move reservations."""
+        while True:
+            place(decision, self._node_index)
+            self._node_index.refresh()
+            placed = len(decision.facts)
+            self._deadlines.fire_after_placing(decision)
+            if len(decision.facts) == placed:
+                return
 
     def record(self, batch: list[inputs.AnyInput], decision: Decision, head: Head) -> Record:
         """Return the decision just made as the next record of a log that ends at `head`."""

@@ -52,6 +52,8 @@ def _cause_of_delay(
 ) -> tuple[str, str]:
     """Return the kind of delay, and the job that caused it."""
     state, now_us = decision.state, decision.now_us
+    if overtaker := decision.overtakers.get(window.job.id):
+        return "overtaken", overtaker
     for job in sorted(state.reserved.values(), key=lambda job: job.seen):
         if job.reservation and job.reservation.kept:
             places = [
@@ -64,11 +66,16 @@ def _cause_of_delay(
     youngest_first = sorted(charged.values(), key=lambda each: -each.made_seq)
     late = [each for each in youngest_first if expected_end(each, now_us) > promised_us]
     for each in late:
+        stopping = each.stopping and window.until_us == now_us
+        if stopping or _planned_end(state, each) <= promised_us:
+            return "overrun", each.job
+    moved = {each.job for each in decision.facts if type(each) is facts.JobReserved}
+    for rival in window.rivals:
+        if rival.job.id in moved:
+            return "reservation", rival.job.id
+    for each in late:
         if each.made_us == now_us and not each.stopping:
             return "overtaken", each.job
-    for each in late:
-        if each.stopping or _planned_end(state, each) <= promised_us:
-            return "overrun", each.job
     if window.rivals:
         return "reservation", window.rivals[-1].job.id
     for each in late:

@@ -26,7 +26,7 @@ from rota_services.scheduler.core.backfill.precedence import (
 )
 from rota_services.scheduler.core.backfill.promises import log_promise
 from rota_services.scheduler.core.backfill.reserved_nodes import NodeCandidates
-from rota_services.scheduler.core.backfill.windows import BackfillWindow, end_of
+from rota_services.scheduler.core.backfill.windows import BackfillWindow, delays_any, end_of
 from rota_services.scheduler.core.capacity.forecast import NEVER
 from rota_services.scheduler.core.capacity.limits import Limit, limits_of
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
@@ -74,6 +74,11 @@ class Reservations:
         for job in self._impatient:
             if job.id not in self._reserved:
                 self._log(head := self._head(job), self._plan(head))
+        self._firm = {job.id for job in self._impatient}
+        """Those jobs, and the older reservations that they wait behind."""
+        for _, window in reversed(self._reserved.values()):
+            if window.job.id in self._firm:
+                self._firm.update(each.job.id for each in window.rivals)
 
     def holders(self, queue_key: QueueKey) -> Iterator[Job]:
         """Yield the jobs of the queue that have a reservation."""
@@ -130,7 +135,7 @@ class Reservations:
         ]
         for head in self._unreserved_heads_ahead(job):
             if head.window is None:
-                head.window = self._plan(head, [] if head.blocking else None)
+                head.window = self._plan(head, with_nodes=not head.blocking)
                 self._unlogged.append(head.window)
             if head.window.is_outlasted_by(end_us):
                 windows.append(head.window)
@@ -156,17 +161,16 @@ class Reservations:
             if head.window:
                 self._log(head, self._plan(head))
 
-    def starts_out_of_order(self, job: Job) -> bool:
-        """Return whether the job goes before a waiting one only because it is overdue."""
+    def overdue_by(self, job: Job) -> str:
+        """Return what a job that is starting has waited out, if it goes first only for that."""
         if job.id not in self._reserved:
-            return False
+            return ""
         _, window = self._reserved[job.id]
-        return any(
-            self._compete(other, window)
-            and (job in self._impatient or is_owed_more(self._state, other.job, job))
-            for heads in self._heads.values()
-            for other in heads
-        )
+        heads = (head for heads in self._heads.values() for head in heads)
+        passed = [head.job for head in heads if self._compete(head, window)]
+        if passed and job in self._impatient:
+            return "patience"
+        return "guarantee" if any(is_owed_more(self._state, e, job) for e in passed) else ""
 
     def served(self, job: Job, nodes: list[str], limits: list[Limit]) -> None:
         """Take what the job was given out of the spare room of the windows that it outlasts."""
@@ -174,6 +178,8 @@ class Reservations:
         end_us = end_of(job, self._decision.now_us)
         for window in [window for _, window in self._reserved.values()] + self._unlogged:
             if window.is_outlasted_by(end_us):
+                if delays_any([window], job, nodes, limits):
+                    self._decision.overtakers[window.job.id] = job.id
                 window.charge(job, nodes, limits)
 
     def _longest_waiting(self) -> Iterator[Job]:
@@ -222,7 +228,7 @@ class Reservations:
     def _binds(self, holder: Head, window: BackfillWindow, job: Job) -> bool:
         state = self._state
         if self._may_go_first(job, holder):
-            return holder.job in self._impatient and is_overdue(state, window)
+            return holder.job.id in self._firm and is_overdue(state, window)
         return not is_owed_more(state, job, holder.job) or is_overdue(state, window)
 
     def _may_go_first(self, job: Job, holder: Head) -> bool:
@@ -306,11 +312,13 @@ class Reservations:
             window = self._plan(head, candidates.after(had.nodes))
         return self._log(head, window, reviewed=reviewed)
 
-    def _plan(self, head: Head, nodes: list[str] | None = None) -> BackfillWindow:
+    def _plan(
+        self, head: Head, nodes: list[str] | None = None, *, with_nodes: bool = True
+    ) -> BackfillWindow:
         """Return the head's window behind the older reservations, on `nodes` or the best ones."""
         state, now_us, job = self._state, self._decision.now_us, head.job
         older = [window for _, window in self._older_than(job)]
-        if nodes is None and not self._needs_no_node(head):
+        if nodes is None and with_nodes and not self._needs_no_node(head):
             scarce = 0
             for other in [each for each, _ in self._reserved.values()] + list(self._turns.values()):
                 scarce |= other.reach if head.reach & ~other.reach else 0
@@ -321,7 +329,7 @@ class Reservations:
         # A user who is at their own cap holds up nobody else, unless the time to start is known.
         own_cap = not nodes and head.blocking and head.blocking[0].user is not None
         limits = [each for each in head.limits if each.user is not None or not own_cap]
-        window = BackfillWindow(state, now_us, job, nodes or [], limits, older)
+        window = BackfillWindow(state, now_us, job, nodes, limits, older)
         if head.blocking and window.until_us == NEVER:
             # The job starts only once work under its limit has ended, and it gets that work's room.
             for name, spare in window.spare_on.items():
@@ -332,13 +340,13 @@ class Reservations:
 
     def _limits_free_us(self, head: Head) -> int:
         state, now_us = self._state, self._decision.now_us
-        return BackfillWindow(state, now_us, head.job, [], head.blocking, []).until_us
+        return BackfillWindow(state, now_us, head.job, None, head.blocking, []).until_us
 
     def _needs_no_node(self, head: Head) -> bool:
         """Return whether a limit would make the job keep free nodes idle for an unknown time."""
         if not head.blocking or self._limits_free_us(head) != NEVER:
             return False
-        own_cap = head.blocking[0].user is not None
+        own_cap = head.blocking[0].user is not None and head.job not in self._impatient
         return own_cap or self._node_index.fits_anywhere(shape_of(head.job))
 
     def _log(self, head: Head, window: BackfillWindow, *, reviewed: bool = False) -> None:

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from rota_events.model.resources import Resources, add, copies, fits, plus, scaled
+from rota_events.policies import POLICIES
 from rota_events.state import State
 from rota_events.state.cluster import Usage
 from rota_events.state.entities import Job
@@ -25,7 +26,8 @@ from rota_services.scheduler.core.capacity.limits import Limit
 class BackfillWindow:
     """What may run before one blocked job: anything that ends by `until_us` or fits in the spare.
 
-    `needs` and `spare` are keyed by the usage of each node and limit that the job waits for.
+    `needs` and `spare` are keyed by the usage of each node and limit that the job waits for. With
+    None for `nodes`, it waits for its limits alone.
     """
 
     def __init__(
@@ -33,12 +35,14 @@ class BackfillWindow:
         state: State,
         now_us: int,
         job: Job,
-        nodes: list[str],
+        nodes: list[str] | None,
         limits: list[Limit],
         older: Sequence["BackfillWindow"],
     ) -> None:
         self.job = job
-        self.nodes = nodes
+        short_of_nodes = nodes is not None and len(nodes) < job.count
+        self.nodes = nodes = nodes or []
+        self._backfills = POLICIES[state.config.policy].backfills
         self.needs: dict[Usage, Resources] = {}
         forecasts: dict[Usage, CapacityForecast] = {}
         for name, members in Counter(nodes).items():
@@ -52,7 +56,6 @@ class BackfillWindow:
                 forecasts[limit.usage] = limit_forecast(state, limit, now_us, planned)
         self.rivals = [each for each in older if not self.needs.keys().isdisjoint(each.needs)]
         """The older windows that want room in the same places."""
-        short_of_nodes = 0 < len(nodes) < job.count
         self.until_us = NEVER if short_of_nodes else self._start(forecasts, now_us)
         self._not_before_us = self.until_us
         if self.until_us == NEVER:
@@ -98,7 +101,8 @@ class BackfillWindow:
         )
 
     def _straddles(self, older: "BackfillWindow", start_us: int) -> bool:
-        return start_us < older.until_us and older.is_outlasted_by(end_of(self.job, start_us))
+        end_us = end_of(self.job, start_us) if self._backfills else NEVER
+        return start_us < older.until_us and older.is_outlasted_by(end_us)
 
     def _spare(self, usage: Usage, forecast: CapacityForecast) -> Resources:
         """Return what is left beside the job, also as older jobs start while it runs."""
@@ -143,4 +147,14 @@ def delays_under_limit(binding: list[BackfillWindow], job: Job, limit: Limit) ->
         not fits(limit.demand(job), window.spare[limit.usage])
         for window in binding
         if limit.usage in window.spare
+    )
+
+
+def delays_any(
+    binding: list[BackfillWindow], job: Job, nodes: list[str], limits: list[Limit]
+) -> bool:
+    """Return whether the job would take room that a window protects, if it ran on these nodes."""
+    return any(delays_under_limit(binding, job, limit) for limit in limits) or any(
+        members_allowed(binding, job, name, members) < members
+        for name, members in Counter(nodes).items()
     )

@@ -11,9 +11,7 @@ from rota_services.scheduler.core.lifecycle.arrays import next_to_run
 from rota_services.scheduler.core.orders import start_order
 
 
-def start(
-    decision: DecisionBuilder, waiting: Job, nodes: list[str], *, overdue: bool = False
-) -> None:
+def start(decision: DecisionBuilder, waiting: Job, nodes: list[str], *, overdue: str = "") -> None:
     """Lock the job, or an array's next task, and allocate it on `nodes`."""
     job = next_to_run(decision, waiting)
     decision.emit(facts.JobLocked(job=job.id, token=job.token + 1, overdue=overdue))

@@ -145,7 +145,7 @@ def _give_up(decision: DecisionBuilder, job: Job, obstacle: str) -> None:
         decision.emit(facts.JobUnreserved(job=job.id, reason=obstacle))
         return
     state = decision.state
-    decision.displaced.add(job.id)
+    decision.claims_lost[job.id] += 1
     arrived = [node for node in map(state.nodes.get, claimed_nodes(job)) if node and node.pool]
     if old := next((node for node in arrived if would_outlast(job, node, decision.now_us)), None):
         # The next nodes may fare no better, so this counts: the pool is not paid for ever.

@@ -105,7 +105,7 @@ class PlacementPass:
         if not self._policy.backfills and self.reservations.head_before(job):
             return False
         if verdict.reason is Reason.FITS:
-            overdue = self.reservations.starts_out_of_order(job)
+            overdue = self.reservations.overdue_by(job)
             if verdict.scale_up:
                 lock_to_new_nodes(decision, job, nodes, verdict.scale_up, overdue=overdue)
             else:

@@ -38,7 +38,7 @@ def plan_scale_up(
     decision: DecisionBuilder, node_index: NodeIndex, job: Job, shape: Shape, at_hand: list[str]
 ) -> ScaleUp | None:
     """Return how pools could hold the members that the nodes `at_hand` do not, or None."""
-    if job.id in decision.displaced:
+    if decision.claims_lost[job.id] > 1:  # Or one claim could be made and lost for ever.
         return None
     booting, offers = _supply(decision.state, node_index, job, shape)
     wanted = job.count - len(at_hand) - sum(members * left for _, members, left in offers)
@@ -47,13 +47,12 @@ def plan_scale_up(
 
 
 def lock_to_new_nodes(
-    decision: DecisionBuilder, waiting: Job, at_hand: list[str], plan: ScaleUp, *, overdue: bool
+    decision: DecisionBuilder, waiting: Job, at_hand: list[str], plan: ScaleUp, *, overdue: str
 ) -> None:
     """Request the plan's nodes, and lock the job, or an array's next task, to them."""
     booting, offers, making_way = plan
     job = next_to_run(decision, waiting)
     for other in making_way:
-        decision.displaced.add(other.id)
         attempts.unlock(decision, other, "displaced", for_=job.id)
     nodes = [*at_hand, *_pack(job, booting)][: job.count]
     for pool, members, left in offers:

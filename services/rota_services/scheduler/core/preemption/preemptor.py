@@ -6,7 +6,9 @@ from collections.abc import Hashable
 from rota_events import facts
 from rota_events.state.entities import Job
 from rota_events.state.waiting import JobClass, QueueKey
+from rota_services.scheduler.core.backfill.precedence import is_overdue
 from rota_services.scheduler.core.backfill.reservations import Reservations
+from rota_services.scheduler.core.backfill.windows import delays_any, members_allowed
 from rota_services.scheduler.core.capacity.limits import Limit
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
 from rota_services.scheduler.core.decision import DecisionBuilder
@@ -69,8 +71,18 @@ class Preemptor:
                 self._candidates[key] = CandidateNodes(
                     decision, self._node_index, self._bounds, shape
                 )
+            # Swapping one overtaker for another could keep an overdue job waiting for ever.
+            overdue = [each for each in binding if is_overdue(state, each)]
+            self._candidates[key].unusable.update(
+                name
+                for window in overdue
+                for name in window.nodes
+                if not members_allowed([window], job, name, 1)
+            )
             planner = PreemptionPlanner(state, self._candidates[key], job, rules, limits, binding)
             plan = planner.plan()
+            if plan and delays_any(overdue, job, plan.nodes, limits):
+                plan = None
         self._failures[job_class.queue_key] += plan is None
         return plan
 

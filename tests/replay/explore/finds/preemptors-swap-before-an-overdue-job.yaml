@@ -1,0 +1,36 @@
+# Preemptors kept replacing one overtaker with another on an overdue job's node.
+config: {queues: {default: {fair_users: true, preempt_after: 30}, a: {max: {cpu: 3}, max_running: 2, preempt_after: 0, preempt_lower_priority: true}, b: {guaranteed: {cpu: 2}, fair_users: true, preempt_after: 0, preempt_lower_priority: true}}, patience: 5, half_life: 0}
+steps:
+  - {at: 0, type: node.join, node: n1, capacity: {cpu: 3}}
+  - {at: 1, type: job.submit, name: s0-1, queue: b, time_limit: 6, duration: 5, user: bob}
+  - {at: 1, type: job.submit, name: s1-1, queue: a, time_limit: 6, duration: 5, user: ann}
+  - {at: 4, type: job.submit, name: s0-4, queue: b, time_limit: 6, duration: 5, user: bob}
+  - {at: 4, type: job.submit, name: s1-4, queue: a, time_limit: 6, duration: 5, user: ann}
+  - {at: 7, type: job.submit, name: s0-7, queue: b, time_limit: 6, duration: 5, user: bob}
+  - {at: 7, type: job.submit, name: s1-7, queue: a, time_limit: 6, duration: 5, user: ann}
+  - {at: 7, type: job.submit, name: w0, resources: {cpu: 3}, queue: b, time_limit: 7, duration: 6, user: ann}
+  - {at: 7, type: job.submit, name: w1, resources: {cpu: 3}, queue: b, time_limit: 3, duration: 2, user: ann}
+  - {at: 10, type: job.submit, name: s0-10, queue: b, time_limit: 6, duration: 5, user: bob}
+  - {at: 10, type: job.submit, name: s1-10, queue: a, time_limit: 6, duration: 5, user: ann}
+  - {at: 13, type: job.submit, name: s0-13, queue: b, time_limit: 6, duration: 5, user: bob}
+  - {at: 13, type: job.submit, name: s1-13, queue: a, time_limit: 6, duration: 5, user: ann}
+  - {at: 16, type: job.submit, name: s0-16, queue: b, time_limit: 6, duration: 5, user: bob}
+  - {at: 16, type: job.submit, name: s1-16, queue: a, time_limit: 6, duration: 5, user: ann}
+  - {at: 19, type: job.submit, name: s0-19, queue: b, time_limit: 6, duration: 5, user: bob}
+  - {at: 19, type: job.submit, name: s1-19, queue: a, time_limit: 6, duration: 5, user: ann}
+  - {at: 22, type: job.submit, name: s0-22, queue: b, time_limit: 6, duration: 5, user: bob}
+  - {at: 22, type: job.submit, name: s1-22, queue: a, time_limit: 6, duration: 5, user: ann}
+  - {at: 25, type: job.submit, name: s0-25, queue: b, time_limit: 6, duration: 5, user: bob}
+  - {at: 25, type: job.submit, name: s1-25, queue: a, time_limit: 6, duration: 5, user: ann}
+  - {at: 28, type: job.submit, name: s0-28, queue: b, time_limit: 6, duration: 5, user: bob}
+  - {at: 28, type: job.submit, name: s1-28, queue: a, time_limit: 6, duration: 5, user: ann}
+  - {at: 31, type: job.submit, name: s0-31, queue: b, time_limit: 6, duration: 5, user: bob}
+  - {at: 31, type: job.submit, name: s1-31, queue: a, time_limit: 6, duration: 5, user: ann}
+  - {at: 34, type: job.submit, name: s0-34, queue: b, time_limit: 6, duration: 5, user: bob}
+  - {at: 34, type: job.submit, name: s1-34, queue: a, time_limit: 6, duration: 5, user: ann}
+  - {at: 37, type: job.submit, name: s0-37, queue: b, time_limit: 6, duration: 5, user: bob}
+  - {at: 37, type: job.submit, name: s1-37, queue: a, time_limit: 6, duration: 5, user: ann}
+  - {at: 40, type: job.submit, name: s0-40, queue: b, time_limit: 6, duration: 5, user: bob}
+  - {at: 40, type: job.submit, name: s1-40, queue: a, time_limit: 6, duration: 5, user: ann}
+  - {at: 43, type: job.submit, name: s0-43, queue: b, time_limit: 6, duration: 5, user: bob}
+  - {at: 43, type: job.submit, name: s1-43, queue: a, time_limit: 6, duration: 5, user: ann}
