@@ -85,15 +85,33 @@ class Request(Input, frozen=True, kw_only=True):
 class Submit(Request, frozen=True, kw_only=True, tag="job.submit"):
     """A user submits jobs, which enter together or not at all.
 
-    If the user has used `key` before, nothing is added. The scheduler fills in two fields from the
-    log: `earlier` has the ids that this key already gave, and `past` has the finished jobs that the
-    jobs' `after` fields name.
+    If the user has used `key` before, nothing is added. The scheduler fills in three fields from
+    the log: `earlier` has the ids that this key already gave, `withdrawn` says that the key has
+    been withdrawn, and `past` has the finished jobs that the jobs' `after` fields name.
     """
 
     jobs: Annotated[list[JobSpec], Meta(min_length=1)]
     key: Name
     earlier: list[str] = []
     past: dict[str, Past] = {}
+    withdrawn: bool = False
+
+
+WITHDRAWN = "the submission with this key was withdrawn"
+"""The reason of the `input.refused` by which the log knows that a key has been withdrawn."""
+
+
+class Withdraw(Request, frozen=True, kw_only=True, tag="job.withdraw"):
+    """A user takes back their submission with this `key`, or an admin takes back an `owner`'s.
+
+    If it has been committed, which `earlier` says, its unfinished jobs are cancelled. Otherwise its
+    key is refused from here on. `found` says that the queue-watcher had the submission in hand.
+    """
+
+    key: Name
+    owner: str = ""
+    found: bool = False
+    earlier: list[str] = []
 
 
 class JobRequest(Request, frozen=True, kw_only=True):
@@ -303,6 +321,7 @@ AnyInput = (
     | StepClock
     | Tick
     | Reject
+    | Withdraw
     | Join
     | Progress
     | Observe

@@ -168,6 +168,17 @@ class Client:
         """Stop the jobs for good, and return a `Reply` with the ids that changed."""
         return await self.send(inputs.Cancel(jobs=list(jobs)))
 
+    async def withdraw(self, key: str, *, user: str = "") -> Reply | None:
+        """Take back the pending submission with this key. An admin may name another `user`.
+
+        If it has been committed meanwhile, its jobs are cancelled, and the `Reply` has their ids.
+        The result is None if no scheduler answers. The withdrawal is then stored, and takes effect
+        when one does. A key that has been withdrawn cannot be used again.
+        """
+        if not 0 < len(key) <= MAX_NAME_LENGTH:
+            raise BadInput(f"a key must have 1 to {MAX_NAME_LENGTH} characters")
+        return await submitting.withdraw(self._session, inputs.Withdraw(key=key, owner=user))
+
     async def hold(self, *jobs: str) -> Reply:
         """Keep the jobs from starting, and return a `Reply` with the ids that changed."""
         return await self.send(inputs.Hold(jobs=list(jobs)))

@@ -7,10 +7,11 @@ from msgspec import Struct
 
 from rota.client.session import ASK_AGAIN_S, LOST_ANSWER_S, Session, encode_text, read_reply
 from rota_events.bus import Message, NoAnswer, NobodyListening
-from rota_events.errors import Unreachable
-from rota_events.inputs import Submit
+from rota_events.errors import BadInput, Unreachable
+from rota_events.inputs import Submit, Withdraw
 from rota_events.model.validation import Invalid
 from rota_events.protocol import subjects
+from rota_events.protocol.messages import Reply
 from rota_events.protocol.queries import FindJobs, Found
 
 LOOK_UP_EVERY_S = 1.0
@@ -49,7 +50,8 @@ async def submit(
     key, data = request.key, encode_text(request)
     with session.bus.expecting() as (reply_to, answer):
         message = Message(subjects.submit(session.bus.user), data, reply_to)
-        await _store(session, message, key)
+        safe = f"to submit again with key {key}"
+        await _store(session, message, safe)
         stored_at, repeat_after = monotonic(), LOST_ANSWER_S
         limit = float("inf") if timeout is None else timeout + len(data) / SLOWEST_BYTES_PER_S
         while True:
@@ -74,16 +76,30 @@ async def submit(
                     raise Invalid(found.refusal)
                 if timeout is None:
                     # That refusal may be of an earlier use of the key. Only an answer tells.
-                    await _store(session, message, key)
+                    await _store(session, message, safe)
                     repeat_after = 2 * waited
             if overdue:
                 return Submission(key=key, pending=True)
 
 
-async def _store(session: Session, message: Message, key: str) -> None:
+async def withdraw(session: Session, request: Withdraw) -> Reply | None:
+    """Store the request behind the submission, and return its reply, or None if none comes soon."""
+    subject = subjects.submit(session.bus.user)
+    if request.owner not in ("", session.bus.user):
+        if not session.admin:
+            raise BadInput(f"only {request.owner} or an admin may withdraw their submission")
+        subject += subjects.AS_ADMIN
+    with session.bus.expecting() as (reply_to, answer):
+        await _store(session, Message(subject, encode_text(request), reply_to), "to try again")
+        await asyncio.wait([answer], timeout=session.patience)
+        return read_reply(answer.result()) if answer.done() else None
+
+
+async def _store(session: Session, message: Message, safe: str) -> None:
     """Put the message in the work queue, trying again until NATS confirms it.
 
     A server that is there but does not confirm may be electing a leader, so it gets longer.
+    `safe` ends the sentence that tells the user what to do after an error.
     """
     began, patience = monotonic(), session.patience
     while True:
@@ -93,7 +109,7 @@ async def _store(session: Session, message: Message, key: str) -> None:
             if not isinstance(error, NobodyListening):
                 patience = max(patience, ELECTION_S)
             if monotonic() >= began + patience:
-                raise Unreachable(f"{error}; it is safe to submit again with key {key}") from None
+                raise Unreachable(f"{error}; it is safe {safe}") from None
         await asyncio.sleep(ASK_AGAIN_S)
 
 

@@ -50,11 +50,15 @@ class Message(NamedTuple):
 
 
 class Delivery(NamedTuple):
-    """A submission with its position in the work queue. `problem` says why it is unreadable."""
+    """A submission with its position in the work queue. `problem` says why it is unreadable.
+
+    `more` says that other submissions may be waiting behind it.
+    """
 
     position: int
     message: Message
     problem: str = ""
+    more: bool = False
 
 
 Handler = Callable[[Message], None]

@@ -243,7 +243,8 @@ class Consumer:
                 problem = str(error)
         self._unsettled[position] = _Unsettled(received.reply, parts)
         message = Message(received.subject, data, headers.get(REPLY_HEADER, ""))
-        handler(Delivery(position, message, problem))
+        more = received.metadata.num_pending > 0 or received.metadata.num_delivered > 1
+        handler(Delivery(position, message, problem, more))
 
     async def _keep_alive(self) -> None:
         while True:

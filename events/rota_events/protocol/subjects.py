@@ -5,9 +5,10 @@ a receiver takes the user or node from the subject, and answers only into that s
 
 | Subject                       | From          | To            | Body                      |
 |-------------------------------|---------------|---------------|---------------------------|
-| `rota.submit.USER`            | client        | work queue    | `Submit`                  |
+| `rota.submit.USER`            | client        | work queue    | `Submit`, `Withdraw`      |
+| `rota.submit.USER~admin`      | an admin      | work queue    | `Withdraw`, of anybody's  |
 | `rota.part.ID.INDEX.USER`     | client        | work queue    | a piece of a large one    |
-| `rota.intake.USER`            | queue-watcher | scheduler     | `Submit`s and `Reject`s   |
+| `rota.intake.USER`            | queue-watcher | scheduler     | the same, and `Reject`s   |
 | `rota.control.USER`           | client        | scheduler     | a request about own jobs  |
 | `rota.admin.USER`             | client        | scheduler     | any request               |
 | `rota.publish.USER`           | an admin      | scheduler     | `Published` test events   |
@@ -49,6 +50,8 @@ ALL_PROVIDED = "rota.provided.*"
 _OUTPUT, _ANY_OUTPUT = "rota.output.", "rota.any-output."
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
 _EMPTY = "%"
+AS_ADMIN = "~admin"
+"""Ends an admin's subject in the work queue. No escaped name ends so."""
 
 
 def _spell_out(match: re.Match[str]) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Protocol
 
-from rota_events.facts import Fact, Submitted
+from rota_events.facts import Fact, InputRefused, Submitted
 from rota_events.model.references import rank
 from rota_events.state.entities import Job
 
@@ -20,6 +20,9 @@ class History(Protocol):
     def keyed(self, user: str, key: str) -> list[str]:
         """Return the ids that the user's key gave, finished or not, in order."""
 
+    def refusal(self, user: str, key: str) -> str:
+        """Return why a submission with this key was last refused, or an empty text."""
+
 
 class MemoryHistory:
     """A `History` in memory, for the simulator and for logs that have no index."""
@@ -28,12 +31,15 @@ class MemoryHistory:
         self.jobs: dict[str, Job] = {}
         self._named: dict[str, list[Job]] = {}
         self._keyed: dict[tuple[str, str], list[str]] = {}
+        self._refusals: dict[tuple[str, str], str] = {}
 
     def add(self, facts: Iterable[Fact], finished: Iterable[Job]) -> None:
         """Remember the keys in these facts, and these jobs that have finished."""
         for fact in facts:
             if isinstance(fact, Submitted) and fact.key:
                 self._keyed.setdefault((fact.user, fact.key), []).append(fact.job)
+            elif isinstance(fact, InputRefused) and fact.key:
+                self._refusals[fact.user, fact.key] = fact.reason
         for job in finished:
             self.jobs[job.id] = job
             self._named.setdefault(job.name, []).append(job)
@@ -44,3 +50,6 @@ class MemoryHistory:
 
     def keyed(self, user: str, key: str) -> list[str]:
         return self._keyed.get((user, key), [])
+
+    def refusal(self, user: str, key: str) -> str:
+        return self._refusals.get((user, key), "")

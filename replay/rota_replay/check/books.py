@@ -101,12 +101,12 @@ class JobAccount(Struct, gc=False):
     lock_in_doubt: bool = False
     unlocked_seq: int = 0
     displaced_seq: int = 0
-    promised_us: int | None = None
-    promised_seq: int = 0
     allocations: dict[str, int] = {}
     members_made: int = 0
     preempted_seq: int = 0
     ended_by_itself: bool = False
+    promised_us: int | None = None
+    promised_seq: int = 0
     unmet: list[set[str]] | None = None
     deferred_seq: int = 0
 

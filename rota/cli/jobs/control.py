@@ -11,7 +11,7 @@ from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import print_json
 from rota.cli.support.requests import ask, print_notes, print_reply
 from rota.client.retry import retry_jobs
-from rota_events.errors import BadInput
+from rota_events.errors import BadInput, Unreachable
 from rota_events.inputs import Cancel, Hold, Reprioritize, Resume
 
 Jobs = Annotated[
@@ -33,7 +33,7 @@ def _selection(jobs: list[str] | None, every: bool, queue: str, user: str) -> di
     return {"jobs": jobs or [], "all": not jobs, "queue": queue, "owner": user}
 
 
-def _command(kind: type[Cancel | Hold | Resume], help: str) -> Callable[..., None]:
+def _command(kind: type[Hold | Resume], help: str) -> Callable[..., None]:
     """Return a command that sends a request of this kind about the selected jobs."""
 
     def command(
@@ -52,12 +52,44 @@ def _command(kind: type[Cancel | Hold | Resume], help: str) -> Callable[..., Non
     return command
 
 
-cancel = _command(
-    Cancel,
-    "Cancel waiting or running jobs, and print their ids.\n\nA running job gets the TERM signal, "
-    "and KILL if it still runs after its grace period (10s by default). Jobs that depend on a "
-    "cancelled job are cancelled too.",
-)
+def cancel(
+    jobs: Jobs = None,
+    every: All = False,
+    queue: Queue = "",
+    user: User = "",
+    key: Annotated[
+        str | None,
+        typer.Option(
+            "--key",
+            help="Withdraw the pending submission with this key, even while no scheduler runs. If "
+            "it has been committed, cancel its jobs. An admin may add --user.",
+            metavar="KEY",
+        ),
+    ] = None,
+    json: Json = False,
+    folder: Dir = None,
+    url: Url = None,
+) -> None:
+    """Cancel waiting or running jobs, and print their ids.
+
+    A running job gets the TERM signal, and KILL if it still runs after its grace period (10s by
+    default). Jobs that depend on a cancelled job are cancelled too.
+    """
+    if key is None:
+        request = Cancel(**_selection(jobs, every, queue, user))
+        print_reply(ask(folder, url, lambda client: client.send(request)), json)
+        return
+    if jobs or every or queue:
+        raise BadInput("--key selects a whole submission, so name no job, --all or --queue")
+    reply = ask(folder, url, lambda client: client.withdraw(key, user=user))
+    if reply is None:
+        raise Unreachable(
+            "pending: the withdrawal is stored, and takes effect when the scheduler and a "
+            "queue-watcher are running"
+        )
+    print_reply(reply, json)
+
+
 hold = _command(
     Hold,
     "Keep jobs from starting until `rota resume`, and print their ids.\n\nA job that is already "

@@ -303,7 +303,8 @@ async def _submit(client: Client, specs: list[JobSpec], key: Text, wait: bool, j
         print_note(
             "pending: the submission is stored, and its jobs will be queued when the scheduler and "
             "a queue-watcher are running. "
-            f"Its key is {made.key}; find it with `rota jobs --key {shlex.quote(made.key)}`"
+            f"Its key is {made.key}; find it with `rota jobs --key {shlex.quote(made.key)}`, "
+            f"or withdraw it with `rota cancel --key {shlex.quote(made.key)}`"
         )
         if wait:
             made = await client.submit(specs, key=made.key, timeout=None)

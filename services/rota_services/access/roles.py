@@ -53,6 +53,7 @@ def rights_of(member: ClusterMember) -> SubjectRights:
         sends += [subjects.submit(name), subjects.control(name)]
         sends += [f"rota.part.*.*.{token}", f"rota.output.*.{token}"]
     if member.role == "admin":
+        sends += [subjects.submit(name) + subjects.AS_ADMIN]
         sends += [subjects.admin(name), f"rota.any-output.*.{token}"]
         # `rota publish` plays nodes and providers.
         sends += [subjects.publish(name), subjects.ALL_REPORT]

@@ -13,6 +13,8 @@ from rota_events.bus import Bus
 from rota_services.monitoring.metrics import gauge
 
 if TYPE_CHECKING:
+    import asyncio
+
     from prometheus_client import Metric
 
 HealthStatus = Literal["starting", "ok", "standby", "failing"]
@@ -44,6 +46,8 @@ class WorkerMonitor:
         self.problems: dict[str, str] = {}
         self.probes: dict[str, Callable[[], str]] = {}
         self.collectors: dict[str, Callable[[], Iterable[Metric]]] = {}
+        self.locks: dict[str, asyncio.Lock] = {}
+        """Each is held while a thread changes what the collectors read."""
 
     def health(self, worker: str) -> Health:
         found = self.problems | {part: probe() for part, probe in self.probes.items()}

@@ -5,7 +5,7 @@ h11 reads and writes the HTTP. This module only bounds how many clients may wait
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager, closing, suppress
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, closing, suppress
 from http import HTTPStatus
 from pathlib import Path
 
@@ -87,7 +87,11 @@ class _HttpHandler:
             if not isinstance(request, h11.Request):  # The client left without asking.
                 return b""
             method = request.method
-            status, kind, body = self._route(method, request.target.partition(b"?")[0])
+            path = request.target.partition(b"?")[0]
+            async with AsyncExitStack() as stack:
+                for lock in list(MONITOR.locks.values()) if path == b"/metrics" else ():
+                    await stack.enter_async_context(lock)
+                status, kind, body = self._route(method, path)
         except h11.RemoteProtocolError as error:
             status, kind, body = HTTPStatus(error.error_status_hint), "text/plain", b"bad request\n"
         headers = [

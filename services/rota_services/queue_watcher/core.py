@@ -3,7 +3,7 @@
 Submissions are forwarded oldest first, one batch at a time, so that none overtakes another. A batch
 is sent until it is answered, and its keys make a repeat harmless. Only an answer, which follows the
 commit, lets a submission leave the work queue. A malformed one goes the same way, as a `Reject`, so
-that the log records it first.
+that the log records it first. So does one that a `Withdraw` behind it in the queue takes back.
 """
 
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from sortedcontainers import SortedDict
 
 from rota_events.errors import BadInput
-from rota_events.inputs import Reject, Submit
+from rota_events.inputs import WITHDRAWN, Reject, Submit, Withdraw
 from rota_events.model.validation import check_jobs
 from rota_events.protocol import subjects
 from rota_events.protocol.messages import Reply
@@ -30,14 +30,18 @@ BACK_OFF_AFTER_US = 5 * SECOND
 RETRY_US_PER_BYTE = 2
 UNHEARD_RETRY_US = SECOND // 10
 
+Queued = Submit | Withdraw | Reject
+
 _SUBMIT = msgspec.json.Decoder(Submit)
+_WITHDRAW = msgspec.json.Decoder(Withdraw)
+_WITHDRAWAL = b'{"type":"job.withdraw"'
 
 
 class SubmissionBatch(NamedTuple):
     """Submissions that are sent together. A repeat keeps its `number`, so a late answer counts."""
 
     number: int
-    inputs: list[Submit | Reject]
+    inputs: list[Queued]
 
 
 class Settled(NamedTuple):
@@ -47,13 +51,16 @@ class Settled(NamedTuple):
     reply: Reply
 
 
-def read_submission(subject: str, data: bytes, problem: str = "") -> Submit | Reject:
-    """Decode and check a submission. Its user is the subject's, whatever the body says."""
+def read_submission(subject: str, data: bytes, problem: str = "") -> Queued:
+    """Decode a submission or a withdrawal. Its user is the subject's, whatever the body says."""
     user = key = ""
     try:
-        user = subjects.speaker(subject)
+        user = subjects.speaker(subject.removesuffix(subjects.AS_ADMIN))
         if problem:
             raise BadInput(problem)
+        if data.startswith(_WITHDRAWAL):
+            admin = subject.endswith(subjects.AS_ADMIN)
+            return replace(decode(data, _WITHDRAW), user=user, admin=admin, found=False, earlier=[])
         submit = decode(data, _SUBMIT)
         key = submit.key
         check_jobs(submit.jobs)
@@ -69,19 +76,38 @@ class QueueWatcher:
     """
 
     def __init__(self) -> None:
-        self._pending: SortedDict[int, tuple[Submit | Reject, int]] = SortedDict()
+        self._pending: SortedDict[int, tuple[Queued, int]] = SortedDict()
         self._positions: list[int] = []
         self._number = 0
         self._retry_us = 0
         self._retry_at_us = 0
         self._back_off_at_us = 0
 
-    def take(self, position: int, submission: Submit | Reject, size: int = 0) -> None:
+    def take(self, position: int, submission: Queued, size: int = 0) -> None:
         """Accept a submission.
 
         `position` is its place in the work queue, and `size` is in bytes.
         """
+        if isinstance(submission, Withdraw) and position not in self._pending:
+            submission = replace(submission, found=self._withdraw(submission))
         self._pending.setdefault(position, (submission, size))
+
+    def _withdraw(self, request: Withdraw) -> bool:
+        """Put a refusal in the place of the submission, and return whether it was in hand.
+
+        If it has been sent already, the scheduler gets the request after it, and cancels its jobs.
+        """
+        owner = request.owner or request.user
+        if owner != request.user and not request.admin:
+            return False
+        positions = [
+            position
+            for position, (each, _) in self._pending.items()
+            if isinstance(each, Submit) and (each.user, each.key) == (owner, request.key)
+        ]
+        refusal = Reject(input="job.submit", reason=WITHDRAWN, user=owner, key=request.key)
+        self._pending.update(dict.fromkeys(positions, (refusal, 0)))
+        return bool(positions)
 
     def due(self, now_us: int) -> SubmissionBatch | None:
         if not self._positions:

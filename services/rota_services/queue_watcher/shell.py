@@ -1,6 +1,7 @@
 """Carries submissions from the work queue to the scheduler, and the replies back."""
 
 import asyncio
+from contextlib import suppress
 
 import msgspec
 import structlog
@@ -18,6 +19,8 @@ from rota_services.queue_watcher.core import QueueWatcher, SubmissionBatch, read
 from rota_services.queue_watcher.slurm import SlurmWatcher
 
 log = structlog.get_logger()
+
+BACKLOG_PAUSE_S = 0.5
 
 _REPLIES = msgspec.json.Decoder(list[Reply])
 
@@ -40,23 +43,33 @@ class _WatcherShell:
         self._core = QueueWatcher()
         self._submitters: dict[int, Message] = {}
         self._taken = asyncio.Event()
+        self._more_behind = False
 
     @property
     def pending(self) -> int:
         return len(self._submitters)
 
     def take(self, delivery: Delivery) -> None:
-        position, (subject, data, reply), problem = delivery
+        position, (subject, data, reply), problem, self._more_behind = delivery
         try:
             submission = read_submission(subject, data, problem)
         except Exception as error:  # it would come back after every restart, and block the rest
             log.exception("cannot read a submission", subject=subject)
             submission = Reject(input="job.submit", reason=f"internal error: {error!r}")
-        self._submitters[position] = Message(subject, b"", reply)
+        self._submitters[position] = Message(subject.removesuffix(subjects.AS_ADMIN), b"", reply)
         self._core.take(position, submission, len(data))
         self._taken.set()
 
+    async def _take_the_backlog(self) -> None:
+        """Wait for what the work queue held at the start, since it may end in a withdrawal."""
+        await self._taken.wait()
+        with suppress(TimeoutError):
+            while self._more_behind:
+                self._taken.clear()
+                await asyncio.wait_for(self._taken.wait(), BACKLOG_PAUSE_S)
+
     async def forward(self) -> None:
+        await self._take_the_backlog()
         while True:
             if batch := self._core.due(steady_us()):
                 await self._send(batch)

@@ -3,7 +3,8 @@
 A driver passes in what arrives and what time it is, and repeats these steps:
 
 1. `add`, `hear` and `check_nodes` collect inputs, from messages, heartbeats and silences.
-2. `decide` gives the waiting inputs to the core, and returns the record to commit.
+2. `decide` gives the waiting inputs to the core, and returns the record to commit. A driver
+   that decides in a thread calls its two halves, `plan` and `decide_on`.
 3. The driver commits the record. Until then the state is ahead of the log, so the driver may call
    nothing but `add`. Whatever arrives meanwhile shares the next decision.
 4. `committed` returns the orders and replies that may be sent.
@@ -58,6 +59,15 @@ It returns the batches of each decision to make, or None to leave that to the lo
 """
 
 _TICK = InputBatch([Tick()])
+
+
+class Plan(NamedTuple):
+    """Holds the inputs and the time of the next decision, and whether a deadline is `due`."""
+
+    inputs: list[AnyInput]
+    wall_us: int
+    steady_us: int
+    due: bool
 
 
 class Uncommitted(NamedTuple):
@@ -150,6 +160,10 @@ class SchedulerLoop:
         """Queue a batch. With `first`, it opens the next decision, whatever else is waiting."""
         (self._first if first else self.waiting).append(batch)
 
+    def add_suspect(self, batch: InputBatch) -> None:
+        """Queue a batch whose inputs must each have a decision to themselves."""
+        self._suspects.append(_Suspect(batch))
+
     def hear(self, beat: Heartbeat, steady_us: int, *, conclude: bool = True) -> Orders:
         """Return the answer to a heartbeat, and queue the inputs that follow from it.
 
@@ -182,8 +196,15 @@ class SchedulerLoop:
     ) -> Uncommitted | None:
         """Make the next decision for a log that ends at `head`, or return None if none is needed.
 
-        `slept_us` is the time since boot that `steady_us` has missed, because the machine slept.
         Raises Undecidable, after which the driver must call `recover`.
+        """
+        plan = self.plan(wall_us, steady_us, slept_us)
+        return plan and self.decide_on(plan, head)
+
+    def plan(self, wall_us: int, steady_us: int, slept_us: int = 0) -> Plan | None:
+        """Take the inputs of the next decision, or return None if none is needed.
+
+        `slept_us` is the time since boot that `steady_us` has missed, because the machine slept.
         """
         if silences := self._liveness.read_clocks(self.state, steady_us + slept_us, steady_us):
             self._first.append(InputBatch(silences))
@@ -204,8 +225,13 @@ class SchedulerLoop:
             replace(each, boot=self._boot, booted_us=booted_us) if type(each) is Lead else each
             for each in ([StepClock(by_us=step_us), *inputs] if step_us else inputs)
         ]
+        return Plan(inputs, wall_us, steady_us, due)
+
+    def decide_on(self, plan: Plan, head: Head) -> Uncommitted:
+        """Make the decision that was planned last. Raises Undecidable."""
+        inputs, wall_us, steady_us, due = plan
         try:
-            uncommitted = self._decide_on(inputs, head, wall_us)
+            uncommitted = self._run_core(inputs, head, wall_us)
         except Exception as error:
             reason = repr(error)[:500]
             self._note_failure(reason, steady_us)
@@ -288,10 +314,10 @@ class SchedulerLoop:
         if self._suspects:
             return batches
         if not self._planned:
-            self._planned += self._plan(due)
+            self._planned += self._group(due)
         return batches + self._planned.popleft()
 
-    def _plan(self, due: bool) -> list[list[InputBatch]]:
+    def _group(self, due: bool) -> list[list[InputBatch]]:
         """Return the waiting batches by decision, with a `Tick` if a due deadline needs one.
 
         Most inputs make the core place jobs, which meets the deadline with no `Tick`. Some, such as
@@ -303,7 +329,7 @@ class SchedulerLoop:
             return groups
         return [waiting if waiting and not self._deadline_passed_over else with_tick]
 
-    def _decide_on(self, inputs: list[AnyInput], head: Head, wall_us: int) -> Uncommitted:
+    def _run_core(self, inputs: list[AnyInput], head: Head, wall_us: int) -> Uncommitted:
         core, link = self._core, None
         inputs = [attach_past(core.state, each, self._history) for each in inputs]
         decision = core.decide(inputs, wall_us)

@@ -47,7 +47,8 @@ OTHERS = [
 
 def above_their_station(name):
     own = (subjects.admin, subjects.intake, subjects.publish)
-    return [*OTHERS, *(each(name) for each in own), subjects.output("n1", name, admin=True)]
+    as_admin = subjects.output("n1", name, admin=True), subjects.submit(name) + subjects.AS_ADMIN
+    return [*OTHERS, *(each(name) for each in own), *as_admin]
 
 
 @pytest.fixture(scope="module")
@@ -154,6 +155,20 @@ async def test_only_its_owner_or_an_admin_cancels_a_job(lab):
         assert (await ann.cancel(first)).jobs == [first]
     async with lab.client_of("ada") as ada:
         assert (await ada.cancel(second)).jobs == [second]
+
+
+async def test_only_its_owner_or_an_admin_withdraws_a_submission(lab):
+    async with lab.client_of(ANN) as ann:
+        never = JobSpec(command="true", resources={"cpu_milli": 999_000})
+        made = await ann.submit(never, timeout=None)
+    async with lab.client_of(EVE) as eve:
+        with pytest.raises(BadInput, match="or an admin"):
+            await eve.withdraw(made.key, user=ANN)
+        claim = encode(inputs.Withdraw(key=made.key, owner=ANN, user=ANN, admin=True))
+        await eve.bus.enqueue(Message(subjects.submit(EVE), claim))
+        await until(lambda: any("withdraw" in each.input for each in lab.facts("input.refused")))
+    async with lab.client_of("ada") as ada:
+        assert (await ada.withdraw(made.key, user=ANN)).jobs == made.jobs
 
 
 async def test_output_is_for_its_owner_and_admins(lab):

@@ -1,6 +1,6 @@
 import pytest
 
-from rota_events.inputs import Past, Reject, Submit
+from rota_events.inputs import Past, Reject, Submit, Withdraw
 from rota_events.model.spec import JobSpec
 from rota_events.protocol import subjects
 from rota_events.protocol.messages import Reply
@@ -74,3 +74,20 @@ def test_it_backs_off_only_after_the_time_that_a_takeover_takes():
         tries_s.append(watcher.next_deadline_us() / 1e6)
         watcher.due(watcher.next_deadline_us())
     assert tries_s == [0, 2, 4, 6, 10, 18]
+
+
+@pytest.mark.parametrize(
+    ("subject", "found"),
+    [
+        (subjects.submit("ann"), True),
+        (subjects.submit("eve"), False),
+        (subjects.submit("ada") + subjects.AS_ADMIN, True),
+    ],
+)
+def test_a_withdrawal_reaches_a_batch_that_is_being_repeated(subject, found):
+    watcher = QueueWatcher()
+    watcher.take(1, submit("k", user="ann"))
+    watcher.due(0)
+    watcher.take(2, read_submission(subject, encode(Withdraw(key="k", owner="ann", admin=True))))
+    (repeated,) = watcher.due(watcher.next_deadline_us()).inputs
+    assert isinstance(repeated, Reject) == found

@@ -38,6 +38,7 @@ class DecisionBuilder:
         self.finished: dict[str, Job] = {}
         """These have left the state, and the log's index does not have them yet."""
         self.finished_named: dict[str, list[Job]] = {}
+        self.withdrawn: set[tuple[str, str]] = set()
         self.keyed: dict[tuple[str, str], list[str]] = {}
         self.claims_lost: Counter[str] = Counter()
         self.overtakers: dict[str, str] = {}

@@ -3,6 +3,8 @@
 - `shell` is the entry point. It drives the loop: reads the clocks, commits and sends.
 - `inbox` decodes the messages that arrive, and queues them within bounds.
 - `publish_lease` admits test events, from one `rota publish` at a time.
+- `interim` answers heartbeats during a long decision.
+- `fatal_submissions` finds a submission that keeps killing the scheduler.
 - `commit` makes a record durable.
 - `answers` answers queries, with the help of `lookups` for jobs and `views` for the rest.
 """

@@ -10,7 +10,7 @@ The sender of a message is taken from its subject, and never from its body.
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -20,22 +20,43 @@ from msgspec.structs import replace
 from rota_events import inputs
 from rota_events.bus import MAX_MESSAGE_BYTES, Bus, Message
 from rota_events.errors import BadInput
-from rota_events.inputs import AnyInput, AnyRequest, Join, Observe, Progress, Reject, Submit
+from rota_events.inputs import (
+    AnyInput,
+    AnyRequest,
+    Join,
+    Observe,
+    Progress,
+    Reject,
+    Submit,
+    Withdraw,
+)
 from rota_events.protocol import subjects
 from rota_events.protocol.messages import Heartbeat, Reply
 from rota_events.protocol.publishing import Published
 from rota_events.protocol.queries import Answer, AnyQuery
 from rota_events.protocol.wire import decode, encode
 from rota_services.scheduler.loop import InputBatch, OnReplies
+from rota_services.scheduler.server.fatal_submissions import DeathCounts
 from rota_services.scheduler.server.publish_lease import TestEventLease
 
 MAX_HEARTBEATS = 100_000
+LARGE_BATCH_BYTES = 1 << 20
 MAX_QUERIES = 10_000
 BUSY = "the scheduler has too many requests waiting: try again"
 
+
+class _Envelope(msgspec.Struct):
+    """The fields of a submission that can be read at no cost in memory."""
+
+    type: str = ""
+    user: str = ""
+    key: str = ""
+
+
 _FROM_NODE = msgspec.json.Decoder(Join | Progress | Heartbeat | Observe)
 _REQUEST = msgspec.json.Decoder(AnyRequest)
-_INTAKE = msgspec.json.Decoder(list[Submit | Reject])
+_INTAKE = msgspec.json.Decoder(list[Submit | Reject | Withdraw])
+_ENVELOPES = msgspec.json.Decoder(list[_Envelope])
 _PROVIDED = msgspec.json.Decoder(inputs.Provided)
 _PUBLISHED = msgspec.json.Decoder(Published)
 _QUERY = msgspec.json.Decoder(AnyQuery)
@@ -89,13 +110,18 @@ class Inbox:
     """
 
     def __init__(
-        self, bus: Bus, pool_of: Callable[[str], str | None], lease: TestEventLease
+        self,
+        bus: Bus,
+        pool_of: Callable[[str], str | None],
+        lease: TestEventLease,
+        deaths: DeathCounts,
     ) -> None:
         self.arrived = asyncio.Event()
         self._bus = bus
         self._pool_of = pool_of
         self._lease = lease
-        self._heartbeats: dict[tuple[str, int], Heartbeat] = {}
+        self._deaths = deaths
+        self.heartbeats: dict[tuple[str, int], Heartbeat] = {}
         self._queries: deque[PendingQuery] = deque()
         self._reports = BatchQueue(100_000, 5_000)
         self._requests = BatchQueue(10_000, 1_000)
@@ -120,7 +146,7 @@ class Inbox:
         ]
 
     def __bool__(self) -> bool:
-        return bool(self._heartbeats or self._queries) or any(
+        return bool(self.heartbeats or self._queries) or any(
             queue.batches for queue in self._queues
         )
 
@@ -128,7 +154,7 @@ class Inbox:
         return [batch for queue in self._queues if queue.batches for batch in queue.take()]
 
     def take_heartbeats(self) -> list[Heartbeat]:
-        beats, self._heartbeats = self._heartbeats, {}
+        beats, self.heartbeats = self.heartbeats, {}
         return list(beats.values())
 
     def next_query(self) -> PendingQuery | None:
@@ -154,8 +180,8 @@ class Inbox:
             raise BadInput(f"node {node!r} may not speak for node {report.node!r}")
         if not isinstance(report, Heartbeat):
             self._reports.put(InputBatch([report]), len(message.data))
-        elif len(self._heartbeats) < MAX_HEARTBEATS:
-            self._heartbeats[node, report.incarnation] = report
+        elif len(self.heartbeats) < MAX_HEARTBEATS:
+            self.heartbeats[node, report.incarnation] = report
 
     def _on_provided(self, pool: str, message: Message) -> None:
         provided = decode(message.data, _PROVIDED)
@@ -170,14 +196,25 @@ class Inbox:
         the submission came on.
         """
         received: list[AnyInput] = [
-            _with_sender(each.user, False, each) if isinstance(each, Submit) else each
-            for each in decode(message.data, _INTAKE)
+            self._deaths.refusal((each.user, each.key)) or _with_sender(each.user, False, each)
+            if isinstance(each, Submit)
+            else each
+            for each in self._decode_intake(message.data)
         ]
         if not received:
             raise BadInput("a batch of no submissions")
         asker = message._replace(data=b"")
         batch = InputBatch(received, lambda replies: self._bus.answer(asker, encode(replies)))
         self._submissions.put(batch, len(message.data))
+
+    def _decode_intake(self, data: bytes) -> Sequence[Submit | Reject | Withdraw]:
+        """Decode a batch. A large one is a single submission, which may kill even in this step."""
+        envelopes = decode(data, _ENVELOPES) if len(data) > LARGE_BATCH_BYTES else []
+        large = [(each.user, each.key) for each in envelopes if each.type == "job.submit"]
+        if len(envelopes) == len(large) == 1 and (refusal := self._deaths.refusal(large[0])):
+            return [refusal]
+        with self._deaths.working_on(large):
+            return decode(data, _INTAKE)
 
     def _on_request(self, user: str, message: Message, admin: bool) -> None:
         request = _with_sender(user, admin, decode(message.data, _REQUEST))
@@ -226,7 +263,7 @@ class Inbox:
 def _with_sender(user: str, admin: bool, request: AnyRequest) -> AnyRequest:
     """Return the request with its real sender, and without the fields that the scheduler fills."""
     if isinstance(request, Submit):
-        request = replace(request, earlier=[])
+        request = replace(request, earlier=[], withdrawn=False)
     if isinstance(request, Submit | inputs.JobRequest):
         return replace(request, user=user, admin=admin, past={})
     return replace(request, user=user, admin=admin)

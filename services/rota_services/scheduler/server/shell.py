@@ -2,14 +2,15 @@
 
 Between decisions the state is exactly the log's, and that is when heartbeats and queries are
 answered. A snapshot or a long list is made by a thread, while the state stands still and heartbeats
-go on being answered. The leader lease is confirmed before anything is sent.
+go on being answered. Decisions are made by a thread too, and if one takes long, heartbeats get
+interim answers. The leader lease is confirmed before anything is sent.
 """
 
 import asyncio
 import os
 import socket
-from collections.abc import Awaitable
-from contextlib import ExitStack
+from collections.abc import Awaitable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import structlog
@@ -18,18 +19,21 @@ from rota_events.bus import Bus
 from rota_events.clocks import boot_id, steady_us, uptime_us, wall_us
 from rota_events.errors import BadInput, RotaError
 from rota_events.facts import ClockStepped, InputRefused
-from rota_events.inputs import AnyInput, Configure, Lead
+from rota_events.inputs import AnyInput, Configure, Lead, Reject, Submit
 from rota_events.model.config import Config
 from rota_events.protocol import subjects
 from rota_events.protocol.messages import PoolOrder, Reply
 from rota_events.protocol.wire import encode
 from rota_events.state import State
 from rota_events.times import SECOND, describe_step
+from rota_services.monitoring.monitor import MONITOR
 from rota_services.monitoring.scheduler_metrics import SchedulerMetrics
-from rota_services.scheduler.loop import InputBatch, SchedulerLoop, Uncommitted, Undecidable
+from rota_services.scheduler.loop import InputBatch, Plan, SchedulerLoop, Uncommitted, Undecidable
 from rota_services.scheduler.server.answers import QueryHandler
 from rota_services.scheduler.server.commit import CommitPoint, FileCommit
+from rota_services.scheduler.server.fatal_submissions import DeathCounts
 from rota_services.scheduler.server.inbox import Inbox
+from rota_services.scheduler.server.interim import InterimAnswers
 from rota_services.scheduler.server.publish_lease import TestEventLease
 
 log = structlog.get_logger()
@@ -38,6 +42,9 @@ QUERY_TIME_PER_STEP_US = 20_000
 SHORTEST_SLEEP_US = 1_000
 MAX_PUBLISHED_BYTES = 8 << 20
 LISTEN_MEANWHILE_S = 0.05
+STALLED_COMMIT_US = 5 * SECOND
+"""A commit that takes longer waits for the disk or NATS, and not for its submissions."""
+LONG_DECISION_US = 30 * SECOND
 LOOP_PASSES_TO_SEND = 2  # from the bus's outbox to its client's buffer, and on to the socket
 
 
@@ -56,7 +63,13 @@ class SchedulerShell:
         self._bus = bus
         self._commit = commit
         self._loop = SchedulerLoop(state, commit.log, boot=boot_id())
-        self._inbox = Inbox(bus, self._pool_of, TestEventLease(lambda: self._loop.state))
+        self._deaths = DeathCounts(commit.log.path, commit.log)
+        lease = TestEventLease(lambda: self._loop.state)
+        self._inbox = Inbox(bus, self._pool_of, lease, self._deaths)
+        self._interim = InterimAnswers()
+        self._deciding_since_us: int | None = None
+        self._state_lock = MONITOR.locks["scheduler"] = asyncio.Lock()
+        MONITOR.probes["decision"] = self._slow_decision
         self._answers = QueryHandler(bus, commit.log)
         self._meter = SchedulerMetrics(lambda: self._loop.state)
         self._connections = bus.connections
@@ -65,6 +78,7 @@ class SchedulerShell:
         """Lead until cancelled, or until the commit point raises because the lead is lost."""
         with ExitStack() as stack:
             stack.callback(self._answers.close)
+            stack.callback(self._deaths.close)
             for unsubscribe in await self._inbox.listen():
                 stack.callback(unsubscribe)
             await self._take_the_lead(config, allow_test_events)
@@ -101,17 +115,22 @@ class SchedulerShell:
         self._listen_to_nodes(conclude=True)
         if not loop.has_backlog:  # or else messages wait in the inbox, which has bounds
             for batch in self._inbox.take_batches():
-                loop.add(batch)
-        try:
-            await self._decide()
-        except Undecidable:
-            loop.recover(await self._commit.restore())
+                (loop.add_suspect if self._has_suspect(batch) else loop.add)(batch)
+        with self._answering_nodes_meanwhile():
+            try:
+                await self._decide()
+            except Undecidable:
+                loop.recover(await self._commit.restore())
         if self._commit.chores_due:
             await self._while_answering_nodes(self._commit.keep_up(loop.state))
         await self._answer_queries()
         if orders := loop.pool_orders_due(steady_us()):
             await self._commit.confirm()
             self._send_pool_orders(orders)
+
+    def _has_suspect(self, batch: InputBatch) -> bool:
+        submissions = (each for each in batch.inputs if isinstance(each, Submit))
+        return any(self._deaths.is_suspect((each.user, each.key)) for each in submissions)
 
     async def _sleep(self) -> None:
         """Wait until a message arrives or the loop has something to do."""
@@ -133,19 +152,70 @@ class SchedulerShell:
         """Make the loop's next decision, if it has one, commit it, and send what follows."""
         now_us = steady_us()
         slept_us = uptime_us() - now_us
-        try:
-            uncommitted = self._loop.decide(self._commit.head, wall_us(), now_us, slept_us)
-        except Undecidable:
-            log.exception("deciding failed")
-            raise
-        if uncommitted is None:
+        plan = self._loop.plan(wall_us(), now_us, slept_us)
+        if plan is None:
             return
-        _, decision, link = uncommitted
-        if link:
-            with self._meter.committing(decision.facts):
-                await self._commit.commit(link.stored, link.record, decision.finished)
+        self._interim.deciding_on(plan.inputs)
+        submissions = [(each.user, each.key) for each in plan.inputs if type(each) is Submit]
+        with self._deaths.working_on(submissions):
+            uncommitted = await self._decide_in_a_thread(plan)
+            _, decision, link = uncommitted
+            if link:
+                with self._meter.committing(decision.facts):
+                    await self._commit.commit(link.stored, link.record, decision.finished)
+        self._interim.committed(self._loop.state, decision.facts)
+        refused = [(each.user, each.key) for each in plan.inputs if type(each) is Reject]
+        self._deaths.settled(submissions + refused)
         await self._commit.confirm()
         self._send_results(uncommitted)
+
+    async def _decide_in_a_thread(self, plan: Plan) -> Uncommitted:
+        async with self._state_lock:
+            self._deciding_since_us = plan.steady_us
+            try:
+                return await asyncio.get_running_loop().run_in_executor(
+                    None, self._loop.decide_on, plan, self._commit.head
+                )
+            except Undecidable:
+                log.exception("deciding failed")
+                raise
+            finally:
+                self._deciding_since_us = None
+
+    def _slow_decision(self) -> str:
+        since_us = self._deciding_since_us
+        if since_us is None or steady_us() - since_us < LONG_DECISION_US:
+            return ""
+        return f"one decision has taken {(steady_us() - since_us) // SECOND} s so far"
+
+    @contextmanager
+    def _answering_nodes_meanwhile(self) -> Iterator[None]:
+        """Give heartbeats interim answers while the block runs, if it is not over at once."""
+        with ExitStack() as stack:
+
+            def begin() -> None:
+                stack.callback(asyncio.create_task(self._give_interim_answers()).cancel)
+
+            stack.callback(asyncio.get_running_loop().call_later(LISTEN_MEANWHILE_S, begin).cancel)
+            yield
+
+    async def _give_interim_answers(self) -> None:
+        """Answer heartbeats until cancelled. They stay in the inbox, for a full answer later."""
+        answered: dict[tuple[str, int], int] = {}
+        decided_us = steady_us()
+        while True:
+            if self._deciding_since_us is not None:
+                decided_us = steady_us()
+            elif steady_us() - decided_us > STALLED_COMMIT_US:
+                self._deaths.stop_counting()
+            with suppress(Exception):  # If the lead is lost, the decision finds that out itself.
+                async with asyncio.timeout(STALLED_COMMIT_US / SECOND):
+                    await self._commit.confirm()
+                for sender, beat in self._inbox.heartbeats.items():
+                    if answered.get(sender) != beat.beat and (orders := self._interim.answer(beat)):
+                        answered[sender] = beat.beat
+                        self._bus.publish(subjects.orders(beat.node), encode(orders))
+            await asyncio.sleep(LISTEN_MEANWHILE_S)
 
     def _send_results(self, uncommitted: Uncommitted) -> None:
         _, decision, link = uncommitted
@@ -200,4 +270,5 @@ class SchedulerShell:
         state = self._loop.state
         if node := state.nodes.get(name):
             return node.pool
-        return next((pool.name for pool in state.pools.values() if name in pool.machines), None)
+        pools = list(state.pools.values())  # A decision may be changing them.
+        return next((pool.name for pool in pools if name in pool.machines), None)

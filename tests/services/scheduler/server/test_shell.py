@@ -21,6 +21,7 @@ from rota_events.protocol.wire import encode
 from rota_replay.check import check
 from rota_services.queue_watcher.shell import run_queue_watcher
 from rota_services.scheduler.core import Scheduler
+from rota_services.scheduler.server import shell
 from rota_services.scheduler.server.shell import run_scheduler
 from tests.support.cluster import until
 
@@ -245,10 +246,11 @@ async def awaiting_a_preemption(bus, path, after_us):
 
 
 async def test_a_preemption_fires_while_refused_requests_keep_arriving(bus, path, monkeypatch):
-    decide = Scheduler.decide
+    decide, loop = Scheduler.decide, asyncio.get_running_loop()
 
     def decide_as_another_arrives(self, batch, now_us):
-        bus.publish(subjects.control("ann"), encode(inputs.Cancel(jobs=["nothing"])))
+        refused = encode(inputs.Cancel(jobs=["nothing"]))
+        loop.call_soon_threadsafe(bus.publish, subjects.control("ann"), refused)
         return decide(self, batch, now_us)
 
     async with awaiting_a_preemption(bus, path, 300_000) as (client, stops):
@@ -318,3 +320,20 @@ async def test_the_logs_configuration_stands_across_a_restart(bus, path):
         after = await client.cluster()
     assert (after.jobs, after.queues) == (before.jobs, before.queues)
     assert [(queue.queue, queue.state) for queue in after.queues][-1] == ("lab", "open")
+
+
+async def test_a_submission_is_not_blamed_while_its_commit_waits_for_the_disk(
+    path, client, monkeypatch
+):
+    append_all, counts = LogWriter.append_all, path.with_name("log.db-deciding")
+
+    def fail(self, batch):
+        raise WriteFailed("the disk is full")
+
+    monkeypatch.setattr(shell, "STALLED_COMMIT_US", 500_000)
+    monkeypatch.setattr(LogWriter, "append_all", fail)
+    submitting = asyncio.create_task(client.submit(JOB, key="patient", timeout=None))
+    await until(lambda: counts.exists() and "patient" in counts.read_text())
+    await until(lambda: "patient" not in counts.read_text())
+    monkeypatch.setattr(LogWriter, "append_all", append_all)
+    assert (await submitting).jobs == ["j1"]

@@ -7,7 +7,7 @@ them up beforehand and puts them in the input, where they are logged and `resolv
 from msgspec.structs import replace
 
 from rota_events.errors import BadInput
-from rota_events.inputs import AnyInput, JobRequest, Past, Submit
+from rota_events.inputs import WITHDRAWN, AnyInput, JobRequest, Past, Submit, Withdraw
 from rota_events.model.references import (
     Match,
     finished_match,
@@ -28,7 +28,11 @@ def attach_past(state: State, each: AnyInput, history: History) -> AnyInput:
     if isinstance(each, Submit):
         refs = [ref for spec in each.jobs for ref in spec.after]
         past = _look_up(state, history, refs, each.user)
-        return replace(each, earlier=list(history.keyed(each.user, each.key)), past=past)
+        earlier = list(history.keyed(each.user, each.key))
+        withdrawn = not earlier and _was_withdrawn(history, each)
+        return replace(each, earlier=earlier, past=past, withdrawn=withdrawn)
+    if isinstance(each, Withdraw):
+        return replace(each, earlier=list(history.keyed(each.owner or each.user, each.key)))
     if isinstance(each, JobRequest):
         return replace(each, past=_look_up(state, history, each.jobs, each.user))
     return each
@@ -80,6 +84,13 @@ def _latest_named(state: State, name: str, user: str) -> list[Live]:
     own = (each for each in reversed(ids) if state.jobs[each].user == user)
     latest = next(own, None) or next(reversed(ids), None)
     return [Live(state.jobs[latest])] if latest else []
+
+
+def _was_withdrawn(history: History, submit: Submit) -> bool:
+    try:
+        return history.refusal(submit.user, submit.key) == WITHDRAWN
+    except BadInput:  # The refusal is in an archive that is not there, so it was long ago.
+        return False
 
 
 def _look_up(state: State, history: History, refs: list[str], user: str) -> dict[str, Past]:

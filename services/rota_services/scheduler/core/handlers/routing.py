@@ -38,6 +38,7 @@ HANDLERS: dict[type[inputs.Input], Callable[[DecisionBuilder, Any], Reply | None
     inputs.Tick: lambda decision, tick: None,
     inputs.Reject: _reject,
     inputs.Submit: submissions.submit,
+    inputs.Withdraw: submissions.withdraw,
     inputs.Cancel: job_control.cancel,
     inputs.Hold: job_control.hold,
     inputs.Resume: job_control.resume,

@@ -1,4 +1,4 @@
-"""Admits jobs: all of a submission, or none of it."""
+"""Admits all the jobs of a submission or none, and withdraws submissions."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rota_events import facts
 from rota_events.errors import BadInput, did_you_mean
-from rota_events.inputs import Past, Submit
+from rota_events.inputs import WITHDRAWN, Past, Submit, Withdraw
 from rota_events.model.config import QueueConfig
 from rota_events.model.references import job_id, suggest
 from rota_events.model.spec import JobSpec
@@ -47,6 +47,8 @@ def submit(decision: DecisionBuilder, request: Submit) -> Reply:
     state = decision.state
     if earlier := request.earlier or decision.keyed.get((request.user, request.key)):
         return Reply(seq=state.seq, jobs=earlier, repeat=True)
+    if request.withdrawn or (request.user, request.key) in decision.withdrawn:
+        raise BadInput(WITHDRAWN)
     check_jobs(request.jobs)
     if len(state.jobs) + len(request.jobs) > state.config.max_jobs:
         raise BadInput(
@@ -64,6 +66,30 @@ def submit(decision: DecisionBuilder, request: Submit) -> Reply:
     _defer(decision, parents)
     decision.keyed[request.user, request.key] = ids
     return Reply(seq=state.seq, jobs=ids, notes=notes)
+
+
+def withdraw(decision: DecisionBuilder, request: Withdraw) -> Reply:
+    """Refuse the key from here on, or cancel its jobs if it is too late for that."""
+    state, owner = decision.state, request.owner or request.user
+    if owner != request.user and not request.admin:
+        raise BadInput(f"only {owner} or an admin may withdraw a submission of {owner}'s")
+    if ids := request.earlier or decision.keyed.get((owner, request.key)):
+        live = [state.jobs[job] for job in ids if job in state.jobs]
+        for job in live:
+            attempts.cancel(decision, job, f"cancelled by {request.user}", user=request.user)
+        fate = "its unfinished jobs are cancelled" if live else "its jobs have finished"
+        note = f"the submission had been committed, and {fate}"
+        return Reply(seq=state.seq, jobs=[job.id for job in live], notes=[note])
+    decision.withdrawn.add((owner, request.key))
+    decision.emit(
+        facts.InputRefused(input="job.submit", reason=WITHDRAWN, user=owner, key=request.key)
+    )
+    note = (
+        "the submission is withdrawn"
+        if request.found
+        else f"no submission of {owner}'s with this key is pending; if one comes, it is refused"
+    )
+    return Reply(seq=state.seq, notes=[note])
 
 
 def _admit(state: State, spec: JobSpec, test: bool, position: int) -> JobSpec:
