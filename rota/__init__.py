@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from rota_events.log.record import Record
     from rota_events.model.config import Config, PoolConfig, QueueConfig
     from rota_events.model.spec import ArraySpec, JobSpec
+    from rota_events.policies import Policy, PolicyError
+    from rota_events.policies.loading import load_policy
     from rota_events.protocol.messages import Reply
     from rota_events.protocol.queries import Found, Pools, PoolView
     from rota_events.protocol.views import ClusterView, JobView, NodeView, QueueView
@@ -36,6 +38,8 @@ __all__ = [
     "JobView",
     "Link",
     "NodeView",
+    "Policy",
+    "PolicyError",
     "PoolConfig",
     "PoolView",
     "Pools",
@@ -46,6 +50,7 @@ __all__ = [
     "RotaError",
     "Submission",
     "Unreachable",
+    "load_policy",
     "read_config",
     "read_jobs",
 ]
@@ -64,6 +69,8 @@ _HOMES = {
     "JobView": "rota_events.protocol.views",
     "Link": "rota_events.log.chain",
     "NodeView": "rota_events.protocol.views",
+    "Policy": "rota_events.policies",
+    "PolicyError": "rota_events.policies",
     "PoolConfig": "rota_events.model.config",
     "PoolView": "rota_events.protocol.queries",
     "Pools": "rota_events.protocol.queries",
@@ -74,6 +81,7 @@ _HOMES = {
     "RotaError": "rota_events.errors",
     "Submission": "rota.client",
     "Unreachable": "rota_events.errors",
+    "load_policy": "rota_events.policies.loading",
     "read_config": "rota_events.files.config",
     "read_jobs": "rota_events.files.jobs",
 }

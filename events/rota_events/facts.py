@@ -40,7 +40,8 @@ class LeaderElected(Fact, frozen=True, kw_only=True, tag="leader.elected"):
     From here on, nodes ignore orders that have a lower `epoch`. `allocations_skipped` is how many
     allocation ids it leaves unused, in case the log is an older copy and nodes have already seen
     those ids. `decisions` is the version of its rules for deciding, which rises whenever the same
-    inputs may give other facts. `boot` identifies the boot of its machine, and `booted_us` is when
+    inputs may give other facts. `policies` are the users' policies that its operator has loaded.
+    `boot` identifies the boot of its machine, and `booted_us` is when
     that was.
     """
 
@@ -50,6 +51,7 @@ class LeaderElected(Fact, frozen=True, kw_only=True, tag="leader.elected"):
     allow_test_events: bool = False
     allocations_skipped: int = 0
     decisions: int = 1
+    policies: list[str] = []
     boot: str = ""
     booted_us: int = 0
 
@@ -74,6 +76,16 @@ class InputRefused(Fact, frozen=True, kw_only=True, tag="input.refused"):
     reason: str
     user: str = ""
     key: str = ""
+
+
+class PolicyFailed(Fact, frozen=True, kw_only=True, tag="policy.failed"):
+    """A user's policy broke its contract, so `easy` stands in until a scheduler loads it again.
+
+    `detail` says what it did. The decision in which it failed was thrown away and made afresh.
+    """
+
+    policy: str
+    detail: str
 
 
 class ConfigApplied(Fact, frozen=True, kw_only=True, tag="config.applied"):

@@ -32,6 +32,7 @@ class Lead(Input, frozen=True, kw_only=True, tag="lead"):
     scheduler: str = ""
     allow_test_events: bool = False
     rewound: bool = False
+    policies: list[str] = []
     boot: str = ""
     booted_us: int = 0
 
@@ -43,6 +44,13 @@ class StepClock(Input, frozen=True, kw_only=True, tag="clock.step"):
     """
 
     by_us: int
+
+
+class DropPolicy(Input, frozen=True, kw_only=True, tag="policy.drop"):
+    """A user's policy has failed, so the scheduler is to go on without it."""
+
+    policy: str
+    detail: str
 
 
 class Tick(Input, frozen=True, kw_only=True, tag="tick"):
@@ -319,6 +327,7 @@ AnyInput = (
     AnyRequest
     | Lead
     | StepClock
+    | DropPolicy
     | Tick
     | Reject
     | Withdraw

@@ -78,6 +78,9 @@ PHRASES: dict[type[Fact], Callable[[Any], str | Phrase]] = {
     ),
     facts.ConfigApplied: lambda fact: f"a configuration was applied{_if(' by ', fact.user)}",
     facts.QueueConfigured: lambda fact: f"queue {fact.queue} was configured with {_limits(fact)}",
+    facts.PolicyFailed: lambda fact: (
+        f"the policy {fact.policy} failed, and easy stands in: {fact.detail}"
+    ),
     facts.QueueDropped: lambda fact: f"queue {fact.queue} was dropped, and takes no new jobs",
     facts.PoolBlocked: lambda fact: (
         f"pool {fact.pool} was blocked until {_time(fact.until_us)} ({fact.reason})"

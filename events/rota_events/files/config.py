@@ -1,5 +1,6 @@
 """Reading a configuration, from its own file or from the mapping inside a scenario."""
 
+import re
 from pathlib import Path
 from typing import get_args
 
@@ -62,9 +63,14 @@ def _pools(node: DocumentNode) -> dict[str, PoolConfig]:
     }
 
 
+def _policy(node: DocumentNode) -> str:
+    own = re.search(r"[:.]", name := node.text())
+    return name if own else node.choice((*POLICIES, "module:name"))
+
+
 CONFIG_FIELDS: Fields = {
     "queues": ("queues", _queues),
-    "policy": ("policy", lambda node: node.choice(tuple(POLICIES))),
+    "policy": ("policy", _policy),
     "patience": ("patience_us", DocumentNode.duration),
     "half_life": ("half_life_us", DocumentNode.duration),
     "placement": ("placement", lambda node: node.choice(("pack", "spread"))),

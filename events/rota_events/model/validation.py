@@ -18,7 +18,7 @@ from rota_events.model.pool_options import provider_problems
 from rota_events.model.ranges import size_of
 from rota_events.model.resources import CPU, GPU, MEMORY, MILLI, Resources, add, describe_amount
 from rota_events.model.spec import MAX_ARRAY_TASKS, ArraySpec, IndexRange, JobSpec
-from rota_events.policies import POLICIES
+from rota_events.policies.registry import name_problem
 from rota_events.times import describe_duration
 
 MAX_SUBMISSION_JOBS = 200_000
@@ -211,8 +211,8 @@ def check_scheduling(config: Config) -> None:
     What only providers read is not checked. No decision may depend on that, since a redacted log
     lacks it.
     """
-    if config.policy not in POLICIES:
-        raise Invalid(f"no policy is called {config.policy!r}: use {', '.join(POLICIES)}", "policy")
+    if problem := name_problem(config.policy):
+        raise Invalid(problem, "policy")
     for name in config.queues:
         parts = name.split(".")
         if len(parts) > MAX_QUEUE_DEPTH or not all(map(_WORD.fullmatch, parts)):

@@ -1,17 +1,15 @@
-"""Scheduling policies, which order the jobs within a queue.
+"""Scheduling policies, which order the jobs within a queue and may score nodes.
 
-They live here, below the scheduler, because a configuration is checked against their names. To add
-one, subclass `Policy` (in `base`) in a new file, and give it a line in `POLICIES`.
+They live here, below the scheduler, because a configuration is checked against their names.
+
+- `base`: `Policy`, which says what the scheduler asks of one.
+- `classic` and `responsive`: Rota's own.
+- `registry`: finding the policy that is in force.
+- `loading`: importing a user's policy, which only commands may do.
+- `guard` and `read_only`: keeping a user's policy to its contract.
 """
 
-from rota_events.policies import classic, responsive
-from rota_events.policies.base import Policy
+from rota_events.policies.base import Policy, PolicyError
+from rota_events.policies.registry import POLICIES, policy_of
 
-POLICIES: dict[str, Policy] = {
-    "fifo": classic.Fifo(),
-    "easy": classic.Easy(),
-    "shortest-backfill": classic.ShortestBackfill(),
-    "responsive": responsive.Responsive(),
-}
-
-__all__ = ["POLICIES", "Policy"]
+__all__ = ["POLICIES", "Policy", "PolicyError", "policy_of"]

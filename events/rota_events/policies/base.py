@@ -4,12 +4,26 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from rota_events.errors import BadInput
+
 if TYPE_CHECKING:
     from rota_events.state import State
-    from rota_events.state.entities import Job
+    from rota_events.state.entities import Job, Node
 
 NO_LIMIT_US = 2**62
 """Stands for the time limit of a job that has none, so that it sorts last."""
+
+
+class PolicyError(BadInput):
+    """A user's policy broke its contract. `problem` says how."""
+
+    def __init__(self, policy: str, problem: str) -> None:
+        super().__init__(policy, problem)
+        self.policy = policy
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return f"the policy {self.policy} failed: {self.problem}"
 
 
 class Policy:
@@ -30,6 +44,18 @@ class Policy:
     def backfill_order(self, job: Job, state: State, now_us: int) -> int:
         """Return the job's position among those that may run around a blocked job."""
         return self.order(job, state, now_us)
+
+    def score(self, job: Job, node: Node, state: State, now_us: int) -> int:
+        """Return how well a node that has room suits the job. The highest is chosen.
+
+        Equal scores go by the setting `placement`.
+        """
+        return 0
+
+    @property
+    def scores(self) -> bool:
+        """Whether `score` is overridden. If it is not, nodes need not be compared."""
+        return type(self).score is not Policy.score
 
     @property
     def reorders(self) -> bool:

@@ -14,8 +14,9 @@ from sortedcontainers import SortedDict, SortedList
 from rota_events.model.config import DEFAULT_QUEUE, Config, lineage
 from rota_events.model.resources import Resources, add
 from rota_events.state.dependencies import Dependencies
-from rota_events.state.entities import Allocation, Job, Node, Pool, Queue
+from rota_events.state.entities import Allocation, Job, Node, Pool, Queue, RecentRuns
 from rota_events.state.past_usage import average_of
+from rota_events.state.recent_runs import expected_run_us
 from rota_events.state.waiting import QueueKey, WaitingJobs
 
 _Key = TypeVar("_Key")
@@ -61,6 +62,9 @@ class Snapshot(Struct, kw_only=True):
     """When the leader's machine booted, by its clock as that was last set."""
     last_step: ClockStep | None = None
     allow_test_events: bool = False
+    policies: list[str] = []
+    """The users' policies that the leader has loaded, and that have not failed."""
+    policy_failures: dict[str, str] = {}
     config: Config = field(default_factory=Config)
     jobs_numbered: int = 0
     allocations_numbered: int = 0
@@ -73,6 +77,7 @@ class Snapshot(Struct, kw_only=True):
     pools: dict[str, Pool] = {}
     groups: dict[str, dict[str, None]] = {}
     """The unfinished members of each group that jobs wait for."""
+    recent_runs: dict[str, RecentRuns] = {}
     removed: dict[str, tuple[str, int]] = {}
     """The home and incarnation of nodes lately removed, so that a late join revives none."""
 
@@ -160,6 +165,10 @@ class State:
         """Return the decayed average of what a queue, or a user in it, has used."""
         past = self.queues[queue].past if user is None else self.queues[queue].users_past.get(user)
         return average_of(past, self.in_queue(queue, user).used, now_us, self.config.half_life_us)
+
+    def expected_run_us(self, job: Job) -> int | None:
+        """Return how long the job will run, going by its user's recent jobs, or None with none."""
+        return expected_run_us(self.snapshot.recent_runs, job)
 
     def allocations_of(self, job: Job) -> list[Allocation]:
         """Return the job's allocations, by rank."""

@@ -307,6 +307,16 @@ class PastUsage(Entity, kw_only=True):
     average: Resources = {}
 
 
+class RecentRuns(Entity, kw_only=True):
+    """A user's last runs, newest first, as of the fact `seq`. `recent_runs` has the arithmetic.
+
+    Each is a number that stands for what the job asked for, and its run time in microseconds.
+    """
+
+    seq: int
+    runs: tuple[tuple[int, int], ...]
+
+
 class Queue(Entity, kw_only=True):
     """A queue, with the settings that apply to it.
 

@@ -27,9 +27,11 @@ class Case(NamedTuple):
     seed: int | None = None
     interleaving: Interleaving = ()
 
-    def scenario(self, given: Scenario | None) -> Scenario:
+    def scenario(self, given: Scenario | None, policy: str | None = None) -> Scenario:
         """Return the scenario to run, built on the user's own if one is `given`."""
         base = given or random_workload(self.seed or 0)
+        if policy is not None:
+            base = base.with_policy(policy)
         if self.seed is not None:
             return with_faults(base, self.seed)
         return replace(base, steps=[*base.steps, *self.interleaving])
@@ -48,11 +50,13 @@ class FailedRun(NamedTuple):
 class Campaign:
     """A series of runs, with their totals and their failures.
 
-    With `expect`, the given scenario's own expectations are judged in every run. `on_run` is called
+    With `expect`, the given scenario's own expectations are judged in every run. A `policy`
+    takes the place of every other. `on_run` is called
     after each run, with the number of runs that are known to be needed so far.
     """
 
     given: Scenario | None = None
+    policy: str | None = None
     expect: bool = False
     processes: int = 1
     on_run: Callable[["Campaign", int], None] = lambda campaign, known: None
@@ -94,7 +98,7 @@ class Campaign:
     def _run(
         self, cases: Iterable[Case], known: int, chunk: int
     ) -> Iterator[tuple[Case, RunResult]]:
-        work = partial(_try, self.given, self.expect)
+        work = partial(_try, self.given, self.policy, self.expect)
         for case, result in in_parallel(work, cases, self.processes, chunk):
             self.runs += 1
             self.events += result.events
@@ -107,5 +111,7 @@ class Campaign:
             yield case, result
 
 
-def _try(given: Scenario | None, expect: bool, case: Case) -> tuple[Case, RunResult]:
-    return case, run_and_check(case.scenario(given), expect)
+def _try(
+    given: Scenario | None, policy: str | None, expect: bool, case: Case
+) -> tuple[Case, RunResult]:
+    return case, run_and_check(case.scenario(given, policy), expect)

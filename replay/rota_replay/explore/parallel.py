@@ -10,6 +10,9 @@ from itertools import chain, islice
 from multiprocessing import connection, parent_process
 from typing import TypeVar
 
+from rota_events.policies.loading import load_policy
+from rota_events.policies.registry import LOADED
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -30,7 +33,7 @@ def in_parallel(
     if len(opening) < 2:
         yield from map(work, chain(*opening, remaining))
         return
-    pool = ProcessPoolExecutor(len(opening), initializer=_follow_parent)
+    pool = ProcessPoolExecutor(len(opening), initializer=_follow_parent, initargs=(list(LOADED),))
     try:
         pending: deque[Future[list[Result]]] = deque()
         for each in chain(opening, chunks):
@@ -47,8 +50,10 @@ def _work_through(work: Callable[[Item], Result], chunk: list[Item]) -> list[Res
     return [work(each) for each in chunk]
 
 
-def _follow_parent() -> None:
-    """Leave interrupts to the parent process, and exit if the parent is killed."""
+def _follow_parent(policies: list[str]) -> None:
+    """Load the parent's policies, leave interrupts to it, and exit if it is killed."""
+    for name in policies:
+        load_policy(name)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if parent := parent_process():
         threading.Thread(target=_exit_after, args=(parent.sentinel,), daemon=True).start()

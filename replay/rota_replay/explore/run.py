@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 
 from rota_events.log.chain import Link
 from rota_events.log.record import Record, decode_record
+from rota_events.policies import PolicyError
 from rota_events.state.entities import Job
 from rota_events.times import SECOND
 from rota_replay.check import Checker
@@ -63,6 +64,8 @@ def run_and_check(
         run.run_and_check(expect)
     except Rejected as error:
         rejected = error
+    except PolicyError:  # The fault is the user's, and would end every run alike.
+        raise
     except Exception as error:
         rejected = Rejected("worker-raised", _describe(error))
     head, at = world.store.head, world.clock.now_us / SECOND

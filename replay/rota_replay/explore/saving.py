@@ -39,11 +39,14 @@ def save_failures(campaign: Campaign, folder: Path, most: int) -> dict[int, Save
         place[failure.run] = earlier[failure.rejection.judge]
         earlier[failure.rejection.judge] += 1
     chosen = sorted(campaign.failures, key=lambda failure: place[failure.run])[:most]
-    kept = in_parallel(partial(_keep, campaign.given, folder), chosen, campaign.processes, 1)
+    keep = partial(_keep, campaign.given, campaign.policy, folder)
+    kept = in_parallel(keep, chosen, campaign.processes, 1)
     return dict(zip((failure.run for failure in chosen), kept, strict=True))
 
 
-def _keep(given: Scenario | None, folder: Path, failure: FailedRun) -> SavedFailure:
+def _keep(
+    given: Scenario | None, policy: str | None, folder: Path, failure: FailedRun
+) -> SavedFailure:
     """Shrink and save one failure.
 
     The files' names hold the run's digest, so a log that is already there is this run's.
@@ -51,7 +54,7 @@ def _keep(given: Scenario | None, folder: Path, failure: FailedRun) -> SavedFail
     seed, judge = failure.case.seed, failure.rejection.judge
     name = f"{f'run-{failure.run}' if seed is None else f'seed-{seed}'}-{failure.digest[:8]}"
     log, path = folder / f"{name}.db", folder / f"{name}.yaml"
-    scenario = failure.case.scenario(given)
+    scenario = failure.case.scenario(given, policy)
     # Without the steps that it is about, an expectation fails for no good reason.
     small = shrink(scenario, judge, len(given.steps) if given and judge == "expectation" else 0)
     try:

@@ -3,7 +3,8 @@
 Each record's inputs go through the installed scheduler core, at the record's time.
 """
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -11,9 +12,12 @@ import msgspec
 from msgspec.structs import replace
 
 from rota_events.errors import BadInput
-from rota_events.facts import Fact, JobReserved, LeaderElected
+from rota_events.facts import ConfigApplied, Fact, JobReserved, LeaderElected
 from rota_events.inputs import Lead
 from rota_events.log.record import Record
+from rota_events.policies.registry import is_at_hand
+from rota_events.state import State
+from rota_events.state.fold import apply
 from rota_replay.transform.redact import REDACTED
 from rota_services.scheduler.core import Scheduler
 from rota_services.scheduler.core.handlers.leadership import DECISIONS, RELEASES
@@ -41,6 +45,8 @@ class Redecision(NamedTuple):
     difference: FactDifference | None = None
     recorded_version: int = DECISIONS
     """The version of the decisions of the scheduler that wrote the last record that was read."""
+    unchecked: Mapping[str, int] = {}
+    """How many records were passed over for each policy whose code is not loaded."""
 
 
 def explain_version(version: int) -> str:
@@ -58,7 +64,9 @@ def explain_version(version: int) -> str:
 def decide_again(records: Iterable[Record], name: str = "the log") -> Redecision:
     """Decide each record again, up to the first difference. `name` is the log's name in errors."""
     scheduler = Scheduler()
-    done, version = 0, DECISIONS
+    state, done, skipped_facts, version = scheduler.state, 0, 0, DECISIONS
+    unchecked: Counter[str] = Counter()
+    stale = False
     for record in records:
         if not record.epoch:
             raise BadInput(
@@ -66,18 +74,37 @@ def decide_again(records: Iterable[Record], name: str = "the log") -> Redecision
             )
         if any(isinstance(each, Lead) for each in record.inputs):
             # The recorded process began with nothing but the state, and so must this one.
-            scheduler = Scheduler(scheduler.state)
+            stale = True
             elected = (each for each in record.facts if isinstance(each, LeaderElected))
             version = next((each.decisions for each in elected), version)
+        if policy := _missing_policy(state, record):
+            for entry in record.entries():
+                apply(state, *entry)
+            unchecked[policy] += 1
+            skipped_facts, stale = skipped_facts + len(record.facts), True
+            continue
+        if stale:
+            scheduler, stale = Scheduler(state), False
         decision = scheduler.decide(record.inputs, record.at_us)
         if decision.facts != record.facts:
             pairs = enumerate(zip_longest(record.facts, decision.facts), decision.seq)
             for seq, (recorded, decided) in pairs:
                 if not _same(record, recorded, _as_of(version, decided)):
                     difference = FactDifference(seq, record, recorded, decided)
-                    return Redecision(done, seq - 1, difference, version)
+                    return Redecision(done, seq - 1 - skipped_facts, difference, version, unchecked)
         done += 1
-    return Redecision(done, scheduler.state.seq, None, version)
+    return Redecision(done, state.seq - skipped_facts, None, version, unchecked)
+
+
+def _missing_policy(state: State, record: Record) -> str:
+    """Return a user's policy that may have had a say in the record and is not loaded, or ""."""
+    name, loaded = state.config.policy, state.snapshot.policies
+    for fact in record.facts:
+        if type(fact) is ConfigApplied:
+            name = fact.config.policy
+        elif type(fact) is LeaderElected:
+            loaded = fact.policies
+    return name if name in loaded and not is_at_hand(name) else ""
 
 
 def _as_of(version: int, fact: Fact | None) -> Fact | None:

@@ -316,6 +316,26 @@ class Scenario(Value, frozen=True, kw_only=True):
     def actions(self) -> list[Action]:
         return [leaf.action for step in self.steps for leaf in step.leaves()]
 
+    def configs(self) -> list[Config]:
+        """Return the first configuration, if there is one, and each that a step applies."""
+        later = [each.config for each in self.actions() if isinstance(each, Configure)]
+        return [self.config, *later] if self.config else later
+
+    def with_policy(self, policy: str) -> "Scenario":
+        """Return the scenario with this policy in every configuration."""
+
+        def changed(step: Step) -> Step:
+            action = step.action
+            if isinstance(action, Together):
+                return replace(step, action=replace(action, steps=[*map(changed, action.steps)]))
+            if isinstance(action, Configure):
+                config = replace(action.config, policy=policy)
+                return replace(step, action=replace(action, config=config))
+            return step
+
+        config = replace(self.config or Config(), policy=policy)
+        return replace(self, config=config, steps=[*map(changed, self.steps)])
+
 
 def submission(*jobs: JobSpec, user: str = "") -> Submit:
     """Return a request that submits the jobs. It gets its real key when it is played."""

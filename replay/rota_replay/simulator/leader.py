@@ -5,6 +5,7 @@ from functools import partial
 
 from rota_events.inputs import AnyInput, Lead, Tick
 from rota_events.log.chain import Link, chain_error
+from rota_events.policies.registry import LOADED
 from rota_events.protocol.messages import Heartbeat, PoolOrder
 from rota_events.state import State
 from rota_replay.scenario.model import AppendFails, AppendIsSlow
@@ -62,7 +63,11 @@ class SimulatedLeader:
     def start(self, *opening: InputBatch) -> None:
         """Start a process, which takes the lead. `opening` comes first in the record after that."""
         self.loop, self.up = self._new_loop(self._store.restore()), True
-        self.receive(Lead(cluster=CLUSTER, scheduler=CLUSTER, allow_test_events=True))
+        self.receive(
+            Lead(
+                cluster=CLUSTER, scheduler=CLUSTER, allow_test_events=True, policies=sorted(LOADED)
+            )
+        )
         self.decide()
         for batch in opening:
             self.loop.add(batch, first=True)

@@ -86,7 +86,7 @@ class Redactor:
             "pool": self._pool,
             "gpus": self._gpus,
             "input": self._input_type,
-            "policy": lambda policy: policy if policy in POLICIES else self._texts(policy),
+            **dict.fromkeys(("policy", "policies"), self._policy),
         }
         self._keys: dict[str, Callable[[str], str]] = {
             **dict.fromkeys(_AMOUNTS, self._resource),
@@ -121,6 +121,9 @@ class Redactor:
             return {rename(key): self._walk("", each) for key, each in value.items()}
         fields = {key: each for key, each in value.items() if key not in ("env", "cwd", "mounts")}
         return {key: self._walk(key, each) for key, each in fields.items()}
+
+    def _policy(self, name: str) -> str:
+        return name if name in POLICIES else self._texts(name)
 
     def _word(self, text: str) -> str:
         return text if text in _OWN_WORDS else self._texts(text)

@@ -6,6 +6,7 @@ is due to the change.
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from rota_events import inputs
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.model.config import Config, QueueConfig, lineage
 from rota_events.model.resources import Resources
+from rota_events.policies.registry import FALLBACK, is_at_hand
 from rota_replay.inspect.time_travel import LogReplayer
 from rota_replay.scenario import model
 from rota_replay.scenario.model import Action, Scenario
@@ -45,10 +47,11 @@ class NewNode(Struct, frozen=True):
 class ClusterChange(Struct, frozen=True, kw_only=True):
     """What to change.
 
-    A `config` applies from start to end, and new nodes are there all the time.
+    A `config` or a `policy` applies from start to end, and new nodes are there all the time.
     """
 
     config: Config | None = None
+    policy: str | None = None
     add_nodes: list[NewNode] = []
     remove_nodes: list[str] = []
 
@@ -63,6 +66,7 @@ def what_if(
     transcript = transcribe(stretch_of(replayer))
     if not transcript.jobs.all:
         raise BadInput(f"{replayer.source.name} has no jobs to run again")
+    transcript.reconfigure(partial(_with_policy_at_hand, transcript))
     notes, run_times = transcript.notes, RunTimes(transcript)
     recorded: list[tuple[TimedAction, Action]] = []
     for timed, action in actions_of(
@@ -76,15 +80,25 @@ def what_if(
     before = simulate_run(
         Scenario(steps=transcript.steps(recorded), config=transcript.config), run_times
     )
-    after = simulate_run(
-        Scenario(steps=transcript.steps(changed), config=config), run_times, followers
-    )
+    scenario = Scenario(steps=transcript.steps(changed), config=config)
+    if change.policy is not None:
+        scenario = scenario.with_policy(change.policy)
+    after = simulate_run(scenario, run_times, followers)
     for run, which in ((before, "unchanged"), (after, "changed")):
         for refusal in filter(lambda each: each.startswith("job.submit"), run.refusals):
             notes[f"the {which} run refuses a job: {refusal.rpartition(': ')[2]}"] += 1
     if any(not pool.test for pool in config.pools.values()):
         notes["a pool's node boots in its boot_time, or else in the log's median time"] += 1
     return compare(transcript, before, after, notes + run_times.assumptions())
+
+
+def _with_policy_at_hand(transcript: Transcript, config: Config) -> Config:
+    """Return a recorded configuration, with the fallback for a policy that was not loaded."""
+    if is_at_hand(config.policy):
+        return config
+    note = f"{FALLBACK} stands in for the log's policy {config.policy}, which --load-policy loads"
+    transcript.notes[note] = 1
+    return replace(config, policy=FALLBACK)
 
 
 def _changed(

@@ -6,6 +6,7 @@ import typer
 
 from rota.cli.support.options import AllowTestEvents, ConfigFile, Dir, read_and_warn
 from rota.cli.support.output import print_note_if_able
+from rota.cli.support.policies import LoadPolicy, load_policies
 
 MAX_NODES = 256
 
@@ -32,6 +33,7 @@ def up(
         ),
     ] = 1,
     config: ConfigFile = None,
+    load_policy: LoadPolicy = None,
     allow_test_events: AllowTestEvents = False,
     stop_jobs: Annotated[
         bool,
@@ -71,12 +73,17 @@ def up(
     if cpu is not None:
         parse_amount("cpu", cpu)
     node_options = [] if cpu is None else ["--cpu", cpu]
+    chosen = read_and_warn(config) if config else None
+    to_load = [f"--load-policy={name}" for name in load_policies(load_policy, chosen, config)]
+    if to_load and config:
+        to_load.append(f"--policies-beside={config.absolute()}")
     plan = UpOptions(
         folder=cluster_folder(folder),
         nodes=nodes,
         node_options=[*node_options, "--backend", "slurm"] if slurm else node_options,
         watcher_options=["--slurm"] if slurm else [],
-        config=read_and_warn(config) if config else None,
+        scheduler_options=to_load,
+        config=chosen,
         allow_test_events=allow_test_events,
         stop_jobs=stop_jobs,
     )

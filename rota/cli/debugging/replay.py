@@ -9,6 +9,7 @@ import typer
 from rota.cli.support.log_source import At, LogArgument, open_log
 from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import plain, print_json, print_note, print_table
+from rota.cli.support.policies import LoadRecordedPolicy, load_policies
 from rota_events.errors import BadInput
 from rota_events.facts import Fact
 from rota_events.log.source import Source
@@ -44,6 +45,7 @@ def replay(
             "scheduler. Stop at the first that differs from the log, and exit with status 1.",
         ),
     ] = False,
+    load_policy: LoadRecordedPolicy = None,
     unfinished: Annotated[
         bool, typer.Option("--unfinished", help="Do not list finished jobs.")
     ] = False,
@@ -72,6 +74,9 @@ def replay(
     """
     if decide and (at is not None or since is not None):
         raise BadInput("--decide goes through the whole log: leave out --at and --since")
+    if load_policy and not decide:
+        raise BadInput("--load-policy is only for --decide: nothing else here needs a policy")
+    load_policies(load_policy)
     gc.disable()  # A state is many objects and no cycle.
     with open_log(log, folder, url, again=at is not None or since is not None) as source:
         if decide:
@@ -148,14 +153,22 @@ def _decide(source: Source, json: bool) -> None:
     # An export that was edited to try something out is still worth deciding on.
     damage: list[BadInput] = []
     links = source.links(damage.append)
-    records, facts, difference, version = decide_again((each.record for each in links), source.name)
+    redecision = decide_again((each.record for each in links), source.name)
+    records, facts, difference, version, unchecked = redecision
+    totals = {"records": records, "facts": facts, "unchecked": sum(unchecked.values())}
+    for policy, count in unchecked.items():
+        print_note(
+            f"{count:,} records were decided with the policy {policy}, and are not checked. If you "
+            f"have its code and trust it, give --load-policy {policy}"
+        )
     if damage:
         print_note(str(damage[0]))
     if difference is None:
         if json:
-            print_json({"same": True, "records": records, "facts": facts, "difference": None})
+            print_json({"same": True, **totals, "difference": None})
         else:
-            print(f"Same decisions: {facts:,} facts in {records:,} records.")
+            rest = f" The other {totals['unchecked']:,} are not checked." if unchecked else ""
+            print(f"Same decisions: {facts:,} facts in {records:,} records.{rest}")
         raise typer.Exit(damage[0].exit_status if damage else 0)
     seq, record, recorded, decided = difference
     at = rfc3339(record.at_us)
@@ -163,7 +176,7 @@ def _decide(source: Source, json: bool) -> None:
         place = {"seq": seq, "record": record.number, "at": at, "inputs": record.inputs}
         sides = place | {"recorded": recorded, "decided": decided, "version": version}
         sides["note"] = explain_version(version)
-        print_json({"same": False, "records": records, "facts": facts, "difference": sides})
+        print_json({"same": False, **totals, "difference": sides})
     else:
         print(f"Decisions differ at seq {seq} (record {record.number}, {at}).")
         for each in record.inputs[:INPUTS_SHOWN]:

@@ -10,6 +10,7 @@ import typer
 from rota.cli.support.log_source import LogArgument, open_log
 from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import plain, print_json, print_table
+from rota.cli.support.policies import LoadRecordedPolicy, UsePolicy, load_policies
 from rota_events.errors import BadInput
 from rota_events.files.config import read_config
 from rota_events.files.units import parse_amount
@@ -33,6 +34,8 @@ def whatif(
             help="A configuration file to use in place of the recorded configuration.",
         ),
     ] = None,
+    policy: UsePolicy = None,
+    load_policy: LoadRecordedPolicy = None,
     add_node: Annotated[
         list[str] | None,
         typer.Option(metavar="NODE", help=f"Add a node. Give {_NEW_NODE}. May be repeated."),
@@ -55,13 +58,18 @@ def whatif(
       rota whatif --config new.yaml
       rota whatif old.db --add-node cpu=64,memory=256Gi
     """
-    if not (config or add_node or remove_node):
-        raise BadInput("say what to change: --config, --add-node or --remove-node")
+    if not (config or policy or add_node or remove_node):
+        raise BadInput("say what to change: --config, --policy, --add-node or --remove-node")
     change = ClusterChange(
         config=read_config(config) if config else None,
+        policy=policy,
         add_nodes=[_new_node(text) for text in add_node or ()],
         remove_nodes=remove_node or [],
     )
+    if policy is None:
+        load_policies(load_policy, change.config, config)
+    else:
+        load_policies([*(load_policy or ()), policy], file=config)
     gc.disable()  # A run makes millions of objects and hardly a cycle.
     with open_log(log, folder, url, again=True) as source:
         comparison = what_if(LogReplayer(source), change)

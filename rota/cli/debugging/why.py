@@ -7,6 +7,7 @@ import typer
 from rota.cli.support.log_source import At, LogOption, asking_user, open_log
 from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import plain, print_json
+from rota.cli.support.policies import LoadRecordedPolicy, load_policies
 from rota_events.clocks import wall_us
 from rota_events.log.sqlite.reader import END
 from rota_replay.inspect.explain import explain
@@ -24,6 +25,7 @@ def why(
     ],
     log: LogOption = None,
     at: At = None,
+    load_policy: LoadRecordedPolicy = None,
     json: Json = False,
     folder: Dir = None,
     url: Url = None,
@@ -39,6 +41,7 @@ def why(
       rota why train --log old.db --at 03:00
     """
     user = asking_user(log, folder, url)
+    load_policies(load_policy)
     with open_log(log, folder, url, again=True) as source:
         replayer = LogReplayer(source)
         position = replayer.position(at)

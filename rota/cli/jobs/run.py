@@ -9,6 +9,7 @@ import typer
 from rota.cli.support.flags import amount_flags
 from rota.cli.support.options import ConfigFile, Json, read_and_warn
 from rota.cli.support.output import plain, print_json, print_note_if_able, progress_bar
+from rota.cli.support.policies import load_policies
 from rota.cli.support.requests import describe_job
 from rota.cli.support.run_logs import default_log
 from rota_events.errors import BadInput
@@ -80,6 +81,7 @@ def run(
     if cause := too_little_memory(capacity):
         raise BadInput(f"this machine: {cause}")
     chosen = read_and_warn(config) if config else None
+    load_policies([], chosen, config)
     logs.set_up("run", "error")
     with locating_refusals(jobs), progress_bar() as show:
         options = RunOptions(

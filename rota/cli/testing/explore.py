@@ -14,6 +14,7 @@ from msgspec import structs
 
 from rota.cli.support.options import Json
 from rota.cli.support.output import INTERRUPTED, plain, print_json, print_note, progress_bar
+from rota.cli.support.policies import UsePolicy, load_policies, with_policies_loaded
 from rota_events.errors import BadInput
 from rota_replay.explore.campaign import Campaign, FailedRun
 from rota_replay.explore.coverage import unreached
@@ -57,6 +58,7 @@ def explore(
             "does, unless you give --seeds."
         ),
     ] = None,
+    policy: UsePolicy = None,
     max_runs: Annotated[
         int,
         typer.Option(
@@ -106,11 +108,16 @@ def explore(
         None if scenario and seeds is None else _seeds(DEFAULT_SEEDS if seeds is None else seeds)
     )
     given = read_scenario(scenario) if scenario else None
+    if given and scenario:
+        given = with_policies_loaded(given, scenario, policy)
+    elif policy is not None:
+        load_policies([policy])
     report = _print_json if json else partial(_print_text, seeded=bool(chosen))
     interrupted = False
     with progress_bar() as show:
         campaign = Campaign(
             given,
+            policy=policy,
             expect=chosen is None if expect is None else expect,
             processes=processes or usable_cores(),
             on_run=_progress(show),

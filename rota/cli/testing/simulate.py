@@ -10,6 +10,7 @@ from msgspec import structs
 
 from rota.cli.support.options import Json
 from rota.cli.support.output import plain, print_json, print_note
+from rota.cli.support.policies import UsePolicy, with_policies_loaded
 from rota_events.errors import BadInput
 from rota_events.files.config import read_config
 from rota_events.log.chain import Link
@@ -49,6 +50,7 @@ def simulate(
             metavar="FILE",
         ),
     ] = None,
+    policy: UsePolicy = None,
     seed: Annotated[
         int | None,
         typer.Option(
@@ -103,7 +105,7 @@ def simulate(
     \b
     Examples:
       rota simulate race.yaml --log race.db
-      rota simulate history.sacct --cpu 64 --config policy.yaml
+      rota simulate history.sacct --cpu 64 --policy responsive
     """
     gc.disable()  # A run makes millions of objects and hardly a cycle.
     workload = read_workload(source, cpu, fields, delimiter, skip_unlimited)
@@ -121,6 +123,7 @@ def simulate(
         print_note(note)
     if config:
         scenario = structs.replace(scenario, config=read_config(config))
+    scenario = with_policies_loaded(scenario, config or source, policy)
     outcome = _run(scenario, seed, log)
     if sys.stderr.isatty():
         print(CLEAR_LINE, end="", file=sys.stderr, flush=True)

@@ -1,10 +1,12 @@
 """`rota scheduler`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from rota.cli.support.options import AllowTestEvents, ConfigFile, Dir, Listen, Url, read_and_warn
+from rota.cli.support.policies import LoadPolicy, load_policies
 
 Replicas = Annotated[
     int | None,
@@ -52,6 +54,8 @@ def scheduler(
     folder: Dir = None,
     url: Url = None,
     config: ConfigFile = None,
+    load_policy: LoadPolicy = None,
+    policies_beside: Annotated[Path | None, typer.Option(hidden=True)] = None,
     allow_test_events: AllowTestEvents = False,
     replicas: Replicas = None,
     stream_size: StreamSize = "1Gi",
@@ -82,6 +86,7 @@ def scheduler(
     if (max_bytes := parse_amount("memory", stream_size)[1]) < LEAST_STREAM_BYTES:
         raise BadInput("--stream-size must be at least 1Mi")
     chosen = read_and_warn(config) if config else None
+    load_policies(load_policy, chosen, config or policies_beside)
     path = cluster_folder(folder) / LOG_FILE
     plan = ReplicationSettings(copies=replicas or 1, max_bytes=max_bytes, restore=restore_stream)
 

@@ -64,6 +64,7 @@ class UpOptions(Struct, kw_only=True):
     folder: Path
     nodes: int = 1
     node_options: list[str] = []
+    scheduler_options: list[str] = []
     watcher_options: list[str] = []
     config: Config | None = None
     allow_test_events: bool = False
@@ -167,6 +168,7 @@ class _LocalCluster:
     async def _start_workers(self, server: NatsServer, nodes: LocalNodes) -> None:
         options = self._options
         flags = ["--allow-test-events"] if options.allow_test_events else []
+        flags += options.scheduler_options
         # The server is this folder's, so the folder's log leads, whichever one led before.
         # Leaving replicas behind is for a person to ask.
         replicated = self._env.get("ROTA_REPLICAS") or ReplicatedMarker(options.folder / LOG_FILE)

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from rota_events import facts
+from rota_events.policies import PolicyError
 from rota_events.state import State
 from rota_events.times import SECOND
 from rota_services.monitoring.metrics import counter, gauge, histogram
@@ -28,6 +29,7 @@ COUNTED: dict[type[facts.Fact], tuple[str, str, str]] = {
     facts.JobFinished: ("jobs_finished", "Jobs and tasks that ended.", "outcome"),
     facts.NodeLost: ("nodes_lost", "Times that a node was lost.", ""),
     facts.ClockStepped: ("clock_steps", "Times that the clock was found to have been set.", ""),
+    facts.PolicyFailed: ("policy_failures", "Times that a user's policy has failed.", ""),
     facts.InputRefused: ("inputs_refused", "Inputs that were refused.", ""),
 }
 
@@ -106,7 +108,8 @@ def _state_metrics(state: State) -> Iterator["Metric"]:
     yield counter("facts", "Facts in the log.", state.seq)
     yield gauge("epoch", "Rises each time a scheduler begins to lead.", state.snapshot.epoch)
     meaning = "Jobs and tasks that have not started, by their main cause."
-    yield gauge("waiting", meaning, waiting_by_cause(state), ("queue", "cause"))
+    with suppress(PolicyError):  # A decision will meet it too, and log it.
+        yield gauge("waiting", meaning, waiting_by_cause(state), ("queue", "cause"))
     nodes = Counter[tuple[str, ...]]({(each,): 0 for each in NODE_STATES})
     nodes.update((node.state,) for node in state.nodes.values())
     yield gauge("nodes", "Nodes in each state.", nodes, ("state",))

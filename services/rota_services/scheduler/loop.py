@@ -12,7 +12,8 @@ A driver passes in what arrives and what time it is, and repeats these steps:
 
 If deciding raises, the driver rebuilds the state from the log and passes it to `recover`. The loop
 then decides on the same inputs one at a time, and logs a `Reject` in place of each that fails
-again, so that one bad input does not stop the others.
+again, so that one bad input does not stop the others. If it was a user's policy that failed, no
+input is to blame, and the same ones are decided on again with a `DropPolicy`.
 
 Records and deadlines are in wall time (`wall_us`). Heartbeats and the loop's own timers follow a
 clock that is never set (`steady_us`). Before each decision the loop compares the two, and if the
@@ -27,9 +28,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rota_events.inputs import AnyInput, Lead, Reject, StepClock, Tick
+from rota_events.inputs import AnyInput, DropPolicy, Lead, Reject, StepClock, Tick
 from rota_events.log.chain import Head, Link, seal
 from rota_events.log.record import decode_record
+from rota_events.policies import PolicyError
 from rota_events.protocol.messages import Heartbeat, Orders, PoolOrder, Reply
 from rota_events.state import State
 from rota_events.state.finished import History
@@ -232,6 +234,9 @@ class SchedulerLoop:
         inputs, wall_us, steady_us, due = plan
         try:
             uncommitted = self._run_core(inputs, head, wall_us)
+        except PolicyError as error:
+            self._retry_without_policy(error)
+            raise Undecidable(str(error)) from error
         except Exception as error:
             reason = repr(error)[:500]
             self._note_failure(reason, steady_us)
@@ -339,6 +344,12 @@ class SchedulerLoop:
             if self._read_back:
                 link = link._replace(record=decode_record(link.stored))
         return Uncommitted(inputs, decision, link)
+
+    def _retry_without_policy(self, error: PolicyError) -> None:
+        drop = InputBatch([DropPolicy(policy=error.policy, detail=error.problem)])
+        # It comes last, since a `Lead` among the others would bring the policy back.
+        again = [] if isinstance(self._deciding, _Suspect) else self._deciding
+        self._first = [*again, drop, *self._first]
 
     def _note_failure(self, reason: str, steady_us: int) -> None:
         """Plan the next try: each input of the decision by itself, and then a `Reject` for it."""

@@ -90,14 +90,17 @@ PLACES = [
         {
             "They are about no job, allocation or node.": """leader.elected input.refused
                 clock.stepped config.applied queue.configured queue.dropped pool.blocked
-                pool.unblocked group.formed"""
+                pool.unblocked group.formed policy.failed"""
         },
     ),
     Place(
         "the checker",
         "give it a handler in rota_replay/check/checker.py",
         missing_from(HANDLERS),
-        {"They change no capacity and no job's readiness.": "leader.elected input.refused"},
+        {
+            "They change no capacity and no job's readiness.": """leader.elected input.refused
+            policy.failed"""
+        },
     ),
     Place(
         "redaction",
@@ -106,6 +109,7 @@ PLACES = [
         {
             "Any alias will do, since the text is at most compared with its like.": """address
                 boot class cluster detail external home key labels scheduler""",
+            "It keeps Rota's own policies, and the sample's text is not one.": "policy policies",
             "It keeps the types of inputs, and the sample's text is not one.": "input",
         },
     ),
@@ -116,7 +120,7 @@ PLACES = [
         {
             "A simulation decides these afresh.": """input.refused queue.dropped pool.unblocked
                 node.abandoned node.destroyed job.ready job.unreserved job.unlocked
-                array.finished""",
+                array.finished policy.failed""",
             "A stretch has elapsed times, without the steps.": "clock.stepped",
             "Its jobs are read from the state, at each `job.deferred`.": "group.formed",
             "It is read as a `Submitted`.": "array.submitted",
@@ -131,7 +135,7 @@ PLACES = [
         {
             "They are names or ids, matched as they are.": """absent address after allocation array
                 boot class cluster external gpus home input key name node nodes pool queue replaces
-                scheduler user group jobs after_groups""",
+                scheduler user group jobs after_groups policy policies""",
             "They are free text.": """detail input.refused:reason node.held:reason
                 node.draining:reason node.leaving:reason job.unreserved:reason job.cancelling:reason
                 job.finished:reason array.finished:reason allocation.waiting:reason""",
@@ -142,6 +146,7 @@ PLACES = [
         "explore's coverage",
         "let rota_replay/explore/workload.py or faults.py bring it about",
         never_explored,
+        {"A policy that fails ends a simulation. Only a live scheduler goes on.": "policy.failed"},
     ),
     Place(
         "the reference",

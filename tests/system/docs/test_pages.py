@@ -226,6 +226,20 @@ def test_both_kinds_of_trace_are_simulated(reader, page):
     assert f"--format {columns} " in blocks(page, "sh")[0]
 
 
+@follows("how-to/write-a-policy.md")
+def test_a_policy_of_ones_own_works_in_every_command(reader, page):
+    reader.follow(page)
+    assert "rules        none broken" in reader.saw("rota simulate")
+    assert "GAINS MOST" in reader.saw("rota whatif")
+    assert "none failed" in reader.saw("rota explore")
+    assert "Same decisions" in reader.saw("--decide") and "not checked" not in reader.saw(
+        "--decide"
+    )
+    [applied] = reader.facts("config.applied")
+    assert applied.config.policy == "my_policy:Shortest"
+    assert [fact.outcome for fact in reader.facts("job.finished")] == ["succeeded"]
+
+
 @follows("how-to/explore.md")
 def test_exploring_finds_no_fault(reader, page):
     reader.follow(page)

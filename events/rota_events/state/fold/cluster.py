@@ -25,6 +25,7 @@ def _leader_elected(state: State, fact: facts.LeaderElected) -> None:
     snapshot.epoch = fact.epoch
     snapshot.decisions = fact.decisions
     snapshot.allocations_numbered += fact.allocations_skipped
+    snapshot.policies, snapshot.policy_failures = list(fact.policies), {}
     snapshot.allow_test_events = fact.allow_test_events
     snapshot.led_since_us = state.at_us
     snapshot.boot, snapshot.booted_us = fact.boot, fact.booted_us
@@ -38,6 +39,13 @@ def _clock_stepped(state: State, fact: facts.ClockStepped) -> None:
     snapshot.at_us = now_us
     snapshot.last_step = ClockStep(by_us=fact.by_us, at_us=now_us)
     state.reindex()
+
+
+@on(facts.PolicyFailed)
+def _policy_failed(state: State, fact: facts.PolicyFailed) -> None:
+    snapshot = state.snapshot
+    snapshot.policies = [name for name in snapshot.policies if name != fact.policy]
+    snapshot.policy_failures[fact.policy] = fact.detail
 
 
 @on(facts.ConfigApplied)

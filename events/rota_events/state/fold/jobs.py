@@ -10,6 +10,7 @@ from rota_events.state.dependencies import discard
 from rota_events.state.entities import Job, Reservation, Tasks
 from rota_events.state.fold.cluster import introduce_queue
 from rota_events.state.fold.table import on, on_job
+from rota_events.state.recent_runs import remember_run
 
 _NO_SPEC = JobSpec()
 
@@ -180,6 +181,8 @@ def _finished(state: State, fact: facts.Finished) -> Job | None:
     if job.after or job.after_groups:
         state.dependencies.stop_waiting(job)
     state.dependencies.finished(job)
+    if job.tasks is None and job.started_us is not None and state.snapshot.decisions > 1:
+        remember_run(state.snapshot.recent_runs, job, state.at_us - job.started_us, state.seq)
     job.move("job.finished" if job.tasks is None else "array.finished", state.snapshot.at_us)
     job.reservation = job.backoff_until_us = None
     job.outcome, job.exit_code = fact.outcome, fact.exit_code

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from rota_events.facts import JobHeld
 from rota_events.model import ranges
 from rota_events.model.references import task_id
+from rota_events.policies.registry import describe_fallback
 from rota_events.protocol.views import count_tasks
 from rota_events.state import State
 from rota_events.state.entities import Job
@@ -24,7 +25,8 @@ MOST_LISTED = 1_000
 class Explanation(Struct, kw_only=True):
     """The answer of `rota why`, which is also its JSON.
 
-    `setbacks` holds the latest ones, oldest first, and `earlier_setbacks` counts the rest.
+    `setbacks` holds the latest ones, oldest first, and `earlier_setbacks` counts the rest. `notes`
+    say what could not be known.
     """
 
     job: str
@@ -37,6 +39,7 @@ class Explanation(Struct, kw_only=True):
     wait: WaitBreakdown
     setbacks: list[Setback]
     earlier_setbacks: int
+    notes: list[str] = []
 
 
 def explain(
@@ -65,6 +68,7 @@ def explain(
         wait=divide_wait(lookup, subject, now_us),
         setbacks=[finder.trace(each) for each in setbacks[-MOST_SETBACKS:]],
         earlier_setbacks=max(len(setbacks) - MOST_SETBACKS, 0),
+        notes=list(filter(None, [describe_fallback(state)])),
     )
 
 

@@ -30,6 +30,8 @@ def lines_of(explanation: Explanation) -> Iterator[str]:
         yield from ("", f"Earlier setbacks that are not shown: {explanation.earlier_setbacks:,}")
     for setback in explanation.setbacks:
         yield from _setback(setback)
+    for note in explanation.notes:
+        yield from ("", f"Note: {note}.")
 
 
 def _wait(wait: WaitBreakdown, over: bool) -> Iterator[str]:

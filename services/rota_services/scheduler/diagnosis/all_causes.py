@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from rota_events.model.ranges import size_of
-from rota_events.policies import POLICIES
+from rota_events.policies import policy_of
 from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_events.state.waiting import rank_of, shape_of
@@ -88,7 +88,7 @@ def _met_in_a_pass(state: State, node_index: NodeIndex, job: Job) -> Iterator[Ca
     if not job.waiting:
         return
     head = walk.reservations.head_before(job)
-    if head and not POLICIES[state.config.policy].backfills:
+    if head and not policy_of(state).backfills:
         policy = state.config.policy
         yield Cause(
             kind="fifo",
@@ -105,9 +105,7 @@ def _met_in_a_pass(state: State, node_index: NodeIndex, job: Job) -> Iterator[Ca
 def _ahead(state: State, node_index: NodeIndex, job: Job) -> Iterator[Cause]:
     """Yield a cause for the jobs ahead in its own queue, and one for those in other queues."""
     own, rank = state.waiting.class_of[job.id], rank_of(job)
-    by_rank = not (
-        POLICIES[state.config.policy].reorders or state.queues[job.queue].settings.fair_users
-    )
+    by_rank = not (policy_of(state).reorders or state.queues[job.queue].settings.fair_users)
     ours = [state.jobs[arrival[2]] for arrival in own.claimants]
     theirs: list[Job] = []
     passed = False

@@ -13,7 +13,7 @@ from rota_events.model.resources import (
     fits,
     plus,
 )
-from rota_events.policies import POLICIES
+from rota_events.policies import policy_of
 from rota_events.state import State
 from rota_events.state.entities import Allocation, Job, Node
 from rota_events.state.waiting import shape_of
@@ -53,7 +53,7 @@ def reservation_of(
     when = f"from {rfc3339(window.until_us)}" if known else "at a time that no time limit tells"
     ends = "it has no time limit" if job.spec.time_limit_us is None else "it could run past that"
     remedy = f"{called(window.job)} starts"
-    may_backfill = known and POLICIES[state.config.policy].backfills
+    may_backfill = known and policy_of(state).backfills
     return Cause(
         kind="reservation",
         text=f"the free room {where} is reserved for {called(window.job)}, which can start {when}"

@@ -18,9 +18,11 @@ import structlog
 from rota_events.bus import Bus
 from rota_events.clocks import boot_id, steady_us, uptime_us, wall_us
 from rota_events.errors import BadInput, RotaError
-from rota_events.facts import ClockStepped, InputRefused
+from rota_events.facts import ClockStepped, InputRefused, LeaderElected, PolicyFailed
 from rota_events.inputs import AnyInput, Configure, Lead, Reject, Submit
 from rota_events.model.config import Config
+from rota_events.policies import PolicyError
+from rota_events.policies.registry import LOADED, describe_fallback
 from rota_events.protocol import subjects
 from rota_events.protocol.messages import PoolOrder, Reply
 from rota_events.protocol.wire import encode
@@ -93,16 +95,20 @@ class SchedulerShell:
                 scheduler=f"{socket.gethostname()}:{os.getpid()}",
                 allow_test_events=allow_test_events,
                 rewound=self._commit.log.rewound,
+                policies=sorted(LOADED),
             )
         ]
         if config is not None and config != self._loop.state.config:
             opening.append(Configure(config=config, user=self._bus.user))
         replies: list[Reply] = []
         self._loop.add(InputBatch(opening, replies.extend))
-        try:
-            await self._decide()
-        except Undecidable as error:
-            raise RotaError(f"cannot lead on this log: {error}") from None
+        while not replies:
+            try:
+                await self._decide()
+            except Undecidable as error:
+                if not isinstance(error.__cause__, PolicyError):
+                    raise RotaError(f"cannot lead on this log: {error}") from None
+                self._loop.recover(await self._commit.restore())
         if refusal := replies[-1].error:
             raise BadInput(refusal)
         snapshot = self._loop.state.snapshot
@@ -176,8 +182,9 @@ class SchedulerShell:
                 return await asyncio.get_running_loop().run_in_executor(
                     None, self._loop.decide_on, plan, self._commit.head
                 )
-            except Undecidable:
-                log.exception("deciding failed")
+            except Undecidable as error:
+                if not isinstance(error.__cause__, PolicyError):  # That one is reported as a fact.
+                    log.exception("deciding failed")
                 raise
             finally:
                 self._deciding_since_us = None
@@ -231,6 +238,9 @@ class SchedulerShell:
         for fact in decision.facts:
             if type(fact) is InputRefused:
                 log.warning("refused", input=fact.input, user=fact.user, reason=fact.reason)
+            elif type(fact) in (PolicyFailed, LeaderElected):
+                if fallback := describe_fallback(self._loop.state):
+                    log.error("the policy is not in force", reason=fallback)
             elif type(fact) is ClockStepped:
                 log.warning("the clock was set", by=describe_step(fact.by_us))
 

@@ -13,7 +13,7 @@ from itertools import takewhile
 from sortedcontainers import SortedDict
 
 from rota_events.model.resources import fits, plus
-from rota_events.policies import POLICIES
+from rota_events.policies import policy_of
 from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_events.state.waiting import JobClass, QueueKey, Rank, rank_of
@@ -36,7 +36,7 @@ def is_ahead(state: State, now_us: int, job: Job, other: Job) -> bool:
         return job.priority > other.priority
     if line_of(state, job) != line_of(state, other):
         return False
-    order = POLICIES[state.config.policy].order
+    order = policy_of(state).order
     return (order(job, state, now_us), rank_of(job)) < (order(other, state, now_us), rank_of(other))
 
 

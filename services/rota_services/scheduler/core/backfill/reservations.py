@@ -13,7 +13,7 @@ from itertools import takewhile
 
 from rota_events import facts
 from rota_events.model.resources import add, fits, scaled
-from rota_events.policies import POLICIES
+from rota_events.policies import policy_of
 from rota_events.state.cluster import Usage
 from rota_events.state.entities import Job
 from rota_events.state.waiting import QueueKey, shape_of
@@ -126,7 +126,7 @@ class Reservations:
 
     def binding(self, job: Job) -> list[BackfillWindow]:
         """Return the windows that the job must fit around, but for those that it ends within."""
-        backfills = POLICIES[self._state.config.policy].backfills
+        backfills = policy_of(self._state).backfills
         end_us = end_of(job, self._decision.now_us) if backfills else NEVER
         windows = [
             window

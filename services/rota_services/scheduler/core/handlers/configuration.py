@@ -6,7 +6,8 @@ from rota_events import facts
 from rota_events.errors import BadInput
 from rota_events.inputs import Configure
 from rota_events.model.config import DEFAULT_QUEUE, Config, QueueConfig, lineage
-from rota_events.model.validation import check_scheduling
+from rota_events.model.validation import Invalid, check_scheduling
+from rota_events.policies.registry import POLICIES, name_problem
 from rota_events.protocol.messages import Reply
 from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle import gangs
@@ -26,6 +27,7 @@ def configure(decision: DecisionBuilder, request: Configure) -> Reply:
     state, config = decision.state, request.config
     if not request.admin:
         raise BadInput("only an admin may change the configuration")
+    _check_policy_is_loaded(decision, config.policy)
     if config == state.config:
         return Reply(seq=state.seq, notes=["the configuration is unchanged"])
     if request.test:
@@ -52,6 +54,21 @@ def configure(decision: DecisionBuilder, request: Configure) -> Reply:
         decision.emit(facts.QueueDropped(queue=name))
     gangs.requeue_unfit(decision)
     return Reply(seq=state.seq, notes=[f"queue {name} drains" for name in dropped])
+
+
+def _check_policy_is_loaded(decision: DecisionBuilder, name: str) -> None:
+    """Refuse a user's policy that the leader does not have. A message may not make it load code."""
+    snapshot = decision.state.snapshot
+    if name in POLICIES or name in snapshot.policies or name_problem(name):
+        return
+    if failure := snapshot.policy_failures.get(name):
+        problem = f"has failed ({failure}). Correct it and restart the scheduler"
+    else:
+        problem = (
+            "is not loaded, and only the scheduler's operator can load code. Start the scheduler "
+            f"with --load-policy {name}"
+        )
+    raise Invalid(f"the policy {name} {problem}, or choose another policy", "policy")
 
 
 def _check_machines_stay_in_reach(decision: DecisionBuilder, config: Config) -> None:

@@ -1,4 +1,4 @@
-"""Begins a scheduler's time as the leader, and records the steps of its clock."""
+"""Begins a scheduler's time as the leader, and records what befalls its clock and its policy."""
 
 from rota_events import facts, inputs
 from rota_events.times import SECOND
@@ -32,11 +32,17 @@ def lead(decision: DecisionBuilder, asked: inputs.Lead) -> None:
             scheduler=asked.scheduler,
             allow_test_events=asked.allow_test_events,
             decisions=DECISIONS,
+            policies=asked.policies,
             allocations_skipped=forgotten_s * MOST_ALLOCATIONS_A_SECOND,
             boot=asked.boot,
             booted_us=asked.booted_us,
         )
     )
+
+
+def drop_policy(decision: DecisionBuilder, drop: inputs.DropPolicy) -> None:
+    """Record that a user's policy has failed."""
+    decision.emit(facts.PolicyFailed(policy=drop.policy, detail=drop.detail))
 
 
 def step_clock(decision: DecisionBuilder, step: inputs.StepClock) -> None:

@@ -35,6 +35,7 @@ def _reject(decision: DecisionBuilder, reject: inputs.Reject) -> Reply:
 HANDLERS: dict[type[inputs.Input], Callable[[DecisionBuilder, Any], Reply | None]] = {
     inputs.Lead: leadership.lead,
     inputs.StepClock: leadership.step_clock,
+    inputs.DropPolicy: leadership.drop_policy,
     inputs.Tick: lambda decision, tick: None,
     inputs.Reject: _reject,
     inputs.Submit: submissions.submit,

@@ -1,7 +1,10 @@
 """Chooses nodes for a job that can start now: node by node, and never by the cluster's totals."""
 
+from collections.abc import Iterable
+
 from rota_events.model.resources import copies
-from rota_events.state.entities import Job
+from rota_events.policies import policy_of
+from rota_events.state.entities import Job, Node
 from rota_events.state.waiting import Shape
 from rota_services.scheduler.core.backfill.windows import BackfillWindow, members_allowed
 from rota_services.scheduler.core.capacity.eligibility import nodes_to_avoid, would_outlast
@@ -21,7 +24,7 @@ def choose_nodes(
     spread = decision.state.config.placement == "spread"
     room: dict[str, int] = {}
     found = 0
-    for node in node_index.fitting(shape):
+    for node in _best_scored_first(decision, job, node_index.fitting(shape)):
         if node.name in avoided or would_outlast(job, node, decision.now_us):
             continue
         members = copies(job.resources, node_index.free[node.name], job.count)
@@ -34,3 +37,14 @@ def choose_nodes(
     if spread:
         slots.sort(key=lambda slot: slot[0])
     return [name for _, name in slots[: job.count]]
+
+
+def _best_scored_first(
+    decision: DecisionBuilder, job: Job, nodes: Iterable[Node]
+) -> Iterable[Node]:
+    """Sort the nodes by the policy's score, if it has one. Equal scores keep their order."""
+    state, now_us = decision.state, decision.now_us
+    policy = policy_of(state)
+    if not policy.scores:
+        return nodes
+    return sorted(nodes, key=lambda node: -policy.score(job, node, state, now_us))

@@ -10,7 +10,7 @@ from heapq import heapify, heappop, heappush, heapreplace
 from typing import Any
 
 from rota_events.model.config import lineage
-from rota_events.policies import POLICIES
+from rota_events.policies import policy_of
 from rota_events.state import State
 from rota_events.state.waiting import JobClass, QueueKey, Rank
 from rota_services.scheduler.core.capacity.shares import Share, Shares
@@ -35,7 +35,7 @@ class Cursor:
     ) -> None:
         self._state = state
         self._now_us = now_us
-        self._policy = POLICIES[state.config.policy]
+        self._policy = policy_of(state)
         self._index = state.waiting.by_queue[queue_key]
         self._heap: list[tuple[Order, JobClass]] | None = None
         self._passed: Rank | None = None

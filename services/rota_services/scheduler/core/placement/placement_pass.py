@@ -8,7 +8,7 @@ it may. Otherwise it waits, and `Reservations` keeps the jobs behind it from del
 from collections.abc import Iterator
 from itertools import islice
 
-from rota_events.policies import POLICIES
+from rota_events.policies import policy_of
 from rota_events.state.entities import Job
 from rota_events.state.waiting import JobClass, QueueKey
 from rota_services.scheduler.core.backfill.reservations import Reservations
@@ -54,7 +54,7 @@ class PlacementPass:
         self._decision = decision
         self._state = state = decision.state
         self._node_index = node_index
-        self._policy = POLICIES[state.config.policy]
+        self._policy = policy_of(state)
         self._shares = Shares(state, decision.now_us)
         self.reservations = Reservations(decision, node_index)
         self._preemptor = Preemptor(decision, node_index, self.reservations)
