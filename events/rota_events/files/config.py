@@ -9,7 +9,7 @@ from rota_events.files.document_node import DocumentNode, Fields
 from rota_events.files.units import MAX_INDEX, parse_price
 from rota_events.model.config import Config, PoolConfig, Provider, QueueConfig
 from rota_events.model.validation import Invalid, check_config
-from rota_events.policies import POLICIES
+from rota_events.policies.registry import POLICIES
 
 
 def _count(node: DocumentNode) -> int:

@@ -10,6 +10,6 @@ They live here, below the scheduler, because a configuration is checked against 
 """
 
 from rota_events.policies.base import Policy, PolicyError
-from rota_events.policies.registry import POLICIES, policy_of
+from rota_events.policies.registry import policy_of
 
-__all__ = ["POLICIES", "Policy", "PolicyError", "policy_of"]
+__all__ = ["Policy", "PolicyError", "policy_of"]

@@ -8,7 +8,7 @@ from typing import Any
 from rota_events.model.config import Config, QueueConfig
 from rota_events.model.resources import CPU, GPU, MILLI, Resources
 from rota_events.model.spec import ArraySpec, Fake, JobSpec
-from rota_events.policies import POLICIES
+from rota_events.policies.registry import POLICIES
 from rota_events.times import SECOND
 from rota_replay.explore.seeded_random import SeededRandom
 from rota_replay.scenario import model

@@ -14,7 +14,7 @@ from rota_events.model.capabilities import SLURM_LABEL
 from rota_events.model.config import Config, PoolConfig, QueueConfig
 from rota_events.model.resources import CPU, GPU, MEMORY, MILLI, Resources
 from rota_events.model.spec import ArraySpec, Fake, JobSpec
-from rota_events.policies import POLICIES
+from rota_events.policies.registry import POLICIES
 from rota_events.times import SECOND
 from rota_replay.explore.dry_run import DryRun, Occurrence
 from rota_replay.explore.seeded_random import SeededRandom

@@ -22,7 +22,7 @@ from rota_events.model.capabilities import CAPABILITY_LABELS
 from rota_events.model.config import DEFAULT_QUEUE
 from rota_events.model.references import parse_task_name
 from rota_events.model.resources import CPU, GPU, MEMORY
-from rota_events.policies import POLICIES
+from rota_events.policies.registry import POLICIES
 
 REDACTED = "redacted"
 

@@ -7,7 +7,8 @@ from rota_events.facts import AllocationMade
 from rota_events.files.config import read_config
 from rota_events.inputs import Configure
 from rota_events.model.config import Config
-from rota_events.policies import POLICIES, Policy
+from rota_events.policies import Policy
+from rota_events.policies.registry import POLICIES
 from rota_replay.scenario.reader import read_scenario
 from rota_replay.simulator.run import simulate
 from tests.services.scheduler.core.bench import Bench

@@ -8,7 +8,7 @@ from rota_events import facts
 from rota_events.inputs import Tick
 from rota_events.log.record import Record
 from rota_events.model.config import lineage
-from rota_events.policies import POLICIES
+from rota_events.policies.registry import POLICIES
 from rota_events.state import Snapshot, State
 from rota_events.state.entities import Job
 from rota_events.state.fold import apply

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from rota_events.model.resources import Resources, add, copies, fits, plus, scaled
-from rota_events.policies import POLICIES
+from rota_events.policies import policy_of
 from rota_events.state import State
 from rota_events.state.cluster import Usage
 from rota_events.state.entities import Job
@@ -42,7 +42,7 @@ class BackfillWindow:
         self.job = job
         short_of_nodes = nodes is not None and len(nodes) < job.count
         self.nodes = nodes = nodes or []
-        self._backfills = POLICIES[state.config.policy].backfills
+        self._backfills = policy_of(state).backfills
         self.needs: dict[Usage, Resources] = {}
         forecasts: dict[Usage, CapacityForecast] = {}
         for name, members in Counter(nodes).items():
