@@ -8,7 +8,7 @@ from rota_events import facts
 from rota_events.inputs import Tick
 from rota_events.log.record import Record
 from rota_events.model.config import lineage
-from rota_events.policies.registry import POLICIES
+from rota_events.policies import policy_of
 from rota_events.state import Snapshot, State
 from rota_events.state.entities import Job
 from rota_events.state.fold import apply
@@ -89,7 +89,7 @@ class _Promises:
             return True
         if other.queue != job.queue:
             return any(state.queues[name].settings.guaranteed for name in lineage(other.queue))
-        by_policy = POLICIES[state.config.policy].reorders and other.priority == job.priority
+        by_policy = policy_of(state).reorders and other.priority == job.priority
         return by_policy or rank_of(other) < rank_of(job)
 
 
