@@ -523,8 +523,8 @@ class AllocationStopping(AllocationFact, frozen=True, kw_only=True, tag="allocat
     """The scheduler has decided to stop an allocation, which it does at most once.
 
     The `reason` is `preempted`, `replaced`, `cancelled` or `timeout`. For a preemption, `law` names
-    the victim rule (`guarantee`, `priority`, `node`, `max` or `drain`), and `for` names the job
-    that needs the room, if there is one.
+    the victim rule (`guarantee`, `shortfall`, `priority`, `node`, `max` or `drain`), and `for`
+    names the job that needs the room, if there is one.
     """
 
     reason: str

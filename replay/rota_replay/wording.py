@@ -160,6 +160,7 @@ _STOP_REASONS = {
 _VICTIM_RULES = {
     "priority": ", which has a higher priority",
     "guarantee": ", whose queue is below its guarantee",
+    "shortfall": ", whose queue is below its guarantee of the resource that is short",
     "node": ", which is tied to that node",
     "max": ", because its queue was above its max",
     "drain": ", because the node was draining",

@@ -76,7 +76,7 @@ class Job(Entity, kw_only=True):
 
     `attempt` counts the locks that reached a node, and `nodes` lists the last attempt's nodes by
     rank. `moves` lists each earlier set of nodes with the last attempt that ran there, since those
-    nodes still hold the output.
+    nodes still hold the output. It is `preempted` while it waits after making way for another job.
     """
 
     id: str
@@ -108,6 +108,7 @@ class Job(Entity, kw_only=True):
     locked: bool = False
     displaced_seq: int = 0
     protected_until_us: int = 0
+    preempted: bool = False
     allocations: list[str] = []
     attempt: int = 0
     nodes: list[str] = []

@@ -63,7 +63,7 @@ def _fault(
         return _max_fault(allocation, victim)
     if fact.law == "drain":
         return _drain_fault(allocation, books.at_us)
-    if fact.law not in ("priority", "guarantee", "node"):
+    if fact.law not in ("priority", "guarantee", "shortfall", "node"):
         return ""
     if preemptor is None:
         unknown = fact.for_ and fact.for_ not in books.finished
@@ -72,6 +72,8 @@ def _fault(
         return _priority_fault(victim, preemptor)
     if fact.law == "node":
         return _node_fault(allocation, victim, preemptor)
+    if fact.law == "shortfall":
+        return _shortfall_fault(allocation, victim, preemptor)
     return _preemptor_guarantee_fault(preemptor, victim) or _victim_guarantee_fault(
         allocation, victim, preemptor
     )
@@ -153,6 +155,31 @@ def _victim_guarantee_fault(
         if spare and max(spare.values()) < 0:
             return f"queue {queue.name} is already below its guarantee"
     return ""
+
+
+def _shortfall_fault(
+    allocation: AllocationAccount, victim: JobAccount, preemptor: JobAccount
+) -> str:
+    fault = f"it uses nothing of which {preemptor.id} has a guarantee of its own"
+    for resource, amount in sorted(preemptor.kind.resources):
+        ours = [q for q in _unshared_queues(preemptor, victim) if resource in q.guaranteed]
+        taken, wanted = allocation.resources.get(resource), amount * preemptor.kind.members
+        if not ours or not taken:
+            continue
+        above = [q for q in ours if q.staying(resource) + wanted > q.guaranteed[resource]]
+        below = [
+            queue
+            for queue in _unshared_queues(victim, preemptor)
+            if resource in queue.guaranteed
+            and queue.staying(resource) - taken < queue.guaranteed[resource]
+        ]
+        if above:
+            fault = f"{preemptor.id} would take {_describe(above[0], resource, 'above')}"
+        elif below:
+            fault = f"that leaves {_describe(below[0], resource, 'below')}"
+        else:
+            return ""
+    return fault
 
 
 def _describe(queue: QueueAccount, resource: str, side: str) -> str:

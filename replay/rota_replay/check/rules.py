@@ -71,6 +71,11 @@ RULES = {
         " no guarantee or would go above it, or the victim's queue is or would be below its own "
         "guarantee."
     ),
+    "shortfall-law": (
+        "A job is preempted under the victim rule `shortfall`, although it uses no resource in "
+        "which the preemptor's queue stays within a guarantee, and its own queue stays at or above"
+        " any guarantee that it has."
+    ),
     "node-law": (
         "A job is preempted under the victim rule `node`, although the preemptor is not tied to "
         "that node, the victim is tied to it too, the victim's priority is not lower, or the "

@@ -19,7 +19,7 @@ _ENDS = ("exited", "vanished", "node-removed", "missing", "lost", "start-failed"
 _POOL_FAILURES = ("quota", "capacity", "error", "boot-timeout", "gone")
 KNOWN_VALUES = {
     ("allocation.stopping", "reason"): _STOPS,
-    ("allocation.stopping", "law"): ("guarantee", "priority", "node", "max", "drain"),
+    ("allocation.stopping", "law"): ("guarantee", "shortfall", "priority", "node", "max", "drain"),
     ("allocation.released", "reason"): (*_STOPS, *_ENDS),
     ("allocation.signalled", "signal"): ("TERM", "KILL"),
     ("job.unlocked", "reason"): (

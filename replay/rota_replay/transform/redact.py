@@ -33,7 +33,7 @@ _OWN_WORDS = frozenset(
     preempted replaced cancelled timeout exited node-removed missing lost start-failed displaced
     vanished start-timeout stopped dependency backoff served silent stray-work boot-timeout no-room
     succeeded failed created quota capacity rate-limit error gone TERM KILL job node retry start
-    guarantee priority max drain idle unneeded undersized held removed
+    guarantee shortfall priority max drain idle unneeded undersized held removed
     overtaken claim reservation overrun patience
     """.split()  # noqa: SIM905
 )

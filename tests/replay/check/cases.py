@@ -198,6 +198,10 @@ RANKED = [queue("q", settings={"preempt_lower_priority": True}), node()]
 URGENT = [*RANKED, *running("a"), submit("p", priority=1)]
 SHARED = [node(cpu=9), queue("x", guaranteed={"cpu": 2}), queue("y", guaranteed={"cpu": 2})]
 BORROWED = [*SHARED, *running("a", queue="y"), *running("b", 2, queue="y")]
+PAIR, HALF = {"cpu": 1, "gpu": 1}, {"cpu": 2, "gpu": 1}
+LENT = [node(capacity={"cpu": 9, "gpu": 2}), queue("x", guaranteed=HALF),
+        queue("y", guaranteed=HALF), *running("a", queue="y", resources=PAIR),
+        *running("b", queue="y", resources=PAIR)]
 RISEN = submit("p", spec={"node": "n"}, priority=1)
 TIED, FIXED, OWED = {"node": "n"}, {"preemptible": False}, "!guarantee-law"
 GONE = [release("a", "preempted"), on("held")]
@@ -243,6 +247,15 @@ LAW_CASES = {
                  submit("p", queue="x.p"), by("guarantee")],
     "a shared guarantee": [SHARED, running("a", queue="x.v"), submit("p", queue="x.p"),
                            by("guarantee"), OWED],
+
+    "shortfall": [LENT, submit("p", queue="x", resources=PAIR), by("shortfall")],
+    "shortfall as guarantee": [LENT, submit("p", queue="x", resources=PAIR), by("guarantee"), OWED],
+    "shortfall, too much": [LENT, submit("p", queue="x", resources=PAIR), by("shortfall"),
+                            by("shortfall", "b"), "!shortfall-law"],
+    "shortfall, not owed": [LENT, submit("p", queue="x", count=2, resources=PAIR), by("shortfall"),
+                            "!shortfall-law"],
+    "shortfall, no guarantee": [LENT, submit("p", queue="z", resources=PAIR), by("shortfall"),
+                                "!shortfall-law"],
 
     "tied": [A, RISEN, by("node")],
     "not tied": [A, submit("p", 2, priority=1), by("node"), "!node-law"],

@@ -70,6 +70,7 @@ def _take_from_array(state: State, task: Job) -> None:
 @on_job(facts.JobReprioritized, facts.ArrayReprioritized)
 def _reprioritized(state: State, job: Job, fact: facts.JobReprioritized) -> None:
     job.priority = fact.priority
+    job.preempted = False
     for allocation in state.allocations_of(job):
         state.link_allocation(allocation, -1)
         allocation.priority = fact.priority
@@ -142,6 +143,7 @@ def _unreserved(state: State, job: Job, fact: facts.JobUnreserved) -> None:
 def _locked(state: State, job: Job, fact: facts.JobLocked) -> None:
     job.token = fact.token
     job.ending = None
+    job.preempted = False
     job.members_succeeded = 0
     if fact.overdue:
         job.protected_until_us = 2 * state.at_us - job.ready_us
@@ -156,6 +158,7 @@ def _locked(state: State, job: Job, fact: facts.JobLocked) -> None:
 def _unlocked(state: State, job: Job, fact: facts.JobUnlocked) -> None:
     job.reservation = None
     job.protected_until_us = 0
+    job.preempted = fact.reason == "preempted" and bool(fact.for_) and state.snapshot.decisions > 1
     job.ready_us = state.at_us
     if fact.reason == "displaced":
         job.displaced_seq = state.seq

@@ -9,15 +9,15 @@ from rota_events.times import describe_duration, rfc3339
 from rota_services.scheduler.core.backfill.windows import BackfillWindow
 from rota_services.scheduler.core.capacity.limits import limits_of
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
-from rota_services.scheduler.core.preemption.candidates import CandidateNodes, VictimBounds
-from rota_services.scheduler.core.preemption.planner import PreemptionPlanner
+from rota_services.scheduler.core.preemption.preemptor import PlanFinder
 from rota_services.scheduler.core.preemption.rules import (
     VictimRules,
     may_ever_preempt,
     may_preempt_from,
+    restrained_until,
+    rules_to_try,
 )
 from rota_services.scheduler.diagnosis.cause import Cause, jobs_called
-from rota_services.scheduler.diagnosis.preview import UnloggedDecision
 
 
 def preemption_causes(
@@ -31,15 +31,21 @@ def preemption_causes(
             remedy = f"preempt_lower_priority: true for queue {job.queue}"
             yield Cause(kind="preemption", text=text, remedy=remedy, queue=job.queue)
         return
-    rules, due_us = VictimRules(state, job, state.at_us), may_preempt_from(state, job)
-    if not any(rules.candidates()):
-        text = f"it may preempt nobody: {_why_no_victim(state, job, rules)}"
+    tried, due_us = list(rules_to_try(state, job, state.at_us)), may_preempt_from(state, job)
+    finder = PlanFinder(state, state.at_us, node_index)
+    plan = finder.plan(job, shape_of(job), limits_of(state, job), lambda _: windows)
+    if plan is None and tried[0].restrained:
+        until_us = restrained_until(state, job)
+        yield Cause(
+            kind="preemption",
+            text="it was preempted itself, and a victim does not stop others in turn",
+            remedy=f"that ends at {rfc3339(until_us)}, or when it is given a new priority",
+            until_us=until_us,
+        )
+    elif not any(any(rules.candidates()) for rules in tried):
+        text = f"it may preempt nobody: {_why_no_victim(state, job, tried[0])}"
         yield Cause(kind="preemption", text=text)
-        return
-    bounds = VictimBounds(state, node_index)
-    candidates = CandidateNodes(UnloggedDecision(state), node_index, bounds, shape_of(job))
-    plan = PreemptionPlanner(state, candidates, job, rules, limits_of(state, job), windows).plan()
-    if plan is None:
+    elif plan is None:
         text = "it preempts nobody, since stopping all the jobs that it may would not make room"
         yield Cause(kind="preemption", text=text)
     elif due_us > state.at_us:

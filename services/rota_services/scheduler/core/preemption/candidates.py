@@ -1,8 +1,13 @@
-"""Offers the nodes to try for a preemption, in order, with a lower bound on the victims of each."""
+"""Finds the node on which one more member costs the least, without trying every node.
 
-from bisect import bisect_left
-from collections.abc import Hashable, Iterator
-from itertools import accumulate, chain
+It walks over the possible victims in order of preference, and *opens* a node when the victims that
+it has passed there would make room. Nodes thus open by the lowest priority that suffices on them,
+and then by the youth of the jobs that must go. The open nodes are kept in a heap, each under a
+lower bound on its cost, and victims are chosen only on a node that comes to the top.
+"""
+
+from collections.abc import Callable, Iterator
+from heapq import heappop, heappush
 
 from rota_events.model.resources import Resources, add
 from rota_events.state import State
@@ -11,123 +16,143 @@ from rota_events.state.waiting import Shape
 from rota_services.scheduler.core.capacity.eligibility import nodes_to_avoid, would_outlast
 from rota_services.scheduler.core.capacity.limits import room_after_stops
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
-from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.preemption.rules import VictimRules, preference
+from rota_services.scheduler.core.preemption.victims import Cost, Victim, cost_of, work_done
 
-
-class VictimBounds:
-    """Bounds on what preempting could free on each node, shared by the job classes of a pass."""
-
-    def __init__(self, state: State, node_index: NodeIndex) -> None:
-        self._state = state
-        self._node_index = node_index
-        self._known: dict[tuple[str, Hashable], tuple[Resources, dict[str, list[int]]]] = {}
-
-    def least_victims(self, node: str, rules: VictimRules, need: Resources) -> int | None:
-        """Return a lower bound on the victims that make room there, or None if no number would."""
-        free, steps = self._known.get((node, rules.reach), (None, {}))
-        if free is not self._node_index.free[node]:
-            steps = self._room_by_victims(node, rules)
-            self._known[node, rules.reach] = self._node_index.free[node], steps
-        least = 0
-        for name, amount in need.items():
-            room_after = steps.get(name, ())
-            if (count := bisect_left(room_after, amount)) == len(room_after):
-                return None
-            least = max(least, count)
-        return least
-
-    def _room_by_victims(self, node: str, rules: VictimRules) -> dict[str, list[int]]:
-        """Return, for each resource, the most room there could be after no victim, one, two and so
-        on.
-        """
-        usage = self._state.on_node(node)
-        by_job: dict[str, Resources] = {}
-        for each in filter(rules.rule_for, usage.allocations.values()):
-            add(by_job.setdefault(each.job, {}), each.resources)
-        steps = {}
-        for name, most in self._state.nodes[node].capacity.items():
-            largest_first = sorted([each.get(name, 0) for each in by_job.values()], reverse=True)
-            steps[name] = list(
-                accumulate(largest_first, initial=room_after_stops(usage, most, name))
-            )
-        return steps
+NODES_COMPARED = 16
+"""How many nodes of the best priority are compared, and one more for each further member."""
 
 
 class CandidateNodes:
-    """The nodes to try, shared in one pass by the jobs of a class that have the same victims.
+    """The nodes to try for a gang's members, or for the jobs of one class in one pass.
 
-    Victims only get fewer during a pass. So what one job learns of a node holds for the rest: that
-    it is `unusable`, or, until the node changes, how many victims it takes. Without that, a queue
-    that reclaims a thousand nodes would search the same ones a thousand times.
+    Victims only get fewer during a pass, so what one member learns of a node bounds the cost for
+    the next. Without that, reclaiming a thousand nodes would search each a thousand times.
     """
 
     def __init__(
-        self, decision: DecisionBuilder, node_index: NodeIndex, bounds: VictimBounds, shape: Shape
+        self, state: State, now_us: int, node_index: NodeIndex, job: Job, shape: Shape
     ) -> None:
-        self._bounds = bounds
-        self._decision = decision
+        self._state = state
+        self._now_us = now_us
         self._node_index = node_index
+        self._job = job
         self._shape = shape
-        self._least: dict[str, tuple[Resources, int]] = {}
-        self._met: dict[str, Allocation] = {}
-        """The nodes come to so far, each with its most preferred victim."""
-        self._met_up_to: tuple[int, int] | None = None
-        self.unusable: set[str] = set()
+        self._capable = node_index.capable(shape)
+        self._avoided = set(nodes_to_avoid(state, job, now_us))
+        self._walked_to: tuple[int, int] | None = None
+        self._lacking: dict[str, Resources] = {}
+        self._positions: dict[str, int] = {}
+        """Every node that has been opened, with its place in that order, which breaks ties."""
+        self._bounds: dict[str, Cost] = {}
+        self._heap: list[tuple[Cost, int, str]] = []
+        self._wanted = NODES_COMPARED - 1
+        self._running: dict[str, list[Allocation]] = {}
 
-    def nodes(
-        self, job: Job, rules: VictimRules, first: list[str]
-    ) -> Iterator[tuple[str, int | None]]:
-        """Yield the nodes that may need no victim, and then the rest with their lowest priority, by
-        that.
-        """
-        state, node_index = self._decision.state, self._node_index
-        capable = node_index.capable(self._shape)
-        free = (node.name for node in node_index.fitting(self._shape))
-        roomy = ((name, None) for name in chain(first, free, node_index.clearing(job.resources)))
-        occupied = ((each.node, each.priority) for each in self._first_victims(rules))
-        seen = set(nodes_to_avoid(state, job, self._decision.now_us))
-        for name, lowest in chain[tuple[str, int | None]](roomy, occupied):
-            if name in capable and name not in seen:
-                seen.add(name)
-                if not would_outlast(job, state.nodes[name], self._decision.now_us):
-                    yield name, lowest
+    def roomy(self) -> Iterator[str]:
+        """Yield the usable nodes that may need no victim, or the one that the job is tied to."""
+        if self._shape.node:
+            yield from filter(self._usable, [self._shape.node])
+            return
+        yield from filter(self._usable, (n.name for n in self._node_index.fitting(self._shape)))
+        yield from filter(self._usable, self._node_index.clearing(self._shape.need))
 
-    def learn(self, node: str, least_victims: int) -> None:
-        """Remember how many victims the node takes, until it changes."""
-        self._least[node] = self._node_index.free[node], least_victims
+    def opened(self, rules: VictimRules, at_most: int) -> list[str]:
+        """Return the first nodes on which room might be made."""
+        while len(self._positions) < at_most and self._open_next(rules, None):
+            pass
+        return list(self._positions)[:at_most]
 
-    def least_victims(self, node: str, rules: VictimRules) -> int | None:
-        """Return a lower bound on the victims for one member, or None if no room is to be had."""
-        free, least = self._least.get(node, (None, 0))
-        if free is self._node_index.free[node]:
-            return least
-        found = self._bounds.least_victims(node, rules, self._shape.need)
-        if found is None:
-            self.unusable.add(node)
-        else:
-            self.learn(node, found)
-        return found
-
-    def _first_victims(self, rules: VictimRules) -> Iterator[Allocation]:
-        met, unusable, capable = self._met, self.unusable, self._node_index.capable(self._shape)
-        for name, first in list(met.items()):
-            if name in unusable or not rules.rule_for(first):
-                self._meet_again(name, rules)
-        yield from sorted(met.values(), key=preference)
-        each = None
-        for each in rules.exposed(after=self._met_up_to):
-            name = each.node
-            if name in unusable or name in met or name not in capable:
+    def cheapest(
+        self,
+        rules: VictimRules,
+        roomy: Iterator[str],
+        victims_for: Callable[[str], list[Victim] | None],
+    ) -> tuple[str, list[Victim]] | None:
+        """Return the node on which `victims_for` costs the least, with those victims, or None."""
+        heap, known = self._heap, dict[str, list[Victim]]()
+        self._wanted += 1
+        while True:
+            while heap and self._bounds.get(heap[0][2]) != heap[0][0]:
+                heappop(heap)
+            if (not heap or heap[0][0]) and self._open_another(rules, roomy):
                 continue
-            if self.least_victims(name, rules) is not None and rules.rule_for(each):
-                met[name], self._met_up_to = each, preference(each)
-                yield each
-        if each:
-            self._met_up_to = preference(each)
+            if not heap:
+                return None
+            node = heappop(heap)[2]
+            del self._bounds[node]
+            if node in known:
+                self.reopen(node)
+                return node, known[node]
+            if (victims := victims_for(node)) is None:
+                self._wanted += 1
+            else:
+                known[node] = victims
+                self._push(node, cost_of(victims))
 
-    def _meet_again(self, name: str, rules: VictimRules) -> None:
-        del self._met[name]
-        victims = [] if name in self.unusable else rules.victims_on(name)
-        if victims and self._met_up_to and preference(victims[0]) <= self._met_up_to:
-            self._met[name] = victims[0]
+    def reopen(self, node: str) -> None:
+        """Forget what the node costs, since room has been made there."""
+        if self._usable(node):
+            self._push(node, ())
+
+    def close(self, node: str) -> None:
+        """Stop offering the node."""
+        self._avoided.add(node)
+        self._bounds.pop(node, None)
+
+    def running_on(self, node: str, rules: VictimRules) -> list[Allocation]:
+        """Return the possible victims on the node, the cheapest last. A caller may pop them."""
+        if node not in self._running:
+            state, now_us = self._state, self._now_us
+            self._running[node] = sorted(
+                filter(rules.rule_for, state.on_node(node).allocations.values()),
+                key=lambda a: (
+                    a.priority,
+                    work_done(state, state.jobs[a.job], now_us),
+                    -a.made_seq,
+                ),
+                reverse=True,
+            )
+        return self._running[node]
+
+    def _usable(self, name: str) -> bool:
+        return (
+            name in self._capable
+            and name not in self._avoided
+            and not would_outlast(self._job, self._state.nodes[name], self._now_us)
+        )
+
+    def _push(self, node: str, bound: Cost) -> None:
+        self._bounds[node] = bound
+        heappush(self._heap, (bound, self._positions.setdefault(node, len(self._positions)), node))
+
+    def _open_another(self, rules: VictimRules, roomy: Iterator[str]) -> bool:
+        """Open a node that may be cheaper than the best so far. Return False if there is none."""
+        if name := next(roomy, ""):
+            self._push(name, ())
+            return True
+        if not self._heap:
+            return self._open_next(rules, None)
+        best = self._heap[0][0][0][0]
+        return self._open_next(rules, best if self._wanted > 0 else best - 1)
+
+    def _open_next(self, rules: VictimRules, highest: int | None) -> bool:
+        """Walk on until a node opens, but not past victims of the priority `highest`."""
+        for each in () if self._shape.node else rules.exposed(after=self._walked_to):
+            if highest is not None and each.priority > highest:
+                break
+            self._walked_to, name = preference(each), each.node
+            if name in self._positions or name not in self._capable or not rules.rule_for(each):
+                continue
+            if name not in self._lacking:
+                usage, capacity = self._state.on_node(name), self._state.nodes[name].capacity
+                self._lacking[name] = {
+                    resource: need - room_after_stops(usage, capacity.get(resource, 0), resource)
+                    for resource, need in self._shape.resources
+                }
+            add(self._lacking[name], each.resources, -1)
+            if max(self._lacking[name].values(), default=0) <= 0 and self._usable(name):
+                self._push(name, ((each.priority, 0, 0),))
+                self._wanted -= 1
+                return True
+        return False

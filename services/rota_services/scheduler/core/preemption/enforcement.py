@@ -7,7 +7,13 @@ from rota_services.scheduler.core.capacity.limits import settled_usage
 from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle import attempts
 from rota_services.scheduler.core.preemption.rules import preference
-from rota_services.scheduler.core.preemption.victims import Amounts, Budget, Victim, fewest_victims
+from rota_services.scheduler.core.preemption.victims import (
+    Amounts,
+    Budget,
+    Victim,
+    cheapest_victims,
+    work_done,
+)
 
 
 def queues_above_max(state: State) -> list[tuple[Queue, int]]:
@@ -22,7 +28,7 @@ def queues_above_max(state: State) -> list[tuple[Queue, int]]:
 def enforce_queue_maxes(decision: DecisionBuilder) -> None:
     """Preempt jobs of the queues that have been above their max for long enough."""
     for queue, due_us in queues_above_max(decision.state):
-        for victim in _victims(decision.state, queue) if due_us <= decision.now_us else ():
+        for victim in _victims(decision, queue) if due_us <= decision.now_us else ():
             detail = f"queue {queue.name} is above its max"
             attempts.stop(decision, victim.job, "preempted", law="max", detail=detail)
 
@@ -38,17 +44,20 @@ def _excess(state: State, queue: Queue) -> Amounts:
     }
 
 
-def _victims(state: State, queue: Queue) -> list[Victim]:
+def _victims(decision: DecisionBuilder, queue: Queue) -> list[Victim]:
     """Choose victims that bring the queue as near to its max as preemptible jobs allow.
 
     The guarantees of the queues below it are respected, if that can be done.
     """
+    state = decision.state
     budget: Budget = {}
     victims: dict[str, Victim] = {}
     for each in sorted(state.in_queue(queue.name).allocations.values(), key=preference):
         if each.stopping or not each.preemptible:
             continue
-        victim = victims.setdefault(each.job, Victim(state.jobs[each.job], "max", {}, {}))
+        job = state.jobs[each.job]
+        work = work_done(state, job, decision.now_us)
+        victim = victims.setdefault(job.id, Victim(job, "max", {}, {}, work))
         for name, amount in each.resources.items():
             victim.frees[queue.name, name] = victim.frees.get((queue.name, name), 0) + amount
             for below in lineage(each.queue)[len(lineage(queue.name)) :]:
@@ -62,4 +71,4 @@ def _victims(state: State, queue: Queue) -> list[Victim]:
         if (freeable := sum(victim.frees.get(key, 0) for victim in offered))
     }
     regardless = [victim._replace(draws={}) for victim in offered]
-    return fewest_victims(short, offered, budget) or fewest_victims(short, regardless, {}) or []
+    return cheapest_victims(short, offered, budget) or cheapest_victims(short, regardless, {}) or []

@@ -6,8 +6,7 @@ so a victim that ended or was taken first is simply not in the next one.
 """
 
 from collections import Counter
-from collections.abc import Iterator
-from heapq import heappop, heappush
+from collections.abc import Iterable, Iterator
 from itertools import chain, combinations_with_replacement, islice
 from math import comb
 from typing import NamedTuple
@@ -20,181 +19,195 @@ from rota_services.scheduler.core.backfill.windows import (
     members_allowed,
 )
 from rota_services.scheduler.core.capacity.limits import SLOT, Limit, room_after_stops
-from rota_services.scheduler.core.preemption.candidates import CandidateNodes
-from rota_services.scheduler.core.preemption.rules import VictimRules, preference
+from rota_services.scheduler.core.preemption.candidates import NODES_COMPARED, CandidateNodes
+from rota_services.scheduler.core.preemption.rules import SHORTFALL, VictimRules
 from rota_services.scheduler.core.preemption.victims import (
     Amounts,
     Budget,
     Victim,
+    cheapest_victims,
+    cost_of,
     drop_redundant,
-    fewest_victims,
+    frees_any,
+    work_done,
 )
 
-PLANS_COMPARED = 16
 LAYOUTS_COMPARED = 64
-LEAST_VICTIMS_COMPARED = 64
+LEAST_VICTIMS_COMPARED = 32
 
 
 class PreemptionPlan(NamedTuple):
-    """A node for each member of the job, and the victims to stop."""
+    """A node for each member of the job, and the victims to stop, in that order."""
 
     nodes: list[str]
     victims: list[Victim]
 
 
-class _Option(NamedTuple):
-    """A node for a member. Until its `victims` are worked out, `cost` is the least it could be."""
-
-    cost: tuple[int, int]
-    position: int
-    node: str
-    victims: list[Victim] | None
-
-
-def _cost(victims: list[Victim]) -> tuple[int, int]:
-    return len(victims), max((each.job.priority for each in victims), default=0)
-
-
-def _less(short: Amounts, victims: list[Victim]) -> Amounts:
-    left = {key: n - sum(each.frees.get(key, 0) for each in victims) for key, n in short.items()}
-    return {key: amount for key, amount in left.items() if amount > 0}
-
-
 class PreemptionPlanner:
-    """Searches for one job's cheapest plan: the fewest victims, then the lowest priorities."""
+    """Searches, once, for one job's cheapest plan. `victims` says what a plan costs."""
 
     def __init__(
         self,
         state: State,
-        candidates: CandidateNodes,
         job: Job,
         rules: VictimRules,
         limits: list[Limit],
         binding: list[BackfillWindow],
     ) -> None:
         self._state = state
-        self._candidates = candidates
         self._job = job
         self._rules = rules
         self._limits = limits
         self._binding = binding
-        self._victims: dict[str, Victim | None] = {}
-        self._full: set[str] = set()
-        """The nodes that can take no further member."""
+        self._victims: dict[str, Victim] = {}
+        self._chosen: dict[str, Victim] = {}
+        """The victims for a gang's members so far, which free `_freed` and draw `_drawn`."""
+        self._freed: Counter[tuple[object, str]] = Counter()
+        self._drawn: Counter[tuple[str, str]] = Counter()
+        self.under_limits = self._short_under_limits()
 
-    def plan(self) -> PreemptionPlan | None:
-        """Return a plan, or None.
-
-        Each member in turn goes where it costs the fewest further victims.
-        """
-        under_limits = self._short_under_limits()
-        anywhere = self._victims_under_limits(under_limits)
-        if anywhere is None:
+    def plan(self, candidates: CandidateNodes) -> PreemptionPlan | None:
+        """Return a plan on the nodes that `candidates` offers, or None."""
+        anywhere = self._first_useful(self._rules.candidates(), self.under_limits)
+        if any(
+            sum(each.frees.get(key, 0) for each in anywhere) < amount
+            for key, amount in self.under_limits.items()
+        ):
             return None
-        plan: PreemptionPlan | None = PreemptionPlan([], [])
-        for _ in range(self._job.count - 1):
-            plan = plan and self._add_member(plan, {}, [])
-        plan = plan and self._add_member(plan, under_limits, anywhere)
-        if self._job.count > 1 and (plan is None or plan.victims):
-            plans = chain([plan], self._every_layout(under_limits, anywhere))
-            plan = min(filter(None, plans), key=lambda each: _cost(each.victims), default=None)
+        job, reserved = self._job, sum(len(each.nodes) for each in self._binding)
+        roomy = islice(candidates.roomy(), job.count + reserved + NODES_COMPARED)
+        if job.count == 1:
+            found = candidates.cheapest(
+                self._rules, roomy, lambda node: self._clear(candidates, {node: 1}, anywhere)
+            )
+            plan = found and PreemptionPlan([found[0]], found[1])
+        else:
+            layouts = self._every_layout(candidates, anywhere)
+            plans = chain([self._member_by_member(candidates, roomy)], layouts)
+            plan = min(filter(None, plans), key=lambda each: cost_of(each.victims), default=None)
         if plan is None:
             return None
-        short = {**self._short_on_nodes(plan.nodes), **under_limits}
-        return PreemptionPlan(plan.nodes, drop_redundant(short, plan.victims))
+        short = {**self._short_on_nodes(Counter(plan.nodes)), **self.under_limits}
+        # `guarantee` is judged by all of a queue's resources, so before `shortfall` takes any.
+        victims = sorted(drop_redundant(short, plan.victims), key=lambda v: v.law == SHORTFALL)
+        return PreemptionPlan(plan.nodes, victims)
+
+    def _member_by_member(
+        self, candidates: CandidateNodes, roomy: Iterator[str]
+    ) -> PreemptionPlan | None:
+        """Put each member where it adds the least cost, and then make room under the limits."""
+        members: Counter[str] = Counter()
+        for _ in range(self._job.count):
+            found = candidates.cheapest(
+                self._rules, roomy, lambda node: self._clear(candidates, {node: members[node] + 1})
+            )
+            if found is None:
+                return None
+            members[found[0]] += 1
+            for victim in found[1]:
+                self._chosen[victim.job.id] = victim
+                self._freed.update(victim.frees)
+                self._drawn.update(victim.draws)
+                for each in self._state.allocations_of(victim.job):
+                    candidates.reopen(each.node)
+        anywhere = self._first_useful(self._rules.candidates(), self._unmet(self.under_limits))
+        more = self._clear(candidates, {}, anywhere)
+        if more is None:
+            return None
+        return PreemptionPlan(list(members.elements()), [*self._chosen.values(), *more])
 
     def _every_layout(
-        self, under_limits: Amounts, anywhere: list[Victim]
+        self, candidates: CandidateNodes, anywhere: list[Victim]
     ) -> Iterator[PreemptionPlan]:
         """Yield a plan for each layout of a gang, if they are few: one victim may serve several
         members.
         """
-        count = self._job.count
-        first = islice(self._candidates.nodes(self._job, self._rules, []), PLANS_COMPARED)
-        names = [name for name, _ in first]
+        count, names = self._job.count, candidates.opened(self._rules, NODES_COMPARED)
         if comb(len(names) + count - 1, count) > LAYOUTS_COMPARED:
             return
+        for totals in (self._chosen, self._freed, self._drawn):
+            totals.clear()
         for nodes in map(list, combinations_with_replacement(names, count)):
-            there = chain.from_iterable(map(self._rules.victims_on, dict.fromkeys(nodes)))
-            victims = filter(None, map(self._victim, sorted(there, key=preference)))
-            offered = {each.job.id: each for each in chain(victims, anywhere)}
-            short = {**self._short_on_nodes(nodes), **under_limits}
-            if (
-                found := fewest_victims(short, list(offered.values()), self._rules.budget)
-            ) is not None:
+            if (found := self._clear(candidates, Counter(nodes), anywhere)) is not None:
                 yield PreemptionPlan(nodes, found)
 
-    def _add_member(
-        self, plan: PreemptionPlan, under_limits: Amounts, anywhere: list[Victim]
-    ) -> PreemptionPlan | None:
-        """Extend the plan by one member.
-
-        Victims are chosen only on a node that may yet be the cheapest.
-        """
-        alone = self._job.count == 1
-        unbeatable = alone and not under_limits
-        coming = self._options(plan, anywhere)
-        options: list[_Option] = []
-        enough = (0, 0)
-        while True:
-            wanted = not options or (len(options) < PLANS_COMPARED and options[0].cost > enough)
-            if wanted and (option := next(coming, None)):
-                heappush(options, option)
-                # Nodes come by their lowest priority, so no later one offers a lower than this.
-                enough = (1, option.cost[1]) if unbeatable and option.cost[0] else enough
-                continue
-            if not options:
-                return None
-            _, position, node, victims = heappop(options)
-            if victims is not None:
-                return PreemptionPlan([*plan.nodes, node], plan.victims + victims)
-            victims = self._clear(node, plan, under_limits, anywhere)
-            if victims is not None:
-                heappush(options, _Option(_cost(victims), position, node, victims))
-                if unbeatable:
-                    self._candidates.learn(node, len(victims))
-            elif alone:
-                self._candidates.unusable.add(node)
-            else:
-                self._full.add(node)
-
-    def _options(self, plan: PreemptionPlan, anywhere: list[Victim]) -> Iterator[_Option]:
-        candidates, job, rules = self._candidates, self._job, self._rules
-        touched = {each.node for v in plan.victims for each in self._state.allocations_of(v.job)}
-        touched.update(plan.nodes)
-        elsewhere = [each.job.priority for each in anywhere[:1]]
-        for position, (node, lowest) in enumerate(candidates.nodes(job, rules, plan.nodes[::-1])):
-            if node in self._full:
-                continue
-            least = 0 if node in touched else candidates.least_victims(node, rules)
-            if least and lowest is not None:
-                yield _Option((least, min([lowest, *elsewhere])), position, node, None)
-            elif least is not None:
-                yield _Option((0, 0), position, node, None)
-
     def _clear(
-        self, node: str, plan: PreemptionPlan, under_limits: Amounts, anywhere: list[Victim]
+        self,
+        candidates: CandidateNodes,
+        members_on: dict[str, int],
+        anywhere: list[Victim] | None = None,
     ) -> list[Victim] | None:
-        """Return the further victims that one more member takes on this node."""
-        members = [each for each in plan.nodes if each == node] + [node]
-        short = _less({**self._short_on_nodes(members), **under_limits}, plan.victims)
-        here = filter(None, map(self._victim, self._rules.victims_on(node))) if short else ()
-        offered = {victim.job.id: victim for victim in chain(here, anywhere)}
-        for victim in plan.victims:
-            offered.pop(victim.job.id, None)
-        return fewest_victims(short, list(offered.values()), self._budget_after(plan))
+        """Return the further victims that make room for these members, or None.
 
-    def _budget_after(self, plan: PreemptionPlan) -> Budget:
-        budget = dict(self._rules.budget)
-        for victim in plan.victims:
-            for key, amount in victim.draws.items():
-                budget[key] -= amount
-        return budget
+        Given the victims from `anywhere` that free room under the limits, it makes that room too.
+        """
+        under_limits = {} if anywhere is None else self.under_limits
+        short = self._unmet({**self._short_on_nodes(members_on), **under_limits})
+        if not short:
+            return []
+        lacking = {name for _, name in under_limits} | self._lacking_on(members_on)
+        first = [
+            victim
+            for node in members_on
+            for victim in self._first_useful(self._running_on(candidates, node), short)
+        ]
+        found = self._choose(short, lacking, chain(first, anywhere or ()))
+        if found is None and len(first) >= LEAST_VICTIMS_COMPARED:
+            running = (each for node in members_on for each in self._running_on(candidates, node))
+            every = filter(None, map(self._victim, running))
+            return self._choose(short, lacking, chain(every, anywhere or ()))
+        return found
 
-    def _short_on_nodes(self, nodes: list[str]) -> Amounts:
+    def _choose(
+        self, short: Amounts, lacking: set[str], victims: Iterable[Victim]
+    ) -> list[Victim] | None:
+        rules = self._rules
+        offered = {
+            each.job.id: each
+            for each in victims
+            if each.law != SHORTFALL or rules.is_short(each.job, lacking)
+        }
+        budget = {key: amount - self._drawn[key] for key, amount in rules.budget.items()}
+        return cheapest_victims(short, offered.values(), budget)
+
+    def _running_on(self, candidates: CandidateNodes, node: str) -> Iterator[Allocation]:
+        running = candidates.running_on(node, self._rules)
+        while running and running[-1].stopping:
+            running.pop()
+        return (each for each in reversed(running) if each.job not in self._chosen)
+
+    def _first_useful(self, running: Iterable[Allocation], short: Amounts) -> list[Victim]:
+        """Return the first victims that free any of the shortfall, with some to spare."""
+        found: dict[str, Victim] = {}
+        wanted = {key: 2 * amount for key, amount in short.items()}
+        for victim in filter(None, map(self._victim, running if short else ())):
+            if victim.job.id not in found and frees_any(victim, short):
+                found[victim.job.id] = victim
+                for key in wanted:
+                    wanted[key] -= victim.frees.get(key, 0)
+                if len(found) >= LEAST_VICTIMS_COMPARED and max(wanted.values()) <= 0:
+                    break
+        return list(found.values())
+
+    def _unmet(self, short: Amounts) -> Amounts:
+        freed = self._freed
+        return {key: amount - freed[key] for key, amount in short.items() if amount > freed[key]}
+
+    def _lacking_on(self, members_on: dict[str, int]) -> set[str]:
+        """Return the resources of which the nodes have too little, reserved or not."""
+        state = self._state
+        return {
+            name
+            for node, members in members_on.items()
+            for name, need in self._job.resources.items()
+            if need * members
+            > room_after_stops(state.on_node(node), state.nodes[node].capacity[name], name)
+        }
+
+    def _short_on_nodes(self, members_on: dict[str, int]) -> Amounts:
         """Return what the nodes lack. Free room that is reserved for a job ahead does not count."""
         short: Amounts = {}
-        for node, members in Counter(nodes).items():
+        for node, members in members_on.items():
             usage, capacity = self._state.on_node(node), self._state.nodes[node].capacity
             saved = members_allowed(self._binding, self._job, node, members) < members
             for name, need in self._job.resources.items():
@@ -217,30 +230,12 @@ class PreemptionPlanner:
                     short[limit.usage, name] = lacking
         return short
 
-    def _victims_under_limits(self, short: Amounts) -> list[Victim] | None:
-        """Return the preferred victims on any node that free room under the limits, with some to
-        spare.
-        """
-        found: dict[str, Victim] = {}
-        freed = dict.fromkeys(short, 0)
-        for victim in filter(None, map(self._victim, self._rules.candidates() if short else ())):
-            if victim.job.id not in found and not freed.keys().isdisjoint(victim.frees):
-                found[victim.job.id] = victim
-                for key in freed:
-                    freed[key] += victim.frees.get(key, 0)
-                plenty = all(freed[key] >= 2 * amount for key, amount in short.items())
-                if plenty and len(found) >= LEAST_VICTIMS_COMPARED:
-                    break
-        enough = all(freed[key] >= amount for key, amount in short.items())
-        return list(found.values()) if enough else None
-
     def _victim(self, allocation: Allocation) -> Victim | None:
+        """Return the allocation's job as a victim, unless it may not be one or is one already."""
+        if allocation.job in self._chosen or not (law := self._rules.rule_for(allocation)):
+            return None
         if allocation.job not in self._victims:
-            law = self._rules.rule_for(allocation)
-            victim = self._weigh(self._state.jobs[allocation.job], law) if law else None
-            if victim is None and allocation.stopping:
-                return None
-            self._victims[allocation.job] = victim
+            self._victims[allocation.job] = self._weigh(self._state.jobs[allocation.job], law)
         return self._victims[allocation.job]
 
     def _weigh(self, job: Job, law: str) -> Victim:
@@ -249,7 +244,7 @@ class PreemptionPlanner:
         for member in self._state.allocations_of(job):
             if member.stopping:
                 continue
-            for key, amount in (self._rules.draws(member) or {}).items():
+            for key, amount in (self._rules.draws(member, law) or {}).items():
                 draws[key] = draws.get(key, 0) + amount
             under = [each.usage for each in self._limits if member.id in each.usage.allocations]
             for usage in under:
@@ -257,4 +252,4 @@ class PreemptionPlanner:
             for usage in (self._state.on_node(member.node), *under):
                 for name, amount in member.resources.items():
                     frees[usage, name] = frees.get((usage, name), 0) + amount
-        return Victim(job, law, frees, draws)
+        return Victim(job, law, frees, draws, work_done(self._state, job, self._rules.now_us))

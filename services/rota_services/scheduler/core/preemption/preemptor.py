@@ -1,29 +1,80 @@
 """Decides which blocked jobs of a placement pass try to preempt, and carries their plans out."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from rota_events import facts
+from rota_events.state import State
 from rota_events.state.entities import Job
-from rota_events.state.waiting import JobClass, QueueKey
+from rota_events.state.waiting import JobClass, QueueKey, Shape
 from rota_services.scheduler.core.backfill.precedence import is_overdue
 from rota_services.scheduler.core.backfill.reservations import Reservations
-from rota_services.scheduler.core.backfill.windows import delays_any, members_allowed
+from rota_services.scheduler.core.backfill.windows import (
+    BackfillWindow,
+    delays_any,
+    members_allowed,
+)
 from rota_services.scheduler.core.capacity.limits import Limit
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
 from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle import attempts
 from rota_services.scheduler.core.lifecycle.arrays import next_to_run
-from rota_services.scheduler.core.preemption.candidates import CandidateNodes, VictimBounds
+from rota_services.scheduler.core.preemption.candidates import CandidateNodes
 from rota_services.scheduler.core.preemption.planner import PreemptionPlan, PreemptionPlanner
 from rota_services.scheduler.core.preemption.rules import (
-    VictimRules,
     may_preempt_from,
     may_preempt_now,
+    rules_to_try,
 )
 
 PREEMPTORS_TRIED = 8
 """How many job classes of one queue may look for victims in vain in one pass."""
+
+
+class PlanFinder:
+    """Finds plans at one instant, and lets jobs that are alike share what is learnt of nodes."""
+
+    def __init__(self, state: State, now_us: int, node_index: NodeIndex) -> None:
+        self._state = state
+        self._now_us = now_us
+        self._node_index = node_index
+        self._shared: dict[Hashable, tuple[CandidateNodes, int]] = {}
+        """Each with how many of `_cleared` it has been told of."""
+        self._cleared: list[str] = []
+        """The nodes of all victims so far. A victim may free more than its preemptor takes."""
+
+    def plan(
+        self,
+        job: Job,
+        shape: Shape,
+        limits: list[Limit],
+        binding_of: Callable[[Job], list[BackfillWindow]],
+    ) -> PreemptionPlan | None:
+        """Return the cheapest plan under the first rules that allow one, or None."""
+        state = self._state
+        for rules in rules_to_try(state, job, self._now_us):
+            if not any(rules.candidates()):
+                continue
+            binding = binding_of(job)
+            planner = PreemptionPlanner(state, job, rules, limits, binding)
+            candidates = CandidateNodes(state, self._now_us, self._node_index, job, shape)
+            if job.count == 1 and not planner.under_limits and not job.failed_on:
+                key = shape, job.spec.time_limit_us, job.class_, rules.reach
+                candidates, told = self._shared.get(key, (candidates, len(self._cleared)))
+                for node in self._cleared[told:]:
+                    candidates.reopen(node)
+                self._shared[key] = candidates, len(self._cleared)
+            # Swapping one overtaker for another could keep an overdue job waiting for ever.
+            overdue = [each for each in binding if is_overdue(state, each)]
+            for window in overdue:
+                for name in window.nodes:
+                    if not members_allowed([window], job, name, 1):
+                        candidates.close(name)
+            plan = planner.plan(candidates)
+            if plan and not delays_any(overdue, job, plan.nodes, limits):
+                self._cleared += (a.node for v in plan.victims for a in state.allocations_of(v.job))
+                return plan
+        return None
 
 
 class Preemptor:
@@ -35,8 +86,7 @@ class Preemptor:
         self._decision = decision
         self._node_index = node_index
         self._reservations = reservations
-        self._bounds = VictimBounds(decision.state, node_index)
-        self._candidates: dict[tuple[JobClass, Hashable], CandidateNodes] = {}
+        self._finder = PlanFinder(decision.state, decision.now_us, node_index)
         self._has_victims: dict[QueueKey, bool] = {}
         self._failures: Counter[QueueKey] = Counter()
 
@@ -64,25 +114,9 @@ class Preemptor:
             return None
         if not self._node_index.capable(shape):
             return None
-        rules, plan = VictimRules(state, job, decision.now_us), None
-        if any(rules.candidates()) and may_preempt_from(state, job) <= decision.now_us:
-            binding = self._reservations.binding(job)
-            if (key := (job_class, rules.reach)) not in self._candidates:
-                self._candidates[key] = CandidateNodes(
-                    decision, self._node_index, self._bounds, shape
-                )
-            # Swapping one overtaker for another could keep an overdue job waiting for ever.
-            overdue = [each for each in binding if is_overdue(state, each)]
-            self._candidates[key].unusable.update(
-                name
-                for window in overdue
-                for name in window.nodes
-                if not members_allowed([window], job, name, 1)
-            )
-            planner = PreemptionPlanner(state, self._candidates[key], job, rules, limits, binding)
-            plan = planner.plan()
-            if plan and delays_any(overdue, job, plan.nodes, limits):
-                plan = None
+        plan = None
+        if may_preempt_from(state, job) <= decision.now_us:
+            plan = self._finder.plan(job, shape, limits, self._reservations.binding)
         self._failures[job_class.queue_key] += plan is None
         return plan
 
@@ -92,8 +126,9 @@ class Preemptor:
         self._reservations.log_heads_ahead(waiting)
         job = next_to_run(decision, waiting)
         decision.emit(facts.JobReserved(job=job.id, nodes=plan.nodes, kept=True))
+        nodes = set(plan.nodes)
         for victim in plan.victims:
             attempts.stop(
-                decision, victim.job, "preempted", for_=job.id, law=victim.law, first_on=plan.nodes
+                decision, victim.job, "preempted", for_=job.id, law=victim.law, first_on=nodes
             )
         return job

@@ -2,12 +2,17 @@
 
 - `guarantee`: a job that fits within its queue's guarantee may take from queues above theirs, and
   never pushes one below.
+- `shortfall`: failing that, the same by one resource alone, which is the one that the job lacks.
 - `priority`: where a queue asks for it, a job may displace a strictly lower priority there.
 - `node`: a job tied to a node may clear it of untied jobs of a strictly lower priority, in any
   queue, and never pushes another queue below its guarantee.
 
 No rule takes a job that is not preemptible, or that is already stopping. Nor may a job take an
 overdue one that started while it was waiting, until that has run for as long as it had waited.
+
+A job that was itself preempted may use only `guarantee`, until it has waited for `patience`. So a
+loss is not passed on. It also means that two queues cannot preempt each other in a loop: to use
+`shortfall` a second time, a job would have to have been a victim in between.
 """
 
 from collections.abc import Iterator
@@ -15,12 +20,17 @@ from heapq import merge
 from itertools import takewhile
 
 from rota_events.model.config import DEFAULT_PREEMPT_AFTER_US, lineage
+from rota_events.model.resources import CPU, MEMORY
 from rota_events.state import State
 from rota_events.state.entities import Allocation, Job
 from rota_events.state.waiting import QueueKey
 from rota_services.scheduler.core.capacity.limits import room_after_stops, settled_usage
 from rota_services.scheduler.core.capacity.shares import diverging_queues, stays_within_guarantee
 from rota_services.scheduler.core.preemption.victims import Budget
+
+SHORTFALL = "shortfall"
+_COMMONEST_FIRST = ("", CPU, MEMORY)
+"""Of the resources that a job lacks, the last of these is the short one, unless it lacks others."""
 
 
 def may_ever_preempt(state: State, queue: str) -> bool:
@@ -37,15 +47,34 @@ def may_preempt_now(state: State, queue_key: QueueKey) -> bool:
     by_priority = state.queues[queue_key.queue].settings.preempt_lower_priority
     if by_priority and running and running.peekitem(0)[1].priority < priority:
         return True
-    return any(
-        room_after_stops(state.in_queue(queue), amount, name) > 0
+    owed = [
+        name
         for queue in lineage(queue_key.queue)
         for name, amount in state.queues[queue].settings.guaranteed.items()
-    ) and any(
+        if room_after_stops(state.in_queue(queue), amount, name) > 0
+    ]
+    return bool(owed) and any(
         theirs
         and other.queue != queue_key.queue
-        and _may_have_spare(state, queue_key.queue, other.queue)
+        and (
+            _may_have_spare(state, queue_key.queue, other.queue)
+            or any(_has_borrowed(state, queue_key.queue, other.queue, name) for name in owed)
+        )
         for other, theirs in state.preemptible.items()
+    )
+
+
+def _has_borrowed(state: State, queue: str, victims_queue: str, name: str) -> bool:
+    """Return whether `shortfall` may find more than `guarantee` does of this resource there."""
+    ours, theirs = diverging_queues(queue, victims_queue)
+    guarantees = {each: state.queues[each].settings.guaranteed for each in ours + theirs}
+    return (
+        any(guaranteed.keys() - {name} for guaranteed in guarantees.values())
+        and any(name in guarantees[each] for each in ours)
+        and all(
+            settled_usage(state.in_queue(each), name) > guarantees[each].get(name, 0)
+            for each in theirs
+        )
     )
 
 
@@ -65,23 +94,82 @@ def may_preempt_from(state: State, job: Job) -> int:
     return job.ready_us + (DEFAULT_PREEMPT_AFTER_US if after_us is None else after_us)
 
 
+def restrained_until(state: State, job: Job) -> int:
+    """Return until when the job may use only `guarantee`, since it was a victim. Otherwise 0."""
+    return job.ready_us + state.config.patience_us if job.preempted else 0
+
+
 def preemption_times(state: State) -> Iterator[int]:
     """Yield when the next job of each class that may find a victim is allowed to preempt."""
     classes = [each for each in state.waiting.tied if each.unclaimed]
     for queue_key, waiting in state.waiting.by_queue.items():
         if waiting and may_preempt_now(state, queue_key):
             classes += waiting.values()
-    yield from (may_preempt_from(state, state.jobs[each.next_id]) for each in classes)
+    for each in classes:
+        job = state.jobs[each.next_id]
+        yield may_preempt_from(state, job)
+        if job.preempted:
+            yield restrained_until(state, job)
+            yield restrained_until(state, _last_alike(state, job))
     yield from (each.protected_until_us for each in state.protected.values() if classes)
 
 
-class VictimRules:
-    """The rules as they apply to one preemptor."""
+def _last_alike(state: State, job: Job) -> Job:
+    job_class = state.waiting.class_of.get(job.id)
+    return state.jobs[job_class.unclaimed[-1][2]] if job_class and job_class.unclaimed else job
 
-    def __init__(self, state: State, job: Job, now_us: int) -> None:
+
+def rules_to_try(state: State, job: Job, now_us: int) -> Iterator["VictimRules"]:
+    """Yield the rules without `shortfall`, and then with it for each resource that is owed."""
+    yield VictimRules(state, job, now_us)
+    if now_us < restrained_until(state, job):
+        return
+    for name in sorted(job.resources, key=_scarcity, reverse=True):
+        if _keeps_within(state, job, name) and any(
+            running and _has_borrowed(state, job.queue, other.queue, name)
+            for other, running in state.preemptible.items()
+        ):
+            yield VictimRules(state, job, now_us, name)
+
+
+def _scarcity(name: str) -> tuple[int, str]:
+    common = _COMMONEST_FIRST
+    return common.index(name) if name in common else len(common), name
+
+
+def _keeps_within(state: State, job: Job, name: str) -> set[str]:
+    """Return the job's queues that are guaranteed this resource, and would stay within that."""
+    return {
+        queue
+        for queue in lineage(job.queue)
+        if (amount := state.queues[queue].settings.guaranteed.get(name)) is not None
+        and room_after_stops(state.in_queue(queue), amount, name) >= job.resources[name] * job.count
+    }
+
+
+class VictimRules:
+    """The rules as they apply to one preemptor. `shortfall` applies if a resource is `short`."""
+
+    def __init__(self, state: State, job: Job, now_us: int, short: str = "") -> None:
         self._state = state
         self._job = job
-        self._by_priority = bool(state.queues[job.queue].settings.preempt_lower_priority)
+        self.now_us = now_us
+        self._short = short
+        # Identical jobs start in first-seen order, so a victim acts for those behind it too.
+        self.restrained = job.preempted and all(
+            now_us < restrained_until(state, each) for each in (job, _last_alike(state, job))
+        )
+        self._by_priority = (
+            bool(state.queues[job.queue].settings.preempt_lower_priority) and not self.restrained
+        )
+        self._entitled = _keeps_within(state, job, short) if short else set()
+        self._exceeded = {
+            name
+            for queue in self._entitled
+            for name in state.queues[queue].settings.guaranteed.keys() & job.resources.keys()
+            if queue not in _keeps_within(state, job, name)
+        }
+        self._borrowers: dict[str, bool] = {}
         self._within = {
             name: stays_within_guarantee(state, job, name)
             for name in lineage(job.queue)
@@ -93,8 +181,9 @@ class VictimRules:
             if now_us < each.protected_until_us
             and any(job.ready_us <= made.made_us for made in state.allocations_of(each))
         )
-        alike = job.queue, job.priority, job.test, job.spec.node
-        self.reach = (*alike, self._protected, *self._within.items())
+        alike = job.queue, job.priority, job.test, job.spec.node, self.restrained, short
+        guarantees = frozenset(self._entitled), frozenset(self._exceeded), *self._within.items()
+        self.reach = (*alike, self._protected, *guarantees)
         """Preemptors that are alike in this have the same victims."""
         self._owed_by: dict[str, bool] = {}
         self._draws: dict[object, Budget | None] = {}
@@ -114,9 +203,12 @@ class VictimRules:
             return ""
         if victim.queue == job.queue and self._by_priority and victim.priority < job.priority:
             return "priority"
+        if self._short in victim.resources and self._is_borrower(victim.queue):
+            return "" if self.draws(victim, SHORTFALL) is None else SHORTFALL
         owed = self._is_owed_by(victim.queue)
         tied = (
             job.spec.node == victim.node
+            and not self.restrained
             and victim.priority < job.priority
             and not self._state.jobs[victim.job].spec.node
         )
@@ -124,31 +216,45 @@ class VictimRules:
             return "guarantee" if owed else "node"
         return ""
 
-    def draws(self, victim: Allocation) -> Budget | None:
+    def is_short(self, victim: Job, lacking: set[str]) -> bool:
+        """Return whether `shortfall` may take the victim, where the job lacks these resources.
+
+        The job must stay within its guarantee of all that it lacks. It must not take anything
+        scarcer than the short resource out of the victim's guarantee.
+        """
+        guaranteed = (
+            name
+            for queue in diverging_queues(self._job.queue, victim.queue)[1]
+            for name in self._state.queues[queue].settings.guaranteed
+            if name in lacking and name in victim.resources
+        )
+        return (
+            self._short in lacking
+            and lacking.isdisjoint(self._exceeded)
+            and all(_scarcity(name) <= _scarcity(self._short) for name in guaranteed)
+        )
+
+    def draws(self, victim: Allocation, law: str = "") -> Budget | None:
         """Return what taking the victim draws on the budget, or None if its queue has nothing to
         spare.
         """
-        key = (victim.queue, *victim.resources.items())
+        key = (victim.queue, law == SHORTFALL, *victim.resources.items())
         if key not in self._draws:
-            self._draws[key] = self._compute_draws(victim)
+            counted = [self._short] if law == SHORTFALL else list(victim.resources)
+            self._draws[key] = self._compute_draws(victim, counted)
         return self._draws[key]
 
-    def _compute_draws(self, victim: Allocation) -> Budget | None:
+    def _compute_draws(self, victim: Allocation, counted: list[str]) -> Budget | None:
         drawn: Budget = {}
         for queue in diverging_queues(self._job.queue, victim.queue)[1]:
             guaranteed = self._state.queues[queue].settings.guaranteed
-            used = [name for name in victim.resources if name in guaranteed]
+            used = [name for name in counted if name in guaranteed]
             spare = {name: self._spare(queue, name) for name in used}
             met = [name for name in used if spare[name] >= 0]
             if used and (not met or any(victim.resources[name] > spare[name] for name in met)):
                 return None
             drawn.update({(queue, name): victim.resources[name] for name in met})
         return drawn
-
-    def victims_on(self, node: str) -> list[Allocation]:
-        """Return the possible victims on the node, the most preferred first."""
-        running = self._state.on_node(node).allocations.values()
-        return sorted(filter(self.rule_for, running), key=preference)
 
     def candidates(self) -> Iterator[Allocation]:
         """Yield every possible victim, the most preferred first."""
@@ -168,7 +274,7 @@ class VictimRules:
             later = map(running.__getitem__, running.irange(after, inclusive=(False, True)))
             if queue_key.queue == job.queue and self._by_priority:
                 streams.append(takewhile(lambda each: each.priority < job.priority, later))
-            elif self._is_owed_by(queue_key.queue):
+            elif self._is_owed_by(queue_key.queue) or self._is_borrower(queue_key.queue):
                 streams.append(later)
         return streams[0] if len(streams) == 1 else merge(*streams, key=preference)
 
@@ -181,6 +287,20 @@ class VictimRules:
             spare = _may_have_spare(self._state, self._job.queue, queue)
             self._owed_by[queue] = spare and bool(within) and all(within)
         return self._owed_by[queue]
+
+    def _is_borrower(self, queue: str) -> bool:
+        if not self._short:
+            return False
+        if queue not in self._borrowers:
+            state, ours = self._state, diverging_queues(self._job.queue, queue)[0]
+            self._borrowers[queue] = _has_borrowed(
+                state, self._job.queue, queue, self._short
+            ) and all(
+                each in self._entitled
+                for each in ours
+                if self._short in state.queues[each].settings.guaranteed
+            )
+        return self._borrowers[queue]
 
     def _spare(self, queue: str, name: str) -> int:
         if (queue, name) not in self.budget:

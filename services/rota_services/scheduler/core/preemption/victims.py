@@ -1,14 +1,20 @@
-"""Chooses the fewest victims that make up a shortfall.
+"""Chooses the victims that make up a shortfall at the least cost.
 
-A greedy choice comes first. Where a bound shows that fewer might do, smaller sets are searched, up
-to `MOST_SETS_TRIED`. Past that, the answer is still one from which no victim can be dropped.
+The cost is counted priority by priority, from the highest down: first the work that is lost, and
+then the number of victims. So any loss at a lower priority is cheaper than one at a higher.
+
+A greedy choice comes first, and a search for a cheaper set follows, up to `MOST_SETS_TRIED`. Past
+that, the answer is still one from which no victim can be dropped.
 """
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from heapq import heapify, heappop, heappush
-from operator import floordiv, gt, sub
+from itertools import accumulate
+from operator import floordiv, gt
 from typing import NamedTuple, TypeVar
 
+from rota_events.model.resources import dominant
+from rota_events.state import State
 from rota_events.state.entities import Job
 
 MOST_SETS_TRIED = 2000
@@ -21,120 +27,112 @@ Budget = dict[tuple[str, str], int]
 """For a queue and a resource, how much may go before the queue falls below its guarantee."""
 Row = tuple[int, ...]
 """Amounts without their keys, in the order of a shortfall's or a budget's."""
+Cost = tuple[tuple[int, int, int], ...]
+"""For each priority that has victims, the highest first: it, the work lost, and their number."""
 
 
 class Victim(NamedTuple):
     """A job to stop, whole, since a gang cannot lose one member.
 
-    It `frees` room, and `draws` on the budget of what its queues use above their guarantees.
+    It `frees` room, `draws` on the budget of what its queues use above their guarantees, and loses
+    the `work` that its attempt has done.
     """
 
     job: Job
     law: str
     frees: Amounts
     draws: Budget
+    work: int
 
 
 class _Offer(NamedTuple):
-    """What one victim frees of the shortfall, and what it draws on the budget."""
+    """A victim's priority, what it frees of the shortfall, and what it draws on the budget."""
 
+    priority: int
     frees: Row
     draws: Row
 
 
-def fewest_victims(
-    short: Amounts, victims: Sequence[Victim], budget: Budget
+def work_done(state: State, job: Job, now_us: int) -> int:
+    """Return the job's dominant share of the cluster, multiplied by how long it has run."""
+    if job.started_us is None:
+        return 0
+    # Rounded up, so that several small jobs never count for less than one of their total size.
+    share = dominant(job.resources, state.capacity[job.test]) + 1
+    return share * job.count * (now_us - job.started_us)
+
+
+def cost_of(victims: Iterable[Victim]) -> Cost:
+    """Return what stopping the victims costs. Costs compare as tuples."""
+    totals: dict[int, tuple[int, int]] = {}
+    for each in victims:
+        work, count = totals.get(each.job.priority, (0, 0))
+        totals[each.job.priority] = work + each.work, count + 1
+    return tuple(sorted(((priority, *total) for priority, total in totals.items()), reverse=True))
+
+
+def cheapest_victims(
+    short: Amounts, victims: Iterable[Victim], budget: Budget
 ) -> list[Victim] | None:
-    """Return the fewest victims that cover the shortfall within the budget, or None.
+    """Return the cheapest victims that cover the shortfall within the budget, or None.
 
-    `victims` come most preferred first. Among equally few, the set with the lowest top priority
-    wins.
+    Of victims that are alike in every way, the first are taken.
     """
-    best = _smallest_set(short, victims, budget)
-    while best:
-        highest = max(each.job.priority for each in best)
-        victims = [each for each in victims if each.job.priority < highest]
-        lower = len(victims) >= len(best) and _smallest_set(short, victims, budget)
-        if not lower or len(lower) > len(best):
-            break
-        best = lower
-    return best
-
-
-def _smallest_set(short: Amounts, victims: Sequence[Victim], budget: Budget) -> list[Victim] | None:
     if not short:
         return []
-    useful = [each for each in victims if not short.keys().isdisjoint(each.frees)]
+    useful = sorted((each for each in victims if frees_any(each, short)), key=_own_cost)
+    if any(_most_within_budget(key, useful, budget) < n for key, n in short.items()):
+        return None
     tight = {
         key: max(budget_left, 0)
         for key, budget_left in budget.items()
         if sum([each.draws.get(key, 0) for each in useful]) > budget_left
     }
+    alike: dict[_Offer, list[Victim]] = {}
+    for each in useful:
+        offer = _Offer(each.job.priority, _row(each.frees, short), _row(each.draws, tight))
+        alike.setdefault(offer, []).append(each)
     needs, budget_left = tuple(short.values()), tuple(tight.values())
-    offers = [
-        _Offer(_row(each.frees, short), _row(each.draws, tight) if tight else ()) for each in useful
-    ]
-    if tight and any(_most_within_budget(key, useful, budget) < n for key, n in short.items()):
-        return None
-    best = drop_redundant(short, [useful[each] for each in _greedy(needs, offers, budget_left)])
-    if 0 < len(best) <= 2:
-        return best  # Had one victim been enough, it would have been the greedy choice.
-    least = _at_least(needs, [each.frees for each in offers])
-    search = _Search(needs, offers, budget_left)
-    for size in range(least, len(best) or len(useful) + 1) if least else ():
-        if found := search.find(size):
-            return [useful[each] for each in found]
-        if not search.tries_left:
-            break
-    return best or None
+    best = _greedy(needs, alike, budget_left)
+    if not best and tight:
+        best = _greedy(needs, alike, budget_left, largest_first=True)
+    if len(alike) > 1:
+        best = _search(needs, alike, budget_left, drop_redundant(short, best))
+    return drop_redundant(short, best) or None
 
 
-def _at_least(needs: Row, rows: Sequence[Row]) -> int | None:
-    """Return a lower bound on how many rows add up to all the needs, or None if even all do not.
-
-    Each need gives a bound. So does the sum of the parts of the needs that each row meets, which
-    notices when the rows that are rich in one resource are poor in another.
-    """
-    columns = list(zip(*rows, strict=True)) or [()] * len(needs)
-    counts = list(map(_how_many, needs, columns))
-    if len(needs) > 1 and None not in counts:
-        # Each part is rounded down, by less than one.
-        whole = len(needs) * (_WHOLE - len(rows))
-        counts.append(_how_many(whole, [_worth(row, needs, needs) for row in rows]))
-    return None if None in counts else max(filter(None, counts), default=0)
+def frees_any(victim: Victim, short: Amounts) -> bool:
+    """Return whether the victim frees any of what is short."""
+    return not short.keys().isdisjoint(victim.frees.keys())
 
 
 def drop_redundant(short: Amounts, chosen: list[Victim]) -> list[Victim]:
-    """Drop victims that the shortfall does not need, least preferred first."""
-    left = dict(short)
+    """Drop victims that the shortfall does not need, the costliest first. Sort the rest by cost."""
+    spare = {key: -amount for key, amount in short.items()}
     for each in chosen:
-        for key in left:
-            left[key] -= each.frees.get(key, 0)
+        for key in each.frees.keys() & spare.keys():
+            spare[key] += each.frees[key]
     needed = []
-    for each in reversed(chosen):
-        if all(amount + each.frees.get(key, 0) <= 0 for key, amount in left.items()):
-            for key in left:
-                left[key] += each.frees.get(key, 0)
+    for each in reversed(sorted(chosen, key=_own_cost)):  # noqa: C413 - of equals, the last goes
+        keys = each.frees.keys() & spare.keys()
+        if all(each.frees[key] <= spare[key] for key in keys):
+            for key in keys:
+                spare[key] -= each.frees[key]
         else:
             needed.append(each)
     return needed[::-1]
+
+
+def _own_cost(victim: Victim) -> tuple[int, int]:
+    return victim.job.priority, victim.work
 
 
 def _row(amounts: Mapping[_Key, int], keys: Iterable[_Key]) -> Row:
     return tuple([amounts.get(key, 0) for key in keys])
 
 
-def _how_many(need: int, amounts: Iterable[int]) -> int | None:
-    for count, amount in enumerate(sorted(amounts, reverse=True), 1):
-        need -= amount
-        if need <= 0:
-            return count
-    return None
-
-
-def _worth(frees: Row, left: Row, needs: Row) -> int:
-    """Return the sum of the parts of each need that the row meets, of what is `left` of them."""
-    return sum(map(floordiv, map(_WHOLE.__mul__, map(min, frees, left)), needs))
+def _less(row: Row, other: Row, times: int = 1) -> Row:
+    return tuple([max(a - b * times, 0) for a, b in zip(row, other, strict=True)])
 
 
 def _most_within_budget(key: tuple[Hashable, str], victims: list[Victim], budget: Budget) -> int:
@@ -153,71 +151,101 @@ def _most_within_budget(key: tuple[Hashable, str], victims: list[Victim], budget
     )
 
 
-def _greedy(needs: Row, offers: list[_Offer], budget_left: Row) -> list[int]:
-    """Return the positions of offers that together meet the needs, in order, or none."""
-    alike: dict[_Offer, list[int]] = {}
-    for position in reversed(range(len(offers))):
-        alike.setdefault(offers[position], []).append(position)
-    # An offer's worth only falls, so one that stays on top when weighed again is the best.
-    heap = [(-_worth(offer.frees, needs, needs), alike[offer][-1], offer) for offer in alike]
+def _greedy(
+    needs: Row, alike: dict[_Offer, list[Victim]], budget_left: Row, *, largest_first: bool = False
+) -> list[Victim]:
+    """Return victims that meet the needs, or none: by priority, then by work for what they free."""
+    left = needs
+    chosen: list[Victim] = []
+
+    def price(offer: _Offer, nth: int) -> tuple[int, int]:
+        worth = sum(map(floordiv, map(_WHOLE.__mul__, map(min, offer.frees, left)), needs)) or 1
+        if largest_first:
+            return 0, -worth
+        return offer.priority, (alike[offer][nth].work + 1) * _WHOLE * _WHOLE // worth
+
+    # A price only rises, so an offer that stays on top when priced again is the best.
+    heap = [(price(offer, 0), position, 0, offer) for position, offer in enumerate(alike)]
     heapify(heap)
-    left, chosen = needs, []
     while heap and any(left):
-        _, position, offer = heappop(heap)
-        worth = _worth(offer.frees, left, needs)
-        if not worth or any(map(gt, offer.draws, budget_left)):
+        before, position, nth, offer = heappop(heap)
+        if not any(map(min, offer.frees, left)) or any(map(gt, offer.draws, budget_left)):
             continue
-        if not heap or (-worth, position) < heap[0][:2]:
-            chosen.append(alike[offer].pop())
-            budget_left = tuple(map(sub, budget_left, offer.draws))
-            left = tuple([max(rest, 0) for rest in map(sub, left, offer.frees)])
-        if alike[offer]:
-            heappush(heap, (-worth, alike[offer][-1], offer))
-    return [] if any(left) else sorted(chosen)
+        if price(offer, nth) == before:
+            chosen.append(alike[offer][nth])
+            left, budget_left = _less(left, offer.frees), _less(budget_left, offer.draws)
+            nth += 1
+        if nth < len(alike[offer]):
+            heappush(heap, (price(offer, nth), position, nth, offer))
+    return [] if any(left) else chosen
 
 
-class _Search:
-    """Tries sets of victims in order of preference, abandoning any that cannot be completed."""
+class _Partial(NamedTuple):
+    """A set in the making: how many victims it takes of each offer so far, and what is left."""
 
-    def __init__(self, needs: Row, offers: list[_Offer], budget_left: Row) -> None:
-        self._needs = needs
-        self._offers = offers
-        self._budget_left = budget_left
-        self.tries_left = MOST_SETS_TRIED
-
-    def find(self, size: int) -> list[int] | None:
-        positions = _without_excess_copies(self._offers, size)
-        offers = [self._offers[each] for each in positions]
-        largest_after = [(0,) * len(self._needs)]
-        for offer in reversed(offers[1:]):
-            largest_after.append(tuple(map(max, largest_after[-1], offer.frees)))
-        largest_after.reverse()
-        stack: list[tuple[list[int], Row, Row]] = [([], self._needs, self._budget_left)]
-        following = 0
-        while stack and self.tries_left > 0:
-            chosen, left, budget_left = stack[-1]
-            if following >= len(offers):
-                stack.pop()
-                following = chosen[-1] + 1 if chosen else following
-                continue
-            self.tries_left -= 1
-            frees, draws = offers[following]
-            rest, more = tuple(map(sub, left, frees)), size - len(chosen) - 1
-            beyond_reach = any(map(gt, rest, map(more.__mul__, largest_after[following])))
-            if not beyond_reach and not any(map(gt, draws, budget_left)):
-                if not more:
-                    return [positions[each] for each in (*chosen, following)]
-                stack.append(([*chosen, following], rest, tuple(map(sub, budget_left, draws))))
-            following += 1
-        return None
+    cost: Cost
+    counts: tuple[int, ...]
+    needs: Row
+    budget_left: Row
 
 
-def _without_excess_copies(offers: list[_Offer], at_most: int) -> list[int]:
-    """Return the positions of the offers, leaving out equal ones past the first `at_most`."""
-    seen: dict[_Offer, int] = {}
-    positions = []
-    for position, offer in enumerate(offers):
-        seen[offer] = seen.get(offer, 0) + 1
-        if seen[offer] <= at_most:
-            positions.append(position)
-    return positions
+def _search(
+    needs: Row, alike: dict[_Offer, list[Victim]], budget_left: Row, best: list[Victim]
+) -> list[Victim]:
+    """Return a set that is cheaper than `best` if one is found, and otherwise `best`.
+
+    It decides how many to take of each offer, the costliest offer first and the fewest first. It
+    abandons a set that cannot be completed, or that already costs as much as the best.
+    """
+    least = cost_of(best) if best else None
+    offers = [each for each in reversed(alike) if least is None or each.priority <= least[0][0]]
+    beyond = [(0,) * len(needs)]
+    for offer in reversed(offers[1:]):
+        beyond.append(_less(beyond[-1], offer.frees, -len(alike[offer])))
+    beyond.reverse()
+    works = [list(accumulate((v.work for v in alike[each]), initial=0)) for each in offers]
+
+    def extensions(partial: _Partial) -> Iterator[_Partial]:
+        position = len(partial.counts)
+        offer = offers[position]
+        fewest = _copies_for(_less(partial.needs, beyond[position]), offer.frees)
+        most = min(_copies_for(partial.needs, offer.frees), len(alike[offer]))
+        for count in range(fewest, most + 1):
+            cost = _plus(partial.cost, offer.priority, works[position][count], count)
+            left = _less(partial.needs, offer.frees, count)
+            overdrawn = any(map(gt, map(count.__mul__, offer.draws), partial.budget_left))
+            if overdrawn or (least is not None and cost >= least):
+                return
+            if not any(map(gt, left, beyond[position])):
+                budget = _less(partial.budget_left, offer.draws, count)
+                yield _Partial(cost, (*partial.counts, count), left, budget)
+
+    stack, tries = [extensions(_Partial((), (), needs, budget_left))], 0
+    while stack and tries < MOST_SETS_TRIED:
+        partial = next(stack[-1], None)
+        if partial is None:
+            stack.pop()
+            continue
+        tries += 1
+        if any(partial.needs):
+            stack.append(extensions(partial))
+        else:
+            least = partial.cost
+            best = [
+                v for each, n in zip(offers, partial.counts, strict=False) for v in alike[each][:n]
+            ]
+    return best
+
+
+def _copies_for(needs: Sequence[int], frees: Row) -> int:
+    """Return how many copies of an offer meet all those needs to which it contributes."""
+    return max(-(-need // each) if each else 0 for need, each in zip(needs, frees, strict=True))
+
+
+def _plus(cost: Cost, priority: int, work: int, count: int) -> Cost:
+    """Return the cost with more victims, whose priority is no higher than any in it."""
+    if not count:
+        return cost
+    if cost and cost[-1][0] == priority:
+        return (*cost[:-1], (priority, cost[-1][1] + work, cost[-1][2] + count))
+    return (*cost, (priority, work, count))

@@ -1,4 +1,4 @@
-"""Victims are as few as will do: compared with trying every set."""
+"""Victims cost the least that will do: compared with trying every set."""
 
 from itertools import combinations
 from types import SimpleNamespace
@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rota_services.scheduler.core.preemption.victims import Victim, fewest_victims
+from rota_services.scheduler.core.preemption.victims import Victim, cheapest_victims
 
 amounts = st.tuples(st.integers(0, 6), st.integers(0, 6))
 CPU, MEMORY, FUNDS = ("node", "cpu"), ("node", "memory"), ("queue", "cpu")
@@ -15,18 +15,23 @@ CPU, MEMORY, FUNDS = ("node", "cpu"), ("node", "memory"), ("queue", "cpu")
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
 @given(
     short=st.tuples(st.integers(1, 14), st.integers(1, 14)),
-    offered=st.lists(st.tuples(st.integers(0, 2), amounts, st.booleans()), max_size=9),
+    offered=st.lists(
+        st.tuples(st.integers(0, 2), amounts, st.booleans(), st.integers(0, 20)),
+        min_size=4,
+        max_size=9,
+    ),
     budget=st.integers(0, 14),
 )
-def test_no_smaller_lawful_set_would_do_nor_one_of_lower_priority(short, offered, budget):
+def test_no_lawful_set_loses_less_from_the_highest_priority_down(short, offered, budget):
     victims = [
         Victim(
             SimpleNamespace(priority=priority),
             "law",
             {CPU: cpu, MEMORY: memory},
             {FUNDS: cpu * draws},
+            work,
         )
-        for priority, (cpu, memory), draws in sorted(offered, key=lambda each: each[0])
+        for priority, (cpu, memory), draws, work in offered
     ]
 
     def will_do(chosen):
@@ -37,10 +42,11 @@ def test_no_smaller_lawful_set_would_do_nor_one_of_lower_priority(short, offered
         )
 
     def cost(chosen):
-        return len(chosen), max(each.job.priority for each in chosen)
+        works = ([each.work for each in chosen if each.job.priority == p] for p in (2, 1, 0))
+        return [(sum(each), len(each)) for each in works]
 
     every_set = (each for size in range(len(victims)) for each in combinations(victims, size + 1))
     least = min(map(cost, filter(will_do, every_set)), default=None)
-    chosen = fewest_victims({CPU: short[0], MEMORY: short[1]}, victims, {FUNDS: budget})
+    chosen = cheapest_victims({CPU: short[0], MEMORY: short[1]}, victims, {FUNDS: budget})
     assert (chosen and cost(chosen)) == least
     assert chosen is None or will_do(chosen)

@@ -1,15 +1,11 @@
-# One job of 4 goes, not four of 1; and the room is kept from a later job.
+# The work lost is the same either way, so one job of 4 goes, not four of 1.
 config: {queues: {default: {preempt_lower_priority: true, preempt_after: 0}}}
 steps:
-  - {at: 0, type: node.join, node: n1, capacity: {cpu: 8}}
-  - {at: 0, type: job.submit, name: four, resources: {cpu: 4}, duration: 100, stop_delay: 5}
-  - {at: 1, type: job.submit, name: ones, resources: {cpu: 1}, duration: 100, array: 1-4}
+  - {at: 0, type: node.join, node: n1, capacity: {cpu: 9}}
+  - {at: 0, type: job.submit, name: four, resources: {cpu: 4}, duration: 100}
+  - {at: 0, type: job.submit, name: ones, resources: {cpu: 1}, duration: 100, array: 1-5}
   - {at: 2, type: job.submit, name: urgent, resources: {cpu: 4}, duration: 10, priority: 5}
-  - {at: 3, type: job.submit, name: later, resources: {cpu: 1}, duration: 10, priority: 1, preemptible: false}
   - at: 0
     type: expect
-    facts:
-      - {type: allocation.stopping, job: four, reason: preempted, for: urgent}
-      - {type: allocation.started, job: urgent}
-    never:
-      - {type: allocation.stopping, job: ones, reason: preempted, for: urgent}
+    facts: {type: allocation.stopping, job: four, reason: preempted, for: urgent}
+    never: {type: allocation.stopping, job: ones}
