@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from msgspec import field
 
 from rota_events.model.config import Config, QueueConfig
+from rota_events.model.node_memory import Location
 from rota_events.model.resources import Resources
 from rota_events.model.spec import ArraySpec, JobSpec, Value
 
@@ -64,6 +65,19 @@ class ClockStepped(Fact, frozen=True, kw_only=True, tag="clock.stepped"):
     """
 
     by_us: int
+
+
+class LogRewound(Fact, frozen=True, kw_only=True, tag="log.rewound"):
+    """A node knows of facts that this log lacks, so the log is an older copy.
+
+    `node` had heard of the facts up to `heard_seq`. The scheduler goes on in `epoch`, and leaves
+    `allocations_skipped` allocation ids unused, so that it is past the numbers that the node knows.
+    """
+
+    node: str
+    heard_seq: int
+    epoch: int
+    allocations_skipped: int = 0
 
 
 class InputRefused(Fact, frozen=True, kw_only=True, tag="input.refused"):
@@ -188,6 +202,7 @@ class NodeJoined(NodeFact, frozen=True, kw_only=True, tag="node.joined"):
     batch: int = 0
     ends_us: int | None = None
     test: bool = False
+    location: Location | None = None
 
 
 class NodeResized(NodeFact, frozen=True, kw_only=True, tag="node.resized"):
@@ -209,6 +224,7 @@ class NodeRestarted(NodeFact, frozen=True, kw_only=True, tag="node.restarted"):
     incarnation: int = 0
     batch: int = 0
     address: str = ""
+    location: Location | None = None
 
 
 class NodeHeld(NodeFact, frozen=True, kw_only=True, tag="node.held"):

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from rota_events.model.config import Config
+from rota_events.model.node_memory import Location, LogPosition
 from rota_events.model.spec import Amounts, Duration, JobSpec, Name, Priority, Value
 
 
@@ -197,21 +198,25 @@ class FromNode(Input, frozen=True, kw_only=True):
     """The base of the inputs that a node-manager sends.
 
     `incarnation` rises with each start of a node-manager. `batch` numbers the message, and the
-    scheduler sends that number back as the receipt.
+    scheduler sends that number back as the receipt. `heard` is the last place in the log from which
+    the node has taken orders.
     """
 
     node: Name
     incarnation: int
     cluster: str = ""
     batch: int = 0
+    heard: LogPosition | None = None
 
 
 class Join(FromNode, frozen=True, kw_only=True, tag="node.join"):
     """A node-manager offers its node to the cluster.
 
     It sends this when it starts, and again with a higher `batch` whenever the node changes. `home`
-    identifies its folder, which tells a restart from a second node with the same name. `running`
-    and `ended` list the allocations that it has taken over from an earlier node-manager.
+    identifies its folder, which tells a restart from a second node with the same name, and
+    `location` tells a restart from a copy of that folder. `running` and `ended` list the
+    allocations that it has taken over from an earlier node-manager. If it has been able to look,
+    `orphans` lists the allocations that have any process on its machine.
     """
 
     home: str
@@ -222,6 +227,8 @@ class Join(FromNode, frozen=True, kw_only=True, tag="node.join"):
     lifetime_us: Duration | None = None
     running: list[str] = []
     ended: list[str] = []
+    location: Location | None = None
+    orphans: list[str] | None = None
     test: bool = False
 
 

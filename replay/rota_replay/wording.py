@@ -73,6 +73,9 @@ PHRASES: dict[type[Fact], Callable[[Any], str | Phrase]] = {
         f"a scheduler began to lead in epoch {fact.epoch}{_if(' as ', fact.scheduler)}"
     ),
     facts.ClockStepped: lambda fact: f"the scheduler's clock was set {describe_step(fact.by_us)}",
+    facts.LogRewound: lambda fact: (
+        f"the log was found to have gone back, since {fact.node} knew of facts that it lacks"
+    ),
     facts.InputRefused: lambda fact: (
         f"{fact.input}{_if(' from ', fact.user)} was refused{_if(': ', fact.reason)}"
     ),

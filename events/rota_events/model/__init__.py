@@ -8,6 +8,7 @@
 | ranges       | The indexes of an array's tasks                          |
 | references   | The ids and names by which people refer to jobs          |
 | capabilities | What a node can do, as its labels say                    |
+| node_memory  | Where a node's folder is, and what it has heard of a log |
 | validation   | The checks of jobs and configurations                    |
 | pool_options | The checks of what only a pool's provider reads          |
 """

@@ -10,6 +10,7 @@ the node's next heartbeat.
 from typing import Literal
 
 from rota_events.model.config import PoolConfig
+from rota_events.model.node_memory import LogPosition
 from rota_events.model.resources import Resources
 from rota_events.model.spec import JobSpec, Name, Value
 
@@ -74,6 +75,11 @@ class Orders(Value, frozen=True, kw_only=True):
     `acked` lists the node's batches that are now committed, and `beat` is the heartbeat that this
     message answers. A node whose `standing` is `unknown` must join. One that is `removed` or
     `refused` is told why in `detail`.
+
+    `leader` names this scheduler, and `follows` is where the log ended when it was elected. A
+    node that has heard more than that, or that is told `rewound`, must join again before it obeys.
+    The receipt of a join then has `jobs_known`, above which any job id that the node has seen
+    belongs to a job that the log has forgotten.
     """
 
     cluster: str
@@ -86,6 +92,10 @@ class Orders(Value, frozen=True, kw_only=True):
     acked: list[int] = []
     beat: int | None = None
     orders: list[AnyOrder] = []
+    leader: int | None = None
+    follows: LogPosition | None = None
+    rewound: bool = False
+    jobs_known: int | None = None
 
 
 class Heartbeat(Value, frozen=True, kw_only=True, tag_field="type", tag="heartbeat"):
@@ -106,6 +116,7 @@ class Heartbeat(Value, frozen=True, kw_only=True, tag_field="type", tag="heartbe
     stopping: list[str] = []
     ended: list[str] = []
     priorities: dict[str, int] = {}
+    heard: LogPosition | None = None
 
 
 class PoolOrder(Value, frozen=True, kw_only=True):

@@ -14,10 +14,12 @@ from sortedcontainers import SortedDict, SortedList
 from rota_events.model.config import DEFAULT_QUEUE, Config, lineage
 from rota_events.model.resources import Resources, add
 from rota_events.state.dependencies import Dependencies
-from rota_events.state.entities import Allocation, Job, Node, Pool, Queue, RecentRuns
+from rota_events.state.entities import Allocation, Job, Node, Pool, Queue, RecentRuns, Term
 from rota_events.state.past_usage import average_of
 from rota_events.state.recent_runs import expected_run_us
 from rota_events.state.waiting import QueueKey, WaitingJobs
+
+TERMS_REMEMBERED = 1_000
 
 _Key = TypeVar("_Key")
 _Item = TypeVar("_Item")
@@ -80,6 +82,20 @@ class Snapshot(Struct, kw_only=True):
     recent_runs: dict[str, RecentRuns] = {}
     removed: dict[str, tuple[str, int]] = {}
     """The home and incarnation of nodes lately removed, so that a late join revives none."""
+    leader: int = 0
+    """The present leader's id, which is the time at which its election was logged."""
+    terms: list[Term] = []
+    """The last leaders before this one, against which to check what nodes have heard."""
+
+    def term_so_far(self) -> Term:
+        """Return the present leader's term, as if it ended now."""
+        return Term(
+            leader=self.leader,
+            epoch=self.epoch,
+            seq=self.seq,
+            jobs_numbered=self.jobs_numbered,
+            allocations_numbered=self.allocations_numbered,
+        )
 
 
 class State:

@@ -10,6 +10,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from rota_events.model.config import PoolConfig, QueueConfig
+from rota_events.model.node_memory import Location
 from rota_events.model.ranges import holds
 from rota_events.model.references import task_id, task_name
 from rota_events.model.resources import Resources
@@ -270,6 +271,7 @@ class Node(Entity, kw_only=True):
     idle_us: int = 0
     failed_to_start: dict[str, None] = {}
     start_failure: str = ""
+    location: Location | None = None
 
     @property
     def joined(self) -> bool:
@@ -316,6 +318,16 @@ class RecentRuns(Entity, kw_only=True):
 
     seq: int
     runs: tuple[tuple[int, int], ...]
+
+
+class Term(Entity, kw_only=True):
+    """One scheduler's time as the leader, and how far the log had come by its end."""
+
+    leader: int
+    epoch: int
+    seq: int
+    jobs_numbered: int
+    allocations_numbered: int
 
 
 class Queue(Entity, kw_only=True):

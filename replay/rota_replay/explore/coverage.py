@@ -20,6 +20,7 @@ _FIELDS = {
 _IMMEDIATE_FAULTS = (
     *("node.lose", "node.restart", "node.reboot", "node.pause", "node.drift", "node.poll"),
     *("job.exit", "job.vanish", "bus.outage", "clock.jump", "provider.reclaim", "slurm.falter"),
+    *("node.clone", "log.rewind"),
 )
 _OF_A_WORKER = ("worker.crash", "worker.pause")
 

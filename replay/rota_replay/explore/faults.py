@@ -161,6 +161,19 @@ def _node_reboot(at: FaultTargets) -> TimedActions:
     yield 0, model.NodeReboots(node=at.node(), down_for_us=at.rng.one_of(0, at.span_us()))
 
 
+def _folder_deleted(at: FaultTargets) -> TimedActions:
+    down_for_us = at.rng.one_of(0, at.span_us())
+    yield 0, model.NodeReboots(node=at.node(), down_for_us=down_for_us, wiped=True)
+
+
+def _clone(at: FaultTargets) -> TimedActions:
+    yield 0, model.NodeIsCloned(node=at.node(), for_us=at.span_us())
+
+
+def _log_goes_back(at: FaultTargets) -> TimedActions:
+    yield 0, model.LogGoesBack(for_us=at.rng.seconds(2, 5, 15, 35))
+
+
 def _unknown_append(at: FaultTargets) -> TimedActions:
     yield 0, model.AppendFails(stored=at.rng.chance(50), down_for_us=at.rng.seconds(0, 0, 5))
 
@@ -269,6 +282,9 @@ FAULTS = [  # Those that are followed up come first, and those that seldom apply
     Fault(_quota, 1, REQUESTS),
     Fault(_reclaim, 2, REQUESTS),
     Fault(_reordering, 6),
+    Fault(_folder_deleted, 1, STARTS),
+    Fault(_clone, 2, STARTS),
+    Fault(_log_goes_back, 1, PLACINGS),
 ]
 
 

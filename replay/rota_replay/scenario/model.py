@@ -65,9 +65,10 @@ class NodeRestarts(NodeEvent, frozen=True, kw_only=True, tag="node.restart"):
 
 
 class NodeReboots(NodeEvent, frozen=True, kw_only=True, tag="node.reboot"):
-    """The node-manager and its work die together."""
+    """The node-manager and its work die together. With `wiped`, its folder is deleted too."""
 
     down_for_us: int = 0
+    wiped: bool = False
 
 
 class NodePauses(NodeEvent, frozen=True, kw_only=True, tag="node.pause"):
@@ -220,6 +221,25 @@ class Reclaim(Simulated, frozen=True, kw_only=True, tag="provider.reclaim"):
     node: str
 
 
+class NodeIsCloned(Simulated, frozen=True, kw_only=True, tag="node.clone"):
+    """A second machine starts with a copy of the node's identity.
+
+    After `for_us`, whichever of the two does not have the node is switched off.
+    """
+
+    node: str
+    for_us: int
+
+
+class LogGoesBack(Simulated, frozen=True, kw_only=True, tag="log.rewind"):
+    """The log is copied now, and after `for_us` the scheduler restarts from the copy.
+
+    Requests and providers wait meanwhile, so only the nodes remember the forgotten records.
+    """
+
+    for_us: int
+
+
 class Reorder(Simulated, frozen=True, kw_only=True, tag="inputs.reorder"):
     """The inputs of one race are taken in another order.
 
@@ -279,7 +299,17 @@ FleetEvent = (
     | ProviderQuota
 )
 ClusterEvent = (
-    Crash | Pause | Outage | ClockJumps | AppendIsSlow | AppendFails | Reclaim | Reorder | Calm
+    Crash
+    | Pause
+    | Outage
+    | ClockJumps
+    | AppendIsSlow
+    | AppendFails
+    | Reclaim
+    | NodeIsCloned
+    | LogGoesBack
+    | Reorder
+    | Calm
 )
 Action = AnyRequest | FleetEvent | ClusterEvent | Wait | Expect | Together
 

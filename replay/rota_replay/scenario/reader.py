@@ -122,7 +122,11 @@ STEP_FORMATS = {
     "node.lose": StepFormat(model.NodeFallsSilent, _NODE, ("node",)),
     "node.return": StepFormat(model.NodeReturns, _NODE, ("node",)),
     "node.restart": StepFormat(model.NodeRestarts, {**_NODE, **_DOWN}, ("node",)),
-    "node.reboot": StepFormat(model.NodeReboots, {**_NODE, **_DOWN}, ("node",)),
+    "node.reboot": StepFormat(
+        model.NodeReboots, {**_NODE, **_DOWN, "wiped": ("wiped", DocumentNode.boolean)}, ("node",)
+    ),
+    "node.clone": StepFormat(model.NodeIsCloned, {**_NODE, **_FOR}, ("node", "for")),
+    "log.rewind": StepFormat(model.LogGoesBack, _FOR, ("for",)),
     "node.pause": StepFormat(model.NodePauses, {**_NODE, **_FOR}, ("node", "for")),
     "node.drift": StepFormat(
         model.NodeDrifts,

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.inputs import End, Join, Observe, Progress, Provided
 from rota_events.model.capabilities import SLURM_LABEL
+from rota_events.model.node_memory import Location
 from rota_events.model.resources import GPU, MILLI
 from rota_events.protocol.messages import Orders, PoolOrder
 from rota_replay.scenario import model
@@ -24,6 +25,8 @@ from rota_services.node_manager.core import Resize
 
 FromFleet = FromMachine | Observe | Provided
 MAX_NAMED_GPUS = 1024
+CLONE_AHEAD = 1_000
+"""Between the incarnations of a node and its clone, so that no restart makes them equal."""
 
 
 class ClusterEndpoint(Protocol):
@@ -46,6 +49,9 @@ class Fleet:
         self, cluster: ClusterEndpoint, network: Network, home: str, heartbeats: bool
     ) -> None:
         self.machines: dict[str, SimulatedMachine] = {}
+        self.clones: dict[str, SimulatedMachine] = {}
+        self.locates = False
+        """Whether nodes give their location. Only a scenario that moves folders logs any."""
         self.provider = SimulatedProvider()
         self.network = network
         self.observer = MachineObserver()
@@ -54,6 +60,7 @@ class Fleet:
         self._home = home
         self._heartbeats = heartbeats
         self._active: dict[str, SimulatedMachine] = {}
+        self._switched_off: set[str] = set()
         self._fault_steps: list[model.Step] = []
         self._boot_timer = Timer(self._clock, self._boot)
 
@@ -78,11 +85,50 @@ class Fleet:
         for node, machine in self._active.items():
             machine.set_timer(cut_off=node in self.network.silent)
         self._active.clear()
+        for clone in self.clones.values():
+            clone.set_timer(cut_off=False)
 
     def order(self, node: str, orders: Orders) -> None:
         if machine := self.machines.get(node):
             message: model.Message = "order" if orders.orders else "receipt"
-            self.network.send(message, node, partial(machine.run, orders))
+            self.network.send(message, node, partial(self._deliver, machine, orders))
+
+    def _deliver(self, machine: SimulatedMachine, orders: Orders) -> None:
+        machine.run(orders)
+        if clone := self.clones.get(machine.join.node):
+            clone.run(orders)
+
+    def clone(self, node: str) -> None:
+        """Start a second machine with the node's identity, and none of its work."""
+        original = self._machine(node)
+        if (
+            node in self.clones
+            or node in self.provider.machines
+            or SLURM_LABEL in original.join.labels
+        ):
+            raise BadInput(f"{node} has a clone already, or belongs to a pool or to Slurm")
+        incarnation = original.join.incarnation + CLONE_AHEAD
+        where = Location(machine=f"{node}-{incarnation}", mount=f"{node}-{incarnation}", inode=1)
+        join = replace(original.join, incarnation=incarnation, location=where)
+        self.clones[node] = SimulatedMachine(
+            join, self._clock, self.send, {}, self._heartbeats, self.observer
+        )
+        self.clones[node].start()
+
+    def end_clone(self, node: str, member: Location | None) -> None:
+        """Switch off the node's clone, or the original if the clone is at the `member`'s place."""
+        loser = self.clones.pop(node)
+        if member and loser.join.location and member.machine == loser.join.location.machine:
+            loser, self.machines[node] = self.machines[node], loser
+            self.machines[node].report_to(self._active)
+        loser.power_off()
+        if loser.join.location:
+            self._switched_off.add(loser.join.location.machine)
+
+    def _arrive(self, message: FromMachine) -> None:
+        where = message.location if isinstance(message, Join) else None
+        if where is None or where.machine not in self._switched_off:
+            self._cluster.receive(message)
 
     def order_from_pool(self, order: PoolOrder) -> None:
         self.network.send("pool-order", order.node, partial(self._provide, order))
@@ -95,7 +141,7 @@ class Fleet:
             if isinstance(message, Join)
             else "heartbeat"
         )
-        self.network.send(kind, message.node, partial(self._cluster.receive, message))
+        self.network.send(kind, message.node, partial(self._arrive, message))
 
     def attempt(self, step: model.Step) -> str:
         """Apply the step's event and return "", or return why it cannot be applied."""
@@ -166,6 +212,7 @@ class Fleet:
             gpus=[str(number) for number in range(gpus)],
             lifetime_us=event.lifetime_us,
             test=True,
+            location=Location(machine=event.node, mount="", inode=1) if self.locates else None,
         )
         machine = self.machines.get(event.node)
         if machine is None:
@@ -174,7 +221,14 @@ class Fleet:
                 join, self._clock, self.send, self._active, self._heartbeats, self.observer
             )
             self.machines[event.node] = machine
-        machine.join = replace(join, incarnation=machine.join.incarnation)
+        machine.stop()
+        machine.join = replace(
+            machine.join,
+            capacity=join.capacity,
+            labels=join.labels,
+            gpus=join.gpus,
+            lifetime_us=join.lifetime_us,
+        )
         self.network.silent.discard(event.node)
         machine.start()
 
@@ -189,7 +243,11 @@ class Fleet:
                 self.network.silent.discard(event.node)
                 machine.run()
             case model.NodeRestarts() | model.NodeReboots():
-                (machine.power_off if isinstance(event, model.NodeReboots) else machine.stop)()
+                if getattr(event, "wiped", False) and isinstance(machine, SlurmMachine):
+                    raise BadInput("a Slurm node's folder cannot be wiped")
+                machine.stop()
+                if isinstance(event, model.NodeReboots):
+                    machine.reboot(event.wiped)
                 self._clock.after(event.down_for_us, partial(self._start_if_there, machine))
             case model.NodePauses():
                 machine.pause(event.for_us)

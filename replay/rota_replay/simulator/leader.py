@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from functools import partial
 
-from rota_events.inputs import AnyInput, Lead, Tick
+from rota_events.inputs import AnyInput, Lead, Provided, Tick
 from rota_events.log.chain import Link, chain_error
 from rota_events.policies.registry import LOADED
-from rota_events.protocol.messages import Heartbeat, PoolOrder
+from rota_events.protocol.messages import Heartbeat, Orders, PoolOrder, Start
 from rota_events.state import State
 from rota_replay.scenario.model import AppendFails, AppendIsSlow
 from rota_replay.simulator.clock import Callback
@@ -17,6 +17,7 @@ from rota_replay.simulator.store import Store
 from rota_services.scheduler.loop import InputBatch, SchedulerLoop, Uncommitted, Undecidable
 
 CLUSTER = "simulated"
+RESTORE_TAKES_US = 1_000
 
 
 class SimulatedLeader:
@@ -39,6 +40,11 @@ class SimulatedLeader:
         self._network = network
         self._clock = network.clock
         self._store = store
+        self._kept_store: Store | None = None
+        self.charged_at_copy: set[str] = set()
+        """The allocations whose later history the log may have forgotten."""
+        self.forgotten_starts: list[Start] = []
+        """The orders that it has sent for allocations that the log forgets altogether."""
         self._paused_until_us = 0
         self._appending: Uncommitted | None = None
         self._unheard: list[Heartbeat] = []
@@ -56,6 +62,21 @@ class SimulatedLeader:
     def ready(self) -> bool:
         """Whether the process is running, and all of its state is committed."""
         return self.up and self._appending is None and self._clock.now_us >= self._paused_until_us
+
+    @property
+    def forgetting(self) -> bool:
+        """Whether the records that it writes will be forgotten."""
+        return self._kept_store is not None
+
+    def begin_forgetting(self) -> None:
+        """Write to a copy of the log, which nobody follows. Call it only while it is idle."""
+        self._kept_store, self._store = self._store, self._store.copy()
+        self.charged_at_copy.update(self.state.allocations)
+
+    def go_back(self) -> None:
+        """Restart from the log as it was at `begin_forgetting`."""
+        self._store, self._kept_store = self._kept_store or self._store, None
+        self.crash(RESTORE_TAKES_US)
 
     def allocations_on(self, node: str) -> list[str]:
         return [allocation.id for allocation in self.state.allocations_on(node)]
@@ -86,7 +107,7 @@ class SimulatedLeader:
         self.skew_us = max(self.skew_us + by_us, -self._clock.now_us)
 
     def receive(self, message: AnyInput | InputBatch | Heartbeat) -> None:
-        if not self.up:
+        if not self.up or (self.forgetting and isinstance(message, InputBatch | Provided)):
             return
         if not isinstance(message, Heartbeat):
             self.loop.add(message if isinstance(message, InputBatch) else InputBatch([message]))
@@ -104,7 +125,7 @@ class SimulatedLeader:
             self.send_pool_orders(self.loop.pool_orders_due(self._clock.now_us))
 
     def send_pool_orders(self, orders: list[PoolOrder]) -> None:
-        for order in orders:
+        for order in () if self.forgetting else orders:
             self.fleet.order_from_pool(order)
 
     def next_us(self) -> int | None:
@@ -149,7 +170,15 @@ class SimulatedLeader:
         return self.loop.until_deadline_us(self._clock.now_us + self.skew_us, self._clock.now_us)
 
     def _hear(self, beat: Heartbeat) -> None:
-        self.fleet.order(beat.node, self.loop.hear(beat, self._clock.now_us))
+        self._order(beat.node, self.loop.hear(beat, self._clock.now_us))
+
+    def _order(self, node: str, orders: Orders) -> None:
+        if self.forgetting:
+            if orders.standing == "removed":
+                return  # Only a person could undo that, by restarting the node-manager.
+            starts = (each for each in orders.orders if isinstance(each, Start))
+            self.forgotten_starts += (s for s in starts if s.allocation not in self.charged_at_copy)
+        self.fleet.order(node, orders)
 
     def _hear_backlog(self) -> None:
         while self._unheard and self.ready:
@@ -159,22 +188,24 @@ class SimulatedLeader:
         fault = self.append_faults.pop(0) if self.append_faults else None
         if isinstance(fault, AppendIsSlow):
             self._network.faults_hit.add("append delayed")
-            self._clock.after(fault.by_us, partial(self._reach_store, link, uncommitted))
+            self._clock.after(
+                fault.by_us, partial(self._reach_store, self._store, link, uncommitted)
+            )
             return
         if fault:
             self._network.faults_hit.add(f"append unknown, {'' if fault.stored else 'not '}stored")
             self.crash(fault.down_for_us)
         if fault is None or fault.stored:
-            self._reach_store(link, uncommitted)
+            self._reach_store(self._store, link, uncommitted)
 
-    def _reach_store(self, link: Link, uncommitted: Uncommitted) -> None:
+    def _reach_store(self, store: Store, link: Link, uncommitted: Uncommitted) -> None:
         """Store a record, unless another has taken its place in the log.
 
         A dead process's record may still be on its way, and of two for one place the first wins.
         """
-        if not chain_error(self._store.head, link.record):
+        if not chain_error(store.head, link.record):
             done = partial(self._committed, uncommitted)
-            self._store.append(link, uncommitted.decision.finished, done)
+            store.append(link, uncommitted.decision.finished, done)
             return
         self._network.faults_hit.add("append beaten")
         if self._appending is uncommitted:
@@ -191,6 +222,6 @@ class SimulatedLeader:
         for on_replies, replies in outgoing.replies:
             on_replies(replies)
         for node, orders in outgoing.orders.items():
-            self.fleet.order(node, orders)
+            self._order(node, orders)
         self.send_pool_orders(outgoing.pool_orders)
         self._hear_backlog()

@@ -18,6 +18,9 @@ FromMachine = Join | Progress | Heartbeat
 class MachineObserver:
     """Is told what really happens on the nodes, whatever the scheduler hears of it."""
 
+    def ordered(self, machine: "SimulatedMachine", order: Start) -> None:
+        """Take note that the core has passed this very order on to the back end."""
+
     def launched(self, machine: "SimulatedMachine", order: Start) -> None:
         """Take note that the back end has accepted an allocation."""
 
@@ -73,6 +76,11 @@ class SimulatedMachine:
     def _paused(self) -> bool:
         return self._clock.now_us < self._paused_until_us
 
+    def report_to(self, active: "dict[str, SimulatedMachine]") -> None:
+        """Enter this list of machines whenever it has run, so that its timer is set."""
+        self._active = active
+        self.run()
+
     def clear_faults(self) -> None:
         self.backend.starts_to_fail = 0
         self.run()
@@ -95,7 +103,9 @@ class SimulatedMachine:
 
     def stop(self) -> None:
         if self.core:
-            self.join = replace(self.join, cluster=self.core.cluster)
+            # A crash leaves the position of the last leader saved, and not how far it had come.
+            heard = self.core.position and replace(self.core.position, seq=0)
+            self.join = replace(self.join, cluster=self.core.cluster, heard=heard)
         self.core, self._paused_until_us, self._unread = None, 0, []
 
     def power_off(self) -> None:
@@ -104,6 +114,18 @@ class SimulatedMachine:
         self.work.clear()
         self._observer.powered_off(self)
         self._timer.set(None)
+
+    def reboot(self, wiped: bool) -> None:
+        """Power off, and prepare for another boot, with an empty folder if it is `wiped`."""
+        self.power_off()
+        join = self.join
+        if where := join.location:
+            where = replace(where, mount=f"{join.incarnation}", inode=where.inode + wiped)
+            join = replace(join, location=where)
+        if wiped:
+            home = f"{join.node}-{join.incarnation}"
+            join = replace(join, home=home, cluster="", heard=None, orphans=[])
+        self.join = join
 
     def run(self, *events: NodeInput) -> None:
         """Let the back end and the core answer each other until both are done."""
@@ -166,13 +188,15 @@ class SimulatedMachine:
 
     def _command(self, commands: list[Command], now_us: int) -> list[NodeInput]:
         for command in commands:
-            if isinstance(command, Launch) and command.order.allocation not in self.work:
-                self._observer.launched(self, command.order)
+            is_new = isinstance(command, Launch) and command.order.allocation not in self.work
             self._note(command)
+            if isinstance(command, Launch) and is_new:
+                self._observer.launched(self, command.order)
         return [*self._run_backend(commands, now_us)]
 
     def _note(self, command: Command) -> None:
         if isinstance(command, Launch):
+            self._observer.ordered(self, command.order)
             self.work[command.order.allocation] = command.order
         elif isinstance(command, Forget):
             self.work.pop(command.allocation, None)

@@ -45,6 +45,12 @@ class Store:
         for follower in self.followers:
             follower(link, finished)
 
+    def copy(self) -> "Store":
+        """Return a store with the same records and no followers. It knows no finished job."""
+        copy = Store()
+        copy.head, copy.records, copy._saved = self.head, list(self.records), self._saved
+        return copy
+
     def restore(self) -> State:
         """Return the state as a real log would, from a stored snapshot and the later records."""
         due = len(self.records) - len(self.records) % RECORDS_PER_SNAPSHOT

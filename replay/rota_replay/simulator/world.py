@@ -14,6 +14,7 @@ from functools import partial
 from itertools import count
 from random import Random
 
+from rota_events.errors import BadInput
 from rota_events.inputs import AnyRequest, Configure, Progress, Request, Submit
 from rota_events.log.chain import Link
 from rota_events.protocol.messages import Reply
@@ -56,6 +57,7 @@ class World:
         self.store = store or Store()
         self.leader = SimulatedLeader(self.network, self.store, heartbeats)
         self.fleet = self.leader.fleet
+        self.fleet.locates = any(map(_moves_a_folder, scenario.actions()))
         self.detector = (HeartbeatDetector if heartbeats else ShortcutDetector)(
             self.leader, self.fleet
         )
@@ -109,6 +111,8 @@ class World:
             self.ask(request, partial(self._note_reply, step))
         elif isinstance(action, model.Reclaim):
             self._reclaim(step, action)
+        elif isinstance(action, model.NodeIsCloned | model.LogGoesBack):
+            self._copy(step, action)
         elif isinstance(action, model.Simulated):
             self._inject_fault(action)
             self.applied_events.append(action)
@@ -189,6 +193,38 @@ class World:
         self.fleet.reclaim(order)
         self.clock.after(RESEND_POOL_ORDERS_US, tell)
 
+    def _copy(self, step: Step, event: model.NodeIsCloned | model.LogGoesBack) -> None:
+        """Begin to run a copy of a node or of the log, and plan the end of that."""
+        leader, end = self.leader, self.leader.go_back
+        try:
+            if self.intake is None:
+                raise BadInput("it needs `heartbeats`")
+            if isinstance(event, model.NodeIsCloned):
+                self.fleet.clone(event.node)
+                end = partial(self._end_clone, event.node)
+            elif self._leader_is_idle():
+                leader.begin_forgetting()
+            else:
+                raise BadInput("the scheduler is down or busy, or its log is going back already")
+        except BadInput as error:
+            self.refusals.append(model.refusal(step, str(error)))
+            return
+        self.applied_events.append(event)
+        self.clock.after(event.for_us, end)
+
+    def _leader_is_idle(self) -> bool:
+        leader = self.leader
+        busy = leader.loop.has_backlog or any(each.on_replies for each in leader.loop.waiting)
+        return leader.ready and not (busy or leader.forgetting)
+
+    def _end_clone(self, name: str) -> None:
+        self._note_activity(SECOND)
+        if not self._leader_is_idle() or self.leader.loop.waiting:
+            self.clock.after(SECOND // 3, partial(self._end_clone, name))
+            return
+        node = self.leader.state.nodes.get(name)
+        self.fleet.end_clone(name, node.location if node else None)
+
     def _note_activity(self, for_us: int = 0) -> None:
         self._active_until_us = max(self._active_until_us, self.clock.now_us + for_us)
 
@@ -239,3 +275,8 @@ class World:
     def _note_reply(self, step: Step, reply: Reply) -> None:
         if reply.error:
             self.refusals.append(model.refusal(step, reply.error))
+
+
+def _moves_a_folder(action: model.Action) -> bool:
+    wiped = isinstance(action, model.NodeReboots) and action.wiped
+    return wiped or isinstance(action, model.NodeIsCloned)

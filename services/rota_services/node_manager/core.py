@@ -2,7 +2,8 @@
 
 `handle` takes orders from the scheduler and reports from the back end, and returns messages for the
 scheduler and commands for the back end. The core keeps nothing that must survive it. A new one is
-made from the back end's reports, a higher incarnation and the last value of `cluster`.
+made from the back end's reports, a higher incarnation and the last values of `cluster` and
+`position`.
 
 Any message may be lost. The node repeats its own until they are acknowledged, and its heartbeats
 make the scheduler repeat its orders.
@@ -14,6 +15,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rota_events.inputs import End, Join, Progress, Report
+from rota_events.model.node_memory import LogPosition
 from rota_events.model.resources import Resources
 from rota_events.model.spec import Value
 from rota_events.protocol.messages import AnyOrder, Discard, Heartbeat, Orders, Start, Stop
@@ -34,24 +36,33 @@ class Resize(Value, frozen=True):
     capacity: Resources
 
 
-NodeInput = Orders | Report | Resize
+class Orphans(Value, frozen=True):
+    """Tells the core which allocations have a process on the machine, or None if nobody knows."""
+
+    allocations: list[str] | None
+
+
+NodeInput = Orders | Report | Resize | Orphans
 
 
 class NodeEffects(Struct, gc=False):
     """What the shell must do next.
 
-    It saves `NodeManager.cluster` if that has changed, then carries out `commands`, and then sends
-    the messages in `send`.
+    It sets aside the output of the jobs that are numbered above `jobs_known`, and saves the core's
+    `cluster` and `position` if the cluster or its leader has changed. It then carries out
+    `commands`, and then sends the messages in `send`.
     """
 
     commands: list[Command] = []
     send: list[Join | Progress | Heartbeat] = []
     warnings: list[str] = []
+    jobs_known: int | None = None
 
 
 class NodeAllocation(Struct, gc=False):
     """What the core knows of one allocation on its node."""
 
+    report: Report | None = None
     ended: bool = False
     stopping: bool = False
     discarded: bool = False
@@ -78,6 +89,10 @@ class NodeManager:
     ) -> None:
         self.cluster = node.cluster
         self.standing = "unknown"
+        self.position = node.heard
+        """The last place in the log from which the node has taken orders."""
+        self._in_doubt = node.heard is not None
+        """Whether the node obeys nothing until a scheduler has checked `position` in a join."""
         self._node = node
         self._heartbeats = heartbeats
         self._allocations: dict[str, NodeAllocation] = {}
@@ -95,6 +110,7 @@ class NodeManager:
         for report in taken_back:
             # Only the back end still knows which of these have a lease.
             self._allocations[report.allocation] = NodeAllocation(
+                report=report,
                 ended=report.end is not None,
                 stopping=bool(report.signals),
                 needs_lease=True,
@@ -120,8 +136,13 @@ class NodeManager:
                 self._on_report(event, out)
             elif isinstance(event, Orders):
                 self._on_orders(event, now_us, out)
-            elif self.standing != "removed":
+            elif self.standing == "removed":
+                continue
+            elif isinstance(event, Resize):
                 self._node = replace(self._node, capacity=event.capacity)
+                self._join_again(now_us)
+            elif event.allocations != self._node.orphans:
+                self._node = replace(self._node, orphans=event.allocations)
                 self._join_again(now_us)
         self._send_due(now_us, out)
         return out
@@ -140,7 +161,7 @@ class NodeManager:
         entry = self._allocations.get(report.allocation)
         if entry is None or entry.ended:
             return
-        entry.ended = report.end is not None
+        entry.report, entry.ended = report, report.end is not None
         entry.waits_outside = _waits_outside(report)
         if report.signals:
             entry.stopping = True
@@ -155,7 +176,12 @@ class NodeManager:
             return
         if orders.cluster != self.cluster and not self._change_cluster(orders, now_us, out):
             return
+        if orders.rewound:
+            self._doubt(now_us)
+            return
         if (orders.epoch, orders.seq) < self._heard:
+            return
+        if orders.standing == "member" and not self._follow(orders, now_us, out):
             return
         self._heard = (orders.epoch, orders.seq)
         self._node_timeout_us = orders.node_timeout_us
@@ -171,6 +197,30 @@ class NodeManager:
             self._renew_lease(orders.beat, out)
         for order in orders.orders:
             self._on_order(order, now_us, out)
+
+    def _follow(self, orders: Orders, now_us: int, out: NodeEffects) -> bool:
+        """Move `position` to the orders', unless their log may lack what the node has heard."""
+        if self._in_doubt:
+            if self._join_batch not in orders.acked:
+                return False
+            self._in_doubt, out.jobs_known = False, orders.jobs_known
+        elif self.position and not _continues(orders, self.position):
+            self._doubt(now_us)
+            return False
+        self.position = None
+        if orders.leader is not None:
+            self.position = LogPosition(leader=orders.leader, epoch=orders.epoch, seq=orders.seq)
+        return True
+
+    def _doubt(self, now_us: int) -> None:
+        """Join again, and then repeat every report, since the log may have forgotten any."""
+        if self._in_doubt:
+            return
+        self._in_doubt, self.standing = True, "unknown"
+        self._join_again(now_us)
+        for entry in self._allocations.values():
+            if entry.report and not entry.discarded:
+                self._outbox.put(entry.report)
 
     def _change_cluster(self, orders: Orders, now_us: int, out: NodeEffects) -> bool:
         """Deal with orders from another cluster, and return whether to obey them.
@@ -197,6 +247,7 @@ class NodeManager:
         self._clusters_left.append(self.cluster)
         self.cluster, self.standing = orders.cluster, "unknown"
         self._heard, self._lease_until_us = (0, 0), 0
+        self.position, self._in_doubt = None, False
         self._beats_sent_us.clear()
         self._join_again(now_us)
         return False
@@ -316,6 +367,7 @@ class NodeManager:
                     incarnation=self._node.incarnation,
                     cluster=self.cluster,
                     batch=batch,
+                    heard=self.position,
                     reports=reports,
                 )
             )
@@ -327,6 +379,7 @@ class NodeManager:
             self._node,
             cluster=self.cluster,
             batch=self._join_batch,
+            heard=self.position,
             running=self._allocation_ids(ended=False),
             ended=self._allocation_ids(ended=True),
         )
@@ -348,6 +401,7 @@ class NodeManager:
             cluster=self.cluster,
             beat=self._beat,
             as_of=self._heard[1],
+            heard=self.position,
             running=running,
             stopping=[
                 allocation for allocation in running if self._allocations[allocation].stopping
@@ -364,6 +418,14 @@ class NodeManager:
         return [
             allocation for allocation, entry in self._allocations.items() if entry.ended == ended
         ]
+
+
+def _continues(orders: Orders, heard: LogPosition) -> bool:
+    """Return whether the orders' log is known to have what was heard. An older Rota cannot say."""
+    if orders.leader in (None, heard.leader):
+        return True
+    follows = orders.follows
+    return follows is not None and follows.leader == heard.leader and follows.seq >= heard.seq
 
 
 def _waits_outside(report: Report) -> bool:

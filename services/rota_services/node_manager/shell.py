@@ -5,7 +5,8 @@ large messages, and an idle one answers without delay.
 """
 
 import asyncio
-from contextlib import AsyncExitStack
+from collections import deque
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 import msgspec
@@ -23,7 +24,7 @@ from rota_events.times import SECOND
 from rota_services.monitoring.monitor import watch_node
 from rota_services.node_manager.backends.commands import Command, Forget, Launch
 from rota_services.node_manager.backends.interface import Backend, NodeSettings, Serve
-from rota_services.node_manager.core import NodeInput, NodeManager
+from rota_services.node_manager.core import NodeInput, NodeManager, Orphans
 from rota_services.node_manager.discovery import NodeDescription, discover
 from rota_services.node_manager.folder import NodeIdentity, lock_node_folder, save_identity
 from rota_services.node_manager.output.files import output_path
@@ -32,6 +33,8 @@ from rota_services.node_manager.output.server import OutputServer
 log = structlog.get_logger()
 
 LINGER_US = SECOND // 20
+LOOK_FOR_ORPHANS_US = 2 * SECOND
+MOST_READS_WAITING = 1_000
 ORDERS = msgspec.json.Decoder(Orders)
 
 
@@ -77,7 +80,9 @@ class NodeShell:
         self._output = OutputServer(self._folder, authenticated)
         self._started_us = uptime_us()
         self._events: list[NodeInput] = []
+        self._reads: deque[Message] = deque(maxlen=MOST_READS_WAITING)
         self._wake = asyncio.Event()
+        self._look_at_us = 0
 
     async def run(self) -> None:
         """Run until cancelled. The node's jobs are left running."""
@@ -93,17 +98,21 @@ class NodeShell:
             core = NodeManager(self._join(identity), reports, linger_us=LINGER_US)
             watch_node(core, lambda: len(self._output.writing))
 
-            def serve(message: Message) -> None:
-                self._bus.answer(message, encode(self._output.answer(message, core.cluster)))
+            stack.callback(self._try_to_save, core, identity)
 
             name = self._node.name
             stack.callback(await self._bus.subscribe(subjects.orders(name), self._on_orders))
             for admin in (False, True):
-                stack.callback(await self._bus.subscribe(subjects.all_output(name, admin), serve))
+                reads = subjects.all_output(name, admin)
+                stack.callback(await self._bus.subscribe(reads, self._on_read))
             log.info("joining", node=name, capacity=describe(self._node.capacity), kept=len(kept))
             while True:
                 self._step(core, identity)
-                await self._sleep_until(core.next_deadline_us())
+                deadline_us = core.next_deadline_us()
+                if core.standing == "refused" and core.position is None:
+                    await self._look_for_orphans()
+                    deadline_us = min(deadline_us or self._look_at_us, self._look_at_us)
+                await self._sleep_until(deadline_us)
 
     def _join(self, identity: NodeIdentity) -> Join:
         return Join(
@@ -111,6 +120,8 @@ class NodeShell:
             incarnation=identity.incarnation,
             cluster=identity.cluster,
             home=identity.home,
+            location=identity.location,
+            heard=identity.heard,
             capacity=self._node.capacity,
             labels=self._backend.capabilities.as_labels() | self._node.labels,
             gpus=self._node.gpus,
@@ -123,9 +134,13 @@ class NodeShell:
         events, self._events = self._events, []
         now = uptime_us()
         effects = core.handle(events, now)
+        if effects.jobs_known is not None:
+            self._output.rename_forgotten(core.cluster, effects.jobs_known)
+        leaders = {each.leader if each else None for each in (core.position, identity.heard)}
         if core.cluster != identity.cluster:
-            identity.cluster = core.cluster
-            save_identity(self._folder, identity)
+            self._save(core, identity)
+        elif len(leaders) > 1:
+            self._try_to_save(core, identity)
         if effects.commands:
             self._track_output(effects.commands)
             self._backend.carry_out(effects.commands)
@@ -142,6 +157,26 @@ class NodeShell:
         elif not self.joined.is_set():
             self.joined.set()
             log.info("joined", node=self._node.name, cluster=core.cluster)
+        # Until the node has joined, a job's id may still name the output of a forgotten job.
+        while self._reads and core.standing != "unknown":
+            read = self._reads.popleft()
+            self._bus.answer(read, encode(self._output.answer(read, core.cluster)))
+
+    def _save(self, core: NodeManager, identity: NodeIdentity) -> None:
+        if (core.cluster, core.position) != (identity.cluster, identity.heard):
+            identity.cluster, identity.heard = core.cluster, core.position
+            save_identity(self._folder, identity)
+
+    def _try_to_save(self, core: NodeManager, identity: NodeIdentity) -> None:
+        """Save if the disk allows. While it is full no job can start, so nothing is missed."""
+        with suppress(BadInput):
+            self._save(core, identity)
+
+    async def _look_for_orphans(self) -> None:
+        """Tell the core what runs here, in case it is refused for a deleted folder's jobs."""
+        if uptime_us() >= self._look_at_us:
+            self._post(Orphans(await asyncio.to_thread(self._backend.orphans)))
+            self._look_at_us = uptime_us() + LOOK_FOR_ORPHANS_US
 
     async def _sleep_until(self, deadline_us: int | None) -> None:
         if deadline_us is None:
@@ -172,6 +207,10 @@ class NodeShell:
             self._post(decode(message.data, ORDERS))
         except BadInput as error:
             log.warning("ignored an unreadable message", subject=message.subject, reason=str(error))
+
+    def _on_read(self, message: Message) -> None:
+        self._reads.append(message)
+        self._wake.set()
 
     def _on_reports(self, reports: list[Report]) -> None:
         for report in reports:

@@ -11,6 +11,7 @@ import pytest
 from msgspec.structs import replace
 
 from rota_events import facts, inputs
+from rota_events.model.node_memory import Location
 from rota_events.model.resources import add
 from rota_events.state import State
 from rota_replay.explore.campaign import Case
@@ -22,7 +23,7 @@ from rota_services.queue_watcher.core import QueueWatcher
 from rota_services.scheduler.core import liveness
 from rota_services.scheduler.core.backfill import reservations
 from rota_services.scheduler.core.capacity import node_index
-from rota_services.scheduler.core.handlers import reports, routing
+from rota_services.scheduler.core.handlers import membership, reports, routing
 from rota_services.scheduler.core.lifecycle import attempts
 from rota_services.scheduler.core.placement import placement_pass, scale_up
 from rota_services.scheduler.core.placement.verdicts import Reason
@@ -300,6 +301,24 @@ def priorities_overtake_for_ever(patch):
 def other_queues_ignore_reservations(patch):
     """A reservation does not bind the jobs of other queues"""
     patch.setattr(reservations, "is_owed_more", lambda state, job, other: job.queue != other.queue)
+
+
+@mutant("Rota 0.1.0", "released-while-running")
+def clone_taken_for_a_restart(patch):
+    """A copy of a node's folder is taken for a restart"""
+    patch.setattr(Location, "shares_lock_with", lambda here, there: True)
+
+
+@mutant("Rota 0.1.0", "stuck")
+def deleted_folder(patch):
+    """A node whose folder was deleted never returns"""
+    patch.setattr(membership, "_is_in_place_of", lambda node, asked: False)
+
+
+@mutant("Rota 0.1.0", "false-report")
+def rewind_unnoticed(patch):
+    """A log that has gone back takes a forgotten attempt for a new one"""
+    patch.setattr(membership, "is_forgotten", lambda *_: False)
 
 
 def seeds_to_find(each, first=1):

@@ -90,7 +90,7 @@ PLACES = [
         {
             "They are about no job, allocation or node.": """leader.elected input.refused
                 clock.stepped config.applied queue.configured queue.dropped pool.blocked
-                pool.unblocked group.formed policy.failed"""
+                pool.unblocked group.formed policy.failed log.rewound"""
         },
     ),
     Place(
@@ -99,7 +99,7 @@ PLACES = [
         missing_from(HANDLERS),
         {
             "They change no capacity and no job's readiness.": """leader.elected input.refused
-            policy.failed"""
+            policy.failed log.rewound"""
         },
     ),
     Place(
@@ -108,7 +108,7 @@ PLACES = [
         redacted_blindly,
         {
             "Any alias will do, since the text is at most compared with its like.": """address
-                boot class cluster detail external home key labels scheduler""",
+                boot class cluster detail external home key labels location scheduler""",
             "It keeps Rota's own policies, and the sample's text is not one.": "policy policies",
             "It keeps the types of inputs, and the sample's text is not one.": "input",
         },
@@ -121,6 +121,7 @@ PLACES = [
             "A simulation decides these afresh.": """input.refused queue.dropped pool.unblocked
                 node.abandoned node.destroyed job.ready job.unreserved job.unlocked
                 array.finished policy.failed""",
+            "The records that the log has forgotten cannot be played.": "log.rewound",
             "A stretch has elapsed times, without the steps.": "clock.stepped",
             "Its jobs are read from the state, at each `job.deferred`.": "group.formed",
             "It is read as a `Submitted`.": "array.submitted",

@@ -13,50 +13,24 @@ from rota_events.log.sqlite.reader import LogReader
 from rota_events.model.config import Config
 from rota_events.times import SECOND
 from tests.support.cluster import is_gone, until
-from tests.support.replicas import Site
 from tests.system.chaos.judge import fault_in
-from tests.system.failover.helpers import lead, submit
-
-NODE_TIMEOUT_S = 3
-SCRIPT = """say() {{ echo "$ROTA_ATTEMPT $1" >> {name}; }}; echo $$ > {name}.$ROTA_ATTEMPT
-say start; until [ -e {name}.go ]; do sleep 0.1; say tick; done; say end; exit {code}"""
+from tests.system.failover.helpers import (
+    NODE_TIMEOUT_S,
+    attempt,
+    lead,
+    let_end,
+    lines,
+    one_node_site,
+    run,
+    start_node,
+    submit,
+)
 
 
 @pytest.fixture
 async def site(tmp_path):
-    with Site(tmp_path / "site") as site:
-        (site.folder / "config.yaml").write_text(f"node_timeout: {NODE_TIMEOUT_S}s")
-        site.start("watcher", "queue-watcher")
-        start_node(site, "n1")
-        await lead(site, "a", "scheduler", "--config", site.folder / "config.yaml")
+    async with one_node_site(tmp_path / "site") as site:
         yield site
-
-
-def start_node(site, name):
-    site.start(name, "node-manager", "--name", name, "--cpu", "4", "--containers", "none")
-
-
-async def run(site, client, name, code=0, **fields):
-    command = SCRIPT.format(name=name, code=code)
-    fields |= {"cwd": str(site.folder), "grace_us": SECOND // 2, "backoff_us": 0}
-    await submit(client, name, command=command, **fields)
-    return await attempt(site, name, 1)
-
-
-async def attempt(site, name, number):
-    """Its shell, once it runs."""
-    await until(lambda: f"{number} start" in lines(site, name))
-    return psutil.Process(int((site.folder / f"{name}.{number}").read_text()))
-
-
-def lines(site, name):
-    path = site.folder / name
-    return path.read_text().splitlines() if path.exists() else []
-
-
-def let_end(site, *names):
-    for name in names:
-        (site.folder / f"{name}.go").touch()
 
 
 async def test_each_mode_of_on_disconnect_while_a_node_is_silent_and_when_it_returns(site):

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from rota_events import facts
 from rota_events.clock_steps import move_times
 from rota_events.model.config import QueueConfig, lineage
-from rota_events.state.cluster import ClockStep, State
+from rota_events.state.cluster import TERMS_REMEMBERED, ClockStep, State
 from rota_events.state.entities import Pool, Queue
 from rota_events.state.fold.table import on
 
@@ -21,6 +21,10 @@ def introduce_queue(state: State, queue: str) -> Queue:
 @on(facts.LeaderElected)
 def _leader_elected(state: State, fact: facts.LeaderElected) -> None:
     snapshot = state.snapshot
+    if snapshot.epoch and fact.decisions >= 2:
+        ended = replace(snapshot.term_so_far(), seq=snapshot.seq - 1)
+        snapshot.terms = [*snapshot.terms, ended][-TERMS_REMEMBERED:]
+    snapshot.leader = state.at_us if fact.decisions >= 2 else 0
     snapshot.cluster = fact.cluster
     snapshot.epoch = fact.epoch
     snapshot.decisions = fact.decisions
@@ -46,6 +50,12 @@ def _policy_failed(state: State, fact: facts.PolicyFailed) -> None:
     snapshot = state.snapshot
     snapshot.policies = [name for name in snapshot.policies if name != fact.policy]
     snapshot.policy_failures[fact.policy] = fact.detail
+
+
+@on(facts.LogRewound)
+def _log_rewound(state: State, fact: facts.LogRewound) -> None:
+    state.snapshot.epoch = fact.epoch
+    state.snapshot.allocations_numbered += fact.allocations_skipped
 
 
 @on(facts.ConfigApplied)

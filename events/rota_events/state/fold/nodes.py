@@ -65,6 +65,7 @@ def _joined(state: State, fact: facts.NodeJoined) -> None:
         join_batch=fact.batch,
         pool=requested.pool if requested else "",
         ends_us=fact.ends_us,
+        location=fact.location,
         test=fact.test,
     )
     _put(state, node)
@@ -87,6 +88,7 @@ def _restarted(state: State, node: Node, fact: facts.NodeRestarted) -> None:
     node.home = fact.home
     node.incarnation = fact.incarnation
     node.address = fact.address
+    node.location = fact.location
     node.join_batch = fact.batch
 
 

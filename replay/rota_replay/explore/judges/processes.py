@@ -2,7 +2,8 @@
 
 The scheduler may *give up* an allocation that it cannot hear of: that of a `replace` job on a
 silent node, or that of any but a `stop` job on a node that is removed while silent or by force.
-Only then may a process run unknown to the log, or its job run again.
+Only then may a process run unknown to the log, or its job run again. A log that goes back gives up
+whatever happened meanwhile, and must never take a forgotten process for one of its own.
 """
 
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ SILENCING = (
     model.NodePauses,
     model.NodeDrifts,
     model.Reclaim,
+    model.NodeIsCloned,
 )
 
 
@@ -66,13 +68,25 @@ class ProcessJudge(MachineObserver):
         self._silent: set[str] = set()
         self._policy: dict[str, str] = {}
         self._finished: set[str] = set()
+        self._forgotten: set[tuple[SimulatedMachine, str]] = set()
+        self._log_goes_back = any(isinstance(e, model.LogGoesBack) for e in scenario.actions())
         self._silenced = {each.node for each in scenario.actions() if isinstance(each, SILENCING)}
 
+    def ordered(self, machine: SimulatedMachine, order: Start) -> None:
+        if any(order is each for each in self._world.leader.forgotten_starts):
+            self._forgotten.add((machine, order.allocation))
+        else:
+            self._forgotten.discard((machine, order.allocation))
+
     def launched(self, machine: SimulatedMachine, order: Start) -> None:
+        if (machine, order.allocation) in self._forgotten:
+            return
         report = Report(allocation=order.allocation, token=order.token)
         self._processes[order.allocation] = SimulatedProcess(machine, order, report)
 
     def changed(self, machine: SimulatedMachine, report: Report) -> None:
+        if (machine, report.allocation) in self._forgotten:
+            return
         process = self._processes[report.allocation]
         begins = report.started and not process.report.started
         process.report = report
@@ -105,7 +119,7 @@ class ProcessJudge(MachineObserver):
 
     def _judge_start(self, process: SimulatedProcess) -> None:
         name, node = process.order.allocation, process.machine.join.node
-        if name in self._ran:
+        if name in self._ran and name not in self._world.leader.charged_at_copy:
             raise Rejected("started-twice", f"{name} of {process.order.job} starts again on {node}")
         self._ran.add(name)
         logged = self._logged.get(name)
@@ -137,7 +151,8 @@ class ProcessJudge(MachineObserver):
                         logged.room = _larger(logged.room, fact.capacity)
             case facts.NodeLost(reason="silent"):
                 self._silent.add(fact.node)
-                if fact.node not in self._silenced | self._world.network.troubled:
+                troubled = self._silenced | self._world.network.troubled
+                if fact.node not in troubled and not self._log_goes_back:
                     raise Rejected("healthy-node-lost", f"{fact.node} never missed a heartbeat")
             case facts.NodeReturned() | facts.NodeRemoved():
                 self._silent.discard(fact.node)
@@ -167,13 +182,14 @@ class ProcessJudge(MachineObserver):
         process = self._processes.get(fact.allocation)
         end = process.report.end if process else None
         exit_code = end.exit_code if end and end.how == "exited" else None
+        excused = out_of_touch or fact.allocation in self._world.leader.charged_at_copy
         what = f"{fact.allocation} of {logged.made.job} on {node} is released as {fact.reason}"
         if process and process.running and not logged.given_up:
             raise Rejected("released-while-running", f"{what}, and still runs ({policy})")
         if fact.reason == "exited":
             if exit_code is None or exit_code != fact.exit_code:
                 raise Rejected("false-report", f"{what} with {fact.exit_code}; its end was {end}")
-        elif process and exit_code is not None and not (process.erased or out_of_touch):
+        elif process and exit_code is not None and not (process.erased or excused):
             raise Rejected("result-lost", f"{what}, though it exited with {exit_code}")
 
 

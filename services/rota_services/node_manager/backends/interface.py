@@ -73,6 +73,13 @@ class Backend(ABC):
     def carry_out(self, commands: list[Command]) -> None:
         """Carry out the commands in order, without blocking. Their times are `uptime_us`'s."""
 
+    def orphans(self) -> list[str] | None:
+        """Return all allocations that have a process on the node, or None if it cannot tell.
+
+        This is asked of a node that is refused, whose folder may have been deleted. It may block.
+        """
+        return None
+
     @abstractmethod
     async def close(self) -> None:
         """Stop reporting, and leave the work running."""

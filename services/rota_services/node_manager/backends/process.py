@@ -38,6 +38,7 @@ from rota_services.node_manager.environment import (
     node_variables,
 )
 from rota_services.node_manager.folder import file_name
+from rota_services.node_manager.orphans import find_orphans
 from rota_services.node_manager.output.files import output_path
 from rota_services.node_manager.shell import serve_this_machine
 from rota_services.node_manager.supervisor import client
@@ -119,7 +120,7 @@ class ProcessBackend(Backend):
         log.info(
             "connected to the supervisor", pid=hello.pid, memory_enforced=bool(self._cgroup_parent)
         )
-        self._deliver = deliver
+        self._deliver, self._supervisor_pid = deliver, hello.pid
         self._supervised = {
             kept.report.allocation: SupervisedAllocation(kept.report) for kept in hello.kept
         }
@@ -138,6 +139,10 @@ class ProcessBackend(Backend):
                     self._supervised[command.allocation].terminated = True
                 requests.append(command)
         self._send(requests)
+
+    def orphans(self) -> list[str] | None:
+        journal = self._folder / "supervisor" / client.JOURNAL_FILE
+        return find_orphans(journal, self._supervisor_pid)
 
     async def close(self) -> None:
         self._listening.cancel()
@@ -224,6 +229,7 @@ class ProcessBackend(Backend):
                 log.error("cannot reach the supervisor", reason=str(error))
                 await asyncio.sleep(RECONNECT_S)
             else:
+                self._supervisor_pid = hello.pid
                 self._reconcile({kept.report.allocation: kept.report for kept in hello.kept})
                 return reader
 

@@ -1,6 +1,7 @@
 """Answers `rota logs`. The node that ran an attempt has the only copy of its output."""
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from time import time_ns
@@ -15,6 +16,7 @@ from rota_services.node_manager.folder import file_name
 from rota_services.node_manager.output.files import output_path
 
 DECODER = msgspec.json.Decoder(ReadOutput)
+JOB_NUMBER = re.compile(r"j(\d+)[.-]")
 
 
 class OutputServer:
@@ -48,6 +50,13 @@ class OutputServer:
             with suppress(OSError):
                 _owner_link(path).unlink(missing_ok=True)
                 path.rename(path.with_suffix(f".before-{time_ns()}"))
+
+    def rename_forgotten(self, cluster: str, jobs_known: int) -> None:
+        """Move away the output of jobs numbered above `jobs_known`, whose ids are free again."""
+        for path in list(output_path(self._folder, cluster, "j", 0).parent.glob("j*.log")):
+            number = JOB_NUMBER.match(path.name)
+            if number and int(number[1]) > jobs_known:
+                self.rename_stale(path)
 
     def answer(self, message: Message, cluster: str) -> Output:
         try:

@@ -21,6 +21,7 @@ class Notice(NamedTuple):
     incarnation: int
     standing: Standing
     detail: str
+    rewound: bool = False
 
 
 class DecisionBuilder:
@@ -35,6 +36,8 @@ class DecisionBuilder:
         self.orders: dict[str, list[AnyOrder]] = {}
         self.receipts: dict[str, list[int]] = {}
         self.notices: dict[str, Notice] = {}
+        self.jobs_known: dict[str, int] = {}
+        """For the receipt of each join: see `Orders`."""
         self.finished: dict[str, Job] = {}
         """These have left the state, and the log's index does not have them yet."""
         self.finished_named: dict[str, list[Job]] = {}

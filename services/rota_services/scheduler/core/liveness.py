@@ -72,7 +72,7 @@ class Liveness:
 
         The answer repeats whatever orders the node turns out to lack.
         """
-        notice = notice_for(state, beat.node, beat.incarnation, beat.cluster)
+        notice = notice_for(state, beat)
         if notice.standing != "member":
             return envelope(state, notice, [], [], beat.beat), []
         node = state.nodes[beat.node]

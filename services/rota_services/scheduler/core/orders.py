@@ -1,5 +1,6 @@
 """Builds what nodes and providers are told. Orders derive from the state, so they can be resent."""
 
+from rota_events.model.node_memory import LogPosition
 from rota_events.protocol.messages import AnyOrder, Orders, PoolOrder, Start
 from rota_events.state import State
 from rota_events.state.entities import Allocation
@@ -40,8 +41,13 @@ def envelope(
     orders: list[AnyOrder],
     acked: list[int],
     beat: int | None = None,
+    jobs_known: int | None = None,
 ) -> Orders:
     """Wrap one node's orders and receipts in a message that is stamped with the log's position."""
+    follows = None
+    if state.snapshot.terms:
+        last = state.snapshot.terms[-1]
+        follows = LogPosition(leader=last.leader, epoch=last.epoch, seq=last.seq)
     return Orders(
         cluster=state.snapshot.cluster,
         epoch=state.snapshot.epoch,
@@ -53,6 +59,10 @@ def envelope(
         acked=acked,
         beat=beat,
         orders=orders,
+        leader=state.snapshot.leader,
+        follows=follows,
+        rewound=notice.rewound,
+        jobs_known=jobs_known,
     )
 
 
@@ -68,7 +78,11 @@ def orders_by_node(decision: DecisionBuilder) -> dict[str, Orders]:
         acked = decision.receipts.get(name, [])
         node = state.nodes.get(name)
         if node and (orders or acked):
-            messages[name] = envelope(state, Notice(node.incarnation, "member", ""), orders, acked)
+            member, jobs_known = (
+                Notice(node.incarnation, "member", ""),
+                decision.jobs_known.get(name),
+            )
+            messages[name] = envelope(state, member, orders, acked, jobs_known=jobs_known)
         elif name in decision.notices:
             messages[name] = envelope(state, decision.notices[name], [], [] if node else acked)
     return messages

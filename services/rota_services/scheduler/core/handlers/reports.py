@@ -13,7 +13,7 @@ FAILED_STARTS_TO_HOLD_A_NODE = 3
 def progress(decision: DecisionBuilder, news: Progress) -> None:
     """Log a node's reports, and acknowledge them. Reports on what it no longer has are refused."""
     state = decision.state
-    notice = notice_for(state, news.node, news.incarnation, news.cluster)
+    notice = notice_for(state, news)
     if notice.standing != "member":
         decision.notices[news.node] = notice
         return
