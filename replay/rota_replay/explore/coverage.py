@@ -24,7 +24,7 @@ _IMMEDIATE_FAULTS = (
 )
 _OF_A_WORKER = ("worker.crash", "worker.pause")
 
-FACTS = list(FACT_TYPES)
+FACTS = [name for name in FACT_TYPES if name != "policy.failed"]  # That one ends a simulation.
 REASONS = [f"{kind} {value}" for (kind, _), values in KNOWN_VALUES.items() for value in values]
 FAULTS = [
     *map(" ".join, product(get_args(model.Message), FATES)),

@@ -33,7 +33,7 @@ def test_the_published_slowdown_is_reproduced(policy, published):
     assert figures_under(policy).mean_bounded_slowdown == pytest.approx(published, rel=0.01)
 
 
-def test_responsive_beats_both_without_starving_anybody():
+def test_responsive_halves_the_slowdown_without_starving_anybody():
     responsive = figures_under("responsive")
-    assert responsive.mean_bounded_slowdown <= 55
+    assert responsive.mean_bounded_slowdown <= 0.52 * figures_under("easy").mean_bounded_slowdown
     assert responsive.max_wait <= 1.25 * figures_under("easy").max_wait
