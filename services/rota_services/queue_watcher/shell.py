@@ -12,15 +12,23 @@ from rota_events.errors import BadInput
 from rota_events.inputs import Reject
 from rota_events.protocol import subjects
 from rota_events.protocol.messages import Reply
+from rota_events.protocol.queries import ViewPools
 from rota_events.protocol.wire import decode, encode
 from rota_events.times import SECOND
 from rota_services.monitoring.monitor import watch_queue
-from rota_services.queue_watcher.core import QueueWatcher, SubmissionBatch, read_submission
+from rota_services.queue_watcher.core import (
+    MAX_BATCH_BYTES,
+    QueueWatcher,
+    SubmissionBatch,
+    read_submission,
+)
 from rota_services.queue_watcher.slurm import SlurmWatcher
 
 log = structlog.get_logger()
 
 BACKLOG_PAUSE_S = 0.5
+PROBE_S = 1.0
+IDLE_ANSWERS = 3
 
 _REPLIES = msgspec.json.Decoder(list[Reply])
 
@@ -82,11 +90,43 @@ class _WatcherShell:
     def _seconds_left(self) -> float:
         return max(0, (self._core.next_deadline_us() or 0) - steady_us()) / SECOND
 
-    async def _send(self, batch: SubmissionBatch) -> None:
-        subject = subjects.intake(self._bus.user)
+    async def _request(self, data: bytes) -> bytes:
+        """Send a batch, and return the answer. Raises NobodyListening if the batch was lost.
+
+        A large one is given minutes, for all of which a scheduler that died on it would hold up
+        the submissions behind it.
+        """
+        asking = self._bus.request(subjects.intake(self._bus.user), data, self._seconds_left())
+        if len(data) <= MAX_BATCH_BYTES:
+            return await asking
+        answer, idle = asyncio.create_task(asking), asyncio.create_task(self._until_idle())
         try:
-            data = await self._bus.request(subject, encode(batch.inputs), self._seconds_left())
-            replies = decode(data, _REPLIES)
+            await asyncio.wait([answer, idle], return_when=asyncio.FIRST_COMPLETED)
+            if answer.done():
+                return answer.result()
+            raise NobodyListening("the scheduler does not have the batch")
+        finally:
+            answer.cancel()
+            idle.cancel()
+
+    async def _until_idle(self) -> None:
+        """Return once the scheduler has answered several queries in a row.
+
+        A query follows the batch, and is answered only between decisions. So a scheduler that had
+        the batch would have answered that first.
+        """
+        query, answered = encode(ViewPools()), 0
+        while answered < IDLE_ANSWERS:
+            await asyncio.sleep(PROBE_S)
+            try:
+                await self._bus.request(subjects.query(self._bus.user), query, PROBE_S)
+                answered += 1
+            except NoAnswer:
+                answered = 0
+
+    async def _send(self, batch: SubmissionBatch) -> None:
+        try:
+            replies = decode(await self._request(encode(batch.inputs)), _REPLIES)
         except NobodyListening:
             self._core.nobody_listened(steady_us())
             return

@@ -22,6 +22,7 @@ from rota_replay.check import check
 from rota_services.queue_watcher.shell import run_queue_watcher
 from rota_services.scheduler.core import Scheduler
 from rota_services.scheduler.server import shell
+from rota_services.scheduler.server.inbox import LARGE_BATCH_BYTES, BatchQueue
 from rota_services.scheduler.server.shell import run_scheduler
 from tests.support.cluster import until
 
@@ -337,3 +338,26 @@ async def test_a_submission_is_not_blamed_while_its_commit_waits_for_the_disk(
     await until(lambda: "patient" not in counts.read_text())
     monkeypatch.setattr(LogWriter, "append_all", append_all)
     assert (await submitting).jobs == ["j1"]
+
+
+async def test_a_large_submission_that_a_scheduler_lost_is_soon_sent_again(client, monkeypatch):
+    put, lost = BatchQueue.put, []
+
+    def lose_the_first(self, batch, size=0):
+        lost.append(size)
+        return len(lost) > 1 and put(self, batch, size)
+
+    monkeypatch.setattr(BatchQueue, "put", lose_the_first)
+    monkeypatch.setattr("rota_services.queue_watcher.core.RETRY_US_PER_BYTE", 1000)
+    monkeypatch.setattr("rota_services.queue_watcher.shell.PROBE_S", 0.1)
+    made = await client.submit([JobSpec(command="x" * 50_000)] * 30, timeout=20)
+    assert len(made.jobs) == 30
+    assert lost[0] > LARGE_BATCH_BYTES
+
+
+async def test_a_large_submission_that_has_killed_thrice_is_not_even_decoded(bus, path):
+    path.with_name("log.db-deciding").write_text('[[["ann","k"],3]]')
+    undecodable = {"type": "job.submit", "user": "ann", "key": "k", "jobs": "x" * (2 << 20)}
+    async with running(bus, path):
+        answer = await bus.request(subjects.intake("ann"), encode([undecodable]), 20)
+    assert b"died 3 times" in answer
