@@ -55,7 +55,7 @@ def scheduler(
     url: Url = None,
     config: ConfigFile = None,
     load_policy: LoadPolicy = None,
-    policies_beside: Annotated[Path | None, typer.Option(hidden=True)] = None,
+    policies_beside: Annotated[Path | None, typer.Option(hidden=True, metavar="FILE")] = None,
     allow_test_events: AllowTestEvents = False,
     replicas: Replicas = None,
     stream_size: StreamSize = "1Gi",
