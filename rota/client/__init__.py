@@ -3,6 +3,7 @@
 client.py      `Client`, the public calls
 session.py     requests and queries to the scheduler, and when they are sent again
 submitting.py  the steps of a submission, and `Submission`, its result
+waiting.py     waiting for jobs to finish
 records.py     reading and following the log over the bus
 output.py      reading a job's output from its node
 retry.py       `rota retry`: submitting again the jobs that did not succeed

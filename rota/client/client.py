@@ -11,6 +11,7 @@ from rota.client import submitting
 from rota.client.output import OutputReader
 from rota.client.session import Session
 from rota.client.submitting import Submission
+from rota.client.waiting import wait_for
 from rota_events import inputs
 from rota_events.bus import Bus
 from rota_events.bus.connection import find_connection
@@ -30,18 +31,13 @@ from rota_events.protocol.queries import (
     ReadRecords,
     ViewCluster,
     ViewPools,
-    Waited,
-    WaitFor,
 )
 from rota_events.protocol.views import ClusterView, JobView, NodeView, QueueView, in_order
 from rota_events.state.entities import Job
-from rota_events.times import SECOND
 
 if TYPE_CHECKING:
     from rota_events.facts import Entry
     from rota_events.log.chain import Link
-
-RENEW_WAIT_S = 5
 
 
 class Client:
@@ -133,8 +129,8 @@ class Client:
         Raises `TimeoutError` after `timeout` seconds, and `BadInput` for an unknown job.
         """
         async with asyncio.timeout(timeout):
-            finished = await self._wait_for(list(jobs))
-            while not jobs and (more := await self._wait_for([])):
+            finished = await wait_for(self._session, list(jobs))
+            while not jobs and (more := await wait_for(self._session, [])):
                 finished += more
             return finished
 
@@ -145,15 +141,6 @@ class Client:
         they have none, their latest submission.
         """
         return await self._session.ask(ListOutstanding(), list[str])
-
-    async def _wait_for(self, refs: list[str]) -> list[JobView]:
-        waited = await self._session.ask(WaitFor(refs=refs), Waited)
-        views = {view.job: view for view in waited.finished}
-        while left := [job for job in waited.jobs if job not in views]:
-            query = WaitFor(refs=left, within_us=RENEW_WAIT_S * SECOND)
-            news = await self._session.ask_until_answered(query, Waited, RENEW_WAIT_S)
-            views.update((view.job, view) for view in news.finished)
-        return [views[job] for job in waited.jobs]
 
     async def send(self, request: inputs.AnyRequest) -> Reply:
         """Send any request of `rota_events.inputs`, and return the scheduler's `Reply`.
@@ -247,6 +234,14 @@ class Client:
     async def pools(self) -> Pools:
         """Return each pool's configuration and machines."""
         return await self._session.ask(ViewPools(), Pools)
+
+    async def problems(self) -> dict[str, str]:
+        """Return what the scheduler says is wrong with it, by part, as its /healthz does.
+
+        The scheduler answers this even while it cannot commit. The result is empty if it is
+        healthy, or does not say.
+        """
+        return await self._session.problems()
 
     async def find(self, *jobs: str, key: str = "", tasks: bool = False) -> Found:
         """Return the named jobs, followed by those that this user submitted with `key`.

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from time import monotonic
 from typing import Any, TypeVar, cast
 
 import msgspec
@@ -15,7 +14,7 @@ from rota_events.inputs import AnyRequest
 from rota_events.model.validation import Invalid
 from rota_events.protocol import subjects
 from rota_events.protocol.messages import Reply
-from rota_events.protocol.queries import Answer, AnyQuery
+from rota_events.protocol.queries import Answer, AnyQuery, ListProblems
 
 T = TypeVar("T")
 
@@ -23,6 +22,7 @@ SCHEDULER = "the scheduler"
 ASK_AGAIN_S = 0.05
 ANSWER_TIMEOUT_S = 30.0
 LOST_ANSWER_S = 4.0
+ASK_WHY_S = 2.0
 
 
 @cache
@@ -86,12 +86,34 @@ class Session:
         except NobodyListening:
             raise
         except NoAnswer as error:
-            raise NoAnswer(f"{error}; the request may still take effect") from None
+            raise NoAnswer(
+                f"{error}{await self._why()}; the request may still take effect"
+            ) from None
         return read_reply(data)
 
     async def ask(self, query: AnyQuery, kind: type[T]) -> T:
         """Return the answer to a query, asking a second time if the first answer is lost."""
-        return _value_of(await self.read(self._queries, encode_text(query)), kind)
+        try:
+            return _value_of(await self.read(self._queries, encode_text(query)), kind)
+        except NobodyListening:
+            raise
+        except NoAnswer as error:
+            raise NoAnswer(f"{error}{await self._why()}") from None
+
+    def tell(self, query: AnyQuery) -> None:
+        """Send a query that has no answer, and may be lost."""
+        self.bus.publish(self._queries, encode(query))
+
+    async def problems(self) -> dict[str, str]:
+        """Return the problems of the scheduler's health, or none if it does not say."""
+        try:
+            return await self.ask_once(ListProblems(), dict[str, str], ASK_WHY_S, 0)
+        except (Unreachable, BadInput):  # An older scheduler refuses the query.
+            return {}
+
+    async def _why(self) -> str:
+        problems = await self.problems()
+        return f" ({'; '.join(problems.values())})" if problems else ""
 
     async def ask_once(
         self, query: AnyQuery, kind: type[T], timeout: float, patience: float | None = None
@@ -140,13 +162,14 @@ class Session:
         While nobody listens, it is sent again for `patience` seconds. Errors name the receiver as
         `whom`.
         """
-        give_up = monotonic() + (self.patience if patience is None else patience)
+        now = asyncio.get_running_loop().time
+        give_up = now() + (self.patience if patience is None else patience)
         with _name_in_errors(whom, self.bus):
             while True:
                 try:
                     return await self.bus.request(subject, data, timeout)
                 except NobodyListening:
-                    if monotonic() >= give_up:
+                    if now() >= give_up:
                         raise
                 await asyncio.sleep(ASK_AGAIN_S)
 

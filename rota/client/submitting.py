@@ -1,7 +1,6 @@
 """Stores a submission in the work queue, and waits for the scheduler to commit it."""
 
 import asyncio
-from time import monotonic
 
 from msgspec import Struct
 
@@ -45,17 +44,18 @@ async def submit(
     """Store the request, and return its result once it is committed or `timeout` has passed.
 
     `new_key` says that the key has never been used, so whatever is found under it comes from this
-    call.
+    call. If NATS loses the request meanwhile, it is stored again.
     """
     key, data = request.key, encode_text(request)
     with session.bus.expecting() as (reply_to, answer):
         message = Message(subjects.submit(session.bus.user), data, reply_to)
         safe = f"to submit again with key {key}"
         await _store(session, message, safe)
-        stored_at, repeat_after = monotonic(), LOST_ANSWER_S
+        now = asyncio.get_running_loop().time
+        stored_at, repeat_after, check_after = now(), LOST_ANSWER_S, LOST_ANSWER_S
         limit = float("inf") if timeout is None else timeout + len(data) / SLOWEST_BYTES_PER_S
         while True:
-            left = stored_at + limit - monotonic()
+            left = stored_at + limit - now()
             await asyncio.wait([answer], timeout=max(0, min(LOOK_UP_EVERY_S, left)))
             # The answer is lost if the connection was down when it came.
             found, running = (None, True) if answer.done() else await _look_up(session, key)
@@ -65,7 +65,7 @@ async def submit(
                 return Submission(
                     key=key, jobs=reply.jobs, repeat=repeat, notes=reply.notes, seq=reply.seq
                 )
-            waited = monotonic() - stored_at
+            waited = now() - stored_at
             overdue = waited >= limit or (
                 timeout is not None and not running and waited >= session.patience
             )
@@ -80,6 +80,21 @@ async def submit(
                     repeat_after = 2 * waited
             if overdue:
                 return Submission(key=key, pending=True)
+            if found and not (found.jobs or found.refusal) and waited >= check_after:
+                check_after = waited + LOST_ANSWER_S
+                if await _is_lost(session, message, key) and not answer.done():
+                    await _store(session, message, safe)
+
+
+async def _is_lost(session: Session, message: Message, key: str) -> bool:
+    """Return whether the submission is in neither the work queue nor the log.
+
+    It enters the log before it leaves the queue, so the queue is asked first.
+    """
+    if await session.bus.has_queued(message.subject):
+        return False
+    found, _ = await _look_up(session, key)
+    return found is not None and not (found.jobs or found.refusal)
 
 
 async def withdraw(session: Session, request: Withdraw) -> Reply | None:
@@ -101,14 +116,15 @@ async def _store(session: Session, message: Message, safe: str) -> None:
     A server that is there but does not confirm may be electing a leader, so it gets longer.
     `safe` ends the sentence that tells the user what to do after an error.
     """
-    began, patience = monotonic(), session.patience
+    now = asyncio.get_running_loop().time
+    began, patience = now(), session.patience
     while True:
         try:
             return await session.bus.enqueue(message)
         except NoAnswer as error:
             if not isinstance(error, NobodyListening):
                 patience = max(patience, ELECTION_S)
-            if monotonic() >= began + patience:
+            if now() >= began + patience:
                 raise Unreachable(f"{error}; it is safe {safe}") from None
         await asyncio.sleep(ASK_AGAIN_S)
 

@@ -7,12 +7,13 @@ from pathlib import Path
 from shlex import quote
 from time import monotonic
 
-from nats.js.errors import NotFoundError
+from nats.js.errors import APIError, NotFoundError
 
 from rota.client import Client
 from rota.doctor.findings import Finding, abbreviate
+from rota.doctor.workers import FIXES, SEE_LOG
 from rota_events.bus.nats import NatsBus
-from rota_events.bus.work_queue import CONSUMER, NATS_ERRORS, STREAM
+from rota_events.bus.work_queue import CONSUMER, NATS_ERRORS, STREAM, declare_consumer
 from rota_events.errors import RotaError
 from rota_events.model.capabilities import SLURM_LABEL
 from rota_events.protocol.queries import Pools
@@ -55,6 +56,9 @@ class ClusterCheck:
             self.findings.append(Finding("server", "problem", str(error), fix))
 
     async def _ask_scheduler(self, client: Client) -> None:
+        for part, problem in (await client.problems()).items():
+            fix = FIXES.get(part, SEE_LOG)
+            self.findings.append(Finding("scheduler", "problem", f"it says: {problem}", fix))
         try:
             async with asyncio.timeout(ANSWER_S):  # This answer is small, whatever the cluster.
                 pools = await client.pools()
@@ -108,11 +112,23 @@ async def _check_queue(bus: NatsBus) -> list[Finding]:
         ]
     try:
         await bus.client.jetstream(timeout=API_TIMEOUT_S).account_info()
-        watcher = await _check_queue_watcher(bus)
+        store, watcher = await _check_store(bus), await _check_queue_watcher(bus)
     except NATS_ERRORS as error:
         message = f"JetStream does not answer, so nothing can be submitted: {error}"
         return [Finding("jetstream", "problem", message, "start nats-server with --jetstream")]
-    return [Finding("jetstream", "ok", "JetStream is enabled"), watcher]
+    return [store, watcher]
+
+
+async def _check_store(bus: NatsBus) -> Finding:
+    """Check that JetStream can write. It still answers questions once its store is gone."""
+    try:
+        await declare_consumer(bus.client)
+    except NotFoundError:
+        pass  # No work queue has been made yet.
+    except APIError as error:
+        message = f"JetStream cannot write, so submissions may be lost: {error.description}"
+        return Finding("jetstream", "problem", message, FIXES["jetstream"])
+    return Finding("jetstream", "ok", "JetStream is enabled")
 
 
 async def _check_queue_watcher(bus: NatsBus) -> Finding:

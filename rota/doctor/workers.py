@@ -17,7 +17,10 @@ FIXES = {
     "bus": "start the NATS server, or correct the worker's --url and credentials",
     "log": "free some space, or repair the disk; the scheduler then goes on by itself",
     "commit": "look at the disk, or with --replicas at the NATS servers",
-    "work-queue": "enable JetStream on the NATS server",
+    "jetstream": "check that NATS has JetStream and a store that it can write; then restart it",
+    "lease": "look at the NATS servers; the scheduler goes on by itself once JetStream answers",
+    "work-queue": "check that NATS has JetStream and a store that it can write",
+    "heartbeats": "start a scheduler, or run `rota doctor` on its machine",
     "membership": "start a scheduler, or restart the node-manager once the reason is gone",
     "slurm": "make `squeue` work, and run `rota queue-watcher --slurm` as the node-manager's user",
 }

@@ -9,6 +9,7 @@ Only the work queue of submissions stores anything. Bodies are JSON, of any size
     - `login`: opening one connection to a server;
     - `permissions`: turning a server's denial into an error for the request that caused it;
     - `outbox` and `parts`: sending in order, and in parts where a message is too large;
+    - `pages`: sending a long answer no faster than its asker reads it;
     - `work_queue`: the JetStream stream of submissions.
 - `connection` and `credentials`: finding which server to talk to, and as whom.
 """

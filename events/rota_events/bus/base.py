@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 MAX_MESSAGE_BYTES = 512 << 20
 MAX_QUEUED_SUBMISSIONS = 10_000
 MAX_QUEUED_BYTES = 256 << 20
+TAKES_PAGES = "-paged"
+"""Ends the reply subject of a request whose answer may come in pages."""
 
 
 class NoAnswer(Unreachable):
@@ -61,6 +63,11 @@ class Delivery(NamedTuple):
     more: bool = False
 
 
+class _OpenRequest(NamedTuple):
+    subject: str
+    restart_timeout: Callable[[], None]
+
+
 Handler = Callable[[Message], None]
 """Called on the event loop, in the order that one sender published. It must not block."""
 
@@ -78,7 +85,7 @@ class Bus(ABC):
         self._inbox = f"{subjects.inbox(user)}.{os.urandom(8).hex()}"
         self._numbers = count()
         self._awaited: dict[str, asyncio.Future[bytes]] = {}
-        self._requests: set[str] = set()
+        self._requests: dict[str, _OpenRequest] = {}
 
     @property
     @abstractmethod
@@ -104,6 +111,10 @@ class Bus(ABC):
     async def enqueue(self, message: Message) -> None:
         """Store a submission in the work queue. Raises QueueFull or NoAnswer."""
 
+    async def has_queued(self, subject: str) -> bool:
+        """Return False if the work queue certainly holds no submission with this subject."""
+        return True
+
     @abstractmethod
     async def consume(self, handler: Callable[[Delivery], None]) -> None:
         """Deliver submissions, oldest first, until cancelled.
@@ -124,11 +135,13 @@ class Bus(ABC):
             self.publish(request.reply, data)
 
     @contextmanager
-    def expecting(self, asked: str = "") -> "Iterator[tuple[str, asyncio.Future[bytes]]]":
+    def expecting(
+        self, asked: str = "", mark: str = ""
+    ) -> "Iterator[tuple[str, asyncio.Future[bytes]]]":
         """Give a reply subject for a request to `asked`, and a future for its first answer."""
         import asyncio
 
-        reply = f"{self._inbox}.{next(self._numbers)}{subjects.answerer(asked)}"
+        reply = f"{self._inbox}.{next(self._numbers)}{mark}{subjects.answerer(asked)}"
         self._awaited[reply] = asyncio.get_running_loop().create_future()
         try:
             yield reply, self._awaited[reply]
@@ -140,22 +153,29 @@ class Bus(ABC):
     async def request(self, subject: str, data: bytes, timeout: float) -> bytes:
         """Send a request and return its answer. Raises NoAnswer.
 
-        `subject` must end in this bus's `user`.
+        `subject` must end in this bus's `user`. The `timeout` starts again with each part of a long
+        answer that arrives.
         """
         import asyncio
 
         if not self.connected:
             raise NobodyListening("not connected")
-        with self.expecting(subject) as (reply, answer):
+        now, scope = asyncio.get_running_loop().time, asyncio.timeout(timeout)
+
+        def extend() -> None:
+            if not scope.expired():
+                scope.reschedule(now() + timeout)
+
+        with self.expecting(subject, TAKES_PAGES) as (reply, answer):
             self.publish(subject, data, reply)
-            self._requests.add(reply)
+            self._requests[reply] = _OpenRequest(subject, extend)
             try:
-                async with asyncio.timeout(timeout):
+                async with scope:
                     return await answer
             except TimeoutError:
                 raise NoAnswer(f"no answer in {timeout:g} s") from None
             finally:
-                self._requests.remove(reply)
+                del self._requests[reply]
 
     def _give_up_requests(self) -> None:
         for reply in self._requests:

@@ -43,6 +43,9 @@ class Connector:
         self._options: dict[str, Any] = _login_options(connection) | {
             "inbox_prefix": inbox.encode() + b"-api",
             "allow_reconnect": False,
+            # With no limit on these two, no call of nats-py waits for the socket without a timeout.
+            "pending_size": 0,
+            "flusher_queue_size": 0,
             "max_reconnect_attempts": 1,
             "reconnect_time_wait": 0,
             "ping_interval": SHORT_WAIT_S if len(connection.servers) > 1 else PING_S,

@@ -30,16 +30,26 @@ from rota_events.bus.base import (
     Note,
 )
 from rota_events.bus.connection import Connection
-from rota_events.bus.login import PING_S, SHORT_WAIT_S, Connector, Refused
+from rota_events.bus.login import SHORT_WAIT_S, Connector, Refused
 from rota_events.bus.outbox import Outbox
-from rota_events.bus.parts import PART_HEADER, PartJoiner, part_size
+from rota_events.bus.pages import MORE_HEADER, NEXT_HEADER, PAGE_BYTES, Pager, takes_pages
+from rota_events.bus.parts import (
+    PART_HEADER,
+    REPLY_HEADER,
+    Packet,
+    PartJoiner,
+    part_size,
+    to_packets,
+)
 from rota_events.bus.permissions import DenialWatcher
-from rota_events.bus.work_queue import NATS_ERRORS, REPLY_HEADER, Consumer, store
+from rota_events.bus.work_queue import NATS_ERRORS, Consumer, has_queued, store
 from rota_events.errors import Unreachable
+from rota_events.protocol import subjects
 
 PROBE_HEADER = "Rota-Knock"
 CONNECT_TIMEOUT_S = 5
 RECONNECT_S = 0.2
+CHECK_CONNECTION_S = 0.5
 RETRY_REFUSED_S = 2
 PROBE_FOR_S = 5
 PROBE_EVERY_S = 0.25
@@ -92,7 +102,8 @@ class NatsBus(Bus):
         self._broken = asyncio.Event()
         self._listeners = [_Listener(f"{self._inbox}.>", self._on_answer)]
         self._joiner = PartJoiner()
-        self._outbox = Outbox(lambda: self.client, note)
+        self.outbox = Outbox(note)
+        self._pager = Pager(self.outbox)
         self._tasks: set[asyncio.Task[None]] = set()
         self._consumer = Consumer(lambda: self.client, self.publish, note)
 
@@ -108,7 +119,6 @@ class NatsBus(Bus):
         bus._waits_for_server = wait
         await (bus._open_with_retries() if wait else bus._open())
         bus._spawn(bus._stay_connected())
-        bus._spawn(bus._outbox.run())
         return bus
 
     @property
@@ -126,7 +136,14 @@ class NatsBus(Bus):
 
     def publish(self, subject: str, data: bytes, reply: str = "") -> None:
         if self.connected:
-            self._outbox.add(Message(subject, data, reply))
+            self.outbox.add(to_packets(Message(subject, data, reply), self.part_bytes))
+
+    def answer(self, request: Message, data: bytes) -> None:
+        if len(data) <= PAGE_BYTES or not takes_pages(request.reply):
+            super().answer(request, data)
+        elif self.connected and subjects.may_answer(request.subject, request.reply):
+            packets = to_packets(Message(request.reply, data), self.part_bytes)
+            self._pager.begin(request.subject, packets)
 
     async def subscribe(self, pattern: str, handler: Handler) -> Callable[[], None]:
         async def receive(received: Msg) -> None:
@@ -134,6 +151,8 @@ class NatsBus(Bus):
             reply = headers.get(REPLY_HEADER, received.reply)
             if PROBE_HEADER in headers:
                 self.answer(Message(received.subject, b"", reply), b"")
+            elif NEXT_HEADER in headers:
+                self._pager.send_next(received.subject, headers[NEXT_HEADER])
             elif (data := self._rejoin(received)) is not None:
                 handler(Message(received.subject, data, reply))
 
@@ -160,6 +179,9 @@ class NatsBus(Bus):
             may_create = self.connection.role in (None, "worker")
             await store(self.client, message, self.part_bytes, may_create)
 
+    async def has_queued(self, subject: str) -> bool:
+        return await has_queued(self.client, subject)
+
     async def consume(self, handler: Callable[[Delivery], None]) -> None:
         await self._consumer.run(handler)
 
@@ -171,7 +193,7 @@ class NatsBus(Bus):
             task.cancel()
         with suppress(*NATS_ERRORS):
             async with asyncio.timeout(CONNECT_TIMEOUT_S):
-                await self._outbox.send_waiting()
+                await self.outbox.send_waiting(self.client)
                 await self.client.close()
 
     @property
@@ -245,22 +267,32 @@ class NatsBus(Bus):
         while True:
             try:
                 return await self._open()
-            except (Unreachable, *NATS_ERRORS) as error:
+            except Exception as error:
+                if not self.connections and not isinstance(error, (Unreachable, *NATS_ERRORS)):
+                    raise  # Once the bus is in use, nobody would hear of it.
                 if last_reason != str(error):
                     self._note("waiting for NATS", reason=(last_reason := str(error)))
                 await asyncio.sleep(RETRY_REFUSED_S if self._refusal else RECONNECT_S)
 
     async def _stay_connected(self) -> None:
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(PING_S):
-                    await self._broken.wait()
-            if not self.connected:  # not every way of closing reaches the callback
-                self._give_up_requests()
-                self._outbox.clear()
-                await self._open_with_retries()
-                self._note("reconnected")
-            self._broken.clear()
+            await self._send_while_connected()
+            self._give_up_requests()
+            self.outbox.clear()
+            await self._open_with_retries()
+            self._note("reconnected")
+
+    async def _send_while_connected(self) -> None:
+        """Run a sender that ends with its connection, so that it cannot hold up the next one."""
+        sender = asyncio.create_task(self.outbox.run(self.client))
+        try:
+            while self.connected:  # not every way of closing reaches the callback
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(CHECK_CONNECTION_S):
+                        await self._broken.wait()
+                self._broken.clear()
+        finally:
+            sender.cancel()
 
     def _rejoin(self, received: Msg) -> bytes | None:
         if received.headers and (label := received.headers.get(PART_HEADER)):
@@ -275,3 +307,8 @@ class NatsBus(Bus):
             result = self._rejoin(received)
         if result is not None:
             self._resolve(received.subject, result)
+        elif request := self._requests.get(received.subject):
+            request.restart_timeout()
+            if MORE_HEADER in (received.headers or {}):
+                # No reply subject: "nobody is listening" would call the request safe to repeat.
+                self.outbox.add([Packet(request.subject, b"", "", {NEXT_HEADER: received.subject})])

@@ -1,67 +1,83 @@
-"""The messages that wait to be sent to NATS, so that publishing never blocks its caller."""
+"""The messages that wait to be sent to NATS, so that publishing never blocks its caller.
+
+The outbox is the only place that waits for a connection to take bytes. nats-py's own wait for that
+has no end if the connection closes meanwhile, so `login` turns it off.
+"""
 
 import asyncio
-import os
 from collections import deque
-from collections.abc import Callable
 
+from nats import errors
 from nats.aio.client import Client
 
-from rota_events.bus.base import MAX_MESSAGE_BYTES, Message, Note
-from rota_events.bus.parts import PART_HEADER, part_size, split
-from rota_events.bus.work_queue import NATS_ERRORS, REPLY_HEADER
+from rota_events.bus.base import MAX_MESSAGE_BYTES, Note
+from rota_events.bus.parts import Packet
+
+MAX_BUFFERED_BYTES = 1 << 20
+STALLED_S = 3
 
 
 class Outbox:
-    """Sends messages in order, on whichever connection `client` returns at the time."""
+    """Sends packets in order.
 
-    def __init__(self, client: Callable[[], Client], note: Note) -> None:
-        self._client = client
+    `stalled` says that the server has stopped taking them, and `dropped` counts the messages that
+    were given up.
+    """
+
+    def __init__(self, note: Note) -> None:
+        self.waiting_bytes = 0
+        self.dropped = 0
+        self.stalled = False
         self._note = note
-        self._messages: deque[Message] = deque()
-        self._bytes = 0
+        self._packets: deque[Packet] = deque()
         self._added = asyncio.Event()
 
-    def add(self, message: Message) -> None:
-        """Queue the message, or drop it if too many bytes are waiting already."""
-        if self._bytes + len(message.data) > MAX_MESSAGE_BYTES:
-            self._note("message dropped", subject=message.subject, bytes=len(message.data))
+    def add(self, packets: list[Packet]) -> None:
+        """Queue the packets of one message, or drop them if too many bytes are waiting already."""
+        size = sum(len(packet.data) for packet in packets)
+        if self.waiting_bytes + size > MAX_MESSAGE_BYTES:
+            self.drop(packets[0].subject, bytes=size)
             return
-        self._messages.append(message)
-        self._bytes += len(message.data)
+        self._packets += packets
+        self.waiting_bytes += size
         self._added.set()
 
+    def drop(self, subject: str, **details: object) -> None:
+        """Count and log a message that will not be sent."""
+        self.dropped += 1
+        self._note("message dropped", subject=subject, **details)
+
     def clear(self) -> None:
-        self._messages.clear()
-        self._bytes = 0
+        self._packets.clear()
+        self.waiting_bytes, self.stalled = 0, False
 
-    async def run(self) -> None:
-        """Send messages as they are added, until cancelled."""
+    async def run(self, client: Client) -> None:
+        """Send packets on this connection as they are added, until cancelled."""
         while True:
-            await self._added.wait()
             self._added.clear()
-            await self.send_waiting()
+            await self.send_waiting(client)
+            await self._added.wait()
 
-    async def send_waiting(self) -> None:
-        """Send every message that waits. One that cannot be sent is dropped."""
-        while self._messages:
-            message = self._messages.popleft()
-            self._bytes -= len(message.data)
+    async def send_waiting(self, client: Client) -> None:
+        """Send every packet that waits. One that cannot be sent is dropped."""
+        while self._packets:
+            subject, data, reply, headers = self._packets.popleft()
+            self.waiting_bytes -= len(data)
             try:
-                await _send(self._client(), message)
-            except NATS_ERRORS as error:
-                if self._client().is_connected:
-                    self._note("message dropped", subject=message.subject, error=repr(error))
+                await client.publish(subject, bytes(data), reply, headers or None)
+                if client.pending_data_size > MAX_BUFFERED_BYTES:
+                    await self._wait_for_server(client)
+            except Exception as error:  # whatever is wrong with one packet, the next must go out
+                if client.is_connected:
+                    self.drop(subject, error=repr(error))
 
-
-async def _send(client: Client, message: Message) -> None:
-    subject, data, reply = message
-    size = part_size(client.max_payload)
-    headers = {REPLY_HEADER: reply} if reply else {}
-    if len(data) <= size:
-        await client.publish(subject, data, reply, headers or None)
-        return
-    whole, total = os.urandom(8).hex(), -(-len(data) // size)
-    for index, part in enumerate(split(data, size)):
-        label = {PART_HEADER: f"{whole} {index} {total}"}
-        await client.publish(subject, part, reply, headers | label)
+    async def _wait_for_server(self, client: Client) -> None:
+        """Wait until the server answers a ping. Unanswered pings end the connection."""
+        while True:
+            try:
+                await client.flush(STALLED_S)
+            except errors.FlushTimeoutError:
+                self.stalled = True
+            else:
+                self.stalled = False
+                return

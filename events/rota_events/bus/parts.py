@@ -1,12 +1,24 @@
 """Messages above the server's payload limit travel in parts, in order, on the same subject."""
 
+import os
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from rota_events.bus.base import MAX_MESSAGE_BYTES
+from rota_events.bus.base import MAX_MESSAGE_BYTES, Message
 
 PART_HEADER = "Rota-Part"
+REPLY_HEADER = "Rota-Reply"
 HEADER_ROOM_BYTES = 4096
 MAX_UNFINISHED = 256
+
+
+class Packet(NamedTuple):
+    """One message of NATS, which is a whole message of the bus or a part of one."""
+
+    subject: str
+    data: bytes | memoryview
+    reply: str
+    headers: dict[str, str]
 
 
 def part_size(max_payload: int) -> int:
@@ -16,6 +28,20 @@ def part_size(max_payload: int) -> int:
 
 def split(data: bytes, size: int) -> Iterator[bytes]:
     return (data[start : start + size] for start in range(0, len(data), size))
+
+
+def to_packets(message: Message, size: int) -> list[Packet]:
+    """Return the message as packets of at most `size` bytes, without copying it."""
+    subject, data, reply = message
+    headers = {REPLY_HEADER: reply} if reply else {}
+    if len(data) <= size:
+        return [Packet(subject, data, reply, headers)]
+    whole, starts, view = os.urandom(8).hex(), range(0, len(data), size), memoryview(data)
+    labels = ({PART_HEADER: f"{whole} {index} {len(starts)}"} for index in range(len(starts)))
+    return [
+        Packet(subject, view[start : start + size], reply, headers | label)
+        for start, label in zip(starts, labels, strict=True)
+    ]
 
 
 class PartJoiner:

@@ -7,6 +7,7 @@ so it enters the queue whole or not at all, and goes to a single queue-watcher.
 
 import asyncio
 import os
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
@@ -29,7 +30,7 @@ from rota_events.bus.base import (
     Note,
     QueueFull,
 )
-from rota_events.bus.parts import split
+from rota_events.bus.parts import REPLY_HEADER, split
 from rota_events.errors import BadInput, Unreachable
 from rota_events.protocol import subjects
 from rota_events.protocol.wire import encode
@@ -38,9 +39,9 @@ NATS_ERRORS = (errors.Error, OSError, TimeoutError)
 
 STREAM = "ROTA_SUBMISSIONS"
 CONSUMER = "queue-watcher"
-REPLY_HEADER = "Rota-Reply"
 PARTS_HEADER = "Rota-Parts"
 STORE_FAILED = 10077
+WRONG_LAST_SEQUENCE = 10071
 
 API_TIMEOUT_S = 10
 BRIEF_TIMEOUT_S = 2
@@ -54,6 +55,17 @@ KEEP_ALIVE_S = 1.0
 MAX_UNSETTLED = 1000
 PULL_BATCH = 250
 ORPHAN_AGE_S = 600
+CHECK_STORE_S = 5
+
+
+def lost_its_files(error: BaseException) -> bool:
+    """Return whether JetStream failed because a stream's files are gone.
+
+    A server whose store was removed under it keeps such a stream, and can never write it again.
+    """
+    return isinstance(error, APIError) and bool(
+        re.search(r"\bopen .*: no such file or directory", error.description or "")
+    )
 
 
 async def ensure_stream(client: Client, copies: int = 1) -> None:
@@ -73,6 +85,39 @@ async def ensure_stream(client: Client, copies: int = 1) -> None:
             max_bytes=MAX_QUEUED_BYTES,
             num_replicas=copies,
         )
+
+
+async def declare_consumer(client: Client) -> api.ConsumerInfo:
+    """Create the queue-watchers' consumer, or leave it as it is.
+
+    The server writes to the stream's folder either way, so this also tests its store.
+    """
+    return await client.jetstream(timeout=BRIEF_TIMEOUT_S).add_consumer(
+        STREAM,
+        durable_name=CONSUMER,
+        filter_subject=subjects.ALL_SUBMIT,
+        ack_policy=api.AckPolicy.EXPLICIT,
+        ack_wait=ACK_WAIT_S,
+        max_ack_pending=MAX_UNSETTLED,
+    )
+
+
+async def has_queued(client: Client, subject: str) -> bool:
+    """Return False if the stream certainly holds no message with this subject.
+
+    A submitter may not use JetStream's API. So this sends a message with a condition that cannot
+    hold, and the refusal names the subject's last sequence, which is 0 if there is none.
+    """
+    never = {api.Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value: str(1 << 62)}
+    try:
+        await client.jetstream(timeout=BRIEF_TIMEOUT_S).publish(subject, b"", headers=never)
+    except NoStreamResponseError:
+        return False
+    except APIError as error:
+        return error.err_code != WRONG_LAST_SEQUENCE or not str(error.description).endswith(": 0")
+    except NATS_ERRORS:
+        pass
+    return True
 
 
 async def store(client: Client, message: Message, part_bytes: int, may_create: bool) -> None:
@@ -98,7 +143,8 @@ async def store(client: Client, message: Message, part_bytes: int, may_create: b
         if error.err_code == STORE_FAILED and "maximum" in str(error.description):
             raise QueueFull from None
         reason = error.description or "JetStream is not enabled"
-        raise Unreachable(f"NATS did not store the submission: {reason}") from None
+        kind = NoAnswer if lost_its_files(error) else Unreachable  # a queue-watcher repairs that
+        raise kind(f"NATS did not store the submission: {reason}") from None
     except NATS_ERRORS as error:
         raise NoAnswer(f"NATS did not confirm the submission: {error}") from None
 
@@ -139,6 +185,7 @@ class Consumer:
         self._unsettled: dict[int, _Unsettled] = {}
         self._created: datetime | None = None
         self._first_position = 0
+        self._single_copy = False
         self.problem = "it has not been opened yet"
 
     async def run(self, handler: Callable[[Delivery], None]) -> None:
@@ -179,8 +226,14 @@ class Consumer:
             asyncio.create_task(each) for each in (self._keep_alive(), self._purge_orphans(client))
         ]
         try:
+            now = asyncio.get_running_loop().time
+            check_at = now() + CHECK_STORE_S
             while client.is_connected:
                 raise_if_cancelled()
+                if now() >= check_at and self._single_copy:
+                    check_at = now() + CHECK_STORE_S
+                    if await _is_store_gone(client):
+                        return
                 await self._pull(client, subscription.subject, arrived, handler)
         finally:
             for chore in chores:
@@ -190,14 +243,15 @@ class Consumer:
 
     async def _prepare(self, client: Client) -> None:
         await ensure_stream(client)
-        consumer = await client.jetstream(timeout=BRIEF_TIMEOUT_S).add_consumer(
-            STREAM,
-            durable_name=CONSUMER,
-            filter_subject=subjects.ALL_SUBMIT,
-            ack_policy=api.AckPolicy.EXPLICIT,
-            ack_wait=ACK_WAIT_S,
-            max_ack_pending=MAX_UNSETTLED,
-        )
+        streams = client.jetstream(timeout=BRIEF_TIMEOUT_S)
+        # A stream with other copies is not lost with one server's store, and must not be deleted.
+        self._single_copy = (await streams.stream_info(STREAM)).config.num_replicas == 1
+        try:
+            consumer = await declare_consumer(client)
+        except APIError as error:
+            if self._single_copy and lost_its_files(error):
+                await self._replace_stream(client)
+            raise
         if self._created not in (None, consumer.created):
             # A stream made anew counts from 1 again: an old receipt would settle the wrong one.
             self._unsettled.clear()
@@ -206,6 +260,15 @@ class Consumer:
         if (consumer.num_ack_pending or 0) > len(self._unsettled):
             # What a dead queue-watcher held is older than the rest: let it come back first.
             await asyncio.sleep(ACK_WAIT_S + KEEP_ALIVE_S / 2)
+
+    async def _replace_stream(self, client: Client) -> None:
+        """Replace a stream whose files are gone with an empty one that has the same settings."""
+        streams = client.jetstream(timeout=API_TIMEOUT_S)
+        config = (await streams.stream_info(STREAM)).config
+        if await _is_store_gone(client):  # or else another queue-watcher has just replaced it
+            await streams.delete_stream(STREAM)
+            self._note("work queue replaced", reason="NATS has lost its files, and what they held")
+            await streams.add_stream(config)
 
     async def _pull(
         self,
@@ -268,6 +331,14 @@ def raise_if_cancelled() -> None:
     """Raise a cancellation that nats-py swallowed, as it does with one during a flush."""
     if (task := asyncio.current_task()) and task.cancelling():
         raise asyncio.CancelledError
+
+
+async def _is_store_gone(client: Client) -> bool:
+    try:
+        await declare_consumer(client)
+    except NATS_ERRORS as error:
+        return lost_its_files(error)
+    return False
 
 
 async def _read_parts(client: Client, subject: str, whole: str, total: str) -> bytes:

@@ -13,6 +13,7 @@ from rota_events.times import MINUTE
 
 T = TypeVar("T")
 Natural = Annotated[int, Meta(ge=0, le=2**62)]
+AnswerDelay = Annotated[int, Meta(ge=0, le=MINUTE)]
 
 
 class Query(Value, frozen=True, kw_only=True, tag_field="type"):
@@ -73,11 +74,37 @@ class Found(Struct, kw_only=True):
 class WaitFor(Query, frozen=True, kw_only=True, tag="wait"):
     """Asks for a `Waited` once the jobs have finished, or after `within_us` if that is sooner.
 
-    With no `refs`, it waits for every job and array that is unfinished now.
+    With no `refs`, it waits for every job and array that is unfinished now. Given a `name` of the
+    asker's choice, the scheduler remembers the wait for `RenewWait`, and answers in pages.
     """
 
     refs: list[str] = []
-    within_us: Annotated[int, Meta(ge=0, le=MINUTE)] = 0
+    within_us: AnswerDelay = 0
+    name: Annotated[str, Meta(max_length=64)] = ""
+
+
+class RenewWait(Query, frozen=True, kw_only=True, tag="renew-wait"):
+    """Asks for a `Waited` with the views that follow the `received` ones of a remembered wait.
+
+    It comes once all the jobs or a page of them have finished, or else after `within_us`.
+    """
+
+    name: str
+    received: Natural
+    within_us: AnswerDelay = 0
+
+
+class EndWait(Query, frozen=True, kw_only=True, tag="end-wait"):
+    """Lets the scheduler forget a wait. It has no answer."""
+
+    name: str
+
+
+class ListProblems(Query, frozen=True, kw_only=True, tag="problems"):
+    """Asks for the `problems` of the scheduler's health, by part.
+
+    It is answered even while the scheduler cannot commit or has no leader lease.
+    """
 
 
 class ListOutstanding(Query, frozen=True, kw_only=True, tag="outstanding"):
@@ -85,14 +112,15 @@ class ListOutstanding(Query, frozen=True, kw_only=True, tag="outstanding"):
 
 
 class Waited(Struct, kw_only=True):
-    """The answer to `WaitFor`.
+    """The answer to `WaitFor`, or with no `jobs` to `RenewWait`.
 
     `jobs` are the ids that the references stood for, in order, and `finished` has a view of each
-    one that has finished.
+    one that has finished. If the wait is `remembered`, `RenewWait` gives the missing views.
     """
 
     jobs: list[str]
     finished: list[JobView]
+    remembered: bool = False
 
 
 class ReadRecords(Query, frozen=True, kw_only=True, tag="records"):
@@ -145,7 +173,16 @@ class Pools(Struct, kw_only=True):
 
 
 AnyQuery = (
-    ViewPools | ViewCluster | ListFinished | FindJobs | WaitFor | ListOutstanding | ReadRecords
+    ViewPools
+    | ViewCluster
+    | ListFinished
+    | FindJobs
+    | WaitFor
+    | ListOutstanding
+    | ReadRecords
+    | RenewWait
+    | EndWait
+    | ListProblems
 )
 
 MAX_OUTPUT_CHUNK = 512 * 1024

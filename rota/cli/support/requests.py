@@ -75,10 +75,9 @@ async def warn_if_scheduler_is_silent(client: Client) -> None:
     await asyncio.sleep(FIRST_PROBE_S)
     while await _answers(client):
         await asyncio.sleep(PROBE_EVERY_S)
-    print_note(
-        "waiting for the scheduler, which does not answer; "
-        "`rota doctor` on its machine, or its own messages, may say why"
-    )
+    why = "; ".join((await client.problems()).values())
+    hint = "; `rota doctor` on its machine, or its own messages, may say why"
+    print_note("waiting for the scheduler, which does not answer" + (f": {why}" if why else hint))
 
 
 async def _answers(client: Client) -> bool:

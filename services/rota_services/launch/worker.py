@@ -16,13 +16,12 @@ from rota_events.errors import BadInput, Unreachable
 from rota_events.folder import cluster_folder
 from rota_events.model.spec import MAX_NAME_LENGTH
 from rota_services import logs
-from rota_services.monitoring.monitor import MONITOR
+from rota_services.monitoring.monitor import MONITOR, NOT_CONNECTED, watch_bus
 from rota_services.monitoring.server import serving
 
 log = structlog.get_logger()
 
 LOOK_AGAIN_S = 0.2
-NOT_CONNECTED = "not connected to NATS"
 
 
 def run_worker(
@@ -78,7 +77,7 @@ async def _connect_and_work(
     _check_role(name, connection)
     forget_secrets()
     bus = await NatsBus.connect(connection, wait=True, note=log.warning)
-    MONITOR.probes["bus"] = lambda: "" if bus.connected else NOT_CONNECTED
+    watch_bus(bus)
     try:
         await work(bus)
     finally:

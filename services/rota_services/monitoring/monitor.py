@@ -10,12 +10,18 @@ from typing import TYPE_CHECKING, Literal, Protocol
 from msgspec import Struct
 
 from rota_events.bus import Bus
-from rota_services.monitoring.metrics import gauge
+from rota_events.clocks import uptime_us
+from rota_events.times import SECOND
+from rota_services.monitoring.metrics import counter, gauge
 
 if TYPE_CHECKING:
     import asyncio
 
     from prometheus_client import Metric
+
+    from rota_events.bus.nats import NatsBus
+
+NOT_CONNECTED = "not connected to NATS"
 
 HealthStatus = Literal["starting", "ok", "standby", "failing"]
 
@@ -49,9 +55,13 @@ class WorkerMonitor:
         self.locks: dict[str, asyncio.Lock] = {}
         """Each is held while a thread changes what the collectors read."""
 
-    def health(self, worker: str) -> Health:
+    def find_problems(self) -> dict[str, str]:
+        """Return what is wrong now, by part."""
         found = self.problems | {part: probe() for part, probe in self.probes.items()}
-        problems = {part: problem for part, problem in found.items() if problem}
+        return {part: problem for part, problem in found.items() if problem}
+
+    def health(self, worker: str) -> Health:
+        problems = self.find_problems()
         status = "failing" if problems else self.status
         return Health(worker=worker, status=status, problems=problems)
 
@@ -59,6 +69,8 @@ class WorkerMonitor:
         health = self.health(worker)
         yield gauge("healthy", "1 when /healthz answers 200.", health.well)
         yield gauge("standby", "1 for a scheduler that waits to lead.", self.status == "standby")
+        parts = {(part,): 1 for part in health.problems}
+        yield gauge("problem", "1 for each part that /healthz names.", parts, ["part"])
         for collect in self.collectors.values():
             yield from collect()
 
@@ -73,6 +85,25 @@ class NodeStanding(Protocol):
 
     @property
     def complaint(self) -> str: ...
+
+    @property
+    def lease_until_us(self) -> int: ...
+
+
+def watch_bus(bus: "NatsBus") -> None:
+    """Register the probe and the metrics of a worker's connection."""
+
+    def problem() -> str:
+        if not bus.connected:
+            return NOT_CONNECTED
+        return "it cannot send, since NATS takes no more" if bus.outbox.stalled else ""
+
+    MONITOR.probes["bus"] = problem
+    MONITOR.collectors["bus"] = lambda: [
+        gauge("bus_waiting_bytes", "What waits to be sent to NATS.", bus.outbox.waiting_bytes),
+        counter("bus_dropped", "Messages given up while connected.", bus.outbox.dropped),
+        counter("bus_reconnections", "Connections after the first.", bus.connections - 1),
+    ]
 
 
 def watch_queue(bus: Bus, pending: Callable[[], int]) -> None:
@@ -94,8 +125,15 @@ def watch_node(node: NodeStanding, running: Callable[[], int]) -> None:
     def problem() -> str:
         return "" if node.standing == "member" else node.complaint or "no scheduler has let it join"
 
+    def silence() -> str:
+        lapsed_us = uptime_us() - node.lease_until_us
+        if node.standing != "member" or not node.lease_until_us or lapsed_us < 0:
+            return ""
+        return f"no scheduler answers its heartbeats: its lease lapsed {lapsed_us // SECOND} s ago"
+
     MONITOR.status = "ok"
     MONITOR.probes["membership"] = problem
+    MONITOR.probes["heartbeats"] = silence
     MONITOR.collectors["node"] = lambda: [
         gauge("node_allocations", "Allocations on this node that have not ended.", running())
     ]

@@ -124,6 +124,11 @@ class NodeManager:
         return self._warning if self.standing in ("refused", "removed") else ""
 
     @property
+    def lease_until_us(self) -> int:
+        """When the node lease ends, or 0 if no heartbeat has been answered yet."""
+        return self._lease_until_us
+
+    @property
     def busy(self) -> bool:
         """Whether any allocation has yet to end."""
         return any(not entry.ended for entry in self._allocations.values())

@@ -13,10 +13,11 @@ import pytest
 from rota_events import inputs
 from rota_events.bus import Message, encode
 from rota_events.bus.nats import flush_fully
+from rota_events.bus.pages import PAGE_BYTES
 from rota_events.errors import BadInput
 from rota_events.model.spec import JobSpec
 from rota_events.protocol import subjects
-from rota_events.protocol.queries import ReadOutput, ViewCluster
+from rota_events.protocol.queries import EndWait, ReadOutput, ViewCluster
 from tests.support.cluster import eventually, until
 from tests.support.lab import Lab
 
@@ -101,6 +102,16 @@ async def test_the_server_denies_what_is_not_theirs(lab, name):
         bus.publish(allowed, b"allowed")
         await until(lambda: b"allowed" in [each.data for each in heard])
     assert b"forged" not in [each.data for each in heard]
+
+
+async def test_a_submitter_gets_pages_and_may_look_for_its_queued_submissions(lab):
+    long = os.urandom(3 * PAGE_BYTES)
+    async with lab.bus_of("worker") as inside, lab.bus_of(EVE) as bus:
+        asked = subjects.query(EVE)
+        assert not await bus.has_queued(subjects.submit(EVE))
+        await inside.subscribe(asked, lambda message: inside.answer(message, long))
+        end_wait = encode(EndWait(name="which the scheduler does not answer"))
+        assert await bus.request(asked, end_wait, 60) == long
 
 
 async def test_a_reply_subject_leads_nowhere(lab):

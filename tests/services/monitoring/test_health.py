@@ -99,7 +99,8 @@ def test_health_follows_the_bus_the_disk_and_the_schedulers_word(tmp_path):
         cluster.worker("queue-watcher")
         node, watcher = address(cluster, "node-n"), address(cluster, "queue-watcher")
         assert "no scheduler" in becomes(node, "failing", "membership")["membership"]
-        process = psutil.Process(cluster.worker("scheduler").pid)
+        (config := tmp_path / "config.yaml").write_text("node_timeout: 2s")
+        process = psutil.Process(cluster.worker("scheduler", "--config", str(config)).pid)
         scheduler = address(cluster, "scheduler")
         for url in (node, watcher, scheduler):
             becomes(url, "ok")
@@ -115,6 +116,8 @@ def test_health_follows_the_bus_the_disk_and_the_schedulers_word(tmp_path):
         process.rlimit(resource.RLIMIT_FSIZE, (0, most))
         cluster.worker("node", "hold", "n")
         assert "cannot be written" in becomes(scheduler, "failing", "log")["log"]
+        assert samples(get(scheduler, "/metrics")[1])["rota_problem", "log"] == 1
+        assert "no scheduler answers" in becomes(node, "failing", "heartbeats")["heartbeats"]
         process.rlimit(resource.RLIMIT_FSIZE, limits)
         becomes(scheduler, "ok")
 
@@ -124,7 +127,8 @@ def test_health_follows_the_bus_the_disk_and_the_schedulers_word(tmp_path):
         cluster.bare()
         for url in (node, watcher, scheduler):
             becomes(url, "ok")
-        cluster.rota("doctor", "--quick")
+        assert samples(get(node, "/metrics")[1])["rota_bus_reconnections_total",] >= 1
+        eventually(lambda: not cluster.rota("doctor", "--quick", status=None).returncode)
 
 
 def test_a_standby_is_healthy_and_says_what_it_is(tmp_path):

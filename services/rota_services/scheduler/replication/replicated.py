@@ -94,7 +94,9 @@ class _Replica:
         while True:
             try:
                 await self._prepare()
-                if sequence := await self._stand_by():
+                sequence = await self._stand_by()
+                self._waits.end()
+                if sequence:
                     await self._lead(sequence, lead)
             except StreamUnavailable as error:
                 # The leader could not renew either, and is given time to do so.
@@ -102,7 +104,7 @@ class _Replica:
                 self._shortfall.reset()
                 if isinstance(error, StreamMissing):
                     self._prepared_on = None
-                self._waits.log_once("waiting for JetStream", str(error))
+                self._waits.for_jetstream("waiting for JetStream", error)
             except LeadershipLost as error:
                 MONITOR.status = "standby"
                 self._waits.log_once("no longer leading", str(error))

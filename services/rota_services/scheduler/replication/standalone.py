@@ -94,23 +94,26 @@ async def _acquire_lease(
                     raise _refusal(reason)
                 log.warning("taking over", despite=reason)
             if await take_lease(stream, sequence, held, mine):
+                waits.end()
                 return sequence + 1, held
+            if stream.append_failure:
+                raise stream.append_failure
         except StreamUnavailable as error:
-            waits.log_once("waiting for JetStream", str(error))
+            waits.for_jetstream("waiting for JetStream", error)
         await asyncio.sleep(FOLLOW_S)
 
 
 async def _copy_rest_of_stream(follower: Follower) -> None:
     """Copy the records that the log stream has and this file lacks, if there are any."""
-    waits = WaitLogger()
-    while True:
-        try:
-            with suppress(StreamMissing):
-                await follower.catch_up()
-            return
-        except StreamDiverged as error:
-            log.warning("ignoring the log's stream", reason=str(error))
-            return
-        except StreamUnavailable as error:
-            waits.log_once("waiting for JetStream", str(error))
-            await asyncio.sleep(FOLLOW_S)
+    with WaitLogger() as waits:
+        while True:
+            try:
+                with suppress(StreamMissing):
+                    await follower.catch_up()
+                return
+            except StreamDiverged as error:
+                log.warning("ignoring the log's stream", reason=str(error))
+                return
+            except StreamUnavailable as error:
+                waits.for_jetstream("waiting for JetStream", error)
+                await asyncio.sleep(FOLLOW_S)

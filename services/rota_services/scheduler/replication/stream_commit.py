@@ -97,18 +97,18 @@ class StreamCommit:
 
     async def _append_block(self, first: int, records: list[bytes]) -> None:
         messages = frame(self._writer, first, records, self._stream.part_bytes)
-        await self._make_room(2 * sum(map(len, messages)))
-        for message in messages:
-            await self._append(message)
-            self._sequence += 1
+        with WaitLogger() as waits:
+            await self._make_room(2 * sum(map(len, messages)), waits)
+            for message in messages:
+                await self._append(message, waits)
+                self._sequence += 1
         self._check_at_us = now_us() + IDLE_CHECK_US
 
-    async def _make_room(self, size: int) -> None:
+    async def _make_room(self, size: int, waits: WaitLogger) -> None:
         """Grow the stream to `size`.
 
         Otherwise it would drop a large record's first part to take its last.
         """
-        waits = WaitLogger()
         while size > self._max_bytes:
             await self.confirm()
             try:
@@ -116,12 +116,11 @@ class StreamCommit:
                 await self._stream.grow(max_bytes=size)
                 self._max_bytes = size
             except StreamUnavailable as error:
-                waits.log_once("no room for a large record, retrying", str(error))
+                waits.for_jetstream("no room for a large record, retrying", error)
                 await asyncio.sleep(RETRY_S)
 
-    async def _append(self, message: bytes) -> None:
+    async def _append(self, message: bytes, waits: WaitLogger) -> None:
         await self.confirm()
-        waits = WaitLogger()
         while not await self._stream.append(self._sequence, message):
             outcome = await self._read_back(message, waits)
             if outcome is AppendOutcome.STORED:
@@ -130,7 +129,8 @@ class StreamCommit:
                 raise LeadershipLost("another scheduler has appended to the log")
             if outcome is AppendOutcome.SHRUNK:
                 raise LeadershipLost("the stream has lost messages that it had acknowledged")
-            waits.log_once("append failed, retrying", "JetStream did not store the record")
+            reason = self._stream.append_failure or "JetStream did not store the record"
+            waits.for_jetstream("append failed, retrying", reason)
             await asyncio.sleep(RETRY_S)
             await self.confirm()
 
@@ -141,7 +141,7 @@ class StreamCommit:
                 first, last = await self._span()
                 found = await self._stream.get(self._sequence + 1)
             except StreamUnavailable as error:
-                waits.log_once("append in doubt, reading back", str(error))
+                waits.for_jetstream("append in doubt, reading back", error)
                 await asyncio.sleep(RETRY_S)
                 await self.confirm()
             else:

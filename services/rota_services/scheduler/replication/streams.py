@@ -40,6 +40,17 @@ class StreamMissing(StreamUnavailable):
     """The stream does not exist."""
 
 
+class StreamOvertaken(StreamUnavailable):
+    """The stream does not end where an append expected it to."""
+
+
+class StreamUnwritable(StreamUnavailable):
+    """The server has lost the stream's files, and can never write it again."""
+
+
+_KINDS = {NO_SUCH_STREAM: StreamMissing, work_queue.WRONG_LAST_SEQUENCE: StreamOvertaken}
+
+
 def require_safe_server(version: str, copies: int) -> None:
     """Raise BadInput if this version of nats-server cannot safely keep so many copies."""
     if copies > 1 and tuple(map(int, re.findall(r"\d+", version)[:3])) < OLDEST_SAFE_SERVER:
@@ -52,10 +63,14 @@ def require_safe_server(version: str, copies: int) -> None:
 
 
 class Stream:
-    """Reads, appends to and configures one JetStream stream."""
+    """Reads, appends to and configures one JetStream stream.
+
+    `append_failure` is the error of the last append, unless it had none or only came second.
+    """
 
     def __init__(self, bus: NatsBus, name: str, subject: str, timeout_s: float) -> None:
         self.name = name
+        self.append_failure: StreamUnavailable | None = None
         self._bus = bus
         self._subject = subject
         self._timeout_s = timeout_s
@@ -73,7 +88,9 @@ class Stream:
         except APIError as error:
             if error.err_code == NOT_CLUSTERED:
                 raise BadInput("more than one copy needs a cluster of NATS servers") from None
-            kind = StreamMissing if error.err_code == NO_SUCH_STREAM else StreamUnavailable
+            kind = _KINDS.get(error.err_code or 0, StreamUnavailable)
+            if work_queue.lost_its_files(error):
+                kind = StreamUnwritable
             reason = error.description or "JetStream is not enabled, or not ready"
             raise kind(f"{self.name}: {reason}", answered=True) from None
         except work_queue.NATS_ERRORS as error:
@@ -102,10 +119,23 @@ class Stream:
         After False, it still may be.
         """
         headers = {api.Header.EXPECTED_LAST_SEQUENCE.value: str(after)}
-        with suppress(StreamUnavailable), self._jetstream() as streams:
-            receipt = await streams.publish(self._subject, message, headers=headers)
-            return receipt.stream == self.name and is_acknowledged(after, receipt.seq)
-        return False
+        self.append_failure = None
+        try:
+            with self._jetstream() as streams:
+                receipt = await streams.publish(self._subject, message, headers=headers)
+        except StreamOvertaken:
+            return False
+        except StreamUnavailable as error:
+            self.append_failure = error
+            return False
+        return receipt.stream == self.name and is_acknowledged(after, receipt.seq)
+
+    async def has_lost_its_last(self) -> bool:
+        """Return whether the stream counts a last message that it cannot give."""
+        last = (await self.info()).state.last_seq
+        return (
+            bool(last) and not await self.get(last) and (await self.info()).state.last_seq == last
+        )
 
     async def ensure(self, copies: int, max_bytes: int = -1, max_msgs: int = -1) -> None:
         """Create the stream, or grow it if it exists."""

@@ -7,4 +7,5 @@
 - `fatal_submissions` finds a submission that keeps killing the scheduler.
 - `commit` makes a record durable.
 - `answers` answers queries, with the help of `lookups` for jobs and `views` for the rest.
+- `waits` keeps the waits that are open, and answers them as their jobs finish.
 """

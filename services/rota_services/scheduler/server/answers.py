@@ -16,12 +16,14 @@ from rota_events.log.sqlite.reader import LogReader, MissingArchive
 from rota_events.protocol.queries import (
     FACTS_IN_A_PAGE,
     Answer,
+    EndWait,
     FindJobs,
     Found,
     ListFinished,
     ListOutstanding,
     ReadRecords,
     Records,
+    RenewWait,
     ViewCluster,
     ViewPools,
     Waited,
@@ -39,25 +41,16 @@ from rota_events.protocol.views import (
 from rota_events.protocol.wire import encode
 from rota_events.state import State
 from rota_events.state.entities import Job
-from rota_events.times import SECOND, rfc3339
-from rota_services.scheduler.server.inbox import BUSY, PendingQuery
+from rota_events.times import rfc3339
+from rota_services.scheduler.server.inbox import PendingQuery
 from rota_services.scheduler.server.lookups import look_up, outstanding
 from rota_services.scheduler.server.views import explain_misfits, view_pools
+from rota_services.scheduler.server.waits import OpenWaits
 
 log = structlog.get_logger()
 
 PAGE_BYTES = 2 << 20
 FEW_JOBS = 1_000
-MAX_WAITERS = 50_000
-
-
-class Waiter:
-    """Holds a `WaitFor` query that is open. `left` has the ids of its unfinished jobs."""
-
-    def __init__(self, asker: Message, waited: Waited, left: set[str]) -> None:
-        self.asker = asker
-        self.waited = waited
-        self.left = left
 
 
 class QueryHandler:
@@ -66,8 +59,7 @@ class QueryHandler:
     def __init__(self, bus: Bus, history: LogReader) -> None:
         self._bus = bus
         self._history = history
-        self._timers: dict[Waiter, asyncio.TimerHandle] = {}
-        self._waiting_for: dict[str, set[Waiter]] = {}
+        self._waits = OpenWaits(self._send)
 
     def answer(self, state: State, pending: PendingQuery) -> Awaitable[None] | None:
         """Answer a query at once, or return an awaitable that makes a long answer in a thread.
@@ -77,9 +69,15 @@ class QueryHandler:
         query, user, asker = pending
         with self._reporting_errors(pending):
             if isinstance(query, WaitFor):
-                self._wait(state, query, user, asker)
+                if len(query.refs) > FEW_JOBS:
+                    return self._begin_long_wait(state, query, pending)
+                self._waits.begin(state, query, pending, self._waited(state, query, user))
+            elif isinstance(query, RenewWait):
+                self._waits.renew(query, user, asker)
+            elif isinstance(query, EndWait):
+                self._waits.end(query, user)
             elif isinstance(query, FindJobs):
-                if query.tasks:
+                if query.tasks or len(query.refs) > FEW_JOBS:
                     return self._answer_in_thread(pending, lambda: self._find(state, query, user))
                 self._send(asker, self._find(state, query, user))
             elif isinstance(query, ViewPools):
@@ -94,13 +92,18 @@ class QueryHandler:
                 )
             elif isinstance(query, ListFinished):
                 return self._answer_in_thread(pending, lambda: self._page(state, query))
-            else:
+            elif isinstance(query, ReadRecords):
                 self._send(asker, self._records(query))
         return None
 
     async def _answer_in_thread(self, pending: PendingQuery, make: Callable[[], object]) -> None:
         with self._reporting_errors(pending):
             self._send(pending.message, await asyncio.to_thread(make))
+
+    async def _begin_long_wait(self, state: State, query: WaitFor, pending: PendingQuery) -> None:
+        with self._reporting_errors(pending):
+            waited = await asyncio.to_thread(self._waited, state, query, pending.user)
+            self._waits.begin(state, query, pending, waited)
 
     @contextmanager
     def _reporting_errors(self, pending: PendingQuery) -> Iterator[None]:
@@ -115,17 +118,11 @@ class QueryHandler:
 
     def finished(self, state: State, jobs: Iterable[Job]) -> None:
         """Note that these jobs have finished, and answer the waits that are now complete."""
-        for job in jobs:
-            for waiter in self._waiting_for.pop(job.id, ()):
-                waiter.left.remove(job.id)
-                waiter.waited.finished.append(view_job(state, job))
-                if not waiter.left:
-                    self._release(waiter)
+        self._waits.finished(state, jobs)
 
     def close(self) -> None:
         """Answer every open wait with what has finished so far."""
-        for waiter in list(self._timers):
-            self._release(waiter)
+        self._waits.close()
 
     def _send(self, asker: Message, value: object) -> None:
         self._bus.answer(asker, encode(Answer(value=value)))
@@ -161,32 +158,14 @@ class QueryHandler:
                 found.refusal = self._history.refusal(user, query.key)
         return found
 
-    def _wait(self, state: State, query: WaitFor, user: str, asker: Message) -> None:
+    def _waited(self, state: State, query: WaitFor, user: str) -> Waited:
         jobs = [look_up(state, self._history, ref, user) for ref in query.refs]
         if not query.refs:
             jobs = [job for job in state.jobs.values() if not job.array]
-        waited = Waited(
+        return Waited(
             jobs=[job.id for job in jobs],
             finished=[view_job(state, job) for job in jobs if job.outcome],
         )
-        waiter = Waiter(asker, waited, {job.id for job in jobs if not job.outcome})
-        if not waiter.left or not query.within_us:
-            self._send(asker, waited)
-            return
-        if len(self._timers) >= MAX_WAITERS:
-            raise BadInput(BUSY)
-        loop = asyncio.get_running_loop()
-        self._timers[waiter] = loop.call_later(query.within_us / SECOND, self._release, waiter)
-        for job_id in waiter.left:
-            self._waiting_for.setdefault(job_id, set()).add(waiter)
-
-    def _release(self, waiter: Waiter) -> None:
-        self._timers.pop(waiter).cancel()
-        for job_id in waiter.left:
-            self._waiting_for[job_id].remove(waiter)
-            if not self._waiting_for[job_id]:
-                del self._waiting_for[job_id]
-        self._send(waiter.asker, waiter.waited)
 
     def _records(self, query: ReadRecords) -> Records:
         head = self._history.head

@@ -33,8 +33,9 @@ from rota_events.inputs import (
 from rota_events.protocol import subjects
 from rota_events.protocol.messages import Heartbeat, Reply
 from rota_events.protocol.publishing import Published
-from rota_events.protocol.queries import Answer, AnyQuery
+from rota_events.protocol.queries import Answer, AnyQuery, ListProblems
 from rota_events.protocol.wire import decode, encode
+from rota_services.monitoring.monitor import MONITOR
 from rota_services.scheduler.loop import InputBatch, OnReplies
 from rota_services.scheduler.server.fatal_submissions import DeathCounts
 from rota_services.scheduler.server.publish_lease import TestEventLease
@@ -257,7 +258,10 @@ class Inbox:
         except BadInput as error:
             self._bus.answer(message, encode(Answer[None](error=str(error))))
         else:
-            self._queries.append(PendingQuery(query, user, message._replace(data=b"")))
+            if isinstance(query, ListProblems):  # It asks why the loop has stopped, so cannot wait.
+                self._bus.answer(message, encode(Answer(value=MONITOR.find_problems())))
+            else:
+                self._queries.append(PendingQuery(query, user, message._replace(data=b"")))
 
 
 def _with_sender(user: str, admin: bool, request: AnyRequest) -> AnyRequest:

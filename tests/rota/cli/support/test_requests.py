@@ -46,8 +46,9 @@ def test_commands_say_what_they_wait_for_and_then_go_on(machine, monkeypatch):
         cluster_check = doctor.ClusterCheck()
         asyncio.run(cluster_check.run(machine.folder, None))
         assert "no answer in 0.2 s" in cluster_check.findings[-1].message
+        assert "the log cannot be written" in cluster_check.findings[-2].message
         for command in commands:
-            assert NOTE in command.stderr.readline()
+            assert f"{NOTE}, which does not answer: the log cannot be" in command.stderr.readline()
     for command in commands:
         printed, more_notes = command.communicate(timeout=PATIENCE)
         assert (command.returncode, "held" in printed, more_notes) == (0, True, "")
