@@ -112,7 +112,7 @@ class Client:
         specs = [jobs] if isinstance(jobs, JobSpec) else list(jobs)
         test = any(spec.fake is not None for spec in specs)
         if not test:
-            specs = as_submitted(specs)
+            specs = as_submitted(specs, *self._place)
         check_jobs(specs)
         if key is not None and not 0 < len(key) <= MAX_NAME_LENGTH:
             raise BadInput(f"a key must have 1 to {MAX_NAME_LENGTH} characters")

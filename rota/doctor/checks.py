@@ -25,6 +25,7 @@ def all_checks(home: Path, url: str | None, workers: dict[str, str]) -> Iterator
 
     from rota.doctor import machine
     from rota.doctor.cluster import ClusterCheck
+    from rota.doctor.trial import check_a_job
     from rota_events.bus.connection import credentials_path
 
     own_server = not url and ((home / "nats.conf").exists() or not credentials_path(home))
@@ -39,6 +40,7 @@ def all_checks(home: Path, url: str | None, workers: dict[str, str]) -> Iterator
     asyncio.run(cluster_check.run(home, url))
     yield from cluster_check.findings
     if own_server or any(name.startswith("node-") for name in workers):
+        yield check_a_job()
         yield machine.check_memory(workers)
         yield machine.check_containers()
     if cluster_check.uses_slurm and (own_server or "queue-watcher" in workers):

@@ -1,6 +1,6 @@
 """Checks that a log belongs to a jobs file.
 
-The file's comments and layout do not count, and nor do PATH and the current folder.
+The file's comments and layout do not count, and nor does what a job takes from the shell.
 """
 
 import os
@@ -64,7 +64,7 @@ def _by_name(jobs: list[JobSpec]) -> dict[str, dict[str, object]]:
     for number, job in enumerate(jobs, 1):
         own_env = {name: value for name, value in job.env.items() if name not in CARRIED}
         unique = job.name and repr(job.name) not in named
-        fields = msgspec.structs.asdict(job) | {"env": own_env, "cwd": None}
+        fields = msgspec.structs.asdict(job) | {"env": own_env, "cwd": None, "inherited": None}
         named[repr(job.name) if unique else f"job number {number}"] = fields
     return named
 

@@ -1,38 +1,83 @@
-"""What a job takes from the shell that submits it: its folder, and which Python it means.
+"""What a job takes from the shell that submits it.
 
+That is its folder, its umask and limits, where its programs and libraries are, and its cluster.
 Nothing else of the environment is carried, since all that is carried goes into the log.
 """
 
 import os
 from collections.abc import Iterable
+from pathlib import Path
 
 from msgspec.structs import replace
 
+from rota_events.bus.connection import without_secret
 from rota_events.errors import BadInput
-from rota_events.model.spec import JobSpec
+from rota_events.folder import cluster_folder
+from rota_events.model.spec import Inherited, JobSpec
+from rota_events.ulimits import UNLIMITED, own_limits
 
-CARRIED = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEFAULT_ENV")
+SEARCH_PATHS = (
+    *("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEFAULT_ENV", "PYTHONPATH"),
+    *("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "PKG_CONFIG_PATH"),
+    *("R_LIBS", "R_LIBS_USER", "PERL5LIB", "CLASSPATH", "NODE_PATH", "GEM_PATH"),
+    *("JULIA_LOAD_PATH", "JULIA_DEPOT_PATH", "JAVA_HOME", "CUDA_HOME"),
+)
+LOGIN_FILES = (
+    *("ROTA_CREDENTIALS", "ROTA_TOKEN_FILE", "ROTA_PASSWORD_FILE"),
+    *("ROTA_TLS_CA", "ROTA_TLS_CERT", "ROTA_TLS_KEY"),
+)
+LOGIN_NAMES = ("ROTA_USER", "ROTA_ROLE")
+CARRIED = (*SEARCH_PATHS, *LOGIN_FILES, *LOGIN_NAMES, "ROTA_DIR", "ROTA_URL")
 
 
-def as_submitted(specs: Iterable[JobSpec]) -> list[JobSpec]:
-    """Return the jobs with absolute paths, and with the `CARRIED` variables of this shell.
+def as_submitted(
+    specs: Iterable[JobSpec], folder: Path | str | None = None, url: str | None = None
+) -> list[JobSpec]:
+    """Return the jobs with absolute paths, and with what they inherit from this shell.
 
-    A job with an image gets no variables, since the image brings its own.
+    `folder` and `url` name the cluster, as for a client. A job with an image gets no variables,
+    since the image brings its own.
     """
     try:
         here = os.getcwd()
     except OSError:
         raise BadInput("the current folder no longer exists") from None
-    carried = {name: os.environ[name] for name in CARRIED if os.environ.get(name)}
+    carried = _given(SEARCH_PATHS) | _cluster_variables(folder, url, here)
+    ulimits = {name: soft for name, (soft, _) in own_limits().items() if soft != UNLIMITED}
+    inherited = Inherited(umask=_umask(), ulimits=ulimits)
     return [
         replace(
             spec,
             cwd=_absolute(spec.cwd, here),
             env=spec.env if spec.image else carried | spec.env,
             mounts=[_mount(mount, here) for mount in spec.mounts],
+            inherited=spec.inherited or inherited,
         )
         for spec in specs
     ]
+
+
+def _given(names: Iterable[str]) -> dict[str, str]:
+    return {name: os.environ[name] for name in names if os.environ.get(name)}
+
+
+def _cluster_variables(folder: Path | str | None, url: str | None, here: str) -> dict[str, str]:
+    """Return the variables with which `rota` in a job reaches this cluster. None is a secret."""
+    files = {name: _absolute(path, here) for name, path in _given(LOGIN_FILES).items()}
+    # A value that names no file may be the secret itself, put there by mistake.
+    variables = {name: path for name, path in files.items() if os.path.isfile(path)}
+    if (home := cluster_folder(folder)) != Path(os.path.expanduser("~"), ".local/state/rota"):
+        variables["ROTA_DIR"] = str(home)
+    if url := url or os.environ.get("ROTA_URL"):
+        variables["ROTA_URL"] = without_secret(url)
+    return variables | _given(LOGIN_NAMES)
+
+
+def _umask() -> int:
+    # It is read by setting it. Another thread's file is at worst too private meanwhile.
+    umask = os.umask(0o077)
+    os.umask(umask)
+    return umask
 
 
 def _absolute(path: str, here: str) -> str:

@@ -20,7 +20,10 @@ SLURM_LABEL = "slurm"
 
 SLURM = "Slurm"
 
-CAPABILITY_LABELS = (CONTAINERS_LABEL, OUTSIDE_QUEUE_LABEL, SLURM_LABEL)
+UNENFORCED_LABEL = "rota/unenforced"
+"""Marks a node that cannot hold jobs outside containers to their memory limits."""
+
+CAPABILITY_LABELS = (CONTAINERS_LABEL, OUTSIDE_QUEUE_LABEL, SLURM_LABEL, UNENFORCED_LABEL)
 
 
 class Capabilities(Value, frozen=True, kw_only=True):
@@ -32,6 +35,9 @@ class Capabilities(Value, frozen=True, kw_only=True):
     outside_queue: str = ""
     """The name, as messages should give it, of the scheduler that it hands its jobs to, if any."""
 
+    ignores_memory_limits: bool = False
+    """Whether a job outside a container can use more memory than it asked for."""
+
     def as_labels(self) -> dict[str, str]:
         """Return the labels that state these capabilities in the log."""
         labels = {CONTAINERS_LABEL: self.container_runtime} if self.container_runtime else {}
@@ -39,12 +45,19 @@ class Capabilities(Value, frozen=True, kw_only=True):
             labels[SLURM_LABEL] = "true"
         elif self.outside_queue:
             labels[OUTSIDE_QUEUE_LABEL] = self.outside_queue
+        if self.ignores_memory_limits:
+            labels[UNENFORCED_LABEL] = "memory"
         return labels
 
 
 def runs_images(labels: Mapping[str, str]) -> bool:
     """Return whether a node with these labels can run a job that has an `image`."""
     return CONTAINERS_LABEL in labels
+
+
+def ignores_memory_limits(labels: Mapping[str, str]) -> bool:
+    """Return whether a node with these labels lets a job use more memory than it asked for."""
+    return UNENFORCED_LABEL in labels
 
 
 def outside_queue(labels: Mapping[str, str]) -> str:

@@ -26,6 +26,8 @@ IndexRange = tuple[Index, Index, Annotated[int, Meta(ge=1, le=2**53)]]
 """First, last (inclusive) and step."""
 
 OnDisconnect = Literal["wait", "replace", "stop"]
+Ulimit = Literal["as", "core", "cpu", "data", "fsize", "nofile", "stack"]
+"""A limit of `setrlimit` that a job inherits. The others describe a machine, not a program."""
 
 
 class Value(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -51,6 +53,13 @@ class Fake(Value, frozen=True, kw_only=True):
     start_delay_us: Duration = 0
     stop_delay_us: Duration = 0
     bad_command: bool = False
+
+
+class Inherited(Value, frozen=True, kw_only=True):
+    """The submitter's umask and soft limits. A limit that is left out was unlimited."""
+
+    umask: Annotated[int, Meta(ge=0, le=0o777)]
+    ulimits: dict[Ulimit, Annotated[int, Meta(ge=0, le=2**62)]] = {}
 
 
 class JobSpec(Value, frozen=True, kw_only=True):
@@ -81,6 +90,7 @@ class JobSpec(Value, frozen=True, kw_only=True):
     on_disconnect: OnDisconnect | None = None
     fake: Fake | None = None
     retry_of: str = ""
+    inherited: Inherited | None = None
 
     @property
     def when_disconnected(self) -> OnDisconnect:

@@ -39,7 +39,8 @@ def doctor(
     """Check this machine and the cluster for problems, and say how to fix each one.
 
     This looks at the cluster's folder, the log, the NATS server, the workers, the nodes and the
-    waiting jobs. It changes nothing. The exit status is 1 if it finds a problem.
+    waiting jobs. On a machine that would run jobs, it runs one in a temporary folder. It changes
+    nothing. The exit status is 1 if it finds a problem.
     """
     home = cluster_folder(folder)
     workers = find_workers(home, listen)

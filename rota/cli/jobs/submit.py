@@ -255,7 +255,7 @@ def submit(
             raise BadInput("give --array or --lines, not both")
         fields["array"] = as_mapping("--lines", given({"lines": lines}))
     fields = {field: value for field, value in fields.items() if value.value not in ([], {})}
-    specs = as_submitted(_read(file, command or [], fields))
+    specs = as_submitted(_read(file, command or [], fields), folder, url)
     with locating_refusals(file):
         raise typer.Exit(ask(folder, url, lambda client: _submit(client, specs, key, wait, json)))
 

@@ -120,6 +120,15 @@ def node_manager(
             "SIZE",
         ),
     ] = None,
+    cgroup: Annotated[
+        str | None,
+        setting(
+            "cgroup",
+            "A delegated cgroup in which to make the jobs' cgroups, such as "
+            "/system.slice/rota-jobs.service. Default: the node-manager's own.",
+            "PATH",
+        ),
+    ] = None,
     authenticated: Annotated[
         bool,
         setting(
@@ -163,6 +172,7 @@ def node_manager(
         lifetime_us=parse_duration(lifetime) if lifetime else None,
         containers=containers,
         max_output_bytes=parse_amount("memory", max_output)[1] if max_output else 0,
+        cgroup=cgroup or "",
         authenticated=authenticated or enrolled,
         backend_flags={"--sbatch-arg": sbatch_arg or []},
     )

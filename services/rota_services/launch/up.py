@@ -202,7 +202,7 @@ class _LocalCluster:
 
     def _gpu_shares(self, count: int) -> list[dict[str, str]]:
         """Return each node's variables, which share the GPUs out so that no two nodes offer one."""
-        gpus = known_gpus() if count > 1 else []
+        gpus = (known_gpus() or []) if count > 1 else []
         shares = (",".join(gpus[first::count]) for first in range(count))
         return [{"CUDA_VISIBLE_DEVICES": share} if gpus else {} for share in shares]
 

@@ -3,7 +3,7 @@
 Versions 1 and 2 both work. A job's cgroup is made inside the node-manager's, so it can only narrow
 what the node was given. Version 2 lets a cgroup hold processes or limited children, but not both.
 There the node-manager must have been started in a leaf named `LEAF`, and jobs become that leaf's
-siblings.
+siblings. Or it is given another cgroup for its jobs, whose processes it moves into such a leaf.
 """
 
 import os
@@ -34,49 +34,85 @@ def limits(proc: Path = PROC_SELF) -> Resources:
     return {name: min(found) for name, found in ((CPU, cpu), (MEMORY, memory)) if found}
 
 
-def parent_for_jobs(proc: Path = PROC_SELF) -> Path | None:
-    """Return the cgroup in which groups with a memory limit can be made, if there is one."""
-    own = next(_lineage("memory", proc), None)
-    if own is None:
+def parent_for_jobs(proc: Path = PROC_SELF, given: str = "") -> Path | None:
+    """Return the cgroup in which groups with a memory limit can be made, if there is one.
+
+    `given` is a cgroup that is delegated for the purpose, as a path from the hierarchy's root.
+    """
+    if not (lineage := list(_lineage("memory", proc))):
         return None
-    if (own / "memory.limit_in_bytes").exists():
-        return own if os.access(own, os.W_OK) else None
-    if own.name == LEAF:
-        own = own.parent
+    own, root = lineage[0], lineage[-1]
+    parent = root / given.strip("/") if given else own
+    if _is_version_1(parent):
+        return parent if os.access(parent, os.W_OK) else None
+    if given or own.name == LEAF:
+        parent = parent if given else own.parent
         with suppress(OSError):
-            (own / "cgroup.subtree_control").write_text("+memory")
-    enabled = "memory" in _read(own / "cgroup.subtree_control")
-    return own if enabled and os.access(own, os.W_OK) else None
+            _enable_memory(parent)
+    enabled = "memory" in _read(parent / "cgroup.subtree_control")
+    return parent if enabled and os.access(parent, os.W_OK) else None
+
+
+def _enable_memory(parent: Path) -> None:
+    # Only the root has no type, and it may hold processes beside limited children.
+    for pid in _own_members(parent) if (parent / "cgroup.type").exists() else ():
+        (parent / LEAF).mkdir(exist_ok=True)
+        enter(str(parent / LEAF), pid)
+    (parent / "cgroup.subtree_control").write_text("+memory")
 
 
 def create(cgroup: str, memory_bytes: int) -> None:
-    """Make a cgroup with a memory limit and no swap, so that a job fails and does not thrash."""
+    """Make a cgroup. A limit comes with no swap, so that a job fails and does not thrash."""
     folder = Path(cgroup)
     folder.mkdir(exist_ok=True)
-    if (folder / "memory.limit_in_bytes").exists():
+    if _is_version_1(folder):
         limit, swap, swap_bytes = "limit_in_bytes", "memsw.limit_in_bytes", memory_bytes
     else:
         limit, swap, swap_bytes = "max", "swap.max", 0
-    (folder / f"memory.{limit}").write_text(str(memory_bytes))
-    with suppress(OSError):  # the kernel may not count swap
-        (folder / f"memory.{swap}").write_text(str(swap_bytes))
+        with suppress(OSError):  # before Linux 4.19
+            (folder / "memory.oom.group").write_text("1")
+    if memory_bytes:
+        (folder / f"memory.{limit}").write_text(str(memory_bytes))
+        with suppress(OSError):  # the kernel may not count swap
+            (folder / f"memory.{swap}").write_text(str(swap_bytes))
 
 
-def enter(cgroup: str) -> None:
-    Path(cgroup, "cgroup.procs").write_text(str(os.getpid()))
+def kills_as_a_group(cgroup: str) -> bool:
+    """Return whether the kernel kills all of the cgroup when it kills one process for memory."""
+    return _read(Path(cgroup, "memory.oom.group")) == "1"
+
+
+def enter(cgroup: str, pid: int) -> None:
+    Path(cgroup, "cgroup.procs").write_text(str(pid))
+
+
+def is_with_us(pid: int) -> bool:
+    """Return whether the process is in the same cgroups as this one."""
+    return _read(Path(f"/proc/{pid}/cgroup")) == _read(PROC_SELF / "cgroup")
 
 
 def members(cgroup: str) -> list[int]:
-    # A process of another pid namespace is listed as 0, which `kill` would take for our own group.
-    return [int(pid) for pid in _read(Path(cgroup, "cgroup.procs")).split() if pid != "0"]
+    """Return the processes of the cgroup, and of those that its job made inside it."""
+    return [pid for folder in _tree(cgroup) for pid in _own_members(folder)]
+
+
+def kill(cgroup: str) -> None:
+    """Kill every member at once, which version 2 can do from Linux 5.14."""
+    with suppress(OSError):
+        Path(cgroup, "cgroup.kill").write_text("1")
 
 
 def ran_out_of_memory(cgroup: str) -> bool:
-    return any(
-        line.startswith("oom_kill ") and line != "oom_kill 0"
-        for name in ("memory.events", "memory.oom_control")
-        for line in _read(Path(cgroup, name)).splitlines()
-    )
+    """Return whether the kernel killed a member for memory, be it the job's or the machine's."""
+    return any(_count(folder, "oom_kill") for folder in _tree(cgroup))
+
+
+def reached_its_limit(cgroup: str) -> bool:
+    if not _is_version_1(Path(cgroup)):
+        return bool(_count(Path(cgroup), "oom"))
+    # Version 1 stops counting failures where swap is limited too, so go by the peak.
+    limit = int(_read(Path(cgroup, "memory.limit_in_bytes")) or 0)
+    return (peak_memory_bytes(cgroup) or 0) >= limit * 0.95
 
 
 def peak_memory_bytes(cgroup: str) -> int | None:
@@ -96,15 +132,49 @@ def of_container(pid_file: str, controller: str) -> str:
 
     Under version 1, podman can give it one only as root.
     """
-    pid = _read(Path(pid_file))
-    lineage = _lineage(controller, Path("/proc", pid), seen_by=PROC_SELF)
-    own = str(next(lineage, "")) if pid.isdecimal() else ""
+    lineage = _lineage(controller, Path(f"/proc/{pid_in(pid_file)}"), seen_by=PROC_SELF)
+    own = str(next(lineage, ""))
     return own if "libpod" in own else ""
 
 
+def pid_in(pid_file: str) -> int:
+    """Return the pid in a file that a job's account wrote, or 0."""
+    with suppress(OSError, ValueError):
+        file = os.open(pid_file, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+        try:
+            return int(os.read(file, 20))
+        finally:
+            os.close(file)
+    return 0
+
+
 def remove(cgroup: str) -> None:
-    with suppress(OSError):
-        os.rmdir(cgroup)
+    for folder in reversed(_tree(cgroup)):
+        with suppress(OSError):
+            folder.rmdir()
+
+
+def _tree(cgroup: str) -> list[Path]:
+    """Return the cgroup and all those inside it, parents first."""
+    try:
+        nested = os.stat(cgroup).st_nlink > 2  # much cheaper than listing its many files
+    except OSError:
+        return []
+    return [Path(each) for each, _, _ in os.walk(cgroup)] if nested else [Path(cgroup)]
+
+
+def _own_members(folder: Path) -> list[int]:
+    # A process of another pid namespace is listed as 0, which `kill` would take for our own group.
+    return [int(pid) for pid in _read(folder / "cgroup.procs").split() if pid != "0"]
+
+
+def _count(folder: Path, event: str) -> int:
+    words = (_read(folder / "memory.events") or _read(folder / "memory.oom_control")).split()
+    return int(words[words.index(event) + 1]) if event in words else 0
+
+
+def _is_version_1(folder: Path) -> bool:
+    return (folder / "memory.limit_in_bytes").exists()
 
 
 def _lineage(controller: str, proc: Path, seen_by: Path | None = None) -> Iterator[Path]:

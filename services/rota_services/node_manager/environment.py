@@ -7,6 +7,7 @@ leak because somebody forgot to remove it.
 import os
 import pwd
 
+from rota_events.model.resources import CPU, MEMORY, MILLI
 from rota_events.model.spec import JobSpec
 from rota_events.protocol.messages import Start
 from rota_services.node_manager.supervisor.protocol import MARKER, Account
@@ -14,6 +15,10 @@ from rota_services.node_manager.supervisor.protocol import MARKER, Account
 FROM_NODE = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "TZ", "LANG")
 FROM_NODE_FOR_ANY_ACCOUNT = ("TZ", "LANG")
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+THREAD_COUNTS = (
+    *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS"),
+    *("NUMBA_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "RAYON_NUM_THREADS", "GOMAXPROCS"),
+)
 
 
 def argv_of(spec: JobSpec) -> list[str]:
@@ -44,14 +49,21 @@ def account_of(user: str) -> tuple[Account, dict[str, str]] | None:
 
 
 def job_variables(cluster: str, order: Start) -> dict[str, str]:
-    """Return the job's own `env`, overridden by the variables that Rota sets."""
-    variables = order.spec.env | {
+    """Return the job's own `env`, between Rota's defaults and the variables that Rota sets."""
+    cores = str(max(1, -(-order.resources.get(CPU, 0) // MILLI)))
+    # MKL and OpenBLAS prefer their own variables, which must not overrule the job's choice.
+    threads = order.spec.env.get("OMP_NUM_THREADS", "")
+    variables = dict.fromkeys(THREAD_COUNTS, threads if threads.isdecimal() else cores)
+    variables |= order.spec.env | {
+        "ROTA_CPUS": cores,
         "ROTA_JOB": order.job,
         "ROTA_INDEX": str(order.index or 0),
         "ROTA_ATTEMPT": str(order.attempt),
         MARKER: f"{cluster}/{order.allocation}",
         "CUDA_VISIBLE_DEVICES": ",".join(order.gpus),
     }
+    if memory_bytes := order.resources.get(MEMORY):
+        variables["ROTA_MEMORY_BYTES"] = str(memory_bytes)
     if order.gpus:  # CUDA's own numbering is otherwise fastest first, unlike nvidia-smi's
         variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
     if order.line is not None:

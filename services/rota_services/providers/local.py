@@ -44,11 +44,13 @@ class LocalProvider(Provider):
             self._assign_gpus(node, count, await asyncio.to_thread(known_gpus))
         self._start(node)
 
-    def _assign_gpus(self, node: str, count: int, known: list[str]) -> None:
+    def _assign_gpus(self, node: str, count: int, known: list[str] | None) -> None:
         """Give the node GPUs that no other machine in this folder has, until it is destroyed."""
         files = (mark.with_name(GPUS_FILE) for mark in self.folder.glob(f"nodes/*/{MARK_FILE}"))
         taken = {gpu for file in files if file.exists() for gpu in file.read_text().split(",")}
-        free = [gpu for gpu in known or map(str, range(len(taken) + count)) if gpu not in taken]
+        if known is None:
+            known = list(map(str, range(len(taken) + count)))
+        free = [gpu for gpu in known if gpu not in taken]
         if len(free) < count:
             detail = f"a node needs {count} GPU(s), and {len(free)} of {len(known)} here are free"
             raise ProviderError(detail, "capacity")

@@ -125,11 +125,24 @@ def test_a_scenarios_job_is_a_fake():
 
 def test_every_field_of_a_job_can_be_written():
     written = {attribute for attribute, _ in JOB_FIELDS.values()}
-    assert written == set(JobSpec.__struct_fields__) - {"fake", "retry_of"}
+    assert written == set(JobSpec.__struct_fields__) - {"fake", "retry_of", "inherited"}
     assert {attribute for attribute, _ in FAKE_FIELDS.values()} == set(Fake.__struct_fields__)
 
 
+def test_a_job_is_told_of_its_cluster_and_of_no_secret(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "ann.rota").touch()
+    given = {"ROTA_CREDENTIALS": "ann.rota", "ROTA_TOKEN": "secret", "ROTA_TOKEN_FILE": "secret"}
+    for name, value in given.items():
+        monkeypatch.setenv(name, value)
+    [job] = as_submitted([JobSpec()], "lab", "nats://ann:secret@head:4222")
+    assert "secret" not in str(job.env.values()).replace(str(tmp_path), "")
+    assert (job.env["ROTA_DIR"], job.env["ROTA_URL"]) == (f"{tmp_path}/lab", "nats://head:4222")
+    assert job.env["ROTA_CREDENTIALS"] == f"{tmp_path}/ann.rota"
+
+
 def test_only_the_folder_and_the_chosen_python_are_carried(tmp_path, monkeypatch):
+    monkeypatch.delenv("XDG_STATE_HOME", raising=False)
     monkeypatch.chdir(tmp_path)
     for name in CARRIED:
         monkeypatch.delenv(name, raising=False)

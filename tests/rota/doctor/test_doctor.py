@@ -29,6 +29,7 @@ def test_a_sound_cluster_passes_and_each_fault_is_named(tmp_path):
         checks = {line.split()[1] for line in cluster.rota("doctor").stdout.splitlines()}
         assert checks >= {"nats-server", "folder", "disk", "secrets", "log", "server", "jetstream"}
         assert checks >= {"queue-watcher", "scheduler", "nodes", "jobs", "memory", "containers"}
+        assert "job" in checks
 
         config = tmp_path / "config.yaml"
         config.write_text(
@@ -99,6 +100,15 @@ def test_a_full_disk_and_missing_programs(tmp_path, monkeypatch):
     assert "apt-get install" in machine.check_nats_server().fix
     assert "sbatch" in machine.check_slurm().message
     assert machine.check_containers().status == "note"
+
+
+def test_a_python_that_can_start_no_job_is_a_problem(tmp_path):
+    with Cluster(tmp_path / "c") as cluster:
+        assert "job" not in problems(cluster)
+        cluster.env["PYTHONPATH"] = str(tmp_path)
+        broken = "import os; os.posix_spawn = lambda *_, **__: 1 / 0"
+        (tmp_path / "sitecustomize.py").write_text(broken)
+        assert "ZeroDivisionError" in problems(cluster)["job"]
 
 
 def test_the_quick_form_loads_nothing_slow(tmp_path):

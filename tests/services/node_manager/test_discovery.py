@@ -1,10 +1,12 @@
 import pytest
+from structlog.testing import capture_logs
 
 from rota_events.errors import BadInput
 from rota_events.model.resources import CPU, GPU, MEMORY
 from rota_services.node_manager import cgroups
 from rota_services.node_manager.discovery import discover
 
+UUID_END = "d72c-4106-c12f-20bd9faed9f6"
 NVIDIA_SMI = """#!/bin/sh
 [ "$*" = "--query-gpu=index,uuid --format=csv,noheader" ] || exit 2
 echo "0, GPU-8932f937-d72c-4106-c12f-20bd9faed9f6"
@@ -30,7 +32,7 @@ def nvidia_smi(tmp_path, monkeypatch):
         ("", []),
         ("2,1", ["2", "1"]),
         ("0,2,-1,1", ["0", "2"]),
-        ("GPU-1111,GPU-8932", ["2", "0"]),
+        ("GPU-1111,GPU-8932", [f"GPU-{each}-{UUID_END}" for each in ("11110000", "8932f937")]),
         ("GPU-89", []),
         ("MIG-1,MIG-2", ["MIG-1", "MIG-2"]),
     ],
@@ -53,7 +55,44 @@ def test_given_amounts_win_but_not_over_the_gpus_seen(nvidia_smi):
 def test_a_broken_driver_means_no_gpus(nvidia_smi):
     nvidia_smi.write_text("#!/bin/sh\necho NVIDIA-SMI has failed; exit 9")
     assert discover("n").gpus == []
-    assert discover("n", {GPU: 2000}).gpus == ["0", "1"]
+    with pytest.raises(BadInput, match="can see only 0"):
+        discover("n", {GPU: 2000})
+
+
+def test_a_lost_card_leaves_the_others_under_their_uuids(nvidia_smi):
+    nvidia_smi.write_text("""#!/bin/sh
+        [ "$1" = -L ] && echo "GPU 0: A10 (UUID: GPU-aa)"
+        echo "Unable to determine the device handle for GPU0000:65:00.0: Unknown Error"
+        [ "$1" = -L ] && echo "GPU 2: A10 (UUID: GPU-cc)"
+        exit 255
+    """)
+    with capture_logs() as logged:
+        assert discover("n").gpus == ["GPU-aa", "GPU-cc"]
+    assert "Unknown Error" in logged[0]["reason"]
+    with pytest.raises(BadInput, match="can see only 2"):
+        discover("n", {GPU: 3000})
+
+
+def test_a_card_that_mig_has_split_is_offered_as_its_parts(nvidia_smi):
+    nvidia_smi.write_text("""#!/bin/sh
+        [ "$1" = -L ] || { echo "0, GPU-aa"; echo "1, GPU-bb"; exit; }
+        echo "GPU 0: NVIDIA A100 (UUID: GPU-aa)"
+        echo "  MIG 3g.40gb     Device  0: (UUID: MIG-01)"
+        echo "  MIG 3g.40gb     Device  1: (UUID: MIG-02)"
+        echo "GPU 1: NVIDIA A100 (UUID: GPU-bb)"
+    """)
+    assert discover("n").gpus == ["MIG-01", "MIG-02", "1"]
+
+
+def test_without_nvidia_smi_only_gpus_that_are_not_hidden_are_numbered(nvidia_smi, monkeypatch):
+    nvidia_smi.unlink()
+    assert (discover("n").gpus, discover("n", {GPU: 2000}).gpus) == ([], ["0", "1"])
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,-1,4")
+    assert discover("n", {GPU: 1000}).gpus == ["3"]
+    for hiding in ("", "-1", "3,-1,4"):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", hiding)
+        with pytest.raises(BadInput):
+            discover("n", {GPU: 2000})
 
 
 def lay_out(folder, files):

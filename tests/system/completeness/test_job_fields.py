@@ -41,6 +41,7 @@ KEYS = {attribute: key for key, (attribute, _) in JOB_FIELDS.items()}
 NOT_WRITTEN_BY_USERS = {
     "Only a scenario's test job has it, written as `duration` and the like.": "fake",
     "`rota retry` sets it.": "retry_of",
+    "It is taken from the submitter's shell.": "inherited",
 }
 
 
@@ -149,7 +150,7 @@ PLACES = [
         "the scenario writer",
         "make rota_replay/scenario/writer.py write it so that it reads back",
         lost_by_the_writer,
-        {"A scenario has no `rota retry`.": "retry_of"},
+        {"A scenario has no `rota retry`.": "retry_of", "A test job has no process.": "inherited"},
     ),
     Place(
         "`rota retry`",
@@ -174,7 +175,7 @@ PLACES = [
         not_in_the_job_class,
         {
             "They have no bearing on where or when a ready job starts.": """name command after
-                retries backoff_us grace_us env cwd mounts preemptible fake retry_of""",
+                retries backoff_us grace_us env cwd mounts preemptible fake retry_of inherited""",
             "An array waits as its next task would.": "array",
         },
     ),

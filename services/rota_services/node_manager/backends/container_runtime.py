@@ -6,8 +6,12 @@ the client, and the removal that always follows ends the container.
 """
 
 import os
+import pwd
+import resource
 import shutil
 import subprocess
+from pathlib import Path
+from shlex import quote
 
 from msgspec.structs import replace
 
@@ -15,11 +19,12 @@ from rota_events.errors import BadInput
 from rota_events.model.resources import CPU, MEMORY, MILLI
 from rota_events.model.spec import JobSpec, Value
 from rota_events.protocol.messages import Start
+from rota_events.ulimits import UNLIMITED, get_limit, own_limits, soft_limit
+from rota_services.node_manager.backends import container_scripts as scripts
 from rota_services.node_manager.environment import node_variables
 from rota_services.node_manager.supervisor.protocol import (
     MARKER,
     NODE_AT_FAULT,
-    OUT_OF_MEMORY,
     Account,
     ProcessPlan,
 )
@@ -29,6 +34,10 @@ PROBE_TIMEOUT_S = 20
 LEAST_CPU_MILLI = 10
 LEAST_MEMORY_BYTES = 6 << 20
 """The runtime's own start is charged to the container."""
+LEAST_SHARED_BYTES = 64 << 20
+RUNTIMES_OWN_LIMITS = {"nofile": 524_288, "nproc": 32_768}
+"""What a runtime can usually grant. Its own hard limits may be lower than this process's."""
+DOCKER_INFO = "{{.NCPU}} {{.SecurityOptions}}"
 CLIENT_VARIABLES = (
     "CONTAINERS_CONF",
     "CONTAINERS_STORAGE_CONF",
@@ -44,61 +53,20 @@ CLIENT_VARIABLES = (
     "PATH",
 )
 
-# In these scripts $0 is the runtime. Users' text reaches them only as arguments.
-BLAME = f'{{ "$0" info >/dev/null || exit {NODE_AT_FAULT}; exit 125; }}'
-PULL = f'"$0" image inspect "$1" >/dev/null 2>&1 || "$0" pull --quiet "$1" >/dev/null || {BLAME}'
-
-# In these, $1 is a scratch folder for the client. Podman 4 tells of running out of memory only
-# by leaving a file named `oom` in the folder where the container was started.
-CREATE = f"""
-mkdir -m 700 "$1" || exit {NODE_AT_FAULT}
-shift
-"$0" create "$@" >/dev/null || {BLAME}
-"""
-# Podman can set a container up without starting it. If it cannot, a plain one shows whose fault
-# that is: a node that can run no container would otherwise fail every job that came to it.
-SET_UP = f"""
-scratch=$1 name=$2 image=$3
-shift 3
-mkdir -m 700 "$scratch" && cd "$scratch" || exit {NODE_AT_FAULT}
-"$0" create --pidfile="$scratch/pid" "$@" >/dev/null || {BLAME}
-"$0" init "$name" >/dev/null && exit
-exec >/dev/null 2>&1
-"$0" rm --force --volumes --time=0 "$name"
-"$0" create --name="$name" --init --cpus=1 --user=0 --workdir=/ --entrypoint= "$image" true &&
-  "$0" init "$name" || exit {NODE_AT_FAULT}
-exit 125
-"""
-START = 'cd "$1" && exec "$0" start --attach "$2"'
-REMOVE = f"""
-scratch=$1 name=$2
-shift 2
-out_of_memory=$("$0" container inspect --format '{{{{.State.OOMKilled}}}}' "$name" 2>/dev/null)
-"$0" rm --force --volumes "$@" "$name" >/dev/null || {{ sleep 2; exit 1; }}
-[ -e "$scratch/oom" ] && out_of_memory=true
-rm -rf "$scratch"
-[ "$out_of_memory" != true ] || exit {OUT_OF_MEMORY}
-"""
-
-# A container dies with its first process, and a shell dies of TERM at once. So this one passes
-# TERM to everything in the container, and stays until the rest has gone.
-SHELL = """
-trap 'stopping=1; kill -TERM -1' TERM
-/bin/sh -c "$1" &
-wait $!; code=$?
-if [ "$stopping" ]; then
-  wait $! 2>/dev/null; code=$?
-  while kill -0 -1 2>/dev/null; do sleep 0.1 || sleep 1; done
-fi
-exit $code
-"""
+Volume = tuple[str, str, str]
+"""A mount's source, target and options."""
 
 
 class ContainerRuntime(Value, frozen=True):
-    """An installed container runtime: its name, and the path of its client."""
+    """An installed container runtime: its name, and the path of its client.
+
+    Docker's daemon may be on another machine, so it says its own `cores`, and if it is `rootless`.
+    """
 
     name: str
     program: str
+    cores: int = 0
+    rootless: bool = False
 
     def wrap(
         self,
@@ -113,60 +81,130 @@ class ContainerRuntime(Value, frozen=True):
         `variables` go into the container. The client gets only `base`, and none of the job's.
         """
         client = base if plan.account else base | node_variables(CLIENT_VARIABLES)
-        plan = replace(plan, env=client | {MARKER: variables[MARKER]}, cwd="/", proxy=True)
+        by_rota = self._is_for_an_account(plan)
+        plan = replace(
+            plan,
+            env=client | {MARKER: variables[MARKER]},
+            cwd="/",
+            proxy=True,
+            inherited=None,
+            cgroup="",
+            late_cgroup=(plan.cgroup or plan.late_cgroup) if by_rota else "",
+        )
+        head = self._settings(plan, order) + scripts.COMMON
+
+        def script(text: str, *arguments: str) -> list[str]:
+            return ["/bin/sh", "-c", head + text, self.program, *arguments]
+
+        spec = order.spec
         if order.placeholder:
-            return replace(plan, prepare=self._script(PULL, order.spec.image))
+            return replace(plan, prepare=script(scripts.PULL, spec.image))
+        volumes = _volumes(spec)
+        names = {each: base[each] for each in ("USER", "LOGNAME") if each in base}
+        variables = (names if self.name == "docker" else {}) | variables
         create = [
-            f"--name={name}",
-            "--init",
-            *self._runtime_options(plan),
-            *self._limit_options(order),
-            *_mount_options(order.spec),
+            *(f"--name={name}", "--init", "--log-driver=none"),
+            *self._account_options(plan, spec),
+            *([] if by_rota else self._limit_options(order)),
+            *self._gpu_options(order),
+            *self._ulimit_options(spec),
+            f"--shm-size={max(plan.memory_bytes or _half_of_memory(), LEAST_SHARED_BYTES)}",
+            *(_bind(*volume) for volume in volumes),
+            *([f"--workdir={spec.cwd}"] if spec.cwd else []),
             *(
                 f"--env={key}={value}"
                 for key, value in _container_variables(variables, order).items()
             ),
             "--entrypoint=",
-            order.spec.image,
-            *_command(order.spec),
+            spec.image,
+            *_command(spec),
         ]
         scratch = f"{client.get('TMPDIR') or '/tmp'}/rota-{os.urandom(12).hex()}"
-        prepare, at_once = self._script(CREATE, scratch, *create), []
         if self.name == "podman":
-            prepare = self._script(SET_UP, scratch, name, order.spec.image, *create)
-            at_once = ["--time=0", "--ignore"]
-            plan = replace(plan, pid_file=f"{scratch}/pid")
+            return replace(
+                plan,
+                prepare=script(scripts.PODMAN_CREATE, scratch, name, spec.image, *create),
+                argv=script(scripts.START, scratch, name),
+                cleanup=script(scripts.PODMAN_REMOVE, scratch, name),
+                pid_file=f"{scratch}/pid",
+            )
+        account = "" if self.rootless else _passwd_line(plan, volumes)
+        sources = [source for source, _, _ in volumes]
+        arguments = [scratch, name, account, _umask_warning(spec), *sources, "--", *create]
         return replace(
             plan,
-            prepare=prepare,
-            argv=self._script(START, scratch, name),
-            cleanup=self._script(REMOVE, scratch, name, *at_once),
+            prepare=script(scripts.DOCKER_CREATE, *arguments),
+            argv=script(scripts.DOCKER_START, scratch, name),
+            cleanup=script(scripts.DOCKER_REMOVE, scratch, name, spec.image),
+            started_file=f"{scratch}/{scripts.STARTED_FILE}",
         )
 
-    def _script(self, script: str, *arguments: str) -> list[str]:
-        return ["/bin/sh", "-c", script, self.program, *arguments]
+    def _is_for_an_account(self, plan: ProcessPlan) -> bool:
+        """Return whether this is a submitter's rootless podman.
 
-    def _runtime_options(self, plan: ProcessPlan) -> list[str]:
+        That can set limits only through a login session, which a job does not have. So the
+        supervisor moves its container into a cgroup of Rota's.
+        """
+        return self.name == "podman" and plan.account is not None and plan.account.uid != 0
+
+    def _settings(self, plan: ProcessPlan, order: Start) -> str:
+        """Return the scripts' settings. What fails for one account says nothing of the node."""
+        rootless = self._is_for_an_account(plan)
+        settings = {
+            "options": "--cgroup-manager=cgroupfs" if rootless else "",
+            "plain": " ".join([*([] if rootless else ["--cpus=1"]), *self._gpu_options(order)]),
+            "if_denied": scripts.JOB_AT_FAULT if plan.account else NODE_AT_FAULT,
+            "if_broken": scripts.JOB_AT_FAULT if rootless else NODE_AT_FAULT,
+        }
+        return " ".join(f"{name}={quote(str(value))}" for name, value in settings.items())
+
+    def _account_options(self, plan: ProcessPlan, spec: JobSpec) -> list[str]:
+        account = _account(plan)
         if self.name == "podman":
-            return ["--pid=private", "--log-driver=none"]
+            groups = ["--group-add=keep-groups"] if account.uid else []
+            umask = [f"--umask={spec.inherited.umask:04o}"] if spec.inherited else []
+            return ["--pid=private", *groups, *umask]
+        if self.rootless:  # There the container's root is the account.
+            return ["--user=0:0"]
         # Docker's daemon would otherwise leave root's files in the user's folders.
-        account = plan.account or Account(os.getuid(), os.getgid(), [])
-        return [f"--user={account.uid}:{account.gid}", "--log-driver=none"]
+        groups = [f"--group-add={group}" for group in account.groups]
+        return [f"--user={account.uid}:{account.gid}", *groups]
 
     def _limit_options(self, order: Start) -> list[str]:
         limits = []
         if cpu_milli := order.resources.get(CPU):
             # Docker refuses more cores than the machine has, which a node may be told to offer.
-            cores = min(max(cpu_milli, LEAST_CPU_MILLI) / MILLI, os.cpu_count() or 1)
-            limits.append(f"--cpus={cores}")
+            most = self.cores or os.cpu_count() or 1
+            limits.append(f"--cpus={min(max(cpu_milli, LEAST_CPU_MILLI) / MILLI, most)}")
         if memory_bytes := order.resources.get(MEMORY):
             memory_bytes = max(memory_bytes, LEAST_MEMORY_BYTES)
             limits += [f"--memory={memory_bytes}", f"--memory-swap={memory_bytes}"]
-        if self.name == "podman":
-            limits += [f"--device=nvidia.com/gpu={gpu}" for gpu in order.gpus]
-        elif order.gpus:
-            limits.append(f'--gpus="device={",".join(order.gpus)}"')
         return limits
+
+    def _ulimit_options(self, spec: JobSpec) -> list[str]:
+        """Return the options for the submitter's limits. No runtime can limit address space."""
+        if not spec.inherited:
+            return []
+        limits: dict[str, tuple[int, int]] = {
+            name: (soft_limit(spec.inherited, name, hard), hard)
+            for name, (_, hard) in own_limits().items()
+            if name != "as"
+        }
+        if self.name == "podman":  # One --ulimit drops all the defaults of containers.conf.
+            limits["nproc"] = get_limit(resource.RLIMIT_NPROC)
+            limits["memlock"] = get_limit(resource.RLIMIT_MEMLOCK)
+        for name in limits.keys() & RUNTIMES_OWN_LIMITS:
+            (soft, hard), most = limits[name], RUNTIMES_OWN_LIMITS[name]
+            limits[name] = (min(soft, most), min(hard, most))
+        return [
+            f"--ulimit={name}=" + ":".join(str(-1 if each == UNLIMITED else each) for each in both)
+            for name, both in limits.items()
+        ]
+
+    def _gpu_options(self, order: Start) -> list[str]:
+        if self.name == "podman":
+            return [f"--device=nvidia.com/gpu={gpu}" for gpu in order.gpus]
+        return [f'--gpus="device={",".join(order.gpus)}"'] if order.gpus else []
 
 
 def find_runtime(choice: str = "auto") -> ContainerRuntime | None:
@@ -175,31 +213,67 @@ def find_runtime(choice: str = "auto") -> ContainerRuntime | None:
         raise BadInput(f"the container runtime is auto, none, podman or docker, not {choice!r}")
     for name in RUNTIMES:
         program = shutil.which(name) if choice in ("auto", name) else None
-        if program and _answers(program):
-            return ContainerRuntime(name, os.path.abspath(program))
+        if not program or _ask(program, "ps", "-q") is None:
+            continue
+        said = _ask(program, "info", f"--format={DOCKER_INFO}") if name == "docker" else ""
+        cores, _, security = (said or "").partition(" ")
+        return ContainerRuntime(
+            name,
+            os.path.abspath(program),
+            cores=int(cores) if cores.isdecimal() else 0,
+            rootless="name=rootless" in security,
+        )
     if choice in RUNTIMES:
         raise BadInput(f"{choice} is not installed, or `{choice} ps` fails")
     return None
 
 
-def _answers(program: str) -> bool:
+def _ask(*command: str) -> str | None:
     try:
-        subprocess.run(
-            [program, "ps", "-q"], capture_output=True, timeout=PROBE_TIMEOUT_S, check=True
-        )
+        done = subprocess.run(command, capture_output=True, timeout=PROBE_TIMEOUT_S, check=True)
     except (OSError, subprocess.SubprocessError):
-        return False
-    return True
+        return None
+    return done.stdout.decode(errors="replace")
 
 
 def _command(spec: JobSpec) -> list[str]:
-    if isinstance(spec.command, str):
-        return ["/bin/sh", "-c", SHELL, "sh", spec.command]
-    return spec.command
+    if not isinstance(spec.command, str):
+        return spec.command
+    umask = f"umask {spec.inherited.umask:04o}" if spec.inherited else ""
+    return ["/bin/sh", "-c", umask + scripts.SHELL, "sh", spec.command]
 
 
-def _mount_options(spec: JobSpec) -> list[str]:
-    """Return the options for the job's mounts and its working folder.
+def _umask_warning(spec: JobSpec) -> str:
+    """Return a warning if Docker will make the job's files less private than its submitter does."""
+    if isinstance(spec.command, str) or not spec.inherited or not spec.inherited.umask & ~0o022:
+        return ""
+    return "Docker runs a list of words with the umask 022; write the command as one string"
+
+
+def _account(plan: ProcessPlan) -> Account:
+    return plan.account or Account(os.getuid(), os.getgid(), os.getgroups())
+
+
+def _passwd_line(plan: ProcessPlan, volumes: list[Volume]) -> str:
+    """Return the account's line for the container, or "". Its home is /tmp unless it is mounted."""
+    try:
+        entry = pwd.getpwuid(_account(plan).uid)
+    except KeyError:
+        return ""
+    mounted = any(Path(entry.pw_dir).is_relative_to(target) for _, target, _ in volumes)
+    home = entry.pw_dir if mounted else "/tmp"
+    return (
+        f"{entry.pw_name}:x:{entry.pw_uid}:{entry.pw_gid}::{home}:/bin/sh" if entry.pw_uid else ""
+    )
+
+
+def _half_of_memory() -> int:
+    """Return the size that Linux gives to /dev/shm outside a container."""
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+
+
+def _volumes(spec: JobSpec) -> list[Volume]:
+    """Return the job's mounts, and that of its working folder.
 
     That folder is mounted at its own path, unless it is meant to be the image's.
     """
@@ -212,8 +286,7 @@ def _mount_options(spec: JobSpec) -> list[str]:
     targets = [target for _, target, _ in volumes]
     if spec.cwd not in ("/", *targets) and os.path.isdir(spec.cwd):
         volumes.append((spec.cwd, spec.cwd, ""))
-    workdir = [f"--workdir={spec.cwd}"] if spec.cwd else []
-    return [*(_bind(*volume) for volume in volumes), *workdir]
+    return volumes
 
 
 def _bind(source: str, target: str, options: str) -> str:

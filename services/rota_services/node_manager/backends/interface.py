@@ -40,6 +40,7 @@ class NodeSettings(Value, frozen=True, kw_only=True):
     lifetime_us: int | None = None
     containers: str = "auto"
     max_output_bytes: int = 0
+    cgroup: str = ""
     authenticated: bool = False
     """Whether the cluster proves its users' names."""
 

@@ -3,7 +3,8 @@
 The two differ only in that `container` refuses to start without a container runtime.
 
 If the supervisor dies, another is started and takes over from the journal. A plan that the new one
-does not know, and that was never reported on, has never run. It is sent again.
+does not know, and that was never reported on, has never run. It is sent again. A supervisor of an
+earlier revision is let go in the same way, as soon as it has no job.
 """
 
 import asyncio
@@ -43,7 +44,12 @@ from rota_services.node_manager.output.files import output_path
 from rota_services.node_manager.shell import serve_this_machine
 from rota_services.node_manager.supervisor import client
 from rota_services.node_manager.supervisor.journal import Journal
-from rota_services.node_manager.supervisor.protocol import ProcessPlan, SupervisorRequest
+from rota_services.node_manager.supervisor.protocol import (
+    REVISION,
+    Hello,
+    ProcessPlan,
+    SupervisorRequest,
+)
 
 log = structlog.get_logger()
 
@@ -68,6 +74,7 @@ def prepare(settings: NodeSettings) -> Serve:
         runtime=runtime,
         as_submitter=settings.authenticated and os.geteuid() == 0,
         max_output_bytes=settings.max_output_bytes,
+        cgroup=settings.cgroup,
     )
     return serve_this_machine(settings, backend)
 
@@ -83,6 +90,14 @@ def check_no_jobs(node_folder: Path) -> None:
             f"the node in {node_folder} still has jobs on this machine: "
             "start it with `--backend process`, the default, until they have ended"
         )
+
+
+def _find_cgroup_parent(given: str) -> Path | None:
+    if given and (parent := cgroups.parent_for_jobs(given=given)):
+        return parent
+    if given:
+        log.warning("--cgroup is missing or not delegated, so the node tries its own", cgroup=given)
+    return cgroups.parent_for_jobs()
 
 
 class SupervisedAllocation(msgspec.Struct, gc=False):
@@ -103,14 +118,19 @@ class ProcessBackend(Backend):
         runtime: ContainerRuntime | None = None,
         as_submitter: bool = False,
         max_output_bytes: int = 0,
+        cgroup: str = "",
     ) -> None:
-        self.capabilities = Capabilities(container_runtime=runtime.name if runtime else "")
+        self._cgroup_parent = _find_cgroup_parent(cgroup)
+        self.capabilities = Capabilities(
+            container_runtime=runtime.name if runtime else "",
+            ignores_memory_limits=not self._cgroup_parent,
+        )
         self._folder = folder.absolute()
         self._runtime = runtime
         self._as_submitter = as_submitter
         self._max_output_bytes = max_output_bytes
         self._variables = node_variables()
-        self._cgroup_parent = cgroups.parent_for_jobs()
+        self._outdated = False
         self._supervised: dict[str, SupervisedAllocation] = {}
         self._writer: asyncio.StreamWriter | None = None
 
@@ -121,6 +141,7 @@ class ProcessBackend(Backend):
             "connected to the supervisor", pid=hello.pid, memory_enforced=bool(self._cgroup_parent)
         )
         self._deliver, self._supervisor_pid = deliver, hello.pid
+        self._note_revision(hello)
         self._supervised = {
             kept.report.allocation: SupervisedAllocation(kept.report) for kept in hello.kept
         }
@@ -139,6 +160,9 @@ class ProcessBackend(Backend):
                     self._supervised[command.allocation].terminated = True
                 requests.append(command)
         self._send(requests)
+        idle = not self._supervised and any(isinstance(each, Forget) for each in requests)
+        if self._outdated and idle and self._writer:
+            self._writer.close()
 
     def orphans(self) -> list[str] | None:
         journal = self._folder / "supervisor" / client.JOURNAL_FILE
@@ -152,6 +176,14 @@ class ProcessBackend(Backend):
             writer.close()
             with suppress(OSError):  # a time-out is one
                 await asyncio.wait_for(writer.wait_closed(), RECONNECT_S)
+
+    def _note_revision(self, hello: Hello) -> None:
+        self._outdated = hello.revision < REVISION
+        if self._outdated:
+            log.warning(
+                "the supervisor is an older Rota's, and runs jobs as that did until it has none; "
+                "drain the node to replace it sooner"
+            )
 
     def _launch(self, launch: Launch) -> list[ProcessPlan]:
         order = launch.order
@@ -175,7 +207,7 @@ class ProcessBackend(Backend):
             account, base = found
         memory_bytes = order.resources.get(MEMORY, 0)
         name = f"rota-{file_name(launch.cluster)}-{file_name(order.allocation)}"
-        limited = memory_bytes and self._cgroup_parent and not spec.image
+        cgroup = f"{self._cgroup_parent}/{name}" if self._cgroup_parent else ""
         cwd = spec.cwd or (base["HOME"] if os.path.isdir(base.get("HOME", "")) else "/")
         variables = job_variables(launch.cluster, order)
         plan = ProcessPlan(
@@ -191,7 +223,9 @@ class ProcessBackend(Backend):
             start_by_us=launch.start_by_us,
             lease_until_us=launch.lease_until_us,
             account=account,
-            cgroup=f"{self._cgroup_parent}/{name}" if limited else "",
+            cgroup=cgroup if memory_bytes else "",
+            late_cgroup="" if memory_bytes else cgroup,
+            inherited=spec.inherited,
             memory_bytes=memory_bytes,
             max_output_bytes=self._max_output_bytes,
         )
@@ -210,7 +244,8 @@ class ProcessBackend(Backend):
             try:
                 self._on_reports(decode(await reader.readuntil()))
             except (OSError, asyncio.IncompleteReadError):
-                log.warning("lost the connection to the supervisor")
+                if not self._outdated:
+                    log.warning("lost the connection to the supervisor")
                 reader = await self._reconnect()
 
     def _on_reports(self, reports: list[Report]) -> None:
@@ -230,6 +265,7 @@ class ProcessBackend(Backend):
                 await asyncio.sleep(RECONNECT_S)
             else:
                 self._supervisor_pid = hello.pid
+                self._note_revision(hello)
                 self._reconcile({kept.report.allocation: kept.report for kept in hello.kept})
                 return reader
 

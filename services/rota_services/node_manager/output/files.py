@@ -1,7 +1,4 @@
-"""Names and trims output files. Each attempt and rank has one, for both output and errors.
-
-A job writes straight to its file, since a pipe would tie the job's life to whoever read it.
-"""
+"""Names and trims output files. Each attempt and rank has one, for both output and errors."""
 
 import os
 from contextlib import suppress

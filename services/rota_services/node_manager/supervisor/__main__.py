@@ -19,6 +19,7 @@ from rota_events.clocks import uptime_us
 from rota_services.node_manager.supervisor.jobs import JobRunner
 from rota_services.node_manager.supervisor.journal import Journal
 from rota_services.node_manager.supervisor.protocol import (
+    REVISION,
     VERSION,
     Hello,
     LineBuffer,
@@ -39,7 +40,7 @@ class ManagerConnection:
     def __init__(self, connection: socket.socket, jobs: JobRunner) -> None:
         connection.setblocking(False)
         self.connection = connection
-        self.unsent = encode(Hello(VERSION, os.getpid(), jobs.kept())) + b"\n"
+        self.unsent = encode(Hello(VERSION, os.getpid(), jobs.kept(), REVISION)) + b"\n"
         self._jobs = jobs
         self._lines = LineBuffer()
         jobs.unsent_reports.clear()

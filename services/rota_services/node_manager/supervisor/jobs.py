@@ -1,8 +1,8 @@
 """Takes each job through its stages: prepare, run, cleanup and ended.
 
-A stage is one process group, and is over only when the whole group is gone. How the job ended is
-settled by whichever comes first, its leader's exit or the supervisor's signal. That is reported
-after the last stage, so the scheduler never frees room that something still uses.
+A stage is over only when all its processes are gone. How the job ended is settled by whichever
+comes first, its leader's exit or the supervisor's signal. That is reported after the last stage, so
+the scheduler never frees room that something still uses.
 """
 
 import os
@@ -10,6 +10,8 @@ import resource
 import signal
 import sys
 import time
+from collections.abc import Iterable
+from contextlib import suppress
 from heapq import heapify, heappop, heappush
 
 from msgspec.structs import replace
@@ -27,22 +29,30 @@ from rota_services.node_manager.supervisor.journal import Journal, SupervisedJob
 from rota_services.node_manager.supervisor.meter import ContainerMeter
 from rota_services.node_manager.supervisor.protocol import (
     MARKER,
+    NEVER_STARTED,
     NODE_AT_FAULT,
     OUT_OF_MEMORY,
+    RUNTIME_LOST,
     ProcessPlan,
     SupervisorRequest,
 )
+from rota_services.node_manager.supervisor.relay import OutputRelay
 from rota_services.node_manager.supervisor.spawn import CannotStart, node_fault, spawn
 
 WATCH_US = SECOND // 5
 CLEANUP_LIMIT_US = 60 * SECOND
 MAX_CLEANUPS = 5
+LATE_CGROUP_US = SECOND
+DRAIN_LIMIT_US = 5 * SECOND
+MOST_UNREAD_PIPES = 32
+EXIT_KILLED = 128 + signal.SIGKILL
 MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 STOPPED = End(how="stopped")
 LEASE_OVER = End(how="stopped", detail="its node lost touch with the scheduler")
 TOO_SLOW = End(how="start-timeout", detail="it did not start in time")
 VANISHED = End(how="vanished", detail="the node restarted, or its supervisor was killed")
+NO_CONTAINER = End(how="start-failed", detail="its container's process is gone", blame="job")
 UNRECORDED = End(how="start-failed", detail="the node's folder is full or cannot be written")
 
 
@@ -61,6 +71,13 @@ class JobRunner:
         self._lingering: dict[str, SupervisedJob] = {}
         self._bounded: dict[str, SupervisedJob] = {}
         self._meters: dict[str, ContainerMeter] = {}
+        self._relay = OutputRelay()
+        # These two hold deadlines: to move into a late cgroup, and to stop waiting for a copier.
+        self._unmoved: dict[str, int] = {}
+        self._draining: dict[str, int] = {}
+        # Jobs that the kernel would not end as a whole for their memory, and unconfirmed starts.
+        self._limited: dict[str, SupervisedJob] = {}
+        self._starting: dict[str, SupervisedJob] = {}
         self._watch_at_us = 0
         self._timers: list[tuple[int, str]] = []
         for job in list(self._jobs.values()):
@@ -69,7 +86,8 @@ class JobRunner:
     @property
     def needed(self) -> bool:
         """Whether anything would be lost if the supervisor exited."""
-        return bool(self._leaders or self._lingering or (self._jobs and not self._journal.intact))
+        unfinished = self._leaders or self._lingering or self._draining
+        return bool(unfinished or (self._jobs and not self._journal.intact))
 
     def kept(self) -> list[KeptAllocation]:
         return [KeptAllocation(job.report, job.plan.output) for job in self._jobs.values()]
@@ -78,6 +96,9 @@ class JobRunner:
         if isinstance(request, ProcessPlan):
             if request.allocation not in self._jobs:
                 self._launch(request)
+            if self._relay.unread > MOST_UNREAD_PIPES:  # or a large batch runs out of files
+                self.reap()
+                self._relay.start_copiers(uptime_us())
         elif isinstance(request, Terminate):
             self.reap()  # a job that has just exited was not stopped
             if job := self._jobs.get(request.allocation):
@@ -103,6 +124,8 @@ class JobRunner:
             if job := self._leaders.pop(pid, None):
                 code = os.waitstatus_to_exitcode(status)
                 self._leader_exited(job, code if code >= 0 else 128 - code, usage)
+            elif pid in self._relay.copiers:
+                self._drained(self._relay.copier_exited(pid, status))
             else:
                 self._watch_at_us = 0  # an orphan, perhaps the last of its group
 
@@ -120,15 +143,38 @@ class JobRunner:
                 output.trim(job.plan.output, job.plan.max_output_bytes)
             for meter in self._meters.values():
                 meter.read()
+            self._watch_the_running(now)
         deadlines = [at_us for at_us, _ in self._timers[:1]]
-        if self._lingering or self._bounded or self._meters:
+        if (copier_us := self._relay.start_copiers(now)) is not None:
+            deadlines.append(copier_us)
+        watched = (self._lingering, self._bounded, self._meters, self._unmoved, self._draining)
+        if any(watched) or self._limited or self._starting:
             deadlines.append(self._watch_at_us)
         return min(deadlines, default=None)
+
+    def _watch_the_running(self, now: int) -> None:
+        for job in list(self._starting.values()):
+            if os.path.exists(job.plan.started_file):
+                self._confirm_start(job)
+        for job in self._limited.values():
+            if cgroups.ran_out_of_memory(job.cgroup):
+                self._send(job, signal.SIGKILL)
+        for allocation in [each for each, due_us in self._unmoved.items() if due_us <= now]:
+            del self._unmoved[allocation]
+            job = self._jobs[allocation]
+            with suppress(OSError):  # Its label still finds its processes.
+                self._move(job, filter(cgroups.is_with_us, self._processes(job)))
+        for allocation in [each for each, due_us in self._draining.items() if due_us <= now]:
+            self._drained(allocation)
 
     def _launch(self, plan: ProcessPlan) -> None:
         report = Report(allocation=plan.allocation, token=plan.token)
         job = SupervisedJob(
-            plan=plan, report=report, stage="prepare", lease_until_us=plan.lease_until_us
+            plan=plan,
+            report=report,
+            stage="prepare",
+            lease_until_us=plan.lease_until_us,
+            label=groups.new_label(),
         )
         if plan.max_output_bytes and (plan.argv or plan.prepare):
             self._bounded[plan.allocation] = job
@@ -147,8 +193,6 @@ class JobRunner:
             self._stage_over(job)
         else:
             job.stage = "run"
-            if job.plan.pid_file:
-                self._meters[job.plan.allocation] = ContainerMeter(job.plan.pid_file)
             self._begin(job, job.plan.argv)
 
     def _begin(self, job: SupervisedJob, argv: list[str]) -> None:
@@ -156,26 +200,65 @@ class JobRunner:
         try:
             if not self._journal.write(job) and job.stage != "cleanup":
                 raise CannotStart(UNRECORDED)
-            job.group = spawn(job.plan, argv, self._make_cgroup(job))
+            job.group, pipe = spawn(job.plan, argv, self._make_cgroup(job), job.label)
         except CannotStart as failure:
             job.end = job.end or failure.end
             self._stage_over(job)
             return
         self._leaders[job.group] = job
         self._set_timer(job)
-        if job.stage == "run":
-            self._report(job, replace(job.report, started=True))
-        else:
+        if pipe:
+            self._relay.add(job.plan.allocation, pipe, uptime_us())
+        if job.stage != "run":
             self._journal.write(job)
+        elif job.plan.started_file:
+            self._starting[job.plan.allocation] = job
+            self._journal.write(job)
+        else:
+            self._confirm_start(job)
+
+    def _confirm_start(self, job: SupervisedJob) -> None:
+        self._starting.pop(job.plan.allocation, None)
+        self._report(job, replace(job.report, started=True))
 
     def _make_cgroup(self, job: SupervisedJob) -> str:
-        if job.stage != "run" or not job.plan.cgroup:
+        """Arrange the cgroup of a job that is about to run. Return it if the leader must enter."""
+        if job.stage != "run":
             return ""
+        plan = job.plan
         try:
-            cgroups.create(job.plan.cgroup, job.plan.memory_bytes)
+            if plan.cgroup:
+                cgroups.create(plan.cgroup, plan.memory_bytes)
+                self._guard_memory(job)
+            elif plan.late_cgroup and plan.proxy:
+                self._move(job, self._container_process(job))
+            elif plan.late_cgroup:
+                self._unmoved[plan.allocation] = uptime_us() + LATE_CGROUP_US
         except OSError as error:
-            raise node_fault(f"cannot make {job.plan.cgroup}", error) from None
-        return job.plan.cgroup
+            raise node_fault(f"cannot make {plan.cgroup or plan.late_cgroup}", error) from None
+        if plan.pid_file:
+            self._meters[plan.allocation] = ContainerMeter(plan.pid_file, job.cgroup)
+        return plan.cgroup
+
+    def _container_process(self, job: SupervisedJob) -> list[int]:
+        """Return the process in the plan's `pid_file`, if it is the job's own."""
+        named = cgroups.pid_in(job.plan.pid_file)
+        if named not in groups.with_descendants(self._orphans(job)):
+            raise CannotStart(NO_CONTAINER)
+        return [named]
+
+    def _move(self, job: SupervisedJob, pids: Iterable[int]) -> None:
+        job.moved = True
+        self._journal.write(job)
+        cgroups.create(job.cgroup, job.plan.memory_bytes)
+        for pid in pids:
+            with suppress(ProcessLookupError):
+                cgroups.enter(job.cgroup, pid)
+        self._guard_memory(job)
+
+    def _guard_memory(self, job: SupervisedJob) -> None:
+        if job.cgroup and job.plan.memory_bytes and not cgroups.kills_as_a_group(job.cgroup):
+            self._limited[job.plan.allocation] = job
 
     def _adopt(self, job: SupervisedJob) -> None:
         """Take over a dead supervisor's job, which goes on running. Only its exit code is lost."""
@@ -186,6 +269,7 @@ class JobRunner:
         self._lingering[job.plan.allocation] = job
         if job.plan.max_output_bytes:
             self._bounded[job.plan.allocation] = job
+        self._guard_memory(job)
         if job.stage == "run" and job.group:
             job.report = replace(job.report, started=True)
         elif job.stage == "prepare":
@@ -207,22 +291,36 @@ class JobRunner:
                 detail="it could not be prepared; its output says why",
                 blame="node" if code == NODE_AT_FAULT else "job",
             )
-        elif job.stage == "cleanup" and code in (0, OUT_OF_MEMORY):
-            job.cleanups = MAX_CLEANUPS
-            if code == OUT_OF_MEMORY:
-                _note_out_of_memory(job)
-        if _remains(job):
+        elif job.stage == "cleanup" and job.end:
+            self._cleaned_up(job, job.end, code)
+        if self._remains(job):
             self._lingering[job.plan.allocation] = job
             self._term(job)
             self._journal.write(job)
         else:
             self._stage_over(job)
 
+    def _cleaned_up(self, job: SupervisedJob, end: End, code: int) -> None:
+        """Take in what a `cleanup` found out, which its exit code says."""
+        if code in (0, OUT_OF_MEMORY, NEVER_STARTED, NODE_AT_FAULT):
+            job.cleanups = MAX_CLEANUPS
+        if code == OUT_OF_MEMORY:
+            job.end = _out_of_memory(end, job.plan.memory_bytes)
+        elif code == RUNTIME_LOST and end.how == "exited":
+            job.end = End(how="vanished", detail="the container runtime was stopped or restarted")
+        elif code in (NEVER_STARTED, NODE_AT_FAULT) and end.how == "exited":
+            job.end = End(
+                how="start-failed",
+                exit_code=125,
+                detail="its container could not be started; its output says why",
+                blame="node" if code == NODE_AT_FAULT else "job",
+            )
+
     def _watch(self, job: SupervisedJob) -> None:
         if job.adopted and job.group and groups.is_running(job.group):
             return
         job.end = job.end or (VANISHED if job.adopted else None)
-        if _remains(job):
+        if self._remains(job):
             self._term(job)
         else:
             del self._lingering[job.plan.allocation]
@@ -230,24 +328,35 @@ class JobRunner:
 
     def _stage_over(self, job: SupervisedJob) -> None:
         job.group, job.kill_at_us, job.killed, job.adopted = 0, None, False, False
+        self._unmoved.pop(job.plan.allocation, None)
+        self._limited.pop(job.plan.allocation, None)
         if job.end is None:
             self._prepared(job)
         elif job.plan.cleanup and job.cleanups < MAX_CLEANUPS:
             job.stage, job.kill_at_us = "cleanup", uptime_us() + CLEANUP_LIMIT_US
             job.cleanups += 1
             self._begin(job, job.plan.cleanup)
+        elif self._relay.is_copying(job.plan.allocation):
+            self._draining[job.plan.allocation] = uptime_us() + DRAIN_LIMIT_US
         else:
             self._finish(job, job.end)
 
+    def _drained(self, allocation: str) -> None:
+        if self._draining.pop(allocation, None) and (end := self._jobs[allocation].end):
+            self._finish(self._jobs[allocation], end)
+
     def _finish(self, job: SupervisedJob, end: End) -> None:
+        if not self._relay.finish(job.plan.allocation):
+            detail = "its output could not be written: is the node's disk full?"
+            end = replace(end, exit_code=end.exit_code or os.EX_IOERR, detail=detail)
         if meter := self._meters.pop(job.plan.allocation, None):
-            job.end = meter.add_usage(end)
-        if cgroup := job.plan.cgroup:
-            if job.report.started and (peak := cgroups.peak_memory_bytes(cgroup)):
-                job.end = replace(end, peak_memory_bytes=peak)
-            if cgroups.ran_out_of_memory(cgroup):
-                _note_out_of_memory(job)
-            cgroups.remove(cgroup)
+            end = meter.add_usage(end)
+        if job.cgroup:
+            end = _with_memory_use(job, end)
+            cgroups.remove(job.cgroup)
+        if self._starting.pop(job.plan.allocation, None) and end.how != "start-failed":
+            job.report = replace(job.report, started=True)
+        job.end = end
         if self._bounded.pop(job.plan.allocation, None):
             output.trim(job.plan.output, job.plan.max_output_bytes)
         job.stage, job.lease_until_us = "ended", None
@@ -268,13 +377,53 @@ class JobRunner:
 
     def _term(self, job: SupervisedJob) -> None:
         if job.kill_at_us is None:
-            groups.send(job.group, job.plan.cgroup, signal.SIGTERM)
-            if not job.plan.proxy:
-                groups.send(job.group, job.plan.cgroup, signal.SIGCONT)  # or it cannot hear TERM
+            if job.plan.proxy:
+                self._send(job, signal.SIGTERM)
+            else:  # A stopped process hears TERM only once it is continued.
+                self._send(job, signal.SIGTERM, signal.SIGCONT)
             job.kill_at_us = uptime_us() + job.plan.grace_us
             self._set_timer(job)
-        elif job.killed:  # a cgroup's members are signalled one by one, and may fork meanwhile
-            groups.send(job.group, job.plan.cgroup, signal.SIGKILL)
+        elif job.killed:  # Processes are signalled one by one, and may fork meanwhile.
+            self._send(job, signal.SIGKILL)
+
+    def _send(self, job: SupervisedJob, *numbers: signal.Signals) -> None:
+        processes = self._processes(job)
+        groups.relabel(processes, job.label)
+        for number in numbers:
+            groups.send(job.group, processes, number)
+        if job.cgroup and signal.SIGKILL in numbers:
+            cgroups.kill(job.cgroup)
+
+    def _processes(self, job: SupervisedJob) -> set[int]:
+        """Return the job's processes, of which those in its process group may be left out.
+
+        A proxy has only its group, since what its runtime starts may serve other jobs too.
+        """
+        if job.plan.proxy:
+            return set()
+        if job.label and groups.CAN_LIST_CHILDREN and not job.adopted:
+            leader = [job.group] if job.group in self._leaders else []
+            roots = leader + self._orphans(job)
+        elif job.label or job.adopted or not (job.end and job.end.how == "exited"):
+            roots = groups.search(job.label, job.plan.env.get(MARKER, ""))
+        else:
+            roots = []  # Reading every process's variables would take longer than a short job.
+        in_cgroup = cgroups.members(job.cgroup) if job.cgroup else ()
+        return {*groups.with_descendants(roots), *in_cgroup}
+
+    def _orphans(self, job: SupervisedJob) -> list[int]:
+        strangers = (
+            pid
+            for pid in groups.own_children()
+            if pid not in self._leaders and pid not in self._relay.copiers
+        )
+        return groups.labelled(strangers, job.label)
+
+    def _remains(self, job: SupervisedJob) -> bool:
+        in_use = groups.has_running_member if job.adopted or job.killed else groups.exists
+        if job.group and not in_use(job.group):
+            job.group = 0  # Its id may be given to another process.
+        return bool(job.group or self._processes(job))
 
     def _on_timer(self, job: SupervisedJob, now: int) -> None:
         due_us = _due_us(job)
@@ -282,7 +431,7 @@ class JobRunner:
             self._set_timer(job)
         elif job.kill_at_us is not None:
             job.killed = True
-            groups.send(job.group, job.plan.cgroup, signal.SIGKILL)
+            self._send(job, signal.SIGKILL)
             if job.stage == "run" and job.report.signals:
                 self._report(job, replace(job.report, signals=["TERM", "KILL"]))
         else:
@@ -310,16 +459,21 @@ def _due_us(job: SupervisedJob) -> int | None:
     return job.lease_until_us
 
 
-def _remains(job: SupervisedJob) -> bool:
-    if job.plan.cgroup and cgroups.members(job.plan.cgroup):
-        return True
-    if job.adopted or job.killed:
-        return bool(job.group) and groups.has_running_member(job.group)
-    return groups.exists(job.group)
+def _with_memory_use(job: SupervisedJob, end: End) -> End:
+    """Return the end with what the job's cgroup knows of its memory."""
+    limit_bytes = job.plan.memory_bytes
+    if job.report.started and limit_bytes and (peak := cgroups.peak_memory_bytes(job.cgroup)):
+        end = replace(end, peak_memory_bytes=peak)
+    if not cgroups.ran_out_of_memory(job.cgroup):
+        return end
+    end = _out_of_memory(end, limit_bytes)
+    if limit_bytes and cgroups.reached_its_limit(job.cgroup):
+        return end
+    return replace(end, detail="it was killed because its node ran out of memory", blame="node")
 
 
-def _note_out_of_memory(job: SupervisedJob) -> None:
-    if job.end:
-        limit = describe_amount(MEMORY, job.plan.memory_bytes)
-        asked = f" (it asked for {limit})" if job.plan.memory_bytes else ""
-        job.end = replace(job.end, detail=f"out of memory{asked}", blame="job")
+def _out_of_memory(end: End, limit_bytes: int) -> End:
+    """Return the end of a job that lost a process to the kernel. Such a job never succeeds."""
+    asked = f" (it asked for {describe_amount(MEMORY, limit_bytes)})" if limit_bytes else ""
+    exit_code = end.exit_code or EXIT_KILLED
+    return replace(end, exit_code=exit_code, detail=f"out of memory{asked}", blame="job")

@@ -23,6 +23,7 @@ class SupervisedJob(msgspec.Struct, kw_only=True, omit_defaults=True, tag="Job",
 
     `group` is the process group of the present stage, and `end` is reported after the last stage.
     `kill_at_us` is set from TERM on. `adopted` says that the group is not this supervisor's child.
+    `label` is that of its processes, and `moved` says that its plan's `late_cgroup` is in use.
     """
 
     plan: ProcessPlan
@@ -36,6 +37,12 @@ class SupervisedJob(msgspec.Struct, kw_only=True, omit_defaults=True, tag="Job",
     killed: bool = False
     end: End | None = None
     cleanups: int = 0
+    label: int = 0
+    moved: bool = False
+
+    @property
+    def cgroup(self) -> str:
+        return self.plan.late_cgroup if self.moved else self.plan.cgroup
 
     def renew(self, until_us: int) -> None:
         if self.lease_until_us is not None:

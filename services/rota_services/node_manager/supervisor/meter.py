@@ -7,9 +7,11 @@ from rota_services.node_manager import cgroups
 
 
 class ContainerMeter:
-    def __init__(self, pid_file: str) -> None:
-        self._memory = cgroups.of_container(pid_file, "memory")
-        self._cpu = cgroups.of_container(pid_file, "cpuacct")
+    """Reads `cgroup` if Rota made one for the container, and otherwise the runtime's cgroups."""
+
+    def __init__(self, pid_file: str, cgroup: str) -> None:
+        self._memory = cgroup or cgroups.of_container(pid_file, "memory")
+        self._cpu = cgroup or cgroups.of_container(pid_file, "cpuacct")
         self._peak_bytes: int | None = None
         self._cpu_us: int | None = None
 

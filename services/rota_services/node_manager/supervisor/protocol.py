@@ -6,20 +6,32 @@ the older one would misread needs a new `VERSION`. Tags and field names are part
 and of the journal's format.
 """
 
-from rota_events.model.spec import Value
+from rota_events.model.spec import Inherited, Value
 from rota_services.node_manager.backends.commands import Forget, Renew, Terminate
 from rota_services.node_manager.backends.interface import KeptAllocation
 
 VERSION = 1
 
+REVISION = 1
+"""Rises when plans gain a field that an older supervisor ignores. Such a one is soon replaced."""
+
 MARKER = "ROTA_ALLOCATION"
 """A variable that tells an allocation's processes from all others."""
 
 NODE_AT_FAULT = 70
-"""The exit code of a `prepare` that would fail for any job."""
+"""The exit code of a `prepare` that would fail for any job.
+
+From a `cleanup`, it says that the work never started, and that no job's would have.
+"""
 
 OUT_OF_MEMORY = 71
 """The exit code of a `cleanup` that did its work, and found the job killed for its memory."""
+
+NEVER_STARTED = 72
+"""The exit code of a `cleanup` that did its work, and found that this job could not be started."""
+
+RUNTIME_LOST = 73
+"""The exit code of a `cleanup` that found the runtime restarted or gone, and must be run again."""
 
 
 class Account(Value, frozen=True):
@@ -34,7 +46,11 @@ class ProcessPlan(Value, frozen=True, kw_only=True, tag="Plan"):
     A placeholder has no `argv`. `cleanup` runs however the others end. `cgroup` is a folder to be
     made for `argv`, with `memory_bytes` as its limit. With `proxy`, `argv` only stands for work
     that is done elsewhere, and is not measured. That work is measured if `prepare` leaves the id of
-    a container's process in `pid_file`.
+    a container's process in `pid_file`. If there is a `started_file`, the work has started only
+    once that file exists.
+
+    Entering a cgroup takes longer than a short job does. So a job that needs no limit is moved into
+    its `late_cgroup` after a second. With `proxy`, it is the container's process that is moved.
     """
 
     allocation: str
@@ -54,6 +70,9 @@ class ProcessPlan(Value, frozen=True, kw_only=True, tag="Plan"):
     cgroup: str = ""
     memory_bytes: int = 0
     max_output_bytes: int = 0
+    inherited: Inherited | None = None
+    late_cgroup: str = ""
+    started_file: str = ""
 
 
 SupervisorRequest = ProcessPlan | Terminate | Forget | Renew
@@ -70,6 +89,7 @@ class Hello(HelloHeader, frozen=True):
     """The supervisor's first line, which lists the allocations that it has."""
 
     kept: list[KeptAllocation]
+    revision: int = 0
 
 
 class LineBuffer:

@@ -1,12 +1,14 @@
 """Starts a process as the leader of a new session, and says whose fault it is if that fails.
 
 `posix_spawn` is several times faster than `fork`, but can neither change account nor enter a
-cgroup. So only the jobs that need one of those are forked, unless this Python was built without
+cgroup, and its child can only inherit a folder, a umask and limits that the supervisor takes on for
+the moment. So a job is forked only if it needs more, or if this Python was built without
 `posix_spawn`'s `setsid`, as conda's is.
 """
 
 import errno
 import os
+import resource
 import select
 import signal
 from contextlib import suppress
@@ -15,14 +17,29 @@ from typing import NoReturn
 import msgspec
 
 from rota_events.inputs import End
+from rota_events.ulimits import NUMBERS, get_limit, own_limits, set_soft_limit, soft_limit
 from rota_services.node_manager import cgroups
+from rota_services.node_manager.supervisor.groups import RLIMIT_LOCKS
 from rota_services.node_manager.supervisor.protocol import Account, ProcessPlan
+from rota_services.node_manager.supervisor.relay import OutputPipe
 
 NOT_FOUND = 127
 CANNOT_RUN = 126
 EXEC_WAIT_MS = 5000
 IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 SHORTAGES = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.EIO)
+OWN_LIMITS = own_limits()
+# How far the supervisor can lower its own limits for a moment, and come to no harm.
+HARMLESS = {
+    resource.RLIMIT_CORE: 0,
+    resource.RLIMIT_FSIZE: 0,
+    resource.RLIMIT_NOFILE: 256,
+    resource.RLIMIT_STACK: 1 << 20,
+    RLIMIT_LOCKS: 0,
+}
+
+Limits = dict[int, int]
+"""Soft limits, by their numbers."""
 
 
 class CannotStart(Exception):
@@ -43,28 +60,74 @@ def _unforeseen(error: Exception) -> CannotStart:
     return CannotStart(End(how="start-failed", detail=detail, blame="node"))
 
 
-def spawn(plan: ProcessPlan, argv: list[str], cgroup: str = "") -> int:
-    """Start the process and return its pid. It reads the supervisor's input, which is /dev/null."""
+def spawn(
+    plan: ProcessPlan, argv: list[str], cgroup: str = "", label: int = 0
+) -> tuple[int, OutputPipe | None]:
+    """Start the process, and return its pid and the pipe that it writes to, if any.
+
+    It reads the supervisor's input, which is /dev/null. A proxy writes straight to the output file.
+    """
     try:
-        return _spawn(plan, argv, cgroup)
+        return _spawn(plan, argv, cgroup, label)
     except CannotStart:
         raise
     except Exception as error:  # The other jobs' exit codes would be lost with the supervisor.
         raise _unforeseen(error) from None
 
 
-def _spawn(plan: ProcessPlan, argv: list[str], cgroup: str) -> int:
-    output = _open_output(plan)
+def _spawn(
+    plan: ProcessPlan, argv: list[str], cgroup: str, label: int
+) -> tuple[int, OutputPipe | None]:
+    limits = _changed_limits(plan) | ({RLIMIT_LOCKS: label} if label else {})
+    files = [output := _open_output(plan)]
     try:
-        if not (plan.account or cgroup):
-            with suppress(NotImplementedError):
-                return _posix_spawn(plan, argv, output)
-        return _fork(plan, argv, cgroup, output)
+        if plan.proxy:
+            return _start(plan, argv, cgroup, limits, output), None
+        reader, writer = os.pipe()
+        files += [reader, writer]
+        if plan.account:  # or it could not open /dev/stderr
+            os.fchown(writer, plan.account.uid, plan.account.gid)
+        pid = _start(plan, argv, cgroup, limits, writer)
+        files = [writer]
+        return pid, OutputPipe(reader, output)
     except CannotStart as failure:
         _write_error(output, failure.end.detail)
         raise
     finally:
-        os.close(output)
+        for file in files:
+            os.close(file)
+
+
+def _changed_limits(plan: ProcessPlan) -> Limits:
+    """Return the job's limits that differ from the supervisor's."""
+    return {
+        NUMBERS[name]: wanted
+        for name, (soft, hard) in OWN_LIMITS.items()
+        if plan.inherited and (wanted := soft_limit(plan.inherited, name, hard)) != soft
+    }
+
+
+def _start(plan: ProcessPlan, argv: list[str], cgroup: str, limits: Limits, output: int) -> int:
+    own = {number: get_limit(number)[0] for number in limits}
+    harmless = all(soft >= HARMLESS.get(number, own[number]) for number, soft in limits.items())
+    umask = os.umask(plan.inherited.umask) if plan.inherited else None
+    try:
+        if harmless and not (plan.account or cgroup):
+            try:
+                _set_limits(limits)
+                with suppress(NotImplementedError):
+                    return _posix_spawn(plan, argv, output)
+            finally:
+                _set_limits(own)
+        return _fork(plan, argv, cgroup, limits, output)
+    finally:
+        if umask is not None:
+            os.umask(umask)
+
+
+def _set_limits(limits: Limits) -> None:
+    for number, soft in limits.items():
+        set_soft_limit(number, soft)
 
 
 def _open_output(plan: ProcessPlan) -> int:
@@ -106,14 +169,14 @@ def _posix_spawn(plan: ProcessPlan, argv: list[str], output: int) -> int:
         os.chdir("/")
 
 
-def _fork(plan: ProcessPlan, argv: list[str], cgroup: str, output: int) -> int:
+def _fork(plan: ProcessPlan, argv: list[str], cgroup: str, limits: Limits, output: int) -> int:
     try:
         reader, writer = os.pipe()
         with open(reader, "rb") as complaints:
             try:
                 pid = os.fork()
                 if pid == 0:
-                    _exec_in_child(plan, argv, cgroup, output, writer)
+                    _exec_in_child(plan, argv, cgroup, limits, output, writer)
             finally:
                 os.close(writer)
             # The pipe closes at exec. A child that hangs before then must not hang the node.
@@ -129,7 +192,7 @@ def _fork(plan: ProcessPlan, argv: list[str], cgroup: str, output: int) -> int:
 
 
 def _exec_in_child(
-    plan: ProcessPlan, argv: list[str], cgroup: str, output: int, complaints: int
+    plan: ProcessPlan, argv: list[str], cgroup: str, limits: Limits, output: int, complaints: int
 ) -> NoReturn:
     try:
         os.setsid()
@@ -140,7 +203,11 @@ def _exec_in_child(
         _confine(plan.account, cgroup)
         _enter(plan.cwd)  # only now, so that it is done with the job's own rights
         try:
-            os.execve(_find(argv[0], plan.env), argv, plan.env)
+            program = _find(argv[0], plan.env)
+            _set_limits(limits)
+            os.execve(program, argv, plan.env)
+        except MemoryError:
+            raise job_fault("its submitter's limits leave it too little memory") from None
         except (OSError, ValueError) as error:
             raise _fault(f"cannot run {argv[0]!r:.200}", error) from None
     except CannotStart as failure:
@@ -154,7 +221,7 @@ def _exec_in_child(
 def _confine(account: Account | None, cgroup: str) -> None:
     try:
         if cgroup:
-            cgroups.enter(cgroup)
+            cgroups.enter(cgroup, os.getpid())
         if account:
             os.setgroups(account.groups)
             os.setgid(account.gid)

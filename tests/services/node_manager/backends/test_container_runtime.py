@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from rota_events.model.resources import CPU, MEMORY
+from rota_events.model.spec import Inherited
 from rota_events.times import HOUR, SECOND
 from rota_services.node_manager.backends.commands import Terminate
 from rota_services.node_manager.backends.container_runtime import find_runtime
@@ -41,6 +42,13 @@ async def test_a_job_has_its_folder_mounts_variables_and_limits(node, tmp_path):
     assert {"given", "$(a) 'b' j1"} <= set(output.splitlines()) and "50000" in output.split()
     assert (work / "made").exists() and data.read_text() == "given\n"
     assert node.backend.capabilities.as_labels() == {"containers": "podman"}
+
+
+async def test_a_job_has_its_submitters_umask_and_limits_and_room_for_shared_memory(node):
+    command = "umask; ulimit -n; echo $ROTA_CPUS; dd if=/dev/zero of=/dev/shm/x bs=1M count=80"
+    inherited = Inherited(umask=0o077, ulimits={"nofile": 99})
+    end, output = await node.run(["sh", "-c", command], image=IMAGE, inherited=inherited)
+    assert (end.exit_code, output.split()[:3]) == (0, ["0077", "99", "1"]), output
 
 
 async def test_a_folder_may_have_any_name_and_a_job_ask_for_little(node, tmp_path):

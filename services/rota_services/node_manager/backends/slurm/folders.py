@@ -8,6 +8,7 @@ since making one is atomic even on NFS, carries a value, and fails if it exists.
 import os
 import re
 import shutil
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from shlex import join, quote
@@ -15,6 +16,7 @@ from shlex import join, quote
 import msgspec
 import structlog
 
+from rota_events.model.spec import Inherited, Ulimit
 from rota_events.times import SECOND
 from rota_services.node_manager.backends.slurm.records import ScriptMarks, SlurmRecord
 from rota_services.node_manager.environment import argv_of, job_variables
@@ -25,29 +27,68 @@ log = structlog.get_logger()
 RECORD_FILE = "record.json"
 VOID = "void"
 GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
+ULIMIT_FLAGS: dict[Ulimit, tuple[str, int]] = {
+    "as": ("-v", 1024),
+    "core": ("-c", 512),
+    "cpu": ("-t", 1),
+    "data": ("-d", 1024),
+    "fsize": ("-f", 512),
+    "stack": ("-s", 1024),
+    "nofile": ("-n", 1),
+}
+"""Each limit's flag of `ulimit`, and that flag's unit."""
 
 _TIME = re.compile(r"(\d{1,9})m(\d{1,2})[.,](\d+)s")
 
+# Processes are labelled as `supervisor.groups` describes, since Slurm may not track them by cgroup.
 BATCH_SCRIPT = """#!/bin/sh
 # Rota's batch script. Arguments: the job's folder, this submission's number, the grace in seconds.
-folder=$1 number=$2 grace=$3
+folder=$1 number=$2 grace=$3 label=$((1000000000 + $$))
 mark() { ln -s "$2" "$folder/$1"; }
+# Prints the job's running processes, other than those of the process group $1.
+members() {
+  for file in $(grep -ls "^Max file locks *$label " /proc/[0-9]*/limits); do
+    read -r stat <"${file%limits}stat" || continue
+    set -- "$1" ${stat##*") "}
+    [ "$2" = Z ] || [ "$4" = "$1" ] || echo "${stat%% *}"
+  done 2>/dev/null
+}
+signal_others() { for pid in $(members $$); do kill "-$1" "$pid"; done; }
 trap 'mark term 1' TERM
 # KILL follows TERM after the grace, whatever has become of Rota or of Slurm's controller.
 (
-  trap 'mark term 1; sleep "$grace"; mark exit 137 && mark kill 1; kill -KILL 0' TERM
+  trap 'mark term 1; signal_others TERM; sleep "$grace"; mark exit 137 && mark kill 1
+        signal_others KILL; kill -KILL 0' TERM
   while :; do sleep 5; done
 ) &
-timer=$!
+timer=$! copier=
 if ! mark "claim-$number" "$SLURM_JOB_ID"; then
   code=75
 else
-  if [ -L "$folder/term" ]; then code=143; else /bin/sh "$folder/command"; code=$?; fi
+  # The job writes to a pipe, because `> /dev/stderr` would empty a file.
+  output=$folder/output
+  if pipe=$(mktemp -u) && mkfifo -m 600 "$pipe"; then
+    (trap '' TERM; exec cat <"$pipe" >>"$output") &
+    copier=$! output=$pipe
+  fi
+  command exec 3>>"$output"
+  [ -z "$copier" ] || rm "$pipe"
+  if [ -L "$folder/term" ]; then code=143; else
+    (ulimit -S -w "$label" || ulimit -S -x "$label"; exec /bin/sh "$folder/command" >&3 2>&3 3>&-)
+    code=$?
+  fi
   times >"$folder/times"
   mark exit "$code"
 fi
 trap '' TERM
-kill -KILL "$timer"
+exec 3>&-
+if [ ! -L "$folder/term" ]; then
+  kill -KILL "$timer"; timer=
+  kill -TERM 0; signal_others TERM
+fi
+tenths=$((${grace%.*} * 10 + 10))
+while [ $((tenths -= 1)) -gt 0 ] && { [ "$(members 0)" ] || kill -0 "$copier"; }; do sleep 0.1; done
+for pid in $timer $(members 0); do kill -KILL "$pid"; done
 kill -TERM 0
 exit "$code"
 """
@@ -85,7 +126,8 @@ class DiskFolders:
         folder.mkdir(0o700, parents=True)
         output.parent.mkdir(0o711, parents=True, exist_ok=True)
         output.touch(0o600)
-        (folder / "command").write_bytes(os.fsencode(_command(record, output)))
+        (folder / "output").symlink_to(output)
+        (folder / "command").write_bytes(os.fsencode(_command(record)))
         self.save(record)
 
     def save(self, record: SlurmRecord) -> None:
@@ -145,7 +187,7 @@ def _cpu_us(times: Path) -> int | None:
     return round(sum(seconds[2:]) * SECOND) if len(seconds) == 4 else None
 
 
-def _command(record: SlurmRecord, output: Path) -> str:
+def _command(record: SlurmRecord) -> str:
     spec = record.order.spec
     variables = job_variables(record.cluster, record.order)
     settings = [f"{name}={text}" for name, text in variables.items() if name not in GPU_VARIABLES]
@@ -154,4 +196,13 @@ def _command(record: SlurmRecord, output: Path) -> str:
         argv = ["/usr/bin/nice", "-n", "0", "--", *argv]
     enter = f"cd -- {quote(spec.cwd)} || exit 126" if spec.cwd else "cd 2>/dev/null || cd /"
     run = join(["exec", "/usr/bin/env", "--", *settings, *argv])
-    return f"exec >>{quote(str(output))} 2>&1\n{enter}\n{run}\n"
+    return "\n".join([*_inheriting(spec.inherited), enter, run, ""])
+
+
+def _inheriting(inherited: Inherited | None) -> Iterator[str]:
+    """Yield the commands that set the submitter's umask, and its limits within the node's."""
+    if inherited:
+        yield f"umask {inherited.umask:04o}"
+        for name, (flag, unit) in ULIMIT_FLAGS.items():
+            soft = inherited.ulimits[name] // unit if name in inherited.ulimits else "unlimited"
+            yield f"ulimit -S {flag} {soft} 2>/dev/null || ulimit -S {flag} $(ulimit -H {flag})"

@@ -77,6 +77,8 @@ def end_of_run(record: SlurmRecord, marks: ScriptMarks, job: SlurmJob | None) ->
         detail = "Slurm stopped it" if marks.term else ""
     else:
         detail = "" if job.state in ("COMPLETED", "FAILED") else f"Slurm ended it as {job.state}"
+    if code == 0 and job and job.state == "OUT_OF_MEMORY":  # A child of it was killed.
+        code = 137
     # A job that is evicted and exits tidily has not done its work.
     evicted = code == 0 and marks.term and bool(detail)
     if code is None or evicted or (job and job.state in MACHINE_LOST and marks.exit_code != 0):

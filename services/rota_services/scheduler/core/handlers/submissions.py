@@ -1,6 +1,7 @@
 """Admits all the jobs of a submission or none, and withdraws submissions."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from hashlib import sha256
 
@@ -10,14 +11,18 @@ from msgspec.structs import replace
 from rota_events import facts
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.inputs import WITHDRAWN, Past, Submit, Withdraw
+from rota_events.model.capabilities import ignores_memory_limits
 from rota_events.model.config import QueueConfig
 from rota_events.model.references import job_id, suggest
+from rota_events.model.resources import MEMORY
 from rota_events.model.spec import JobSpec
 from rota_events.model.validation import Invalid, check_jobs
 from rota_events.protocol.messages import Reply
 from rota_events.state import State
+from rota_events.state.entities import Job
+from rota_events.state.waiting import shape_of
 from rota_events.times import describe_duration
-from rota_services.scheduler.core.capacity.eligibility import never_fits
+from rota_services.scheduler.core.capacity.eligibility import never_fits, suits
 from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.handlers.references import resolve_latest
 from rota_services.scheduler.core.lifecycle import attempts
@@ -193,13 +198,29 @@ def _submitted(job: str, spec: JobSpec, request: Submit) -> facts.AnyFact:
 
 
 def _warnings(state: State, ids: list[str]) -> list[str]:
-    """Return a note for each class of the new jobs that could never start."""
+    """Return a note for each class of the new jobs that could never start.
+
+    One more says if a job's memory limit may not be enforced.
+    """
     firsts = {state.waiting.class_of[job]: state.jobs[job] for job in reversed(ids)}
     notes: list[str] = []
     for job in sorted(firsts.values(), key=lambda job: job.seen):
         if len(notes) < _MOST_NOTES and (reason := never_fits(state, job)):
             notes.append(f"{job.id} is queued, but cannot start: {reason}")
-    return notes
+    return notes + _unenforced(state, firsts.values())
+
+
+def _unenforced(state: State, jobs: Iterable[Job]) -> list[str]:
+    limited = [job for job in jobs if job.spec.resources.get(MEMORY) and not job.spec.image]
+    if not limited:
+        return []
+    lax = [node for node in state.nodes.values() if ignores_memory_limits(node.labels)]
+    for job in sorted(limited, key=lambda job: job.seen)[:_MOST_NOTES]:
+        shape = shape_of(job)
+        if names := sorted(node.name for node in lax if suits(shape, node)):
+            more = f" and {len(names) - 1} more" if names[1:] else ""
+            return [f"{job.id}'s memory limit is not enforced on node {names[0]}{more}"]
+    return []
 
 
 def _defer(decision: DecisionBuilder, parents: dict[str, list[Parent]]) -> None:

@@ -3,13 +3,15 @@
 import json
 import os
 import shutil
+import subprocess
 import sys
 from contextlib import contextmanager
 
 import psutil
 import pytest
 
-from tests.support.cluster import Cluster, eventually
+from rota_services.node_manager.supervisor.groups import is_running
+from tests.support.cluster import ROTA, Cluster, eventually
 from tests.support.slurm import private_slurm
 
 UNTIL_GO = 'echo ran >>"$0.runs"; until [ -e "$0.go" ]; do sleep 0.1; done; exit "$1"'
@@ -86,6 +88,33 @@ def calm(tmp_path_factory):
 def rig(tmp_path):
     with rig_in(tmp_path, timeout_s=2) as rig:
         yield rig
+
+
+def test_a_job_has_its_submitters_settings_and_dev_stderr_erases_nothing(calm):
+    show = "umask; ulimit -n >/dev/stderr; echo $ROTA_CPUS $OMP_NUM_THREADS >/dev/stdout; seq 50000"
+    submit = ["sh", "-c", 'umask 077; ulimit -S -n 99; exec "$@"', "sh", *ROTA, "submit"]
+    done = subprocess.run([*submit, "--cpu=2", show], env=calm.cluster.env, capture_output=True)
+    job = done.stdout.decode().strip()
+    assert calm.finished(job).exit_code == 0
+    words = calm.cluster.rota("logs", job).stdout.split()
+    assert (words[:4], len(words)) == (["0077", "99", "2", "2"], 50004)
+
+
+def test_a_process_that_left_the_group_ends_with_its_job(calm):
+    def leaving(name, trap, then):
+        pid = calm.folder / name
+        daemon = f"({trap} env -i setsid sh -c 'echo $$ >{pid}; exec sleep 300' >/dev/null 2>&1 &)"
+        command = f"{daemon}; until [ -s {pid} ]; do sleep 0.05; done; {then}"
+        return calm.submit("--grace=1s" if trap else "--grace=1h", "--", command), pid
+
+    exits = [leaving("a", "", "exit 3"), leaving("b", "trap '' TERM;", "exit 3")]
+    stops = [leaving("c", "", "sleep 300"), leaving("d", "trap '' TERM;", "sleep 300")]
+    for job, pid in stops:
+        eventually(lambda pid=pid: pid.exists() and pid.read_text())
+        calm.cluster.rota("cancel", job)
+    for job, pid in exits + stops:
+        assert calm.finished(job).exit_code == (3 if (job, pid) in exits else 143)
+        assert not is_running(int(pid.read_text()))
 
 
 def test_text_reaches_the_job_exactly_and_slurm_chooses_its_gpu(calm):
