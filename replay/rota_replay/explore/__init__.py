@@ -13,5 +13,6 @@
 | coverage      | The facts, reasons and faults that the runs did not reach    |
 | shrinking     | Cutting a failed scenario down to the steps that it needs    |
 | saving        | Writing a failure's log and its small scenario               |
+| full/         | Runs of the workers' real I/O code, for `--full`             |
 | parallel      | Spreading runs over processes                                |
 """

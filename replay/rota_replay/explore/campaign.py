@@ -50,15 +50,16 @@ class FailedRun(NamedTuple):
 class Campaign:
     """A series of runs, with their totals and their failures.
 
-    With `expect`, the given scenario's own expectations are judged in every run. A `policy`
-    takes the place of every other. `on_run` is called
-    after each run, with the number of runs that are known to be needed so far.
+    With `expect`, the given scenario's own expectations are judged in every run. A `policy` takes
+    the place of every other, and `run_seed` that of the plain simulator. `on_run` is called after
+    each run, with the number of runs that are known to be needed so far.
     """
 
     given: Scenario | None = None
     policy: str | None = None
     expect: bool = False
     processes: int = 1
+    run_seed: Callable[[int], RunResult] | None = None
     on_run: Callable[["Campaign", int], None] = lambda campaign, known: None
     runs: int = 0
     events: int = 0
@@ -98,7 +99,7 @@ class Campaign:
     def _run(
         self, cases: Iterable[Case], known: int, chunk: int
     ) -> Iterator[tuple[Case, RunResult]]:
-        work = partial(_try, self.given, self.policy, self.expect)
+        work = partial(_try, self.given, self.policy, self.expect, self.run_seed)
         for case, result in in_parallel(work, cases, self.processes, chunk):
             self.runs += 1
             self.events += result.events
@@ -112,6 +113,12 @@ class Campaign:
 
 
 def _try(
-    given: Scenario | None, policy: str | None, expect: bool, case: Case
+    given: Scenario | None,
+    policy: str | None,
+    expect: bool,
+    run_seed: Callable[[int], RunResult] | None,
+    case: Case,
 ) -> tuple[Case, RunResult]:
+    if run_seed and case.seed is not None:
+        return case, run_seed(case.seed)
     return case, run_and_check(case.scenario(given, policy), expect)

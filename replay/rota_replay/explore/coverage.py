@@ -9,6 +9,7 @@ from typing import get_args
 from msgspec import Struct
 
 from rota_events.facts import FACT_TYPES, Fact
+from rota_events.log.record import Record
 from rota_replay.scenario import model
 from rota_replay.scenario.patterns import KNOWN_VALUES
 from rota_replay.simulator.network import FATES
@@ -43,16 +44,21 @@ class Unreached(Struct, frozen=True):
     faults: list[str]
 
 
-def unreached(reached: set[str]) -> Unreached:
-    kinds = (FACTS, REASONS, FAULTS)
+def unreached(reached: set[str], faults: list[str] = FAULTS) -> Unreached:
+    kinds = (FACTS, REASONS, faults)
     return Unreached(*([each for each in kind if each not in reached] for kind in kinds))
 
 
 def reached_by(world: World) -> set[str]:
     """Return the facts, reasons and faults of one run. A fault counts only if it had an effect."""
-    facts = (fact for record in world.store.records for fact in record.facts)
     struck = (f"{each.type} {getattr(each, 'worker', '')}".strip() for each in world.applied_events)
-    return {*_named(facts), *struck, *world.network.faults_hit, *world.fleet.provider.faults_hit}
+    hit = {*struck, *world.network.faults_hit, *world.fleet.provider.faults_hit}
+    return reached_in(world.store.records) | hit
+
+
+def reached_in(records: Iterable[Record]) -> set[str]:
+    """Return the facts and reasons of a log."""
+    return set(_named(fact for record in records for fact in record.facts))
 
 
 def _named(facts: Iterable[Fact]) -> Iterator[str]:

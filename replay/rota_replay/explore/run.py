@@ -17,7 +17,7 @@ from rota_replay.check import Checker
 from rota_replay.explore.coverage import reached_by
 from rota_replay.explore.judges.at_rest import faults_are_over, judge_at_rest
 from rota_replay.explore.judges.names import Rejected
-from rota_replay.explore.judges.processes import ProcessJudge
+from rota_replay.explore.judges.processes import ProcessJudge, ScenarioExcuses
 from rota_replay.explore.judges.progress import ProgressJudge, WatchedClock
 from rota_replay.explore.judges.scheduling import judge_scheduling
 from rota_replay.explore.judges.submissions import SubmissionJudge
@@ -58,7 +58,7 @@ def run_and_check(
     scenario: Scenario, expect: bool = True, followers: Iterable[RecordListener] = ()
 ) -> RunResult:
     """Run the scenario and judge it. With `expect`, its own expectations are judged too."""
-    run = _JudgedRun(_with_defaults(scenario), followers)
+    run = _JudgedRun(with_defaults(scenario), followers)
     world, rejected = run.world, None
     try:
         run.run_and_check(expect)
@@ -67,14 +67,14 @@ def run_and_check(
     except PolicyError:  # The fault is the user's, and would end every run alike.
         raise
     except Exception as error:
-        rejected = Rejected("worker-raised", _describe(error))
+        rejected = Rejected("worker-raised", describe_error(error))
     head, at = world.store.head, world.clock.now_us / SECOND
     rejection = Rejection(rejected.judge, rejected.message, head.seq, at) if rejected else None
     races, refusals = world.leader.races.run, [*world.refusals, *world.fleet.unused_faults()]
     return RunResult(head.hash, head.seq, rejection, reached_by(world), races, refusals)
 
 
-def _with_defaults(value: Any) -> Any:
+def with_defaults(value: Any) -> Any:
     """Return the value with each field that equals its default set to that very object.
 
     msgspec leaves a field out only if it holds the default object itself. Without this, equal
@@ -82,17 +82,30 @@ def _with_defaults(value: Any) -> Any:
     """
     if isinstance(value, Struct):
         defaults = zip(value.__struct_fields__[::-1], value.__struct_defaults__[::-1], strict=False)
-        fields = {name: _with_defaults(each) for name, each in asdict(value).items()}
+        fields = {name: with_defaults(each) for name, each in asdict(value).items()}
         fields.update((name, default) for name, default in defaults if fields[name] == default)
         return type(value)(**fields)
     if isinstance(value, dict):
-        return {key: _with_defaults(each) for key, each in value.items()}
-    return [_with_defaults(each) for each in value] if isinstance(value, list) else value
+        return {key: with_defaults(each) for key, each in value.items()}
+    return [with_defaults(each) for each in value] if isinstance(value, list) else value
 
 
-def _describe(error: Exception) -> str:
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{error!r} in {frame.name} ({Path(frame.filename).name}:{frame.lineno})"
+def judge_records(records: list[Record]) -> None:
+    """Raise Rejected if a whole log fails a judge that needs nothing but the log."""
+    if difference := decide_again(records).difference:
+        both = f"{difference.recorded}, and is now {difference.decided}"
+        raise Rejected("decides-differently", f"seq {difference.seq} was {both}")
+    transitions = TransitionJudge()
+    for record in records:
+        for entry in record.entries():
+            transitions.feed(entry)
+    judge_scheduling(records)
+
+
+def describe_error(error: BaseException) -> str:
+    for frame in traceback.extract_tb(error.__traceback__)[-1:]:
+        return f"{error!r} in {frame.name} ({Path(frame.filename).name}:{frame.lineno})"
+    return repr(error)
 
 
 class _JudgedRun:
@@ -104,8 +117,8 @@ class _JudgedRun:
         self._checker = Checker()
         self._records: list[Record] = []
         self._progress = ProgressJudge(world, clock)
-        self._submissions = SubmissionJudge(world.intake) if world.intake else None
-        world.fleet.observer = processes = ProcessJudge(world, scenario)
+        self._submissions = SubmissionJudge(world.intake.submissions) if world.intake else None
+        world.fleet.observer = processes = ProcessJudge(ScenarioExcuses(world, scenario))
         world.store.followers += [*followers, self._check, processes.follow, self._progress.follow]
         times = TimeJudge(world)
         world.leader.on_decided = times.decided
@@ -121,19 +134,12 @@ class _JudgedRun:
             self._submissions.judge_at_rest()
         if faults_are_over(world):
             judge_at_rest(world)
-        if difference := decide_again(self._records).difference:
-            both = f"{difference.recorded}, and is now {difference.decided}"
-            raise Rejected("decides-differently", f"seq {difference.seq} was {both}")
+        judge_records(self._records)
         if world.store.restore().snapshot != world.leader.state.snapshot:
             raise Rejected(
                 "restores-differently",
                 "the state restored from the log differs from the scheduler's",
             )
-        transitions = TransitionJudge()
-        for record in self._records:
-            for entry in record.entries():
-                transitions.feed(entry)
-        judge_scheduling(self._records)
         for unmet in world.script.failures() if expect else ():
             raise Rejected("expectation", unmet)
 

@@ -1,8 +1,10 @@
 """Saves a failed run's log, and a small scenario that fails in the same way."""
 
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from msgspec import Struct
 
@@ -28,8 +30,26 @@ class SavedFailure(Struct, frozen=True):
     steps: int
 
 
+class SavedTrace(Struct, frozen=True):
+    """The paths of the two files of a failure under `--full`, and what repeats it."""
+
+    log: str
+    trace: str
+    command: str
+
+
+Saved = TypeVar("Saved")
+
+
 def save_failures(campaign: Campaign, folder: Path, most: int) -> dict[int, SavedFailure]:
-    """Save up to `most` failures, and return what was saved by the number of the run.
+    """Save up to `most` failures, and return what was saved by the number of the run."""
+    return save_each(campaign, most, partial(_keep, campaign.given, campaign.policy, folder))
+
+
+def save_each(
+    campaign: Campaign, most: int, save: Callable[[FailedRun], Saved]
+) -> dict[int, Saved]:
+    """Call `save` with up to `most` failures, and return its results by the number of the run.
 
     The first failure of each judge is preferred to any judge's second.
     """
@@ -39,8 +59,7 @@ def save_failures(campaign: Campaign, folder: Path, most: int) -> dict[int, Save
         place[failure.run] = earlier[failure.rejection.judge]
         earlier[failure.rejection.judge] += 1
     chosen = sorted(campaign.failures, key=lambda failure: place[failure.run])[:most]
-    keep = partial(_keep, campaign.given, campaign.policy, folder)
-    kept = in_parallel(keep, chosen, campaign.processes, 1)
+    kept = in_parallel(save, chosen, campaign.processes, 1)
     return dict(zip((failure.run for failure in chosen), kept, strict=True))
 
 
@@ -57,14 +76,18 @@ def _keep(
     scenario = failure.case.scenario(given, policy)
     # Without the steps that it is about, an expectation fails for no good reason.
     small = shrink(scenario, judge, len(given.steps) if given and judge == "expectation" else 0)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        path.write_text(f"# Fails `rota explore` by: {judge}\n{write_scenario(small)}", "utf-8")
-    except OSError as error:
-        raise BadInput(f"{path} cannot be written: {error.strerror}") from None
+    write_text(path, f"# Fails `rota explore` by: {judge}\n{write_scenario(small)}")
     if not log.exists():
         _write_log(scenario, log)
     return SavedFailure(str(log), str(path), len(small.steps))
+
+
+def write_text(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, "utf-8")
+    except OSError as error:
+        raise BadInput(f"{path} cannot be written: {error.strerror}") from None
 
 
 def _write_log(scenario: Scenario, path: Path) -> None:

@@ -1,6 +1,7 @@
 """Simulates one node: the real node-manager's core over the fake back end, which outlives it."""
 
 from collections.abc import Callable
+from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -15,19 +16,33 @@ from rota_services.node_manager.core import NodeInput, NodeManager
 FromMachine = Join | Progress | Heartbeat
 
 
+class JudgedMachine(Protocol):
+    """What the judges read of a node's machine, in either kind of simulation."""
+
+    backend: FakeBackend
+    work: dict[str, Start]
+
+    @property
+    def join(self) -> Join: ...
+
+    @property
+    def standing(self) -> str:
+        """How its node-manager stands with the cluster, or `down`."""
+
+
 class MachineObserver:
     """Is told what really happens on the nodes, whatever the scheduler hears of it."""
 
-    def ordered(self, machine: "SimulatedMachine", order: Start) -> None:
+    def ordered(self, machine: JudgedMachine, order: Start) -> None:
         """Take note that the core has passed this very order on to the back end."""
 
-    def launched(self, machine: "SimulatedMachine", order: Start) -> None:
+    def launched(self, machine: JudgedMachine, order: Start) -> None:
         """Take note that the back end has accepted an allocation."""
 
-    def changed(self, machine: "SimulatedMachine", report: Report) -> None:
+    def changed(self, machine: JudgedMachine, report: Report) -> None:
         """Take note that something has happened to an allocation."""
 
-    def powered_off(self, machine: "SimulatedMachine") -> None:
+    def powered_off(self, machine: JudgedMachine) -> None:
         """Take note that all of the machine's work is gone."""
 
 
@@ -71,6 +86,10 @@ class SimulatedMachine:
     @property
     def busy(self) -> bool:
         return self.backend.busy
+
+    @property
+    def standing(self) -> str:
+        return self.core.standing if self.core else "down"
 
     @property
     def _paused(self) -> bool:

@@ -2,12 +2,12 @@
 
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from textwrap import wrap
 from time import monotonic
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from msgspec import structs
@@ -17,10 +17,15 @@ from rota.cli.support.output import INTERRUPTED, plain, print_json, print_note, 
 from rota.cli.support.policies import UsePolicy, load_policies, with_policies_loaded
 from rota_events.errors import BadInput
 from rota_replay.explore.campaign import Campaign, FailedRun
-from rota_replay.explore.coverage import unreached
+from rota_replay.explore.coverage import FAULTS, unreached
 from rota_replay.explore.parallel import usable_cores
-from rota_replay.explore.saving import SavedFailure, save_failures
+from rota_replay.explore.saving import SavedFailure, SavedTrace, save_each, save_failures
 from rota_replay.scenario.reader import read_scenario
+
+if TYPE_CHECKING:
+    from rota_replay.explore.full import FullExplorer
+
+Kept = Mapping[int, SavedFailure | SavedTrace]
 
 DEFAULT_SEEDS = "1-200"
 MAX_LISTED = 20
@@ -51,6 +56,14 @@ def explore(
             "the scheduler.",
         ),
     ] = False,
+    full: Annotated[
+        bool,
+        typer.Option(
+            "--full",
+            help="Run the whole of each worker, with failover, the work queue and providers, over "
+            "a simulated NATS, disk and operating system. It takes no SCENARIO.",
+        ),
+    ] = False,
     expect: Annotated[
         bool | None,
         typer.Option(
@@ -75,7 +88,7 @@ def explore(
         typer.Option(
             min=0,
             help="How many failed runs to save, each as its log and a small scenario that repeats "
-            "it.",
+            "it or, with --full, a trace.",
             metavar="N",
         ),
     ] = 5,
@@ -98,8 +111,11 @@ def explore(
     \b
     Examples:
       rota explore --seeds 1-1000
+      rota explore --full --seeds 1-100
       rota explore race.yaml --exhaustive
     """
+    if full and (scenario or exhaustive or expect is not None):
+        raise BadInput("--full makes its own workloads: give no SCENARIO, --exhaustive or --expect")
     if exhaustive and (scenario is None or seeds is not None):
         raise BadInput(
             "--exhaustive tries every order of one scenario: give a SCENARIO, and no --seeds"
@@ -112,7 +128,9 @@ def explore(
         given = with_policies_loaded(given, scenario, policy)
     elif policy is not None:
         load_policies([policy])
-    report = _print_json if json else partial(_print_text, seeded=bool(chosen))
+    explorer = _full_explorer(policy) if full else None
+    faults = explorer.faults if explorer else FAULTS
+    report = partial(_print_json if json else partial(_print_text, seeded=bool(chosen)), faults)
     interrupted = False
     with progress_bar() as show:
         campaign = Campaign(
@@ -120,6 +138,7 @@ def explore(
             policy=policy,
             expect=chosen is None if expect is None else expect,
             processes=processes or usable_cores(),
+            run_seed=explorer.run_seed if explorer else None,
             on_run=_progress(show),
         )
         try:
@@ -138,9 +157,11 @@ def explore(
         )
         report(campaign, {})
         raise typer.Exit(INTERRUPTED)
-    kept: dict[int, SavedFailure] = {}
+    kept: Kept = {}
     try:
-        if campaign.failures and keep:
+        if explorer:
+            kept = save_each(campaign, keep, partial(explorer.save, out))
+        elif campaign.failures and keep:
             print_note(f"shrinking {min(keep, len(campaign.failures))} of the runs that failed")
             kept = save_failures(campaign, out, keep)
     finally:  # The seeds are worth having even if their files cannot be written.
@@ -152,6 +173,13 @@ def explore(
             f"{scenario} has more than {max_runs:,} orders, and the rest were not tried:"
             " raise --max-runs, or give fewer of its steps the same time"
         )
+
+
+def _full_explorer(policy: str | None) -> "FullExplorer":
+    from rota.client import Client
+    from rota_replay.explore.full import FullExplorer
+
+    return FullExplorer(Client, policy)
 
 
 def _seeds(text: str) -> range:
@@ -176,7 +204,7 @@ def _progress(show: Callable[[int, int, int], None]) -> Callable[[Campaign, int]
     return on_run
 
 
-def _print_json(campaign: Campaign, kept: dict[int, SavedFailure]) -> None:
+def _print_json(faults: list[str], campaign: Campaign, kept: Kept) -> None:
     failures = [
         {"seed": each.case.seed, "run": each.run}
         | structs.asdict(each.rejection)
@@ -190,12 +218,12 @@ def _print_json(campaign: Campaign, kept: dict[int, SavedFailure]) -> None:
             "digest": campaign.digest,
             "events": campaign.events,
             "complete": campaign.complete,
-            "unreached": unreached(campaign.reached),
+            "unreached": unreached(campaign.reached, faults),
         }
     )
 
 
-def _print_text(campaign: Campaign, kept: dict[int, SavedFailure], seeded: bool) -> None:
+def _print_text(faults: list[str], campaign: Campaign, kept: Kept, seeded: bool) -> None:
     listed = sorted(campaign.failures, key=lambda each: each.run not in kept)
     listed = listed[: max(MAX_LISTED, len(kept))]
     lines = [line for each in listed for line in _describe(each, kept.get(each.run))]
@@ -205,18 +233,24 @@ def _print_text(campaign: Campaign, kept: dict[int, SavedFailure], seeded: bool)
     lines.append(f"runs       {campaign.runs:,}, with {campaign.events:,} facts; {failed} failed")
     lines.append(f"digest     {campaign.digest}")
     # Without seeds no fault is tried, so nearly everything would be listed.
-    for kind, names in structs.asdict(unreached(campaign.reached)).items() if seeded else ():
+    for kind, names in (
+        structs.asdict(unreached(campaign.reached, faults)).items() if seeded else ()
+    ):
         few = [*names[:MAX_LISTED], f"and {len(names) - MAX_LISTED} more (see --json)"]
         text = f"{kind}: {'; '.join(few[: len(names)]) or 'none'}"
         lines += wrap(text, 100, initial_indent="unreached  ", subsequent_indent=" " * 13)
     print("\n".join(map(plain, lines)))
 
 
-def _describe(failure: FailedRun, saved: SavedFailure | None) -> list[str]:
+def _describe(failure: FailedRun, saved: SavedFailure | SavedTrace | None) -> list[str]:
     seed, rejection = failure.case.seed, failure.rejection
     which = f"run {failure.run}" if seed is None else f"seed {seed}"
     lines = [f"{which}: {rejection.judge}: {rejection.message}"]
     if saved:
         lines.append(f"  log      {saved.log}")
+    if isinstance(saved, SavedFailure):
         lines.append(f"  {saved.steps:<2} steps rota explore {saved.scenario}")
+    elif saved:
+        lines.append(f"  trace    {saved.trace}")
+        lines.append(f"  again    {saved.command}")
     return lines

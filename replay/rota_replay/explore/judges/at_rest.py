@@ -1,6 +1,6 @@
 """Judges what is left once the faults are over and nothing more is going to happen."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from rota_events.model.capabilities import outside_queue, runs_images
 from rota_events.model.config import lineage
@@ -8,6 +8,7 @@ from rota_events.model.resources import Resources, copies, scaled
 from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_replay.explore.judges.names import Rejected
+from rota_replay.simulator.machine import JudgedMachine
 from rota_replay.simulator.world import World
 
 
@@ -18,25 +19,33 @@ def faults_are_over(world: World) -> bool:
 
 def judge_at_rest(world: World) -> None:
     """Raise Rejected if work is left on a node, a machine has leaked, or something is stuck."""
+    fleet = world.fleet
+    for judge, problem in left_at_rest(world.leader.state, fleet.machines, fleet.provider.machines):
+        raise Rejected(judge, problem)
+
+
+def left_at_rest(
+    state: State, machines: Mapping[str, JudgedMachine], provided: Collection[str]
+) -> Iterator[tuple[str, str]]:
+    """Yield each thing that may not be left, after its judge. `provided` are the pools' nodes."""
     for judge, problems in (
-        ("stray-work", _strays(world)),
-        ("machine-leaked", _leaks(world)),
-        ("stuck", _stuck_nodes(world)),
-        ("stuck", _stuck_jobs(world.leader.state)),
+        ("stray-work", _strays(state, machines)),
+        ("machine-leaked", _leaks(state, provided)),
+        ("stuck", _stuck_nodes(state, machines)),
+        ("stuck", _stuck_jobs(state)),
     ):
         for problem in problems:
-            raise Rejected(judge, problem)
+            yield judge, problem
 
 
-def _strays(world: World) -> Iterator[str]:
-    for node, machine in world.fleet.machines.items():
+def _strays(state: State, machines: Mapping[str, JudgedMachine]) -> Iterator[str]:
+    for node, machine in machines.items():
         for allocation, order in machine.work.items():
-            if allocation not in world.leader.state.allocations:
+            if allocation not in state.allocations:
                 yield f"{node} still holds {allocation} of {order.job}"
 
 
-def _leaks(world: World) -> Iterator[str]:
-    state, real = world.leader.state, world.fleet.provider.machines
+def _leaks(state: State, real: Collection[str]) -> Iterator[str]:
     for name in real:
         node = state.nodes.get(name)
         if node is None:
@@ -49,17 +58,15 @@ def _leaks(world: World) -> Iterator[str]:
                 yield f"{name} counts against the pool's max_nodes, and does not exist"
 
 
-def _stuck_nodes(world: World) -> Iterator[str]:
-    state, machines = world.leader.state, world.fleet.machines
+def _stuck_nodes(state: State, machines: Mapping[str, JudgedMachine]) -> Iterator[str]:
     for name, node in state.nodes.items():
         if node.state in ("lost", "leaving"):
             yield f"{name} is still {node.state}"
         elif name in machines and node.capacity != machines[name].join.capacity:
             yield f"the log never learns the capacity of {name}"
     for name, machine in machines.items():
-        standing = machine.core.standing if machine.core else "down"
-        if standing != ("member" if name in state.nodes else "removed"):
-            yield f"the node-manager of {name} is still {standing}"
+        if machine.standing != ("member" if name in state.nodes else "removed"):
+            yield f"the node-manager of {name} is still {machine.standing}"
     for allocation in state.allocations.values():
         host = machines.get(allocation.node)
         reports = host.backend.reports() if host else []

@@ -42,6 +42,26 @@ JUDGES = {
     "starved": (
         "The oldest job of a queue is still passed over, long after its `patience` has run out."
     ),
+    "request-unanswered": (
+        "With `--full`: a minute after the faults, a request has no answer, or a `wait` goes on "
+        "although its jobs have finished."
+    ),
+    "deadline-missed": (
+        "With `--full`: a deadline is due, and it stays out of the log for several records, or for "
+        "a minute after the faults."
+    ),
+    "deadline-early": "With `--full`: a job is stopped before its time limit has truly passed.",
+    "standby-behind": (
+        "With `--full`: a minute after the faults, a scheduler's file still lacks records."
+    ),
+    "unhealthy": (
+        "With `--full`: a minute after the faults, a scheduler or queue-watcher still reports that "
+        "it is failing."
+    ),
+    "log-forked": (
+        "With `--full`: a scheduler's file loses a record, or has one that differs from another's."
+    ),
+    "two-leaders": "With `--full`: a scheduler sends orders after its successor has begun to lead.",
     "unknown-transition": (
         "A job, allocation or node changes state in a way that its life cycle does not have."
     ),
@@ -51,7 +71,10 @@ JUDGES = {
     "restores-differently": (
         "A snapshot and the records after it give a state that differs from the scheduler's."
     ),
-    "worker-raised": "A worker's core raises an exception.",
+    "worker-raised": (
+        "A worker's core raises an exception. With `--full`, any part of a worker raises or logs "
+        "one."
+    ),
     "expectation": "One of the scenario's own expectations or waits is not met.",
 }
 

@@ -17,7 +17,7 @@ from rota_events.protocol.messages import Start
 from rota_events.state.entities import Job
 from rota_replay.explore.judges.names import Rejected
 from rota_replay.scenario import model
-from rota_replay.simulator.machine import MachineObserver, SimulatedMachine
+from rota_replay.simulator.machine import JudgedMachine, MachineObserver
 from rota_replay.simulator.world import World
 
 SILENCING = (
@@ -45,7 +45,7 @@ class LoggedAllocation:
 class SimulatedProcess:
     """An allocation as its machine has it. It is `erased` when the machine loses power."""
 
-    machine: SimulatedMachine
+    machine: JudgedMachine
     order: Start
     report: Report
     erased: bool = False
@@ -55,11 +55,44 @@ class SimulatedProcess:
         return self.report.started and self.report.end is None and not self.erased
 
 
-class ProcessJudge(MachineObserver):
-    """Watches both the simulated machines and the log, and raises Rejected where they disagree."""
+class Excuses:
+    """Says what a run's faults make allowable. By default, nothing is."""
+
+    def may_be_silent(self, node: str) -> bool:
+        return False
+
+    def is_forgotten(self, order: Start) -> bool:
+        """Return whether the order comes from records that a log which went back has lost."""
+        return False
+
+    def was_charged_at_copy(self, allocation: str) -> bool:
+        """Return whether the allocation was live at the point to which the log went back."""
+        return False
+
+
+class ScenarioExcuses(Excuses):
+    """The excuses in a plain simulation of a scenario."""
 
     def __init__(self, world: World, scenario: model.Scenario) -> None:
         self._world = world
+        self._silenced = {each.node for each in scenario.actions() if isinstance(each, SILENCING)}
+        self._log_goes_back = any(isinstance(e, model.LogGoesBack) for e in scenario.actions())
+
+    def may_be_silent(self, node: str) -> bool:
+        return self._log_goes_back or node in self._silenced | self._world.network.troubled
+
+    def is_forgotten(self, order: Start) -> bool:
+        return any(order is each for each in self._world.leader.forgotten_starts)
+
+    def was_charged_at_copy(self, allocation: str) -> bool:
+        return allocation in self._world.leader.charged_at_copy
+
+
+class ProcessJudge(MachineObserver):
+    """Watches both the simulated machines and the log, and raises Rejected where they disagree."""
+
+    def __init__(self, excuses: Excuses) -> None:
+        self._excuses = excuses
         self._logged: dict[str, LoggedAllocation] = {}
         self._processes: dict[str, SimulatedProcess] = {}
         self._running: dict[str, SimulatedProcess] = {}
@@ -68,23 +101,21 @@ class ProcessJudge(MachineObserver):
         self._silent: set[str] = set()
         self._policy: dict[str, str] = {}
         self._finished: set[str] = set()
-        self._forgotten: set[tuple[SimulatedMachine, str]] = set()
-        self._log_goes_back = any(isinstance(e, model.LogGoesBack) for e in scenario.actions())
-        self._silenced = {each.node for each in scenario.actions() if isinstance(each, SILENCING)}
+        self._forgotten: set[tuple[JudgedMachine, str]] = set()
 
-    def ordered(self, machine: SimulatedMachine, order: Start) -> None:
-        if any(order is each for each in self._world.leader.forgotten_starts):
+    def ordered(self, machine: JudgedMachine, order: Start) -> None:
+        if self._excuses.is_forgotten(order):
             self._forgotten.add((machine, order.allocation))
         else:
             self._forgotten.discard((machine, order.allocation))
 
-    def launched(self, machine: SimulatedMachine, order: Start) -> None:
+    def launched(self, machine: JudgedMachine, order: Start) -> None:
         if (machine, order.allocation) in self._forgotten:
             return
         report = Report(allocation=order.allocation, token=order.token)
         self._processes[order.allocation] = SimulatedProcess(machine, order, report)
 
-    def changed(self, machine: SimulatedMachine, report: Report) -> None:
+    def changed(self, machine: JudgedMachine, report: Report) -> None:
         if (machine, report.allocation) in self._forgotten:
             return
         process = self._processes[report.allocation]
@@ -97,7 +128,7 @@ class ProcessJudge(MachineObserver):
         if begins:
             self._judge_start(process)
 
-    def powered_off(self, machine: SimulatedMachine) -> None:
+    def powered_off(self, machine: JudgedMachine) -> None:
         for allocation, process in self._processes.items():
             if process.machine is machine:
                 process.erased = True
@@ -119,7 +150,7 @@ class ProcessJudge(MachineObserver):
 
     def _judge_start(self, process: SimulatedProcess) -> None:
         name, node = process.order.allocation, process.machine.join.node
-        if name in self._ran and name not in self._world.leader.charged_at_copy:
+        if name in self._ran and not self._excuses.was_charged_at_copy(name):
             raise Rejected("started-twice", f"{name} of {process.order.job} starts again on {node}")
         self._ran.add(name)
         logged = self._logged.get(name)
@@ -151,8 +182,7 @@ class ProcessJudge(MachineObserver):
                         logged.room = _larger(logged.room, fact.capacity)
             case facts.NodeLost(reason="silent"):
                 self._silent.add(fact.node)
-                troubled = self._silenced | self._world.network.troubled
-                if fact.node not in troubled and not self._log_goes_back:
+                if not self._excuses.may_be_silent(fact.node):
                     raise Rejected("healthy-node-lost", f"{fact.node} never missed a heartbeat")
             case facts.NodeReturned() | facts.NodeRemoved():
                 self._silent.discard(fact.node)
@@ -182,7 +212,7 @@ class ProcessJudge(MachineObserver):
         process = self._processes.get(fact.allocation)
         end = process.report.end if process else None
         exit_code = end.exit_code if end and end.how == "exited" else None
-        excused = out_of_touch or fact.allocation in self._world.leader.charged_at_copy
+        excused = out_of_touch or self._excuses.was_charged_at_copy(fact.allocation)
         what = f"{fact.allocation} of {logged.made.job} on {node} is released as {fact.reason}"
         if process and process.running and not logged.given_up:
             raise Rejected("released-while-running", f"{what}, and still runs ({policy})")

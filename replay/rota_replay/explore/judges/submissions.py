@@ -1,17 +1,19 @@
 """Judges the log against what submitters sent, and what they were told."""
 
+from collections.abc import Mapping
+
 from rota_events.facts import InputRefused, Submitted
 from rota_events.log.chain import Link
 from rota_events.state.entities import Job
 from rota_replay.explore.judges.names import Rejected
-from rota_replay.simulator.intake import Intake, TrackedSubmission
+from rota_replay.simulator.intake import TrackedSubmission
 
 
 class SubmissionJudge:
     """Raises Rejected if a submission is lost, repeated, overtaken or answered too early."""
 
-    def __init__(self, intake: Intake) -> None:
-        self._submissions = intake.submissions
+    def __init__(self, submissions: Mapping[str, TrackedSubmission]) -> None:
+        self._submissions = submissions
         self._jobs: dict[str, list[str]] = {}
         self._refused: set[str] = set()
         self._last_position = 0
