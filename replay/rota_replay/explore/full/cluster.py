@@ -115,7 +115,7 @@ class FullCluster:
                 loop.host, folder
             ),
             (discovery, "known_gpus"): lambda loop: GPUS,
-            (submitter, "as_submitted"): lambda loop, specs, **_: list(specs),
+            (submitter, "as_submitted"): lambda loop, specs, *_, **__: list(specs),
             (supervisor, "stop_all_jobs"): self._stop_all_jobs,
         }
 
