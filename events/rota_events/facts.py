@@ -552,7 +552,7 @@ class AllocationStopping(AllocationFact, frozen=True, kw_only=True, tag="allocat
 class AllocationSignalled(AllocationFact, frozen=True, kw_only=True, tag="allocation.signalled"):
     """The node has sent the signal `TERM` or `KILL` to the allocation's process."""
 
-    signal: str
+    signal: str | int
 
 
 class AllocationReleased(AllocationFact, frozen=True, kw_only=True, tag="allocation.released"):

@@ -13,30 +13,40 @@ if TYPE_CHECKING:
     from rota.pytest_plugin.live import Cluster
     from rota.pytest_plugin.simulated import SimulatedCluster
     from rota_events.facts import Entry
+    from rota_replay.check import Rule
 
 MOST_VIOLATIONS_SHOWN = 5
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "rota_up(*options): the options of rota_cluster's `rota up`")
+    config.addinivalue_line(
+        "markers", "rota_rules(*rules): more rules, or files of rules, for Rota's fixtures to check"
+    )
 
 
-def assert_clean(log: "str | Path | Iterable[Entry]") -> "list[Entry]":
+def assert_clean(
+    log: "str | Path | Iterable[Entry]", rules: "Iterable[Rule | str | Path]" = ()
+) -> "list[Entry]":
     """Assert that a log has facts, reads without a warning and breaks no rule.
 
-    `log` is the path of a SQLite log or an export, or the entries themselves. Returns the entries
-    as a list. Raises `AssertionError` with the first few violations and their facts.
+    `log` is the path of a SQLite log or an export, or the entries themselves. `rules` are your own
+    rules, or files of them. Returns the entries as a list. Raises `AssertionError` with the first
+    few violations and their facts.
     """
     __tracebackhide__ = True
     from rota_events.log.source import read_entries
-    from rota_replay.check import check
+    from rota_replay.check import Rule, check, load_rules
     from rota_replay.wording import describe_event
 
     problems: list[str] = []
     entries = list(read_entries(log, problems.append) if isinstance(log, str | Path) else log)
     if not entries:
         problems.append("the log is empty")
-    violations = check(entries).violations
+    own = [[each] if isinstance(each, Rule) else load_rules([Path(each)]) for each in rules]
+    findings = check(entries, [rule for each in own for rule in each])
+    problems += findings.warnings
+    violations = findings.violations
     facts = {entry.seq: entry.fact for entry in entries} if violations else {}
     for each in violations[:MOST_VIOLATIONS_SHOWN]:
         problems.append(f"{each.rule} at {each.seq}: {each.message}")
@@ -47,14 +57,18 @@ def assert_clean(log: "str | Path | Iterable[Entry]") -> "list[Entry]":
     return entries
 
 
+def _marked_rules(request: pytest.FixtureRequest) -> "list[Rule | str | Path]":
+    return [each for marker in request.node.iter_markers("rota_rules") for each in marker.args]
+
+
 @pytest.fixture
-def rota_simulator() -> "Iterator[SimulatedCluster]":
+def rota_simulator(request: pytest.FixtureRequest) -> "Iterator[SimulatedCluster]":
     """Give the test an empty `SimulatedCluster`, and check its log afterwards."""
     from rota.pytest_plugin.simulated import SimulatedCluster
 
     cluster = SimulatedCluster()
     yield cluster
-    assert_clean(cluster.entries())
+    assert_clean(cluster.entries(), _marked_rules(request))
 
 
 @pytest.fixture
@@ -71,5 +85,6 @@ def rota_cluster(
 
     marker = request.node.get_closest_marker("rota_up")
     options = map(str, marker.args) if marker else ("--cpu", "2")
-    with Cluster(tmp_path_factory.mktemp("rota") / "cluster").up(*options) as cluster:
+    folder = tmp_path_factory.mktemp("rota") / "cluster"
+    with Cluster(folder, _marked_rules(request)).up(*options) as cluster:
         yield cluster

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -21,6 +21,7 @@ from rota_events.bus.connection import Connection
 from rota_events.errors import BadInput
 from rota_events.facts import Fact
 from rota_events.log.sqlite.reader import LogReader
+from rota_replay.check import Rule
 from rota_services.launch.children import PidFile
 from rota_services.launch.nats_server import NatsServer, find_nats_server
 from rota_services.launch.up import PID_FILE
@@ -59,18 +60,19 @@ class Cluster:
     """A real cluster in `folder`, as a context manager that leaves no process behind.
 
     Start it with `up` or `bare`. When the `with` block ends without an error, the log must pass
-    `assert_clean`. Creating one skips the test if nats-server is not installed.
+    `assert_clean` with `rules`. Creating one skips the test if nats-server is not installed.
 
     `log` is the log's path, `output` is the file that collects the processes' messages, and `env`
     is an environment in which `rota` commands find this cluster.
     """
 
-    def __init__(self, folder: str | Path) -> None:
+    def __init__(self, folder: str | Path, rules: "Iterable[Rule | str | Path]" = ()) -> None:
         try:
             find_nats_server()
         except BadInput:
             pytest.skip("nats-server is not installed")
         self.folder = Path(folder)
+        self._rules = list(rules)
         self.log = self.folder / "log.db"
         self.output = self.folder.with_name(f"{self.folder.name}.stderr")
         self.env = {name: text for name, text in os.environ.items() if "ROTA_" not in name}
@@ -90,7 +92,7 @@ class Cluster:
         if failure is None and self.log.exists():
             with LogReader(self.log) as log:
                 if log.head.number:
-                    assert_clean(log.entries())
+                    assert_clean(log.entries(), self._rules)
 
     def up(self, *options: str) -> Self:
         """Start `rota up` with these options, wait until it is ready, and return self.

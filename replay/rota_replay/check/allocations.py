@@ -2,12 +2,13 @@
 
 from rota_events import facts
 from rota_events.model.resources import add, describe_amount
-from rota_replay.check import preemption, waiting
+from rota_replay.check import placeholders, preemption, waiting
 from rota_replay.check.books import (
     AllocationAccount,
     Books,
     JobAccount,
     NodeAccount,
+    PlaceholderAccount,
     QueueAccount,
     first_few,
 )
@@ -28,6 +29,10 @@ def made(books: Books, fact: facts.AllocationMade) -> None:
         books.report("unique-ids", f"Allocation {name} is made a second time.", earlier)
         if live:
             return
+    if fact.replaces is not None:
+        placeholders.replaced(books, fact.replaces, name)
+    if fact.placeholder:
+        books.placeholders[name] = PlaceholderAccount(books.seq)
     job, node = books.jobs.get(fact.job), books.nodes.get(fact.node)
     allocation = AllocationAccount(name, books.seq, job, node, fact.resources, fact.gpus)
     books.allocations[name] = allocation
@@ -78,6 +83,7 @@ def _charge_node(books: Books, allocation: AllocationAccount, node: NodeAccount)
             *first_few(node.allocations.values()),
         )
     if allocation.gpus:
+        books.met.add("`allocation.made` with `gpus`")
         _check_gpus(books, allocation, node)
     node.allocations[allocation.id] = allocation.made_seq
 
@@ -95,6 +101,7 @@ def _charge_job(
     books: Books, allocation: AllocationAccount, job: JobAccount, fact: facts.AllocationMade
 ) -> None:
     job.allocations[allocation.id] = allocation.made_seq
+    job.idle_unlocks = None
     if fact.replaces is None:
         job.members_made += 1
     if fact.token != job.token:
@@ -152,8 +159,8 @@ def dispatched(books: Books, fact: facts.AllocationDispatched) -> None:
     allocation = books.allocations.get(fact.allocation)
     if allocation is None:
         mentioned(books, fact)
-    elif not allocation.known_seq:
-        allocation.known_seq = books.seq
+    else:
+        allocation.known_seq, allocation.dispatched = allocation.known_seq or books.seq, True
 
 
 def started(books: Books, fact: facts.AllocationStarted) -> None:
@@ -164,7 +171,10 @@ def started(books: Books, fact: facts.AllocationStarted) -> None:
     allocation.known_seq = allocation.known_seq or books.seq
     job = allocation.job
     # Only Rota, whose jobs have a spec, promises to allocate every member first.
-    if job and job.spec and job.kind.members > 1 and job.members_made < job.kind.members:
+    if job is None or job.spec is None or job.kind.members == 1:
+        return
+    books.met.add("the start of a gang with a `spec`")
+    if job.members_made < job.kind.members:
         books.report(
             "whole-gang",
             f"A member of gang {job.id} starts with only {job.members_made} "
@@ -174,20 +184,10 @@ def started(books: Books, fact: facts.AllocationStarted) -> None:
         )
 
 
-def signalled(books: Books, fact: facts.AllocationSignalled) -> None:
-    name = fact.allocation
-    if not mentioned(books, fact):
-        return
-    if fact.signal == "TERM":
-        books.sent_term.add(name)
-    elif fact.signal == "KILL" and name not in books.sent_term:
-        live = books.allocations.get(name)
-        cited = (live.made_seq, live.stopping_seq) if live else (books.released[name],)
-        message = f"Allocation {name} gets KILL with no earlier TERM."
-        books.report("term-before-kill", message, *cited)
-
-
 def stopping(books: Books, fact: facts.AllocationStopping) -> None:
+    books.check_word("allocation.stopping", "reason", fact.reason)
+    if fact.law:
+        books.check_word("allocation.stopping", "law", fact.law)
     allocation = books.allocations.get(fact.allocation)
     if allocation is None:
         _report_not_allocated(books, fact.allocation, "stopped")
@@ -195,7 +195,10 @@ def stopping(books: Books, fact: facts.AllocationStopping) -> None:
         _report_second_fate(books, allocation, f"stopped as {fact.reason}")
     else:
         allocation.stopping, allocation.stopping_seq = fact.reason, books.seq
-        if allocation.job is not None and fact.law:
+        allocation.stopping_us = books.at_us
+        if placeholder := books.placeholders.get(allocation.id):
+            placeholders.ending(books, allocation.id, placeholder, fact.reason)
+        if allocation.job is not None and allocation.job.submitted_seq and fact.law:
             preemption.check_preemption(books, allocation, allocation.job, fact)
         count_as_stopping(allocation)
 
@@ -212,6 +215,8 @@ def count_as_stopping(allocation: AllocationAccount) -> None:
 
 
 def _report_second_fate(books: Books, allocation: AllocationAccount, what: str) -> None:
+    if placeholder := books.placeholders.get(allocation.id):
+        placeholder.ending = ""  # One fault gets one report.
     books.report(
         "one-fate",
         f"Allocation {allocation.id} is {what}, "
@@ -224,6 +229,8 @@ def _report_second_fate(books: Books, allocation: AllocationAccount, what: str) 
 def released(books: Books, fact: facts.AllocationReleased) -> None:
     name, reason = fact.allocation, fact.reason
     books.changed_seq = books.seq
+    if reason != "exited":
+        books.check_word("allocation.released", "reason", reason)
     allocation = books.allocations.pop(name, None)
     if allocation is None:
         _report_not_allocated(books, name, "released again")
@@ -231,7 +238,10 @@ def released(books: Books, fact: facts.AllocationReleased) -> None:
     books.released[name] = books.seq
     if allocation.stopping_seq and reason != allocation.stopping and reason in _STOPPING_REASONS:
         _report_second_fate(books, allocation, f"released as {reason}")
-    if reason == "missing":
+    if books.placeholders and (placeholder := books.placeholders.get(name)):
+        placeholders.ending(books, name, placeholder, reason)
+    if reason == "missing" and allocation.made_seq:
+        books.met.add("`allocation.released` as `missing`")
         _check_absence(books, allocation)
     if books.unclaimed_preemptions and (unclaimed := books.unclaimed_preemptions.get(name)):
         unclaimed.released_seq, unclaimed.released_us = books.seq, books.at_us

@@ -15,8 +15,10 @@ from msgspec import Struct
 from rota_events.model.config import QueueConfig, lineage
 from rota_events.model.resources import Resources
 from rota_events.model.spec import JobSpec
+from rota_events.vocabulary import KNOWN_VALUES
 
 MOST_CITED = 8
+MOST_UNKNOWN_WORDS = 100
 
 
 class Violation(Struct, frozen=True):
@@ -107,6 +109,8 @@ class JobAccount(Struct, gc=False):
     ended_by_itself: bool = False
     promised_us: int | None = None
     promised_seq: int = 0
+    idle_unlocks: list[int] | None = None
+    awaits_boot: bool = False
     unmet: list[set[str]] | None = None
     deferred_seq: int = 0
 
@@ -130,6 +134,19 @@ class AllocationAccount(Struct, gc=False):
     on_its_way_out: bool = False
     look_seq: int = 0
     absent_as_of: int | None = None
+    dispatched: bool = False
+    stopping_us: int = 0
+    term_seq: int = 0
+    term_us: int = 0
+
+
+class PlaceholderAccount(Struct, gc=False):
+    """A placeholder, released or not. `ending` is what ended it, if not its replacement."""
+
+    made_seq: int
+    ending: str = ""
+    ending_seq: int = 0
+    replaced_seq: int = 0
 
 
 class UnclaimedPreemption(Struct, gc=False):
@@ -166,6 +183,13 @@ class Books:
         self.waiting: dict[Kind, list[tuple[int, str, JobAccount]]] = {}
         self.claimants: dict[str, JobAccount] = {}
         self.unclaimed_preemptions: dict[str, UnclaimedPreemption] = {}
+        self.placeholders: dict[str, PlaceholderAccount] = {}
+        self.written_by_rota = False
+        self.partial = False
+        self.met: set[str] = set()
+        """The phrases in `NEEDS` that the log has met."""
+        self.unknown_words: dict[tuple[str, str, str], int] = {}
+        """For a type of fact, a field and a word, the first fact that had it."""
         self.found: list[Violation] = []
         self._paths: dict[str, list[QueueAccount]] = {}
 
@@ -184,6 +208,16 @@ class Books:
         """Record that the fact being checked, or else the one at `seq`, breaks a rule."""
         seq = seq or self.seq
         self.found.append(Violation(rule, seq, message, sorted(set(related) - {0, seq})))
+
+    def note_unknown_word(self, type_: str, field: str, word: str) -> None:
+        """Record a word on which some rule may depend, and which the checker does not know."""
+        if len(self.unknown_words) < MOST_UNKNOWN_WORDS:
+            self.unknown_words.setdefault((type_, field, word), self.seq)
+
+    def check_word(self, type_: str, field: str, word: str) -> None:
+        """Record the word unless Rota itself writes it in this field."""
+        if word not in KNOWN_VALUES[type_, field]:
+            self.note_unknown_word(type_, field, word)
 
     def report_unknown(self, *things: str) -> None:
         """Record that the fact being checked names things that the log has not introduced."""

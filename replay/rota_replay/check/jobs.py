@@ -7,6 +7,9 @@ from rota_events.model.ranges import size_of
 from rota_replay.check import dependencies, preemption, waiting
 from rota_replay.check.books import Books, JobAccount, Kind, first_few, name_allocations
 
+MOST_IDLE_UNLOCKS = 3
+"""A healthy dispatcher at its quota may lock and unlock a job a few times before it runs."""
+
 _new = tuple.__new__  # a named tuple's own constructor is three times slower
 
 
@@ -43,6 +46,8 @@ def _introduce(books: Books, fact: facts.Submitted) -> JobAccount | None:
         resources = {resource: amount for resource, amount in resources.items() if amount}
     if class_ is not None and type(class_) is not str:
         class_ = msgspec.json.encode(class_, order="sorted")
+    if fact.test:
+        books.met.add("a test node or job")
     shape = frozenset(resources.items())
     kind = _new(Kind, (fact.queue, fact.priority, shape, fact.count, class_, fact.test))
     seen = seq if fact.seen is None else fact.seen
@@ -103,6 +108,8 @@ def _note_promise(
     was_us, job.promised_us = job.promised_us, None
     if isinstance(fact, facts.JobUnreserved) or fact.kept:
         return
+    if fact.start_by_us is not None:
+        books.met.add("`job.reserved` with `start_by_us`")
     later = was_us is not None and (fact.start_by_us is None or fact.start_by_us > was_us)
     if later and not fact.delay:
         message = f"The promised start of job {job.id} moves later, and no cause is named."
@@ -122,7 +129,7 @@ def locked(books: Books, fact: facts.JobLocked) -> None:
         _check_next_attempt(books, job, fact.token)
     if job.highest_token is None or fact.token > job.highest_token:
         job.highest_token = fact.token
-    job.token, job.locked_seq = fact.token, books.seq
+    job.token, job.locked_seq, job.awaits_boot = fact.token, books.seq, bool(fact.nodes)
     waiting.remove(books, job)
     job_class = books.waiting.get(job.kind)
     if job_class and job_class[0][0] < job.seen:
@@ -167,6 +174,7 @@ def report_wrong_token(books: Books, job: JobAccount, token: int, what: str) -> 
 
 
 def unlocked(books: Books, fact: facts.JobUnlocked) -> None:
+    books.check_word("job.unlocked", "reason", fact.reason)
     job = books.jobs.get(fact.job)
     if job is None:
         report_not_live(books, fact.job, "unlocked")
@@ -177,15 +185,47 @@ def unlocked(books: Books, fact: facts.JobUnlocked) -> None:
     else:
         report_wrong_token(books, job, fact.token, "unlocked")
         job.lock_in_doubt = True
+    flaps = fact.reason == "displaced" and job.displaced_seq > books.changed_seq
+    if flaps:
+        message = f"Job {job.id} is displaced again, though nothing has changed since."
+        books.report("no-lock-flapping", message, job.displaced_seq, job.locked_seq)
+    elif not job.members_made and not _has_cause_to_unlock(books, job, fact):
+        _count_idle_unlock(books, job)
     if fact.reason == "displaced":
-        if job.displaced_seq > books.changed_seq:
-            message = f"Job {job.id} is displaced again, though nothing has changed since."
-            books.report("no-lock-flapping", message, job.displaced_seq, job.locked_seq)
+        books.met.add("`job.unlocked` as `displaced`")
         job.displaced_seq = books.seq
     preemption.check_unlock(books, job, fact)
 
 
+def _has_cause_to_unlock(books: Books, job: JobAccount, fact: facts.JobUnlocked) -> bool:
+    """Return whether the log shows why a lock came to nothing. The `reason` alone does not."""
+    if winner := books.jobs.get(fact.for_):
+        return winner.kind.priority > job.kind.priority or not winner.submitted_seq
+    return (
+        job.held
+        or not job.locked_seq
+        or bool(fact.for_ and books.partial)
+        or (job.awaits_boot and fact.reason != "displaced")
+    )
+
+
+def _count_idle_unlock(books: Books, job: JobAccount) -> None:
+    job.idle_unlocks = unlocks = job.idle_unlocks or []
+    if len(unlocks) == MOST_IDLE_UNLOCKS:
+        books.report(
+            "no-lock-churn",
+            f"Job {job.id} is locked and unlocked {len(unlocks) + 1} times in a row, with no "
+            "allocation and no cause in the log.",
+            *unlocks,
+            job.locked_seq,
+        )
+    if len(unlocks) <= MOST_IDLE_UNLOCKS:
+        unlocks.append(books.seq)
+
+
 def finished(books: Books, fact: facts.Finished) -> None:
+    if fact.outcome != "succeeded":
+        books.check_word(fact.type, "outcome", fact.outcome)
     books.changed_seq = books.seq
     job = books.jobs.pop(fact.job, None)
     if job is None:

@@ -13,9 +13,15 @@ def note_change(books: Books, _fact: facts.Fact) -> None:
     books.changed_seq = books.seq
 
 
+def leader_elected(books: Books, _fact: facts.LeaderElected) -> None:
+    books.written_by_rota = True
+
+
 def queue_configured(books: Books, fact: facts.QueueConfigured) -> None:
     queue = books.path(fact.queue)[-1]
     queue.max = fact.max or {}
+    if queue.max:
+        books.met.add("`queue.configured` with a `max`")
     queue.guaranteed = fact.guaranteed or {}
     queue.settings = fact.settings
     queue.configured_seq = books.changed_seq = books.seq
@@ -39,6 +45,8 @@ def _introduce(books: Books, fact: facts.NodeRequested | facts.NodeJoined) -> No
     """
     node = books.nodes.setdefault(fact.node, NodeAccount(fact.node, fact.capacity, books.seq))
     node.capacity, node.test = fact.capacity, fact.test
+    if node.test:
+        books.met.add("a test node or job")
     node.capacity_seq = books.changed_seq = books.seq
     return node
 
@@ -61,6 +69,7 @@ def changed(books: Books, fact: facts.NodeFact) -> None:
         case facts.NodeResumed() if node.closed in _PAUSED:
             _open(node)
         case facts.NodeLost():
+            books.met.add("a node that is out of service")
             node.lost_seq = books.seq
         case facts.NodeReturned():
             node.lost_seq = 0
@@ -86,6 +95,7 @@ def _remove(books: Books, node: NodeAccount) -> None:
 
 
 def _close(books: Books, node: NodeAccount, why: str) -> None:
+    books.met.add("a node that is out of service")
     node.closed, node.closed_seq = why, books.seq
 
 

@@ -19,17 +19,23 @@ from rota_replay.check.books import (
     QueueAccount,
     UnclaimedPreemption,
 )
+from rota_replay.check.needs import preemption_by
 
 
 def check_preemption(
     books: Books, allocation: AllocationAccount, victim: JobAccount, fact: facts.AllocationStopping
 ) -> None:
     """Check that the victim may be preempted, and that its victim rule applies."""
+    books.met.update(("a preemption with a `law`", preemption_by(fact.law)))
     if fact.law != "drain" and victim.spec and not victim.spec.preemptible:
         message = f"Job {victim.id} is preempted, though it is not preemptible."
         books.report("preemptible-only", message, victim.submitted_seq, allocation.made_seq)
     preemptor = _find_job(books, fact.for_)
-    if fault := _fault(books, allocation, victim, preemptor, fact):
+    if books.partial and not (
+        preemptor and preemptor.submitted_seq and victim.queues[-1].configured_seq
+    ):
+        preemptor = None  # Its priority, its claim or the queue's settings came before the log.
+    elif fault := _fault(books, allocation, victim, preemptor, fact):
         jobs = [victim, preemptor] if preemptor else [victim]
         books.report(
             f"{fact.law}-law",
@@ -193,7 +199,10 @@ def check_unlock(books: Books, job: JobAccount, fact: facts.JobUnlocked) -> None
         message = f"Job {job.id} spends a {fact.spends} on an attempt that was preempted."
         books.report("preemption-is-free", message, job.preempted_seq)
     winner = _find_job(books, fact.for_) if fact.reason == "displaced" else None
-    if winner and (fault := _priority_order_fault(job, winner)):
+    if not (winner and winner.submitted_seq and job.submitted_seq):
+        return
+    books.met.add("`job.unlocked` as `displaced`, with `for`")
+    if fault := _priority_order_fault(job, winner):
         books.report(
             "displace-by-rank",
             f"Job {job.id} is displaced, but {fault}.",

@@ -22,6 +22,11 @@ RULES = {
         " `preempted`, `replaced`, `cancelled` and `timeout`, and is then released for another of"
         " them."
     ),
+    "replace-once": (
+        "An allocation replaces a placeholder that has already been replaced, or that was ended "
+        "in another way, or something that is no placeholder. The rule is also broken if a "
+        "placeholder is preempted after its replacement has been made."
+    ),
     "one-live-attempt": (
         "A job is locked while it is already locked, while it still has an allocation, or with a "
         "token that is no higher than an earlier one. The rule is also broken if a job is "
@@ -34,6 +39,11 @@ RULES = {
     "no-lock-flapping": (
         "A job is unlocked as `displaced` twice, although nothing changed in between that could "
         "alter the scheduler's choice."
+    ),
+    "no-lock-churn": (
+        "A job is locked and unlocked four times in a row with no allocation, whatever the reason "
+        "given. An unlock does not count if the job is held, makes way for a named job of higher "
+        "priority, or was waiting for a named node to boot."
     ),
     "first-seen-order": (
         "A job is locked while a job that was seen earlier is ready and still waits, although the"
@@ -49,6 +59,7 @@ RULES = {
     "term-before-kill": (
         "An allocation's process is sent KILL without having been sent TERM first."
     ),
+    "grace-before-kill": "A process is sent KILL before its job's grace has passed since TERM.",
     "known-references": (
         "A fact is about a job, node or allocation that the log has not introduced."
     ),

@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from rota_events.facts import FACT_TYPES, Fact
 from rota_events.log.record import Record
+from rota_events.vocabulary import KNOWN_VALUES
 from rota_replay.scenario import model
-from rota_replay.scenario.patterns import KNOWN_VALUES
 from rota_replay.simulator.network import FATES
 from rota_replay.simulator.world import World
 

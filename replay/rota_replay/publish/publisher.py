@@ -1,7 +1,7 @@
 """Runs one `rota publish`: takes the test-event lease, plays the scenario and cleans up."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import AsyncExitStack, aclosing, suppress
 from itertools import count
 
@@ -14,7 +14,7 @@ from rota_events.log.chain import Link
 from rota_events.protocol import subjects
 from rota_events.protocol.publishing import TEST_EVENT_LEASE_US
 from rota_events.times import SECOND
-from rota_replay.check import Checker, Violation
+from rota_replay.check import Checker, Rule, Violation
 from rota_replay.publish.cleanup import clear
 from rota_replay.publish.player import ScenarioPlayer
 from rota_replay.publish.remote import Call, LeaseTaken, RemoteCluster
@@ -41,7 +41,10 @@ class Publication(Struct):
 
 
 class Publisher:
-    def __init__(self, bus: Bus, call: Call, note: Callable[[str], None]) -> None:
+    def __init__(
+        self, bus: Bus, call: Call, note: Callable[[str], None], rules: Iterable[Rule] = ()
+    ) -> None:
+        self._checker = Checker(rules)
         self._bus = bus
         self._note = note
         self._remote = RemoteCluster(bus, call)
@@ -117,11 +120,10 @@ class Publisher:
                 await self._remote.renew_lease(last=True)
 
     async def _follow(self, links: AsyncGenerator[Link]) -> None:
-        checker = Checker()
         async with aclosing(links):
             async for link in links:
                 entries = self._remote.fold(link.record)
-                found = [each for entry in entries for each in checker.feed(entry)]
+                found = [each for entry in entries for each in self._checker.feed(entry)]
                 if self._result.first_seq:
                     self._result.violations += found
                 self._player.see(entries)

@@ -14,28 +14,6 @@ from rota_replay.scenario.model import Pattern
 
 FIELDS_NAMING_JOBS = ("job", "for", "cause")
 
-_STOPS = ("preempted", "replaced", "cancelled", "timeout")
-_ENDS = ("exited", "vanished", "node-removed", "missing", "lost", "start-failed")
-_POOL_FAILURES = ("quota", "capacity", "error", "boot-timeout", "gone")
-KNOWN_VALUES = {
-    ("allocation.stopping", "reason"): _STOPS,
-    ("allocation.stopping", "law"): ("guarantee", "shortfall", "priority", "node", "max", "drain"),
-    ("allocation.released", "reason"): (*_STOPS, *_ENDS),
-    ("allocation.signalled", "signal"): ("TERM", "KILL"),
-    ("job.unlocked", "reason"): (
-        *("displaced", "held", "no-room", "preempted", "cancelled", "timeout"),
-        *_ENDS,
-    ),
-    ("job.reserved", "delay"): ("overtaken", "claim", "reservation", "overrun", "node", "capacity"),
-    ("job.locked", "overdue"): ("patience", "guarantee"),
-    ("job.deferred", "reason"): ("dependency", "backoff"),
-    ("job.finished", "outcome"): ("succeeded", "failed", "cancelled"),
-    ("array.finished", "outcome"): ("succeeded", "failed", "cancelled"),
-    ("node.lost", "reason"): ("silent", "stray-work"),
-    ("node.abandoned", "reason"): (*_POOL_FAILURES, "removed"),
-    ("pool.blocked", "reason"): (*_POOL_FAILURES, "rate-limit", "undersized"),
-}
-
 
 class ExpandedFact(NamedTuple):
     """A fact, with every text that matches each of its fields."""

@@ -12,9 +12,10 @@ from rota_events.files.document import parse_document, refuse_other_kinds
 from rota_events.files.document_node import DocumentNode, Fields
 from rota_events.files.jobs import check_jobs_in_file, job_from
 from rota_events.files.text import read_text, source_name
+from rota_events.vocabulary import KNOWN_VALUES
 from rota_replay.scenario import model
 from rota_replay.scenario.model import Action, Pattern, Scenario, Step
-from rota_replay.scenario.patterns import KNOWN_VALUES, fields_of
+from rota_replay.scenario.patterns import fields_of
 
 MAX_TIMES = 1_000_000
 

@@ -11,7 +11,7 @@ from rota_events.model.ranges import size_of
 from rota_events.protocol.views import MOST_NAMED_OF_GROUPS
 from rota_events.state import State
 from rota_events.state.entities import Job
-from rota_replay.check import Checker, Violation
+from rota_replay.check import Checker, Rule, Violation
 from rota_replay.scenario.model import Scenario, Simulated
 from rota_replay.simulator.metrics import Metrics
 from rota_replay.simulator.store import RecordListener, Store
@@ -47,9 +47,10 @@ def simulate(
     seed: int | None = None,
     followers: Iterable[RecordListener] = (),
     keep_records: bool = True,
+    rules: Iterable[Rule] = (),
 ) -> SimulationResult:
     """Play a scenario to its end. A `seed` shuffles the reports that nodes send at one instant."""
-    checker, metrics = Checker(), Metrics()
+    checker, metrics = Checker(rules), Metrics()
     violations: list[Violation] = []
 
     def follow(link: Link, finished: list[Job]) -> None:

@@ -14,9 +14,10 @@ from typing import Any, TypeVar, get_args
 
 import msgspec
 
-from rota_events.facts import Entry
+from rota_events.facts import Entry, LeaderElected
 from rota_events.inputs import AnyInput
 from rota_events.log.chain import Link, seal
+from rota_events.log.record import Record
 from rota_events.log.source import Source
 from rota_events.model.capabilities import CAPABILITY_LABELS
 from rota_events.model.config import DEFAULT_QUEUE
@@ -44,6 +45,8 @@ _GROUPS = {"group", "after_groups"}
 _ALLOCATIONS = {"allocation", "replaces", "absent", "running", "ended", "orphans"}
 _AMOUNTS = {"resources", "capacity", "max", "guaranteed", "user_max"}
 _INPUT_TYPES = {kind.__struct_config__.tag for kind in get_args(AnyInput)}
+_REFERENCES = {"jobs", "after", "retry_of"}
+"""These may hold a name, which can look like an id."""
 _ROTA_ID = re.compile(r"[jagp]\d+(\.\d+)?")
 
 
@@ -58,6 +61,9 @@ class Aliases:
         if name and name not in self._given:
             self._given[name] = f"{self._prefix}{len(self._given) + 1}"
         return self._given.get(name, "")
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._given
 
     def sort(self) -> None:
         """Number the aliases again, so that they sort as their names do."""
@@ -76,10 +82,14 @@ class Redactor:
         self._names, self._resources = Aliases("name"), Aliases("resource")
         self._texts = Aliases(f"{REDACTED}-")
         self._pools: set[str] = set()
+        self._ids: set[str] = set()
+        self._by_rota = False
         self._renames: dict[str, Callable[[str], str]] = {
             **dict.fromkeys(_CHOICES, str),
             **dict.fromkeys(_WORDS, self._word),
-            **dict.fromkeys(_JOBS | _GROUPS | _ALLOCATIONS, self._job),
+            **dict.fromkeys(_JOBS | _GROUPS | _ALLOCATIONS, self._id),
+            **dict.fromkeys(_REFERENCES, self._reference),
+            "name": self._name,
             **dict.fromkeys(("node", "nodes"), self._node),
             **dict.fromkeys(("user", "owner"), self._users),
             "queue": self._queue,
@@ -92,7 +102,7 @@ class Redactor:
             **dict.fromkeys(_AMOUNTS, self._resource),
             "queues": self._queue,
             "pools": self._pool,
-            "past": self._job,
+            "past": self._reference,
             "options": self._texts,
             "labels": lambda label: label if label in CAPABILITY_LABELS else self._texts(label),
         }
@@ -101,9 +111,11 @@ class Redactor:
         """Put the aliases in the order of their names. Call this once every name has been seen."""
         for names in (self._nodes, self._users, self._gpus, self._early_queues, self._late_queues):
             names.sort()
+        self._ids.clear()
 
     def redact(self, value: T) -> T:
         """Return a redacted copy of a fact, an input or a record."""
+        self._by_rota |= isinstance(value, Record | LeaderElected)
         return msgspec.convert(self._walk("", msgspec.to_builtins(value)), type(value))
 
     def _walk(self, field: str, value: Any) -> Any:
@@ -131,12 +143,24 @@ class Redactor:
     def _input_type(self, text: str) -> str:
         return text if text in _INPUT_TYPES else self._texts(text)
 
-    def _job(self, ref: str) -> str:
-        if _ROTA_ID.fullmatch(ref):
+    def _id(self, id_: str) -> str:
+        """Keep an id of Rota's own form, unless another program's log also uses it as a name."""
+        if _ROTA_ID.fullmatch(id_) and (self._by_rota or id_ not in self._names):
+            self._ids.add(id_.partition(".")[0])
+            return id_
+        return self._name(id_)
+
+    def _reference(self, ref: str) -> str:
+        """Keep a reference that is the id of an earlier job, or of one of its tasks."""
+        id_ = task.array if (task := parse_task_name(ref)) else ref
+        if _ROTA_ID.fullmatch(id_) and id_.partition(".")[0] in self._ids:
             return ref
-        if task := parse_task_name(ref):
-            return self._job(task.array) + ref.removeprefix(task.array)
-        return self._names(ref)
+        return self._name(ref)
+
+    def _name(self, name: str) -> str:
+        if task := parse_task_name(name):
+            return self._name(task.array) + name.removeprefix(task.array)
+        return self._names(name)
 
     def _pool(self, pool: str) -> str:
         self._pools.add(pool)

@@ -72,7 +72,13 @@ def shrink(
     best = min(reductions, key=lambda each: (len(each.other_rules()), len(each.entries)))
     kept = [entry.seq for entry in best.entries]
     result = ShrunkLog(rule, renumber(best.entries), kept, best.other_rules(), [])
-    return _repaired(result, rules, keep_related) if result.inseparable else result
+    result = _repaired(result, rules, keep_related) if result.inseparable else result
+    if rule not in {each.rule for each in check(result.entries, rules).violations}:
+        raise BadInput(
+            f"the small log does not break {rule} when it is checked by itself, so it was not "
+            "written: the rule depends on the numbers of facts, or remembers earlier logs"
+        )
+    return result
 
 
 def _repaired(cut: ShrunkLog, rules: Sequence[Rule], keep_related: bool) -> ShrunkLog:

@@ -4,6 +4,7 @@ import sys
 from collections import deque
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from textwrap import fill
 from typing import Annotated
 
 import typer
@@ -12,7 +13,6 @@ from rota.cli.support.log_source import LogArgument, follow_entries, open_log
 from rota.cli.support.options import Dir, Json, RuleFiles, Url
 from rota.cli.support.output import plain, print_json, print_note, print_table
 from rota_events.facts import Entry, Fact
-from rota_replay import check as checking
 from rota_replay.check import RULES, Checker, Rule, Violation, load_rules
 from rota_replay.wording import describe_event
 
@@ -29,6 +29,22 @@ def check(
         ),
     ] = False,
     rule_files: RuleFiles = None,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(help="Check this rule and no other. May be repeated.", metavar="RULE"),
+    ] = None,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(help="Do not check this rule. May be repeated.", metavar="RULE"),
+    ] = None,
+    partial: Annotated[
+        bool,
+        typer.Option(
+            "--partial",
+            help="The log begins mid-stream, so accept jobs, nodes and allocations that it has "
+            "not introduced.",
+        ),
+    ] = False,
     list_rules: Annotated[
         bool,
         typer.Option("--list", help="List the rules and what breaks each one, and check nothing."),
@@ -51,15 +67,20 @@ def check(
     if list_rules:
         _list(rules, as_json)
         return
+    checker = Checker(rules, only=only or (), ignore=ignore or (), partial=partial)
     if follow:
-        broken = _follow(follow_entries(log, folder, url), Checker(rules), as_json)
+        broken = _follow(follow_entries(log, folder, url), checker, as_json)
         raise typer.Exit(1 if broken else 0)
     with open_log(log, folder, url, again=not as_json) as source:
-        findings = checking.check(source.entries(), rules)
+        findings = checker.run(source.entries())
+        for warning in findings.warnings:
+            print_note(warning)
         if as_json:
             print_json(findings)
         else:
             _explain(findings.violations, source.entries())
+            if findings.unexercised:
+                print(_unexercised(findings.unexercised))
             print(summary(findings.events, len(findings.violations)))
     raise typer.Exit(1 if findings.violations else 0)
 
@@ -74,12 +95,16 @@ def _list(rules: list[Rule], as_json: bool) -> None:
 
 def _follow(batches: Iterable[list[Entry]], checker: Checker, as_json: bool) -> int:
     recent: deque[Entry] = deque(maxlen=RECENT_FACTS)
-    broken = 0
+    broken = warned = 0
     with suppress(KeyboardInterrupt):
         for batch in batches:
             recent.extend(batch)
             violations = checker.feed_all(batch)
             broken += len(violations)
+            if len(checker.books.unknown_words) > warned:
+                for warning in checker.warnings()[warned:]:
+                    print_note(warning)
+                warned = len(checker.books.unknown_words)
             if as_json:
                 for violation in violations:
                     print_json(violation)
@@ -88,6 +113,15 @@ def _follow(batches: Iterable[list[Entry]], checker: Checker, as_json: bool) -> 
                 sys.stdout.flush()
     print_note(summary(checker.events, broken))
     return broken
+
+
+def _unexercised(rules: list[str]) -> str:
+    return fill(
+        plain(f"Not exercised by these facts: {', '.join(rules)}."),
+        100,
+        subsequent_indent="  ",
+        break_on_hyphens=False,
+    )
 
 
 def summary(events: int, broken: int) -> str:

@@ -8,10 +8,11 @@ from typing import Annotated
 
 import typer
 
-from rota.cli.support.options import Dir, Json, Url
+from rota.cli.support.options import Dir, Json, RuleFiles, Url
 from rota.cli.support.output import INTERRUPTED, plain, print_json, print_note
 from rota.client import Client
 from rota.client.session import ANSWER_TIMEOUT_S, Session
+from rota_replay.check import Rule, load_rules
 from rota_replay.publish.publisher import Publication, Publisher
 from rota_replay.scenario.model import Scenario
 from rota_replay.scenario.reader import read_scenario
@@ -31,6 +32,7 @@ def publish(
             "cancel them.",
         ),
     ] = False,
+    rule_files: RuleFiles = None,
     dir: Dir = None,
     url: Url = None,
     json: Json = False,
@@ -45,7 +47,8 @@ def publish(
     Example:
       rota publish race.yaml --wait
     """
-    result = asyncio.run(_publish(read_scenario(scenario), wait, dir, url))
+    rules = load_rules(rule_files or [])
+    result = asyncio.run(_publish(read_scenario(scenario), rules, wait, dir, url))
     for note in (*result.refused, *result.unmet):
         print_note(note)
     if result.unfinished:
@@ -67,11 +70,11 @@ def publish(
 
 
 async def _publish(
-    scenario: Scenario, wait: bool, dir: Path | None, url: str | None
+    scenario: Scenario, rules: list[Rule], wait: bool, dir: Path | None, url: str | None
 ) -> Publication:
     async with Client(dir, url) as client:
         call = partial(Session(client.bus, PATIENCE_S, admin=True).call, timeout=ANSWER_TIMEOUT_S)
-        publisher = Publisher(client.bus, call, print_note)
+        publisher = Publisher(client.bus, call, print_note, rules)
         for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(stop, publisher.interrupt)
         return await publisher.publish(scenario, client.links(follow=True), wait)

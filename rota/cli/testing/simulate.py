@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from msgspec import structs
 
-from rota.cli.support.options import Json
+from rota.cli.support.options import Json, RuleFiles
 from rota.cli.support.output import plain, print_json, print_note
 from rota.cli.support.policies import UsePolicy, with_policies_loaded
 from rota_events.errors import BadInput
@@ -16,6 +16,7 @@ from rota_events.files.config import read_config
 from rota_events.log.chain import Link
 from rota_events.state.entities import Job
 from rota_events.times import describe_seconds, rfc3339
+from rota_replay.check import Rule, load_rules
 from rota_replay.scenario.model import Scenario
 from rota_replay.simulator import run
 from rota_replay.simulator.store import RecordListener
@@ -94,6 +95,7 @@ def simulate(
             "do. Default: they run with no time limit.",
         ),
     ] = False,
+    rule_files: RuleFiles = None,
     json: Json = False,
 ) -> None:
     """Run a scenario or a workload trace through the real scheduler, on a virtual clock.
@@ -124,7 +126,7 @@ def simulate(
     if config:
         scenario = structs.replace(scenario, config=read_config(config))
     scenario = with_policies_loaded(scenario, config or source, policy)
-    outcome = _run(scenario, seed, log)
+    outcome = _run(scenario, seed, log, load_rules(rule_files or []))
     if sys.stderr.isatty():
         print(CLEAR_LINE, end="", file=sys.stderr, flush=True)
     _print_notes(outcome.world.refusals)
@@ -134,15 +136,21 @@ def simulate(
         raise typer.Exit(1)
 
 
-def _run(scenario: Scenario, seed: int | None, log: Path | None) -> run.SimulationResult:
+def _run(
+    scenario: Scenario, seed: int | None, log: Path | None, rules: list[Rule]
+) -> run.SimulationResult:
     followers: list[RecordListener] = [_show_progress] if sys.stderr.isatty() else []
     if log is None:
-        return run.simulate(scenario, seed=seed, followers=followers, keep_records=False)
+        return run.simulate(
+            scenario, seed=seed, followers=followers, keep_records=False, rules=rules
+        )
     from rota_replay.simulator.recording import recording
 
     with recording(log) as saved:
         followers.append(saved.follow)
-        outcome = run.simulate(scenario, seed=seed, followers=followers, keep_records=False)
+        outcome = run.simulate(
+            scenario, seed=seed, followers=followers, keep_records=False, rules=rules
+        )
         saved.finish(outcome.world.leader.state)
     return outcome
 

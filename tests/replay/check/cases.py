@@ -19,6 +19,20 @@ from tests.support.stories import (
     unlock,
 )
 
+TERM_A, KILL_A = then("signalled", "a", signal="TERM"), then("signalled", "a", signal="KILL")
+ELECTED = fact("leader.elected", cluster="c", epoch=1)
+PLACEHOLDER = [submit("g"), lock("g"), allocate("g", allocation="p", placeholder=True)]
+MEMBER = allocate("g", allocation="m", replaces="p")
+
+
+def churn(first, last, **why):
+    """Job a is locked and unlocked, while other jobs keep arriving."""
+    return [
+        [submit(f"other{token}", queue="other"), lock("a", token), unlock("a", token, **why)]
+        for token in range(first, last + 1)
+    ]
+
+
 # fmt: off
 A = [node(), *running("a")]
 LOCKED = [node(), submit("a"), lock("a")]
@@ -284,6 +298,32 @@ LAW_CASES = {
                "!preemption-is-free"],
     "failed first": [URGENT, KEEP, by("priority"), release("a"),
                      unlock("a", reason="x", spends="retry")],
+    "KILL by number": [node(), running("a"), then("signalled", "a", signal=9),
+                       "!term-before-kill"],
+    "SIGKILL": [node(), running("a"), then("signalled", "a", signal="sigkill"),
+                "!term-before-kill"],
+    "SIGTERM": [node(), running("a"), then("signalled", "a", signal="SIGTERM"),
+                then("signalled", "a", signal="9")],
+    "KILL in the grace": [node(), running("a", spec={"grace_us": 2_000_000}), TERM_A, KILL_A,
+                          "!grace-before-kill"],
+    "KILL after the grace": [node(), running("a", spec={"grace_us": 1_000_000}), TERM_A, KILL_A],
+    "Rota's KILL in the grace": [ELECTED, node(), running("a", spec={}), stop("a", "cancelled"),
+                                 TERM_A, KILL_A, "!grace-before-kill"],
+    "TERM heard late": [ELECTED, node(), running("a", spec={"grace_us": 2_000_000}),
+                        stop("a", "cancelled"), TERM_A, KILL_A],
+    "replaced once": [node(), PLACEHOLDER, stop("p", "replaced"), release("p", "replaced"), MEMBER],
+    "replaced twice": [node(), PLACEHOLDER, release("p", "replaced"), MEMBER,
+                       allocate("g", allocation="m2", replaces="p"), "!replace-once"],
+    "preempted, then replaced": [node(), PLACEHOLDER, stop("p"), release("p", "preempted"),
+                                 MEMBER, "!replace-once"],
+    "replaced, then preempted": [node(), PLACEHOLDER, MEMBER, stop("p"), "!replace-once"],
+    "replaces nothing": [node(), submit("g"), lock("g"), MEMBER, "!replace-once"],
+    "locks churn": [submit("a"), *churn(1, 4, reason="quota"), "!no-lock-churn",
+                    *churn(5, 9, reason="error")],
+    "churn between starts": [node(), submit("a"), *churn(1, 3, reason="quota"), lock("a", 4),
+                             allocate("a", token=4), release("a"), unlock("a", 4, "exited"),
+                             *churn(5, 7, reason="quota")],
+    "churn for higher ones": [submit("a"), submit("p", priority=1), *churn(1, 6, for_="p")],
     "displaced by rank": [LOCKED, submit("p", priority=1), unlock("a", for_="p")],
     "displaced by an equal": [LOCKED, submit("p"), unlock("a", for_="p"), "!displace-by-rank"],
 }

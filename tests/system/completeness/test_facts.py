@@ -12,10 +12,11 @@ from msgspec.structs import replace
 from rota_events import facts, inputs
 from rota_events.state.fold.table import STEPS
 from rota_events.state.lifecycles import LIFE_CYCLES
+from rota_events.vocabulary import KNOWN_VALUES
 from rota_replay.check.checker import HANDLERS
 from rota_replay.explore.campaign import Case
 from rota_replay.explore.run import run_and_check
-from rota_replay.scenario.patterns import FIELDS_NAMING_JOBS, KNOWN_VALUES
+from rota_replay.scenario.patterns import FIELDS_NAMING_JOBS
 from rota_replay.transform.extract import extractor, provider, recorded_jobs
 from rota_replay.transform.redact import Redactor
 from tests.support.paths import REPOSITORY
@@ -98,7 +99,7 @@ PLACES = [
         "give it a handler in rota_replay/check/checker.py",
         missing_from(HANDLERS),
         {
-            "They change no capacity and no job's readiness.": """leader.elected input.refused
+            "They change no capacity and no job's readiness.": """input.refused
             policy.failed log.rewound"""
         },
     ),

@@ -14,6 +14,7 @@ from rota_events import facts, inputs
 from rota_events.protocol import messages, subjects, views
 from rota_events.state.lifecycles import ABSENT, LIFE_CYCLES
 from rota_replay.check import RULES
+from rota_replay.check.needs import NEEDS
 
 NOTICE = "<!-- Written from the code by `pytest tests/system/docs --regenerate`. -->"
 SCHEMAS = {
@@ -137,8 +138,16 @@ def rules_page():
         "Rules",
         "`rota check` reports a violation at the fact that breaks the rule, and goes on."
         " [Add your own](../how-to/check-a-log.md).",
-        table(["Rule", "Broken when"], ((f"`{name}`", text) for name, text in RULES.items())),
+        table(
+            ["Rule", "Broken when", "A log puts it to the test if it has"],
+            ((f"`{name}`", text, needs(name)) for name, text in RULES.items()),
+        ),
     )
+
+
+def needs(rule):
+    phrases = [each if " " in each else f"`{each}`" for each in NEEDS[rule]]
+    return " and ".join(phrases) or "any fact"
 
 
 def command_line():

@@ -88,7 +88,7 @@ def _waiting(state: State, allocation: Allocation, fact: facts.AllocationWaiting
 
 @on_allocation(facts.AllocationSignalled)
 def _signalled(state: State, allocation: Allocation, fact: facts.AllocationSignalled) -> None:
-    allocation.signals.append(fact.signal)
+    allocation.signals.append(str(fact.signal))
 
 
 @on_allocation(facts.AllocationStarted)

@@ -1,0 +1,46 @@
+"""Lists what a log must hold for each rule to be put to the test.
+
+A need is a type of fact, or a phrase that a handler adds to the books' `met` when it comes upon it.
+"""
+
+_MADE = "allocation.made"
+_DISPLACED = "`job.unlocked` as `displaced`"
+
+
+def preemption_by(law: str) -> str:
+    return f"a preemption with the `law` `{law}`"
+
+
+NEEDS: dict[str, tuple[str, ...]] = {
+    "drain-before-remove": (_MADE, "node.removed"),
+    "node-in-service": (_MADE, "a node that is out of service"),
+    "node-capacity": (_MADE, "node.joined"),
+    "queue-max": (_MADE, "`queue.configured` with a `max`"),
+    "one-fate": ("allocation.released",),
+    "replace-once": ("`allocation.made` with `replaces`",),
+    "one-live-attempt": ("job.submitted",),
+    "final-is-final": ("job.finished",),
+    "no-lock-flapping": (_DISPLACED,),
+    "no-lock-churn": ("job.unlocked",),
+    "first-seen-order": ("job.submitted", "job.locked"),
+    "dependencies-first": ("job.deferred", "job.locked"),
+    "absence-needs-fresh-look": ("`allocation.released` as `missing`",),
+    "term-before-kill": ("a KILL",),
+    "grace-before-kill": ("a KILL after TERM, of a job with a `spec`",),
+    "known-references": (),
+    "unique-ids": ("job.submitted",),
+    "whole-gang": ("the start of a gang with a `spec`",),
+    "gpu-exclusive": ("`allocation.made` with `gpus`",),
+    "test-work-apart": (_MADE, "a test node or job"),
+    "preemptible-only": ("a preemption with a `law`",),
+    "priority-law": (preemption_by("priority"),),
+    "guarantee-law": (preemption_by("guarantee"),),
+    "shortfall-law": (preemption_by("shortfall"),),
+    "node-law": (preemption_by("node"),),
+    "max-law": (preemption_by("max"),),
+    "drain-law": (preemption_by("drain"),),
+    "room-is-kept": ("a preemption with a `law`",),
+    "promise-is-kept": ("`job.reserved` with `start_by_us`",),
+    "preemption-is-free": ("a preemption with a `law`", "job.unlocked"),
+    "displace-by-rank": ("`job.unlocked` as `displaced`, with `for`",),
+}
