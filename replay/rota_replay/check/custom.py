@@ -20,6 +20,10 @@ RuleResult = str | tuple[str, Iterable[int]] | None
 RuleFunction = Callable[[Any, Books], RuleResult] | Callable[[Any, Books, Any], RuleResult]
 
 
+class RuleError(BadInput):
+    """A user's rule raised, or returned what no rule may."""
+
+
 class Rule(NamedTuple):
     """A user's rule: its name, the types of fact that it sees, and the function that tests them.
 
@@ -40,7 +44,7 @@ class Rule(NamedTuple):
             result = self.judge(fact, books)
         except Exception as error:
             place = _describe_error(error, str(self.file or getsourcefile(self.judge)))
-            raise BadInput(f"rule {self.name} failed at seq {books.seq}: {place}") from error
+            raise RuleError(f"rule {self.name} failed at seq {books.seq}: {place}") from error
         match result:
             case None:
                 pass
@@ -49,7 +53,7 @@ class Rule(NamedTuple):
             case (str() as message, list() | tuple() | set() as related):
                 books.report(self.name, message, *related)
             case _:
-                raise BadInput(
+                raise RuleError(
                     f"rule {self.name} returned {result!r} at seq {books.seq}: "
                     "return None, a message, or a message and a list of related seqs"
                 )

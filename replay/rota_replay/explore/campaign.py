@@ -1,10 +1,11 @@
 """Makes many runs and sums them up: one for each seed, or for each order of a scenario's inputs."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from hashlib import sha256
 from itertools import chain, islice
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -57,6 +58,7 @@ class Campaign:
 
     given: Scenario | None = None
     policy: str | None = None
+    rule_files: Sequence[Path] = ()
     expect: bool = False
     processes: int = 1
     run_seed: Callable[[int], RunResult] | None = None
@@ -99,7 +101,7 @@ class Campaign:
     def _run(
         self, cases: Iterable[Case], known: int, chunk: int
     ) -> Iterator[tuple[Case, RunResult]]:
-        work = partial(_try, self.given, self.policy, self.expect, self.run_seed)
+        work = partial(_try, self.given, self.policy, self.rule_files, self.expect, self.run_seed)
         for case, result in in_parallel(work, cases, self.processes, chunk):
             self.runs += 1
             self.events += result.events
@@ -115,10 +117,11 @@ class Campaign:
 def _try(
     given: Scenario | None,
     policy: str | None,
+    rule_files: Sequence[Path],
     expect: bool,
     run_seed: Callable[[int], RunResult] | None,
     case: Case,
 ) -> tuple[Case, RunResult]:
     if run_seed and case.seed is not None:
         return case, run_seed(case.seed)
-    return case, run_and_check(case.scenario(given, policy), expect)
+    return case, run_and_check(case.scenario(given, policy), expect, rule_files=rule_files)

@@ -1,7 +1,7 @@
 """Runs one scenario on the simulator, and applies every judge to it."""
 
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,8 @@ from rota_events.log.record import Record, decode_record
 from rota_events.policies import PolicyError
 from rota_events.state.entities import Job
 from rota_events.times import SECOND
-from rota_replay.check import Checker
+from rota_replay.check import Checker, load_rules
+from rota_replay.check.custom import RuleError
 from rota_replay.explore.coverage import reached_by
 from rota_replay.explore.judges.at_rest import faults_are_over, judge_at_rest
 from rota_replay.explore.judges.names import Rejected
@@ -55,16 +56,19 @@ class RunResult(Struct, frozen=True):
 
 
 def run_and_check(
-    scenario: Scenario, expect: bool = True, followers: Iterable[RecordListener] = ()
+    scenario: Scenario,
+    expect: bool = True,
+    followers: Iterable[RecordListener] = (),
+    rule_files: Sequence[Path] = (),
 ) -> RunResult:
     """Run the scenario and judge it. With `expect`, its own expectations are judged too."""
-    run = _JudgedRun(with_defaults(scenario), followers)
+    run = _JudgedRun(with_defaults(scenario), followers, rule_files)
     world, rejected = run.world, None
     try:
         run.run_and_check(expect)
     except Rejected as error:
         rejected = error
-    except PolicyError:  # The fault is the user's, and would end every run alike.
+    except (PolicyError, RuleError):  # The fault is the user's, and would end every run alike.
         raise
     except Exception as error:
         rejected = Rejected("worker-raised", describe_error(error))
@@ -111,10 +115,12 @@ def describe_error(error: BaseException) -> str:
 class _JudgedRun:
     """A simulated world with all the judges attached."""
 
-    def __init__(self, scenario: Scenario, followers: Iterable[RecordListener]) -> None:
+    def __init__(
+        self, scenario: Scenario, followers: Iterable[RecordListener], rule_files: Sequence[Path]
+    ) -> None:
         clock = WatchedClock()
         self.world = world = World(scenario, network=Network(clock))
-        self._checker = Checker()
+        self._checker = Checker(load_rules(rule_files))
         self._records: list[Record] = []
         self._progress = ProgressJudge(world, clock)
         self._submissions = SubmissionJudge(world.intake.submissions) if world.intake else None

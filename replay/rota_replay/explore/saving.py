@@ -1,7 +1,7 @@
 """Saves a failed run's log, and a small scenario that fails in the same way."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -43,7 +43,9 @@ Saved = TypeVar("Saved")
 
 def save_failures(campaign: Campaign, folder: Path, most: int) -> dict[int, SavedFailure]:
     """Save up to `most` failures, and return what was saved by the number of the run."""
-    return save_each(campaign, most, partial(_keep, campaign.given, campaign.policy, folder))
+    return save_each(
+        campaign, most, partial(_keep, campaign.given, campaign.policy, campaign.rule_files, folder)
+    )
 
 
 def save_each(
@@ -64,7 +66,11 @@ def save_each(
 
 
 def _keep(
-    given: Scenario | None, policy: str | None, folder: Path, failure: FailedRun
+    given: Scenario | None,
+    policy: str | None,
+    rule_files: Sequence[Path],
+    folder: Path,
+    failure: FailedRun,
 ) -> SavedFailure:
     """Shrink and save one failure.
 
@@ -75,10 +81,11 @@ def _keep(
     log, path = folder / f"{name}.db", folder / f"{name}.yaml"
     scenario = failure.case.scenario(given, policy)
     # Without the steps that it is about, an expectation fails for no good reason.
-    small = shrink(scenario, judge, len(given.steps) if given and judge == "expectation" else 0)
+    keep = len(given.steps) if given and judge == "expectation" else 0
+    small = shrink(scenario, judge, keep, rule_files)
     write_text(path, f"# Fails `rota explore` by: {judge}\n{write_scenario(small)}")
     if not log.exists():
-        _write_log(scenario, log)
+        _write_log(scenario, log, rule_files)
     return SavedFailure(str(log), str(path), len(small.steps))
 
 
@@ -90,9 +97,13 @@ def write_text(path: Path, text: str) -> None:
         raise BadInput(f"{path} cannot be written: {error.strerror}") from None
 
 
-def _write_log(scenario: Scenario, path: Path) -> None:
+def _write_log(scenario: Scenario, path: Path, rule_files: Sequence[Path]) -> None:
     commits: list[tuple[Link, list[Job]]] = []
-    run_and_check(scenario, followers=[lambda link, finished: commits.append((link, finished))])
+    run_and_check(
+        scenario,
+        followers=[lambda link, finished: commits.append((link, finished))],
+        rule_files=rule_files,
+    )
     state = State()
     with recording(path) as saved:
         for link, finished in commits:

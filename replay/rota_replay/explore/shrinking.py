@@ -5,7 +5,8 @@ Every candidate is really run, so the result is always something that the worker
 log with facts cut out need not be.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 from msgspec import NODEFAULT, Struct, structs
@@ -23,12 +24,14 @@ MOST_EVENTS_PLAYED = 400_000
 Part = TypeVar("Part", bound=Struct)
 
 
-def shrink(scenario: Scenario, judge: str, keep: int = 0) -> Scenario:
+def shrink(
+    scenario: Scenario, judge: str, keep: int = 0, rule_files: Sequence[Path] = ()
+) -> Scenario:
     """Return a smaller scenario that `judge` still rejects.
 
     If `keep` is not 0, the first `keep` steps and the configuration stay as they are.
     """
-    shrinker = _ScenarioShrinker(scenario, judge, keep)
+    shrinker = _ScenarioShrinker(scenario, judge, keep, rule_files)
     before = None
     while shrinker.best != before:
         before = shrinker.best
@@ -38,7 +41,10 @@ def shrink(scenario: Scenario, judge: str, keep: int = 0) -> Scenario:
 
 
 class _ScenarioShrinker:
-    def __init__(self, scenario: Scenario, judge: str, keep: int) -> None:
+    def __init__(
+        self, scenario: Scenario, judge: str, keep: int, rule_files: Sequence[Path]
+    ) -> None:
+        self._rule_files = rule_files
         self.best = scenario
         self._judge = judge
         self._keep = keep
@@ -72,7 +78,9 @@ class _ScenarioShrinker:
     def _attempt(self, candidate: Scenario) -> bool:
         if self._events_left <= 0 or not _readable(candidate):
             return False
-        result = run_and_check(candidate, expect=self._judge == "expectation")
+        result = run_and_check(
+            candidate, expect=self._judge == "expectation", rule_files=self._rule_files
+        )
         self._events_left -= result.events
         if result.rejection is None or result.rejection.judge != self._judge:
             return False

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from msgspec import structs
 
-from rota.cli.support.options import Json
+from rota.cli.support.options import Json, RuleFiles
 from rota.cli.support.output import INTERRUPTED, plain, print_json, print_note, progress_bar
 from rota.cli.support.policies import UsePolicy, load_policies, with_policies_loaded
 from rota_events.errors import BadInput
+from rota_replay.check import load_rules
 from rota_replay.explore.campaign import Campaign, FailedRun
 from rota_replay.explore.coverage import FAULTS, unreached
 from rota_replay.explore.parallel import usable_cores
@@ -100,6 +101,7 @@ def explore(
             metavar="N",
         ),
     ] = None,
+    rule_files: RuleFiles = None,
     json: Json = False,
 ) -> None:
     """Test Rota itself, by simulating clusters with lost messages, crashes and other faults.
@@ -128,7 +130,9 @@ def explore(
         given = with_policies_loaded(given, scenario, policy)
     elif policy is not None:
         load_policies([policy])
-    explorer = _full_explorer(policy) if full else None
+    rule_files = rule_files or []
+    load_rules(rule_files)  # A broken file is reported before any run.
+    explorer = _full_explorer(policy, rule_files) if full else None
     faults = explorer.faults if explorer else FAULTS
     report = partial(_print_json if json else partial(_print_text, seeded=bool(chosen)), faults)
     interrupted = False
@@ -136,6 +140,7 @@ def explore(
         campaign = Campaign(
             given,
             policy=policy,
+            rule_files=rule_files,
             expect=chosen is None if expect is None else expect,
             processes=processes or usable_cores(),
             run_seed=explorer.run_seed if explorer else None,
@@ -175,11 +180,11 @@ def explore(
         )
 
 
-def _full_explorer(policy: str | None) -> "FullExplorer":
+def _full_explorer(policy: str | None, rule_files: list[Path]) -> "FullExplorer":
     from rota.client import Client
     from rota_replay.explore.full import FullExplorer
 
-    return FullExplorer(Client, policy)
+    return FullExplorer(Client, policy, rule_files)
 
 
 def _seeds(text: str) -> range:

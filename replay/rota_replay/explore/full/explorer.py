@@ -1,6 +1,7 @@
 """Runs seeds in full for a campaign, and saves those that fail."""
 
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 from rota_events.log.sqlite.writer import fold_record
@@ -20,17 +21,20 @@ class FullExplorer:
 
     faults = FAULTS
 
-    def __init__(self, client_class: ClientClass, policy: str | None = None) -> None:
+    def __init__(
+        self, client_class: ClientClass, policy: str | None = None, rule_files: Sequence[Path] = ()
+    ) -> None:
+        self._rule_files = rule_files
         self._policy = policy
         self._client_class = client_class
 
     def run_seed(self, seed: int) -> RunResult:
-        return FullRun(random_plan(seed, self._policy), self._client_class).run()
+        return FullRun(random_plan(seed, self._policy), self._client_class, self._rule_files).run()
 
     def save(self, folder: Path, failure: FailedRun) -> SavedTrace:
         """Run a failed seed again, and save its log and a trace of what happened."""
         seed, rejection = failure.case.seed or 0, failure.rejection
-        run = FullRun(random_plan(seed, self._policy), self._client_class)
+        run = FullRun(random_plan(seed, self._policy), self._client_class, self._rule_files)
         run.run()
         name = f"full-seed-{seed}-{failure.digest[:8]}"
         log, trace = folder / f"{name}.db", folder / f"{name}.txt"
@@ -44,5 +48,6 @@ class FullExplorer:
                     saved.follow(link, fold_record(state, link.record))
                 saved.finish(state)
         policy = ["--policy", self._policy] if self._policy else []
-        command = shlex.join(["rota", "explore", "--full", "--seeds", str(seed), *policy])
+        rules = [f"--rules={each}" for each in self._rule_files]
+        command = shlex.join(["rota", "explore", "--full", "--seeds", str(seed), *policy, *rules])
         return SavedTrace(str(log), str(trace), command)

@@ -6,7 +6,8 @@ wrong for longer than any of the workers' own time-outs.
 """
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import get_args
 
 from msgspec.structs import asdict
@@ -19,7 +20,8 @@ from rota_events.log.sqlite.writer import LogWriter
 from rota_events.protocol.messages import Start
 from rota_events.state.entities import Job
 from rota_events.times import MINUTE, SECOND
-from rota_replay.check import Checker
+from rota_replay.check import Checker, load_rules
+from rota_replay.check.custom import RuleError
 from rota_replay.explore.coverage import reached_in
 from rota_replay.explore.full.cluster import FullCluster, Service
 from rota_replay.explore.full.deadlines import DeadlineJudge
@@ -50,14 +52,17 @@ STANDBYS_STAY_US = 3 * SECOND
 class FullRun(MachineObserver, Excuses):
     """One run. Afterwards, `history` has its log and `kernel.notes` what happened."""
 
-    def __init__(self, plan: RunPlan, client_class: ClientClass) -> None:
+    def __init__(
+        self, plan: RunPlan, client_class: ClientClass, rule_files: Sequence[Path] = ()
+    ) -> None:
         self.plan = plan = with_defaults(plan)
         self.kernel = kernel = Kernel(plan.seed)
         self.history = history = TrueLog(kernel)
         self._cluster = FullCluster(kernel, plan, self, history.written)
         self._users = Users(kernel, client_class, history)
         self._faults = FaultInjector(self._cluster, self._users, history)
-        self._checker = Checker()
+        self._checker = Checker(load_rules(rule_files))
+        self._rule_error: RuleError | None = None
         self._processes = ProcessJudge(self)
         self._submissions = SubmissionJudge(history.submissions)
         self._deadlines = DeadlineJudge(kernel, history)
@@ -82,6 +87,8 @@ class FullRun(MachineObserver, Excuses):
                     self._judge_the_end()
             except Rejected as rejected:
                 kernel.rejected = rejected
+        if self._rule_error:
+            raise self._rule_error
         head, rejection = self.history.head, None
         if failure := kernel.rejected:
             rejection = Rejection(failure.judge, failure.message, head.seq, kernel.now_us / SECOND)
@@ -124,7 +131,12 @@ class FullRun(MachineObserver, Excuses):
         self._processes.powered_off(machine)
 
     def _check(self, link: Link, finished: list[Job]) -> None:
-        for violation in self._checker.feed_all(link.record.entries()):
+        try:
+            violations = self._checker.feed_all(link.record.entries())
+        except RuleError as error:  # Raised from here, it would pass for a worker's own.
+            self._rule_error = error
+            raise Rejected("worker-raised", str(error)) from None
+        for violation in violations:
             raise Rejected(violation.rule, f"seq {violation.seq}: {violation.message}")
 
     def may_be_silent(self, node: str) -> bool:

@@ -52,7 +52,9 @@ def test_the_manual_shows_what_is_printed_even_from_a_pipe():
 
 def test_a_clean_log_passes_and_an_empty_one_does_not():
     printed = rota("check", "-", "--json", input=as_text(s.node())).stdout
-    assert json.loads(printed) == {"events": 1, "violations": []}
+    found = json.loads(printed)
+    assert (found["events"], found["violations"], found["warnings"]) == (1, [], [])
+    assert "one-fate" in found["unexercised"]
     assert "no facts" in rota("check", "-", input="", status=2).stderr
 
 
@@ -141,3 +143,16 @@ def test_following_a_live_cluster(tmp_path, through):
         child.send_signal(signal.SIGINT)
         assert child.wait() == 1
         assert "facts checked: 2 violations" in cluster.output.read_text()
+
+
+@pytest.mark.parametrize("how", [["--seeds", "1-2"], ["--full", "--seeds", "1"]])
+def test_explore_checks_the_users_rules_and_reports_one_that_raises(how, tmp_path):
+    rules = tmp_path / "rules.py"
+    source = (
+        "from rota_replay.check import rule\nidle = rule('idle', 'job.locked')(lambda f, b: %s)"
+    )
+    rules.write_text(source % "'a job is locked'")
+    command = ["explore", *how, "--rules", rules, "--keep", "0"]
+    assert "a job is locked" in rota(*command, status=1).stdout
+    rules.write_text(source % "1 / 0")
+    assert "rule idle failed at seq" in rota(*command, status=2).stderr
