@@ -1,7 +1,9 @@
 """Builds what nodes and providers are told. Orders derive from the state, so they can be resent."""
 
+from collections.abc import Iterable, Iterator
+
 from rota_events.model.node_memory import LogPosition
-from rota_events.protocol.messages import AnyOrder, Orders, PoolOrder, Start
+from rota_events.protocol.messages import AnyOrder, Discard, Orders, PoolOrder, Start
 from rota_events.state import State
 from rota_events.state.entities import Allocation
 from rota_events.state.waiting import rank_of
@@ -74,7 +76,7 @@ def orders_by_node(decision: DecisionBuilder) -> dict[str, Orders]:
     state = decision.state
     messages = {}
     for name in {**decision.receipts, **decision.orders, **decision.notices}:
-        orders = [each for each in decision.orders.get(name, ()) if _still_wanted(state, each)]
+        orders = list(_still_wanted(state, decision.orders.get(name, ())))
         acked = decision.receipts.get(name, [])
         node = state.nodes.get(name)
         if node and (orders or acked):
@@ -88,11 +90,14 @@ def orders_by_node(decision: DecisionBuilder) -> dict[str, Orders]:
     return messages
 
 
-def _still_wanted(state: State, order: AnyOrder) -> bool:
-    if not isinstance(order, Start):
-        return True
-    allocation = state.allocations.get(order.allocation)
-    return allocation is not None and not allocation.stopping
+def _still_wanted(state: State, orders: Iterable[AnyOrder]) -> Iterator[AnyOrder]:
+    """Yield the orders, without the starts that the same decision went on to stop."""
+    for order in orders:
+        allocation = state.allocations.get(order.allocation)
+        if not isinstance(order, Start) or (allocation and not allocation.stopping):
+            yield order
+        elif order.replaces:  # Only the start would have told the node to drop the placeholder.
+            yield Discard(allocation=order.replaces)
 
 
 def pool_orders(state: State) -> list[PoolOrder]:
