@@ -62,6 +62,8 @@ def sentence(
     elif isinstance(fact, facts.AllocationFact):
         made = fact if isinstance(fact, facts.AllocationMade) else allocations.get(fact.allocation)
         subject = f"{called(made.job)} on {made.node} " if made else f"{fact.allocation} "
+        if made and made is not fact and (made.rank or made.placeholder or made.replaces):
+            subject = f"rank {made.rank} of {subject}"
     text, other, rest = phrase(fact)
     return f"{subject}{text}{called(other)}{rest}"
 

@@ -1,5 +1,6 @@
 """`rota why`."""
 
+from collections.abc import Iterable
 from typing import Annotated
 
 import typer
@@ -11,8 +12,9 @@ from rota.cli.support.policies import LoadRecordedPolicy, load_policies
 from rota_events.clocks import wall_us
 from rota_events.log.sqlite.reader import END
 from rota_replay.inspect.explain import explain
-from rota_replay.inspect.explain.text import lines_of
-from rota_replay.inspect.time_travel import LogReplayer
+from rota_replay.inspect.explain.node import explain_node
+from rota_replay.inspect.explain.text import lines_of, lines_of_node
+from rota_replay.inspect.time_travel import LogReplayer, UnknownId
 
 
 def why(
@@ -20,7 +22,8 @@ def why(
         str,
         typer.Argument(
             metavar="JOB",
-            help="The job's id or name. For a task of an array, write j1.7 or name[7].",
+            help="The job's id or name. For a task of an array, write j1.7 or name[7]. If no job "
+            "matches, it may be a node's name.",
         ),
     ],
     log: LogOption = None,
@@ -33,12 +36,14 @@ def why(
     """Explain why a job is waiting, or what happened to it.
 
     This prints what keeps the job from starting, how much of its wait each cause accounts for, and
-    what preempted it, queued it again or ended it.
+    what preempted it, queued it again or ended it. For a node, it says why the node is idle, held
+    or lost.
 
     \b
     Examples:
       rota why j7
       rota why train --log old.db --at 03:00
+      rota why gpu-01
     """
     user = asking_user(log, folder, url)
     load_policies(load_policy)
@@ -48,8 +53,18 @@ def why(
         now_us = 0 if position.at_us == END else position.at_us
         if log is None and at is None:
             now_us = wall_us()
-        explanation = explain(replayer, job, position, now_us, user)
+        try:
+            explanation = explain(replayer, job, position, now_us, user)
+        except UnknownId:
+            if (of_node := explain_node(replayer, job, position, now_us)) is None:
+                raise
+            _print(of_node, lines_of_node(of_node), json)
+        else:
+            _print(explanation, lines_of(explanation), json)
+
+
+def _print(explanation: object, lines: Iterable[str], json: bool) -> None:
     if json:
         print_json(explanation)
     else:
-        print(*map(plain, lines_of(explanation)), sep="\n")
+        print(*map(plain, lines), sep="\n")

@@ -3,7 +3,8 @@
 The causes of a wait come from the scheduler's own code, in `rota_services.scheduler.diagnosis`.
 
 - `explanation` finds the job in a log and puts the answer together.
-- `waits` divides the job's past waiting time among its causes.
+- `waits` divides the job's time since its submission among its states and their causes.
+- `node` explains a node instead of a job.
 - `setbacks` follows each preemption, requeue or bad end back to the input that began it.
 - `lookup` reads the facts about an id once, for the modules above to share.
 - `text` prints an explanation.

@@ -13,7 +13,7 @@ from rota_events.state.entities import Job
 from rota_events.times import describe_duration, rfc3339
 from rota_replay.inspect.explain.lookup import FactLookup
 from rota_replay.inspect.explain.setbacks import Setback, SetbackFinder
-from rota_replay.inspect.explain.waits import WaitBreakdown, divide_wait
+from rota_replay.inspect.explain.waits import TaskWaits, WaitBreakdown, divide_time
 from rota_replay.inspect.time_travel import LATEST, LogReplayer, Position
 from rota_services.scheduler.diagnosis import Cause, called, causes_of, counted
 from rota_services.scheduler.diagnosis.job_causes import out_of_contact, under_way
@@ -26,7 +26,8 @@ class Explanation(Struct, kw_only=True):
     """The answer of `rota why`, which is also its JSON.
 
     `setbacks` holds the latest ones, oldest first, and `earlier_setbacks` counts the rest. `notes`
-    say what could not be known.
+    say what could not be known. `life` divides all the time since the submission, of which `wait`
+    is a part. Only an array has `task_waits`.
     """
 
     job: str
@@ -37,6 +38,8 @@ class Explanation(Struct, kw_only=True):
     summary: str
     causes: list[Cause]
     wait: WaitBreakdown
+    life: WaitBreakdown
+    task_waits: TaskWaits | None
     setbacks: list[Setback]
     earlier_setbacks: int
     notes: list[str] = []
@@ -57,6 +60,7 @@ def explain(
     finder = SetbackFinder(lookup)
     setbacks = finder.setbacks_of(job)
     causes = [] if subject.outcome else _causes(state, job, index)
+    divided = divide_time(lookup, subject, now_us)
     return Explanation(
         job=subject.id,
         name=subject.name,
@@ -65,10 +69,12 @@ def explain(
         at=rfc3339(now_us),
         summary=f"{called(subject)} {_describe_state(state, subject, now_us)}",
         causes=[_completed(each, lookup, job) for each in causes],
-        wait=divide_wait(lookup, subject, now_us),
+        wait=divided.wait,
+        life=divided.life,
+        task_waits=divided.task_waits,
         setbacks=[finder.trace(each) for each in setbacks[-MOST_SETBACKS:]],
         earlier_setbacks=max(len(setbacks) - MOST_SETBACKS, 0),
-        notes=list(filter(None, [describe_fallback(state)])),
+        notes=list(filter(None, [describe_fallback(state), *divided.outages])),
     )
 
 

@@ -29,6 +29,7 @@ _ENABLES_PREEMPTION = (
     facts.JobResumed,
     facts.JobUnlocked,
 )
+_CHANGES_OF_CONTACT = (facts.NodeJoined, facts.NodeLost, facts.NodeReturned)
 _CLUSTER_CHANGES = (facts.NodeFact, facts.QueueConfigured, facts.PoolBlocked)
 
 
@@ -130,6 +131,9 @@ class SetbackFinder:
             case facts.AllocationReleased() if fact.allocation in self._made:
                 types = _BEFORE_A_RELEASE.get(fact.reason, ())
                 return self._last(self._made[fact.allocation].node, types, seq) if types else None
+            case facts.NodeLeaving():
+                contact = self._last(fact.node, _CHANGES_OF_CONTACT, seq)
+                return contact if contact and isinstance(contact.fact, facts.NodeLost) else None
             case facts.JobSubmitted() if fact.array:
                 return self._last(fact.array, _ENABLES_PREEMPTION, seq)
         return None

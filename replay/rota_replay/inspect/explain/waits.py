@@ -1,24 +1,40 @@
-"""Divides a job's waiting time among its causes.
+"""Divides a job's time, from its submission to its end, among its states and their causes.
 
-The time between two facts goes to the main cause in the state between them. A job waits whenever
-none of its attempts is running, from its submission to its last start. An array waits until its
-first task starts. The fold begins at the snapshot before the submission.
+The time between two facts goes to what the job was doing in the state between them. A job waits
+whenever none of its attempts is running, and the wait goes to its main cause. An array waits until
+its first task starts, and its tasks' own waits are summed apart. The fold begins at the snapshot
+before the submission.
+
+A log does not record when a scheduler stopped, only when the next began to lead. So the time from
+the last fact before that is set apart, as time in which there may have been no scheduler.
 """
 
 from collections import Counter
+from itertools import islice
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from rota_events import facts
 from rota_events.clock_steps import step_of
 from rota_events.facts import Entry
+from rota_events.model.ranges import size_of
+from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_events.state.fold import apply
-from rota_events.times import SECOND
+from rota_events.state.waiting import shape_of
+from rota_events.times import SECOND, describe_duration, rfc3339
 from rota_replay.inspect.explain.lookup import FactLookup
 from rota_replay.inspect.time_travel import Position
+from rota_services.scheduler.core.capacity.eligibility import members_on_new_node
+from rota_services.scheduler.core.capacity.node_index import NodeIndex
+from rota_services.scheduler.core.placement.claims import claimed_nodes
 from rota_services.scheduler.diagnosis import index_nodes, main_cause
+from rota_services.scheduler.diagnosis.cause import MOST_NAMED, jobs_called, listed
+from rota_services.scheduler.diagnosis.job_causes import blocked_pools
 
+MOST_OUTAGES_NOTED = 3
+MAYBE_OUTAGE = ", with no scheduler for some or all of the time"
 NO_NODE = "the cluster had no node"
 MEANINGS = {
     "held": "held",
@@ -47,7 +63,7 @@ MEANINGS = {
 
 
 class WaitPart(Struct):
-    """The time that a job waited for one cause."""
+    """The time that a job spent for one cause, or in one state."""
 
     kind: str
     text: str
@@ -55,58 +71,205 @@ class WaitPart(Struct):
 
 
 class WaitBreakdown(Struct):
-    """A job's whole waiting time. The parts add up to `seconds`, and the largest comes first."""
+    """A job's whole wait or life. The parts add up to `seconds`, and the largest comes first."""
 
     seconds: float
     parts: list[WaitPart]
 
 
-def divide_wait(lookup: FactLookup, job: Job, now_us: int) -> WaitBreakdown:
-    """Return how long the job has waited for each cause.
+class TaskWaits(Struct):
+    """The waits of an array's tasks. `seconds` is their sum, to which the parts add up."""
 
-    A wait that is not over ends at `now_us`.
-    """
-    own = lookup.about(job.id) if job.tasks is None else []
+    tasks: int
+    longest_seconds: float
+    seconds: float
+    parts: list[WaitPart]
+
+
+class DividedTime(NamedTuple):
+    """A job's wait, its whole life, an array's tasks' waits, and a note on each recent outage."""
+
+    wait: WaitBreakdown
+    life: WaitBreakdown
+    task_waits: TaskWaits | None
+    outages: list[str]
+
+
+def divide_time(lookup: FactLookup, job: Job, now_us: int) -> DividedTime:
+    """Return where the job's time went. If it has not ended, it is counted until `now_us`."""
     first = lookup.submission(job.array or job.id) or lookup.submission(job.id)
     if first is None:
-        return WaitBreakdown(0, [])
+        return DividedTime(WaitBreakdown(0, []), WaitBreakdown(0, []), None, [])
     state = lookup.replayer.state_at(Position(seq=first.seq))
-    node_index = index_nodes(state)
-    spent: Counter[tuple[str, str]] = Counter()
-
-    def spend(until_us: int) -> bool:
-        """Count the time up to `until_us`, and return whether the job may still wait after that."""
-        current = state.jobs.get(job.id) or state.jobs.get(job.array)
-        if current is None or (job.tasks and current.started_us is not None):
-            return False
-        if current.tasks and current.tasks.live and (job.tasks or not current.tasks.pending):
-            current = state.jobs[next(iter(current.tasks.live))] if job.tasks else None
-        if current and (current.tasks or current.started_us is None):
-            node_index.refresh()
-            kind, subject = main_cause(state, node_index, current)
-            nodeless = kind == "never-fits" and not state.nodes and not state.pools
-            text = NO_NODE if nodeless else MEANINGS[kind].format(subject)
-            spent[kind, text] += until_us - state.at_us
-        return current is not None
-
-    last = _end_of_waiting(job, own)
-    for entry in lookup.replayer.entries(state.seq, Position(last.seq) if last else lookup.upto):
-        until_us = entry.at_us - step_of(entry.fact)
-        if until_us > state.at_us and not spend(until_us):
+    counter = _TimeCounter(state, job)
+    for entry in lookup.replayer.entries(state.seq, lookup.upto):
+        if counter.current() is None:
             break
-        apply(state, *entry)
+        counter.follow(entry)
     else:
-        if last is None and now_us > state.at_us:
-            spend(now_us)
-    parts = [
-        WaitPart(kind, text, length_us / SECOND) for (kind, text), length_us in spent.most_common()
-    ]
-    return WaitBreakdown(spent.total() / SECOND, parts)
+        counter.count(now_us - state.at_us)
+    return counter.result()
 
 
-def _end_of_waiting(job: Job, entries: list[Entry]) -> Entry | None:
-    """Return the job's last start, or its end if it did not start, or None if it still waits."""
-    ending = facts.JobFinished if job.started_us is None else facts.AllocationStarted
-    if job.started_us is None and not job.outcome:
-        return None
-    return next((entry for entry in reversed(entries) if isinstance(entry.fact, ending)), None)
+def describe_main_cause(state: State, node_index: NodeIndex, job: Job) -> tuple[str, str]:
+    """Return the kind of the main cause of a job's wait, and a few words for it."""
+    kind, subject = main_cause(state, node_index, job)
+    coming = [state.nodes[name] for name in claimed_nodes(job) if name in state.nodes]
+    if kind == "never-fits" and not state.nodes and not state.pools:
+        return kind, NO_NODE
+    if kind == "booting" and any(node.mode == "requested" for node in coming):
+        return kind, "waiting for a provider to create a node"
+    if kind == "pool":
+        pools = blocked_pools(state, [node.name for node in coming]) or [
+            pool
+            for pool in state.pools.values()
+            if pool.blocked and members_on_new_node(job, shape_of(job), pool)
+        ]
+        for pool in pools:
+            return kind, f"pool {pool.name} was blocked by its provider: {pool.blocked}"
+    nodes = dict.fromkeys(each.node for each in state.allocations_of(job))
+    if lost := [
+        name for name in nodes if name in state.nodes and state.nodes[name].state == "lost"
+    ]:
+        return kind, f"{MEANINGS[kind]}, while contact with {listed(lost)} was lost"
+    return kind, MEANINGS[kind].format(subject)
+
+
+_Spent = Counter[tuple[str, str]]
+
+
+class _TimeCounter:
+    """Folds the facts after a submission, and counts the time between them for one job."""
+
+    def __init__(self, state: State, job: Job) -> None:
+        self._state, self._job = state, job
+        self._node_index = index_nodes(state)
+        self._wait: _Spent = Counter()
+        self._life: _Spent = Counter()
+        self._task_wait: _Spent = Counter()
+        self._lost = {name for name, node in state.nodes.items() if node.lost_us is not None}
+        self._unstarted: dict[str, Job] = {}
+        """The array's tasks that the log has introduced, and that are not running."""
+        self._waited_us: Counter[str] = Counter()
+        self._pending_us = 0
+        self._dependencies = 0
+        self._last_dependencies = ""
+        self._outages: list[str] = []
+
+    def current(self) -> Job | None:
+        """Return the job, or its array until the log introduces it, or None once it has ended."""
+        job, jobs = self._job, self._state.jobs
+        if job.id in jobs:
+            return jobs[job.id]
+        array = jobs.get(job.array)
+        implied = array.implied_task(job.index or 0) if array else None
+        return array if implied and not implied.outcome else None
+
+    def follow(self, entry: Entry) -> None:
+        """Count the time up to this fact, and fold it."""
+        state, fact = self._state, entry.fact
+        length_us = entry.at_us - step_of(fact) - state.at_us
+        outage = isinstance(fact, facts.LeaderElected) and length_us > 0
+        if outage:
+            self._outages.append(
+                f"a scheduler began to lead at {rfc3339(entry.at_us)} (seq {entry.seq}), and there "
+                f"was none for some or all of the {describe_duration(length_us)} before that"
+            )
+        self.count(length_us, MAYBE_OUTAGE if outage else "")
+        allocation = state.allocations.get(getattr(fact, "allocation", ""))
+        apply(state, *entry)
+        if isinstance(fact, facts.NodeFact):
+            node = state.nodes.get(fact.node)
+            (self._lost.add if node and node.lost_us is not None else self._lost.discard)(fact.node)
+        elif self._job.tasks:
+            self._follow_task(allocation.job if allocation else getattr(fact, "job", ""))
+
+    def _follow_task(self, task_id: str) -> None:
+        task = self._state.jobs.get(task_id)
+        if task and task.array == self._job.id and task.started_us is None:
+            self._unstarted[task_id] = task
+            self._waited_us.setdefault(task_id, self._pending_us)
+        else:
+            self._unstarted.pop(task_id, None)
+
+    def count(self, length_us: int, remark: str = "") -> None:
+        """Count this much time in the present state, with the remark after each text."""
+        current = self.current()
+        if current is None or length_us <= 0:
+            return
+        if self._job.tasks:
+            self._count_tasks(current, length_us, remark)
+        started = current.started_us is not None and current.id == self._job.id
+        if started:
+            kind, text = self._activity(current)
+            self._life[kind, text + remark] += length_us
+            return
+        kind, text = self._cause(next(iter(self._unstarted.values()), current))
+        self._wait[kind, text + remark] += length_us
+        self._life["waiting", "waiting" + remark] += length_us
+
+    def _count_tasks(self, array: Job, length_us: int, remark: str) -> None:
+        if array.tasks and (pending := size_of(array.tasks.pending)):
+            kind, text = self._cause(array)
+            self._task_wait[kind, text + remark] += pending * length_us
+            self._pending_us += length_us
+        causes: dict[object, tuple[str, str]] = {}
+        for task in self._unstarted.values():
+            alike = self._state.waiting.class_of.get(task.id) if not task.reservation else None
+            if (key := alike or task.id) not in causes:
+                causes[key] = self._cause(task)
+            kind, text = causes[key]
+            self._task_wait[kind, text + remark] += length_us
+            self._waited_us[task.id] += length_us
+
+    def _cause(self, job: Job) -> tuple[str, str]:
+        state = self._state
+        self._node_index.refresh()
+        kind, text = describe_main_cause(state, self._node_index, job)
+        if kind == "dependency" and (left := state.dependencies.count_parents(job)):
+            self._dependencies = max(self._dependencies, left)
+            parents = islice(state.dependencies.parents(job), MOST_NAMED)
+            self._last_dependencies = listed([jobs_called(state, [each]) for each in parents], left)
+            if left < self._dependencies:
+                self._last_dependencies += f", the last of {self._dependencies:,} dependencies"
+        return kind, text
+
+    def _activity(self, job: Job) -> tuple[str, str]:
+        """Return what a job or an array that has started is doing."""
+        state = self._state
+        lost = [
+            name
+            for name in sorted(self._lost)
+            if any(
+                each.job == job.id or (job.tasks and each.job in job.tasks.live)
+                for each in state.allocations_on(name)
+            )
+        ]
+        if lost:
+            where = f"on {listed(lost)}, with which contact was lost"
+            return "lost-node", f"a task was {where}" if job.tasks else where
+        if job.tasks:
+            if len(job.tasks.live) > len(self._unstarted):
+                return "running", "tasks were running"
+            return "between-tasks", "no task was running"
+        if any(each.stopping for each in state.allocations_of(job)):
+            return "stopping", "being stopped"
+        return "running", "running"
+
+    def result(self) -> DividedTime:
+        task_waits = None
+        if tasks := self._job.tasks:
+            summed = self._breakdown(self._task_wait)
+            longest_us = max([self._pending_us, *self._waited_us.values()])
+            task_waits = TaskWaits(tasks.size, longest_us / SECOND, summed.seconds, summed.parts)
+        wait, life = self._breakdown(self._wait), self._breakdown(self._life)
+        return DividedTime(wait, life, task_waits, self._outages[-MOST_OUTAGES_NOTED:])
+
+    def _breakdown(self, spent: _Spent) -> WaitBreakdown:
+        # A wait for dependencies is named after those that were left at its end.
+        named = f"waiting for {self._last_dependencies or 'a dependency'}"
+        parts = [
+            WaitPart(kind, text.replace(MEANINGS["dependency"], named), length_us / SECOND)
+            for (kind, text), length_us in spent.most_common()
+        ]
+        return WaitBreakdown(spent.total() / SECOND, parts)

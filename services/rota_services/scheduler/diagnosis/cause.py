@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from rota_events.model.resources import describe
 from rota_events.state import State
-from rota_events.state.entities import Allocation, Job
+from rota_events.state.entities import Allocation, Job, Pool
+from rota_events.times import rfc3339
 
 Kind = Literal[
     "held",
@@ -92,3 +93,17 @@ def users_of(state: State, allocations: Iterable[Allocation], names: Sequence[st
     largest = sorted(held, key=lambda job: ([-held[job].get(name, 0) for name in names], job))
     shown = [f"{jobs_called(state, [job])} has {describe(held[job])}" for job in largest[:3]]
     return listed(shown, len(largest))
+
+
+def pool_cause(pool: Pool) -> Cause:
+    """Return why a pool adds no node: it is blocked, or else it is full."""
+    numbers = {"nodes": len(pool.machines), "max_nodes": pool.config.max_nodes}
+    if not pool.blocked:
+        text = f"pool {pool.name} has {len(pool.machines)} of its {numbers['max_nodes']} nodes"
+        remedy = f"a higher max_nodes for pool {pool.name}"
+        return Cause(kind="pool", text=text, remedy=remedy, numbers=numbers)
+    until_us = pool.blocked_until_us
+    text = f"pool {pool.name} is blocked: {pool.blocked}"
+    text += pool.blocked_detail and f" ({pool.blocked_detail})"
+    remedy = f"its provider is asked again at {rfc3339(until_us or 0)}"
+    return Cause(kind="pool", text=text, remedy=remedy, numbers=numbers, until_us=until_us)

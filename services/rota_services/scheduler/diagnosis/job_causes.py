@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rota_events.state import State
 from rota_events.state.cluster import oldest_first
-from rota_events.state.entities import Allocation, Job
+from rota_events.state.entities import Allocation, Job, Pool
 from rota_events.times import describe_duration, rfc3339
 from rota_services.scheduler.core.capacity.limits import limits_of
 from rota_services.scheduler.core.placement.claims import claimed_nodes
@@ -15,6 +15,7 @@ from rota_services.scheduler.diagnosis.cause import (
     jobs_called,
     jobs_of,
     listed,
+    pool_cause,
 )
 
 
@@ -61,7 +62,7 @@ def under_way(state: State, job: Job) -> list[Cause]:
     nodes = list(dict.fromkeys(claimed_nodes(job)))
     coming = [name for name in nodes if name in state.nodes and not state.nodes[name].joined]
     if coming:
-        return [_booting(state, coming)]
+        return [*map(pool_cause, blocked_pools(state, coming)), _booting(state, coming)]
     if nodes:
         return [_clearing(state, job, nodes)]
     return [Cause(kind="starting", text="it is locked, and has no allocation yet")]
@@ -102,11 +103,22 @@ def out_of_contact(state: State, nodes: list[str]) -> Iterator[Cause]:
         yield Cause(kind="out-of-service", text=text, remedy=remedy, nodes=lost)
 
 
+def blocked_pools(state: State, names: list[str]) -> list[Pool]:
+    """Return the blocked pools that have yet to create some of these nodes."""
+    nodes = (state.nodes[name] for name in names if name in state.nodes)
+    pools = dict.fromkeys(node.pool for node in nodes if node.mode == "requested")
+    return [
+        state.pools[name] for name in pools if name in state.pools and state.pools[name].blocked
+    ]
+
+
 def _booting(state: State, names: list[str]) -> Cause:
     last = max((state.nodes[name] for name in names), key=lambda node: node.since_us)
     pool = state.pools.get(last.pool)
     boot_us = pool.config.boot_time_us if pool and last.mode == "booting" else 0
     doing = "booting" if last.mode == "booting" else "requested, with no answer from the provider"
+    if blocked_pools(state, [last.name]):
+        doing = "requested, but not created while the pool is blocked"
     return Cause(
         kind="booting",
         text=f"it waits for {listed(names)} of pool {last.pool}: {doing}",

@@ -35,6 +35,7 @@ from rota_services.scheduler.diagnosis.cause import (
     jobs_called,
     jobs_of,
     listed,
+    pool_cause,
     users_of,
 )
 
@@ -92,7 +93,7 @@ class NodeSurvey:
             if not node.joined and pool and members_on_new_node(job, shape, pool):
                 continue  # Its pool's cause covers it.
             if not suits(shape, node) or not fits(job.resources, node.capacity):
-                self._unsuitable[self._lack(node)].append(name)
+                self._unsuitable[lack_of(job, node)].append(name)
             elif would_outlast(job, node, now_us):
                 self._unsuitable["would be gone before its time limit"].append(name)
             elif name in avoided:
@@ -113,18 +114,6 @@ class NodeSurvey:
             nodes = [name for _, names in groups for name in names]
             text = f"{counted(len(nodes), 'node')} cannot take it: {'; '.join(told[:6])}"
             yield Cause(kind="unsuitable", text=text, nodes=nodes)
-
-    def _lack(self, node: Node) -> str:
-        spec = self._job.spec
-        for key, value in sorted(spec.labels.items()):
-            if node.labels.get(key) != value:
-                return f"would need the label {key}={value}"
-        if spec.image and not runs_images(node.labels):
-            return "would need a container runtime"
-        if (outside := outside_queue(node.labels)) and shape_of(self._job).direct:
-            return f"would need a back end other than {outside}"
-        needs = self._job.resources.items()
-        return f"would need {describe({n: a for n, a in needs if a > node.capacity.get(n, 0)})}"
 
     def _short(self, name: str, members: int) -> Resources:
         lacking = plus(self._node_index.free[name], self._job.resources, -members)
@@ -246,19 +235,20 @@ class NodeSurvey:
             )
 
     def _pools(self) -> Iterator[Cause]:
-        for name, pool in sorted(self._state.pools.items()):
-            if not members_on_new_node(self._job, shape_of(self._job), pool):
-                continue
-            numbers = {"nodes": len(pool.machines), "max_nodes": pool.config.max_nodes}
-            if pool.blocked:
-                until_us = pool.blocked_until_us
-                text = f"pool {name} is blocked: {pool.blocked}"
-                text += pool.blocked_detail and f" ({pool.blocked_detail})"
-                remedy = f"its provider is asked again at {rfc3339(until_us or 0)}"
-                yield Cause(
-                    kind="pool", text=text, remedy=remedy, numbers=numbers, until_us=until_us
-                )
-            else:
-                text = f"pool {name} has {len(pool.machines)} of its {numbers['max_nodes']} nodes"
-                remedy = f"a higher max_nodes for pool {name}"
-                yield Cause(kind="pool", text=text, remedy=remedy, numbers=numbers)
+        for _, pool in sorted(self._state.pools.items()):
+            if members_on_new_node(self._job, shape_of(self._job), pool):
+                yield pool_cause(pool)
+
+
+def lack_of(job: Job, node: Node) -> str:
+    """Return what an unsuitable node lacks for the job, as words that follow its name."""
+    spec = job.spec
+    for key, value in sorted(spec.labels.items()):
+        if node.labels.get(key) != value:
+            return f"would need the label {key}={value}"
+    if spec.image and not runs_images(node.labels):
+        return "would need a container runtime"
+    if (outside := outside_queue(node.labels)) and shape_of(job).direct:
+        return f"would need a back end other than {outside}"
+    needs = job.resources.items()
+    return f"would need {describe({n: a for n, a in needs if a > node.capacity.get(n, 0)})}"

@@ -7,7 +7,9 @@ import pytest
 from rota_events.errors import BadInput
 from rota_events.log.formats.jsonl import fact_lines
 from rota_replay.inspect.explain import explain
-from rota_replay.inspect.explain.text import lines_of
+from rota_replay.inspect.explain.node import explain_node
+from rota_replay.inspect.explain.text import lines_of, lines_of_node
+from rota_replay.inspect.history import history_of
 from tests.services.scheduler.diagnosis.test_causes import settled_benches
 from tests.support.cluster import Cluster, eventually
 from tests.support.paths import REPOSITORY
@@ -234,13 +236,16 @@ def test_on_a_live_cluster(tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_every_job_of_a_random_log_is_explained_and_its_wait_adds_up(seed, tmp_path):
+def test_every_job_of_a_random_log_is_explained_and_every_second_is_accounted_for(seed, tmp_path):
     *_, bench = settled_benches([seed])
     log = tmp_path / "random.jsonl"
     log.write_bytes(b"".join(fact_lines(bench.entries)))
     end_us = bench.entries[-1].at_us
     with replayer_of(log) as replayer:
-        for job in [*bench.state.jobs.values(), *bench.history.jobs.values()]:
+        for node in bench.state.nodes:
+            assert explain_node(replayer, node, replayer.position(None)).causes
+        jobs = [*bench.state.jobs.values(), *bench.history.jobs.values()]
+        for job in jobs:
             explanation = explain(replayer, job.id)
             assert sum(part.seconds for part in explanation.wait.parts) == explanation.wait.seconds
             if (
@@ -253,6 +258,19 @@ def test_every_job_of_a_random_log_is_explained_and_its_wait_adds_up(seed, tmp_p
                 )
                 if not (job.outcome and job.token and job.started_us is None):
                     assert explanation.wait.seconds == (until_us - job.submitted_us) / 1e6, job
+            life = explanation.life
+            ended_us = end_us if job.finished_us is None else job.finished_us
+            assert life.seconds == (ended_us - job.submitted_us) / 1e6, job
+            assert sum(part.seconds for part in life.parts) == life.seconds
+            waiting = sum(part.seconds for part in life.parts if part.kind == "waiting")
+            assert waiting == explanation.wait.seconds
+            if job.tasks and job.tasks.size <= 10:
+                indices = {each.index for each in jobs if each.array == job.id}
+                for first, last, step in job.tasks.pending + job.tasks.dropped:
+                    indices.update(range(first, last + 1, step))
+                waits = [explain(replayer, f"{job.id}.{each}").wait.seconds for each in indices]
+                summed = explanation.task_waits
+                assert (summed.seconds, summed.longest_seconds) == (sum(waits), max(waits)), job
             if job.outcome in ("failed", "cancelled") and not job.tasks:
                 assert len(explanation.setbacks[-1].chain) > 1, job
 
@@ -283,3 +301,84 @@ def test_a_wait_with_no_node_is_told_apart_from_one_with_small_nodes(ask):
         ("never-fits", "no node or limit was large enough", 30),
         ("never-fits", "the cluster had no node", 10),
     ]
+
+
+def test_a_providers_quota_is_not_taken_for_a_boot(ask):
+    pools = "{pools: {p: {provider: simulated, capacity: {cpu: 1}, max_nodes: 4, boot_time: 20}}}"
+    steps = ["{at: 0, type: provider.quota, nodes: 1}", submit(1, "a"), submit(1, "b")]
+    waiting = ask(steps, "b", "+25s", pools)
+    assert waiting.causes[0].text == "pool p is blocked: quota (at most 1 nodes)"
+    assert "no answer" not in told(waiting)
+    [part] = ask(steps, "b", config=pools).wait.parts
+    assert (part.text, part.seconds) == ("pool p was blocked by its provider: quota", 30)
+    assert parts(ask(steps, "a", config=pools)) == {"booting": 20}
+
+
+def test_hours_on_a_lost_node_are_told_by_why_and_history(tmp_path):
+    steps = [
+        N1,
+        LONG,
+        "{at: 1, type: node.join, node: n2, capacity: {cpu: 4}}",
+        "{at: 30, type: node.lose, node: n1}",
+        "{at: 3h, type: node.remove, node: n1, force: true}",
+    ]
+    with replayer_of(record(f"[{', '.join(steps)}]", tmp_path / "log.db")) as replayer:
+        a, history = explain(replayer, "a"), history_of(replayer, "a").sentences()
+    life = {part.kind: part.seconds for part in a.life.parts}
+    assert (life, a.wait.seconds) == ({"lost-node": 10_740, "running": 160}, 0)
+    assert "2h59m   99%  on n1, with which contact was lost" in told(a)
+    assert chain(a)[-2:] == ["node.leaving", "node.lost"]
+    assert "node n1 began to leave: removed, after it had been lost for 2h59m" in history
+
+
+def test_an_arrays_tasks_have_their_waits_summed(ask):
+    array = ask([N1, submit(0, "t", "array: 0-3, resources: {cpu: 4}")], "t")
+    assert array.wait.seconds == 0
+    assert "Its 4 tasks waited 15s on average, 30s at most, and 1m in all" in told(array)
+    assert "did not wait" not in told(array)
+
+
+def test_the_dependency_that_ended_last_is_named(ask):
+    steps = [N1, submit(0, "quick"), submit(0, "slow", "start_delay: 5")]
+    [part] = ask([*steps, submit(0, "c", "after: [quick, slow]")], "c").wait.parts
+    assert (part.text, part.seconds) == ("waiting for slow (j2), the last of 2 dependencies", 15)
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+def test_the_rank_that_failed_is_named(ask, rank):
+    node = f"n{rank + 1}"
+    steps = [N1, N1.replace("n1", "n2"), submit(0, "g", "count: 2, resources: {cpu: 4}")]
+    gang = ask([*steps, f"{{at: 3, type: node.reboot, node: {node}}}"], "g")
+    assert f"<- rank {rank} of g (j1) on {node} was given up for lost" in told(gang)
+
+
+def test_a_schedulers_outage_is_set_apart(ask):
+    crash = "{at: 50, type: worker.crash, worker: scheduler, down_for: 550}"
+    b = ask([N1, LONG, submit(40, "b"), crash], "b")
+    assert b.wait.parts[0].text.endswith("with no scheduler for some or all of the time")
+    assert b.wait.parts[0].seconds == 560
+    assert "began to lead at 1970-01-01T00:10:00Z" in b.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("steps", "kinds", "words"),
+    [
+        ([], ["nothing"], "is up, and has been idle for 1m"),
+        (
+            ["{type: node.hold, node: n1, user: ann, reason: fan}"],
+            ["held"],
+            "fan (input: node.hold from ann)",
+        ),
+        ([LONG, "{at: 1, type: node.lose, node: n1}"], ["lost"], "is lost, and has a (j1)"),
+        ([submit(0, "b", "labels: {disk: ssd}")], ["unsuitable"], "need the label disk=ssd"),
+        ([LONG, submit(1, "b")], ["no-room"], "1 waiting job, b (j2)"),
+        (["{at: 1, type: node.remove, node: n1, user: ann}"], ["removed"], "node.remove from ann"),
+    ],
+)
+def test_a_node_is_explained(steps, kinds, words, tmp_path):
+    with replayer_of(record(f"[{', '.join([N1, *steps])}]", tmp_path / "log.db")) as replayer:
+        position = replayer.position("+60s")
+        node = explain_node(replayer, "n1", position, position.at_us)
+        assert explain_node(replayer, "n9", position) is None
+    assert [cause.kind for cause in node.causes] == kinds
+    assert words in "\n".join(lines_of_node(node))
