@@ -73,7 +73,7 @@ PARSING = {
     "priority": {"ignore_unknown_options": True},
 }
 
-# These take their log as an argument, where `why`, `history` and `logs` need --log.
+# These take their log as an argument, where `why`, `history`, `logs` and `log sql` need --log.
 LOG_IS_AN_ARGUMENT = ("replay", "check", "shrink", "report", "whatif", "log")
 
 
@@ -95,7 +95,7 @@ def _before_any_command(
 
 def _with_log_as_argument(words: list[str]) -> list[str]:
     """Turn `--log LOG` into the LOG argument, so that --log works for every command."""
-    if not words or words[0] not in LOG_IS_AN_ARGUMENT:
+    if not words or words[0] not in LOG_IS_AN_ARGUMENT or words[:2] == ["log", "sql"]:
         return words
     return [
         word.removeprefix("--log=")

@@ -2,8 +2,12 @@
 
 - `time_travel` gives the state at any position, the facts about an id, and the origin of a fact.
   The other modules read a log through it.
-- `history` lists the facts about one job, node, allocation, queue or pool (`rota history`).
+- `history` lists the facts about one job, node, allocation, queue or pool, or about the
+  whole cluster (`rota history`).
 - `explain` says why a job waits and what set it back (`rota why`).
 - `differences` says what changed between two positions (`rota replay --since`).
+- `search` finds the first fact that matches a pattern (`rota replay --until`).
+- `alignment` finds where two logs part (`rota log diff`).
+- `tables` runs SQL over a log's facts (`rota log sql`).
 - `decide` makes the recorded decisions again and compares them (`rota replay --decide`).
 """

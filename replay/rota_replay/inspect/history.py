@@ -1,51 +1,190 @@
-"""Lists the facts about one job, node, allocation, queue or pool, each with its origin."""
+"""Lists the facts about one id or about the whole cluster, each with its origin."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from rota_events import facts
+from rota_events.errors import BadInput, did_you_mean
 from rota_events.facts import AllocationMade, Entry, JobFact, Submitted
 from rota_events.model.references import parse_task, suggest
+from rota_events.state import State
 from rota_events.times import describe_duration
 from rota_replay.inspect.time_travel import LATEST, LogReplayer, Origin, Position, UnknownId
 from rota_replay.wording import sentence
 
 _NODE_TROUBLES = (facts.NodeLost, facts.NodeReturned, facts.NodeRestarted, facts.NodeLeaving)
+_ALWAYS_NOTABLE = (
+    facts.LeaderElected,
+    facts.ClockStepped,
+    facts.LogRewound,
+    facts.InputRefused,
+    facts.PolicyFailed,
+    facts.ConfigApplied,
+    facts.QueueConfigured,
+    facts.QueueDropped,
+    facts.PoolBlocked,
+    facts.NodeLost,
+    facts.NodeReturned,
+    facts.NodeRestarted,
+    facts.NodeResized,
+    facts.NodeHeld,
+    facts.NodeDraining,
+    facts.NodeResumed,
+    facts.JobHeld,
+    facts.JobResumed,
+    facts.JobCancelling,
+)
 
 
 class FactHistory(NamedTuple):
-    """The facts about one id.
+    """The facts about one id, or about the whole cluster if `id` is empty.
 
-    `origins` is keyed by `seq`, and is empty for a log of facts alone.
+    `origins` is keyed by `seq`, and is empty for a log of facts alone. `sentences` has one sentence
+    for each fact.
     """
 
     id: str
     entries: list[Entry]
     origins: dict[int, Origin]
+    sentences: list[str]
 
-    def sentences(self) -> list[str]:
-        """Return each fact as a sentence. A job is named only if it was submitted among them."""
-        told = [entry.fact for entry in self.entries]
-        names = {fact.job: fact.name for fact in told if isinstance(fact, Submitted)}
-        made = {fact.allocation: fact for fact in told if isinstance(fact, AllocationMade)}
-        lost_us: dict[str, int] = {}
-        sentences = []
-        for _, at_us, fact in self.entries:
-            text = sentence(fact, lambda job: names.get(job, ""), made)
-            if isinstance(fact, facts.NodeLost):
-                lost_us.setdefault(fact.node, at_us)
-            elif isinstance(fact, facts.NodeReturned | facts.NodeLeaving) and fact.node in lost_us:
-                text += (
-                    f", after it had been lost for {describe_duration(at_us - lost_us[fact.node])}"
-                )
-            if isinstance(fact, facts.NodeReturned | facts.NodeRemoved):
-                lost_us.pop(fact.node, None)
-            sentences.append(text)
-        return sentences
+
+class FactFilter(NamedTuple):
+    """Which facts to list: those from `since` on, of one of the `types`, and `notable` ones."""
+
+    since: Position | None = None
+    types: frozenset[str] = frozenset()
+    notable: bool = False
+
+    def keeps(self, entry: Entry) -> bool:
+        return (not self.types or entry.fact.type in self.types) and (
+            not self.notable or _is_notable(entry.fact)
+        )
+
+
+EVERYTHING = FactFilter()
+
+
+def parse_types(texts: Iterable[str]) -> frozenset[str]:
+    """Return the types of fact that the texts name, such as `node.lost,job.finished` or `node`."""
+    found: set[str] = set()
+    for name in (each.strip() for text in texts for each in text.split(",")):
+        family = name.removesuffix("*").removesuffix(".") + "."
+        if not (types := [e for e in facts.FACT_TYPES if e == name or e.startswith(family)]):
+            families = sorted({each.partition(".")[0] for each in facts.FACT_TYPES})
+            hint = did_you_mean(name[:80], [*facts.FACT_TYPES, *families])
+            known = f" (the families are {', '.join(families)})"
+            raise BadInput(f"--type: no fact is called {name[:80]!r}{hint or known}")
+        found.update(types)
+    return frozenset(found)
+
+
+def _is_notable(fact: facts.Fact) -> bool:
+    """Return whether the fact is a trouble, or a person's change to the cluster or to a job."""
+    match fact:
+        case facts.NodeLeaving() | facts.NodeAbandoned():
+            return fact.reason not in ("idle", "unneeded")
+        case facts.AllocationStopping():
+            return fact.reason not in ("replaced", "cancelled")
+        case facts.AllocationReleased():
+            return fact.reason not in ("exited", "replaced", "cancelled", "preempted", "timeout")
+        case facts.JobUnlocked():
+            return bool(fact.spends)
+        case facts.Finished():
+            return fact.outcome == "failed"
+    return isinstance(fact, _ALWAYS_NOTABLE)
+
+
+def cluster_history(
+    replayer: LogReplayer, upto: Position = LATEST, chosen: FactFilter = EVERYTHING
+) -> FactHistory:
+    """Return the chosen facts of the whole cluster."""
+    state = _state_before(replayer, chosen.since, upto)
+    narrator = _Narrator(state)
+    return _select(replayer, "", replayer.entries(state.seq, upto), chosen, narrator)
+
+
+def _state_before(replayer: LogReplayer, since: Position | None, upto: Position) -> State:
+    """Return the state before the first fact that is at or after `since`."""
+    if since is None:
+        return State()
+    if since.seq != LATEST.seq:
+        state = replayer.state_at(Position(seq=max(since.seq - 1, 0)))
+    else:
+        state = replayer.state_at(replayer.at_time(since.at_us - 1))
+    if state.seq > upto.seq or (state.seq and upto.at_us < since.at_us < LATEST.at_us):
+        raise BadInput("--since is after --until")
+    return state
+
+
+def _select(
+    replayer: LogReplayer,
+    ref: str,
+    entries: Iterable[Entry],
+    chosen: FactFilter,
+    narrator: "_Narrator",
+    after: int = 0,
+) -> FactHistory:
+    kept, sentences = [], []
+    for entry in entries:
+        if entry.seq > after and chosen.keeps(entry):
+            kept.append(entry)
+            sentences.append(narrator.tell(entry))
+        else:
+            narrator.follow(entry)
+    return FactHistory(ref, kept, replayer.origins(entry.seq for entry in kept), sentences)
+
+
+class _Narrator:
+    """Puts facts into sentences, with what the state and the facts before them have said."""
+
+    def __init__(self, state: State) -> None:
+        self._names = {job.id: job.name for job in state.jobs.values()}
+        self._made = {
+            each.id: AllocationMade(
+                allocation=each.id,
+                job=each.job,
+                token=each.token,
+                node=each.node,
+                resources=each.resources,
+                placeholder=each.placeholder,
+                replaces=each.replaces,
+                rank=each.rank,
+            )
+            for each in state.allocations.values()
+        }
+        self._lost_us = {n.name: n.lost_us for n in state.nodes.values() if n.lost_us is not None}
+
+    def follow(self, entry: Entry) -> None:
+        _, at_us, fact = entry
+        if isinstance(fact, Submitted):
+            self._names[fact.job] = fact.name
+        elif isinstance(fact, AllocationMade):
+            self._made[fact.allocation] = fact
+        elif isinstance(fact, facts.NodeLost):
+            self._lost_us.setdefault(fact.node, at_us)
+        elif isinstance(fact, facts.NodeReturned | facts.NodeRemoved):
+            self._lost_us.pop(fact.node, None)
+
+    def tell(self, entry: Entry) -> str:
+        """Follow the fact, and return its sentence."""
+        _, at_us, fact = entry
+        remark = ""
+        if isinstance(fact, facts.NodeReturned | facts.NodeLeaving) and fact.node in self._lost_us:
+            length = describe_duration(at_us - self._lost_us[fact.node])
+            remark = f", after it had been lost for {length}"
+        elif isinstance(fact, facts.LeaderElected) and fact.epoch > 1:
+            remark = ", after a restart or a takeover"
+        self.follow(entry)
+        return sentence(fact, lambda job: self._names.get(job, ""), self._made) + remark
 
 
 def history_of(
-    replayer: LogReplayer, ref: str, upto: Position = LATEST, user: str = ""
+    replayer: LogReplayer,
+    ref: str,
+    upto: Position = LATEST,
+    user: str = "",
+    chosen: FactFilter = EVERYTHING,
 ) -> FactHistory:
     """Return the facts about the thing with this id, or else about the job that `ref` means.
 
@@ -68,7 +207,8 @@ def history_of(
         entries = sorted(
             {each.seq: each for each in (*entries, *_around(replayer, ref, entries, upto))}.values()
         )
-    return FactHistory(ref, entries, replayer.origins(entry.seq for entry in entries))
+    after = _state_before(replayer, chosen.since, upto).seq
+    return _select(replayer, ref, entries, chosen, _Narrator(State()), after)
 
 
 def _around(replayer: LogReplayer, job: str, own: list[Entry], upto: Position) -> Iterator[Entry]:

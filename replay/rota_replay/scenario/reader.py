@@ -1,5 +1,6 @@
 """Reads a scenario: YAML or JSON with `config` and `steps`, a bare list of steps, or JSON Lines."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
@@ -46,6 +47,22 @@ def _pattern(node: DocumentNode) -> Pattern:
         if text not in known and (hint := did_you_mean(text[:80], known)):
             raise (node.get(name) or node).error(f"no {kind.text()} has that {name}{hint}")
     return pattern
+
+
+def parse_pattern(text: str, source: str) -> Pattern:
+    """Parse a pattern as a scenario writes it, or as words: `node.lost node=n1`."""
+    if text.lstrip().startswith("{"):
+        return _pattern(parse_document(text, source))
+    fields: dict[str, tuple[DocumentNode, DocumentNode]] = {}
+    for word in re.finditer(r"""([^\s=]+=)?("[^"]*"|'[^']*'|\S+)""", text):
+        key = DocumentNode(word[1][:-1] if word[1] else "type", source, 1, word.start() + 1)
+        if word[0].endswith("=") or (fields and not word[1]):
+            raise key.error(f"expected FIELD=VALUE, but found {word[0][:80]!r}")
+        if key.text() in fields or key.text().startswith("x-"):
+            raise key.error(f"{key.text()[:80]!r} is given twice, or is no field")
+        value = word[2].strip("\"'")
+        fields[key.text()] = key, DocumentNode(value, source, 1, word.start(2) + 1, quoted=True)
+    return _pattern(DocumentNode(fields, source, 1, 1))
 
 
 def _patterns(node: DocumentNode) -> list[Pattern]:

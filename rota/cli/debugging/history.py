@@ -8,44 +8,85 @@ import typer
 from rota.cli.support.log_source import At, LogOption, asking_user, open_log
 from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import print_json, print_table
+from rota_events.errors import BadInput
 from rota_events.facts import AllocationFact, Entry
 from rota_events.inputs import FromNode, Request
 from rota_events.times import rfc3339
-from rota_replay.inspect.history import history_of
+from rota_replay.inspect.history import FactFilter, cluster_history, history_of, parse_types
 from rota_replay.inspect.time_travel import LogReplayer, Origin
 
 
 def history(
     ref: Annotated[
-        str,
+        str | None,
         typer.Argument(
-            metavar="ID", help="The id or name of a job, node, allocation, queue or pool."
+            metavar="[ID]",
+            help="The id or name of a job, node, allocation, queue or pool. Default: the whole "
+            "cluster.",
+            show_default=False,
         ),
-    ],
+    ] = None,
     log: LogOption = None,
     at: At = None,
+    since: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SEQ|TIME", help="List only the facts from this point on, written like --at."
+        ),
+    ] = None,
+    until: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SEQ|TIME", help="List only the facts up to this point, as --at does."
+        ),
+    ] = None,
+    types: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--type",
+            metavar="TYPE",
+            help="List only facts of this type (node.lost) or family (node). May be repeated.",
+        ),
+    ] = None,
+    notable: Annotated[
+        bool,
+        typer.Option(
+            "--notable",
+            help="List only what went wrong and what people changed: restarts, lost and removed "
+            "nodes, quotas, preemptions, failures, holds and new configurations.",
+        ),
+    ] = False,
     json: Json = False,
     folder: Dir = None,
     url: Url = None,
 ) -> None:
-    """List every fact in the log about one job, node, allocation, queue or pool.
+    """List the log's facts: all, or those about one job, node, allocation, queue or pool.
 
     A fact is one event that the scheduler recorded, and SEQ is its number in the log. CAUSE is the
     request or the node's report that led to the fact.
 
     \b
-    Example:
+    Examples:
       rota history j7
+      rota history --notable --since -12h
     """
+    if at is not None and until is not None:
+        raise BadInput("--at and --until both say where to stop: give one of them")
+    wanted = parse_types(types or ())
     with open_log(log, folder, url, again=True) as source:
         replayer = LogReplayer(source)
-        story = history_of(replayer, ref, replayer.position(at), asking_user(log, folder, url))
+        upto = replayer.position(at if until is None else until)
+        chosen = FactFilter(None if since is None else replayer.position(since), wanted, notable)
+        if ref is None:
+            story = cluster_history(replayer, upto, chosen)
+        else:
+            story = history_of(replayer, ref, upto, asking_user(log, folder, url), chosen)
     origins = [_origin(story.origins.get(entry.seq)) for entry in story.entries]
     if json:
-        print_json({"id": story.id, "facts": list(map(_fields, story.entries, origins))})
+        print_json({"id": story.id or None, "facts": list(map(_fields, story.entries, origins))})
         return
     rows: list[tuple[str, ...]] = [("SEQ", "TIME", "CAUSE", "FACT", "WHAT HAPPENED")]
-    rows += map(_row, story.entries, origins, story.sentences())
+    rows += map(_row, story.entries, origins, story.sentences)
     if not story.origins:  # A log of facts alone has no causes to show.
         rows = [(*row[:2], *row[3:]) for row in rows]
     print_table(rows[0], rows[1:])

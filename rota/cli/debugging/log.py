@@ -1,16 +1,23 @@
-"""`rota log`: the commands that export, import, verify, follow, copy and archive a log."""
+"""`rota log`: the commands that export, import, verify, follow, copy, query and compare logs."""
 
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rota.cli.support.log_source import LogArgument, folder_log, follow_entries, local_log, open_log
+from rota.cli.support.log_source import (
+    LogArgument,
+    LogOption,
+    folder_log,
+    follow_entries,
+    local_log,
+    open_log,
+)
 from rota.cli.support.options import Dir, Json, Url
-from rota.cli.support.output import plain, print_json, print_note
+from rota.cli.support.output import plain, print_json, print_note, print_table
 from rota.cli.support.output_file import Output, refuse_to_overwrite, save
 from rota_events.errors import BadInput
 from rota_events.log.chain import DamagedLog, Head
@@ -19,11 +26,18 @@ from rota_events.log.formats.full_export import full_lines
 from rota_events.log.formats.jsonl import fact_lines
 from rota_events.log.maintenance import archiving, copying, verifying
 from rota_events.log.sqlite.database import is_database
+from rota_events.times import SECOND, describe_duration, rfc3339
 from rota_replay.inspect.time_travel import LogReplayer
 from rota_replay.transform.redact import redacted_entries, redacted_links
 
+if TYPE_CHECKING:
+    from rota_replay.inspect.alignment import DescribedFact
+
+DIFFERENCES_SHOWN = 20
+
 app = typer.Typer(
-    help="Export, verify, back up, archive or follow the scheduler's log.", no_args_is_help=True
+    help="Export, verify, back up, archive, follow, query or compare the scheduler's log.",
+    no_args_is_help=True,
 )
 
 NewLog = Annotated[
@@ -323,3 +337,84 @@ def scenario(
         )
         print_note(f"at seq {fidelity.seq} the log has: {fidelity.recorded}")
         print_note(f"and the simulation has: {fidelity.simulated}")
+
+
+@app.command()
+def sql(
+    query: Annotated[str, typer.Argument(metavar="QUERY", help="One SELECT, in SQLite's dialect.")],
+    log: LogOption = None,
+    json: Json = False,
+    folder: Dir = None,
+    url: Url = None,
+) -> None:
+    """Run a read-only SQL query over the tables facts, jobs, allocations and nodes.
+
+    The tables are made afresh from the log's facts, so any log will do, and it is never changed.
+
+    \b
+    Example:
+      rota log sql "SELECT queue, avg(started - submitted) FROM jobs GROUP BY queue"
+    """
+    from rota_replay.inspect.tables import run_query
+
+    with open_log(log, folder, url) as source:
+        result = run_query(source.entries(), query)
+    if json:
+        print_json(result._asdict())
+    else:
+        print_table(
+            list(map(plain, result.columns)),
+            (["" if each is None else each for each in row] for row in result.rows),
+        )
+
+
+@app.command()
+def diff(
+    first: Annotated[str, typer.Argument(metavar="A", help="A log, in any format.")],
+    second: Annotated[str, typer.Argument(metavar="B", help="The log to compare it with.")],
+    json: Json = False,
+) -> None:
+    """Align two logs, and show where they part. The exit status is 1 if they differ.
+
+    Jobs are matched by name. Ids, times and harmless reorderings do not count as differences.
+    """
+    from rota_replay.inspect.alignment import align, describe_facts
+
+    if first == second == "-":
+        raise BadInput("only one of the two logs can come from standard input")
+    sides = []
+    for log in (first, second):
+        with open_log(log, None, None) as source:
+            sides.append(list(describe_facts(source.entries())))
+    same, reordered, drift_us, mismatches = align(*sides)
+    if json:
+        totals = {"matched": same, "reordered": reordered, "drift_seconds": drift_us / SECOND}
+        found = [{"a": _side(each.first), "b": _side(each.second)} for each in mismatches]
+        print_json({"same": not mismatches, **totals, "differences": found})
+    else:
+        print(
+            f"The logs {'differ' if mismatches else 'agree'}. Of {len(sides[0]):,} facts in A and "
+            f"{len(sides[1]):,} in B, {same:,} match"
+            + (f", {reordered:,} of them in a harmlessly different order." if reordered else ".")
+        )
+        if drift_us:
+            print(f"Their times drift apart by up to {describe_duration(drift_us)}.")
+        if mismatches:
+            rows = (_difference_row(a, b) for _, a, b in mismatches[:DIFFERENCES_SHOWN])
+            print_table(("DIFFERENCE", "SEQ IN A", "SEQ IN B", "TIME", "FACT"), rows)
+        if len(mismatches) > DIFFERENCES_SHOWN:
+            print(f"and {len(mismatches) - DIFFERENCES_SHOWN:,} more (see --json)")
+    raise typer.Exit(1 if mismatches else 0)
+
+
+def _side(fact: "DescribedFact | None") -> dict[str, object] | None:
+    if fact is None:
+        return None
+    return {"seq": fact.entry.seq, "at": rfc3339(fact.entry.at_us), "fact": fact.text}
+
+
+def _difference_row(a: "DescribedFact | None", b: "DescribedFact | None") -> list[object]:
+    kind = "moved" if a and b else "only in A" if a else "only in B"
+    fact = next(filter(None, (a, b)))
+    seqs = (each.entry.seq if each else "" for each in (a, b))
+    return [kind, *seqs, rfc3339(fact.entry.at_us), fact.text]

@@ -17,7 +17,7 @@ from rota_events.log.sqlite.reader import END
 from rota_events.protocol.views import ClusterView, view_cluster
 from rota_events.times import rfc3339
 from rota_replay.inspect.differences import Change, Changes, changes_between
-from rota_replay.inspect.time_travel import LogReplayer
+from rota_replay.inspect.time_travel import LogReplayer, Position
 from rota_replay.wording import describe_event, describe_value
 
 FINISHED_SHOWN = 20
@@ -35,6 +35,14 @@ def replay(
             "--from",
             metavar="SEQ|TIME",
             help="Show only what changed between this point and --at.",
+        ),
+    ] = None,
+    until: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PATTERN",
+            help="Stop at the first fact that matches, such as 'node.lost node=n1'. With --since, "
+            "it is the first after that point. If there is none, exit with status 1.",
         ),
     ] = None,
     decide: Annotated[
@@ -71,19 +79,22 @@ def replay(
     Examples:
       rota replay --at 03:00
       rota replay old.db --since 120 --at 150
+      rota replay --until 'job.finished job=train outcome=failed'
     """
     if decide and (at is not None or since is not None):
         raise BadInput("--decide goes through the whole log: leave out --at and --since")
+    if until is not None and (decide or at is not None):
+        raise BadInput("--until says where to stop: leave out --at and --decide")
     if load_policy and not decide:
         raise BadInput("--load-policy is only for --decide: nothing else here needs a policy")
     load_policies(load_policy)
     gc.disable()  # A state is many objects and no cycle.
-    with open_log(log, folder, url, again=at is not None or since is not None) as source:
+    with open_log(log, folder, url, again=(at, since, until) != (None, None, None)) as source:
         if decide:
             _decide(source, json)
             return
         replayer = LogReplayer(source)
-        position = replayer.position(at)
+        position = replayer.position(at) if until is None else _find(replayer, until, since)
         if since is not None:
             changes = changes_between(replayer, replayer.position(since), position)
             (print_json if json else _print_changes)(changes)
@@ -102,6 +113,22 @@ def replay(
     _print_cluster(view_cluster(state, shown), None if everything else ROWS_SHOWN)
     if len(shown) < len(finished):
         print(f"Only the last {len(shown)} jobs to finish are shown; --all shows every one.")
+
+
+def _find(replayer: LogReplayer, text: str, since: str | None) -> Position:
+    """Return the position of the first fact that matches, and say which fact it is."""
+    # Only this needs the reader of scenarios.
+    from rota_replay.inspect.search import first_match
+    from rota_replay.scenario.reader import parse_pattern
+
+    pattern = parse_pattern(text, "--until")
+    after = 0 if since is None else replayer.state_at(replayer.position(since)).seq
+    entry = first_match(replayer.entries(), pattern, after)
+    if entry is None:
+        print_note(f"no fact{f' after seq {after}' if after else ''} matches {text}")
+        raise typer.Exit(1)
+    print_note(f"stopped at seq {entry.seq}: {describe_event(entry.fact)}")
+    return Position(seq=entry.seq)
 
 
 def _print_cluster(view: ClusterView, limit: int | None) -> None:

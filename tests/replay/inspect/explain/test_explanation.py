@@ -1,6 +1,7 @@
 """Explanations of whole logs: what they name, how a wait divides, and where a chain ends."""
 
 import json
+from functools import cache, partial
 
 import pytest
 
@@ -245,8 +246,9 @@ def test_every_job_of_a_random_log_is_explained_and_every_second_is_accounted_fo
         for node in bench.state.nodes:
             assert explain_node(replayer, node, replayer.position(None)).causes
         jobs = [*bench.state.jobs.values(), *bench.history.jobs.values()]
+        explained = cache(partial(explain, replayer))
         for job in jobs:
-            explanation = explain(replayer, job.id)
+            explanation = explained(job.id)
             assert sum(part.seconds for part in explanation.wait.parts) == explanation.wait.seconds
             if (
                 job.tasks is None
@@ -268,7 +270,7 @@ def test_every_job_of_a_random_log_is_explained_and_every_second_is_accounted_fo
                 indices = {each.index for each in jobs if each.array == job.id}
                 for first, last, step in job.tasks.pending + job.tasks.dropped:
                     indices.update(range(first, last + 1, step))
-                waits = [explain(replayer, f"{job.id}.{each}").wait.seconds for each in indices]
+                waits = [explained(f"{job.id}.{each}").wait.seconds for each in indices]
                 summed = explanation.task_waits
                 assert (summed.seconds, summed.longest_seconds) == (sum(waits), max(waits)), job
             if job.outcome in ("failed", "cancelled") and not job.tasks:
@@ -323,7 +325,7 @@ def test_hours_on_a_lost_node_are_told_by_why_and_history(tmp_path):
         "{at: 3h, type: node.remove, node: n1, force: true}",
     ]
     with replayer_of(record(f"[{', '.join(steps)}]", tmp_path / "log.db")) as replayer:
-        a, history = explain(replayer, "a"), history_of(replayer, "a").sentences()
+        a, history = explain(replayer, "a"), history_of(replayer, "a").sentences
     life = {part.kind: part.seconds for part in a.life.parts}
     assert (life, a.wait.seconds) == ({"lost-node": 10_740, "running": 160}, 0)
     assert "2h59m   99%  on n1, with which contact was lost" in told(a)
