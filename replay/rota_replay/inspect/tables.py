@@ -85,7 +85,7 @@ def run_query(entries: Iterable[Entry], query: str) -> QueryResult:
 
 def _describe_error(database: sqlite3.Connection, query: str, cause: str) -> str:
     """Return SQLite's message with the place that it is about, and with what would be right."""
-    if cause in ("not authorized", "authorization denied") or "may not be modified" in cause:
+    if re.search("not authorized|authorization denied|may not be modified|cannot VACUUM", cause):
         return "query:1:1: the tables can only be read: write one SELECT"
     offset = len(query) if cause == "incomplete input" else None
     if found := _CULPRIT.search(cause):

@@ -3,6 +3,7 @@
 The two are aligned as `rota log diff` aligns logs, so harmless reorderings do not count.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -48,14 +49,21 @@ def fidelity_of(stretch: Stretch, transcript: Transcript, scenario: Scenario) ->
     if not mismatches:
         return Fidelity(len(recorded), alignment.same)
     place = mismatches[0].place
-    instead = (each.second for each in mismatches if each.place == place and each.second)
-    simulated = "nothing in its place"
-    if other := next((each for each in instead if each.text != recorded[place].text), None):
-        simulated = other.text
-    elif mismatches[0].second:
-        simulated = "the same, but in another order"
     first = recorded[place]
+    simulated = _next_after(recorded[:place], again)
+    if simulated == first.text:
+        simulated = "the same, but in another order"
     return Fidelity(len(recorded), alignment.same, first.entry.seq, first.text, simulated)
+
+
+def _next_after(matched: list[DescribedFact], simulated: list[DescribedFact]) -> str:
+    """Return the first simulated decision that is not one of the matched ones."""
+    left = Counter(each.text for each in matched)
+    for each in simulated:
+        if not left[each.text]:
+            return each.text
+        left[each.text] -= 1
+    return "nothing more"
 
 
 def _describe_decisions(
