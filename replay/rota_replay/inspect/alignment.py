@@ -4,7 +4,8 @@ Each fact is put into words that do not depend on ids or times, and the nth fact
 paired with the nth such fact of the other side. The longest run of pairs that is in the same order
 on both sides is the alignment. Any other pair has moved, which is harmless if all of these hold:
 
-- It keeps its place among the facts of its job, among the submissions, and among the locks.
+- It keeps its place among the facts of its job, among the submissions, and among the locks. The
+  reports about a gang's members may change places with each other.
 - It passes no change to the cluster, such as a node's removal, and is not one itself.
 - On both sides it passes only nodes' reports, or only facts within a second of it.
 """
@@ -25,14 +26,13 @@ from rota_replay.wording import describe_value
 SAME_MOMENT_US = SECOND
 
 _ARRIVALS = (facts.NodeCreated, facts.NodeJoined)
-_REPORTS = (
-    *_ARRIVALS,
+_MEMBERS_REPORTS = (
     facts.AllocationPrepared,
     facts.AllocationStarted,
     facts.AllocationSignalled,
     facts.AllocationReleased,
-    facts.Finished,
 )
+_REPORTS = (*_ARRIVALS, *_MEMBERS_REPORTS, facts.Finished)
 _NAMING_JOBS = frozenset(("job", "for", "cause", "array", "after", "jobs"))
 _NAMING_ALLOCATIONS = frozenset(("replaces", "absent"))
 _INCIDENTAL = frozenset(
@@ -96,6 +96,7 @@ def align(first: Sequence[DescribedFact], second: Sequence[DescribedFact]) -> Al
             continue
         elif (
             ours.changes[i] == theirs.changes[j]
+            and ours.in_job[i] == theirs.in_job[j]
             and ours.may_move(i, bisect_left(aligned_second, j))
             and theirs.may_move(j, bisect_left(aligned, i))
         ):
@@ -140,10 +141,21 @@ class _Side:
         decided = (bool(fact and not isinstance(fact, _REPORTS)) for fact in shared)
         self._decisions = list(accumulate(decided, initial=0))
         orders: defaultdict[object, list[int]] = defaultdict(list)
+        self.in_job: dict[int, int] = {}
+        """How many facts of its job each fact comes after, leaving out those that it may pass."""
+        all_before: Counter[str] = Counter()
+        fixed_before: Counter[str] = Counter()
         for index in sorted(pairs):
-            orders[described[index].subject].append(index)
+            fact, subject = entries[index].fact, described[index].subject
+            if isinstance(fact, _MEMBERS_REPORTS):
+                self.in_job[index] = fixed_before[subject]
+                orders[fact.allocation].append(index)
+            else:
+                self.in_job[index] = all_before[subject]
+                fixed_before[subject] += 1
+            all_before[subject] += 1
             for kind in (facts.Submitted, facts.JobLocked):
-                if isinstance(entries[index].fact, kind):
+                if isinstance(fact, kind):
                     orders[kind].append(index)
         neighbours = (pair for order in orders.values() for pair in pairwise(order))
         self._out_of_order = {i for a, b in neighbours if pairs[a] > pairs[b] for i in (a, b)}
