@@ -1,4 +1,4 @@
-"""Reads and sets this process's limits. No limit at all is `UNLIMITED`, which sorts last."""
+"""Reads this process's limits. No limit at all is `UNLIMITED`, which sorts last."""
 
 import resource
 from typing import get_args
@@ -17,11 +17,6 @@ def get_limit(number: int) -> tuple[int, int]:
         each if 0 <= each < UNLIMITED else UNLIMITED for each in resource.getrlimit(number)
     )
     return soft, hard
-
-
-def set_soft_limit(number: int, soft: int) -> None:
-    hard = resource.getrlimit(number)[1]
-    resource.setrlimit(number, (hard if soft == UNLIMITED else soft, hard))
 
 
 def own_limits() -> dict[Ulimit, tuple[int, int]]:

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from rota_services.node_manager.folder import file_name
@@ -10,10 +11,16 @@ MOST_TAIL_BYTES = 1 << 20
 CUT = b"\n[rota: output over the node's limit was dropped here]\n"
 
 
+@lru_cache(maxsize=1024)  # A start asks twice, and making a path is slow beside a short job.
 def output_path(folder: Path, cluster: str, job: str, attempt: int, rank: int = 0) -> Path:
     """Return the path of an attempt's output in the node's `folder`."""
     task = ".".join(map(file_name, job.split(".")))
-    return Path(f"{folder}/output/{file_name(cluster)}/{task}-{attempt}-{rank}.log")
+    return _clusters_folder(folder, cluster) / f"{task}-{attempt}-{rank}.log"
+
+
+@lru_cache(maxsize=16)
+def _clusters_folder(folder: Path, cluster: str) -> Path:
+    return folder / "output" / file_name(cluster)
 
 
 def trim(path: str, limit_bytes: int) -> None:

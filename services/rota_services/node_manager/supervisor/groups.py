@@ -18,6 +18,7 @@ import signal
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 
 import psutil
 
@@ -27,6 +28,7 @@ from rota_services.node_manager.supervisor.protocol import MARKER
 # The system gives a process's start by way of the time of boot, in whole seconds.
 START_TOLERANCE_S = 2
 RLIMIT_LOCKS = 10
+READ_BYTES = 1 << 12
 CAN_LABEL = sys.platform == "linux" and get_limit(RLIMIT_LOCKS)[1] == UNLIMITED
 CAN_LIST_CHILDREN = os.path.exists("/proc/thread-self/children")
 
@@ -40,7 +42,16 @@ def new_label() -> int:
 
 
 def own_children() -> list[int]:
-    return list(map(int, _read("/proc/thread-self/children").split()))
+    listing = b""
+    while part := os.pread(_children_file(), READ_BYTES, len(listing)):
+        listing += part
+    return list(map(int, listing.split()))
+
+
+@cache
+def _children_file() -> int:
+    """Return the open list of this process's children, which is read as each job ends."""
+    return os.open("/proc/thread-self/children", os.O_RDONLY)
 
 
 def labelled(pids: Iterable[int], label: int) -> list[int]:

@@ -412,12 +412,8 @@ class JobRunner:
         return {*groups.with_descendants(roots), *in_cgroup}
 
     def _orphans(self, job: SupervisedJob) -> list[int]:
-        strangers = (
-            pid
-            for pid in groups.own_children()
-            if pid not in self._leaders and pid not in self._relay.copiers
-        )
-        return groups.labelled(strangers, job.label)
+        strangers = set(groups.own_children()).difference(self._leaders, self._relay.copiers)
+        return groups.labelled(strangers, job.label) if strangers else []
 
     def _remains(self, job: SupervisedJob) -> bool:
         in_use = groups.has_running_member if job.adopted or job.killed else groups.exists

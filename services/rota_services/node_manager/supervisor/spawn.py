@@ -11,15 +11,16 @@ import os
 import resource
 import select
 import signal
-from contextlib import suppress
+from functools import lru_cache
 from typing import NoReturn
 
 import msgspec
 
 from rota_events.inputs import End
-from rota_events.ulimits import NUMBERS, get_limit, own_limits, set_soft_limit, soft_limit
+from rota_events.model.spec import Inherited, Ulimit
+from rota_events.ulimits import NUMBERS, UNLIMITED, own_limits, soft_limit
 from rota_services.node_manager import cgroups
-from rota_services.node_manager.supervisor.groups import RLIMIT_LOCKS
+from rota_services.node_manager.supervisor.groups import CAN_LABEL, RLIMIT_LOCKS
 from rota_services.node_manager.supervisor.protocol import Account, ProcessPlan
 from rota_services.node_manager.supervisor.relay import OutputPipe
 
@@ -28,14 +29,16 @@ CANNOT_RUN = 126
 EXEC_WAIT_MS = 5000
 IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 SHORTAGES = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.EIO)
-OWN_LIMITS = own_limits()
+OWN_LIMITS = {
+    number: resource.getrlimit(number)
+    for number in [*NUMBERS.values(), *([RLIMIT_LOCKS] if CAN_LABEL else [])]
+}
 # How far the supervisor can lower its own limits for a moment, and come to no harm.
 HARMLESS = {
     resource.RLIMIT_CORE: 0,
     resource.RLIMIT_FSIZE: 0,
     resource.RLIMIT_NOFILE: 256,
     resource.RLIMIT_STACK: 1 << 20,
-    RLIMIT_LOCKS: 0,
 }
 
 Limits = dict[int, int]
@@ -78,16 +81,15 @@ def spawn(
 def _spawn(
     plan: ProcessPlan, argv: list[str], cgroup: str, label: int
 ) -> tuple[int, OutputPipe | None]:
-    limits = _changed_limits(plan) | ({RLIMIT_LOCKS: label} if label else {})
     files = [output := _open_output(plan)]
     try:
         if plan.proxy:
-            return _start(plan, argv, cgroup, limits, output), None
+            return _start(plan, argv, cgroup, label, output), None
         reader, writer = os.pipe()
         files += [reader, writer]
         if plan.account:  # or it could not open /dev/stderr
             os.fchown(writer, plan.account.uid, plan.account.gid)
-        pid = _start(plan, argv, cgroup, limits, writer)
+        pid = _start(plan, argv, cgroup, label, writer)
         files = [writer]
         return pid, OutputPipe(reader, output)
     except CannotStart as failure:
@@ -98,27 +100,37 @@ def _spawn(
             os.close(file)
 
 
-def _changed_limits(plan: ProcessPlan) -> Limits:
-    """Return the job's limits that differ from the supervisor's."""
-    return {
-        NUMBERS[name]: wanted
-        for name, (soft, hard) in OWN_LIMITS.items()
-        if plan.inherited and (wanted := soft_limit(plan.inherited, name, hard)) != soft
-    }
+@lru_cache(maxsize=64)
+def _changed_limits(ulimits: tuple[tuple[Ulimit, int], ...]) -> tuple[Limits, bool]:
+    """Return the job's limits that differ from the supervisor's, and whether they are harmless."""
+    inherited = Inherited(umask=0, ulimits=dict(ulimits))
+    limits, harmless = {}, True
+    for name, (soft, hard) in own_limits().items():
+        if (wanted := soft_limit(inherited, name, hard)) != soft:
+            number = NUMBERS[name]
+            limits[number] = OWN_LIMITS[number][1] if wanted == UNLIMITED else wanted
+            harmless &= wanted >= HARMLESS.get(number, soft)
+    return limits, harmless
 
 
-def _start(plan: ProcessPlan, argv: list[str], cgroup: str, limits: Limits, output: int) -> int:
-    own = {number: get_limit(number)[0] for number in limits}
-    harmless = all(soft >= HARMLESS.get(number, own[number]) for number, soft in limits.items())
-    umask = os.umask(plan.inherited.umask) if plan.inherited else None
+def _start(plan: ProcessPlan, argv: list[str], cgroup: str, label: int, output: int) -> int:
+    limits: Limits = {}
+    harmless, umask = True, None
+    if plan.inherited:
+        limits, harmless = _changed_limits(tuple(plan.inherited.ulimits.items()))
+        umask = os.umask(plan.inherited.umask)
+    if label:
+        limits = {**limits, RLIMIT_LOCKS: label}
     try:
         if harmless and not (plan.account or cgroup):
             try:
                 _set_limits(limits)
-                with suppress(NotImplementedError):
-                    return _posix_spawn(plan, argv, output)
+                return _posix_spawn(plan, argv, output)
+            except NotImplementedError:
+                pass
             finally:
-                _set_limits(own)
+                for number in limits:
+                    resource.setrlimit(number, OWN_LIMITS[number])
         return _fork(plan, argv, cgroup, limits, output)
     finally:
         if umask is not None:
@@ -127,7 +139,7 @@ def _start(plan: ProcessPlan, argv: list[str], cgroup: str, limits: Limits, outp
 
 def _set_limits(limits: Limits) -> None:
     for number, soft in limits.items():
-        set_soft_limit(number, soft)
+        resource.setrlimit(number, (soft, OWN_LIMITS[number][1]))
 
 
 def _open_output(plan: ProcessPlan) -> int:
