@@ -121,7 +121,7 @@ class ProviderHost:
         self._controllers[cluster, pool] = controller, asyncio.create_task(controller.run())
 
     async def _stop_controllers(self, keys: set[tuple[str, str]]) -> None:
-        tasks = [self._controllers.pop(key)[1] for key in keys]
+        tasks = [self._controllers.pop(key)[1] for key in sorted(keys)]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)

@@ -33,7 +33,7 @@ class GoneNodeOutputs:
         names.sort(key=lambda name: (len(name), name))
         left = dict.fromkeys(folder / each for each in names if unquote(each) not in wanted)
         latest = list(left)[-MAX_NODES:]
-        for path in self._served.keys() - set(latest):
+        for path in sorted(self._served.keys() - set(latest)):
             self._drop(path)
         for path in latest:
             if path not in self._served:

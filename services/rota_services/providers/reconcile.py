@@ -100,7 +100,7 @@ class Reconciler:
             ):
                 controller.begin(node, partial(self._clean_up_vanished, node))
         if unknown := listed - set(pool.machines) - busy:
-            for node in unknown - set((await controller.view()).machines):
+            for node in sorted(unknown - set((await controller.view()).machines)):
                 self._destroy(node)
         await self._provider.maintain([node for node in made if node in listed])
 

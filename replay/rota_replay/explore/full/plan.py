@@ -12,7 +12,6 @@ from msgspec.structs import asdict, replace
 from rota_events import inputs
 from rota_events.model.capabilities import SLURM_LABEL
 from rota_events.model.config import Config, PoolConfig, QueueConfig
-from rota_events.model.resources import CPU, MILLI
 from rota_events.model.spec import Fake, JobSpec
 from rota_events.times import DAY, MINUTE, SECOND
 from rota_replay.explore.full.clouds import SCRIPTS, CloudTrouble
@@ -137,12 +136,13 @@ def _faults(rng: SeededRandom, pools: bool) -> list[PlannedFault]:
 
 def _contest(at_us: int) -> list[Step]:
     """Return steps that make a preemption due soon after `at_us`, when nothing else may be."""
+    room = {CONTESTED: 1}  # no other job can use a node that has only this
     running = JobSpec(
-        queue=CONTESTED, node=CONTESTED, grace_us=0, fake=Fake(duration_us=4 * SECOND)
+        queue=CONTESTED, resources=room, grace_us=0, fake=Fake(duration_us=4 * SECOND)
     )
     urgent = replace(running, name="urgent", priority=1, fake=Fake(duration_us=0))
     return [
-        Step(action=NodeJoins(node=CONTESTED, capacity={CPU: MILLI}), at_us=at_us - SECOND),
+        Step(action=NodeJoins(node=CONTESTED, capacity=room), at_us=at_us - SECOND),
         Step(action=submission(replace(running, name="running")), at_us=at_us - SECOND),
         Step(action=submission(urgent), at_us=at_us),
     ]

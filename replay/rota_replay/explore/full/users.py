@@ -28,6 +28,7 @@ USERS = ("ann", "bob")
 PATIENCE_S = 5
 ASK_AGAIN_S = 0.5
 FLOOD_EVERY_S = 0.008
+NO_SUCH_JOB = "no-such-job"
 POISON = "poison"
 QUICK_JOB = JobSpec(fake=Fake(duration_us=0))
 
@@ -161,7 +162,7 @@ class Users:
         until_us = self._kernel.now_us + for_us
 
         async def repeat(client: RotaClient) -> None:
-            request = encode(inputs.Cancel(jobs=["no-such-job"]))
+            request = encode(inputs.Cancel(jobs=[NO_SUCH_JOB]))
             while self._kernel.now_us < until_us:
                 client.bus.publish(subjects.admin(client.bus.user), request)
                 await asyncio.sleep(FLOOD_EVERY_S)

@@ -14,7 +14,9 @@ from rota_events.bus.nats import NatsBus
 from rota_events.log.sqlite.database import WriteFailed
 from rota_replay.explore.full.plan import random_plan
 from rota_replay.explore.full.run import FullRun
+from rota_replay.explore.full.users import NO_SUCH_JOB
 from rota_services.monitoring.monitor import MONITOR
+from rota_services.scheduler.core import Scheduler
 from rota_services.scheduler.core.handlers import membership
 from rota_services.scheduler.loop import SchedulerLoop, Undecidable
 from rota_services.scheduler.replication import streams
@@ -72,6 +74,16 @@ def ticks_only_when_idle(patch):
     @wrap(patch, SchedulerLoop, "_group")
     def _(real, loop, due):
         return real(loop, due and not loop.waiting)
+
+    @wrap(patch, Scheduler, "decide")
+    def _(real, core, batch, now_us):
+        if not all(getattr(each, "jobs", None) == [NO_SUCH_JOB] for each in batch):
+            return real(core, batch, now_us)
+        due_us, core._place = core._placement_us, lambda decision: None
+        decision = real(core, batch, now_us)
+        core._placement_us = due_us
+        del core._place
+        return decision
 
 
 @mutant("log-forked", "jetstream unanswered", schedulers=2)
@@ -146,6 +158,6 @@ def first_seed(each):
 
 
 if __name__ == "__main__":
-    print("| PlannedFault | Found by | First seed |\n|---|---|---|")
+    print("| Fault | Found by | First seed |\n|---|---|---|")
     for each in MUTANTS:
         print(f"| {each.fault} | `{each.judge}` | {first_seed(each) or 'none'} |", flush=True)
