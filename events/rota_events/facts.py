@@ -152,6 +152,17 @@ class PoolUnblocked(Fact, frozen=True, kw_only=True, tag="pool.unblocked"):
     pool: str
 
 
+class PoolCapped(Fact, frozen=True, kw_only=True, tag="pool.capped"):
+    """A gang did not get all of its nodes from this pool, whose provider had granted `nodes`.
+
+    Until `until_us`, gangs count on no more nodes than the provider has been seen to grant.
+    """
+
+    pool: str
+    nodes: int
+    until_us: int
+
+
 class NodeFact(Fact, frozen=True, kw_only=True):
     """The base of the facts about one node."""
 
@@ -441,8 +452,8 @@ class JobLocked(JobFact, frozen=True, kw_only=True, tag="job.locked"):
 class JobUnlocked(JobFact, frozen=True, kw_only=True, tag="job.unlocked"):
     """An attempt has ended without finishing its job, and the job is queued again.
 
-    If the attempt counts against the job, `spends` is `retry` or `start`. If it made way for
-    another job, `for` names that job.
+    If the attempt counts against the job, `spends` is `retry`, `start` or `node`. If it made way
+    for another job, `for` names that job.
     """
 
     token: int

@@ -91,6 +91,9 @@ PHRASES: dict[type[Fact], Callable[[Any], str | Phrase]] = {
         f"pool {fact.pool} was blocked until {_time(fact.until_us)} ({fact.reason})"
         f"{_if(': ', fact.detail)}"
     ),
+    facts.PoolCapped: lambda fact: (
+        f"pool {fact.pool} was capped at {fact.nodes} for gangs, until {_time(fact.until_us)}"
+    ),
     facts.PoolUnblocked: lambda fact: f"pool {fact.pool} was unblocked",
     # Nodes
     facts.NodeRequested: lambda fact: (

@@ -77,6 +77,7 @@ CONFIG_FIELDS: Fields = {
     "pools": ("pools", _pools),
     "start_timeout": ("start_timeout_us", DocumentNode.duration),
     "max_start_failures": ("max_start_failures", _positive),
+    "max_node_failures": ("max_node_failures", _positive),
     "node_timeout": ("node_timeout_us", DocumentNode.duration),
     "max_jobs": ("max_jobs", _positive),
 }

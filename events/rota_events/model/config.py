@@ -68,6 +68,7 @@ class Config(Value, frozen=True, kw_only=True):
     pools: dict[Name, PoolConfig] = {}
     start_timeout_us: Duration = 10 * MINUTE
     max_start_failures: Positive = 5
+    max_node_failures: Positive = 5
     node_timeout_us: Duration = 30 * SECOND
     max_jobs: Positive = 1_000_000
 

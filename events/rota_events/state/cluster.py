@@ -194,6 +194,11 @@ class State:
         """Return the node's allocations, oldest first."""
         return oldest_first(self.on_node(node).allocations.values())
 
+    def granted_by(self, pool: Pool) -> int:
+        """Return how many of the pool's nodes its provider has created, joined or not."""
+        nodes = filter(None, map(self.nodes.get, pool.machines))
+        return sum(node.mode != "requested" for node in nodes)
+
     def name_job(self, job: Job) -> None:
         """Enter the job in the index of names."""
         if job.name:

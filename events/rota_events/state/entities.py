@@ -16,6 +16,7 @@ from rota_events.model.references import task_id, task_name
 from rota_events.model.resources import Resources
 from rota_events.model.spec import IndexRange, JobSpec
 from rota_events.state.lifecycles import ALLOCATION, ARRAY, CONTACT, JOB, NODE
+from rota_events.times import HOUR
 
 # Another program's log may treat an array as a job, or the reverse, so each has both tables.
 _JOB_TARGETS = ARRAY.targets | JOB.targets
@@ -27,7 +28,10 @@ class Entity(Struct, kw_only=True, omit_defaults=True, gc=False):
 
 
 class Ending(Entity, kw_only=True):
-    """What kept an attempt from succeeding. For a gang, it is the first thing that went wrong."""
+    """What kept an attempt from succeeding. For a gang, it is the first thing that went wrong.
+
+    `node_failure` is `died` if the node failed under it, or `expired` if it outlasted the node.
+    """
 
     reason: str
     node: str
@@ -36,6 +40,7 @@ class Ending(Entity, kw_only=True):
     detail: str = ""
     blame: str = ""
     for_: str = ""
+    node_failure: str = ""
 
 
 class Reservation(Entity, kw_only=True):
@@ -78,6 +83,8 @@ class Job(Entity, kw_only=True):
     `attempt` counts the locks that reached a node, and `nodes` lists the last attempt's nodes by
     rank. `moves` lists each earlier set of nodes with the last attempt that ran there, since those
     nodes still hold the output. It is `preempted` while it waits after making way for another job.
+    `failed_on` has the nodes where it failed to start, and `tried_on` the last where it ran and
+    failed.
     """
 
     id: str
@@ -120,6 +127,8 @@ class Job(Entity, kw_only=True):
     retries_spent: int = 0
     starts_spent: int = 0
     failed_on: list[str] = []
+    nodes_spent: int = 0
+    tried_on: list[str] = []
     peak_memory_bytes: int | None = None
     cpu_us: int | None = None
 
@@ -240,6 +249,11 @@ class Allocation(Entity, kw_only=True):
 
 NodeMode = Literal["requested", "booting", "up", "held", "draining", "leaving"]
 
+GONE = "its provider says that it is gone"
+"""The reason for which a node leaves if nobody asked for that."""
+FORGOTTEN = "its node came back with no record of it"
+"""The detail of an allocation's release, if its node-manager restarted without it."""
+
 
 class Node(Entity, kw_only=True):
     """A node that has joined the cluster, or that a pool has been asked for.
@@ -350,7 +364,8 @@ class Pool(Entity, kw_only=True):
     """A pool, with the state of its provider.
 
     `machines` are the nodes that the provider may hold, because they were asked for and have not
-    been destroyed.
+    been destroyed. Gangs count on only `cap` nodes until `capped_until_us`, for the `caps`-th time
+    in a row.
     """
 
     name: str
@@ -362,3 +377,10 @@ class Pool(Entity, kw_only=True):
     blocked_detail: str = ""
     blocked_until_us: int | None = None
     setbacks: int = 0
+    cap: int = 0
+    caps: int = 0
+    capped_until_us: int = 0
+
+    def caps_in_a_row(self, now_us: int) -> int:
+        """Return how often the pool has been capped since it last went an hour without a cap."""
+        return self.caps if now_us < self.capped_until_us + HOUR else 0

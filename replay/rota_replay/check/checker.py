@@ -29,6 +29,7 @@ HANDLERS: dict[type[Fact], Handler] = {
     facts.QueueConfigured: nodes.queue_configured,
     facts.QueueDropped: nodes.note_change,
     facts.PoolBlocked: nodes.note_change,
+    facts.PoolCapped: nodes.note_change,
     facts.PoolUnblocked: nodes.note_change,
     facts.NodeCreated: nodes.changed,
     facts.NodeAbandoned: nodes.changed,

@@ -6,6 +6,8 @@
 | run           | One run, with every judge attached                           |
 | judges/       | The tests that a run must pass, besides the checker's rules  |
 | workload      | A seed's random cluster, jobs and requests                   |
+| streams       | A workload of steady streams, which could starve large jobs  |
+| shortages     | A workload of gangs under a lasting quota                    |
 | faults        | A seed's random faults                                       |
 | dry_run       | A run without faults, which shows where to aim them          |
 | seeded_random | The choices that a seed makes                                |

@@ -24,6 +24,7 @@ from rota_replay.explore.judges.scheduling import judge_scheduling
 from rota_replay.explore.judges.submissions import SubmissionJudge
 from rota_replay.explore.judges.times import TimeJudge
 from rota_replay.explore.judges.transitions import TransitionJudge
+from rota_replay.explore.judges.waste import judge_waste
 from rota_replay.inspect.decide import decide_again
 from rota_replay.scenario.model import Scenario
 from rota_replay.simulator.network import Network
@@ -104,6 +105,7 @@ def judge_records(records: list[Record]) -> None:
         for entry in record.entries():
             transitions.feed(entry)
     judge_scheduling(records)
+    judge_waste(entry for record in records for entry in record.entries())
 
 
 def describe_error(error: BaseException) -> str:

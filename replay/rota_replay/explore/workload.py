@@ -18,6 +18,7 @@ from rota_events.policies.registry import POLICIES
 from rota_events.times import SECOND
 from rota_replay.explore.dry_run import DryRun, Occurrence
 from rota_replay.explore.seeded_random import SeededRandom
+from rota_replay.explore.shortages import shortage_workload
 from rota_replay.explore.streams import stream_workload
 from rota_replay.scenario import model
 from rota_replay.scenario.model import Action, Scenario, Step
@@ -39,7 +40,8 @@ FEATURE_SETS = (
 )
 """Features that only matter together. A seed has one such set, and others by chance."""
 ONE_SEED_IN = 16
-"""So many seeds have one workload of streams, which runs longer than the others."""
+"""So many seeds have one workload of streams, which runs longer than the others. Twice as many
+have one of a lasting quota."""
 TREE = ("a", "a.x", "a.y", "b")
 USERS = ("ann", "bob")
 FAST = {"disk": "fast"}
@@ -55,6 +57,8 @@ def random_workload(seed: int) -> Scenario:
     """Return the seed's scenario, without its faults."""
     if seed % ONE_SEED_IN == 0:
         return stream_workload(seed)
+    if seed % (2 * ONE_SEED_IN) == ONE_SEED_IN // 2:
+        return shortage_workload(seed)
     return _Workload(SeededRandom(seed, "workload")).scenario()
 
 
@@ -146,6 +150,8 @@ class _Workload:
             fields["preempt_lower_priority"] = True
         if self._uses("queues", 60):
             fields["guaranteed"] = self._cores(4) if has_children else self._cores(1, 2)
+            if "resources" in self._features:
+                fields["guaranteed"] |= {MEMORY: (4 if has_children else 2) * GIB}
         if self._uses("limits", 50):
             fields["max"] = self._cores(4, 6) if has_children else self._cores(2, 3, 4)
             fields["enforce_max_after_us"] = rng.one_of(None, 0, 5 * SECOND)

@@ -47,6 +47,7 @@ class ScenarioPlayer:
         self._began_us = steady_us()
         self._last_sent_us = 0
         self._pausing = False
+        self.fleet.on_lifetime_end = lambda request: self.act(Step(action=request))
 
     def begin(self, steps: list[Step]) -> None:
         """Start a new script, whose times count from now."""

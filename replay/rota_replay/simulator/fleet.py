@@ -4,17 +4,19 @@ The cluster is a simulated scheduler or a live one. The fleet cannot tell which,
 scenario means the same under `simulate` and `publish`.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Protocol
 
 from msgspec.structs import replace
 
 from rota_events.errors import BadInput, did_you_mean
-from rota_events.inputs import End, Join, Observe, Progress, Provided
+from rota_events.inputs import End, Join, Observe, Progress, Provided, RemoveNode
 from rota_events.model.capabilities import SLURM_LABEL
 from rota_events.model.node_memory import Location
 from rota_events.model.resources import GPU, MILLI
 from rota_events.protocol.messages import Orders, PoolOrder
+from rota_events.times import SECOND
 from rota_replay.scenario import model
 from rota_replay.simulator.clock import Timer
 from rota_replay.simulator.machine import FromMachine, MachineObserver, SimulatedMachine
@@ -25,6 +27,8 @@ from rota_services.node_manager.core import Resize
 
 FromFleet = FromMachine | Observe | Provided
 MAX_NAMED_GPUS = 1024
+LIFETIME_MARGIN_US = SECOND
+"""Lets a job whose time limit ends with the node's lifetime be reported first."""
 CLONE_AHEAD = 1_000
 """Between the incarnations of a node and its clone, so that no restart makes them equal."""
 
@@ -55,12 +59,15 @@ class Fleet:
         self.provider = SimulatedProvider()
         self.network = network
         self.observer = MachineObserver()
+        self.on_lifetime_end: Callable[[RemoveNode], None] | None = None
+        """Is given the request with which an admin would remove a node that is about to end."""
         self._cluster = cluster
         self._clock = network.clock
         self._home = home
         self._heartbeats = heartbeats
         self._active: dict[str, SimulatedMachine] = {}
         self._switched_off: set[str] = set()
+        self._lives: dict[str, object] = {}
         self._fault_steps: list[model.Step] = []
         self._boot_timer = Timer(self._clock, self._boot)
 
@@ -231,6 +238,20 @@ class Fleet:
         )
         self.network.silent.discard(event.node)
         machine.start()
+        self._lives[event.node] = life = object()
+        if event.lifetime_us is not None:
+            ends = partial(self._end_lifetime, machine, life)
+            self._clock.after(event.lifetime_us + LIFETIME_MARGIN_US, ends)
+
+    def _end_lifetime(self, machine: SimulatedMachine, life: object) -> None:
+        """Power the node off and have it removed, unless it has gone or joined afresh since."""
+        node = machine.join.node
+        if self.machines.get(node) is machine and self._lives[node] is life:
+            if self.on_lifetime_end:
+                self.on_lifetime_end(
+                    RemoveNode(node=node, force=True, reason="its lifetime is over")
+                )
+            self.machines.pop(node).power_off()
 
     def _on_machine(self, event: model.NodeEvent, machine: SimulatedMachine) -> None:
         match event:

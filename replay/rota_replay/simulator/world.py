@@ -15,7 +15,7 @@ from itertools import count
 from random import Random
 
 from rota_events.errors import BadInput
-from rota_events.inputs import AnyRequest, Configure, Progress, Request, Submit
+from rota_events.inputs import AnyRequest, Configure, Progress, RemoveNode, Request, Submit
 from rota_events.log.chain import Link
 from rota_events.protocol.messages import Reply
 from rota_events.state.entities import Job
@@ -74,6 +74,7 @@ class World:
         self._progress = (0, 0)
         self._progress_record = 0
         self.store.followers.append(self._show_script)
+        self.fleet.on_lifetime_end = self._remove_ended
         self.leader.on_start = self._leader_restarted
 
     def run(self, until_us: int | None = None, done: Callable[[], bool] | None = None) -> None:
@@ -224,6 +225,11 @@ class World:
             return
         node = self.leader.state.nodes.get(name)
         self.fleet.end_clone(name, node.location if node else None)
+
+    def _remove_ended(self, request: RemoveNode) -> None:
+        self.network.troubled.add(request.node)
+        self.detector.on_node_event(model.NodeFallsSilent(node=request.node))
+        self.ask(model.as_played(request, ""), lambda reply: None)
 
     def _note_activity(self, for_us: int = 0) -> None:
         self._active_until_us = max(self._active_until_us, self.clock.now_us + for_us)

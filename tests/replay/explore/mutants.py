@@ -321,6 +321,15 @@ def rewind_unnoticed(patch):
     patch.setattr(membership, "is_forgotten", lambda *_: False)
 
 
+@mutant("Cloud quotas", "machines-wasted")
+def gang_churns_machines(patch):
+    """A gang at a quota buys the same part of its nodes again and again"""
+
+    @wrap(patch, scale_up, "nodes_left")
+    def _(real, pool, job, now_us):
+        return real(replace(pool, capped_until_us=0), job, now_us)
+
+
 def seeds_to_find(each, first=1):
     """Counting from `first`, to a seed that fails before the fault's own judge; or None."""
     with pytest.MonkeyPatch.context() as patch:

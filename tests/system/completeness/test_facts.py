@@ -91,7 +91,7 @@ PLACES = [
         {
             "They are about no job, allocation or node.": """leader.elected input.refused
                 clock.stepped config.applied queue.configured queue.dropped pool.blocked
-                pool.unblocked group.formed policy.failed log.rewound"""
+                pool.unblocked pool.capped group.formed policy.failed log.rewound"""
         },
     ),
     Place(
@@ -121,7 +121,7 @@ PLACES = [
         {
             "A simulation decides these afresh.": """input.refused queue.dropped pool.unblocked
                 node.abandoned node.destroyed job.ready job.unreserved job.unlocked
-                array.finished policy.failed""",
+                array.finished policy.failed pool.capped""",
             "The records that the log has forgotten cannot be played.": "log.rewound",
             "A stretch has elapsed times, without the steps.": "clock.stepped",
             "Its jobs are read from the state, at each `job.deferred`.": "group.formed",

@@ -25,6 +25,7 @@ from rota_events.facts import (
     NodeObserved,
     NodeRequested,
     PoolBlocked,
+    PoolCapped,
     PoolUnblocked,
     QueueConfigured,
     QueueDropped,
@@ -124,7 +125,7 @@ def mentioned(fact: Fact) -> list[str]:
         return [CLOCK]
     if isinstance(fact, (QueueConfigured, QueueDropped)):
         return [fact.queue]
-    return [fact.pool] if isinstance(fact, (PoolBlocked, PoolUnblocked)) else []
+    return [fact.pool] if isinstance(fact, (PoolBlocked, PoolCapped, PoolUnblocked)) else []
 
 
 def _other_ids(fact: JobFact) -> list[str]:

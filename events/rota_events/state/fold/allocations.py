@@ -3,7 +3,7 @@
 from rota_events import facts
 from rota_events.model.config import lineage
 from rota_events.state.cluster import State
-from rota_events.state.entities import Allocation, Ending, Job
+from rota_events.state.entities import FORGOTTEN, GONE, Allocation, Ending, Job
 from rota_events.state.fold.table import on, on_allocation
 from rota_events.state.past_usage import advanced
 
@@ -137,6 +137,22 @@ def begin_stopping(
     job = state.jobs.get(allocation.job)
     if job and job.ending is None and reason != "replaced":
         job.ending = _ending(allocation, reason)
+        job.ending.node_failure = _node_failure(state, allocation, reason)
+
+
+def _node_failure(state: State, allocation: Allocation, reason: str, detail: str = "") -> str:
+    """Return how the node failed under the allocation, or "" if the job cannot be to blame."""
+    node, started_us = state.nodes.get(allocation.node), allocation.started_us
+    if reason not in ("lost", "node-removed") or state.snapshot.decisions == 1:
+        return ""
+    if node is None or started_us is None or node.mode == "draining":
+        return ""
+    if node.ends_us is not None and node.ends_us <= state.at_us:
+        # A job that began late in the node's life might have finished on a new one.
+        return "expired" if 2 * started_us <= node.since_us + node.ends_us else ""
+    return (
+        "died" if detail == FORGOTTEN or node.silent_us is not None or node.reason == GONE else ""
+    )
 
 
 def _ending(allocation: Allocation, reason: str) -> Ending:
@@ -174,7 +190,11 @@ def _released(state: State, allocation: Allocation, fact: facts.AllocationReleas
         job.members_succeeded += 1
     elif fact.reason != "replaced" and (job.ending is None or job.count == 1):
         # The job may have ended before it could be stopped, so its release gives the reason.
+        failure = _node_failure(state, allocation, fact.reason, fact.detail)
+        if job.ending:
+            failure = job.ending.node_failure if job.ending.reason == fact.reason else ""
         job.ending = _ending(allocation, fact.reason)
+        job.ending.node_failure = failure
         job.ending.exit_code, job.ending.blame = fact.exit_code, fact.blame
         if fact.detail or fact.reason != allocation.stopping:
             job.ending.detail = fact.detail

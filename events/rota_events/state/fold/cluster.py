@@ -101,6 +101,13 @@ def _pool_blocked(state: State, fact: facts.PoolBlocked) -> None:
         state.changed_nodes.update(pool.machines)
 
 
+@on(facts.PoolCapped)
+def _pool_capped(state: State, fact: facts.PoolCapped) -> None:
+    if pool := state.pools.get(fact.pool):
+        pool.caps = pool.caps_in_a_row(state.at_us) + 1
+        pool.cap, pool.capped_until_us = fact.nodes, fact.until_us
+
+
 @on(facts.PoolUnblocked)
 def _pool_unblocked(state: State, fact: facts.PoolUnblocked) -> None:
     if pool := state.pools.get(fact.pool):

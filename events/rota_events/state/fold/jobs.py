@@ -13,6 +13,7 @@ from rota_events.state.fold.table import on, on_job
 from rota_events.state.recent_runs import remember_run
 
 _NO_SPEC = JobSpec()
+_NODES_REMEMBERED = 8
 
 
 @on(facts.JobSubmitted, facts.ArraySubmitted)
@@ -164,6 +165,10 @@ def _unlocked(state: State, job: Job, fact: facts.JobUnlocked) -> None:
         job.displaced_seq = state.seq
     job.retries_spent += fact.spends == "retry"
     job.starts_spent += fact.spends == "start"
+    job.nodes_spent += fact.spends == "node"
+    if fact.spends in ("retry", "node") and job.ending and state.snapshot.decisions > 1:
+        earlier = [name for name in job.tried_on if name != job.ending.node]
+        job.tried_on = [*earlier, job.ending.node][-_NODES_REMEMBERED:]
 
 
 @on_job(facts.JobCancelling)

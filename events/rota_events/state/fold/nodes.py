@@ -45,7 +45,9 @@ def _requested(state: State, fact: facts.NodeRequested) -> None:
 
 @on_node(facts.NodeCreated)
 def _created(state: State, node: Node, fact: facts.NodeCreated) -> None:
-    """Change nothing but the node's mode, which `on_node` takes from its life cycle."""
+    pool = state.pools.get(node.pool)
+    if pool and state.at_us < pool.capped_until_us:
+        pool.cap = max(pool.cap, state.granted_by(pool))
 
 
 @on(facts.NodeJoined)

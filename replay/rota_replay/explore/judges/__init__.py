@@ -8,5 +8,6 @@
 | times       | The times in the log, against the clocks                           |
 | transitions | Each change of state, against the tables of life cycles            |
 | progress    | That the workers do not go on for ever without getting anywhere    |
+| waste       | How often a pool makes machines for a gang that never uses them    |
 | at_rest     | What is left when the faults are over and nothing more will happen |
 """

@@ -29,6 +29,10 @@ JUDGES = {
     "machine-leaked": (
         "At rest, a provider still has an idle machine, or the log counts a machine that is gone."
     ),
+    "machines-wasted": (
+        "In more than six tries within an hour, a pool makes machines for one gang and destroys "
+        "them unused."
+    ),
     "stuck": (
         "At rest, a job that could run has not finished, or a node is still lost or leaving."
     ),

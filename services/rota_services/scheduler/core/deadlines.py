@@ -24,7 +24,7 @@ from rota_services.scheduler.core.backfill.promises import review_times
 from rota_services.scheduler.core.capacity.node_index import NodeIndex, index_nodes
 from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle import attempts, pools
-from rota_services.scheduler.core.lifecycle.nodes import abandon, leave
+from rota_services.scheduler.core.lifecycle.nodes import leave
 from rota_services.scheduler.core.preemption.enforcement import queues_above_max
 from rota_services.scheduler.core.preemption.rules import preemption_times
 
@@ -84,6 +84,7 @@ class Deadlines:
         times = chain(
             (due_us for _, due_us in queues_above_max(state)),
             preemption_times(state),
+            (pool.capped_until_us for pool in state.pools.values() if state.waiting.class_of),
             review_times(state, node_index),
             self._outlasting_times(after_us),
         )
@@ -134,7 +135,7 @@ class Deadlines:
         state, now_us = self._state, decision.now_us
         if not node.joined:
             if any(at_us <= now_us for at_us in self._node_deadlines(node)):
-                abandon(decision, node, "boot-timeout")
+                pools.give_up(decision, node, "boot-timeout")
                 detail = f"{node.name} did not join in time"
                 pools.pause(decision, state.pools[node.pool], "boot-timeout", detail)
             return

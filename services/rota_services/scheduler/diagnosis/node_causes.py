@@ -15,7 +15,7 @@ from rota_events.model.resources import (
 )
 from rota_events.policies import policy_of
 from rota_events.state import State
-from rota_events.state.entities import Allocation, Job, Node
+from rota_events.state.entities import Allocation, Job, Node, Pool
 from rota_events.state.waiting import shape_of
 from rota_events.times import rfc3339
 from rota_services.scheduler.core.backfill.windows import BackfillWindow, members_allowed
@@ -237,7 +237,18 @@ class NodeSurvey:
     def _pools(self) -> Iterator[Cause]:
         for _, pool in sorted(self._state.pools.items()):
             if members_on_new_node(self._job, shape_of(self._job), pool):
-                yield pool_cause(pool)
+                capped = self._job.count > 1 and self._now_us < pool.capped_until_us
+                yield _capped(pool) if capped and not pool.blocked else pool_cause(pool)
+
+
+def _capped(pool: Pool) -> Cause:
+    return Cause(
+        kind="pool",
+        text=f"pool {pool.name} could not give a gang all its nodes, and has granted {pool.cap}",
+        remedy=f"its provider is asked for more at {rfc3339(pool.capped_until_us)}",
+        numbers={"nodes": len(pool.machines), "max_nodes": pool.config.max_nodes},
+        until_us=pool.capped_until_us,
+    )
 
 
 def lack_of(job: Job, node: Node) -> str:

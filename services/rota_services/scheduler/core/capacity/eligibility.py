@@ -67,6 +67,17 @@ def nodes_to_avoid(state: State, job: Job, now_us: int) -> list[str]:
     return []
 
 
+def avoidances(state: State, job: Job, now_us: int) -> list[list[str]]:
+    """Return sets of nodes to keep the job off, to be tried in turn until it has room.
+
+    A retry would rather leave the nodes on which it has failed, but does not wait in order to.
+    """
+    always = nodes_to_avoid(state, job, now_us)
+    if not job.tried_on:
+        return [always]
+    return [always + job.tried_on, always + job.tried_on[-1:], always]
+
+
 def never_fits(state: State, job: Job) -> str:
     """Return why the job cannot start until the cluster or its configuration changes, or ""."""
     for limit in limits_of(state, job):

@@ -6,7 +6,7 @@ from rota_events.inputs import End, Join, LoseNode, Progress, ReturnNode
 from rota_events.model.resources import GPU, MILLI
 from rota_events.protocol.messages import Discard, Heartbeat
 from rota_events.state import State
-from rota_events.state.entities import Node
+from rota_events.state.entities import FORGOTTEN, Node
 from rota_events.state.fold.nodes import ANY_HOME
 from rota_services.scheduler.core.decision import DecisionBuilder, Notice
 from rota_services.scheduler.core.handlers.rewinds import highest_number, is_forgotten, term_at
@@ -267,7 +267,7 @@ def _take_inventory(decision: DecisionBuilder, asked: Join) -> None:
     inventory = {*asked.running, *asked.ended} if _is_ours(state, asked) else set()
     for allocation in state.allocations_on(name):
         if allocation.id not in inventory:
-            attempts.release(decision, allocation, "lost")
+            attempts.release(decision, allocation, "lost", detail=FORGOTTEN)
     _stop_strays(decision, asked)
 
 

@@ -9,14 +9,14 @@ from collections import Counter
 from rota_events import facts
 from rota_events.inputs import Provided
 from rota_events.state import State
-from rota_events.state.entities import Job, Node, Pool
+from rota_events.state.entities import GONE, Job, Node, Pool
 from rota_events.state.waiting import rank_of, shape_of
 from rota_events.times import SECOND
 from rota_services.scheduler.core.capacity.eligibility import members_on_new_node
 from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle import attempts, gangs
-from rota_services.scheduler.core.lifecycle.nodes import abandon, claimants_of, leave
-from rota_services.scheduler.core.lifecycle.pools import can_grow, pause, unblock
+from rota_services.scheduler.core.lifecycle.nodes import claimants_of, leave
+from rota_services.scheduler.core.lifecycle.pools import can_grow, give_up, pause, unblock
 
 RATE_LIMIT_PAUSE_US = 10 * SECOND
 
@@ -32,7 +32,7 @@ def provided(decision: DecisionBuilder, word: Provided) -> None:
         if node and node.joined:
             _clear_away(decision, word.node)
         elif node:
-            abandon(decision, node, "gone", word.detail)
+            give_up(decision, node, "gone", word.detail)
             pause(decision, pool, "gone", word.detail or f"{node.name} went away before it joined")
         decision.emit(facts.NodeDestroyed(node=word.node))
         # Only a machine that joined has an incarnation, and surely took up quota.
@@ -50,7 +50,7 @@ def provided(decision: DecisionBuilder, word: Provided) -> None:
         pause(decision, pool, word.outcome, word.detail, word.retry_after_us or RATE_LIMIT_PAUSE_US)
     else:
         if not _worth_waiting_for(state, node, pool, word.outcome):
-            abandon(decision, node, word.outcome, word.detail)
+            give_up(decision, node, word.outcome, word.detail)
         elif word.outcome == "quota" and not pool.blocked:
             _free_quota(decision, node, pool)
         pause(decision, pool, word.outcome, word.detail, word.retry_after_us)
@@ -115,9 +115,7 @@ def _can_be_spared(decision: DecisionBuilder, node: Node, job: Job) -> bool:
 
 def _clear_away(decision: DecisionBuilder, name: str) -> None:
     """Remove a node whose machine is gone, and release its jobs whatever their `on_disconnect`."""
-    leave(
-        decision, decision.state.nodes[name], "its provider says that it is gone", confirmed=False
-    )
+    leave(decision, decision.state.nodes[name], GONE, confirmed=False)
     if name in decision.state.nodes:
         for allocation in decision.state.allocations_on(name):
             attempts.release(decision, allocation, "node-removed")

@@ -2,7 +2,8 @@
 
 An allocation is stopped at most once and released exactly once. When a job's last allocation is
 released, `_conclude` reads the attempt's `Ending`, and finishes the job or queues it again. Only
-the job's own failures spend a retry, and only failures to start spend a start.
+the job's own failures spend a retry, only failures to start spend a start, and only a node that
+fails under the job spends a node.
 """
 
 from collections.abc import Container
@@ -59,7 +60,12 @@ def stop(
 
 
 def release(
-    decision: DecisionBuilder, allocation: Allocation, reason: str, end: End | None = None
+    decision: DecisionBuilder,
+    allocation: Allocation,
+    reason: str,
+    end: End | None = None,
+    *,
+    detail: str = "",
 ) -> None:
     """End the allocation's charge, and conclude the attempt if that was its last allocation.
 
@@ -68,7 +74,9 @@ def release(
     if allocation.id not in decision.state.allocations:
         return  # A placeholder that went with its gang.
     if end is None:
-        decision.emit(facts.AllocationReleased(allocation=allocation.id, reason=reason))
+        decision.emit(
+            facts.AllocationReleased(allocation=allocation.id, reason=reason, detail=detail)
+        )
         decision.order(allocation.node, Discard(allocation=allocation.id))
     else:
         decision.emit(
@@ -115,7 +123,7 @@ def unlock(
     spends: str = "",
     detail: str = "",
 ) -> None:
-    """Queue the job again. `spends` is "retry" or "start" where the attempt counts against it."""
+    """Queue the job again. `spends` says what the attempt counts against, if anything."""
     decision.unlocks += 1
     decision.emit(
         facts.JobUnlocked(
@@ -148,6 +156,8 @@ def _conclude(decision: DecisionBuilder, job: Job) -> None:
         after_failed_start(decision, job, ending)
     elif ending.reason in ("exited", "timeout", "vanished"):
         _after_failure(decision, job, ending)
+    elif ending.node_failure:
+        _after_node_failure(decision, job, ending)
     else:
         unlock(decision, job, ending.reason, for_=ending.for_, detail=ending.detail)
 
@@ -160,6 +170,18 @@ def _after_failure(decision: DecisionBuilder, job: Job, ending: Ending) -> None:
         return
     unlock(decision, job, ending.reason, spends="retry", detail=detail)
     _back_off(decision, job, job.spec.backoff_us, job.retries_spent)
+
+
+def _after_node_failure(decision: DecisionBuilder, job: Job, ending: Ending) -> None:
+    """Queue the job again, or fail it, since it may be what kills nodes or may never fit in one's
+    lifetime.
+    """
+    if job.nodes_spent + 1 < decision.state.config.max_node_failures:
+        unlock(decision, job, ending.reason, spends="node", detail=ending.detail)
+        return
+    what = "died under it" if ending.node_failure == "died" else "reached the end of its lifetime"
+    reason = f"node {ending.node} {what}, and max_node_failures is {job.nodes_spent + 1}"
+    _finish(decision, job, "failed", None, reason)
 
 
 def after_failed_start(decision: DecisionBuilder, job: Job, ending: Ending) -> None:
@@ -180,9 +202,9 @@ def after_failed_start(decision: DecisionBuilder, job: Job, ending: Ending) -> N
         _back_off(decision, job, SECOND, job.starts_spent)
 
 
-def doubling(first_us: int, times: int) -> int:
+def doubling(first_us: int, times: int, most_us: int = MAX_BACKOFF_US) -> int:
     """Return the length of the n-th pause, where each is twice the last, up to a ceiling."""
-    return min(first_us << min(max(times - 1, 0), 40), max(MAX_BACKOFF_US, first_us))
+    return min(first_us << min(max(times - 1, 0), 40), max(most_us, first_us))
 
 
 def _back_off(decision: DecisionBuilder, job: Job, first_us: int, times: int) -> None:

@@ -7,7 +7,7 @@ from rota_events.policies import policy_of
 from rota_events.state.entities import Job, Node
 from rota_events.state.waiting import Shape
 from rota_services.scheduler.core.backfill.windows import BackfillWindow, members_allowed
-from rota_services.scheduler.core.capacity.eligibility import nodes_to_avoid, would_outlast
+from rota_services.scheduler.core.capacity.eligibility import avoidances, would_outlast
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
 from rota_services.scheduler.core.decision import DecisionBuilder
 
@@ -20,7 +20,22 @@ def choose_nodes(
     binding: list[BackfillWindow],
 ) -> list[str]:
     """Return a node for each member, or for as many members as there is room for."""
-    avoided = nodes_to_avoid(decision.state, job, decision.now_us)
+    nodes: list[str] = []
+    for avoided in avoidances(decision.state, job, decision.now_us):
+        nodes = _choose(decision, node_index, job, shape, binding, avoided)
+        if len(nodes) == job.count:
+            break
+    return nodes
+
+
+def _choose(
+    decision: DecisionBuilder,
+    node_index: NodeIndex,
+    job: Job,
+    shape: Shape,
+    binding: list[BackfillWindow],
+    avoided: list[str],
+) -> list[str]:
     spread = decision.state.config.placement == "spread"
     room: dict[str, int] = {}
     found = 0

@@ -18,7 +18,7 @@ from rota_services.scheduler.core.capacity.node_index import NodeIndex
 from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle import attempts
 from rota_services.scheduler.core.lifecycle.arrays import next_to_run
-from rota_services.scheduler.core.lifecycle.pools import can_grow
+from rota_services.scheduler.core.lifecycle.pools import can_grow, nodes_left
 from rota_services.scheduler.core.placement.claims import claimants, claimed_nodes
 
 
@@ -40,7 +40,7 @@ def plan_scale_up(
     """Return how pools could hold the members that the nodes `at_hand` do not, or None."""
     if decision.claims_lost[job.id] > 1:  # Or one claim could be made and lost for ever.
         return None
-    booting, offers = _supply(decision.state, node_index, job, shape)
+    booting, offers = _supply(decision, node_index, job, shape)
     wanted = job.count - len(at_hand) - sum(members * left for _, members, left in offers)
     making_way = _making_way(decision.state, job, booting, wanted)
     return None if making_way is None else ScaleUp(booting, offers, making_way)
@@ -70,12 +70,13 @@ def _stalled(state: State, node: Node) -> bool:
 
 
 def _supply(
-    state: State, node_index: NodeIndex, job: Job, shape: Shape
+    decision: DecisionBuilder, node_index: NodeIndex, job: Job, shape: Shape
 ) -> tuple[dict[str, Resources], list[tuple[Pool, int, int]]]:
     """Return the `booting` and `offers` of a `ScaleUp`."""
+    state = decision.state
     per_node = {n: members_on_new_node(job, shape, pool) for n, pool in state.pools.items()}
     offers = [
-        (pool, per_node[pool.name], pool.config.max_nodes - len(pool.machines))
+        (pool, per_node[pool.name], nodes_left(pool, job, decision.now_us))
         for pool in sorted(state.pools.values(), key=_price)
         if per_node[pool.name] and can_grow(pool)
     ]
