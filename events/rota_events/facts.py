@@ -347,17 +347,27 @@ class ArraySubmitted(Submitted, frozen=True, kw_only=True, tag="array.submitted"
 
 
 class JobReprioritized(JobFact, frozen=True, kw_only=True, tag="job.reprioritized"):
-    """A job has a new priority. It keeps its place in first-seen order."""
+    """A job has a new priority. It keeps its place in first-seen order.
+
+    If `own` is given, nobody asked for the change, and that is the job's own priority. It then
+    inherits a higher one from the job `for`, which waits for it, or goes back to its own.
+    """
 
     priority: int
+    own: int | None = None
+    for_: str = field(default="", name="for")
 
 
 class ArrayReprioritized(JobFact, frozen=True, kw_only=True, tag="array.reprioritized"):
     """An array has a new priority, which applies to the tasks that the log has not
     introduced yet.
+
+    `own` and `for` are as in `job.reprioritized`.
     """
 
     priority: int
+    own: int | None = None
+    for_: str = field(default="", name="for")
 
 
 class JobHeld(JobFact, frozen=True, kw_only=True, tag="job.held"):

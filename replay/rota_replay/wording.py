@@ -124,8 +124,8 @@ PHRASES: dict[type[Fact], Callable[[Any], str | Phrase]] = {
     facts.ArraySubmitted: lambda fact: (
         f"{_submitted(fact)}, as an array of {size_of(fact.tasks.ranges):,}"
     ),
-    facts.JobReprioritized: lambda fact: f"was given priority {fact.priority}",
-    facts.ArrayReprioritized: lambda fact: f"was given priority {fact.priority}",
+    facts.JobReprioritized: lambda fact: _new_priority(fact),
+    facts.ArrayReprioritized: lambda fact: _new_priority(fact),
     facts.JobHeld: lambda fact: f"was held{_if(' by ', fact.user)}",
     facts.JobResumed: lambda fact: f"was resumed{_if(' by ', fact.user)}",
     facts.GroupFormed: lambda fact: f"group {fact.group} was formed of {_some(fact.jobs)}",
@@ -217,6 +217,14 @@ def _reserved(fact: facts.JobReserved) -> str:
     delay = _DELAYS.get(fact.delay, "").format(fact.cause) or fact.detail or fact.delay
     kind = "claim" if fact.kept else "reservation"
     return f"was given a {kind}{where}{when}{_if(', which is later because ', delay)}"
+
+
+def _new_priority(fact: facts.JobReprioritized | facts.ArrayReprioritized) -> str:
+    if fact.for_:
+        return f"inherited priority {fact.priority} from {fact.for_}, which waits for it"
+    if fact.own is not None:
+        return f"went back to its own priority {fact.priority}"
+    return f"was given priority {fact.priority}"
 
 
 def _groups(fact: facts.JobDeferred) -> list[str]:

@@ -111,7 +111,7 @@ async def _submit_again(client: Client, job: Job, after: list[str], retried: Ret
 async def _unfinished_part(client: Client, job: Job) -> JobSpec:
     """Return the job's spec, leaving out the tasks of an array that succeeded."""
     whole = await client.job(job.array) if job.array else job
-    spec = replace(whole.spec, name=whole.name, priority=job.priority)
+    spec = replace(whole.spec, name=whole.name, priority=job.own_priority)
     if (tasks := whole.tasks) is None:
         return spec
     if job.index is None:

@@ -20,7 +20,7 @@ class JobView(Struct, kw_only=True):
     """A job as users see it.
 
     `reason` says why it ended, or what keeps it from being ready. For an array, `tasks` counts the
-    tasks in each state.
+    tasks in each state. `own_priority` is given while its `priority` is an inherited one.
     """
 
     job: str
@@ -46,6 +46,7 @@ class JobView(Struct, kw_only=True):
     cpu_us: int | None
     test: bool
     seen: int
+    own_priority: int | None = None
 
 
 class NodeView(Struct, kw_only=True):
@@ -149,6 +150,7 @@ def view_job(state: State, job: Job) -> JobView:
         cpu_us=job.cpu_us,
         test=job.test,
         seen=job.seen,
+        own_priority=job.raised_from,
     )
 
 

@@ -15,6 +15,7 @@ from rota_events.model.config import DEFAULT_QUEUE, Config, lineage
 from rota_events.model.resources import Resources, add
 from rota_events.state.dependencies import Dependencies
 from rota_events.state.entities import Allocation, Job, Node, Pool, Queue, RecentRuns, Term
+from rota_events.state.inheritance import Lenders, owner_of
 from rota_events.state.past_usage import average_of
 from rota_events.state.recent_runs import expected_run_us
 from rota_events.state.waiting import QueueKey, WaitingJobs
@@ -194,6 +195,18 @@ class State:
         """Return the node's allocations, oldest first."""
         return oldest_first(self.on_node(node).allocations.values())
 
+    def best_lenders(self, job: Job) -> Lenders | None:
+        """Return the lenders with the highest priority for the job, its array or their groups."""
+        dependencies, owner = self.dependencies, owner_of(job)
+        best, most = None, 0
+        for name in filter(None, (job.id, job.array)):
+            for target in (name, *sorted(dependencies.groups_of.get(name, ()))):
+                lenders = dependencies.inheritance.lenders_to(target, owner)
+                lent = lenders.highest() if lenders else None
+                if lent is not None and (best is None or lent > most):
+                    best, most = lenders, lent
+        return best
+
     def granted_by(self, pool: Pool) -> int:
         """Return how many of the pool's nodes its provider has created, joined or not."""
         nodes = filter(None, map(self.nodes.get, pool.machines))
@@ -222,6 +235,8 @@ class State:
             self.waiting.discard(job)
         elif job.waiting:
             self.waiting.add(job)
+        if job.after or job.after_groups:
+            self.dependencies.inheritance.link(job, sign)
         if job.backoff_until_us is not None:
             entry = (job.backoff_until_us, job.id)
             (self.backoffs.add if sign > 0 else self.backoffs.remove)(entry)

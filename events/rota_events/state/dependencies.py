@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from rota_events.state.entities import Job
+from rota_events.state.inheritance import Inheritance
 
 Ids = dict[str, None]
 
@@ -24,6 +25,7 @@ class Dependencies:
         """The jobs that wait for each job directly."""
         self.of_group: dict[str, Ids] = {}
         """The jobs that wait for each group."""
+        self.inheritance = Inheritance()
         self._jobs = jobs
         for group in groups:
             self.link_group(group)
@@ -55,17 +57,21 @@ class Dependencies:
         for group in job.after_groups:
             discard(self.of_group, group, job.id)
             if group not in self.of_group:
+                self.inheritance.forget(group)
                 for member in self.members.pop(group):
                     discard(self.groups_of, member, group)
+                    self.inheritance.mark(member)
         job.after, job.after_groups = {}, {}
 
     def finished(self, job: Job) -> None:
         """End all dependencies on the job, and those on each group of which it was the last."""
+        self.inheritance.forget(job.id)
         for dependant in self.of_job.pop(job.id, ()):
             self._jobs[dependant].after.pop(job.id, None)
         for group in self.groups_of.pop(job.id, ()):
             discard(self.members, group, job.id)
             if group not in self.members:
+                self.inheritance.forget(group)
                 for dependant in self.of_group.pop(group, ()):
                     del self._jobs[dependant].after_groups[group]
 

@@ -129,6 +129,7 @@ class Job(Entity, kw_only=True):
     failed_on: list[str] = []
     nodes_spent: int = 0
     tried_on: list[str] = []
+    raised_from: int | None = None
     peak_memory_bytes: int | None = None
     cpu_us: int | None = None
 
@@ -138,6 +139,11 @@ class Job(Entity, kw_only=True):
     reason: str = ""
     cause: str = ""
     finished_us: int | None = None
+
+    @property
+    def own_priority(self) -> int:
+        """The priority that the job was given. While it inherits one, that is `raised_from`."""
+        return self.priority if self.raised_from is None else self.raised_from
 
     @property
     def state(self) -> str:

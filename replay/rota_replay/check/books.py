@@ -113,6 +113,8 @@ class JobAccount(Struct, gc=False):
     awaits_boot: bool = False
     unmet: list[set[str]] | None = None
     deferred_seq: int = 0
+    user: str = ""
+    array: str = ""
 
 
 class AllocationAccount(Struct, gc=False):

@@ -1,4 +1,4 @@
-"""Checks that no job is locked before its dependencies have succeeded."""
+"""Checks that no job is locked before its dependencies have succeeded, and what they inherit."""
 
 from rota_events import facts
 from rota_replay.check.books import Books, JobAccount
@@ -37,3 +37,36 @@ def locked(books: Books, job: JobAccount) -> None:
         message = f"Job {job.id} is locked, though its dependency {parent} has not succeeded."
         books.report("dependencies-first", message, job.deferred_seq, books.finished.get(parent, 0))
     job.unmet = None
+
+
+def inherited(books: Books, job: JobAccount, lender: str) -> None:
+    """Check that the job may have its new priority, which is above its own, for the lender."""
+    if not job.queues:  # A partial log has not introduced it.
+        return
+    books.met.add("an inherited priority")
+    waiter, queue = books.jobs.get(lender), job.queues[-1]
+    if fault := _inheritance_fault(job, waiter):
+        books.report(
+            "inherit-from-dependant",
+            f"Job {job.id} inherits priority {job.kind.priority}, but {fault}.",
+            *(job.submitted_seq, queue.configured_seq),
+            *((waiter.submitted_seq, waiter.priority_seq) if waiter else ()),
+        )
+
+
+def _inheritance_fault(job: JobAccount, waiter: JobAccount | None) -> str:
+    queue = job.queues[-1]
+    ceiling = queue.settings.max_priority if queue.settings else None
+    if ceiling is not None and job.kind.priority > ceiling:
+        return f"queue {queue.name} allows only {ceiling}"
+    if waiter is None or not any(
+        job.id in each or job.array in each for each in waiter.unmet or ()
+    ):
+        return "no job is named that waits for it"
+    if waiter.user != job.user:
+        return f"{waiter.id} belongs to another user"
+    if waiter.held or waiter.cancelling:
+        return f"{waiter.id} is held or is being cancelled"
+    if waiter.kind.priority < job.kind.priority:
+        return f"{waiter.id} has only {waiter.kind.priority}"
+    return ""

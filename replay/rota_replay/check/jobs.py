@@ -18,7 +18,7 @@ def submitted(books: Books, fact: facts.JobSubmitted) -> None:
     if job is None:
         return
     if fact.array and (array := books.jobs.get(fact.array)):
-        job.spec = job.spec or array.spec
+        job.spec, job.array = job.spec or array.spec, array.id
         if fact.seen is None:
             job.seen = array.seen
         if array.pending:
@@ -52,6 +52,7 @@ def _introduce(books: Books, fact: facts.Submitted) -> JobAccount | None:
     kind = _new(Kind, (fact.queue, fact.priority, shape, fact.count, class_, fact.test))
     seen = seq if fact.seen is None else fact.seen
     job = books.jobs[name] = JobAccount(name, seq, seen, kind, books.path(fact.queue), fact.spec)
+    job.user = fact.user
     return job
 
 
@@ -80,6 +81,8 @@ def changed(books: Books, fact: facts.JobFact) -> None:
     match fact:
         case facts.JobReprioritized() | facts.ArrayReprioritized():
             job.kind, job.priority_seq = job.kind._replace(priority=fact.priority), books.seq
+            if fact.own is not None and fact.priority > fact.own:
+                dependencies.inherited(books, job, fact.for_)
         case facts.JobHeld() | facts.JobResumed():
             job.held = isinstance(fact, facts.JobHeld)
         case facts.JobDeferred() | facts.JobReady():

@@ -23,6 +23,7 @@ NEEDS: dict[str, tuple[str, ...]] = {
     "no-lock-flapping": (_DISPLACED,),
     "no-lock-churn": ("job.unlocked",),
     "first-seen-order": ("job.submitted", "job.locked"),
+    "inherit-from-dependant": ("an inherited priority",),
     "dependencies-first": ("job.deferred", "job.locked"),
     "absence-needs-fresh-look": ("`allocation.released` as `missing`",),
     "term-before-kill": ("a KILL",),

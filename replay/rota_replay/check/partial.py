@@ -26,6 +26,7 @@ NEED_THE_WHOLE_LOG = frozenset(
         "max-law",
         "drain-law",
         "dependencies-first",
+        "inherit-from-dependant",
     }
 )
 """These rules go by totals or by introductions, which a part of a log does not have."""

@@ -69,6 +69,10 @@ RULES = {
     ),
     "gpu-exclusive": "Two unreleased allocations on one node are given the same GPU.",
     "test-work-apart": "A test job is allocated on a real node, or a real job on a test node.",
+    "inherit-from-dependant": (
+        "A job inherits a priority above its queue's `max_priority`, or from a job that does not "
+        "wait for it, has a lower priority, belongs to another user, is held or is being cancelled."
+    ),
     "preemptible-only": (
         "A job with `preemptible: false` is preempted, other than at a drain's deadline."
     ),

@@ -25,7 +25,9 @@ def job_row(view: JobView) -> tuple[object, ...]:
         view.state,
         view.user,
         view.queue,
-        view.priority,
+        view.priority
+        if view.own_priority is None
+        else f"{view.priority} (own {view.own_priority})",
         f"{view.count} x {resources}" if view.count > 1 else resources,
         "" if view.state == "queued" else ",".join(dict.fromkeys(view.nodes)),
         details(view),

@@ -37,6 +37,10 @@ def churn(first, last, **why):
 A = [node(), *running("a")]
 LOCKED = [node(), submit("a"), lock("a")]
 TWO = [submit("a"), submit("b")]
+AWAITED = [submit("a"), submit("b", priority=5),
+           job("deferred", "b", reason="dependency", after=["a"])]
+INHERITS = job("reprioritized", "a", priority=5, own=0, for_="b")
+UNLENT = "!inherit-from-dependant"
 GROUPED = [*TWO, fact("group.formed", group="g", jobs=["a"]),
            job("deferred", "b", reason="dependency", after_groups=["g"])]
 TERM, KILL = then("signalled", "a", signal="TERM"), then("signalled", "a", signal="KILL")
@@ -58,6 +62,13 @@ RULE_CASES = {
                         job("ready", "b"), lock("a"), lock("b"), "!dependencies-first"],
     "locked after a failure": [GROUPED, job("finished", "a", outcome="failed"), job("ready", "b"),
                                lock("b"), "!dependencies-first"],
+    "inherits": [AWAITED, INHERITS],
+    "inherits too much": [AWAITED, job("reprioritized", "a", priority=6, own=0, for_="b"), UNLENT],
+    "inherits past the ceiling": [AWAITED, queue("q", settings={"max_priority": 4}), INHERITS,
+                                  UNLENT],
+    "inherits from a held job": [AWAITED, job("held", "b"), INHERITS, UNLENT],
+    "inherits from a stranger": [submit("a", user="ann"), AWAITED[1:], INHERITS, UNLENT],
+    "inherits from one that does not wait": [AWAITED[:2], INHERITS, UNLENT],
     "locked after a success": [GROUPED, job("finished", "a", outcome="succeeded"),
                                job("ready", "b"), lock("b")],
 

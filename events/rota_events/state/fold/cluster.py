@@ -79,6 +79,8 @@ def _queue_configured(state: State, fact: facts.QueueConfigured) -> None:
     used = state.in_queue(queue.name).used
     if all(used.get(name, 0) <= most for name, most in queue.settings.max.items()):
         queue.max_since_us = state.at_us
+    if queue.settings.max_priority != (fact.settings or QueueConfig()).max_priority:
+        state.dependencies.inheritance.mark_all()
     queue.settings = replace(
         fact.settings or QueueConfig(), max=fact.max or {}, guaranteed=fact.guaranteed or {}
     )

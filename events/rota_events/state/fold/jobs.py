@@ -60,6 +60,7 @@ def _take_from_array(state: State, task: Job) -> None:
     if array is None or array.tasks is None or task.index is None:
         return
     task.spec = array.spec
+    task.raised_from = array.raised_from
     task.submitted_us = array.submitted_us
     task.ready_us = array.ready_us
     array.tasks.live[task.id] = None
@@ -70,8 +71,11 @@ def _take_from_array(state: State, task: Job) -> None:
 
 @on_job(facts.JobReprioritized, facts.ArrayReprioritized)
 def _reprioritized(state: State, job: Job, fact: facts.JobReprioritized) -> None:
+    job.preempted = job.preempted and fact.own is not None and fact.priority < job.priority
     job.priority = fact.priority
-    job.preempted = False
+    job.raised_from = None if fact.own == fact.priority else fact.own
+    if fact.own is None:
+        state.dependencies.inheritance.mark(job.id)
     for allocation in state.allocations_of(job):
         state.link_allocation(allocation, -1)
         allocation.priority = fact.priority

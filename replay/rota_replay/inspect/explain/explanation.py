@@ -121,9 +121,10 @@ def _completed(cause: Cause, lookup: FactLookup, job: Job) -> Cause:
 
 def _describe_state(state: State, job: Job, now_us: int) -> str:
     """Return what the job is doing or how it ended, as words that follow its name."""
+    inherited = _inheritance(state, job)
     if tasks := count_tasks(state, job):
         counts = ", ".join(f"{number:,} {each}" for each, number in tasks.items() if number)
-        return f"is an array of {counted(sum(tasks.values()), 'task')}: {counts}"
+        return f"is an array of {counted(sum(tasks.values()), 'task')}: {counts}{inherited}"
     if job.outcome:
         verb = "was cancelled" if job.outcome == "cancelled" else job.outcome
         when = "" if job.finished_us is None else f" at {rfc3339(job.finished_us)}"
@@ -135,4 +136,12 @@ def _describe_state(state: State, job: Job, now_us: int) -> str:
         return f"has been running on {where} for {describe_duration(now_us - job.started_us)}"
     if job.locked:
         return "is locked, and has not started"
-    return f"is waiting in queue {job.queue}, at priority {job.priority}"
+    return f"is waiting in queue {job.queue}{inherited or f', at priority {job.priority}'}"
+
+
+def _inheritance(state: State, job: Job) -> str:
+    lenders = None if job.raised_from is None else state.best_lenders(job)
+    if lenders is None:
+        return ""
+    lent = f"which it inherits from {lenders.best()} (its own is {job.own_priority})"
+    return f", at priority {job.priority}, {lent}"

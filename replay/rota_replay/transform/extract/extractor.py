@@ -169,7 +169,7 @@ class _Extractor:
             case facts.JobResumed() if ("resume", job.array) not in self._requested or not array:
                 self._add(inputs.Resume(jobs=names))
                 self._requested.add(("resume", job.id))
-            case facts.JobReprioritized() | facts.ArrayReprioritized():
+            case facts.JobReprioritized(own=None) | facts.ArrayReprioritized(own=None):
                 if ("priority", job.array) not in self._requested or not array:
                     self._add(inputs.Reprioritize(jobs=names, priority=fact.priority))
                     self._requested.add(("priority", job.id))

@@ -97,7 +97,7 @@ class RecordedJobs:
             job.spec,
             name=self._unique(job),
             queue=queue,
-            priority=job.priority,
+            priority=job.own_priority,
             resources=resources or {CPU: 1},
             count=min(max(job.count, 1), MAX_GANG_MEMBERS),
             array=job.tasks and ArraySpec(ranges=list(job.tasks.pending)),

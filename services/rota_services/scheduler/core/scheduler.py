@@ -10,6 +10,7 @@ from rota_services.scheduler.core.capacity.node_index import NodeIndex
 from rota_services.scheduler.core.deadlines import Deadlines, earliest
 from rota_services.scheduler.core.decision import Decision, DecisionBuilder
 from rota_services.scheduler.core.handlers.routing import handle
+from rota_services.scheduler.core.lifecycle.priorities import inherit
 from rota_services.scheduler.core.orders import orders_by_node, pool_orders
 from rota_services.scheduler.core.placement.placement_pass import place
 
@@ -40,6 +41,7 @@ class Scheduler:
     def _index(self) -> None:
         """Build afresh all that is derived from the state."""
         self.state.changed_nodes.update(dict.fromkeys(self.state.nodes))
+        self.state.dependencies.inheritance.mark_all()
         self._deadlines = Deadlines(self.state)
         self._node_index = NodeIndex(self.state, on_change=self._deadlines.node_changed)
         self._node_index.refresh()
@@ -87,12 +89,14 @@ class Scheduler:
         )
 
     def _place(self, decision: DecisionBuilder) -> None:
-        """Place jobs, and again if idle nodes then leave, since that can move reservations."""
+        """Place jobs, and again if idle nodes then leave or inherited priorities end."""
+        inherit(decision)
         while True:
             place(decision, self._node_index)
             self._node_index.refresh()
             placed = len(decision.facts)
             self._deadlines.fire_after_placing(decision)
+            inherit(decision)
             if len(decision.facts) == placed:
                 return
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rota_events import facts, inputs
 from rota_events.errors import BadInput
 from rota_events.model.config import lineage
-from rota_events.protocol.messages import Renice, Reply
+from rota_events.protocol.messages import Reply
 from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_services.scheduler.core.decision import DecisionBuilder
@@ -13,6 +13,7 @@ from rota_services.scheduler.core.handlers.references import resolve
 from rota_services.scheduler.core.handlers.submissions import check_priority
 from rota_services.scheduler.core.lifecycle import attempts
 from rota_services.scheduler.core.lifecycle.arrays import Live, introduce
+from rota_services.scheduler.core.lifecycle.priorities import inherit, set_priority
 
 
 def cancel(decision: DecisionBuilder, request: inputs.Cancel) -> Reply:
@@ -49,20 +50,21 @@ def resume(decision: DecisionBuilder, request: inputs.Resume) -> Reply:
 
 
 def reprioritize(decision: DecisionBuilder, request: inputs.Reprioritize) -> Reply:
-    """Give the selected jobs a new priority, and tell any outside system that queues them."""
+    """Give the selected jobs a new priority of their own."""
     state, priority = decision.state, request.priority
     chosen, notes = _select(decision, request)
     for job, _ in chosen:
         check_priority(job.id, priority, job.queue, state.queues[job.queue].settings)
     jobs = [introduce(decision, each) for each in chosen]
     for job in _with_tasks(state, jobs):
-        if job.priority == priority:
-            continue
-        kind = facts.ArrayReprioritized if job.tasks else facts.JobReprioritized
-        decision.emit(kind(job=job.id, priority=priority))
-        for allocation in state.allocations_of(job):
-            if allocation.started_us is None and not allocation.placeholder:
-                decision.order(allocation.node, Renice(allocation=allocation.id, priority=priority))
+        if job.own_priority != priority:
+            set_priority(decision, job, priority)
+    inherit(decision)
+    notes += [
+        f"{job.id} inherits priority {job.priority} from a job that waits for it"
+        for job in jobs
+        if job.priority != priority
+    ]
     return _reply(decision, jobs, notes)
 
 
