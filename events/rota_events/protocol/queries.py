@@ -75,7 +75,8 @@ class WaitFor(Query, frozen=True, kw_only=True, tag="wait"):
     """Asks for a `Waited` once the jobs have finished, or after `within_us` if that is sooner.
 
     With no `refs`, it waits for every job and array that is unfinished now. Given a `name` of the
-    asker's choice, the scheduler remembers the wait for `RenewWait`, and answers in pages.
+    asker's choice, the scheduler answers at once, and adds the unfinished jobs to the wait of that
+    name, which it remembers for `RenewWait`.
     """
 
     refs: list[str] = []

@@ -66,26 +66,26 @@ class QueryHandler:
 
         The state must not change until that awaitable is done.
         """
-        query, user, asker = pending
+        query, user, askers = pending
         with self._reporting_errors(pending):
             if isinstance(query, WaitFor):
                 if len(query.refs) > FEW_JOBS:
                     return self._begin_long_wait(state, query, pending)
                 self._waits.begin(state, query, pending, self._waited(state, query, user))
             elif isinstance(query, RenewWait):
-                self._waits.renew(query, user, asker)
+                self._waits.renew(query, user, askers[-1])
             elif isinstance(query, EndWait):
                 self._waits.end(query, user)
             elif isinstance(query, FindJobs):
                 if query.tasks or len(query.refs) > FEW_JOBS:
                     return self._answer_in_thread(pending, lambda: self._find(state, query, user))
-                self._send(asker, self._find(state, query, user))
+                self._send(askers, self._find(state, query, user))
             elif isinstance(query, ViewPools):
-                self._send(asker, view_pools(state))
+                self._send(askers, view_pools(state))
             elif isinstance(query, ViewCluster):
                 if len(state.jobs) > FEW_JOBS:
                     return self._answer_in_thread(pending, lambda: self._view(state, query))
-                self._send(asker, self._view(state, query))
+                self._send(askers, self._view(state, query))
             elif isinstance(query, ListOutstanding):
                 return self._answer_in_thread(
                     pending, lambda: outstanding(state, self._history, user)
@@ -93,12 +93,12 @@ class QueryHandler:
             elif isinstance(query, ListFinished):
                 return self._answer_in_thread(pending, lambda: self._page(state, query))
             elif isinstance(query, ReadRecords):
-                self._send(asker, self._records(query))
+                self._send(askers, self._records(query))
         return None
 
     async def _answer_in_thread(self, pending: PendingQuery, make: Callable[[], object]) -> None:
         with self._reporting_errors(pending):
-            self._send(pending.message, await asyncio.to_thread(make))
+            self._send(pending.askers, await asyncio.to_thread(make))
 
     async def _begin_long_wait(self, state: State, query: WaitFor, pending: PendingQuery) -> None:
         with self._reporting_errors(pending):
@@ -107,14 +107,14 @@ class QueryHandler:
 
     @contextmanager
     def _reporting_errors(self, pending: PendingQuery) -> Iterator[None]:
-        _, user, asker = pending
+        _, user, askers = pending
         try:
             yield
         except BadInput as error:
-            self._bus.answer(asker, encode(Answer[None](error=str(error))))
+            self._answer_all(askers, Answer(error=str(error)))
         except Exception as error:  # a query has changed nothing, so scheduling can go on
             log.exception("query failed", user=user)
-            self._bus.answer(asker, encode(Answer[None](error=f"internal error: {error!r}")))
+            self._answer_all(askers, Answer(error=f"internal error: {error!r}"))
 
     def finished(self, state: State, jobs: Iterable[Job]) -> None:
         """Note that these jobs have finished, and answer the waits that are now complete."""
@@ -124,8 +124,13 @@ class QueryHandler:
         """Answer every open wait with what has finished so far."""
         self._waits.close()
 
-    def _send(self, asker: Message, value: object) -> None:
-        self._bus.answer(asker, encode(Answer(value=value)))
+    def _send(self, askers: list[Message], value: object) -> None:
+        self._answer_all(askers, Answer(value=value))
+
+    def _answer_all(self, askers: list[Message], answer: Answer[object]) -> None:
+        data = encode(answer)
+        for asker in askers:
+            self._bus.answer(asker, data)
 
     def _view(self, state: State, query: ViewCluster) -> ClusterView:
         jobs = list(state.jobs.values()) if query.jobs else []

@@ -9,7 +9,7 @@ The sender of a message is taken from its subject, and never from its body.
 """
 
 import asyncio
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -33,7 +33,7 @@ from rota_events.inputs import (
 from rota_events.protocol import subjects
 from rota_events.protocol.messages import Heartbeat, Reply
 from rota_events.protocol.publishing import Published
-from rota_events.protocol.queries import Answer, AnyQuery, ListProblems
+from rota_events.protocol.queries import Answer, AnyQuery, ListProblems, RenewWait, WaitFor
 from rota_events.protocol.wire import decode, encode
 from rota_services.monitoring.monitor import MONITOR
 from rota_services.scheduler.loop import InputBatch, OnReplies
@@ -64,11 +64,46 @@ _QUERY = msgspec.json.Decoder(AnyQuery)
 
 
 class PendingQuery(NamedTuple):
-    """Holds a query that has not been answered yet, and the message to answer."""
+    """Holds a query that has not been answered yet, and the messages that asked it."""
 
     query: AnyQuery
     user: str
-    message: Message
+    askers: list[Message]
+
+
+class QueryQueue:
+    """Queues queries, with one entry for those of a user that are the same.
+
+    A client asks again when an answer is slow. If each repeat were work of its own, a busy
+    scheduler would get ever further behind.
+    """
+
+    def __init__(self) -> None:
+        self._pending: OrderedDict[tuple[str, bytes, str], PendingQuery] = OrderedDict()
+        self._askers = self._bytes = 0
+
+    def __bool__(self) -> bool:
+        return bool(self._pending)
+
+    def put(self, query: AnyQuery, user: str, message: Message) -> None:
+        """Add a query, or raise BadInput if the queue is full."""
+        if self._askers >= MAX_QUERIES or self._bytes >= MAX_MESSAGE_BYTES // 4:
+            raise BadInput(BUSY)
+        is_held = isinstance(query, RenewWait) or (isinstance(query, WaitFor) and not query.name)
+        key = (user, message.data, message.reply if is_held else "")  # A wait holds one asker.
+        if key not in self._pending:
+            self._pending[key] = PendingQuery(query, user, [])
+            self._bytes += len(message.data)
+        self._pending[key].askers.append(message._replace(data=b""))
+        self._askers += 1
+
+    def take(self) -> PendingQuery | None:
+        if not self._pending:
+            return None
+        (_, data, _), pending = self._pending.popitem(last=False)
+        self._askers -= len(pending.askers)
+        self._bytes -= len(data)
+        return pending
 
 
 class BatchQueue:
@@ -123,7 +158,7 @@ class Inbox:
         self._lease = lease
         self._deaths = deaths
         self.heartbeats: dict[tuple[str, int], Heartbeat] = {}
-        self._queries: deque[PendingQuery] = deque()
+        self._queries = QueryQueue()
         self._reports = BatchQueue(100_000, 5_000)
         self._requests = BatchQueue(10_000, 1_000)
         self._submissions = BatchQueue(2_000, 250)
@@ -159,7 +194,7 @@ class Inbox:
         return list(beats.values())
 
     def next_query(self) -> PendingQuery | None:
-        return self._queries.popleft() if self._queries else None
+        return self._queries.take()
 
     def _receive(self, read: Callable[[str, Message], None], message: Message) -> None:
         speaker = ""
@@ -252,16 +287,13 @@ class Inbox:
         A malformed one is answered and not logged, since queries change nothing.
         """
         try:
-            if len(self._queries) >= MAX_QUERIES:
-                raise BadInput(BUSY)
             query = decode(message.data, _QUERY)
-        except BadInput as error:
-            self._bus.answer(message, encode(Answer[None](error=str(error))))
-        else:
             if isinstance(query, ListProblems):  # It asks why the loop has stopped, so cannot wait.
                 self._bus.answer(message, encode(Answer(value=MONITOR.find_problems())))
             else:
-                self._queries.append(PendingQuery(query, user, message._replace(data=b"")))
+                self._queries.put(query, user, message)
+        except BadInput as error:
+            self._bus.answer(message, encode(Answer[None](error=str(error))))
 
 
 def _with_sender(user: str, admin: bool, request: AnyRequest) -> AnyRequest:

@@ -40,7 +40,8 @@ from rota_services.scheduler.server.publish_lease import TestEventLease
 
 log = structlog.get_logger()
 
-QUERY_TIME_PER_STEP_US = 20_000
+LEAST_QUERY_TIME_US = 20_000
+MOST_QUERY_TIME_US = 250_000
 SHORTEST_SLEEP_US = 1_000
 MAX_PUBLISHED_BYTES = 8 << 20
 LISTEN_MEANWHILE_S = 0.05
@@ -116,7 +117,7 @@ class SchedulerShell:
 
     async def _step(self) -> None:
         """Answer heartbeats, make one decision if any is needed, and then answer queries."""
-        loop = self._loop
+        loop, began_us = self._loop, steady_us()
         await self._commit.confirm()
         self._listen_to_nodes(conclude=True)
         if not loop.has_backlog:  # or else messages wait in the inbox, which has bounds
@@ -129,7 +130,7 @@ class SchedulerShell:
                 loop.recover(await self._commit.restore())
         if self._commit.chores_due:
             await self._while_answering_nodes(self._commit.keep_up(loop.state))
-        await self._answer_queries()
+        await self._answer_queries(steady_us() - began_us)
         if orders := loop.pool_orders_due(steady_us()):
             await self._commit.confirm()
             self._send_pool_orders(orders)
@@ -244,8 +245,9 @@ class SchedulerShell:
             elif type(fact) is ClockStepped:
                 log.warning("the clock was set", by=describe_step(fact.by_us))
 
-    async def _answer_queries(self) -> None:
-        until_us = steady_us() + QUERY_TIME_PER_STEP_US
+    async def _answer_queries(self, decided_for_us: int) -> None:
+        """Answer queries for about as long as the decision took, so that neither starves."""
+        until_us = steady_us() + min(max(decided_for_us, LEAST_QUERY_TIME_US), MOST_QUERY_TIME_US)
         while steady_us() < until_us and (pending := self._inbox.next_query()):
             await self._commit.confirm()
             if long_answer := self._answers.answer(self._loop.state, pending):

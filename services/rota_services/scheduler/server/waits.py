@@ -1,8 +1,8 @@
 """Keeps the waits that are open, and tells each which of its jobs have finished.
 
-A wait that has a name is remembered between answers, so its renewals cost the same however many
-jobs it is for. Each answer repeats the ends that the asker has not confirmed, since one may be
-lost. A wait with no name ends with its first answer.
+A wait that has a name is remembered between answers. Its jobs can therefore be named a few at a
+time, and its renewals cost the same however many there are. Each answer to a renewal repeats the
+ends that the asker has not confirmed, since one may be lost. A wait with no name has one answer.
 """
 
 import asyncio
@@ -12,7 +12,7 @@ from rota_events.bus import Message
 from rota_events.errors import BadInput
 from rota_events.model.references import parse_task_id
 from rota_events.protocol.queries import EndWait, RenewWait, Waited, WaitFor
-from rota_events.protocol.views import view_job
+from rota_events.protocol.views import JobView, view_job
 from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_events.times import SECOND
@@ -21,7 +21,7 @@ from rota_services.scheduler.server.inbox import BUSY, PendingQuery
 MAX_WAITERS = 50_000
 MAX_WAITED_JOBS = 10_000_000
 VIEWS_IN_A_PAGE = 2_000
-REMEMBERED_S = 30
+REMEMBERED_S = 60
 
 
 class Waiter:
@@ -29,16 +29,15 @@ class Waiter:
 
     `left` has the ids of its unfinished jobs, and `finished` the views that the asker has not
     confirmed, after the `confirmed` that it has. `asker` is the query that awaits an answer, if one
-    does, and `jobs` are the ids for the first answer.
+    does. `size` counts every job that was ever in `left`.
     """
 
-    def __init__(self, user: str, name: str, waited: Waited) -> None:
-        self.key = (user, name) if name else None
-        self.jobs = waited.jobs
-        self.finished = waited.finished
-        self.left = set(waited.jobs).difference(view.job for view in waited.finished)
-        self.size = len(waited.jobs)
-        self.confirmed = 0
+    def __init__(self, key: tuple[str, str] | None) -> None:
+        self.key = key
+        self.jobs: list[str] = []
+        self.finished: list[JobView] = []
+        self.left: set[str] = set()
+        self.size = self.confirmed = 0
         self.asker: Message | None = None
         self.timer: asyncio.TimerHandle | None = None
 
@@ -57,9 +56,9 @@ class Waiter:
 
 
 class OpenWaits:
-    """Keeps every open wait. `send` answers a query with a value."""
+    """Keeps every open wait. `send` gives an answer to its askers."""
 
-    def __init__(self, send: Callable[[Message, Waited], None]) -> None:
+    def __init__(self, send: Callable[[list[Message], Waited], None]) -> None:
         self._send = send
         self._open: dict[Waiter, None] = {}
         self._named: dict[tuple[str, str], Waiter] = {}
@@ -69,23 +68,23 @@ class OpenWaits:
         """By array, the indexes of awaited tasks that the log had not introduced."""
 
     def begin(self, state: State, query: WaitFor, pending: PendingQuery, waited: Waited) -> None:
-        """Open a wait for the jobs in `waited`, in place of any with the same name."""
-        self.end(EndWait(name=query.name), pending.user)
-        waiter = Waiter(pending.user, query.name, waited)
-        if not waiter.key and not (waiter.left and query.within_us):
-            self._send(pending.message, waited)
+        """Open a wait for the jobs in `waited`, or add them to the wait that has this name."""
+        left = set(waited.jobs).difference(view.job for view in waited.finished)
+        if query.name:
+            key = (pending.user, query.name)
+            if left or key in self._named:
+                waiter = self._named.get(key) or Waiter(key)
+                self._add(state, waiter, left - waiter.left)
+                if waiter.asker is None:
+                    waiter.set_timer(REMEMBERED_S, self._forget)
+            waited.remembered = True
+        elif left and query.within_us:
+            waiter = Waiter(None)
+            waiter.jobs, waiter.finished = waited.jobs, waited.finished
+            self._add(state, waiter, left)
+            self._hold(waiter, pending.askers[-1], query.within_us)
             return
-        if len(self._open) >= MAX_WAITERS or self._waited_jobs >= MAX_WAITED_JOBS:
-            raise BadInput(BUSY)
-        self._open[waiter] = None
-        self._waited_jobs += waiter.size
-        if waiter.key:
-            self._named[waiter.key] = waiter
-        for job_id in waiter.left:
-            self._waiting_for.setdefault(job_id, {})[waiter] = None
-            if job_id not in state.jobs and (task := parse_task_id(job_id)):
-                self._implied.setdefault(task.array, set()).add(task.task)
-        self._hold(waiter, pending.message, query.within_us)
+        self._send(pending.askers, waited)
 
     def renew(self, query: RenewWait, user: str, asker: Message) -> None:
         """Answer once the wait has news that is due. Raises BadInput if there is no such wait."""
@@ -122,6 +121,21 @@ class OpenWaits:
         for waiter in list(self._open):
             self._forget(waiter)
 
+    def _add(self, state: State, waiter: Waiter, jobs: set[str]) -> None:
+        no_place = waiter not in self._open and len(self._open) >= MAX_WAITERS
+        if no_place or self._waited_jobs >= MAX_WAITED_JOBS:
+            raise BadInput(BUSY)
+        self._open[waiter] = None
+        if waiter.key:
+            self._named[waiter.key] = waiter
+        waiter.left |= jobs
+        waiter.size += len(jobs)
+        self._waited_jobs += len(jobs)
+        for job_id in jobs:
+            self._waiting_for.setdefault(job_id, {})[waiter] = None
+            if job_id not in state.jobs and (task := parse_task_id(job_id)):
+                self._implied.setdefault(task.array, set()).add(task.task)
+
     def _dropped_tasks(self, state: State, ended: list[Job]) -> list[Job]:
         """Return the awaited tasks that were just cancelled with their arrays, and have no fact."""
         if not self._implied:
@@ -148,8 +162,8 @@ class OpenWaits:
             return
         page = waiter.finished[:VIEWS_IN_A_PAGE] if waiter.key else waiter.finished
         remembered = bool(waiter.key) and (bool(waiter.left) or len(page) < len(waiter.finished))
-        self._send(waiter.asker, Waited(jobs=waiter.jobs, finished=page, remembered=remembered))
-        waiter.asker, waiter.jobs = None, []
+        self._send([waiter.asker], Waited(jobs=waiter.jobs, finished=page, remembered=remembered))
+        waiter.asker = None
         if remembered:
             waiter.set_timer(REMEMBERED_S, self._forget)
         else:

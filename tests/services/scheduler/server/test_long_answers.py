@@ -58,6 +58,16 @@ async def test_heartbeats_are_answered_meanwhile(client, monkeypatch, owner, slo
     assert len(await busy) == answers.FEW_JOBS + 1
 
 
+async def test_the_same_query_is_answered_once_for_all_who_wait(client, monkeypatch):
+    made, real = [], answers.view_jobs
+    monkeypatch.setattr(answers, "view_jobs", lambda *given: made.append(1) or real(*given))
+    ids = (await client.submit([JobSpec(command="true")] * 3, timeout=None)).jobs
+    lists = await asyncio.gather(*(client.jobs() for _ in range(20)))
+    assert [[job.job for job in each] for each in lists] == [ids] * 20 and len(made) == 1
+    await client.cancel(ids[0])
+    assert len(await client.jobs()) == 2
+
+
 async def test_finished_jobs_come_in_pages_and_in_first_seen_order(client, monkeypatch):
     for module in ("rota.client.client", "rota_services.scheduler.server.answers"):
         monkeypatch.setattr(f"{module}.FACTS_IN_A_PAGE", 3)

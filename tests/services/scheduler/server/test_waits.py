@@ -81,14 +81,18 @@ def quick_renewals(running, monkeypatch):
     monkeypatch.setattr(waiting, "SECOND", 10_000)
 
 
-@pytest.mark.parametrize("count", [10, 1_100])
-async def test_ids_are_sent_once_and_each_end_once(running, quick_renewals, count):
+@pytest.mark.parametrize(("count", "page"), [(10, 3), (1_100, 2_000)])
+async def test_ids_are_sent_once_and_each_end_once(
+    running, quick_renewals, monkeypatch, count, page
+):
+    monkeypatch.setattr(waiting, "JOBS_IN_A_PAGE", page)
     ids = await running.submit(*[JOB] * count)
     await running.client.cancel(ids[0])
-    wait = await running.begin_wait(*ids, queries=5)
+    wait = await running.begin_wait(*ids, queries=7)
     await running.client.cancel(*ids[:0:-1])
     assert [view.job for view in await wait] == ids
-    assert [each["type"] for each in running.bus.queries].count("wait") == 1
+    named = [each["refs"] for each in running.bus.queries if "refs" in each]
+    assert [job for refs in named for job in refs] == ids and max(map(len, named)) <= page
     assert sum(running.bus.views_sent()) == count and max(running.bus.views_sent()) == 4
 
 
@@ -115,6 +119,20 @@ async def test_a_task_that_is_cancelled_with_its_array_is_told_at_once(running, 
     wait = await running.begin_wait("j2.7")
     await running.client.cancel(cancelled)
     assert [(view.job, view.state) for view in await wait] == [("j2.7", "cancelled")]
+
+
+async def test_a_restart_while_the_jobs_are_being_named_loses_none(running, monkeypatch):
+    monkeypatch.setattr(waiting, "JOBS_IN_A_PAGE", 2)
+    monkeypatch.setattr("rota.client.session.LOST_ANSWER_S", 0.1)
+    ids = await running.submit(*[JOB] * 4)
+    running.bus.alter = lambda body: None if body.get("refs") == ids[2:] else body
+    wait = await running.begin_wait(*ids)
+    await running.stop()
+    running.bus.alter = lambda body: body
+    running.start()
+    await until(lambda: running.bus.queries[-1]["type"] == "renew-wait")
+    await running.client.cancel(*ids)
+    assert [view.job for view in await wait] == ids
 
 
 async def test_a_wait_with_no_name_works_as_released(running):
