@@ -58,6 +58,7 @@ class Site(Cluster):
         self.folder.mkdir()
         self.processes = {}
         self._commands = {}
+        self._variables = {}
         ports = free_ports(2 * servers)
         self.ports, self.route_ports = ports[:servers], ports[servers:]
         self.url = self.env["ROTA_URL"] = urls(self.ports)
@@ -132,15 +133,20 @@ class Site(Cluster):
             with LogReader(path) as log:
                 assert check(log.entries()).violations == []
 
-    def start(self, name, *arguments, url=None):
-        """A worker, with the folder `name`."""
+    def start(self, name, *arguments, url=None, variables=None):
+        """A worker, with the folder `name` and any further `variables` in its environment."""
+        self._variables[name] = variables or {}
         place = ["--dir", self.folder / name, "--url", url or self.url]
         self._commands[name] = [*ROTA, *arguments, *place]
         return self.restart(name)
 
     def restart(self, name):
         self.output = self.folder / f"{name}.stderr"
-        self.processes[name] = self.spawn(list(map(str, self._commands[name])))
+        shared, self.env = self.env, self.env | self._variables.get(name, {})
+        try:
+            self.processes[name] = self.spawn(list(map(str, self._commands[name])))
+        finally:
+            self.env = shared
         return self.processes[name]
 
     def kill(self, name, how=signal.SIGKILL):

@@ -17,6 +17,7 @@ parser = argparse.ArgumentParser("scripts/chaos", description="Run real jobs thr
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--jobs", type=int, default=2000)
 parser.add_argument("--faults", type=int, default=100)
+parser.add_argument("--backlog", type=int, default=12_000, help="jobs that only fill the answers")
 parser.add_argument("--keep", action="store_true", help="keep the logs of a run that passes")
 options = parser.parse_args()
 folder, began = Path(tempfile.mkdtemp(prefix="rota-chaos-")), time.monotonic()
@@ -30,7 +31,9 @@ say(f"seed {options.seed}, in {folder}")
 limit_s = 300 + 8 * options.faults + options.jobs / 10
 try:
     summary = asyncio.run(
-        run_chaos(folder, options.seed, options.jobs, options.faults, 8, limit_s, say)
+        run_chaos(
+            folder, options.seed, options.jobs, options.faults, 8, limit_s, options.backlog, say
+        )
     )
 except pytest.skip.Exception as missing:
     sys.exit(str(missing))

@@ -6,18 +6,22 @@ from pathlib import Path
 
 from rota_events.log.sqlite.reader import LogReader
 
+COUNTED = ("leader.elected", "node.lost", "clock.stepped")
 
-def judge(site, schedulers, specs, acknowledged):
+
+def judge(site, schedulers, specs, acknowledged, readers):
     first, *others = schedulers
     for name in others:
         assert records_of(site, name) == records_of(site, first), f"{name}'s log differs"
     site.rota("check", site.log_of(first))
     site.rota("replay", site.log_of(first), "--decide")
 
-    submitted = site.facts_of(first, "job.submitted")
+    backlog = set(readers.backlog)
+    submitted = [fact for fact in site.facts_of(first, "job.submitted") if fact.job not in backlog]
     assert sorted((fact.name, fact.job) for fact in submitted) == sorted(acknowledged.items())
     assert len(acknowledged) == len(specs)
     ends = {fact.job: fact for fact in site.facts_of(first, "job.finished")}
+    assert set(readers.told) == {(job, end.outcome) for job, end in ends.items()}, "a wait lied"
     runs = 0
     for spec in specs:
         end = ends[acknowledged[spec.name]]
@@ -25,12 +29,15 @@ def judge(site, schedulers, specs, acknowledged):
         lines = Path(spec.cwd, spec.name).read_text().splitlines()
         assert not (fault := fault_in(spec.on_disconnect, lines)), f"{spec.name} {fault}"
         runs += sum(line.endswith("start") for line in lines)
-    counts = Counter(fact.type for fact in site.facts_of(first, "leader.elected", "node.lost"))
+    counts = Counter(fact.type for fact in site.facts_of(first, *COUNTED))
     return {
         "jobs": len(specs),
         "runs": runs,
         "leaders": counts["leader.elected"],
         "nodes lost": counts["node.lost"],
+        "clock steps logged": counts["clock.stepped"],
+        "waits": readers.waits,
+        "listings": readers.listings,
         "records": site.head(first).number,
     }
 

@@ -1,5 +1,7 @@
 """The chaos run: real jobs on real processes, which are killed, frozen and cut off.
 
+Meanwhile the workers' clocks are set, and clients wait for every job and ask for long lists.
+
 The seed fixes the jobs and the faults. How they interleave is up to the machine. Any worker may be
 down at any time, and one NATS server of the three may be down, or cut off from the other two.
 """
@@ -18,7 +20,9 @@ from rota_events.times import SECOND
 from tests.support.cluster import until
 from tests.support.proxy import Proxy
 from tests.support.replicas import Site
+from tests.system.chaos.clocks import OFFSETS_S, WorkerClocks
 from tests.system.chaos.judge import judge
+from tests.system.chaos.readers import Readers
 
 SERVERS = ["nats-0", "nats-1", "nats-2"]
 SCHEDULERS = ["scheduler-0", "scheduler-1"]
@@ -28,6 +32,9 @@ NODES = ["node-0", "node-1", "node-2"]
 NODE_TIMEOUT_S = 3
 TICK_S = 0.25
 SUBMITTERS = 8
+STEP_EVERY_S = 4
+TIME_LIMIT_US = 1800 * SECOND
+"""No job runs this long, but most steps of a clock are longer."""
 
 # Each line names the attempt that wrote it, so two that overlap leave their lines interleaved.
 # A job ignores TERM, to use all of its grace.
@@ -55,6 +62,14 @@ def plan_faults(rng, count):
     return faults
 
 
+def plan_clock_steps(rng, over_s):
+    """Return whose clock is set, and to what offset, every STEP_EVERY_S."""
+    groups = rng.choices(
+        [[LEADER], SCHEDULERS, WATCHERS, NODES], [3, 1, 1, 3], k=int(over_s // STEP_EVERY_S)
+    )
+    return [(rng.choice(group), rng.choice(OFFSETS_S)) for group in groups]
+
+
 def plan_jobs(rng, count, runs, longest_s):
     jobs = []
     for index in range(count):
@@ -68,6 +83,7 @@ def plan_jobs(rng, count, runs, longest_s):
                 on_disconnect=mode,
                 retries=0 if mode == "wait" else 1000,
                 backoff_us=0,
+                time_limit_us=TIME_LIMIT_US,
                 grace_us=SECOND // 2,
             )
         )
@@ -79,6 +95,7 @@ class Chaos:
         self.site = site
         self.acknowledged = {}
         self.done = Counter()
+        self.clocks = WorkerClocks(site.folder / "clocks")
         self._say = say
         self._proxies = defaultdict(list)
 
@@ -111,7 +128,7 @@ class Chaos:
         for index, (name, command) in enumerate(commands.items()):
             ports = site.ports[index % 3 :] + site.ports[: index % 3]
             self._proxies[name].append(proxy := await stack.enter_async_context(Proxy(ports)))
-            site.start(name, *command, url=proxy.url)
+            site.start(name, *command, url=proxy.url, variables=self.clocks.environment(name))
         await until(lambda: all(site.said(name, '"joined"') for name in NODES), 120)
 
     async def time_a_takeover(self):
@@ -126,8 +143,20 @@ class Chaos:
         site.restart(leader)
         return round(took_s, 1)
 
-    async def submit(self, client, jobs, over_s):
-        """At an even pace, each until it is acknowledged."""
+    async def prove_that_clocks_step(self):
+        leader = max(SCHEDULERS, key=self.site.epoch)
+        self.clocks.set(leader, -OFFSETS_S[-1])
+        await until(lambda: self.site.facts_of(leader, "clock.stepped"))
+
+    async def set_clocks(self, steps):
+        for name, offset_s in steps:
+            await asyncio.sleep(STEP_EVERY_S)
+            name = max(SCHEDULERS, key=self.site.epoch) if name == LEADER else name
+            self._say(f"the clock of {name} is off by {offset_s} s")
+            self.clocks.set(name, offset_s)
+
+    async def submit(self, client, jobs, over_s, readers):
+        """At an even pace, each until it is acknowledged. Each then gets a wait of its own."""
         began, waiting = time.monotonic(), enumerate(jobs)
 
         async def submitter():
@@ -137,6 +166,7 @@ class Chaos:
                     with suppress(Unreachable):
                         if ids := (await client.submit(job, key=job.name, timeout=5)).jobs:
                             self.acknowledged[job.name] = ids[0]
+                            readers.wait(client, ids[0])
                     await asyncio.sleep(0.01)
 
         await asyncio.gather(*(submitter() for _ in range(SUBMITTERS)))
@@ -210,27 +240,41 @@ async def copies_of_streams(client):
     return None
 
 
-async def run_chaos(folder, seed, jobs, faults, longest_s, limit_s, say=print):
+async def run_chaos(folder, seed, jobs, faults, longest_s, limit_s, backlog, say=print):
     """Raises AssertionError for a broken promise, and otherwise gives a summary."""
     rng, runs = random.Random(seed), folder / "runs"
     runs.mkdir(parents=True)
     specs, plan = plan_jobs(rng, jobs, runs, longest_s), plan_faults(rng, faults)
+    over_s = sum(each.pause_s for each in plan)
+    steps = plan_clock_steps(rng, over_s)
     site = Site(folder / "site", servers=3)
     chaos = Chaos(site, say)
     async with AsyncExitStack() as servers:
+        servers.callback(chaos.clocks.clean_up, site._started)
         await chaos.wire_servers(servers)
         servers.enter_context(site)
         async with asyncio.timeout(limit_s), AsyncExitStack() as stack:
             await site.unite()
             await chaos.start(stack)
             takeover_s = await chaos.time_a_takeover()
+            await chaos.prove_that_clocks_step()
             client = await stack.enter_async_context(site.client(patience=3))
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(chaos.strike(plan))
-                tasks.create_task(chaos.submit(client, specs, sum(each.pause_s for each in plan)))
-            say("waiting for the jobs")
+                readers = Readers(site, tasks, backlog)
+                await readers.fill(client)
+                tasks.create_task(chaos.set_clocks(steps))
+                tasks.create_task(chaos.submit(client, specs, over_s, readers))
+                tasks.create_task(readers.keep_listing(client))
+                tasks.create_task(readers.cancel_backlog(client, over_s))
+                await chaos.strike(plan)
+                say("waiting for the jobs")
             assert await until(lambda: copies_of_streams(client), None) == [3, 3, 3]
             await chaos.settle(client)
             site.close()
-        found = judge(site, SCHEDULERS, specs, chaos.acknowledged)
-        return {"takeover seconds": takeover_s, "faults": dict(chaos.done), **found}
+        found = judge(site, SCHEDULERS, specs, chaos.acknowledged, readers)
+        return {
+            "takeover seconds": takeover_s,
+            "faults": dict(chaos.done),
+            "clocks set": len(steps) + 1,
+            **found,
+        }

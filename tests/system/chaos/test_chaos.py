@@ -11,9 +11,12 @@ SEED = 2839
 
 @pytest.mark.timeout(400)
 async def test_a_short_chaos_run_breaks_no_promise(tmp_path):
-    summary = await run_chaos(tmp_path, seed=SEED, jobs=100, faults=6, longest_s=3, limit_s=360)
+    summary = await run_chaos(
+        tmp_path, seed=SEED, jobs=100, faults=6, longest_s=3, limit_s=360, backlog=2500
+    )
     assert sum(summary["faults"].values()) == 6
     assert summary["runs"] >= summary["jobs"] == 100
+    assert summary["waits"] == 110 and summary["listings"] and summary["clock steps logged"]
 
 
 @pytest.mark.parametrize(
