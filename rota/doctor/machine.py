@@ -18,6 +18,7 @@ from rota_events.errors import BadInput, RotaError
 from rota_events.folder import CREDENTIALS_FILE, LOG_FILE
 from rota_events.log.maintenance.verifying import verify
 from rota_events.log.source import Source
+from rota_events.log.sqlite.file_system import network_warning
 from rota_services.launch.nats_server import find_nats_server
 from rota_services.node_manager import cgroups
 from rota_services.node_manager.backends.container_runtime import find_runtime
@@ -65,6 +66,8 @@ def check_folder(folder: Path) -> Iterator[Finding]:
         yield Finding("folder", "problem", message, f"chmod go-w {quote(str(folder))}")
     else:
         yield Finding("folder", "ok", f"only its owner may write in {folder}")
+    if warning := network_warning(folder / LOG_FILE):
+        yield Finding("disk", "note", warning, "give the scheduler a --dir on a local disk")
     free = shutil.disk_usage(there).free
     if free < LEAST_FREE_BYTES:
         fix = "free some space: the scheduler cannot work while the disk is full"

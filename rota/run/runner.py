@@ -22,6 +22,7 @@ from rota_events.bus.connection import local_user
 from rota_events.errors import BadInput, RotaError
 from rota_events.files.submitter import as_submitted
 from rota_events.log.sqlite.database import LogInUse
+from rota_events.log.sqlite.file_system import network_warning
 from rota_events.model.config import Config
 from rota_events.model.ranges import size_of
 from rota_events.model.resources import Resources
@@ -81,6 +82,8 @@ class _Runner:
         self._signal = 0
         self._signalled_at = 0.0
         self._interrupted = asyncio.Event()
+        if warning := network_warning(options.log):
+            options.note(f"{warning}; --log names another place")
         config = options.config
         if config and config.pools:
             options.note("`run` uses only this machine, so the configuration's pools are left out")

@@ -2,6 +2,7 @@
 
 - `text`: opening a file, and turning its bytes into text.
 - `document` and `document_node`: YAML or JSON as a tree whose values know their line.
+- `value_count`: how many values a document has, before its tree is built.
 - `units`: amounts, durations and array indexes.
 - `jobs` and `config`: the fields of a jobs file and of a configuration.
 - `submitter`: what a job takes from the shell that submits it.

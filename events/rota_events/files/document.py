@@ -14,6 +14,7 @@ import yaml
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.files.document_node import DocumentNode
 from rota_events.files.text import read_text, source_name
+from rota_events.files.value_count import Loader, has_more_values_than
 
 __all__ = ["DocumentNode", "Node", "parse_document", "read_document", "refuse_other_kinds"]
 
@@ -24,7 +25,6 @@ MAX_DEPTH = 32
 MAX_VALUES = 10_000_000
 MAX_CHARACTERS = 256 << 20
 
-_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _PLAIN_TAGS = {f"tag:yaml.org,2002:{tag}" for tag in ("str", "int", "float", "bool", "map", "seq")}
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\n{}\[\]]|[^\s,:{}\[\]]+')
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
@@ -48,6 +48,8 @@ def parse_document(text: str, source: str, first_line: int = 1) -> DocumentNode:
 
     `first_line` is where the text begins in its file, for files that have a document on each line.
     """
+    if has_more_values_than(MAX_VALUES, text):
+        raise BadInput(f"{source}: the file is over the limit of {MAX_VALUES:,} values")
     tree = _TreeBuilder(source)
     collecting = gc.isenabled()
     gc.disable()  # Passes over a million new nodes would take longer than making them.
@@ -167,7 +169,7 @@ def _read_yaml(text: str, tree: _TreeBuilder, first_line: int) -> None:
         line = first_line + text.count("\n", 0, control.start())
         raise BadInput(f"{tree.source}:{line}: {control[0]!a} cannot stand in YAML or JSON")
     try:
-        for event in yaml.parse(text, _Loader):
+        for event in yaml.parse(text, Loader):
             if isinstance(event, yaml.NodeEvent):
                 _take_node(event, tree, first_line)
             elif isinstance(event, yaml.CollectionEndEvent):

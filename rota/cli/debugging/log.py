@@ -1,5 +1,6 @@
 """`rota log`: the commands that export, import, verify, follow, copy, query and compare logs."""
 
+import sqlite3
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -25,7 +26,7 @@ from rota_events.log.formats import FactsOnly
 from rota_events.log.formats.full_export import full_lines
 from rota_events.log.formats.jsonl import fact_lines
 from rota_events.log.maintenance import archiving, copying, verifying
-from rota_events.log.sqlite.database import is_database
+from rota_events.log.sqlite.database import has_writer, is_database
 from rota_events.times import SECOND, describe_duration, rfc3339
 from rota_replay.inspect.time_travel import LogReplayer
 from rota_replay.transform.redact import redacted_entries, redacted_links
@@ -39,6 +40,8 @@ app = typer.Typer(
     help="Export, verify, back up, archive, follow, query or compare the scheduler's log.",
     no_args_is_help=True,
 )
+
+SAFE_FOR_TWO_WRITERS = (3, 51, 3)
 
 NewLog = Annotated[
     Path,
@@ -198,15 +201,18 @@ def backup(
 ) -> None:
     """Copy a log to a new file, and verify the copy.
 
-    The cluster may keep running. The copy ends at a whole record.
+    The cluster may keep running. The copy ends at a whole record. To copy the cluster's keys and
+    the log's archives too, use `rota backup`.
     """
     with open_log(log, folder, url) as source:
         if source.log and source.log.indexes_jobs:
             head = copying.backup(source.log, output)
             if source.log.archived:
-                print_note("the copy refers to the log's archives: back those files up too")
+                print_note("the copy refers to the log's archives: `rota backup` copies those too")
         else:
             head = copying.rebuild(source.links(), output)
+    if log is None and (folder_log(folder).parent / "access").exists():
+        print_note("the copy lacks the members' keys: `rota backup` copies those too")
     _written(json, output, head)
 
 
@@ -270,6 +276,11 @@ def archive(
     with open_log(log, None, None) as source:
         if source.log is None or source.log.path != Path(log):
             raise BadInput(f"{source.name} is not a SQLite log on disk, so it has nothing to move")
+        if has_writer(source.log.path) and sqlite3.sqlite_version_info < SAFE_FOR_TWO_WRITERS:
+            print_note(
+                f"SQLite {sqlite3.sqlite_version} can, very rarely, damage a file that has two "
+                "writers: keep a backup, or archive while the scheduler is stopped"
+            )
         replayer = LogReplayer(source)
         moved = archiving.archive(
             source.log, replayer.state_at(replayer.position(before)).seq, output

@@ -36,9 +36,9 @@ MEANT = [
 ]
 
 
-@pytest.fixture(params=[document._Loader, yaml.SafeLoader], ids=["libyaml", "python"])
+@pytest.fixture(params=[document.Loader, yaml.SafeLoader], ids=["libyaml", "python"])
 def read(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(document, "_Loader", request.param)
+    monkeypatch.setattr(document, "Loader", request.param)
     monkeypatch.chdir(tmp_path)
 
     def read(content):

@@ -4,9 +4,10 @@ import zlib
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
 from itertools import chain
+from os import SEEK_END
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from tempfile import SpooledTemporaryFile, TemporaryDirectory
+from typing import IO, NamedTuple
 
 from rota_events.errors import BadInput
 from rota_events.files.text import STANDARD_INPUT, open_binary, text_decoder, without_gzip
@@ -14,6 +15,8 @@ from rota_events.files.text import STANDARD_INPUT, open_binary, text_decoder, wi
 START_BYTES = 16
 BLOCK_BYTES = 1 << 16
 MAX_LINE_BYTES = 1 << 30
+MOST_HELD_BYTES = 16 << 20
+"""More of an unfinished line, or of a pipe that may be read again, waits in a temporary file."""
 
 Warn = Callable[[str], None]
 
@@ -39,7 +42,7 @@ class LogInput:
         self.name, self.warn, self.resources = name, warn, resources
         self.path = Path(source) if source != STANDARD_INPUT and Path(source).is_file() else None
         self._pipe = self._read(source)
-        self._kept: list[bytes] = []
+        self._kept = resources.enter_context(SpooledTemporaryFile(MOST_HELD_BYTES))  # noqa: SIM115
         self._keeping = True
         resources.callback(self._pipe.close)
 
@@ -48,25 +51,42 @@ class LogInput:
         if self.path:
             yield from self._read(self.path)
             return
-        yield from self._kept
+        offset = 0
+        self._kept.seek(0)
+        while chunk := self._kept.read(BLOCK_BYTES):
+            offset += len(chunk)
+            yield chunk
+            self._kept.seek(offset)
         for chunk in self._pipe:
             if self._keeping:
-                self._kept.append(chunk)
+                self._kept.seek(0, SEEK_END)
+                self._hold(self._kept, chunk)
             yield chunk
 
     def blocks(self) -> Iterator[Block]:
         """Yield the text many lines at a time, for a format that decodes them together."""
-        line, rest = 1, bytearray()
-        for chunk in self._as_utf8():
-            if end := chunk.rfind(b"\n") + 1:
-                yield Block(line, bytes(rest) + chunk[:end])
-                line += chunk.count(b"\n")
-                rest.clear()
-            rest += chunk[end:]
-            if len(rest) > MAX_LINE_BYTES:
-                raise BadInput(f"{self.name}, line {line}: longer than the limit of 1 GiB")
-        if rest:
-            yield Block(line, bytes(rest))
+        line = 1
+        with SpooledTemporaryFile(MOST_HELD_BYTES) as rest:
+            for piece in self.text():
+                chunk = piece.encode(errors="surrogateescape")
+                if end := chunk.rfind(b"\n") + 1:
+                    self._hold(rest, chunk[:end])
+                    yield Block(line, _take_all(rest))
+                    line += chunk.count(b"\n")
+                self._hold(rest, chunk[end:])
+                if rest.tell() > MAX_LINE_BYTES:
+                    raise BadInput(f"{self.name}, line {line}: longer than the limit of 1 GiB")
+            if rest.tell():
+                yield Block(line, _take_all(rest))
+
+    def opening(self) -> str:
+        """Return the text from its first mark to at least its line's end, or a block's size."""
+        opening = ""
+        for piece in self.text():
+            opening = (opening + piece).lstrip()
+            if "\n" in opening or len(opening) > BLOCK_BYTES:
+                break
+        return opening
 
     def first_block(self) -> bytes:
         """Return the first lines that are not all blank, or nothing if there are none."""
@@ -106,13 +126,28 @@ class LogInput:
             reason = getattr(error, "strerror", None) or error
             raise BadInput(f"cannot read {self.name}: {reason}") from None
 
-    def _as_utf8(self) -> Iterator[bytes]:
-        """Yield the text. A character that the end of the file cuts in two is left out."""
+    def _hold(self, file: IO[bytes], data: bytes) -> None:
+        try:
+            file.write(data)
+        except OSError as error:
+            cause = f"no room for a temporary file ({error.strerror})"
+            raise BadInput(f"cannot read {self.name}: {cause}") from None
+
+    def text(self) -> Iterator[str]:
+        """Yield the text in pieces. A character that the file's end cuts in two is left out."""
         chunks = self.chunks()
         start = next(chunks, b"")
         decode = text_decoder(start, "surrogateescape").decode
         try:
             for chunk in chain([start], chunks):
-                yield decode(chunk).encode(errors="surrogateescape")
+                yield decode(chunk)
         except UnicodeError:
             raise BadInput(f"{self.name} is neither a SQLite log nor text") from None
+
+
+def _take_all(file: IO[bytes]) -> bytes:
+    file.seek(0)
+    data = file.read()
+    file.seek(0)
+    file.truncate()
+    return data

@@ -18,7 +18,14 @@ from rota_events.log.maintenance.copying import (
     new_file,
     write_records_only,
 )
-from rota_events.log.sqlite.database import LogInUse, open_writer, transaction, writer_lock
+from rota_events.log.sqlite.database import (
+    LogInUse,
+    has_writer,
+    open_writer,
+    transaction,
+    writer_lock,
+)
+from rota_events.log.sqlite.file_system import network_file_system
 from rota_events.log.sqlite.reader import LogReader
 from rota_events.log.sqlite.writer import fold_record, write_snapshot
 
@@ -35,6 +42,11 @@ def archive(log: LogReader, before_seq: int, target: Path | None = None) -> Arch
     """Move the records before the one that holds this fact. Returns None if there are none."""
     if not log.indexes_jobs:
         raise BadInput(f"{log.path} is itself an archive")
+    if has_writer(log.path) and network_file_system(log.path):
+        raise BadInput(
+            f"{log.path} is on a network file system, where only one process may write: "
+            "stop its scheduler first"
+        )
     with writer_lock(Path(f"{log.path.resolve()}.archiving")):
         first, last = log.archived + 1, log.number_at(before_seq) - 1
         if last < first:

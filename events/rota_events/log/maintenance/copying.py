@@ -55,7 +55,8 @@ def new_file(target: Path) -> Iterator[Path]:
         with TemporaryDirectory(prefix=".rota-", dir=target.parent) as folder:
             draft = Path(folder, target.name)
             yield draft
-            if Path(f"{draft}-wal").exists():
+            journal = Path(f"{draft}-wal")
+            if journal.exists() and journal.stat().st_size:
                 raise BadInput(f"cannot write {target}: the disk did not take all of it")
             _require_free(target)
             draft.replace(target)
@@ -144,8 +145,11 @@ def _in_order(source: Source) -> Iterator[Entry]:
         yield entry
 
 
-def backup(log: LogReader, target: Path) -> Head:
-    """Copy the log as of one commit, even while it is written, and verify the copy's records."""
+def backup(log: LogReader, target: Path, with_archives: bool = False) -> Head:
+    """Copy the log as of one commit, even while it is written, and verify the copy's records.
+
+    `with_archives` copies its archives too, to the folder of `target`.
+    """
     with new_file(target) as draft:
         draft.touch(0o600)
         try:
@@ -154,6 +158,8 @@ def backup(log: LogReader, target: Path) -> Head:
                 with copy:
                     copy.execute(MARK_AS_COPY)
                     copy_archive_list(log, copy, target)
+                    if with_archives:
+                        _copy_archives(log, copy, target)
         except sqlite3.Error as error:
             raise BadInput(f"cannot copy {log.path} to {target}: {error}") from None
         try:
@@ -162,6 +168,27 @@ def backup(log: LogReader, target: Path) -> Head:
                 return copied.head
         except DamagedLog as damage:
             raise DamagedLog(log.path, damage.cause, damage.number) from None
+
+
+def _copy_archives(log: LogReader, copy: sqlite3.Connection, target: Path) -> None:
+    """Back up each archive that the copy lists, and list it by its name beside `target`."""
+    names = {}
+    for last, first in copy.execute("SELECT last, first FROM archives ORDER BY last").fetchall():
+        names[last] = f"{target.stem}.{first}-{last}.db"
+        with new_file(target.with_name(names[last])) as draft:
+            draft.touch(0o600)
+            with closing(sqlite3.connect(draft)) as archive:
+                log.archive_of(last).connection.backup(archive)
+                with archive:
+                    _rename_archives(archive, names)
+            with LogReader(draft) as copied:
+                deque(copied.links(first), maxlen=0)
+    _rename_archives(copy, names)
+
+
+def _rename_archives(connection: sqlite3.Connection, names: dict[int, str]) -> None:
+    rows = [(name, last) for last, name in names.items()]
+    connection.executemany("UPDATE archives SET file = ? WHERE last = ?", rows)
 
 
 def copy_archive_list(log: LogReader, copy: sqlite3.Connection, target: Path) -> None:

@@ -17,6 +17,7 @@ from rota_events.errors import BadInput, RotaError
 from rota_events.locks import lock_file
 from rota_events.log.chain import DamagedLog, require_format
 from rota_events.log.record import FORMAT
+from rota_events.log.sqlite.file_system import network_file_system
 
 APPLICATION_ID = int.from_bytes(b"Rota")
 SQLITE_MAGIC = b"SQLite format 3\0"
@@ -101,12 +102,15 @@ def _connect(path: Path, options: str) -> sqlite3.Connection:
     return connection
 
 
-def _connect_reader(path: Path, mode: str) -> sqlite3.Connection:
+def _connect_reader(path: Path) -> sqlite3.Connection:
+    # A reader that cannot see the writer's locks would otherwise rebuild the writer's index.
+    may_be_remote = _side_file(path, "-shm").exists() and has_writer(path)
+    options = "mode=ro&readonly_shm=1" if may_be_remote and network_file_system(path) else "mode=ro"
     try:
-        return _connect(path, f"mode={mode}")
+        return _connect(path, options)
     except sqlite3.OperationalError as error:
         # A read-only or full disk takes no side files for WAL; with none there, nobody writes.
-        journal = Path(f"{path.resolve()}-wal")
+        journal = _side_file(path, "-wal")
         refused = _code(error) in (
             sqlite3.SQLITE_READONLY,
             sqlite3.SQLITE_CANTOPEN,
@@ -128,16 +132,36 @@ def is_database(path: Path) -> bool:
     return True
 
 
-def open_reader(path: Path, untouched: bool = False) -> sqlite3.Connection:
-    """Open a connection that only reads.
+def _side_file(path: Path, ending: str) -> Path:
+    return Path(f"{path.resolve()}{ending}")
 
-    The last connection to close folds the write-ahead file into the log, unless it was opened to
-    leave the log `untouched`.
+
+def has_writer(path: Path) -> bool:
+    """Return whether the log has a writer, on any machine, or had one that crashed."""
+    return _side_file(path, ".lock").exists()
+
+
+def remove_side_files(path: Path) -> None:
+    """Have SQLite fold the write-ahead file in and remove it, if nobody else uses the log.
+
+    A reader makes side files, and cannot remove them. This is left undone wherever SQLite's locks
+    might hide a writer.
+    """
+    if _side_file(path, "-wal").exists() and not has_writer(path) and not network_file_system(path):
+        with suppress(sqlite3.Error, UnicodeError):
+            _connect(path, "mode=rw").close()
+
+
+def open_reader(path: Path) -> sqlite3.Connection:
+    """Open a connection that cannot change the log.
+
+    One that could would, on closing, delete the write-ahead file of a writer whose locks it cannot
+    see, as on some network file systems.
     """
     if not path.exists():
         raise BadInput(f"there is no log at {path}")
     try:
-        connection = _connect_reader(path, "ro" if untouched else "rw")
+        connection = _connect_reader(path)
         with _closed_on_error(connection):
             connection.execute("PRAGMA query_only = ON")
             _require_log(path, connection)
@@ -231,7 +255,7 @@ def sync_folder(folder: Path) -> None:
 def writer_lock(path: Path) -> Iterator[None]:
     """Hold the lock that keeps a second writer out of this log. Raises `LogInUse`."""
     _require_regular_file(path)
-    name = Path(f"{path.resolve()}.lock")
+    name = _side_file(path, ".lock")
     try:
         name.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         lock = lock_file(name)

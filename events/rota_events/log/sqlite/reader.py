@@ -18,7 +18,7 @@ from rota_events.errors import BadInput
 from rota_events.facts import Entry, InputRefused
 from rota_events.log.chain import DamagedLog, Head, Link, decode_link, extend
 from rota_events.log.record import Record
-from rota_events.log.sqlite.database import open_reader, read_error
+from rota_events.log.sqlite.database import open_reader, read_error, remove_side_files
 from rota_events.log.sqlite.derived import unpack_job, unpack_snapshot
 from rota_events.state import State
 from rota_events.state.entities import Job
@@ -39,7 +39,8 @@ class LogReader:
 
     def __init__(self, path: str | Path, *, untouched: bool = False) -> None:
         self.path = Path(path)
-        self.connection = open_reader(self.path, untouched)
+        self.connection = open_reader(self.path)
+        self._untouched = untouched
         self._lock = Lock()
         self._archives: dict[str, LogReader] = {}
 
@@ -54,6 +55,8 @@ class LogReader:
             archive.close()
         with self._lock:
             self.connection.close()
+        if not self._untouched:
+            remove_side_files(self.path)
 
     def query(self, sql: str, *parameters: object) -> list[Row]:
         """Run a statement and return all its rows."""
@@ -118,7 +121,7 @@ class LogReader:
         """Yield at least one record, from `first` on."""
         rows = self._rows(first, min(last, first + BATCH_ROWS - 1))
         if not rows or rows[0][0] != first:
-            yield from self._archive_of(first)._batch(first, last)
+            yield from self.archive_of(first)._batch(first, last)
             return
         for expected, (number, digest, body) in enumerate(rows, first):
             if number != expected:
@@ -155,7 +158,8 @@ class LogReader:
         """The number of the last record that was moved to an archive, or 0."""
         return int(self.query("SELECT coalesce(max(last), 0) FROM archives")[0][0])
 
-    def _archive_of(self, number: int) -> "LogReader":
+    def archive_of(self, number: int) -> "LogReader":
+        """Return the archive that holds this record."""
         rows = self.query(
             "SELECT first, last, file FROM archives WHERE ? BETWEEN first AND last", number
         )

@@ -17,6 +17,7 @@ from rota_events.log.chain import Head, Link
 from rota_events.log.record import Record, hash_of
 from rota_events.log.sqlite.async_writer import AsyncLogWriter, open_async_writer
 from rota_events.log.sqlite.database import WriteFailed
+from rota_events.log.sqlite.file_system import network_warning
 from rota_events.log.sqlite.writer import LogWriter
 from rota_events.state import State
 from rota_events.state.entities import Job
@@ -75,6 +76,8 @@ class FileCommit:
     @asynccontextmanager
     async def open(cls, path: Path | str) -> AsyncIterator[Self]:
         """Open the log at `path` as its one writer, creating it if need be."""
+        if warning := network_warning(Path(path)):
+            log.warning(warning)
         async with open_async_writer(path) as writer:
             yield cls(writer)
 
