@@ -13,7 +13,7 @@ from contextlib import suppress
 
 from rota_events.errors import BadInput
 from rota_services.slurm.listing import FORMAT, SqueueListing, parse_listing
-from rota_services.slurm.requests import SlurmError
+from rota_services.slurm.requests import SlurmError, without_clashes
 
 PROGRAMS = ("sbatch", "squeue", "scancel", "scontrol", "sinfo")
 PATIENCE_S = 60
@@ -40,6 +40,7 @@ async def sbatch(
     """
     fixed = [f"--job-name={name}", "--no-requeue", "--parsable", "--ignore-pbs"]
     script_file = ["/dev/stdin", *arguments] if arguments else []
+    options = without_clashes(options)
     printed = await _run("sbatch", *options, *fixed, *script_file, stdin=script, env=env)
     if not (found := re.search(r"^(\d+)(;.*)?$", printed, re.MULTILINE)):
         raise SlurmError(f"sbatch printed no job id: {printed[:200]!r}")

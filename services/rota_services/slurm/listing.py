@@ -83,7 +83,12 @@ def _parse_job(entry: str) -> SlurmJob | None:
 
 
 def _exit_code(status: str) -> int:
-    """Return the exit code. Some versions print wait(2)'s status, and others `CODE:SIGNAL`."""
+    """Return the exit code. Some versions print wait(2)'s status, and others `CODE:SIGNAL`.
+
+    From 23.02 on, one that is not set is printed as nothing.
+    """
+    if not status:
+        return 0
     if ":" in status:
         code, signal = map(int, status.split(":"))
     else:

@@ -1,6 +1,7 @@
 """Builds the options that ask Slurm for resources, and tells its refusals from passing errors."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 
 from rota_events.errors import RotaError
 from rota_events.model.resources import CPU, GPU, MEMORY, MILLI
@@ -23,7 +24,38 @@ TRANSIENT_ERRORS = (
     "maxsubmit",
     "grpsubmit",
     "partition not available",
+    "partition in down state",
+    "required node not available",
+    "nodes are busy",
+    "ports are in use",
+    "currently not available",
+    "not available now",
+    "not usable now",
+    "maintenance reservation",
+    "presently disabled",
+    "submissions disabled",
+    "retry later",
+    "unable to connect",
+    "message send",
+    "message receive",
+    "message length",
+    "length message",
+    "header lengths",
+    "send entire message",
+    "i/o error writing",
+    "can't find an address",
+    "configuration source",
 )
+"""Words of Slurm's errors (`slurm_errno.c`) after which the same request may well succeed."""
+
+JOB_ERRORS = re.compile(
+    r"node configuration is not|memory spec|memory required|time limit|\bgres\b|\btres\b"
+    r"|more processors|more tasks than|(cpu|task) count spec",
+    re.IGNORECASE,
+)
+"""Words of the refusals that are due to what the job asked for, and not to the site's settings."""
+
+_CLASHES = {"--mem=": "--mem-per-", "--cpus-per-task=": "--cpus-per-g"}
 
 
 class SlurmError(RotaError):
@@ -54,6 +86,17 @@ def resource_options(resources: Mapping[str, int], time_us: int | None = None) -
     if time_us is not None:
         options.append(f"--time={max(1, whole(time_us, MINUTE))}")
     return options
+
+
+def without_clashes(options: Sequence[str]) -> list[str]:
+    """Drop each option that `sbatch` would refuse beside a later one that sets the same amount."""
+    kept: list[str] = []
+    for option in options:
+        for winner, loser in _CLASHES.items():
+            if option.startswith(winner):
+                kept = [each for each in kept if not each.startswith(loser)]
+        kept.append(option)
+    return kept
 
 
 def literal_path(path: str) -> str:

@@ -71,6 +71,16 @@ async def test_a_refusal_is_told_from_a_silence(slurm):
     assert refusal.value.refused
 
 
+@pytest.mark.parametrize("site", ["--mem-per-cpu=5M", "--mem-per-gpu=5M", "--cpus-per-gpu=2"])
+async def test_rotas_amounts_win_over_options_that_sbatch_refuses_beside_them(slurm, site):
+    own = resource_options({"memory_bytes": 2**21, "gpu_milli": 1000})
+    number = await commands.sbatch(site, "#!/bin/sh\n", [*QUIET, "--hold", site, *own])
+    assert {"CPUs/Task=1", "MinMemoryNode=2M"} <= set(
+        slurm.run("scontrol", "show", "job", number).split()
+    )
+    await commands.scancel(site)
+
+
 def test_what_cannot_be_read_is_counted():
     good = FIELD_END.join(["7", "RUNNING", "1", "0", "0:0", "None", "name"]) + JOB_END + "\n"
     for bad in ("noise\n" + good, good.replace("7", "x"), good[:-5], "squeue: error\n"):

@@ -14,6 +14,7 @@ from rota_events.inputs import End, Report
 from rota_events.model.spec import Value
 from rota_events.protocol.messages import Start
 from rota_services.slurm.listing import SlurmJob
+from rota_services.slurm.requests import JOB_ERRORS
 
 MACHINE_LOST = ("NODE_FAIL", "BOOT_FAIL", "PREEMPTED")
 
@@ -99,6 +100,5 @@ def end_without_run(record: SlurmRecord, job: SlurmJob | None) -> End:
 
 def end_of_refusal(message: str) -> End:
     """Return the end of a job that `sbatch` refused, blaming the job if it asked for too much."""
-    about_the_job = ("node configuration", "memory spec", "time limit", "gres", "more processors")
-    of_job = any(words in message.lower() for words in about_the_job)
+    of_job = JOB_ERRORS.search(message)
     return End(how="start-failed", detail=message, blame="job" if of_job else "node")

@@ -15,7 +15,7 @@ SINFO_OPTIONS = ("--Node", "--all", "--Format=NodeList:|,Partition:|,CPUs:|,Memo
 UNUSABLE_OPTIONS = ("array", "clusters", "test-only", "uid", "wait", "wrap")
 
 _ROW = re.compile(r"([^|]+)\|([^|*]+)(\*?)\|(\d+)\+?\|(\d+)\+?\|([^|]*)\|([^|]*)\|")
-_GPUS = re.compile(r"\bgpu:(?:[^:,(]+:)?(\d+)(?=$|[,(])")
+_GPUS = re.compile(r"\bgpu:(?:[^:,(]+:){0,2}(\d+)(?=$|[,(])")
 _TIME = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)")
 
 
