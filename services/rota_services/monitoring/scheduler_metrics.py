@@ -7,6 +7,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from rota_events import facts
+from rota_events.model.resources import CPU, GPU, MEMORY, MILLI
 from rota_events.policies import PolicyError
 from rota_events.state import State
 from rota_events.times import SECOND
@@ -23,6 +24,7 @@ STUCK_COMMIT_S = 15
 NODE_STATES = ("requested", "booting", "up", "held", "draining", "leaving", "lost")
 
 # A kind of fact, its counter's name and meaning, and the field that is its label.
+BASE_UNITS = {CPU: ("cores", MILLI), MEMORY: ("memory_bytes", 1), GPU: ("gpus", MILLI)}
 COUNTED: dict[type[facts.Fact], tuple[str, str, str]] = {
     facts.JobLocked: ("locks", "Jobs locked for an attempt.", ""),
     facts.JobUnlocked: ("unlocks", "Locks given up, so that the job is queued again.", "reason"),
@@ -122,6 +124,11 @@ def _state_metrics(state: State) -> Iterator["Metric"]:
     }
     meaning = "What a queue holds, with the queues below it."
     yield gauge("allocated", meaning, allocated, ("queue", "resource"))
+    for resource, (unit, scale) in BASE_UNITS.items():
+        offered = state.capacity[False].get(resource, 0) / scale
+        yield gauge(f"capacity_{unit}", "What the real nodes offer.", offered)
+        used = {(name,): allocated.get((name, resource), 0) / scale for name in state.queues}
+        yield gauge(f"allocated_{unit}", meaning, used, ("queue",))
     machines = {(name,): len(pool.machines) for name, pool in state.pools.items()}
     yield gauge("pool_nodes", "Nodes asked for and not destroyed.", machines, ("pool",))
     blocked = {(name,): bool(pool.blocked) for name, pool in state.pools.items()}
