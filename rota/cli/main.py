@@ -53,6 +53,7 @@ GROUPS = {
         "node": "node:app",
         "config": "config:app",
         "cluster": "members:app",
+        "backup": "backup:backup",
     },
     "Workers": {
         "scheduler": "scheduler:scheduler",

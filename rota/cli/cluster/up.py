@@ -72,6 +72,14 @@ def up(
 
     if cpu is not None:
         parse_amount("cpu", cpu)
+    if not nodes and slurm:
+        print_note_if_able(
+            "with --nodes 0 there is no Slurm node, and --slurm only polls squeue for a "
+            "`rota node-manager --backend slurm` of your own. To hand jobs to Slurm from here, "
+            "leave --nodes out."
+        )
+    if not nodes and cpu is not None:
+        print_note_if_able("with --nodes 0 there is no node here, so --cpu has no effect")
     node_options = [] if cpu is None else ["--cpu", cpu]
     chosen = read_and_warn(config) if config else None
     to_load = [f"--load-policy={name}" for name in load_policies(load_policy, chosen, config)]

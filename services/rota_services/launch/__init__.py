@@ -5,4 +5,5 @@
 - `up` runs them as processes, for `rota up`. It uses `children` to keep them running, `nats_server`
   for the server, `local_nodes` for its nodes, and `pool_jobs` as it stops.
 - `cluster_calls` asks the cluster that is being started or stopped how it stands.
+- `backup` copies what a head needs to start again elsewhere.
 """

@@ -1,7 +1,7 @@
 """Manages the nodes of `rota up`: `local-1` and so on, each with a folder that it keeps."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,8 @@ from rota_events.protocol.wire import decode
 from rota_services.launch.cluster_calls import list_nodes, send, wait_for_nodes
 
 LOOK_AGAIN_S = 0.05
+REFUSAL_STANDS_S = 3
+"""A node whose folder is new is refused until it has looked for the old folder's jobs."""
 SURPLUS = "`rota up` was started with fewer nodes"
 
 _ORDERS = msgspec.json.Decoder(Orders)
@@ -28,6 +30,7 @@ class LocalNodes:
         self._folder = folder
         self._bus = bus
         self._names = [f"local-{number}" for number in range(1, count + 1)]
+        self._known: set[str] = set()
 
     async def choose(self) -> list[str]:
         """Return the nodes to start, once the scheduler answers.
@@ -36,6 +39,7 @@ class LocalNodes:
         started too, so that its jobs are taken back.
         """
         nodes = await wait_for_nodes(self._bus)
+        self._known = {name for name, node in nodes.items() if not node.test}
         asked = list(self._names)
         for name, node in nodes.items():
             if name in asked:
@@ -54,11 +58,14 @@ class LocalNodes:
             raise BadInput(refusal)
 
     @asynccontextmanager
-    async def joining(self, names: list[str]) -> AsyncIterator[asyncio.Future[None]]:
+    async def joining(
+        self, names: list[str], note: Callable[[str], None]
+    ) -> AsyncIterator[asyncio.Future[None]]:
         """Give a future that is done once these nodes have joined.
 
         It listens for the scheduler's answers to them, since the log already lists a returning
-        node.
+        node. If such a node is refused, as on a head that was restored, the cluster starts without
+        it, since it may be accepted later and only a running cluster can remove the old one.
         """
         joined: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         left = set(names)
@@ -66,12 +73,19 @@ class LocalNodes:
         def on_orders(name: str, message: Message) -> None:
             orders = decode(message.data, _ORDERS)
             if orders.standing == "member" and orders.acked:
-                left.discard(name)
-            if joined.done():
-                return
-            if orders.standing == "refused":
+                stop_waiting(name)
+            elif orders.standing == "refused" and name in self._known:
+                words = f"node {name} has not joined yet, and keeps trying: {orders.detail}"
+                timer = joined.get_loop().call_later(REFUSAL_STANDS_S, stop_waiting, name, words)
+                stack.callback(timer.cancel)
+            elif orders.standing == "refused" and not joined.done():
                 joined.set_exception(BadInput(f"node {name} was refused: {orders.detail}"))
-            elif not left:
+
+        def stop_waiting(name: str, words: str = "") -> None:
+            if name in left and words:
+                note(words)
+            left.discard(name)
+            if not left and not joined.done():
                 joined.set_result(None)
 
         if not left:

@@ -195,7 +195,7 @@ class _LocalCluster:
                 await self._unless_a_child_exits(nodes.left(manager.name))
                 await manager.stop()
                 self._children.remove(manager)
-        async with nodes.joining(names) as joined:
+        async with nodes.joining(names, self._note) as joined:
             for manager in managers:
                 await self._start(manager)
             await self._unless_a_child_exits(joined)

@@ -1,4 +1,5 @@
 import asyncio
+import shutil
 import signal
 import stat
 
@@ -184,3 +185,20 @@ async def test_the_wait_for_a_queue_watcher_ends_if_none_comes(tmp_path):
             assert await takes_submissions(bus, PATIENCE)
         finally:
             await bus.close()
+
+
+def test_options_for_nodes_are_not_ignored_in_silence_when_there_is_none(tmp_path):
+    (tmp_path / "file").touch()  # so that it ends before anything asks for Slurm
+    with Cluster(tmp_path / "c") as cluster:
+        options = ("--nodes", "0", "--slurm", "--cpu", "2", "--dir", tmp_path / "file")
+        said = cluster.rota("up", *options, status=2).stderr
+    assert "there is no Slurm node" in said and "--cpu has no effect" in said
+
+
+def test_a_node_whose_folder_was_deleted_is_back_when_the_cluster_is_ready(tmp_path):
+    with Cluster(tmp_path / "c").up() as cluster:
+        cluster.stop()
+        shutil.rmtree(cluster.folder / "nodes")
+        cluster.up()
+        assert "has not joined" not in cluster.output.read_text()
+        assert len(cluster.facts("node.restarted")) == 1

@@ -6,10 +6,12 @@ import json
 import os
 import re
 import shutil
+import textwrap
 
+import psutil
 import pytest
 
-from tests.support.cluster import Cluster, eventually
+from tests.support.cluster import Cluster, eventually, is_gone
 from tests.support.podman import IMAGE, private_podman
 from tests.support.ports import free_port
 from tests.support.replicas import Site
@@ -91,6 +93,21 @@ def test_a_file_runs_and_then_a_cluster(reader, page):
     assert "succeeded" in reader.saw("rota why")
     assert "no rule broken" in reader.saw("rota report")
     assert (reader.clone / "timeline.html").read_text().startswith("<!doctype html>")
+
+
+@follows("how-to/back-up-and-upgrade.md")
+def test_a_head_with_members_is_backed_up_and_restored(reader, page):
+    back_up, *restore = blocks(page, "sh")
+    reader.type(f"rota cluster init 127.0.0.1:{free_port()}")
+    reader.type("rota up")
+    reader.paste(f"rota submit --wait -- echo kept\n{back_up}")
+    up = psutil.Process(int((reader.folder / "up.lock").read_text()))
+    up.terminate()
+    eventually(lambda: is_gone(up))
+    for block in restore:
+        reader.paste(textwrap.dedent(block))
+    assert "local-1" in reader.saw("rota nodes") and "not joined" not in reader.saw("rota up")
+    assert reader.type("rota logs j1") == "kept\n"
 
 
 @follows("start.md")

@@ -2,5 +2,6 @@
 
 `routing` has the table from inputs to handlers. People's requests go to `submissions`,
 `job_control`, `node_control` and `configuration`. Workers' news goes to `membership`, `reports`,
-`providers` and `leadership`. `references` finds the jobs that a request names.
+`providers` and `leadership`. `references` finds the jobs that a request names, and `rewinds` tells
+whether a node knows more than the log.
 """
