@@ -43,6 +43,7 @@ from rota_services.node_manager.orphans import find_orphans
 from rota_services.node_manager.output.files import output_path
 from rota_services.node_manager.shell import serve_this_machine
 from rota_services.node_manager.supervisor import client
+from rota_services.node_manager.supervisor.groups import is_running
 from rota_services.node_manager.supervisor.journal import Journal
 from rota_services.node_manager.supervisor.protocol import (
     REVISION,
@@ -54,6 +55,7 @@ from rota_services.node_manager.supervisor.protocol import (
 log = structlog.get_logger()
 
 RECONNECT_S = 1
+EXIT_LOOKS = 50
 LEAST_OUTPUT_BYTES = 1024
 UNACCOUNTED = End(
     how="vanished", detail="the node's supervisor was killed, and its journal was lost"
@@ -150,6 +152,7 @@ class ProcessBackend(Backend):
 
     def carry_out(self, commands: list[Command]) -> None:
         requests: list[SupervisorRequest] = []
+        retiring = self._outdated and self._has_just_fallen_idle()
         for command in commands:
             if isinstance(command, Launch):
                 requests += self._launch(command)
@@ -159,10 +162,14 @@ class ProcessBackend(Backend):
                 elif isinstance(command, Terminate) and command.allocation in self._supervised:
                     self._supervised[command.allocation].terminated = True
                 requests.append(command)
-        self._send(requests)
-        idle = not self._supervised and any(isinstance(each, Forget) for each in requests)
-        if self._outdated and idle and self._writer:
+        if retiring and self._writer:  # The next supervisor is sent the plans.
+            self._send([each for each in requests if not isinstance(each, ProcessPlan)])
             self._writer.close()
+        else:
+            self._send(requests)
+
+    def _has_just_fallen_idle(self) -> bool:
+        return bool(self._supervised) and all(each.report.end for each in self._supervised.values())
 
     def orphans(self) -> list[str] | None:
         journal = self._folder / "supervisor" / client.JOURNAL_FILE
@@ -257,6 +264,9 @@ class ProcessBackend(Backend):
     async def _reconnect(self) -> asyncio.StreamReader:
         if self._writer:
             self._writer.close()
+        for _ in range(EXIT_LOOKS if self._outdated else 0):  # or connecting would keep it alive
+            if is_running(self._supervisor_pid):
+                await asyncio.sleep(RECONNECT_S / EXIT_LOOKS)
         while True:
             try:
                 hello, reader, self._writer = await client.connect(self._folder / "supervisor")

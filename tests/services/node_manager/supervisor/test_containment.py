@@ -13,7 +13,7 @@ from rota_events.model.spec import Inherited
 from rota_events.times import HOUR, SECOND
 from rota_services.node_manager import cgroups
 from rota_services.node_manager.backends import process
-from rota_services.node_manager.backends.commands import Forget, Terminate
+from rota_services.node_manager.backends.commands import Terminate
 from rota_services.node_manager.supervisor.groups import is_running
 from tests.support.cluster import until
 from tests.support.node import driving, supervisors
@@ -178,16 +178,10 @@ async def test_an_older_supervisor_is_replaced_once_it_has_no_job(tmp_path, monk
     async with driving(tmp_path) as node:
         [old] = supervisors(tmp_path)
         long = node.launch("sleep 300")
-
-        async def run_one():
-            job = node.launch("exit 4")
-            assert (await node.end(job)).exit_code == 4
-            node.tell(Forget(job))
-            return not is_running(old.pid)
-
-        assert not await run_one() and not await run_one()
+        assert (await node.run("echo $PPID"))[1] == f"{old.pid}\n"
         node.tell(Terminate(long))
         await node.end(long)
-        node.tell(Forget(long))
-        await until(run_one)
+        end, parent = await node.run("echo $PPID; exit 4")
+        assert end.exit_code == 4 and int(parent) != old.pid
         monkeypatch.undo()
+        await node.close()
