@@ -7,10 +7,10 @@ import re
 import pytest
 from msgspec.structs import replace
 
-from rota_events.facts import JobLocked
+from rota_events.facts import JobLocked, LeaderElected
 from rota_events.log.formats.full_export import full_lines
 from rota_events.log.formats.jsonl import fact_lines
-from rota_replay.inspect.decide import decide_again
+from rota_replay.inspect.decide import decide_again, explain_version
 from tests.support.sample_logs import busy_entries, busy_links, rota
 
 
@@ -41,3 +41,15 @@ def test_a_missing_or_extra_fact_is_a_difference():
 def test_facts_alone_cannot_be_decided_again():
     facts = b"".join(fact_lines(busy_entries()))
     assert b"export --full" in rota("replay", "-", "--decide", input=facts, status=2).stderr
+
+
+def test_a_difference_in_an_older_log_is_explained_by_its_version():
+    records = [link.record for link in busy_links()[:6]]
+    records[-1] = replace(records[-1], facts=records[-1].facts[:-1])
+    assert not explain_version(decide_again(records).recorded_version)
+    first = [
+        replace(f, decisions=1) if isinstance(f, LeaderElected) else f for f in records[0].facts
+    ]
+    older = decide_again([replace(records[0], facts=first), *records[1:]])
+    assert older.difference.record is records[-1]
+    assert "version 1 of the decisions (Rota 0.1.0)" in explain_version(older.recorded_version)
