@@ -11,7 +11,17 @@ import traceback
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks import commit, latency, memory, nodes, reading, simulation, submit, throughput
+from benchmarks import (
+    commit,
+    latency,
+    memory,
+    nodes,
+    packing,
+    reading,
+    simulation,
+    submit,
+    throughput,
+)
 from benchmarks.measuring import CACHE, BenchmarkRun, Figure, Unavailable, say
 
 ROWS = {
@@ -19,6 +29,7 @@ ROWS = {
     "latency": latency.measure,
     "commit": commit.measure,
     "simulation": simulation.measure,
+    "packing": packing.measure,
     "check": reading.measure_check,
     "history": reading.measure_history,
     "memory": memory.measure,

@@ -31,14 +31,25 @@ def _amounts(row, gpu_milli):
     return {name: amount for name, amount in amounts.items() if amount}
 
 
+def node_shapes():
+    return [_amounts(row, int(row["gpu"]) * MILLI) for row in _rows("openb_node_list_all_node.csv")]
+
+
+def job_shapes():
+    return list(map(_need, _rows("openb_pod_list_default.csv")))
+
+
+def _need(row):
+    return _amounts(row, int(row["num_gpu"]) * int(row["gpu_milli"]))
+
+
 def gpu_cluster(nodes, jobs):
     """Return the scenario.
 
     `batch` fills the cluster first, and other queues then reclaim their shares.
     """
     rng = random.Random(1)
-    machines = rng.choices(_rows("openb_node_list_all_node.csv"), k=nodes)
-    capacities = [_amounts(row, int(row["gpu"]) * MILLI) for row in machines]
+    capacities = rng.choices(node_shapes(), k=nodes)
     steps = [
         Step(at_us=0, action=NodeJoins(node=f"n{number}", capacity=capacity))
         for number, capacity in enumerate(capacities)
@@ -48,7 +59,7 @@ def gpu_cluster(nodes, jobs):
         queue, run_us = QUEUE_OF_QOS[row["qos"]], rng.randrange(600, 3600) * SECOND
         spec = JobSpec(
             queue=queue,
-            resources=_amounts(row, int(row["num_gpu"]) * int(row["gpu_milli"])),
+            resources=_need(row),
             time_limit_us=120 * MINUTE,
             fake=Fake(duration_us=run_us, stop_delay_us=5 * SECOND),
         )

@@ -64,6 +64,6 @@ def outside_queue(labels: Mapping[str, str]) -> str:
     """Return the name of the scheduler that a node with these labels hands its jobs to, or "".
 
     Such a node cannot start or stop work at the moment that Rota chooses. So it gets no gang, and
-    no job with `on_disconnect: stop`.
+    no job with `on_disconnect: stop`. Nor does Rota choose its devices, so it gets no GPU share.
     """
     return SLURM if SLURM_LABEL in labels else labels.get(OUTSIDE_QUEUE_LABEL, "")

@@ -1,6 +1,9 @@
 """Arithmetic on amounts of resources.
 
 An amount is an integer, and its unit is in the resource's name. A missing name means zero.
+
+A *share* is less than one GPU, and lies on one device. So the room on a node also has an entry for
+each device that holds shares: `DEVICE` and its name, with the sum of those shares, negated.
 """
 
 from collections.abc import Mapping
@@ -11,6 +14,8 @@ CPU = "cpu_milli"
 MEMORY = "memory_bytes"
 GPU = "gpu_milli"
 MILLI = 1000
+DEVICE = "\0"
+"""No job may have this character in the name of a resource."""
 
 
 def add(total: Resources, amounts: Mapping[str, int], times: int = 1) -> None:
@@ -43,11 +48,29 @@ def fits(need: Mapping[str, int], room: Mapping[str, int]) -> bool:
 
 
 def copies(need: Mapping[str, int], room: Mapping[str, int], at_most: int) -> int:
-    """Return how many times `need` fits in `room`, up to `at_most`."""
+    """Return how many times `need` fits in `room`, up to `at_most`, device by device."""
     for name, amount in need.items():
         if amount > 0:
             at_most = min(at_most, room.get(name, 0) // amount)
+    if at_most > 0 and (gpu := need.get(GPU)):
+        whole, parts = free_gpus(room)
+        if gpu >= MILLI or whole < 0:
+            at_most = min(at_most, whole // gpu)
+        else:
+            shares = sum(part // gpu for part in (*parts, whole % MILLI) if part > 0)
+            at_most = min(at_most, whole // MILLI * (MILLI // gpu) + shares)
     return max(at_most, 0)
+
+
+def is_share(need: Mapping[str, int]) -> bool:
+    """Return whether `need` has part of one GPU."""
+    return 0 < need.get(GPU, 0) < MILLI
+
+
+def free_gpus(room: Mapping[str, int]) -> tuple[int, list[int]]:
+    """Return the amount of GPU on idle devices, and the free part of each shared device."""
+    parts = [MILLI + n for name, n in room.items() if n < 0 and name.startswith(DEVICE)]
+    return room.get(GPU, 0) - sum(parts), parts
 
 
 def describe(amounts: Mapping[str, int]) -> str:

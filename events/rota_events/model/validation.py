@@ -73,8 +73,8 @@ def _job_problems(spec: JobSpec, may_hold_nul: bool) -> Iterator[Problem]:
         program = spec.command if isinstance(spec.command, str) else "".join(spec.command[:1])
         if not program.strip():
             yield "command", "it needs a command"
-        if spec.resources.get(GPU, 0) % MILLI:
-            yield "resources", "a real job takes whole GPUs"
+        if (gpu := spec.resources.get(GPU, 0)) > MILLI and gpu % MILLI:
+            yield "resources", "a real job takes whole GPUs, or a share of one, such as 0.25"
         if cause := too_little_memory(spec.resources):
             yield "resources", cause
     if not any(spec.resources.values()):

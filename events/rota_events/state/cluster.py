@@ -12,9 +12,18 @@ from msgspec import Struct, field
 from sortedcontainers import SortedDict, SortedList
 
 from rota_events.model.config import DEFAULT_QUEUE, Config, lineage
-from rota_events.model.resources import Resources, add
+from rota_events.model.resources import GPU, MILLI, Resources, add, is_share
 from rota_events.state.dependencies import Dependencies
-from rota_events.state.entities import Allocation, Job, Node, Pool, Queue, RecentRuns, Term
+from rota_events.state.entities import (
+    Allocation,
+    GpuDemand,
+    Job,
+    Node,
+    Pool,
+    Queue,
+    RecentRuns,
+    Term,
+)
 from rota_events.state.inheritance import Lenders, owner_of
 from rota_events.state.past_usage import average_of
 from rota_events.state.recent_runs import expected_run_us
@@ -31,9 +40,11 @@ class Usage:
 
     `stopping` is the part of `used` that has been told to stop. `claimed` is set aside for
     claimants, which do not use it yet. `jobs` counts the jobs that are locked or have a claim.
+    On a node, `fractions` are the allocations with part of a GPU, and `share_claims` the claimants
+    of a share.
     """
 
-    __slots__ = ("allocations", "claimed", "jobs", "stopping", "used")
+    __slots__ = ("allocations", "claimed", "fractions", "jobs", "share_claims", "stopping", "used")
 
     def __init__(self) -> None:
         self.used: Resources = {}
@@ -41,6 +52,8 @@ class Usage:
         self.claimed: Resources = {}
         self.jobs = 0
         self.allocations: dict[str, Allocation] = {}
+        self.fractions: dict[str, Allocation] = {}
+        self.share_claims: dict[str, Job] = {}
 
 
 class ClockStep(Struct, kw_only=True):
@@ -83,6 +96,8 @@ class Snapshot(Struct, kw_only=True):
     recent_runs: dict[str, RecentRuns] = {}
     removed: dict[str, tuple[str, int]] = {}
     """The home and incarnation of nodes lately removed, so that a late join revives none."""
+    gpu_demand: GpuDemand = {}
+    test_gpu_demand: GpuDemand = {}
     leader: int = 0
     """The present leader's id, which is the time at which its election was logged."""
     terms: list[Term] = []
@@ -183,6 +198,10 @@ class State:
         past = self.queues[queue].past if user is None else self.queues[queue].users_past.get(user)
         return average_of(past, self.in_queue(queue, user).used, now_us, self.config.half_life_us)
 
+    def gpu_demand(self, *, test: bool) -> GpuDemand:
+        """Return what real jobs, or test jobs, have asked of GPUs."""
+        return self.snapshot.test_gpu_demand if test else self.snapshot.gpu_demand
+
     def expected_run_us(self, job: Job) -> int | None:
         """Return how long the job will run, going by its user's recent jobs, or None with none."""
         return expected_run_us(self.snapshot.recent_runs, job)
@@ -254,6 +273,8 @@ class State:
                 add(usage.claimed, job.resources, sign * len(reservation.nodes))
             for node in reservation.nodes:
                 add(self.on_node(node).claimed, job.resources, sign)
+                if is_share(job.resources):
+                    _enter(self.on_node(node).share_claims, job.id, job, sign)
                 self.changed_nodes[node] = None
 
     def link_allocation(self, allocation: Allocation, sign: int) -> None:
@@ -267,6 +288,8 @@ class State:
                 usage.allocations[allocation.id] = allocation
             else:
                 del usage.allocations[allocation.id]
+        if allocation.resources.get(GPU, 0) % MILLI:
+            _enter(self.on_node(allocation.node).fractions, allocation.id, allocation, sign)
         self.link_time_limit(allocation, sign)
         if allocation.placeholder and allocation.rank == 0:
             _enter(self.preparing, allocation.id, allocation, sign)

@@ -330,6 +330,10 @@ class PastUsage(Entity, kw_only=True):
     average: Resources = {}
 
 
+GpuDemand = dict[int, tuple[int, int, int]]
+"""For each amount of GPU, how many recent jobs asked for it, and their total cores and memory."""
+
+
 class RecentRuns(Entity, kw_only=True):
     """A user's last runs, newest first, as of the fact `seq`. `recent_runs` has the arithmetic.
 

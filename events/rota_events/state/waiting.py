@@ -13,7 +13,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from sortedcontainers import SortedDict, SortedList
 
-from rota_events.model.resources import Resources
+from rota_events.model.resources import Resources, is_share
 from rota_events.state.entities import Job
 
 Arrival = tuple[int, int, str]
@@ -33,7 +33,7 @@ class Shape(Struct, frozen=True, cache_hash=True, dict=True):
     image: bool
     test: bool
     direct: bool = False
-    """Whether its node must start and stop it when Rota says so, as no outside queue does."""
+    """Whether it must start and stop when, and on the GPU that, Rota says: in no outside queue."""
 
     @cached_property
     def need(self) -> Resources:
@@ -55,7 +55,7 @@ def shape_of(job: Job) -> Shape:
     spec = job.spec
     resources = tuple(sorted(job.resources.items()))
     labels = tuple(sorted(spec.labels.items()))
-    direct = job.count > 1 or spec.on_disconnect == "stop"
+    direct = job.count > 1 or spec.on_disconnect == "stop" or is_share(job.resources)
     return Shape(resources, labels, spec.node, bool(spec.image), job.test, direct)
 
 

@@ -1,7 +1,7 @@
 """Checks the facts about allocations: what they are charged to, and that each ends only once."""
 
 from rota_events import facts
-from rota_events.model.resources import add, describe_amount
+from rota_events.model.resources import GPU, MILLI, add, describe_amount
 from rota_replay.check import placeholders, preemption, waiting
 from rota_replay.check.books import (
     AllocationAccount,
@@ -82,19 +82,41 @@ def _charge_node(books: Books, allocation: AllocationAccount, node: NodeAccount)
             node.capacity_seq,
             *first_few(node.allocations.values()),
         )
+    if _share_of(allocation):
+        books.met.add("a share of a GPU")
     if allocation.gpus:
         books.met.add("`allocation.made` with `gpus`")
         _check_gpus(books, allocation, node)
+    elif _share_of(allocation) and books.decisions > 1 and not capacity.get(GPU, 0) % MILLI:
+        books.report("gpu-shares", f"Allocation {allocation.id} has a share, but is given no GPU.")
     node.allocations[allocation.id] = allocation.made_seq
 
 
 def _check_gpus(books: Books, allocation: AllocationAccount, node: NodeAccount) -> None:
+    share, sharing = _share_of(allocation), []
     for name in node.allocations:
         other = books.allocations[name]
-        if shared := [gpu for gpu in other.gpus if gpu in allocation.gpus]:
+        if not (shared := [gpu for gpu in other.gpus if gpu in allocation.gpus]):
+            continue
+        if not (share and _share_of(other)):
             message = f"Allocation {allocation.id} is given GPU {shared[0]}, which {name} holds."
             books.report("gpu-exclusive", message, other.made_seq)
             return
+        sharing.append(other)
+    if share and len(allocation.gpus) > 1:
+        message = f"Allocation {allocation.id} has a share, but is given several GPUs."
+        books.report("gpu-shares", message)
+    elif (total := share + sum(map(_share_of, sharing))) > MILLI:
+        message = (
+            f"Allocation {allocation.id} takes GPU {allocation.gpus[0]} of node {node.name} "
+            f"to {describe_amount(GPU, total)}."
+        )
+        books.report("gpu-shares", message, *first_few(each.made_seq for each in sharing))
+
+
+def _share_of(allocation: AllocationAccount) -> int:
+    amount = allocation.resources.get(GPU, 0)
+    return amount if amount < MILLI else 0
 
 
 def _charge_job(

@@ -165,13 +165,15 @@ class Books:
 
     `seq` and `at_us` are those of the fact that is being checked. Times are as they would have
     been if the clock had never been set, so their differences are elapsed time. `changed_seq` is
-    the last fact that could give the scheduler cause to decide differently.
+    the last fact that could give the scheduler cause to decide differently. `decisions` is the
+    version of the leader's decisions.
     """
 
     def __init__(self) -> None:
         self.seq = 0
         self.at_us = 0
         self.changed_seq = 0
+        self.decisions = 1
         self.nodes: dict[str, NodeAccount] = {}
         self.queues: dict[str, QueueAccount] = {}
         self.jobs: dict[str, JobAccount] = {}

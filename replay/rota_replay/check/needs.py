@@ -32,6 +32,7 @@ NEEDS: dict[str, tuple[str, ...]] = {
     "unique-ids": ("job.submitted",),
     "whole-gang": ("the start of a gang with a `spec`",),
     "gpu-exclusive": ("`allocation.made` with `gpus`",),
+    "gpu-shares": ("a share of a GPU",),
     "test-work-apart": (_MADE, "a test node or job"),
     "preemptible-only": ("a preemption with a `law`",),
     "priority-law": (preemption_by("priority"),),

@@ -13,7 +13,8 @@ def note_change(books: Books, _fact: facts.Fact) -> None:
     books.changed_seq = books.seq
 
 
-def leader_elected(books: Books, _fact: facts.LeaderElected) -> None:
+def leader_elected(books: Books, fact: facts.LeaderElected) -> None:
+    books.decisions = fact.decisions
     books.written_by_rota = True
 
 

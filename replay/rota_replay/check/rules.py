@@ -67,7 +67,14 @@ RULES = {
     "whole-gang": (
         "A member of a gang starts before all of the gang's `count` members have been allocated."
     ),
-    "gpu-exclusive": "Two unreleased allocations on one node are given the same GPU.",
+    "gpu-exclusive": (
+        "Two unreleased allocations on one node are given the same GPU, and either of them has it "
+        "whole."
+    ),
+    "gpu-shares": (
+        "The shares of one GPU add up to more than the device, or a share is given several devices "
+        "or none. Logs from 0.1.0, in which a fake job's fraction names no device, are excepted."
+    ),
     "test-work-apart": "A test job is allocated on a real node, or a real job on a test node.",
     "inherit-from-dependant": (
         "A job inherits a priority above its queue's `max_priority`, or from a job that does not "

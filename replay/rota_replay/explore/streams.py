@@ -30,7 +30,7 @@ def stream_workload(seed: int) -> Scenario:
     ]
     timed = rng.chance(75)
     for number in range(rng.between(1, 2)):
-        steps += _stream(rng, f"s{number}", timed)
+        steps += _stream(rng, f"s{number}", timed, GPU in nodes[0])
     for number in range(rng.between(1, 3)):
         spec = _job(rng, f"w{number}", rng.between(2, 6), timed, resources=rng.among(nodes))
         steps.append(_submit(rng.between(2, 10), spec, rng.among(USERS)))
@@ -44,10 +44,12 @@ def stream_workload(seed: int) -> Scenario:
     return Scenario(steps=steps, config=config, heartbeats=True)
 
 
-def _stream(rng: SeededRandom, name: str, timed: bool) -> list[Step]:
+def _stream(rng: SeededRandom, name: str, timed: bool, gpus: bool) -> list[Step]:
     """Return a trickle of jobs that overlap, and perhaps a backlog of more."""
     every_s, user = rng.one_of(3, 4), rng.among(USERS)
-    fields = {"queue": rng.among(QUEUES), "priority": rng.one_of(0, 0, 1)}
+    fields: dict[str, Any] = {"queue": rng.among(QUEUES), "priority": rng.one_of(0, 0, 1)}
+    if gpus and rng.chance(70):
+        fields["resources"] = {CPU: MILLI // 2, GPU: rng.one_of(300, 500, 600)}
     steps = [
         _submit(second, _job(rng, f"{name}-{second}", every_s + 2, timed, **fields), user)
         for second in range(1, LAST_ARRIVAL_S, every_s)

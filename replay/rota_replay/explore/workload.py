@@ -190,7 +190,9 @@ class _Workload:
         largest = self._most_cores + rng.chance(20)
         fields: dict[str, Any] = {"resources": self._cores(1, 1, 1, min(2, largest), largest)}
         if self._uses("resources", 50):
-            fields["resources"] |= rng.one_of({MEMORY: GIB}, {MEMORY: 2 * GIB}, {GPU: MILLI})
+            fields["resources"] |= rng.one_of(
+                {MEMORY: GIB}, {MEMORY: 2 * GIB}, {GPU: MILLI}, {GPU: 400}, {GPU: 600}
+            )
         if self._uses("priorities", 60):
             # Later jobs tend to be higher, so that they find somebody to preempt.
             fields["priority"] = rng.between(-1, 1) + len(self._jobs) // 2

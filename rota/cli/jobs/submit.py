@@ -69,7 +69,14 @@ def submit(
             "none is set aside.",
         ),
     ] = None,
-    gpu: Annotated[Text, _flag("N", "How many whole GPUs the job needs. Default: 0.")] = None,
+    gpu: Annotated[
+        Text,
+        _flag(
+            "N",
+            "How many GPUs the job needs, or a share of one, such as 0.25. "
+            "A share is counted, and not enforced. Default: 0.",
+        ),
+    ] = None,
     resource: Annotated[
         Texts,
         _flag(

@@ -20,7 +20,7 @@ def job(name="", **fields):
         ({"env": {"A": "\0"}}, "`env` holds a NUL"),
         ({"command": "echo \udcff"}, "not valid UTF-8"),
         ({"env": {"A=B": "c"}}, "environment variable"),
-        ({"resources": {"gpu_milli": 500}}, "whole GPUs"),
+        ({"resources": {"gpu_milli": 1500}}, "whole GPUs"),
         ({"resources": {}}, "some resource"),
         ({"time_limit_us": 0}, "above zero"),
         ({"image": "--privileged"}, "name of an image"),
@@ -35,8 +35,8 @@ def test_an_unusable_job_is_refused_by_name(fields, cause):
         check_jobs([job("fine"), job("bad", **fields)])
 
 
-def test_only_a_fake_may_lack_a_command_and_share_a_gpu():
-    fields = {"command": "", "resources": {"gpu_milli": 500}}
+def test_only_a_fake_may_lack_a_command_and_take_one_and_a_half_gpus():
+    fields = {"command": "", "resources": {"gpu_milli": 1500}}
     check_jobs([job(fake=Fake(), **fields), job(command=r"printf '\u0000'")])
     with pytest.raises(BadInput):
         check_jobs([job(**fields)])

@@ -51,6 +51,11 @@ FINAL, UNKNOWN = "!final-is-final", "!known-references"
 FLAP = [node(), submit("a"), submit("z", 2), lock("a"), unlock("a")]
 AGAIN = [lock("a", 2), unlock("a", 2)]
 GANG = [node(), submit("g", count=2, spec={"count": 2}), lock("g"), allocate("g1", job="g")]
+CARDS = [node(capacity={"gpu_milli": 2000}), submit("a", count=9), lock("a")]
+
+
+def share(name, gpu_milli, *gpus):
+    return allocate(name, job="a", resources={"gpu_milli": gpu_milli}, gpus=gpus)
 
 
 def look(as_of, name="n", ok=True, absent=("a",)):
@@ -211,6 +216,15 @@ RULE_CASES = {
                             allocate("g2", job="g", token=2), then("started", "g2"), "!whole-gang"],
     "shared GPU": [LOCKED, allocate("a", gpus=["0"]), allocate("b", job="a", gpus=["1", "0"]),
                    "!gpu-exclusive"],
+    "shares fill a GPU": [CARDS, share("x", 250, "0"), share("y", 750, "0"), share("z", 750, "1")],
+    "shares overfill a GPU": [CARDS, share("x", 600, "0"), share("y", 600, "0"), "!gpu-shares"],
+    "share handed on": [CARDS, share("x", 600, "0"), release("x"), share("y", 600, "0")],
+    "share of two GPUs": [CARDS, share("x", 500, "0", "1"), "!gpu-shares"],
+    "share of a whole GPU": [CARDS, share("x", 1000, "0"), share("y", 1, "0"), "!gpu-exclusive"],
+    "whole of a shared GPU": [CARDS, share("x", 1, "0"), share("y", 1000, "0"), "!gpu-exclusive"],
+    "share of no GPU": [fact("leader.elected", cluster="c", epoch=1, decisions=2), CARDS,
+                        share("x", 500), "!gpu-shares"],
+    "fraction in 0.1.0": [fact("leader.elected", cluster="c", epoch=1), CARDS, share("x", 500)],
     "GPU handed on": [LOCKED, node("m"), allocate("a", gpus=["0"]),
                       allocate("b", job="a", node="m", gpus=["0"]), release("a"),
                       allocate("c", job="a", gpus=["0"])],

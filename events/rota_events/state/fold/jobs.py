@@ -4,12 +4,14 @@ import msgspec
 
 from rota_events import facts
 from rota_events.model import ranges
+from rota_events.model.resources import GPU
 from rota_events.model.spec import JobSpec
 from rota_events.state.cluster import State
 from rota_events.state.dependencies import discard
 from rota_events.state.entities import Job, Reservation, Tasks
 from rota_events.state.fold.cluster import introduce_queue
 from rota_events.state.fold.table import on, on_job
+from rota_events.state.gpu_demand import remember
 from rota_events.state.recent_runs import remember_run
 
 _NO_SPEC = JobSpec()
@@ -45,6 +47,8 @@ def _submitted(state: State, fact: facts.JobSubmitted | facts.ArraySubmitted) ->
     elif fact.array:
         job.array, job.index = fact.array, fact.index
         _take_from_array(state, job)
+    if job.resources.get(GPU, 0) > 0 and state.snapshot.decisions > 1:
+        remember(state.gpu_demand(test=job.test), job)
     state.snapshot.jobs_numbered += not job.array
     state.jobs[job.id] = job
     state.name_job(job)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from rota_events.model.capabilities import outside_queue, runs_images
 from rota_events.model.config import lineage
-from rota_events.model.resources import Resources, copies, scaled
+from rota_events.model.resources import Resources, copies, is_share, scaled
 from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_replay.explore.judges.names import Rejected
@@ -113,7 +113,7 @@ def _has_room(state: State, job: Job) -> bool:
     spec = job.spec
 
     def members(capacity: Resources, labels: Mapping[str, str], left_us: int | None) -> int:
-        direct = job.count > 1 or spec.when_disconnected == "stop"
+        direct = job.count > 1 or spec.when_disconnected == "stop" or is_share(job.resources)
         suits = spec.labels.items() <= labels.items() and not (direct and outside_queue(labels))
         runs_image = not spec.image or runs_images(labels)
         lasts = left_us is None or (spec.time_limit_us or 0) < left_us

@@ -57,6 +57,10 @@ class DecisionBuilder:
             if job.name:
                 self.finished_named.setdefault(job.name, []).append(job)
 
+    def may_claim(self, job: Job) -> bool:
+        """Return False once the job has lost two claims, or that could go on for ever."""
+        return self.claims_lost[job.id] <= 1
+
     def order(self, node: str, order: AnyOrder) -> None:
         """Add an order for a node. It is sent after the commit."""
         self.orders.setdefault(node, []).append(order)

@@ -5,12 +5,16 @@ from collections.abc import Iterator
 
 from rota_events.model.capabilities import outside_queue, runs_images
 from rota_events.model.resources import (
+    GPU,
+    MILLI,
     Resources,
     add,
     copies,
     describe,
     describe_amount,
     fits,
+    free_gpus,
+    is_share,
     plus,
 )
 from rota_events.policies import policy_of
@@ -18,8 +22,9 @@ from rota_events.state import State
 from rota_events.state.entities import Allocation, Job, Node, Pool
 from rota_events.state.waiting import shape_of
 from rota_events.times import rfc3339
-from rota_services.scheduler.core.backfill.windows import BackfillWindow, members_allowed
+from rota_services.scheduler.core.backfill.windows import BackfillWindow, members_now
 from rota_services.scheduler.core.capacity import forecast
+from rota_services.scheduler.core.capacity.devices import charge_of, shortfall, unused_room
 from rota_services.scheduler.core.capacity.eligibility import (
     members_on_new_node,
     nodes_to_avoid,
@@ -68,8 +73,7 @@ def reservation_of(
 
 def members_but_for_claims(state: State, job: Job, node: str) -> int:
     """Return how many of the job's members would fit on the node now, if nobody had a claim."""
-    unused = plus(state.nodes[node].capacity, state.on_node(node).used, -1)
-    return copies(job.resources, unused, job.count)
+    return copies(job.resources, unused_room(state, node), job.count)
 
 
 class NodeSurvey:
@@ -116,8 +120,7 @@ class NodeSurvey:
             yield Cause(kind="unsuitable", text=text, nodes=nodes)
 
     def _short(self, name: str, members: int) -> Resources:
-        lacking = plus(self._node_index.free[name], self._job.resources, -members)
-        return {each: -amount for each, amount in lacking.items() if amount < 0}
+        return shortfall(self._job.resources, members, self._node_index.free[name])
 
     def _busy(self) -> Iterator[Cause]:
         state, job = self._state, self._job
@@ -131,7 +134,9 @@ class NodeSurvey:
         if blockers:
             free = {name: self._node_index.free[first].get(name, 0) for name in short}
             using = users_of(state, state.allocations_on(first), sorted(short))
-            text = f"{self._overview(found)} has {describe(free)} free" + (using and f": {using}")
+            text = f"{self._overview(found)} has {describe(free)} free"
+            text += self._in_parts(first) if GPU in short else ""
+            text += using and f": {using}"
             ends_us = max(
                 forecast.node_forecast(state, name, self._now_us).when(job.resources, members)
                 for name, members in wanted.items()
@@ -163,6 +168,14 @@ class NodeSurvey:
             remedy = f"{who} must start first"
             yield Cause(kind="kept", text=text, remedy=remedy, jobs=owners, nodes=nodes)
 
+    def _in_parts(self, name: str) -> str:
+        """Return how the node's free GPU is divided, if any of it is on shared devices."""
+        whole, parts = free_gpus(self._node_index.free[name])
+        if not any(parts):
+            return ""
+        idle = counted(whole // MILLI, "GPU") if whole >= MILLI else "no GPU"
+        return f", but {idle} idle and at most {max(parts) / MILLI:g} on a shared one"
+
     def _overview(self, found: int) -> str:
         job = self._job
         first = next(iter(self._nearest(1)))
@@ -191,27 +204,34 @@ class NodeSurvey:
                 slots.append((sum(1000 * a // job.resources[n] for n, a in short), name, members))
         return {name: members for _, name, members in sorted(slots)[:missing]}
 
-    def _blockers(self, name: str, members: int) -> Iterator[Allocation]:
-        """Yield enough work to make room: first what is stopping, ends soonest, or is large."""
+    def _blockers(self, name: str, members: int) -> list[Allocation]:
+        """Return enough work to make room: first what is stopping, ends soonest, or is large."""
         need = self._job.resources
-        room = plus(self._state.nodes[name].capacity, self._state.on_node(name).used, -1)
+        room, node = unused_room(self._state, name), self._state.nodes[name]
 
         def soonest(each: Allocation) -> tuple[bool, int, list[int]]:
             sizes = [-each.resources.get(resource, 0) for resource in sorted(need)]
             return not each.stopping, each.ends_us or forecast.NEVER, sizes
 
+        ending = []
         for each in sorted(self._state.allocations_on(name), key=soonest):
-            if any(need.get(n, 0) * members > max(room.get(n, 0), 0) for n in each.resources):
-                add(room, each.resources)
-                yield each
+            if shortfall(need, members, room).keys() & each.resources.keys():
+                add(room, charge_of(node, each))
+                ending.append(each)
+        # The end of a share helps only if its device is among those that come free.
+        for each in [each for each in reversed(ending) if is_share(each.resources)]:
+            if not shortfall(need, members, rest := plus(room, charge_of(node, each), -1)):
+                room = rest
+                ending.remove(each)
+        return ending
 
     def _reserved(self) -> Iterator[Cause]:
         for window in self._binding:
             nodes = [
                 name
                 for name in sorted(window.spare_on)
-                if members_allowed([window], self._job, name, room := self._usable.get(name, 0))
-                < room
+                if (room := self._usable.get(name, 0))
+                and members_now([window], self._job, name, self._node_index.free[name]) < room
             ]
             if nodes:
                 yield reservation_of(self._state, window, self._job, f"on {listed(nodes)}", nodes)

@@ -65,7 +65,7 @@ def submit(rng, state):
             resources={
                 **cores(rng, 1, 1, 2, 3, 4),
                 **maybe(rng, {MEMORY: rng.randint(1, 6)}, 0.3, {}),
-                **maybe(rng, {GPU: 1000}, 0.1, {}),
+                **maybe(rng, {GPU: rng.choice([300, 500, 700, 1000])}, 0.3, {}),
             },
             queue=rng.choice(QUEUES),
             priority=rng.choice([0, 0, 1, 5]),
@@ -107,7 +107,7 @@ def join(rng, state):
     """A new node, a booted one, a change of size, or a restart that may have lost work."""
     name = rng.choice([*NODES, *state.nodes])
     node = state.nodes.get(name)
-    capacity = {**cores(rng, 2, 4, 4, 8), MEMORY: 8, GPU: 1000}
+    capacity = {**cores(rng, 2, 4, 4, 8), MEMORY: 8, GPU: 2000}
     if node and node.pool:
         capacity = maybe(rng, {CPU: 1000}, 0.05, node.capacity)
     same = node and node.joined and rng.random() < 0.7
@@ -118,7 +118,7 @@ def join(rng, state):
         incarnation=node.incarnation if same else state.seq + 1,
         batch=state.seq,
         capacity=capacity,
-        gpus=["0"],
+        gpus=["0", "1"],
         running=held + maybe(rng, ["stray"], 0.1, []),
         test=True,
     )

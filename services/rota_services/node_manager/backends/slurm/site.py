@@ -40,6 +40,8 @@ class SlurmSite(Value, frozen=True, kw_only=True):
             return "Slurm would not start a gang's members together"
         if spec.when_disconnected == "stop":
             return "a job in Slurm cannot be stopped when the node-manager is cut off"
+        if order.resources.get(GPU, 0) % MILLI:
+            return "Slurm gives a job whole GPUs, and not a share of one"
         if not self._types_that_fit(order):
             sizes = "; ".join(dict.fromkeys(describe(kind.resources) for kind in self.kinds))
             return f"no Slurm node could hold {describe(_counted(order))}: they have {sizes:.300}"

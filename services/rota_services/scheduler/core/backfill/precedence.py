@@ -12,12 +12,14 @@ from itertools import takewhile
 
 from sortedcontainers import SortedDict
 
-from rota_events.model.resources import fits, plus
+from rota_events.model.resources import add, fits
 from rota_events.policies import policy_of
 from rota_events.state import State
-from rota_events.state.entities import Job
+from rota_events.state.cluster import Usage
+from rota_events.state.entities import Allocation, Job
 from rota_events.state.waiting import JobClass, QueueKey, Rank, rank_of
 from rota_services.scheduler.core.backfill.windows import BackfillWindow
+from rota_services.scheduler.core.capacity.devices import charge_of, settled_room
 from rota_services.scheduler.core.capacity.limits import limits_of, room_after_stops
 from rota_services.scheduler.core.capacity.shares import diverging_queues, stays_within_guarantee
 
@@ -57,22 +59,31 @@ def is_overdue(state: State, window: BackfillWindow) -> bool:
     """Return whether the window's job would fit now, but for the work that overtook it."""
     job = window.job
     chosen_seq = job.reservation.chosen_seq if job.reservation else state.seq
-    bounds = {state.on_node(name): state.nodes[name].capacity for name in window.spare_on}
+    for name in window.spare_on:
+        usage, room = state.on_node(name), settled_room(state, name)
+        for each in () if window.fits_in(usage, room) else _made_since(usage, chosen_seq):
+            add(room, charge_of(state.nodes[name], each))
+        if not window.fits_in(usage, room):
+            return False
     for limit in limits_of(state, job):
-        bounds[limit.usage] = limit.max
+        usage, bound = limit.usage, limit.max
         if limit.full_of_jobs and all(
             each.made_seq < chosen_seq for each in limit.usage.allocations.values()
         ):
             return False
-    for usage, bound in bounds.items():
         room = {name: room_after_stops(usage, most, name) for name, most in bound.items()}
         need = {name: n for name, n in window.needs.get(usage, {}).items() if name in bound}
-        for each in () if fits(need, room) else usage.allocations.values():
-            if each.made_seq > chosen_seq and not each.stopping:
-                room = plus(room, each.resources)
+        for each in () if fits(need, room) else _made_since(usage, chosen_seq):
+            add(room, each.resources)
         if not fits(need, room):
             return False
     return True
+
+
+def _made_since(usage: Usage, seq: int) -> Iterator[Allocation]:
+    return (
+        each for each in usage.allocations.values() if each.made_seq > seq and not each.stopping
+    )
 
 
 def past_patience(state: State, now_us: int, queue_key: QueueKey) -> Iterator[Job]:

@@ -8,14 +8,14 @@ and never take one away. A job with a reservation is bound by older reservations
 never wait for each other.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import takewhile
 
 from rota_events import facts
 from rota_events.model.resources import add, fits, scaled
 from rota_events.policies import policy_of
 from rota_events.state.cluster import Usage
-from rota_events.state.entities import Job
+from rota_events.state.entities import Allocation, Job
 from rota_events.state.waiting import QueueKey, shape_of
 from rota_services.scheduler.core.backfill.precedence import (
     is_ahead,
@@ -27,6 +27,7 @@ from rota_services.scheduler.core.backfill.precedence import (
 from rota_services.scheduler.core.backfill.promises import log_promise
 from rota_services.scheduler.core.backfill.reserved_nodes import NodeCandidates
 from rota_services.scheduler.core.backfill.windows import BackfillWindow, delays_any, end_of
+from rota_services.scheduler.core.capacity.devices import charge_of
 from rota_services.scheduler.core.capacity.forecast import NEVER
 from rota_services.scheduler.core.capacity.limits import Limit, limits_of
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
@@ -172,7 +173,9 @@ class Reservations:
             return "patience"
         return "guarantee" if any(is_owed_more(self._state, e, job) for e in passed) else ""
 
-    def served(self, job: Job, nodes: list[str], limits: list[Limit]) -> None:
+    def served(
+        self, job: Job, nodes: list[str], limits: list[Limit], made: Sequence[Allocation]
+    ) -> None:
         """Take what the job was given out of the spare room of the windows that it outlasts."""
         self._reserved.pop(job.id, None)
         end_us = end_of(job, self._decision.now_us)
@@ -180,7 +183,7 @@ class Reservations:
             if window.is_outlasted_by(end_us):
                 if delays_any([window], job, nodes, limits):
                     self._decision.overtakers[window.job.id] = job.id
-                window.charge(job, nodes, limits)
+                window.charge(job, nodes, limits, made)
 
     def _longest_waiting(self) -> Iterator[Job]:
         """Yield each queue's oldest job that has waited for `patience` and could ever start."""
@@ -335,7 +338,7 @@ class Reservations:
             for name, spare in window.spare_on.items():
                 for each in state.on_node(name).allocations.values():
                     if not each.stopping and each.id in head.blocking[0].usage.allocations:
-                        add(spare, each.resources)
+                        add(spare, charge_of(state.nodes[name], each))
         return window
 
     def _limits_free_us(self, head: Head) -> int:

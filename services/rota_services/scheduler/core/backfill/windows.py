@@ -12,7 +12,8 @@ from rota_events.model.resources import Resources, add, copies, fits, plus, scal
 from rota_events.policies import policy_of
 from rota_events.state import State
 from rota_events.state.cluster import Usage
-from rota_events.state.entities import Job
+from rota_events.state.entities import Allocation, Job
+from rota_services.scheduler.core.capacity.devices import charge_of, common_room, taken_by
 from rota_services.scheduler.core.capacity.forecast import (
     NEVER,
     CapacityForecast,
@@ -44,6 +45,8 @@ class BackfillWindow:
         self.nodes = nodes = nodes or []
         self._backfills = policy_of(state).backfills
         self.needs: dict[Usage, Resources] = {}
+        self._state = state
+        self._members = {state.on_node(name): n for name, n in Counter(nodes).items()}
         forecasts: dict[Usage, CapacityForecast] = {}
         for name, members in Counter(nodes).items():
             usage = state.on_node(name)
@@ -73,19 +76,32 @@ class BackfillWindow:
         """
         return end_us > self._not_before_us
 
-    def charge(self, job: Job, nodes: list[str], limits: list[Limit]) -> None:
-        """Take a job that outlasts the window out of what is spare."""
-        for name in nodes:
-            if name in self.spare_on:
-                add(self.spare_on[name], job.resources, -1)
+    def fits_in(self, usage: Usage, room: Resources) -> bool:
+        """Return whether the job has enough in this room of a node or a limit."""
+        need, times = self._need(usage)
+        return copies(need, room, times) == times
+
+    def charge(
+        self, job: Job, nodes: list[str], limits: list[Limit], made: Sequence[Allocation]
+    ) -> None:
+        """Take a job that outlasts the window out of what is spare. A claimant has none `made`."""
+        for rank, name in enumerate(nodes):
+            if (spare := self.spare_on.get(name)) is not None:
+                node = self._state.nodes[name]
+                add(spare, charge_of(node, made[rank]) if made else taken_by(job, 1, spare), -1)
         for limit in limits:
             if limit.usage in self.spare:
                 add(self.spare[limit.usage], limit.demand(job), -1)
 
+    def _need(self, usage: Usage) -> tuple[Resources, int]:
+        """Return what must fit there, and how many times. Members' shares do not add up."""
+        members = self._members.get(usage)
+        return (self.job.resources, members) if members else (self.needs[usage], 1)
+
     def _start(self, forecasts: dict[Usage, CapacityForecast], at_us: int) -> int:
         """Return the first time at which the job fits everywhere and delays no older window."""
         while True:
-            times = (each.when(self.needs[usage], 1, at_us) for usage, each in forecasts.items())
+            times = (each.when(*self._need(usage), at_us) for usage, each in forecasts.items())
             fits_us = max(times, default=at_us)
             delayed = (each.until_us for each in self.rivals if self._would_delay(each, fits_us))
             next_us = min(delayed, default=fits_us)
@@ -95,9 +111,7 @@ class BackfillWindow:
 
     def _would_delay(self, older: "BackfillWindow", start_us: int) -> bool:
         return self._straddles(older, start_us) and not all(
-            fits(need, older.spare[usage])
-            for usage, need in self.needs.items()
-            if usage in older.spare
+            self.fits_in(usage, older.spare[usage]) for usage in self.needs if usage in older.spare
         )
 
     def _straddles(self, older: "BackfillWindow", start_us: int) -> bool:
@@ -112,7 +126,9 @@ class BackfillWindow:
             for each in self.rivals
             if usage in each.spare and self._straddles(each, self.until_us)
         )
-        least = {name: min(room.get(name, 0) for room in rooms) for name in rooms[0]}
+        least = common_room(rooms)
+        if usage in self._members:
+            self.needs[usage] = taken_by(self.job, self._members[usage], least)
         return plus(least, self.needs[usage], -1)
 
 
@@ -139,6 +155,12 @@ def members_allowed(binding: list[BackfillWindow], job: Job, node: str, at_most:
         if node in window.spare_on:
             at_most = copies(job.resources, window.spare_on[node], at_most)
     return at_most
+
+
+def members_now(binding: list[BackfillWindow], job: Job, node: str, free: Resources) -> int:
+    """Return how many members fit both in the node's free room and in what the windows allow."""
+    spare = [window.spare_on[node] for window in binding if node in window.spare_on]
+    return copies(job.resources, common_room([free, *spare]) if spare else free, job.count)
 
 
 def delays_under_limit(binding: list[BackfillWindow], job: Job, limit: Limit) -> bool:

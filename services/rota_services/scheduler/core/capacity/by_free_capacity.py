@@ -1,71 +1,94 @@
-"""Keeps nodes sorted by their free capacity: grouped by GPUs, then by cores and memory."""
+"""Keeps nodes sorted by scarcity and free capacity: grouped by GPUs, then by cores and memory."""
 
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator
+from heapq import merge
+from itertools import islice
 
 from rota_events.model.resources import CPU, GPU, MEMORY, Resources
 
-Key = tuple[int, int, int, str]
+Scarcity = tuple[int, ...]
+"""Orders nodes from the plainest to those that should be kept for the work that needs them."""
+Key = tuple[Scarcity, int, int, int, str]
 
 
 class NodesByFreeCapacity:
-    """Nodes by the fewest free GPUs, then the fewest cores, or with `most_first` the most."""
+    """Nodes by scarcity, the fewest GPUs, then the fewest cores, or with `most_first` the most."""
 
     def __init__(self, *, most_first: bool = False) -> None:
         self.most_first = most_first
         self.keys: dict[str, Key] = {}
-        self._gpus: list[int] = []
-        self._groups: dict[int, list[Key]] = {}
+        self._levels: list[tuple[Scarcity, int]] = []
+        self._groups: dict[tuple[Scarcity, int], list[Key]] = {}
 
-    def put(self, name: str, room: Resources) -> None:
-        """Insert a node that is not indexed yet. No amount may be negative."""
-        gpu, cpu, memory = room.get(GPU, 0), room.get(CPU, 0), room.get(MEMORY, 0)
-        key = (gpu, -cpu, -memory, name) if self.most_first else (gpu, cpu, memory, name)
-        self.keys[name] = key
-        if group := self._groups.get(gpu):
+    def put(self, name: str, room: Resources, gpu: int, scarcity: Scarcity = ()) -> None:
+        """Insert a node that is not indexed yet, on which one job could have up to `gpu`."""
+        cpu, memory = max(room.get(CPU, 0), 0), max(room.get(MEMORY, 0), 0)
+        if self.most_first:
+            cpu, memory = -cpu, -memory
+        key = self.keys[name] = (scarcity, gpu, cpu, memory, name)
+        if group := self._groups.get(level := key[:2]):
             insort(group, key)
         else:
-            self._groups[gpu] = [key]
-            insort(self._gpus, gpu)
+            self._groups[level] = [key]
+            insort(self._levels, level)
 
     def discard(self, name: str) -> None:
         """Remove the node, if it is indexed."""
         if key := self.keys.pop(name, None):
-            group = self._groups[key[0]]
+            group = self._groups[level := key[:2]]
             del group[bisect_left(group, key)]
             if not group:
-                del self._groups[key[0]], self._gpus[bisect_left(self._gpus, key[0])]
+                del self._groups[level], self._levels[bisect_left(self._levels, level)]
 
     def with_room_for(self, need: Resources) -> Iterator[str]:
         """Yield, in order, the nodes with enough GPUs, cores and memory.
 
         Other resources are ignored.
         """
-        gpu, cpu, memory = need.get(GPU, 0), need.get(CPU, 0), need.get(MEMORY, 0)
+        gpu, memory = need.get(GPU, 0), need.get(MEMORY, 0)
+        levels = (level for level in self._levels if level[1] >= gpu)
+        for group, enough in self._with_cores(levels, need.get(CPU, 0)):
+            for position in enough:
+                if abs(group[position][3]) >= memory:
+                    yield group[position][4]
+
+    def sample(self, scarcity: Scarcity, gpu: int, cpu: int, groups: int) -> Iterator[str]:
+        """Yield the first, middle and last node with enough cores, of so many groups from `gpu`."""
+        first, end = (bisect_left(self._levels, (scarcity, each)) for each in (gpu, 2**63))
+        for group, enough in islice(self._with_cores(self._levels[first:end], cpu), groups):
+            for position in (enough[0], enough[len(enough) // 2], enough[-1]):
+                yield group[position][4]
+
+    def _with_cores(
+        self, levels: Iterable[tuple[Scarcity, int]], cpu: int
+    ) -> Iterator[tuple[list[Key], range]]:
         most = 0 if self.most_first else -1
-        for level in self._gpus[bisect_left(self._gpus, gpu) :]:
+        for level in levels:
             group = self._groups[level]
-            if abs(group[most][1]) < cpu:
+            if abs(group[most][2]) < cpu:
                 continue
             if self.most_first:
-                enough = range(bisect_left(group, (level, 1 - cpu)))
+                yield group, range(bisect_left(group, (*level, 1 - cpu)))
             else:
-                enough = range(bisect_left(group, (level, cpu)), len(group))
-            for position in enough:
-                if abs(group[position][2]) >= memory:
-                    yield group[position][3]
+                yield group, range(bisect_left(group, (*level, cpu)), len(group))
 
     def among(self, names: Iterable[str], need: Resources) -> list[str]:
         """Return those of `names` that have enough GPUs, cores and memory, in the order given."""
         gpu, cpu, memory = need.get(GPU, 0), need.get(CPU, 0), need.get(MEMORY, 0)
         return [
-            key[3]
+            key[4]
             for key in map(self.keys.get, names)
-            if key and key[0] >= gpu and abs(key[1]) >= cpu and abs(key[2]) >= memory
+            if key and key[1] >= gpu and abs(key[2]) >= cpu and abs(key[3]) >= memory
         ]
 
     def names(self, *, backwards: bool) -> Iterator[str]:
-        """Yield every node, in order or in reverse."""
-        for level in reversed(self._gpus) if backwards else self._gpus:
-            group = self._groups[level]
-            yield from (key[3] for key in (reversed(group) if backwards else group))
+        """Yield every node by its free capacity alone, in order or in reverse."""
+        by_scarcity: dict[Scarcity, list[list[Key]]] = {}
+        for level in reversed(self._levels) if backwards else self._levels:
+            by_scarcity.setdefault(level[0], []).append(self._groups[level])
+        runs = [
+            (key for group in groups for key in (reversed(group) if backwards else group))
+            for groups in by_scarcity.values()
+        ]
+        return (key[4] for key in merge(*runs, key=lambda key: key[1:], reverse=backwards))

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from rota_events.errors import did_you_mean
 from rota_events.files.units import STORED_AS
 from rota_events.model.capabilities import outside_queue, runs_images
-from rota_events.model.resources import copies, describe, describe_amount
+from rota_events.model.resources import copies, describe, describe_amount, is_share
 from rota_events.state import State
 from rota_events.state.entities import Job, Node, Pool
 from rota_events.state.waiting import Shape, shape_of
@@ -132,7 +132,9 @@ def _what_nodes_lack(state: State, job: Job, suitable: list[Node]) -> str:
         outside = {outside_queue(node.labels) for node in state.nodes.values()} - {""}
         if shape_of(job).direct and outside:
             names = " or ".join(sorted(outside))
-            wants += [f"a back end other than {names}, as a gang or `on_disconnect: stop` needs"]
+            what = "a gang or `on_disconnect: stop`"
+            what = "a share of a GPU" if is_share(job.resources) else what
+            wants += [f"a back end other than {names}, as {what} needs"]
         if wants and any(node.test == job.test for node in state.nodes.values()):
             return f"none has {' and '.join(wants)}"
         return ""

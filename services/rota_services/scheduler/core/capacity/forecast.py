@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from heapq import merge
 from operator import itemgetter
 
-from rota_events.model.resources import Resources, copies
+from rota_events.model.resources import DEVICE, Resources, copies
 from rota_events.state import State
-from rota_events.state.entities import Allocation
+from rota_events.state.entities import Allocation, Node
+from rota_services.scheduler.core.capacity.devices import charge_of, settled_room
 from rota_services.scheduler.core.capacity.limits import SLOT, Limit, room_after_stops
 
 NEVER = 2**63
@@ -25,9 +26,15 @@ def expected_end(allocation: Allocation, now_us: int) -> int:
     return max(allocation.ends_us, now_us)
 
 
-def _soonest_first(allocations: Iterable[Allocation], now_us: int) -> list[Release]:
+def _soonest_first(
+    allocations: Iterable[Allocation], now_us: int, node: Node | None = None
+) -> list[Release]:
     timed = [each for each in allocations if each.ends_us is not None and not each.stopping]
-    return sorted([(expected_end(each, now_us), each.resources) for each in timed], key=_when)
+    releases = [
+        (expected_end(each, now_us), charge_of(node, each) if node else each.resources)
+        for each in timed
+    ]
+    return sorted(releases, key=_when)
 
 
 class CapacityForecast:
@@ -60,9 +67,9 @@ class CapacityForecast:
         self._at_us = at_us
         room = self._room
         while self._coming is not None and self._coming[0] <= at_us:
-            freed = self._coming[1]
-            for name in room:
-                room[name] += freed.get(name, 0)
+            for name, amount in self._coming[1].items():
+                if name in room or name.startswith(DEVICE):
+                    room[name] = room.get(name, 0) + amount
             self._coming = next(self._releases, None)
 
 
@@ -70,10 +77,8 @@ def node_forecast(
     state: State, name: str, now_us: int, planned: Sequence[Release] = ()
 ) -> CapacityForecast:
     """Return the forecast for one node, with the changes that are `planned` there."""
-    usage = state.on_node(name)
-    capacity = state.nodes[name].capacity
-    room = {each: room_after_stops(usage, most, each) for each, most in capacity.items()}
-    releases = _soonest_first(usage.allocations.values(), now_us)
+    room = settled_room(state, name)
+    releases = _soonest_first(state.on_node(name).allocations.values(), now_us, state.nodes[name])
     return CapacityForecast(
         room, sorted([*releases, *planned], key=_when) if planned else releases, now_us
     )

@@ -1,25 +1,28 @@
 """Finds the nodes with room for a job, without walking over all the nodes.
 
-Nodes in service are sorted by their free GPUs, cores and memory. Packing takes the first that fits,
-and spreading the one with most free cores; both use up nodes without free GPUs first. For a shape
-that fitted on few nodes, only those and the nodes that have gained room since are looked at again.
+Nodes in service are sorted by scarcity, and then by their free GPUs, cores and memory. Packing
+takes the first that fits, and spreading the one with most free cores. For a shape that fitted on
+few nodes, only those and the nodes that have gained room since are looked at again.
 All of this is a cache: a new `NodeIndex` over the same state gives the same answers.
 """
 
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import chain, islice
 
 from msgspec import Struct
 
-from rota_events.model.resources import Resources, copies, fits
+from rota_events.model.resources import CPU, GPU, MILLI, Resources, copies, fits, free_gpus
 from rota_events.state import State
 from rota_events.state.entities import Job, Node
 from rota_events.state.waiting import Shape, shape_of
-from rota_services.scheduler.core.capacity.by_free_capacity import NodesByFreeCapacity
+from rota_services.scheduler.core.capacity.by_free_capacity import NodesByFreeCapacity, Scarcity
+from rota_services.scheduler.core.capacity.devices import free_room, settled_room
 from rota_services.scheduler.core.capacity.eligibility import members_in_pools, suits, would_outlast
-from rota_services.scheduler.core.capacity.limits import Limit, room_after_stops, room_now
+from rota_services.scheduler.core.capacity.limits import Limit
 from rota_services.scheduler.core.capacity.node_types import NodeTypes
+from rota_services.scheduler.core.capacity.scarcity import scarcity_of
 
+GROUPS_SAMPLED = 8
 _FEW = 32
 _GAINS_KEPT = 4096
 _IDLE_SHAPES_KEPT = 512
@@ -43,11 +46,13 @@ class NodeIndex:
         self.free: dict[str, Resources] = {}
         self.booting: set[str] = set()
         self._by_free = NodesByFreeCapacity(most_first=state.config.placement == "spread")
+        self._ordered_by = _ordering(state)
         self._later: dict[str, Resources] = {}
         """Where more is stopping than is claimed: the room to come."""
         self._by_later = NodesByFreeCapacity()
         self.types = NodeTypes()
         self._builds: dict[str, object] = {}
+        self._scarcity: dict[str, Scarcity] = {}
         self._version = 0
         self._gains: list[str] = []
         self._few_nodes: dict[Shape, _FewNodes] = {}
@@ -56,8 +61,10 @@ class NodeIndex:
     def refresh(self) -> None:
         """Bring the index up to date with the nodes that have changed."""
         state = self._state
-        if self._by_free.most_first != (state.config.placement == "spread"):
-            self._by_free = NodesByFreeCapacity(most_first=not self._by_free.most_first)
+        if self._ordered_by != (ordering := _ordering(state)):
+            self._ordered_by = ordering
+            self._by_free = NodesByFreeCapacity(most_first=state.config.placement == "spread")
+            self._scarcity.clear()
             state.changed_nodes.update(dict.fromkeys(state.nodes))
         if not state.changed_nodes:
             return
@@ -81,6 +88,19 @@ class NodeIndex:
             return self._search(shape)
         names = [name for name in few if self._fits(shape, name)]
         return map(self._state.nodes.__getitem__, sorted(names, key=self._by_free.keys.__getitem__))
+
+    def sample(self, shape: Shape, first: Node) -> list[Node]:
+        """Return the `first` node with room, and a bounded variety of others that are as scarce."""
+        scarcity, gpu, cpu = (
+            self._scarcity[first.name],
+            shape.need.get(GPU, 0),
+            shape.need.get(CPU, 0),
+        )
+        starts = {gpu, max(gpu, MILLI)}
+        found = (self._by_free.sample(scarcity, least, cpu, GROUPS_SAMPLED) for least in starts)
+        names = self._by_free.among({first.name, *chain(*found)}, shape.need)
+        names.sort(key=self._by_free.keys.__getitem__)
+        return [self._state.nodes[name] for name in names if self._fits(shape, name)]
 
     def fits_anywhere(self, shape: Shape) -> bool:
         """Return whether any node has room for one member now."""
@@ -141,7 +161,9 @@ class NodeIndex:
 
     def _fits(self, shape: Shape, name: str) -> bool:
         free = self.free.get(name)
-        return free is not None and fits(shape.need, free) and suits(shape, self._state.nodes[name])
+        if free is None or shape.need.get(GPU, 0) > self._by_free.keys[name][1]:
+            return False
+        return fits(shape.need, free) and suits(shape, self._state.nodes[name])
 
     def _search(self, shape: Shape) -> Iterator[Node]:
         found: list[str] = []
@@ -154,6 +176,7 @@ class NodeIndex:
 
     def _update(self, name: str, node: Node | None) -> None:
         before = self.free.pop(name, None)
+        largest_before = self._by_free.keys.get(name, ((), 0))[1]
         self._by_free.discard(name)
         if self._later.pop(name, None) is not None:
             self._by_later.discard(name)
@@ -161,30 +184,31 @@ class NodeIndex:
         if node is None or not node.in_service:
             if self._builds.pop(name, None):
                 self.types.discard(name)
+                self._scarcity.pop(name, None)
                 for capable in self._capable.values():
                     capable.pop(name, None)
             return
-
-        usage = self._state.on_node(name)
-        free = {each: max(room_now(usage, most, each), 0) for each, most in node.capacity.items()}
-        self.free[name] = free
-        self._by_free.put(name, free)
-        if usage.stopping and not fits(usage.stopping, usage.claimed):
-            self._later[name] = {
-                each: max(room_after_stops(usage, most, each), 0)
-                for each, most in node.capacity.items()
-            }
-            self._by_later.put(name, self._later[name])
 
         build = (node.capacity, node.labels, node.test)
         if self._builds.get(name) != build:
             self._builds[name] = build
             self.types.put(node)
+            self._scarcity.pop(name, None)
             before = None
             for shape, capable in self._capable.items():
                 self._note_capable(shape, capable, name)
-        if before is None or not fits(free, before):
+        if name not in self._scarcity:
+            self._scarcity[name] = scarcity_of(self._state, node)
+
+        free = self.free[name] = free_room(self._state, name)
+        largest = _largest_gpu_need(free)
+        self._by_free.put(name, free, largest, self._scarcity[name])
+        if before is None or largest > largest_before or not fits(free, before):
             self._gains.append(name)
+        usage = self._state.on_node(name)
+        if usage.stopping and (usage.fractions or not fits(usage.stopping, usage.claimed)):
+            later = self._later[name] = settled_room(self._state, name)
+            self._by_later.put(name, later, _largest_gpu_need(later))
 
     def _note_capable(self, shape: Shape, capable: dict[str, int], name: str) -> None:
         node = self._state.nodes[name]
@@ -192,6 +216,20 @@ class NodeIndex:
             capable[name] = times
         else:
             capable.pop(name, None)
+
+
+def _ordering(state: State) -> object:
+    """Return the settings on which the order of the nodes depends."""
+    prices = [(name, pool.config.price_micro) for name, pool in state.pools.items()]
+    return state.config.placement, prices
+
+
+def _largest_gpu_need(room: Resources) -> int:
+    """Return the most GPU that one job could have in this room."""
+    if GPU not in room:
+        return 0
+    whole, parts = free_gpus(room)
+    return max([whole, *parts]) if whole >= 0 else 0
 
 
 def index_nodes(state: State) -> NodeIndex:

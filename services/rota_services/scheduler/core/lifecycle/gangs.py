@@ -8,6 +8,7 @@ from rota_events import facts
 from rota_events.state import State
 from rota_events.state.cluster import oldest_first
 from rota_events.state.entities import Job
+from rota_services.scheduler.core.capacity.devices import has_gpus_of
 from rota_services.scheduler.core.capacity.limits import limits_of
 from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle import attempts
@@ -53,6 +54,8 @@ def _obstacle(state: State, gang: Job) -> str:
             return f"node {node.name} is {node.state}"
         if any(used[name] > node.capacity.get(name, 0) for name in gang.resources):
             return f"node {node.name} has shrunk below what it holds"
+        if not has_gpus_of(node, allocation):
+            return f"node {node.name} no longer has its GPU"
     for limit in limits_of(state, gang):
         used = limit.usage.used
         if any(used[name] > most for name, most in limit.max.items() if name in gang.resources):

@@ -5,20 +5,19 @@ for a pool's node to boot. Either kind takes other room that comes free sooner.
 """
 
 from collections import Counter
-from collections.abc import Callable
 
 from rota_events import facts
 from rota_events.state import State
-from rota_events.state.cluster import Usage
 from rota_events.state.entities import Ending, Job
 from rota_events.state.waiting import JobClass, rank_of, shape_of
 from rota_services.scheduler.core.backfill.reservations import Reservations
+from rota_services.scheduler.core.capacity.devices import claim_can_be_met, claim_is_clear
 from rota_services.scheduler.core.capacity.eligibility import suits, would_outlast
 from rota_services.scheduler.core.capacity.limits import limits_of, room_after_stops
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
 from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle import attempts, pools
-from rota_services.scheduler.core.lifecycle.dispatch import allocate, start
+from rota_services.scheduler.core.lifecycle.dispatch import Spare, allocate, start
 from rota_services.scheduler.core.placement.node_choice import choose_nodes
 
 
@@ -52,8 +51,9 @@ def serve_claims(decision: DecisionBuilder, node_index: NodeIndex) -> None:
         if not claimed_nodes(job):
             continue
         if job.locked:
-            if nodes := _room_now(decision, node_index, job):
-                allocate(decision, job, nodes)
+            nodes, spare = _room_now(decision, node_index, job)
+            if nodes:
+                allocate(decision, job, nodes, spare)
         elif (job_class := state.waiting.class_of[job.id]) not in served:
             served.add(job_class)
             _serve_class(decision, node_index, job_class)
@@ -65,7 +65,7 @@ def _serve_class(decision: DecisionBuilder, node_index: NodeIndex, job_class: Jo
     state = decision.state
     for _, _, name in list(job_class.claimants):
         while (claimant := state.jobs[name]) and not claimant.locked and claimed_nodes(claimant):
-            nodes = _room_now(decision, node_index, claimant)
+            nodes, spare = _room_now(decision, node_index, claimant)
             if not nodes:
                 break
             head = state.jobs[job_class.head()]
@@ -73,20 +73,23 @@ def _serve_class(decision: DecisionBuilder, node_index: NodeIndex, job_class: Jo
                 decision.emit(facts.JobReserved(job=name, nodes=claimed_nodes(head), kept=True))
             elif head is not claimant:
                 decision.emit(facts.JobUnreserved(job=name, reason=f"passed to {head.id}"))
-            start(decision, head, nodes)
+            start(decision, head, nodes, spare)
             node_index.refresh()
 
 
-def _room_now(decision: DecisionBuilder, node_index: NodeIndex, job: Job) -> list[str]:
+def _room_now(
+    decision: DecisionBuilder, node_index: NodeIndex, job: Job
+) -> tuple[list[str], Spare]:
     if not _within_limits(decision.state, job):
-        return []
+        return [], ()
     if _is_clear(decision.state, job):
-        return claimed_nodes(job)
+        return claimed_nodes(job), ()
+    binding = []
     nodes = choose_nodes(decision, node_index, job, shape_of(job), [])
     # A claim is no right to other room that is reserved.
     if len(nodes) == job.count and (binding := Reservations(decision, node_index).binding(job)):
         nodes = choose_nodes(decision, node_index, job, shape_of(job), binding)
-    return nodes if len(nodes) == job.count else []
+    return nodes if len(nodes) == job.count else [], [window.spare_on for window in binding]
 
 
 def _within_limits(state: State, job: Job) -> bool:
@@ -102,18 +105,10 @@ def _within_limits(state: State, job: Job) -> bool:
 
 
 def _is_clear(state: State, job: Job) -> bool:
-    return all(state.nodes[name].in_service for name in claimed_nodes(job)) and _everywhere(
-        state, job, lambda usage, most, name, need: usage.used.get(name, 0) + need <= most
+    return all(
+        state.nodes[name].in_service and claim_is_clear(state, job, name, members)
+        for name, members in Counter(claimed_nodes(job)).items()
     )
-
-
-def _everywhere(state: State, job: Job, enough: Callable[[Usage, int, str, int], bool]) -> bool:
-    for node, members in Counter(claimed_nodes(job)).items():
-        usage, capacity = state.on_node(node), state.nodes[node].capacity
-        for name, need in job.resources.items():
-            if not enough(usage, capacity.get(name, 0), name, need * members):
-                return False
-    return True
 
 
 def _obstacle(decision: DecisionBuilder, job: Job) -> str:
@@ -127,9 +122,7 @@ def _obstacle(decision: DecisionBuilder, job: Job) -> str:
             return f"node {name} is {node.state if node else 'gone'}"
         if not suits(shape_of(job), node) or would_outlast(job, node, decision.now_us):
             return f"node {name} no longer suits it"
-    if not _everywhere(
-        state, job, lambda usage, most, name, _: room_after_stops(usage, most, name) >= 0
-    ):
+    if not all(claim_can_be_met(state, job, name) for name in dict.fromkeys(claimed_nodes(job))):
         return "its node has too little"
     for limit in limits_of(state, job):
         too_many = limit.full_of_jobs and limit.slots_after_stops() < 0
@@ -141,11 +134,11 @@ def _obstacle(decision: DecisionBuilder, job: Job) -> str:
 
 
 def _give_up(decision: DecisionBuilder, job: Job, obstacle: str) -> None:
+    decision.claims_lost[job.id] += 1
     if not job.locked:
         decision.emit(facts.JobUnreserved(job=job.id, reason=obstacle))
         return
     state = decision.state
-    decision.claims_lost[job.id] += 1
     arrived = [node for node in map(state.nodes.get, claimed_nodes(job)) if node and node.pool]
     if old := next((node for node in arrived if would_outlast(job, node, decision.now_us)), None):
         # The next nodes may fare no better, so this counts: the pool is not paid for ever.

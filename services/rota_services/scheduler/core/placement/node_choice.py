@@ -1,15 +1,22 @@
 """Chooses nodes for a job that can start now: node by node, and never by the cluster's totals."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
-from rota_events.model.resources import copies
+from rota_events.model.resources import GPU
 from rota_events.policies import policy_of
+from rota_events.state import State
 from rota_events.state.entities import Job, Node
 from rota_events.state.waiting import Shape
-from rota_services.scheduler.core.backfill.windows import BackfillWindow, members_allowed
+from rota_services.scheduler.core.backfill.windows import BackfillWindow, members_now
 from rota_services.scheduler.core.capacity.eligibility import avoidances, would_outlast
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
+from rota_services.scheduler.core.capacity.scarcity import UsableGpus, memory_size
 from rota_services.scheduler.core.decision import DecisionBuilder
+from rota_services.scheduler.core.placement.costs import CostComparison
+
+COSTLY_NODES_PASSED = 16
+"""After so many that are too costly, the job goes to the cheaper pool without looking further."""
 
 
 def choose_nodes(
@@ -38,12 +45,16 @@ def _choose(
 ) -> list[str]:
     spread = decision.state.config.placement == "spread"
     room: dict[str, int] = {}
-    found = 0
-    for node in _best_scored_first(decision, job, node_index.fitting(shape)):
+    found = costly = 0
+    costs = CostComparison(decision, node_index, job, shape) if decision.state.pools else None
+    nodes = _preferred_first(decision.state, node_index, shape)
+    for node in _best_scored_first(decision, job, nodes):
         if node.name in avoided or would_outlast(job, node, decision.now_us):
             continue
-        members = copies(job.resources, node_index.free[node.name], job.count)
-        if members := members_allowed(binding, job, node.name, members):
+        if costs and costs.is_too_costly(node):
+            if (costly := costly + 1) == COSTLY_NODES_PASSED:
+                break
+        elif members := members_now(binding, job, node.name, node_index.free[node.name]):
             room[node.name] = members
             found += 1 if spread else members
             if found >= job.count:
@@ -52,6 +63,27 @@ def _choose(
     if spread:
         slots.sort(key=lambda slot: slot[0])
     return [name for _, name in slots[: job.count]]
+
+
+def _preferred_first(state: State, node_index: NodeIndex, shape: Shape) -> Iterator[Node]:
+    """Return the nodes with room, the least scarce first.
+
+    Where those have GPUs, `pack` begins with a sample of them, by how few usable GPUs each loses.
+    """
+    nodes = node_index.fitting(shape)
+    first = next(nodes, None)
+    if first is None:
+        return nodes
+    if not first.capacity.get(GPU) or state.config.placement != "pack" or shape.node:
+        return chain([first], nodes)
+    sample = node_index.sample(shape, first)
+    if len(sample) > 1:
+        lost, free = UsableGpus(state.gpu_demand(test=shape.test)).lost, node_index.free
+        sample.sort(
+            key=lambda node: (lost(free[node.name], shape.need), memory_size(node.capacity))
+        )
+    sampled = {node.name for node in sample}
+    return chain(sample, (node for node in nodes if node.name not in sampled))
 
 
 def _best_scored_first(

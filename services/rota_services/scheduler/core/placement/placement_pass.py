@@ -104,12 +104,14 @@ class PlacementPass:
         decision, job, nodes = self._decision, verdict.job, verdict.nodes
         if not self._policy.backfills and self.reservations.head_before(job):
             return False
+        made = []
         if verdict.reason is Reason.FITS:
             overdue = self.reservations.overdue_by(job)
             if verdict.scale_up:
                 lock_to_new_nodes(decision, job, nodes, verdict.scale_up, overdue=overdue)
             else:
-                start(decision, job, nodes, overdue=overdue)
+                spare = [window.spare_on for window in verdict.windows]
+                made = start(decision, job, nodes, spare, overdue=overdue)
             self._node_index.refresh()
         elif plan := self._preemptor.plan(job, job_class, verdict.limits):
             claimant, nodes = self._preemptor.carry_out(job, plan), plan.nodes
@@ -119,7 +121,7 @@ class PlacementPass:
             )
         else:
             return False
-        self.reservations.served(job, nodes, verdict.limits)
+        self.reservations.served(job, nodes, verdict.limits, made)
         self._shares.forget(job_class.queue_key)
         self._preemptor.forget()
         self.served_any = True

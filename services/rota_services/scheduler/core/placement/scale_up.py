@@ -9,17 +9,20 @@ from itertools import count
 from typing import NamedTuple
 
 from rota_events import facts
-from rota_events.model.resources import Resources, add, copies, plus
+from rota_events.model.resources import Resources, copies, fits
 from rota_events.state import State
-from rota_events.state.entities import Job, Node, Pool
+from rota_events.state.entities import Job, Pool
 from rota_events.state.waiting import Shape
+from rota_services.scheduler.core.capacity.devices import settled_room
 from rota_services.scheduler.core.capacity.eligibility import members_on_new_node, suits
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
+from rota_services.scheduler.core.capacity.scarcity import memory_size, rare_resources, scarcity_of
 from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle import attempts
 from rota_services.scheduler.core.lifecycle.arrays import next_to_run
 from rota_services.scheduler.core.lifecycle.pools import can_grow, nodes_left
 from rota_services.scheduler.core.placement.claims import claimants, claimed_nodes
+from rota_services.scheduler.core.placement.costs import CostComparison, is_stalled
 
 
 class ScaleUp(NamedTuple):
@@ -38,7 +41,7 @@ def plan_scale_up(
     decision: DecisionBuilder, node_index: NodeIndex, job: Job, shape: Shape, at_hand: list[str]
 ) -> ScaleUp | None:
     """Return how pools could hold the members that the nodes `at_hand` do not, or None."""
-    if decision.claims_lost[job.id] > 1:  # Or one claim could be made and lost for ever.
+    if not decision.may_claim(job):
         return None
     booting, offers = _supply(decision, node_index, job, shape)
     wanted = job.count - len(at_hand) - sum(members * left for _, members, left in offers)
@@ -65,15 +68,11 @@ def lock_to_new_nodes(
     )
 
 
-def _stalled(state: State, node: Node) -> bool:
-    return node.mode == "requested" and bool(state.pools[node.pool].blocked)
-
-
 def _supply(
     decision: DecisionBuilder, node_index: NodeIndex, job: Job, shape: Shape
 ) -> tuple[dict[str, Resources], list[tuple[Pool, int, int]]]:
     """Return the `booting` and `offers` of a `ScaleUp`."""
-    state = decision.state
+    state, costs = decision.state, CostComparison(decision, node_index, job, shape)
     per_node = {n: members_on_new_node(job, shape, pool) for n, pool in state.pools.items()}
     offers = [
         (pool, per_node[pool.name], nodes_left(pool, job, decision.now_us))
@@ -81,20 +80,26 @@ def _supply(
         if per_node[pool.name] and can_grow(pool)
     ]
     coming = sorted(
-        map(state.nodes.__getitem__, node_index.booting), key=lambda n: (n.since_us, n.name)
+        map(state.nodes.__getitem__, node_index.booting),
+        key=lambda n: (scarcity_of(state, n), n.since_us, n.name),
     )
     booting = {
-        node.name: plus(node.capacity, state.on_node(node.name).claimed, -1)
+        node.name: settled_room(state, node.name)
         for node in coming
         # A node keeps the labels that it was requested with, whatever its pool's are now.
         if suits(shape, node)
-        if per_node.get(node.pool) and not (_stalled(state, node) and (offers or job.count > 1))
+        if per_node.get(node.pool) and not (is_stalled(state, node) and (offers or job.count > 1))
     }
+    for name, room in list(booting.items()):
+        if fits(job.resources, room) and costs.is_too_costly(state.nodes[name]):
+            del booting[name]
     return booting, offers
 
 
-def _price(pool: Pool) -> tuple[int, str]:
-    return pool.config.price_micro, pool.name
+def _price(pool: Pool) -> tuple[int, tuple[int, int], int, str]:
+    """Order pools by price, and those of one price by how scarce their nodes are."""
+    capacity = pool.config.capacity
+    return pool.config.price_micro, rare_resources(capacity), memory_size(capacity), pool.name
 
 
 def _pack(job: Job, booting: dict[str, Resources]) -> list[str]:
@@ -108,14 +113,16 @@ def _making_way(
     state: State, job: Job, booting: dict[str, Resources], wanted: int
 ) -> list[Job] | None:
     """Return who must be unlocked for `wanted` members to fit, and add their room to `booting`."""
+    leaving: dict[str, list[Job]] = {}
 
     def enough() -> bool:
         return len(_pack(job, booting)) >= wanted
 
     def give_room(other: Job, sign: int) -> None:
-        for name in claimed_nodes(other):
-            if name in booting:
-                add(booting[name], other.resources, sign)
+        for name in booting.keys() & claimed_nodes(other):
+            there = leaving.setdefault(name, [])
+            (there.append if sign > 0 else there.remove)(other)
+            booting[name] = settled_room(state, name, without=there)
 
     if enough():
         return []

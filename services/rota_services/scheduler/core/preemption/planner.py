@@ -18,9 +18,11 @@ from rota_services.scheduler.core.backfill.windows import (
     delays_under_limit,
     members_allowed,
 )
+from rota_services.scheduler.core.capacity.devices import settled_room, shortfall
 from rota_services.scheduler.core.capacity.limits import SLOT, Limit, room_after_stops
 from rota_services.scheduler.core.preemption.candidates import NODES_COMPARED, CandidateNodes
 from rota_services.scheduler.core.preemption.rules import SHORTFALL, VictimRules
+from rota_services.scheduler.core.preemption.shared_gpus import freed_by, short_on_devices
 from rota_services.scheduler.core.preemption.victims import (
     Amounts,
     Budget,
@@ -199,9 +201,7 @@ class PreemptionPlanner:
         return {
             name
             for node, members in members_on.items()
-            for name, need in self._job.resources.items()
-            if need * members
-            > room_after_stops(state.on_node(node), state.nodes[node].capacity[name], name)
+            for name in shortfall(self._job.resources, members, settled_room(state, node))
         }
 
     def _short_on_nodes(self, members_on: dict[str, int]) -> Amounts:
@@ -214,6 +214,10 @@ class PreemptionPlanner:
                 room = room_after_stops(usage, capacity[name], name)
                 if (lacking := need * members - (min(room, 0) if saved else room)) > 0:
                     short[usage, name] = lacking
+            on_devices = short_on_devices(
+                self._state, node, self._job, members, self._as_victim, reserved=saved
+            )
+            short.update({(usage, entry): amount for entry, amount in on_devices.items()})
         return short
 
     def _short_under_limits(self) -> Amounts:
@@ -232,7 +236,10 @@ class PreemptionPlanner:
 
     def _victim(self, allocation: Allocation) -> Victim | None:
         """Return the allocation's job as a victim, unless it may not be one or is one already."""
-        if allocation.job in self._chosen or not (law := self._rules.rule_for(allocation)):
+        return None if allocation.job in self._chosen else self._as_victim(allocation)
+
+    def _as_victim(self, allocation: Allocation) -> Victim | None:
+        if not (law := self._rules.rule_for(allocation)):
             return None
         if allocation.job not in self._victims:
             self._victims[allocation.job] = self._weigh(self._state.jobs[allocation.job], law)
@@ -249,7 +256,10 @@ class PreemptionPlanner:
             under = [each.usage for each in self._limits if member.id in each.usage.allocations]
             for usage in under:
                 frees[usage, SLOT] = 1
-            for usage in (self._state.on_node(member.node), *under):
-                for name, amount in member.resources.items():
+            freed = {
+                self._state.on_node(member.node): freed_by(self._state.nodes[member.node], member)
+            }
+            for usage, amounts in (freed | dict.fromkeys(under, member.resources)).items():
+                for name, amount in amounts.items():
                     frees[usage, name] = frees.get((usage, name), 0) + amount
         return Victim(job, law, frees, draws, work_done(self._state, job, self._rules.now_us))

@@ -112,7 +112,7 @@ class Preemptor:
         decision, state, shape = self._decision, self._decision.state, job_class.shape
         if not self.would_try(job_class) or any(limit.never_admits(job) for limit in limits):
             return None
-        if not self._node_index.capable(shape):
+        if not decision.may_claim(job) or not self._node_index.capable(shape):
             return None
         plan = None
         if may_preempt_from(state, job) <= decision.now_us:

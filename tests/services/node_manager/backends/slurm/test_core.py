@@ -214,7 +214,8 @@ def test_a_site_knows_what_none_of_its_nodes_could_run():
     assert site.total == {"cpu_milli": 12000, "memory_bytes": 5000 << 20, "gpu_milli": 3000}
     assert parse_site("v", SINFO, ["main", "long"]).total == site.total
     assert not site.objection(start("a1", resources={"cpu_milli": 8000, "licence": 1}))
-    assert "could hold" in site.objection(start("a1", 0, {"cpu_milli": 5000, "gpu_milli": 1}))
+    assert "could hold" in site.objection(start("a1", 0, {"cpu_milli": 5000, "gpu_milli": 1000}))
+    assert "not a share of one" in site.objection(start("a1", 0, {"gpu_milli": 250}))
     assert "time limit" in site.objection(start("a1", time_limit_us=DAY))
     assert not parse_site("v", SINFO, ["long"]).objection(start("a1", time_limit_us=DAY))
     assert "gang" in site.objection(start("a1", count=2))

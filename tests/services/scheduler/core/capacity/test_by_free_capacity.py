@@ -10,6 +10,10 @@ amounts = st.dictionaries(st.sampled_from([GPU, CPU, MEMORY]), st.integers(0, 3)
 changes = st.lists(st.tuples(st.sampled_from("abcdefgh"), st.none() | amounts), max_size=30)
 
 
+def scarcity(name):
+    return (name in "adg",)
+
+
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
 @given(changes=changes, need=amounts, most_first=st.booleans())
 def test_it_finds_what_a_full_pass_would(changes, need, most_first):
@@ -18,7 +22,7 @@ def test_it_finds_what_a_full_pass_would(changes, need, most_first):
         by_room.discard(name)
         node_index.pop(name, None)
         if room is not None:
-            by_room.put(name, room)
+            by_room.put(name, room, room.get(GPU, 0), scarcity(name))
             node_index[name] = room
 
     def order(name):
@@ -26,7 +30,7 @@ def test_it_finds_what_a_full_pass_would(changes, need, most_first):
         return room.get(GPU, 0), sign * room.get(CPU, 0), sign * room.get(MEMORY, 0), name
 
     in_order = sorted(node_index, key=order)
-    roomy = [name for name in in_order if fits(need, node_index[name])]
+    roomy = [name for name in sorted(in_order, key=scarcity) if fits(need, node_index[name])]
     assert list(by_room.names(backwards=False)) == in_order
     assert list(by_room.names(backwards=True)) == in_order[::-1]
     assert list(by_room.with_room_for(need)) == roomy

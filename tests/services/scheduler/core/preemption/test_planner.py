@@ -54,7 +54,8 @@ def test_what_a_pass_remembers_hides_no_cheaper_node(seed, monkeypatch):
 
     def compared(planner, candidates):
         plan = real(planner, candidates)
-        each_node = (planner._clear(candidates, {node: 1}) for node in planner._state.nodes)
+        offered = filter(candidates._usable, planner._state.nodes)
+        each_node = (planner._clear(candidates, {node: 1}) for node in offered)
         cheapest = min((cost_of(each) for each in each_node if each is not None), default=None)
         costs.append((plan and cost_of(plan.victims), cheapest))
         return plan
