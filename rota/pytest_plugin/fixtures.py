@@ -69,6 +69,7 @@ def rota_simulator(request: pytest.FixtureRequest) -> "Iterator[SimulatedCluster
     cluster = SimulatedCluster()
     yield cluster
     assert_clean(cluster.entries(), _marked_rules(request))
+    cluster.judge()
 
 
 @pytest.fixture

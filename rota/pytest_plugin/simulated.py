@@ -10,6 +10,8 @@ from rota_events.model.references import Match, resolve
 from rota_events.protocol.views import JobView, view_job
 from rota_events.state.entities import Job
 from rota_events.times import SECOND
+from rota_replay.explore.after_simulation import judge_finished, judge_so_far
+from rota_replay.explore.run import Rejection
 from rota_replay.scenario.model import Scenario
 from rota_replay.scenario.reader import parse_scenario, read_scenario
 from rota_replay.simulator.world import World
@@ -68,13 +70,19 @@ class SimulatedCluster:
     def play(self, scenario: str | Path) -> None:
         """Discard the cluster's state, and play a scenario file to its end.
 
-        Raises `AssertionError` if one of its `expect` steps is not met.
+        Raises `AssertionError` if one of its `expect` steps is not met, or a judge rejects the run.
         """
         __tracebackhide__ = True
-        self._world = World(read_scenario(scenario))
+        self._world = World(read := read_scenario(scenario))
         self._world.run()
         if failures := self._world.script.failures():
             raise AssertionError("\n".join(failures))
+        _fail_if(judge_finished(self._world, read))
+
+    def judge(self) -> None:
+        """Raise `AssertionError` if one of the judges of `rota explore` rejects the log so far."""
+        __tracebackhide__ = True
+        _fail_if(judge_so_far(self._world))
 
     def job(self, ref: str) -> JobView:
         """Return the job with this id or name, as `rota jobs --json` shows it.
@@ -107,3 +115,9 @@ class SimulatedCluster:
         if match is None:
             raise LookupError(f"no job is called {ref!r}")
         return match
+
+
+def _fail_if(rejection: Rejection | None) -> None:
+    __tracebackhide__ = True
+    if rejection:
+        raise AssertionError(f"{rejection.judge} at {rejection.seq}: {rejection.message}")

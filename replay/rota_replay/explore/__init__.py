@@ -17,4 +17,6 @@
 | saving        | Writing a failure's log and its small scenario               |
 | full/         | Runs of the workers' real I/O code, for `--full`             |
 | parallel      | Spreading runs over processes                                |
+
+`after_simulation` applies the judges for `rota simulate` and the pytest plugin.
 """

@@ -61,9 +61,10 @@ def run_and_check(
     expect: bool = True,
     followers: Iterable[RecordListener] = (),
     rule_files: Sequence[Path] = (),
+    seed: int | None = None,
 ) -> RunResult:
     """Run the scenario and judge it. With `expect`, its own expectations are judged too."""
-    run = _JudgedRun(with_defaults(scenario), followers, rule_files)
+    run = _JudgedRun(with_defaults(scenario), followers, rule_files, seed)
     world, rejected = run.world, None
     try:
         run.run_and_check(expect)
@@ -118,10 +119,14 @@ class _JudgedRun:
     """A simulated world with all the judges attached."""
 
     def __init__(
-        self, scenario: Scenario, followers: Iterable[RecordListener], rule_files: Sequence[Path]
+        self,
+        scenario: Scenario,
+        followers: Iterable[RecordListener],
+        rule_files: Sequence[Path],
+        seed: int | None,
     ) -> None:
         clock = WatchedClock()
-        self.world = world = World(scenario, network=Network(clock))
+        self.world = world = World(scenario, network=Network(clock), seed=seed)
         self._checker = Checker(load_rules(rule_files))
         self._records: list[Record] = []
         self._progress = ProgressJudge(world, clock)

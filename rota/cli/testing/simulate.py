@@ -17,6 +17,8 @@ from rota_events.log.chain import Link
 from rota_events.state.entities import Job
 from rota_events.times import describe_seconds, rfc3339
 from rota_replay.check import Rule, load_rules
+from rota_replay.explore.after_simulation import judge_finished
+from rota_replay.explore.run import Rejection
 from rota_replay.scenario.model import Scenario
 from rota_replay.simulator import run
 from rota_replay.simulator.store import RecordListener
@@ -101,8 +103,8 @@ def simulate(
     """Run a scenario or a workload trace through the real scheduler, on a virtual clock.
 
     This needs no cluster, and runs no real job. It prints the waits, the slowdown and the
-    utilization. The exit status is 1 if a rule is broken or one of the scenario's expectations is
-    not met.
+    utilization. The exit status is 1 if a rule is broken, one of the scenario's expectations is not
+    met, or one of the judges of `rota explore` rejects the run.
 
     \b
     Examples:
@@ -131,8 +133,10 @@ def simulate(
         print(CLEAR_LINE, end="", file=sys.stderr, flush=True)
     _print_notes(outcome.world.refusals)
     _print_notes(outcome.unmet)
-    (_print_json if json else _print_text)(outcome, trace)
-    if outcome.violations or outcome.unmet:
+    # A broken rule would only be found again.
+    rejection = None if outcome.violations else judge_finished(outcome.world, scenario, seed)
+    (_print_json if json else _print_text)(outcome, trace, rejection)
+    if outcome.violations or outcome.unmet or rejection:
         raise typer.Exit(1)
 
 
@@ -175,7 +179,7 @@ def _first(lines: list[str]) -> list[str]:
     return [*lines[:MAX_LISTED], f"and {more:,} more (see --json)"] if more > 0 else lines
 
 
-def _print_json(outcome: run.SimulationResult, trace: Trace) -> None:
+def _print_json(outcome: run.SimulationResult, trace: Trace, rejection: Rejection | None) -> None:
     print_json(
         {
             **structs.asdict(outcome.metrics.figures()),
@@ -187,11 +191,12 @@ def _print_json(outcome: run.SimulationResult, trace: Trace) -> None:
             "refused": outcome.world.refusals,
             "unmet": outcome.unmet,
             "violations": outcome.violations,
+            "rejection": rejection,
         }
     )
 
 
-def _print_text(outcome: run.SimulationResult, trace: Trace) -> None:
+def _print_text(outcome: run.SimulationResult, trace: Trace, rejection: Rejection | None) -> None:
     figures = outcome.metrics.figures()
 
     makespan, mean, longest = map(
@@ -213,4 +218,6 @@ def _print_text(outcome: run.SimulationResult, trace: Trace) -> None:
             ]
         ),
     ]
+    if rejection:
+        lines.append(f"rejected     {rejection.judge} at {rejection.seq}: {rejection.message}")
     print("\n".join(map(plain, lines)))
