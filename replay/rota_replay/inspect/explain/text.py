@@ -29,7 +29,7 @@ def lines_of(explanation: Explanation) -> Iterator[str]:
             yield f"      -> {cause.remedy}"
     if explanation.task_waits and explanation.task_waits.parts:
         yield from _task_waits(explanation.task_waits)
-    else:
+    elif explanation.wait.parts or all(part.kind != "lost-node" for part in explanation.life.parts):
         yield from _wait(explanation.wait, over=running or not explanation.causes)
     life = explanation.life
     if any(part.kind != "waiting" for part in life.parts):

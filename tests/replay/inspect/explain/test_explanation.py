@@ -329,6 +329,7 @@ def test_hours_on_a_lost_node_are_told_by_why_and_history(tmp_path):
     life = {part.kind: part.seconds for part in a.life.parts}
     assert (life, a.wait.seconds) == ({"lost-node": 10_740, "running": 160}, 0)
     assert "2h59m   99%  on n1, with which contact was lost" in told(a)
+    assert "did not wait" not in told(a)
     assert chain(a)[-2:] == ["node.leaving", "node.lost"]
     assert "node n1 began to leave: removed, after it had been lost for 2h59m" in history
 
