@@ -119,7 +119,8 @@ def random_plan(seed: int, policy: str | None = None) -> RunPlan:
 def _faults(rng: SeededRandom, pools: bool) -> list[PlannedFault]:
     """Return a few faults, which tend to come close together."""
     parts = [each for each in _PARTS if each != "provider"] + ["provider"] * 4 * pools
-    faults, at_us = [], rng.between(0, LAST_FAULT_US)
+    faults: list[PlannedFault] = []
+    at_us = rng.between(0, LAST_FAULT_US)
     for _ in range(rng.between(1, 5)):
         part = rng.among(parts)
         kind = rng.among(FAULTS_BY_PART[part])
@@ -128,7 +129,9 @@ def _faults(rng: SeededRandom, pools: bool) -> list[PlannedFault]:
         if kind == "clock":
             amount = rng.one_of(1, 1, -1) * rng.one_of(5 * SECOND, MINUTE, DAY)
         elif kind == "flood":
-            at_us, for_us = max(at_us, 3 * SECOND), 3 * SECOND // 2
+            # Any other input would make up for a deadline that the flood has held back.
+            quiet_us = max([LAST_FAULT_US, *(each.at_us + each.for_us for each in faults)])
+            at_us, for_us = quiet_us + 4 * SECOND, 3 * SECOND // 2
         faults.append(PlannedFault(at_us, part, kind, for_us, rng.one_of(0, 0, 0, 1, 2), amount))
         at_us = rng.between(*rng.one_of((0, LAST_FAULT_US), (at_us, at_us + for_us + SECOND)))
     return sorted(faults, key=lambda fault: fault.at_us)
