@@ -4,7 +4,7 @@ import signal
 from collections.abc import Sequence
 from typing import Any, TypeVar, cast
 
-from rota_events.inputs import AnyInput, Submit
+from rota_events.inputs import AnyInput, Configure, Lead, StepClock, Submit
 from rota_events.state import State
 from rota_events.state.finished import History
 from rota_replay.explore.full.cluster import FullCluster, Service
@@ -36,7 +36,8 @@ class FaultInjector:
 
         def attach(loop: EventLoop, state: State, each: AnyInput, past: History) -> AnyInput:
             poisonous = isinstance(each, Submit) and each.key.startswith(POISON)
-            if poisonous or (loop.host in self._short_of_memory and each.type != "lead"):
+            opening = isinstance(each, Lead | Configure | StepClock)  # it would rightly exit
+            if poisonous or (loop.host in self._short_of_memory and not opening):
                 self._short_of_memory.discard(loop.host)
                 self._cluster.system.provoked.append(error := MemoryError())
                 raise error
