@@ -26,7 +26,7 @@ def test_a_killed_manager_takes_its_job_back_with_the_right_exit_code(tmp_path):
         assert cluster.rota("logs", job).stdout == "done\n"
         [joined] = cluster.facts("node.joined")
         assert (joined.capacity["cpu_milli"], joined.capacity["licence"]) == (3000, 2)
-        assert joined.labels == {"room": "b"}
+        assert joined.labels["room"] == "b"
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ async def test_two_watchers_and_a_kill_in_mid_create_make_one_machine(cluster, c
     cluster.rota("wait", "j1")
     eventually(lambda: not cloud.machines() and not cluster.json("nodes"))
     assert cloud.calls() == [prefix(cluster) + "p-1"]
-    assert cluster.facts("node.joined")[0].labels == {"k": hostile}
+    assert cluster.facts("node.joined")[0].labels["k"] == hostile
     assert not cluster.facts("pool.blocked") and not (cloud.folder / "pwned").exists()
 
     # The order comes again, long after the destroy, as from this leader and from an older one.

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 from rota.client import Client
+from rota_events.files.submitter import as_submitted
 from tests.support.cluster import PATIENCE, ROTA, eventually
 from tests.support.commands import submit
 
@@ -63,6 +64,7 @@ def test_every_flag_reaches_the_log(rota, cluster, here):
         node="far",
         preemptible=False,
         on_disconnect="stop",
+        inherited=as_submitted([type(fact.spec)()])[0].inherited,
     )
     assert "not finished after 0.1s" in rota("wait", job, "--timeout", "0.1s", status=1).err
     rota("cancel", job)
