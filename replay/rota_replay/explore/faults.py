@@ -171,7 +171,7 @@ def _clone(at: FaultTargets) -> TimedActions:
 
 
 def _log_goes_back(at: FaultTargets) -> TimedActions:
-    yield 0, model.LogGoesBack(for_us=at.rng.seconds(2, 5, 15, 35))
+    yield -2 * SECOND, model.LogGoesBack(for_us=at.rng.seconds(2, 5, 15, 35))
 
 
 def _unknown_append(at: FaultTargets) -> TimedActions:
@@ -284,7 +284,7 @@ FAULTS = [  # Those that are followed up come first, and those that seldom apply
     Fault(_reordering, 6),
     Fault(_folder_deleted, 1, STARTS),
     Fault(_clone, 2, STARTS),
-    Fault(_log_goes_back, 1, PLACINGS),
+    Fault(_log_goes_back, 2, SUBMISSIONS),
 ]
 
 

@@ -234,7 +234,8 @@ class NodeIsCloned(Simulated, frozen=True, kw_only=True, tag="node.clone"):
 class LogGoesBack(Simulated, frozen=True, kw_only=True, tag="log.rewind"):
     """The log is copied now, and after `for_us` the scheduler restarts from the copy.
 
-    Requests and providers wait meanwhile, so only the nodes remember the forgotten records.
+    No request is answered meanwhile, and providers wait, so only the nodes remember the
+    forgotten records.
     """
 
     for_us: int

@@ -67,6 +67,7 @@ class Fleet:
         self._heartbeats = heartbeats
         self._active: dict[str, SimulatedMachine] = {}
         self._switched_off: set[str] = set()
+        self._past_lifetime: set[str] = set()
         self._lives: dict[str, object] = {}
         self._fault_steps: list[model.Step] = []
         self._boot_timer = Timer(self._clock, self._boot)
@@ -133,9 +134,16 @@ class Fleet:
             self._switched_off.add(loser.join.location.machine)
 
     def _arrive(self, message: FromMachine) -> None:
-        where = message.location if isinstance(message, Join) else None
-        if where is None or where.machine not in self._switched_off:
-            self._cluster.receive(message)
+        """Deliver a message, unless it is a late join from a machine that is gone for good.
+
+        That would leave a node that is rightly lost for ever, and a run that never comes to rest.
+        """
+        if isinstance(message, Join):
+            if message.location and message.location.machine in self._switched_off:
+                return
+            if message.lifetime_us is not None and message.node in self._past_lifetime:
+                return
+        self._cluster.receive(message)
 
     def order_from_pool(self, order: PoolOrder) -> None:
         self.network.send("pool-order", order.node, partial(self._provide, order))
@@ -237,6 +245,7 @@ class Fleet:
             lifetime_us=join.lifetime_us,
         )
         self.network.silent.discard(event.node)
+        self._past_lifetime.discard(event.node)
         machine.start()
         self._lives[event.node] = life = object()
         if event.lifetime_us is not None:
@@ -252,6 +261,7 @@ class Fleet:
                     RemoveNode(node=node, force=True, reason="its lifetime is over")
                 )
             self.machines.pop(node).power_off()
+            self._past_lifetime.add(node)
 
     def _on_machine(self, event: model.NodeEvent, machine: SimulatedMachine) -> None:
         match event:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from rota_events.inputs import AnyInput, Lead, Provided, Tick
+from rota_events.inputs import AnyInput, Lead, Provided, Submit, Tick
 from rota_events.log.chain import Link, chain_error
 from rota_events.policies.registry import LOADED
 from rota_events.protocol.messages import Heartbeat, Orders, PoolOrder, Start
@@ -107,8 +107,14 @@ class SimulatedLeader:
         self.skew_us = max(self.skew_us + by_us, -self._clock.now_us)
 
     def receive(self, message: AnyInput | InputBatch | Heartbeat) -> None:
-        if not self.up or (self.forgetting and isinstance(message, InputBatch | Provided)):
+        if not self.up or (self.forgetting and isinstance(message, Provided)):
             return
+        if self.forgetting and isinstance(message, InputBatch):
+            # Nobody is answered, so each request comes again once the log has gone back.
+            submissions: list[AnyInput] = [e for e in message.inputs if isinstance(e, Submit)]
+            if not submissions:
+                return
+            message = InputBatch(submissions)
         if not isinstance(message, Heartbeat):
             self.loop.add(message if isinstance(message, InputBatch) else InputBatch([message]))
         elif self.ready:

@@ -309,7 +309,7 @@ def clone_taken_for_a_restart(patch):
     patch.setattr(Location, "shares_lock_with", lambda here, there: True)
 
 
-@mutant("Rota 0.1.0", "stuck")
+@mutant("Rota 0.1.0", "never-rests")
 def deleted_folder(patch):
     """A node whose folder was deleted never returns"""
     patch.setattr(membership, "_is_in_place_of", lambda node, asked: False)
