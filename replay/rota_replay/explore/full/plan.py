@@ -19,7 +19,7 @@ from rota_replay.explore.full.disk import DiskTrouble
 from rota_replay.explore.full.jetstream import Trouble
 from rota_replay.explore.seeded_random import SeededRandom
 from rota_replay.explore.workload import random_workload
-from rota_replay.scenario.model import NodeJoins, Step, submission
+from rota_replay.scenario.model import NodeJoins, NodeResizes, Step, submission
 
 SPEED_UP = 10
 NODE_TIMEOUT_US = 6 * SECOND
@@ -92,6 +92,8 @@ def random_plan(seed: int, policy: str | None = None) -> RunPlan:
     steps = []
     for step in scenario.steps:
         action = step.action
+        if not isinstance(action, inputs.Request | NodeJoins | NodeResizes):
+            continue  # a plan has faults of its own
         if isinstance(action, inputs.Configure):
             action = replace(action, config=real(action.config))
         elif isinstance(action, inputs.Submit):
