@@ -67,7 +67,9 @@ def _cause_of_delay(
     late = [each for each in youngest_first if expected_end(each, now_us) > promised_us]
     for each in late:
         stopping = each.stopping and window.until_us == now_us
-        if stopping or _planned_end(state, each) <= promised_us:
+        # A gang's member takes over its placeholder's room, so it overtakes nobody.
+        slow_to_prepare = each.replaces and each.made_us == now_us
+        if stopping or slow_to_prepare or _planned_end(state, each) <= promised_us:
             return "overrun", each.job
     moved = {each.job for each in decision.facts if type(each) is facts.JobReserved}
     for rival in window.rivals:

@@ -333,6 +333,8 @@ class Reservations:
         own_cap = not nodes and head.blocking and head.blocking[0].user is not None
         limits = [each for each in head.limits if each.user is not None or not own_cap]
         window = BackfillWindow(state, now_us, job, nodes, limits, older)
+        if own_cap and self._limits_free_us(head) == NEVER:
+            window.until_us = NEVER  # A limit that the window leaves out still holds the job.
         if head.blocking and window.until_us == NEVER:
             # The job starts only once work under its limit has ended, and it gets that work's room.
             for name, spare in window.spare_on.items():
