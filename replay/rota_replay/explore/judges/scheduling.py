@@ -1,6 +1,6 @@
 """Judges that decisions are complete, that promises are kept, and that no job starves."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import msgspec
 
@@ -12,11 +12,12 @@ from rota_events.policies import policy_of
 from rota_events.state import Snapshot, State
 from rota_events.state.entities import Job
 from rota_events.state.fold import apply
-from rota_events.state.waiting import QueueKey, arrival_of, rank_of
+from rota_events.state.waiting import QueueKey, arrival_of, rank_of, shape_of
 from rota_replay.explore.judges.names import Rejected
 from rota_services.scheduler.core import Scheduler
 from rota_services.scheduler.core.capacity.limits import limits_of
 from rota_services.scheduler.core.capacity.node_index import index_nodes
+from rota_services.scheduler.core.capacity.node_types import NodeSet
 
 TURNOVERS_FOR_ONE_JOB = 3
 """What runs must end, then what overtook it meanwhile, and then the job itself."""
@@ -112,19 +113,19 @@ class _Wait:
 
 
 class _Starvation:
-    """Bounds the wait of each queue's oldest job while the cluster stays as it is."""
+    """Bounds the wait of a queue's oldest job for each set of nodes, in an unchanging cluster."""
 
     def __init__(self) -> None:
-        self._waits: dict[QueueKey, _Wait] = {}
+        self._waits: dict[tuple[QueueKey, NodeSet], _Wait] = {}
 
     def follow(self, state: State, record: Record) -> None:
         changed = any(isinstance(fact, _CHANGES_THE_CLUSTER) for fact in record.facts)
         earlier, self._waits = {} if changed else self._waits, {}
-        for queue_key, job in _oldest_jobs(state):
-            wait = earlier.get(queue_key)
+        for want, job in _oldest_jobs(state).items():
+            wait = earlier.get(want)
             if wait is None or wait.job != job or job in _served_in(record):
                 wait = _Wait(job, state.at_us)
-            self._waits[queue_key] = wait
+            self._waits[want] = wait
             if state.at_us - wait.since_us > state.config.patience_us:
                 self._count_turnover(state, wait)
 
@@ -142,14 +143,20 @@ class _Starvation:
             raise Rejected("starved", message)
 
 
-def _oldest_jobs(state: State) -> Iterator[tuple[QueueKey, str]]:
-    """Yield each queue's oldest job that could start on an idle cluster."""
-    node_index = index_nodes(state) if state.waiting.class_of else None
+def _oldest_jobs(state: State) -> dict[tuple[QueueKey, NodeSet], str]:
+    """Return, by queue and set of nodes, the oldest job that could start on an idle cluster."""
+    if not state.waiting.class_of:
+        return {}
+    node_index = index_nodes(state)
+    oldest: dict[tuple[QueueKey, NodeSet], str] = {}
     for queue_key, classes in state.waiting.by_queue.items():
         for job in sorted((state.jobs[each.next_id] for each in classes.values()), key=arrival_of):
-            if node_index and node_index.could_start(job, limits_of(state, job), state.at_us):
-                yield queue_key, job.id
-                break
+            want = queue_key, node_index.types.reach(shape_of(job))
+            if want not in oldest and node_index.could_start(
+                job, limits_of(state, job), state.at_us
+            ):
+                oldest[want] = job.id
+    return oldest
 
 
 def _served_in(record: Record) -> set[str]:

@@ -3,7 +3,7 @@
 A reservation binds every other job, with two exceptions. A job that is ahead in the same queue may
 overtake, until the reserved job has waited for `patience`. So may a job within its queue's
 guarantee. Both give way once the reservation is *overdue*: its job would fit now, but for the work
-that has overtaken it.
+that has overtaken it. While a reservation has no known start, short jobs may also borrow its room.
 """
 
 from collections.abc import Iterator
@@ -18,8 +18,10 @@ from rota_events.state import State
 from rota_events.state.cluster import Usage
 from rota_events.state.entities import Allocation, Job
 from rota_events.state.waiting import JobClass, QueueKey, Rank, rank_of
+from rota_services.scheduler.core.backfill.promises import stood_at_last_review
 from rota_services.scheduler.core.backfill.windows import BackfillWindow
 from rota_services.scheduler.core.capacity.devices import charge_of, settled_room
+from rota_services.scheduler.core.capacity.forecast import NEVER
 from rota_services.scheduler.core.capacity.limits import limits_of, room_after_stops
 from rota_services.scheduler.core.capacity.shares import diverging_queues, stays_within_guarantee
 
@@ -80,6 +82,18 @@ def is_overdue(state: State, window: BackfillWindow) -> bool:
     return True
 
 
+def may_borrow(window: BackfillWindow, job: Job, now_us: int) -> bool:
+    """Return whether the job is short enough for reserved room whose time of use nobody knows.
+
+    Its time limit must be no longer than the reservation had stood at its last review. So the room
+    does not idle for ever, and the reserved job waits at most twice as long.
+    """
+    had, limit_us = window.job.reservation, job.spec.time_limit_us
+    if had is None or limit_us is None or window.until_us != NEVER:
+        return False
+    return limit_us <= stood_at_last_review(had, now_us)
+
+
 def _made_since(usage: Usage, seq: int) -> Iterator[Allocation]:
     return (
         each for each in usage.allocations.values() if each.made_seq > seq and not each.stopping
@@ -89,12 +103,24 @@ def _made_since(usage: Usage, seq: int) -> Iterator[Allocation]:
 def past_patience(state: State, now_us: int, queue_key: QueueKey) -> Iterator[Job]:
     """Yield the first jobs of the queue's classes that have waited for `patience`, oldest first.
 
-    Nothing is yielded for that long after one such job has been started out of order. So an old
-    backlog of low priority gets one start in each `patience`, and does not take the queue over.
+    For that long after one such job has been started out of order, only those are yielded that
+    were as old by then, and had a reservation. So an old backlog of low priority gets one start in
+    each `patience`, and neither takes the queue over nor ends the wait of a job for other nodes.
     """
     since_us = now_us - state.config.patience_us
     last_us = state.queues[queue_key.queue].overdue_us
     if last_us is not None and last_us > since_us:
+        holders = (
+            job
+            for job in state.reserved.values()
+            if (job.queue, job.test) == queue_key
+            and (job.reservation and job.reservation.since_us <= last_us)
+            and job.ready_us <= last_us - state.config.patience_us
+            and (job_class := state.waiting.class_of.get(job.id))
+            and job_class.next_id == job.id
+            and not job.reservation.kept
+        )
+        yield from sorted(holders, key=lambda job: rank_of(job)[1:])
         return
     classes = state.waiting.by_queue[queue_key]
     ranks = merge(*_by_priority(classes), key=lambda rank: rank[1:])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rota_events import facts
 from rota_events.state import State
-from rota_events.state.entities import Allocation
+from rota_events.state.entities import Allocation, Reservation
 from rota_events.times import DAY, HOUR
 from rota_services.scheduler.core.backfill.windows import BackfillWindow
 from rota_services.scheduler.core.capacity.forecast import NEVER, expected_end
@@ -45,6 +45,14 @@ def log_promise(decision: DecisionBuilder, window: BackfillWindow, *, reviewed: 
             detail=detail,
         )
     )
+
+
+def stood_at_last_review(had: Reservation, now_us: int) -> int:
+    """Return how old the reservation was at its last review, or 0 before the first."""
+    if had.review_us is None or had.review_us <= now_us:
+        return now_us - had.since_us
+    age_at_next_us = had.review_us - had.since_us
+    return age_at_next_us // 2 if age_at_next_us > FIRST_REVIEW_US else 0
 
 
 def _cause_of_delay(
@@ -101,9 +109,12 @@ def review_times(state: State, node_index: NodeIndex) -> Iterator[int]:
         types = node_index.types
         may_move = types.reach(own.shape) & ~types.set_of(had.nodes)
         running = (a for name in had.nodes for a in state.on_node(name).allocations.values())
-        if (
-            had.review_us - had.since_us < LAST_REVIEW_US
-            and (may_move or any(each.made_seq > had.chosen_seq for each in running))
-            and any(map(node_index.fits_anywhere, state.waiting.by_shape))
+        overtaken = any(each.made_seq > had.chosen_seq for each in running)
+        if had.review_us - had.since_us < LAST_REVIEW_US and any(
+            may_move or overtaken or state.jobs[each.next_id].spec.time_limit_us
+            for shape, classes in state.waiting.by_shape.items()
+            if node_index.fits_anywhere(shape)
+            for each in classes
+            if each.unclaimed
         ):
             yield had.review_us

@@ -22,6 +22,7 @@ from rota_services.scheduler.core.backfill.precedence import (
     is_overdue,
     is_owed_more,
     line_of,
+    may_borrow,
     past_patience,
 )
 from rota_services.scheduler.core.backfill.promises import log_promise
@@ -186,16 +187,27 @@ class Reservations:
                 window.charge(job, nodes, limits, made)
 
     def _longest_waiting(self) -> Iterator[Job]:
-        """Yield each queue's oldest job that has waited for `patience` and could ever start."""
+        """Yield the jobs that have waited for `patience` and could ever start.
+
+        Of a queue's jobs that want the same nodes, only the oldest is yielded. A user at their own
+        cap counts apart, since they hold up nobody else.
+        """
         state, now_us = self._state, self._decision.now_us
         oldest = next(iter(state.jobs.values()), None)
         if oldest and now_us - oldest.submitted_us >= state.config.patience_us:
             for queue_key in sorted(
                 key for key, classes in state.waiting.by_queue.items() if classes
             ):
-                jobs = past_patience(state, now_us, queue_key)
-                if job := next(filter(self._could_start, jobs), None):
-                    yield job
+                wanted: set[tuple[NodeSet, str | None]] = set()
+                for job in past_patience(state, now_us, queue_key):
+                    own = [each for each in limits_of(state, job) if each.user is not None]
+                    capped = any(each.blocks(job) for each in own)
+                    want = self._reach(job), job.user if capped else None
+                    if want not in wanted and self._could_start(job):
+                        wanted.add(want)
+                        yield job
+                    if wanted and not own and len(self._types) < 2 and not state.waiting.tied:
+                        break
 
     def _could_start(self, job: Job) -> bool:
         return self._node_index.could_start(job, limits_of(self._state, job), self._decision.now_us)
@@ -230,6 +242,8 @@ class Reservations:
 
     def _binds(self, holder: Head, window: BackfillWindow, job: Job) -> bool:
         state = self._state
+        if may_borrow(window, job, self._decision.now_us):
+            return False
         if self._may_go_first(job, holder):
             return holder.job.id in self._firm and is_overdue(state, window)
         return not is_owed_more(state, job, holder.job) or is_overdue(state, window)

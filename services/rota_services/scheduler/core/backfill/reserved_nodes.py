@@ -39,13 +39,13 @@ class NodeCandidates:
     ) -> list[str]:
         """Return the nodes that will have room soonest, but no sooner than `from_us`.
 
-        Nodes that are `scarce` to other waiting work come last. Among equals, the job takes a node
-        that nobody else has reserved. Then it takes one where work under its `blocking` limits
-        runs, since that must end first anyway, and then one with young work, which is the
-        likeliest to end.
+        A node that is `scarce` to other waiting work counts as later by as long as the job would
+        keep it from that work. Among equals, the job takes a node that nobody else has reserved.
+        Then it takes one where work under its `blocking` limits runs, since that must end first
+        anyway, and then one with young work, which is the likeliest to end.
         """
         state, job, now_us = self._state, self._job, self._now_us
-        slots = []
+        slots, stay_us = [], job.spec.time_limit_us or state.config.patience_us
         for name in self._worth_comparing(blocking):
             usage = state.on_node(name)
             forecast = node_forecast(state, name, now_us, planned_use(older, usage))
@@ -55,8 +55,8 @@ class NodeCandidates:
             ours = sum(a.id in limit.usage.allocations for limit in blocking for a in running)
             oldest_us = min((each.made_us for each in running), default=now_us)
             for members in range(1, min(self._capable[name], job.count) + 1):
-                at_us = forecast.when(job.resources, members, from_us)
-                slots.append((needed, at_us, taken, -ours, -oldest_us, len(running), name))
+                at_us = forecast.when(job.resources, members, from_us) + needed * stay_us
+                slots.append((at_us, needed, taken, -ours, -oldest_us, len(running), name))
         return sorted(slot[-1] for slot in sorted(slots)[: job.count])
 
     def after(self, nodes: list[str]) -> list[str]:

@@ -10,9 +10,9 @@
 No rule takes a job that is not preemptible, or that is already stopping. Nor may a job take an
 overdue one that started while it was waiting, until that has run for as long as it had waited.
 
-A job that was itself preempted may use only `guarantee`, until it has waited for `patience`. So a
-loss is not passed on. It also means that two queues cannot preempt each other in a loop: to use
-`shortfall` a second time, a job would have to have been a victim in between.
+A job that was itself preempted may use no rule until it has waited for `patience`. So a loss is not
+passed on. It also means that two queues cannot preempt each other in a loop: to use `shortfall` a
+second time, a job would have to have been a victim in between.
 """
 
 from collections.abc import Iterator
@@ -95,7 +95,7 @@ def may_preempt_from(state: State, job: Job) -> int:
 
 
 def restrained_until(state: State, job: Job) -> int:
-    """Return until when the job may use only `guarantee`, since it was a victim. Otherwise 0."""
+    """Return until when the job may not preempt, since it was a victim. Otherwise 0."""
     return job.ready_us + state.config.patience_us if job.preempted else 0
 
 
@@ -174,6 +174,7 @@ class VictimRules:
             name: stays_within_guarantee(state, job, name)
             for name in lineage(job.queue)
             if state.queues[name].settings.guaranteed.keys() & job.resources.keys()
+            and not self.restrained
         }
         self._protected = frozenset(
             each.id
