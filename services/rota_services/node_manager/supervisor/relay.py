@@ -17,6 +17,15 @@ UNREAD_US = SECOND // 50
 PIPE_BYTES = 1 << 16
 MOST_READS = 16  # A job may enlarge its pipe to 1 MiB.
 CAT = shutil.which("cat", path=os.defpath) or shutil.which("cat") or "/bin/cat"
+COPY = """
+exec 2> /dev/null
+until "$0"; do
+  case $? in 126 | 127) exit 1 ;; esac
+  lost=1
+done
+exit ${lost:-0}
+"""
+"""Runs `cat` again after a failed write, since a pipe with no reader would kill the job."""
 
 
 class OutputPipe(NamedTuple):
@@ -27,7 +36,9 @@ class OutputPipe(NamedTuple):
 
     def start_copier(self) -> int:
         actions = [(os.POSIX_SPAWN_DUP2, self.reader, 0), (os.POSIX_SPAWN_DUP2, self.file, 1)]
-        pid = os.posix_spawn(CAT, ["cat"], {}, file_actions=actions, setpgroup=0)
+        pid = os.posix_spawn(
+            "/bin/sh", ["sh", "-c", COPY, CAT], {}, file_actions=actions, setpgroup=0
+        )
         self._close()
         return pid
 

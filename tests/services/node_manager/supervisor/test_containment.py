@@ -142,12 +142,12 @@ async def test_all_output_is_there_when_the_end_is_reported(node):
     assert [node.output(job).count("\n") for job in jobs] == [3] * 60 + [300_000] * 3
 
 
-@pytest.mark.parametrize("command", ["seq 9000", "sleep 0.2; seq 9000"])
-async def test_a_job_whose_output_is_lost_does_not_succeed(node, command):
+@pytest.mark.parametrize("command", ["seq 9000", "sleep 0.2; seq 300000"])
+async def test_a_job_whose_output_is_lost_runs_to_its_end_and_does_not_succeed(node, command):
     [supervisor] = supervisors(node.folder)
     supervisor.rlimit(resource.RLIMIT_FSIZE, (20_000, resource.RLIM_INFINITY))
     end, _ = await node.run(command)
-    assert end.exit_code and "output could not be written" in end.detail
+    assert end.exit_code == 74 and "output could not be written" in end.detail
 
 
 @pytest.mark.parametrize("files", [64, 512])
