@@ -79,7 +79,7 @@ def test_history_why_and_the_page_say_the_same_of_a_fact(tmp_path):
     log.write_bytes(b"".join(fact_lines(entries)))
     expected = "a on n was preempted for b, whose queue is below its guarantee"
     with replayer_of(log) as replayer:
-        assert expected in history_of(replayer, "a").sentences()
+        assert expected in history_of(replayer, "a").sentences
         assert explain(replayer, "a").setbacks[0].chain[1].text == expected
     timeline = chart(entries, "")
     [position] = timeline.preemptions

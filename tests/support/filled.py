@@ -13,7 +13,7 @@ def filled(kind):
         case inspect.UnionType():
             return filled(kind.types[0])
         case inspect.DictType():
-            return {"secret": filled(kind.value_type)}
+            return {filled(kind.key_type): filled(kind.value_type)}
         case inspect.ListType():
             return [filled(kind.item_type)]
         case inspect.TupleType():

@@ -98,7 +98,8 @@ def test_each_job_still_knows_its_dependencies():
     assert cause.jobs == [f"j{number}" for number in range(2, 14)]
     assert view_job(state, state.jobs["j15"]).reason.endswith("j10, j11 and 2 more")
     formed = next(each.fact for each in bench.entries if type(each.fact) is facts.GroupFormed)
-    assert Redactor().redact(formed) == formed
+    redactor = Redactor()
+    assert formed in [redactor.redact(each.fact) for each in bench.entries]
 
 
 def random_history(seed):
