@@ -27,6 +27,19 @@ class Refused(Unreachable):
     """The server is there, and did not accept the secret."""
 
 
+class _DiscardingClient(Client):
+    """A client that discards what it has not sent when its connection breaks.
+
+    nats-py would try to send it, and then either wait for a frozen server or raise halfway through
+    closing, which leaves its subscriptions' tasks behind and prints a traceback.
+    """
+
+    async def _close(self, status: int, do_cbs: bool = True) -> None:
+        if not self.is_connected:
+            self._pending, self._pending_data_size = [], 0
+        await super()._close(status, do_cbs)
+
+
 class Connector:
     """Opens connections that never reconnect by themselves, and reports their errors and ends."""
 
@@ -54,7 +67,7 @@ class Connector:
 
     async def connect(self, server: str, timeout: int) -> Client:
         """Log in to one server. Raises `Refused` or `Unreachable`, with the reason in words."""
-        client = Client()
+        client = _DiscardingClient()
 
         async def on_error(error: Exception) -> None:
             self._last_error = error

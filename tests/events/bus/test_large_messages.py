@@ -63,8 +63,10 @@ async def test_a_sender_that_was_stuck_says_so_and_sends_again(server, connect, 
     server.process.send_signal(signal.SIGSTOP)
     bus.publish("news", HUGE)
     await until(lambda: "cannot send" in MONITOR.find_problems().get("bus", ""))
+    tasks = len(asyncio.all_tasks())
     await outage(server, how, bus)
     await until(lambda: bus.publish("news", b"small") or heard)
+    await until(lambda: len(asyncio.all_tasks()) <= tasks)  # The old connection left none behind.
     bus.publish("news", HUGE[::-1])
     await until(lambda: heard[-1] != b"small")
     assert set(heard) == {b"small", HUGE[::-1]}
