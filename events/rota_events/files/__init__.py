@@ -5,5 +5,6 @@
 - `value_count`: how many values a document has, before its tree is built.
 - `units`: amounts, durations and array indexes.
 - `jobs` and `config`: the fields of a jobs file and of a configuration.
+- `flags` and `job_flags`: flags as a file's values, and the job that `rota submit`'s describe.
 - `submitter`: what a job takes from the shell that submits it.
 """

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from rota.cli.support.flags import Flag
 from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.requests import ask, print_reply
+from rota_events.files.flags import Flag
 from rota_events.inputs import DrainNode, HoldNode, RemoveNode, ResumeNode
 
 app = typer.Typer(help="Take a node out of service, or put it back.", no_args_is_help=True)

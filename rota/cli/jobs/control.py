@@ -6,12 +6,12 @@ from typing import Annotated, Any
 
 import typer
 
-from rota.cli.support.flags import Flag
 from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import print_json
 from rota.cli.support.requests import ask, print_notes, print_reply
 from rota.client.retry import retry_jobs
 from rota_events.errors import BadInput, Unreachable
+from rota_events.files.flags import Flag
 from rota_events.inputs import Cancel, Hold, Reprioritize, Resume
 
 Jobs = Annotated[

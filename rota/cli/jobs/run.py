@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rota.cli.support.flags import amount_flags
 from rota.cli.support.options import ConfigFile, Json, read_and_warn
 from rota.cli.support.output import plain, print_json, print_note_if_able, progress_bar
 from rota.cli.support.policies import load_policies
 from rota.cli.support.requests import describe_job
 from rota.cli.support.run_logs import default_log
 from rota_events.errors import BadInput
+from rota_events.files.flags import amount_flags
 
 if TYPE_CHECKING:
     from rota.run.summary import RunSummary

@@ -1,22 +1,20 @@
 """`rota submit`."""
 
-import os
 import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from rota.cli.support.flags import Flag, amount_flags, as_list, as_mapping, given, pairs
 from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import print_json, print_note
 from rota.cli.support.requests import ask, describe_job, print_notes
 from rota.client import Client
 from rota_events.errors import BadInput, Unreachable
-from rota_events.files.document_node import DocumentNode
-from rota_events.files.jobs import job_from, locating_refusals, read_jobs
+from rota_events.files.job_flags import JobFields, fields_from_flags, job_from_flags
+from rota_events.files.jobs import locating_refusals, read_jobs
 from rota_events.files.submitter import as_submitted
-from rota_events.model.spec import MAX_NAME_LENGTH, JobSpec
+from rota_events.model.spec import JobSpec
 from rota_events.protocol.views import JobView
 
 Text = str | None
@@ -236,9 +234,13 @@ def submit(
     """
     single = {
         "name": name,
+        "cpu": cpu,
+        "memory": memory,
+        "gpu": gpu,
         "priority": priority,
         "queue": queue,
         "array": array,
+        "lines": lines,
         "count": count,
         "retries": retries,
         "backoff": backoff,
@@ -250,58 +252,21 @@ def submit(
         "preemptible": None if preemptible else "false",
         "on_disconnect": on_disconnect,
     }
-    fields = given(single) | {
-        "resources": amount_flags(cpu, memory, gpu, resource),
-        "env": as_mapping("--env", pairs("--env", [_with_value(each) for each in env or ()])),
-        "labels": as_mapping("--label", pairs("--label", label)),
-        "after": as_list("--after", [job for each in after or () for job in each.split(",")]),
-        "mounts": as_list("--mount", mount or []),
-    }
-    if lines is not None:
-        if array is not None:
-            raise BadInput("give --array or --lines, not both")
-        fields["array"] = as_mapping("--lines", given({"lines": lines}))
-    fields = {field: value for field, value in fields.items() if value.value not in ([], {})}
+    repeated = {"resource": resource, "env": env, "label": label, "after": after, "mount": mount}
+    fields = fields_from_flags(single, repeated)
     specs = as_submitted(_read(file, command or [], fields), folder, url)
     with locating_refusals(file):
         raise typer.Exit(ask(folder, url, lambda client: _submit(client, specs, key, wait, json)))
 
 
-def _with_value(variable: str) -> str:
-    """Return `--env`'s NAME=VALUE, taking the value from this environment if none is given."""
-    if "=" in variable:
-        return variable
-    if variable not in os.environ:
-        raise BadInput(f"--env: {variable!r} is not set here; give it as NAME=VALUE")
-    return f"{variable}={os.environ[variable]}"
-
-
-def _read(file: Path | None, words: list[str], fields: dict[str, DocumentNode]) -> list[JobSpec]:
+def _read(file: Path | None, words: list[str], fields: JobFields) -> list[JobSpec]:
     """Return the jobs of the file, or the one job that the command and the flags describe."""
     if file is not None:
         if words or fields:
             extra = "a command" if words else next(iter(fields.values())).source
             raise BadInput(f"-f takes all of its jobs from the file, so {extra} cannot go with it")
         return read_jobs(file)
-    if not "".join(words).strip():
-        raise BadInput("give a command after --, or a jobs file with -f")
-    if len(words) == 1 and _is_jobs_file(words[0]):
-        raise BadInput(
-            f"{words[0]} is not a program; to submit it as a jobs file, use -f "
-            f"{shlex.quote(words[0])}"
-        )
-    # A lone word such as 'sort a | uniq' is meant for the shell, unless it names a program.
-    lone = len(words) == 1 and not os.path.isfile(words[0])
-    for_shell = lone and shlex.quote(words[0]) != words[0]
-    program = os.path.basename(words[0].split()[0] if for_shell else words[0])
-    defaults = given({"name": program[:MAX_NAME_LENGTH] or None})
-    defaults["command"] = Flag("COMMAND", words[0]) if for_shell else as_list("COMMAND", words)
-    return [job_from(as_mapping("submit", defaults | fields))]
-
-
-def _is_jobs_file(word: str) -> bool:
-    named_like_one = word.endswith((".yaml", ".yml", ".json"))
-    return named_like_one and os.path.isfile(word) and not os.access(word, os.X_OK)
+    return [job_from_flags(words, fields)]
 
 
 async def _submit(client: Client, specs: list[JobSpec], key: Text, wait: bool, json: bool) -> int:

@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from rota.cli.support.flags import Flag
 from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import plain, print_json
 from rota.cli.support.requests import ask, describe_job
 from rota.client import Client
 from rota_events.errors import RotaError
+from rota_events.files.flags import Flag
 from rota_events.protocol.views import JobView
 from rota_events.times import SECOND
 
