@@ -9,6 +9,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rota.client import Client, Submission
+    from rota.client.blocking import BlockingClient, SubmittedJob, connect
+    from rota.client.failures import JobFailed
+    from rota.client.specs import job_spec
+    from rota.executor.executor import Executor
     from rota_events.errors import BadInput, RotaError, Unreachable
     from rota_events.facts import Entry, Fact
     from rota_events.files.config import read_config
@@ -27,13 +31,16 @@ if TYPE_CHECKING:
 __all__ = [
     "ArraySpec",
     "BadInput",
+    "BlockingClient",
     "Client",
     "ClusterView",
     "Config",
     "Entry",
+    "Executor",
     "Fact",
     "Found",
     "Job",
+    "JobFailed",
     "JobSpec",
     "JobView",
     "Link",
@@ -49,7 +56,10 @@ __all__ = [
     "Reply",
     "RotaError",
     "Submission",
+    "SubmittedJob",
     "Unreachable",
+    "connect",
+    "job_spec",
     "load_policy",
     "read_config",
     "read_jobs",
@@ -58,13 +68,16 @@ __all__ = [
 _HOMES = {
     "ArraySpec": "rota_events.model.spec",
     "BadInput": "rota_events.errors",
+    "BlockingClient": "rota.client.blocking",
     "Client": "rota.client",
     "ClusterView": "rota_events.protocol.views",
     "Config": "rota_events.model.config",
     "Entry": "rota_events.facts",
+    "Executor": "rota.executor.executor",
     "Fact": "rota_events.facts",
     "Found": "rota_events.protocol.queries",
     "Job": "rota_events.state.entities",
+    "JobFailed": "rota.client.failures",
     "JobSpec": "rota_events.model.spec",
     "JobView": "rota_events.protocol.views",
     "Link": "rota_events.log.chain",
@@ -80,7 +93,10 @@ _HOMES = {
     "Reply": "rota_events.protocol.messages",
     "RotaError": "rota_events.errors",
     "Submission": "rota.client",
+    "SubmittedJob": "rota.client.blocking",
     "Unreachable": "rota_events.errors",
+    "connect": "rota.client.blocking",
+    "job_spec": "rota.client.specs",
     "load_policy": "rota_events.policies.loading",
     "read_config": "rota_events.files.config",
     "read_jobs": "rota_events.files.jobs",

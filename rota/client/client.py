@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Self
 from rota.client import submitting
 from rota.client.output import OutputReader
 from rota.client.session import Session
+from rota.client.specs import as_meant
 from rota.client.submitting import Submission
-from rota.client.waiting import wait_for
+from rota.client.waiting import finished_among, wait_for
 from rota_events import inputs
 from rota_events.bus import Bus
 from rota_events.bus.connection import find_connection
@@ -109,7 +110,7 @@ class Client:
         Raises `BadInput` if a job is invalid or refused, and `Unreachable` if NATS does not confirm
         that it has stored the submission.
         """
-        specs = [jobs] if isinstance(jobs, JobSpec) else list(jobs)
+        specs = as_meant(jobs)
         test = any(spec.fake is not None for spec in specs)
         if not test:
             specs = as_submitted(specs, *self._place)
@@ -133,6 +134,10 @@ class Client:
             while not jobs and (more := await wait_for(self._session, [])):
                 finished += more
             return finished
+
+    async def poll(self, *jobs: str) -> list[JobView]:
+        """Return the views of those of the jobs that have finished, without waiting."""
+        return await finished_among(self._session, list(jobs))
 
     async def outstanding(self) -> list[str]:
         """Return the ids of all unfinished jobs, and of this user's recent failed jobs.

@@ -1,6 +1,7 @@
 """Sends requests and queries to the scheduler, and sends them again where that is safe."""
 
 import asyncio
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -54,10 +55,20 @@ def _value_of(data: bytes, kind: type[T]) -> T:
     return answer.value
 
 
+def as_plain_text(value: object) -> str:
+    """Return a path or a subclass of `str` as a plain string. Raises BadInput for anything else."""
+    if not isinstance(value, str | os.PathLike):
+        raise BadInput(f"expected text or a number, not {type(value).__name__}")
+    return str(os.fspath(value))
+
+
+_encode_with_paths = msgspec.json.Encoder(enc_hook=as_plain_text).encode
+
+
 def encode_text(value: object) -> bytes:
     """Encode a message, and raise BadInput if a text in it is not valid UTF-8."""
     try:
-        return encode(value)
+        return _encode_with_paths(value)
     except UnicodeEncodeError as error:
         raise BadInput(f"{error.object[:80]!a} is not valid UTF-8") from None
 

@@ -31,6 +31,12 @@ async def wait_for(session: Session, refs: list[str]) -> list[JobView]:
     return [wait.views[job] for job in jobs]
 
 
+async def finished_among(session: Session, refs: list[str]) -> list[JobView]:
+    """Return the views of the jobs that have finished by now."""
+    answers = [await session.ask(WaitFor(refs=page), Waited) for page in _pages(refs)]
+    return [view for answer in answers for view in answer.finished]
+
+
 def _pages(refs: list[str]) -> list[list[str]]:
     return [refs[start : start + JOBS_IN_A_PAGE] for start in range(0, len(refs), JOBS_IN_A_PAGE)]
 

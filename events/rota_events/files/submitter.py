@@ -5,7 +5,9 @@ Nothing else of the environment is carried, since all that is carried goes into 
 """
 
 import os
+import threading
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -28,6 +30,7 @@ LOGIN_FILES = (
 )
 LOGIN_NAMES = ("ROTA_USER", "ROTA_ROLE")
 CARRIED = (*SEARCH_PATHS, *LOGIN_FILES, *LOGIN_NAMES, "ROTA_DIR", "ROTA_URL")
+_READING_UMASK = threading.Lock()
 
 
 def as_submitted(
@@ -43,15 +46,14 @@ def as_submitted(
     except OSError:
         raise BadInput("the current folder no longer exists") from None
     carried = _given(SEARCH_PATHS) | _cluster_variables(folder, url, here)
-    ulimits = {name: soft for name, (soft, _) in own_limits().items() if soft != UNLIMITED}
-    inherited = Inherited(umask=_umask(), ulimits=ulimits)
+    inherited = cache(_inherited)
     return [
         replace(
             spec,
             cwd=_absolute(spec.cwd, here),
             env=spec.env if spec.image else carried | spec.env,
             mounts=[_mount(mount, here) for mount in spec.mounts],
-            inherited=spec.inherited or inherited,
+            inherited=spec.inherited or inherited(),
         )
         for spec in specs
     ]
@@ -73,10 +75,16 @@ def _cluster_variables(folder: Path | str | None, url: str | None, here: str) ->
     return variables | _given(LOGIN_NAMES)
 
 
+def _inherited() -> Inherited:
+    ulimits = {name: soft for name, (soft, _) in own_limits().items() if soft != UNLIMITED}
+    return Inherited(umask=_umask(), ulimits=ulimits)
+
+
 def _umask() -> int:
     # It is read by setting it. Another thread's file is at worst too private meanwhile.
-    umask = os.umask(0o077)
-    os.umask(umask)
+    with _READING_UMASK:  # Two readers at once would leave it changed.
+        umask = os.umask(0o077)
+        os.umask(umask)
     return umask
 
 

@@ -101,9 +101,13 @@ def parse_amount(name: str, text: str) -> tuple[str, int]:
         raise BadInput(f"{name!r}{did_you_mean(name, STORED_AS)} is a count: {error}") from None
 
 
+class CompleteResources(Resources):
+    """All that a job asks for. If it has no core, that is because its user wrote `cpu: 0`."""
+
+
 def job_resources(amounts: Resources) -> Resources:
     """Return what a job asks for: one core unless `cpu` is named, and no zero amounts."""
-    return {name: amount for name, amount in ({CPU: MILLI} | amounts).items() if amount}
+    return CompleteResources(each for each in ({CPU: MILLI} | amounts).items() if each[1])
 
 
 @lru_cache(maxsize=1024)

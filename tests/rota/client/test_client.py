@@ -9,11 +9,13 @@ from rota_events.model.spec import JobSpec
 from tests.support.cluster import PATIENCE
 
 
-async def test_a_files_name_for_a_resource_is_corrected_in_the_client(cluster):
-    async with cluster.client() as client:
-        made = await client.submit(JobSpec(command="true", resources={"cpu": 2}), timeout=None)
-        await client.cancel(*made.jobs)
-    assert made.notes[0].endswith("it needs cpu 2, and none has any (did you mean 'cpu_milli'?)")
+async def test_a_spec_in_a_files_words_runs_as_it_was_meant(cluster):
+    spec = JobSpec(command="true", resources={"memory": "64Mi"}, array="0-3")
+    async with cluster.client(patience=PATIENCE) as client:
+        made = await client.submit(spec, timeout=None)
+        [array] = await client.wait(*made.jobs, timeout=PATIENCE)
+    assert array.resources == {"cpu_milli": 1000, "memory_bytes": 64 << 20}
+    assert (array.state, array.tasks["succeeded"]) == ("succeeded", 4)
 
 
 async def test_the_client_reorders_jobs_and_resumes_a_node(cluster, here):

@@ -150,6 +150,14 @@ def test_the_client_submits_waits_and_reads(reader, page):
     reader.type("rota up")
     reader.follow(page)
     assert reader.saw("greet.py") == "succeeded 0\nhello\n"
+    assert reader.saw("count.py") == "2\n"
+
+
+@follows("how-to/run-functions.md")
+def test_functions_run_as_jobs(reader, page):
+    reader.type("rota up")
+    reader.follow(page)
+    assert reader.saw("squares.py") == "[0, 1, 4, 9]\nZeroDivisionError\n"
 
 
 @follows("how-to/run-a-cluster.md")
