@@ -1,4 +1,10 @@
+import os
+import time
+
 pytest_plugins = ["tests.support.fast"]
+
+os.environ["TZ"] = "UTC"  # Tables are in local time.
+time.tzset()
 
 
 def pytest_addoption(parser):

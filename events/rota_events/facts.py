@@ -201,7 +201,8 @@ class NodeDestroyed(NodeFact, frozen=True, kw_only=True, tag="node.destroyed"):
 class NodeJoined(NodeFact, frozen=True, kw_only=True, tag="node.joined"):
     """A node has joined the cluster, and its capacity can be used.
 
-    If it has an `ends_us`, it takes no job whose time limit would run past that time.
+    If it has an `ends_us`, it takes no job whose time limit would run past that time. `version` is
+    that of the Rota which its node-manager runs.
     """
 
     capacity: Resources
@@ -214,6 +215,7 @@ class NodeJoined(NodeFact, frozen=True, kw_only=True, tag="node.joined"):
     ends_us: int | None = None
     test: bool = False
     location: Location | None = None
+    version: str = ""
 
 
 class NodeResized(NodeFact, frozen=True, kw_only=True, tag="node.resized"):
@@ -236,6 +238,7 @@ class NodeRestarted(NodeFact, frozen=True, kw_only=True, tag="node.restarted"):
     batch: int = 0
     address: str = ""
     location: Location | None = None
+    version: str = ""
 
 
 class NodeHeld(NodeFact, frozen=True, kw_only=True, tag="node.held"):

@@ -230,6 +230,7 @@ class Join(FromNode, frozen=True, kw_only=True, tag="node.join"):
     location: Location | None = None
     orphans: list[str] | None = None
     test: bool = False
+    version: Annotated[str, Meta(max_length=64)] = ""
 
 
 class End(Value, frozen=True, kw_only=True):

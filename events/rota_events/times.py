@@ -19,6 +19,16 @@ def rfc3339(at_us: int) -> str:
     return moment.isoformat().replace("+00:00", "Z")
 
 
+def from_rfc3339(text: str) -> int:
+    """Return the time that `rfc3339` wrote."""
+    return microseconds(datetime.fromisoformat(text))
+
+
+def microseconds(moment: datetime) -> int:
+    """Return a moment as a time. One with no zone is in this machine's."""
+    return (moment.astimezone(UTC) - EPOCH) // timedelta(microseconds=1)
+
+
 def describe_duration(duration_us: int) -> str:
     """Return the duration in its two largest units, such as `1h30m`, `45s` or `0.25s`."""
     if duration_us < MINUTE:

@@ -323,6 +323,7 @@ _BOOKKEEPING = {
     "batch",
     "boot",
     "booted_us",
+    "version",
 }
 
 

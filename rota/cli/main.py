@@ -17,6 +17,7 @@ import typer
 
 from rota.cli.support.output import plain
 from rota_events.errors import BadInput, RotaError
+from rota_events.version import rota_version
 
 OBJECTS_BETWEEN_COLLECTIONS = 100_000  # Imports, files and states make many, and hardly a cycle.
 
@@ -27,6 +28,8 @@ GROUPS = {
         "run": "run:run",
         "submit": "submit:submit",
         "jobs": "listing:jobs",
+        "show": "show:show",
+        "usage": "usage:usage",
         "wait": "wait:wait",
         "logs": "logs:logs",
         "cancel": "control:cancel",
@@ -47,6 +50,7 @@ GROUPS = {
     },
     "Cluster": {
         "up": "up:up",
+        "down": "down:down",
         "nodes": "listing:nodes",
         "queues": "listing:queues",
         "doctor": "doctor:doctor",
@@ -80,9 +84,7 @@ LOG_IS_AN_ARGUMENT = ("replay", "check", "shrink", "report", "whatif", "log")
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print("rota", version("rota"))
+        print("rota", rota_version())
         raise typer.Exit
 
 

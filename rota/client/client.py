@@ -16,11 +16,13 @@ from rota.client.waiting import finished_among, wait_for
 from rota_events import inputs
 from rota_events.bus import Bus
 from rota_events.bus.connection import find_connection
+from rota_events.clocks import wall_us
 from rota_events.errors import BadInput, Unreachable
 from rota_events.files.submitter import as_submitted
 from rota_events.model.config import Config
 from rota_events.model.spec import MAX_NAME_LENGTH, JobSpec
 from rota_events.model.validation import check_config, check_jobs
+from rota_events.protocol.details import JobDetails
 from rota_events.protocol.messages import Reply
 from rota_events.protocol.queries import (
     FACTS_IN_A_PAGE,
@@ -30,7 +32,9 @@ from rota_events.protocol.queries import (
     ListOutstanding,
     Pools,
     ReadRecords,
+    ShowJob,
     ViewCluster,
+    ViewConfig,
     ViewPools,
 )
 from rota_events.protocol.views import ClusterView, JobView, NodeView, QueueView, in_order
@@ -211,16 +215,34 @@ class Client:
         check_config(config)
         return await self.send(inputs.Configure(config=config))
 
-    async def cluster(self, *, jobs: bool = True, finished: bool = False) -> ClusterView:
+    async def config(self) -> Config:
+        """Return the configuration that is in force."""
+        return await self._session.ask(ViewConfig(), Config)
+
+    async def cluster(
+        self,
+        *,
+        jobs: bool = True,
+        finished: bool = False,
+        since_us: int | None = None,
+        causes: bool = False,
+    ) -> ClusterView:
         """Return the nodes, queues and unfinished jobs, all as of the same fact.
 
         `jobs=False` leaves out the unfinished jobs, and `finished=True` adds the finished ones.
+        `since_us` adds only those that finished at that time or later, and fetches no older pages.
+        With `causes`, each job that waits has its `wait_kind` and `wait_cause`.
         """
-        view = await self._session.ask(ViewCluster(jobs=jobs), ClusterView)
-        if finished:
-            for after in range(0, view.seq, FACTS_IN_A_PAGE):
-                page = ListFinished(after=after, upto=view.seq)
-                view.jobs += await self._session.ask(page, list[JobView])
+        view = await self._session.ask(ViewCluster(jobs=jobs, causes=causes), ClusterView)
+        if finished or since_us is not None:
+            for after in reversed(range(0, view.seq, FACTS_IN_A_PAGE)):
+                page = await self._session.ask(
+                    ListFinished(after=after, upto=view.seq), list[JobView]
+                )
+                recent = [each for each in page if not each.finished_before(since_us)]
+                view.jobs += recent
+                if len(recent) < len(page):
+                    break
             view.jobs = in_order(view.jobs)
         return view
 
@@ -248,13 +270,24 @@ class Client:
         """
         return await self._session.problems()
 
-    async def find(self, *jobs: str, key: str = "", tasks: bool = False) -> Found:
+    async def find(
+        self, *jobs: str, key: str = "", tasks: bool = False, causes: bool = False
+    ) -> Found:
         """Return the named jobs, followed by those that this user submitted with `key`.
 
         A key gives no job while its submission is pending. With `tasks`, arrays come with their
-        tasks. Raises `BadInput` if a named job is unknown.
+        tasks. `causes` is as for `cluster`. Raises `BadInput` if a named job is unknown.
         """
-        return await self._session.ask(FindJobs(refs=list(jobs), key=key, tasks=tasks), Found)
+        return await self._session.ask(
+            FindJobs(refs=list(jobs), key=key, tasks=tasks, causes=causes), Found
+        )
+
+    async def show(self, job: str) -> JobDetails:
+        """Return a job's spec, its attempts and what it used, as `rota show --json` prints them.
+
+        Raises `BadInput` if the job is unknown.
+        """
+        return await self._session.ask(ShowJob(ref=job, now_us=wall_us()), JobDetails)
 
     async def job(self, job: str) -> Job:
         """Return all that is known of one job, including its `spec`.

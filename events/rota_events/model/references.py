@@ -48,6 +48,11 @@ def task_name(array: str, index: int) -> str:
     return array and f"{array}[{index}]"
 
 
+def retry_key(job: str) -> str:
+    """Return the key under which a job's retry is submitted, and by which it is found."""
+    return f"retry-of:{job}"
+
+
 def looks_like_id(text: str) -> bool:
     """Return whether the text has the form of an id that the scheduler gives to a job or task."""
     return bool(_ANY_ID.fullmatch(text))

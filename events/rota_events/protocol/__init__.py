@@ -6,6 +6,7 @@
 | messages   | Orders, heartbeats and replies                          |
 | queries    | The questions that change nothing, and their answers    |
 | views      | Jobs, nodes and queues as users see them                |
+| details    | One job in full, as `rota show` prints it               |
 | publishing | The test events that `rota publish` sends               |
 | wire       | Encoding and decoding                                   |
 """

@@ -28,9 +28,24 @@ class Answer(Struct, Generic[T], kw_only=True, omit_defaults=True):
 
 
 class ViewCluster(Query, frozen=True, kw_only=True, tag="cluster"):
-    """Asks for a `ClusterView`, which lists the unfinished jobs if `jobs` is set."""
+    """Asks for a `ClusterView`, which lists the unfinished jobs if `jobs` is set.
+
+    With `causes`, each job that waits has the main cause of that.
+    """
 
     jobs: bool = True
+    causes: bool = False
+
+
+class ViewConfig(Query, frozen=True, kw_only=True, tag="config"):
+    """Asks for the `Config` that is in force."""
+
+
+class ShowJob(Query, frozen=True, kw_only=True, tag="show"):
+    """Asks for the `JobDetails` of one job. An attempt that runs is counted until `now_us`."""
+
+    ref: str
+    now_us: Annotated[int, Meta(ge=0, le=2**57)] = 0
 
 
 FACTS_IN_A_PAGE = 20_000
@@ -50,12 +65,13 @@ class FindJobs(Query, frozen=True, kw_only=True, tag="jobs"):
     """Asks for the jobs in `refs`, or those that the asker submitted under `key`, as `Found`.
 
     A name means the latest job of that name. With `tasks`, each array is followed by those of its
-    tasks that the log has introduced.
+    tasks that the log has introduced. `causes` is as in `ViewCluster`.
     """
 
     refs: list[str] = []
     key: str = ""
     tasks: bool = False
+    causes: bool = False
 
 
 class Found(Struct, kw_only=True):
@@ -176,6 +192,8 @@ class Pools(Struct, kw_only=True):
 AnyQuery = (
     ViewPools
     | ViewCluster
+    | ViewConfig
+    | ShowJob
     | ListFinished
     | FindJobs
     | WaitFor

@@ -11,7 +11,7 @@ from rota_events.model.ranges import size_of
 from rota_events.model.resources import Resources
 from rota_events.state import State
 from rota_events.state.entities import Job, Node, Queue
-from rota_events.times import DAY, describe_step, rfc3339
+from rota_events.times import DAY, describe_step, from_rfc3339, rfc3339
 
 MOST_NAMED_OF_GROUPS = 10
 
@@ -21,6 +21,8 @@ class JobView(Struct, kw_only=True):
 
     `reason` says why it ended, or what keeps it from being ready. For an array, `tasks` counts the
     tasks in each state. `own_priority` is given while its `priority` is an inherited one.
+    Where causes were asked for, `wait_kind` is the kind of the main cause of its wait, as in
+    `rota why`, and `wait_cause` has that in a few words.
     """
 
     job: str
@@ -47,10 +49,19 @@ class JobView(Struct, kw_only=True):
     test: bool
     seen: int
     own_priority: int | None = None
+    time_limit_us: int | None = None
+    wait_kind: str = ""
+    wait_cause: str = ""
+
+    def finished_before(self, at_us: int | None) -> bool:
+        """Return whether there is a time, and the job had finished before it."""
+        return (
+            at_us is not None and self.finished is not None and from_rfc3339(self.finished) < at_us
+        )
 
 
 class NodeView(Struct, kw_only=True):
-    """A node as users see it."""
+    """A node as users see it. `version` is that of its Rota, if its node-manager says."""
 
     node: str
     state: str
@@ -62,6 +73,7 @@ class NodeView(Struct, kw_only=True):
     pool: str | None
     reason: str
     test: bool
+    version: str = ""
 
 
 class QueueView(Struct, kw_only=True):
@@ -151,6 +163,7 @@ def view_job(state: State, job: Job) -> JobView:
         test=job.test,
         seen=job.seen,
         own_priority=job.raised_from,
+        time_limit_us=job.spec.time_limit_us,
     )
 
 
@@ -205,6 +218,7 @@ def _view_node(state: State, node: Node) -> NodeView:
         pool=node.pool or None,
         reason=node.reason,
         test=node.test,
+        version=node.version,
     )
 
 

@@ -292,6 +292,7 @@ class Node(Entity, kw_only=True):
     failed_to_start: dict[str, None] = {}
     start_failure: str = ""
     location: Location | None = None
+    version: str = ""
 
     @property
     def joined(self) -> bool:

@@ -1,6 +1,7 @@
 """Looks up finished jobs and used keys, which the state no longer holds."""
 
 from collections.abc import Iterable
+from heapq import nsmallest
 from typing import Protocol
 
 from rota_events.facts import Fact, InputRefused, Submitted
@@ -16,6 +17,9 @@ class History(Protocol):
 
         The user's own jobs are preferred.
         """
+
+    def some_tasks(self, array: str, most: int) -> list[Job]:
+        """Return the array's finished tasks, or the first `most` of them by their ids as text."""
 
     def keyed(self, user: str, key: str) -> list[str]:
         """Return the ids that the user's key gave, finished or not, in order."""
@@ -47,6 +51,10 @@ class MemoryHistory:
     def finished(self, ref: str, user: str = "") -> Job | None:
         named = self._named.get(ref, [])
         return self.jobs.get(ref) or max(named, key=lambda job: rank(job, user), default=None)
+
+    def some_tasks(self, array: str, most: int) -> list[Job]:
+        tasks = (job for job in self.jobs.values() if job.array == array)
+        return nsmallest(most, tasks, key=lambda job: job.id)
 
     def keyed(self, user: str, key: str) -> list[str]:
         return self._keyed.get((user, key), [])

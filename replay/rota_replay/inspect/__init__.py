@@ -5,6 +5,8 @@
 - `history` lists the facts about one job, node, allocation, queue or pool, or about the
   whole cluster (`rota history`).
 - `explain` says why a job waits and what set it back (`rota why`).
+- `details` gives one job in full (`rota show`).
+- `usage` sums what users or queues have used over a period (`rota usage`).
 - `differences` says what changed between two positions (`rota replay --since`).
 - `search` finds the first fact that matches a pattern (`rota replay --until`).
 - `alignment` finds where two logs part (`rota log diff`).

@@ -10,22 +10,22 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from datetime import time
 from functools import partial
-from heapq import heappop, heappush
 from itertools import accumulate, takewhile
 from typing import NamedTuple
 
 from rota_events.clock_steps import step_of
 from rota_events.errors import BadInput
-from rota_events.facts import AllocationFact, AllocationMade, Entry
+from rota_events.facts import Entry
 from rota_events.files.units import parse_duration
 from rota_events.inputs import AnyInput
+from rota_events.log.about import facts_about, indexed_facts_about
 from rota_events.log.chain import DamagedLog
 from rota_events.log.formats import FactsOnly
 from rota_events.log.formats.timestamps import parse_timestamp
 from rota_events.log.record import Record
 from rota_events.log.source import Source
-from rota_events.log.sqlite.derived import CLOCK, mentioned
-from rota_events.log.sqlite.reader import END, LogReader
+from rota_events.log.sqlite.derived import CLOCK
+from rota_events.log.sqlite.reader import END
 from rota_events.model.references import Match, parse_task, resolve, suggest
 from rota_events.state import State
 from rota_events.state.entities import Job
@@ -200,19 +200,10 @@ class LogReplayer:
         return state, match.job
 
     def about(self, name: str, upto: Position = LATEST) -> Iterator[Entry]:
-        """Yield the facts that name this id and, for a job or a node, those of its allocations."""
-        allocations: set[str] = set()
-        unread: list[str] = [name]
-        entries = _entries_naming(self._index, unread) if self._index else self.entries()
-        for entry in takewhile(upto.reaches, entries):
-            fact = entry.fact
-            if isinstance(fact, AllocationMade) and name in (fact.job, fact.node):
-                allocations.add(fact.allocation)
-                unread.append(fact.allocation)
-            if (name and name in mentioned(fact)) or (
-                isinstance(fact, AllocationFact) and fact.allocation in allocations
-            ):
-                yield entry
+        """Return the facts that name this id and, for a job or a node, those of its allocations."""
+        if self._index:
+            return indexed_facts_about(self._index, name, upto.reaches)
+        return facts_about(name, takewhile(upto.reaches, self.entries()))
 
     def origins(self, seqs: Iterable[int]) -> dict[int, Origin]:
         """Return the origin of each of these facts, by `seq`.
@@ -256,23 +247,3 @@ class LogReplayer:
 
 class UnknownId(BadInput):
     """The log has nothing with the id or name that was asked for."""
-
-
-def _entries_naming(log: LogReader, unread: list[str]) -> Iterator[Entry]:
-    """Yield the facts of the records that name an id in `unread`, then those not yet indexed.
-
-    The caller may add ids to `unread` as it goes.
-    """
-    indexed, done = log.mentions_upto, 0
-    numbers: list[int] = []
-    while True:
-        while unread:
-            for number in log.mentioning(unread.pop()):
-                heappush(numbers, number)
-        if not numbers:
-            break
-        if done < (number := heappop(numbers)) <= indexed:
-            done = number
-            yield from log.link(number).record.entries()
-    for record in log.records(indexed + 1):
-        yield from record.entries()

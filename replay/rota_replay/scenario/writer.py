@@ -9,10 +9,12 @@ from msgspec import Struct, structs
 from rota_events.files.config import CONFIG_FIELDS, POOL_FIELDS, QUEUE_FIELDS
 from rota_events.files.document_node import Fields
 from rota_events.files.jobs import FAKE_FIELDS, JOB_FIELDS
+from rota_events.files.units import parse_duration
 from rota_events.inputs import Submit
 from rota_events.model.config import Config, PoolConfig, QueueConfig
 from rota_events.model.resources import CPU, GPU, MEMORY, Resources
 from rota_events.model.spec import ArraySpec, Fake, JobSpec
+from rota_events.times import describe_duration
 from rota_replay.scenario.model import Scenario, Step
 from rota_replay.scenario.reader import STEP_FORMATS, TIMING
 
@@ -30,6 +32,28 @@ def write_scenario(scenario: Scenario) -> str:
     lines += ["heartbeats: true", "steps:"] if scenario.heartbeats else ["steps:"]
     lines += (f"  - {_flow(each)}" for step in scenario.steps for each in _steps(step))
     return "\n".join(lines) + "\n"
+
+
+def write_config(config: Config) -> str:
+    """Return YAML that reads back as the same configuration, with every setting of its top."""
+    fields = {
+        key: _with_units(attribute, getattr(config, attribute))
+        for key, (attribute, _) in CONFIG_FIELDS.items()
+    }
+    return yaml.safe_dump(fields, sort_keys=False, width=2**30)
+
+
+def _with_units(attribute: str, value: Any) -> Any:
+    """Return a setting as it is written, with a duration in words where those are exact."""
+    if attribute in ("queues", "pools"):
+        return {name: _with_units("", each) for name, each in value.items()}
+    if isinstance(value, Struct):
+        table = TABLES[type(value)]
+        names = ((key, table[key][0]) for key in _fields(value, table))
+        return {key: _with_units(name, getattr(value, name)) for key, name in names}
+    if attribute.endswith("_us") and parse_duration(describe_duration(value)) == value:
+        return describe_duration(value)
+    return _written(attribute, value)
 
 
 def _flow(value: object) -> str:

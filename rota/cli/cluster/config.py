@@ -1,16 +1,18 @@
-"""`rota config check|apply`."""
+"""`rota config check|apply|show`."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from msgspec.structs import asdict
 
 from rota.cli.support.options import Dir, Json, Url, read_and_warn
 from rota.cli.support.output import plain, print_json
 from rota.cli.support.requests import ask, print_reply
 
 app = typer.Typer(
-    help="Check or apply a configuration of queues, limits, policy and pools.", no_args_is_help=True
+    help="Check, apply or show a configuration of queues, limits, policy and pools.",
+    no_args_is_help=True,
 )
 
 File = Annotated[
@@ -47,3 +49,22 @@ def apply(file: File, json: Json = False, folder: Dir = None, url: Url = None) -
     config = read_and_warn(file)
     reply = ask(folder, url, lambda client: client.configure(config))
     print_reply(reply, json, f"{file} is applied")
+
+
+@app.command()
+def show(json: Json = False, folder: Dir = None, url: Url = None) -> None:
+    """Print the configuration that is in force, as a file that `rota config apply` takes.
+
+    The cluster's settings are all listed, even those that have their defaults.
+
+    \b
+    Example:
+      rota config show > cluster.yaml
+    """
+    config = ask(folder, url, lambda client: client.config())
+    if json:
+        print_json(asdict(config))
+    else:
+        from rota_replay.scenario.writer import write_config
+
+        print(write_config(config), end="")

@@ -11,6 +11,7 @@ from rota_events.model.capabilities import ignores_memory_limits
 def nodes(json: Json = False, folder: Dir = None, url: Url = None) -> None:
     """List the nodes, with each one's state, its capacity and what is allocated on it.
 
+    VERSION is that of the Rota which the node runs. It is blank for a node of the first release.
     A note names any node that cannot enforce memory limits. Outside a container, no node keeps a
     job from using more cores than it asked for.
     """
@@ -18,7 +19,8 @@ def nodes(json: Json = False, folder: Dir = None, url: Url = None) -> None:
     if json:
         print_json(views)
     else:
-        print_table(NODE_COLUMNS, map(node_row, views))
+        rows = ((*row[:-1], view.version, row[-1]) for view in views for row in [node_row(view)])
+        print_table((*NODE_COLUMNS[:-1], "VERSION", NODE_COLUMNS[-1]), rows)
     if lax := [view.node for view in views if ignores_memory_limits(view.labels)]:
         more = f" and {len(lax) - 1} more" if lax[1:] else ""
         print_note(f"memory limits are not enforced outside containers on node {lax[0]}{more}")

@@ -57,7 +57,7 @@ def up(
 
     This starts a NATS message server, the scheduler, a queue-watcher and the node-managers, and
     prints "rota: ready" once they are up. The cluster's log is kept in DIR, so the next `rota up`
-    continues with the same jobs.
+    continues with the same jobs. `rota down` stops it from another terminal.
 
     \b
     Example:

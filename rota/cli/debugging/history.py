@@ -5,6 +5,7 @@ from typing import Annotated
 import msgspec
 import typer
 
+from rota.cli.support.local_time import local_rfc3339
 from rota.cli.support.log_source import At, LogOption, asking_user, open_log
 from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import print_json, print_table
@@ -117,4 +118,4 @@ def _row(entry: Entry, origin: dict[str, str] | None, sentence: str) -> tuple[st
     seq, at_us, fact = entry
     cause = " from ".join(origin.values()) if origin else "unknown"
     kind = f"{fact.type} {fact.allocation}" if isinstance(fact, AllocationFact) else fact.type
-    return str(seq), rfc3339(at_us), cause, kind, sentence
+    return str(seq), local_rfc3339(at_us), cause, kind, sentence

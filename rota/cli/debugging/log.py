@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from rota.cli.support.local_time import local_rfc3339
 from rota.cli.support.log_source import (
     LogArgument,
     LogOption,
@@ -428,4 +429,4 @@ def _difference_row(a: "DescribedFact | None", b: "DescribedFact | None") -> lis
     kind = "moved" if a and b else "only in A" if a else "only in B"
     fact = next(filter(None, (a, b)))
     seqs = (each.entry.seq if each else "" for each in (a, b))
-    return [kind, *seqs, rfc3339(fact.entry.at_us), fact.text]
+    return [kind, *seqs, local_rfc3339(fact.entry.at_us), fact.text]

@@ -62,7 +62,8 @@ def cancel(
         typer.Option(
             "--key",
             help="Withdraw the pending submission with this key, even while no scheduler runs. If "
-            "it has been committed, cancel its jobs. An admin may add --user.",
+            "the scheduler already holds it, its jobs may start before they are cancelled. An "
+            "admin may add --user.",
             metavar="KEY",
         ),
     ] = None,
@@ -85,7 +86,9 @@ def cancel(
     if reply is None:
         raise Unreachable(
             "pending: the withdrawal is stored, and takes effect when the scheduler and a "
-            "queue-watcher are running"
+            "queue-watcher are running. If a stalled scheduler already holds the submission, its "
+            "jobs may still start, and short ones may finish, before they are cancelled; "
+            f"`rota jobs --key {key}` will tell"
         )
     print_reply(reply, json)
 

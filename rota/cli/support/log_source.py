@@ -64,7 +64,8 @@ def local_log(log: str | None, folder: Path | None) -> str:
     return str(path)
 
 
-def _is_remote(log: str | None, folder: Path | None, url: str | None) -> bool:
+def is_remote(log: str | None, folder: Path | None, url: str | None) -> bool:
+    """Return whether the log must be asked of a scheduler, and is no file here."""
     if log is not None:
         return False
     if url or os.environ.get("ROTA_CREDENTIALS"):
@@ -95,7 +96,7 @@ def open_log(
 
     With `again`, even a pipe can be read more than once. Warnings go to standard error.
     """
-    if not _is_remote(log, folder, url):
+    if not is_remote(log, folder, url):
         with Source(local_log(log, folder), print_note, again=again) as source:
             yield source
         return
@@ -141,7 +142,7 @@ def follow_entries(
 
     A text log is read to its end, and not followed further.
     """
-    if _is_remote(log, folder, url):
+    if is_remote(log, folder, url):
         entries = _fetch(folder, url, lambda client: client.facts(after, follow=True))
         yield from ([entry] for entry in entries)
         return

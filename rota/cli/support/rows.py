@@ -1,7 +1,9 @@
 """The rows of the tables of jobs, nodes and queues, which live commands and `replay` share."""
 
+from rota.cli.support.local_time import local_time
 from rota_events.model.resources import describe, dominant
 from rota_events.protocol.views import JobView, NodeView, QueueView
+from rota_events.times import SECOND, describe_duration, from_rfc3339
 
 
 def details(view: JobView) -> str:
@@ -11,6 +13,8 @@ def details(view: JobView) -> str:
         parts.append(f"exit code {view.exit_code}")
     if view.reason and not (view.tasks and view.reason.endswith(" tasks failed")):
         parts.append(view.reason)
+    elif view.wait_cause:
+        parts.append(view.wait_cause)
     return ", ".join(parts)
 
 
@@ -32,6 +36,28 @@ def job_row(view: JobView) -> tuple[object, ...]:
         "" if view.state == "queued" else ",".join(dict.fromkeys(view.nodes)),
         details(view),
     )
+
+
+TIMED_JOB_COLUMNS = (*JOB_COLUMNS[:-1], "SUBMITTED", "WAITED", "RAN", "LIMIT", "DETAILS")
+
+
+def timed_job_row(view: JobView, now_us: int) -> tuple[object, ...]:
+    """Return a job's row with its times. It has waited from its submission to its last start."""
+    end_us = from_rfc3339(view.finished) if view.finished else now_us
+    start_us = from_rfc3339(view.started) if view.started else end_us
+    *first, last = job_row(view)
+    return (
+        *first,
+        local_time(view.submitted),
+        whole_seconds(start_us - from_rfc3339(view.submitted)),
+        whole_seconds(end_us - start_us) if view.started else "",
+        describe_duration(view.time_limit_us) if view.time_limit_us else "",
+        last,
+    )
+
+
+def whole_seconds(duration_us: int) -> str:
+    return describe_duration(max(round(duration_us / SECOND), 0) * SECOND)
 
 
 NODE_COLUMNS = ("NODE", "STATE", "CAPACITY", "ALLOCATED", "JOBS", "POOL", "LABELS", "REASON")

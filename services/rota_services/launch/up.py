@@ -24,6 +24,7 @@ from rota_events.locks import lock_file
 from rota_events.model.config import Config
 from rota_services.launch.children import Child, PidFile
 from rota_services.launch.cluster_calls import takes_submissions
+from rota_services.launch.down import LOCK_FILE, STOP_JOBS_FILE
 from rota_services.launch.local_nodes import LocalNodes
 from rota_services.launch.nats_server import NatsServer, server_in
 from rota_services.launch.pool_jobs import find_pool_jobs
@@ -91,7 +92,7 @@ async def run_cluster(
 @contextmanager
 def only_one_in(folder: Path) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-    path = folder / "up.lock"
+    path = folder / LOCK_FILE
     try:
         lock = lock_file(path)
     except BlockingIOError:
@@ -99,6 +100,7 @@ def only_one_in(folder: Path) -> Iterator[None]:
             f"`rota up` is already running in {folder} (process {path.read_text() or 'unknown'})"
         ) from None
     with lock:
+        (folder / STOP_JOBS_FILE).unlink(missing_ok=True)
         lock.truncate(0)
         lock.write(str(os.getpid()))
         lock.flush()
@@ -143,7 +145,10 @@ class _LocalCluster:
 
     async def _on_stop(self, bus: Bus, nodes: LocalNodes) -> None:
         pooled = await find_pool_jobs(bus, self._options.folder)
-        if not self._options.stop_jobs:
+        request = self._options.folder / STOP_JOBS_FILE
+        asked = request.exists()
+        request.unlink(missing_ok=True)
+        if not (self._options.stop_jobs or asked):
             if count := await nodes.count_jobs() + pooled.here + pooled.elsewhere:
                 self._note(JOBS_GO_ON.format(count=count))
             return

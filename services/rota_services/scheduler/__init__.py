@@ -4,6 +4,7 @@
 - `replication` elects the leader, and keeps standbys' copies of the log.
 - `server` drives the loop on a live bus, and answers queries. The simulator is the other driver.
 - `loop` gathers inputs into decisions and says what to commit and send, with no I/O.
+- `details` builds what `rota jobs` and `rota show` say of a job, for the server and for a log.
 - `diagnosis` explains why a job waits.
 - `core` makes one decision, as a pure function.
 """

@@ -248,7 +248,7 @@ def test_a_command_that_finds_no_cluster_points_to_the_run_and_the_advice_works(
     ):
         advice = machine.rota(*command.split(), status=status).stderr.rpartition(", add ")[2]
         assert answer in machine.rota(*command.split(), *advice.split()).stdout
-    assert "`rota replay .rota/jobs.db`" in machine.rota("jobs", status=3).stderr
+    assert "`--log .rota/jobs.db`" in machine.rota("jobs", status=3).stderr
     assert "succeeded" in machine.rota("replay", "--log=.rota/jobs.db").stdout
     assert "--log" in machine.rota("replay", "--log", status=2).stderr
 

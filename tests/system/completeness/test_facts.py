@@ -109,7 +109,7 @@ PLACES = [
         redacted_blindly,
         {
             "Any alias will do, since the text is at most compared with its like.": """address
-                boot class cluster detail external home key labels location scheduler""",
+                boot class cluster detail external home key labels location scheduler version""",
             "It keeps Rota's own policies, and the sample's text is not one.": "policy policies",
             "It keeps the types of inputs, and the sample's text is not one.": "input",
         },
@@ -137,7 +137,7 @@ PLACES = [
         {
             "They are names or ids, matched as they are.": """absent address after allocation array
                 boot class cluster external gpus home input key name node nodes pool queue replaces
-                scheduler user group jobs after_groups policy policies""",
+                scheduler user group jobs after_groups policy policies version""",
             "They are free text.": """detail input.refused:reason node.held:reason
                 node.draining:reason node.leaving:reason job.unreserved:reason job.cancelling:reason
                 job.finished:reason array.finished:reason allocation.waiting:reason""",

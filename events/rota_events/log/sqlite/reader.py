@@ -287,6 +287,12 @@ class LogReader:
         tasks = self._jobs("job > ? AND job < ?", f"{array}.", f"{array}/")
         return sorted((job for job in tasks if job.array == array), key=lambda job: job.index or 0)
 
+    def some_tasks(self, array: str, most: int) -> list[Job]:
+        """Return the array's finished tasks, or the first `most` of them by their ids as text."""
+        return self._jobs(
+            "job > ? AND job < ? ORDER BY job LIMIT ?", f"{array}.", f"{array}/", most
+        )
+
     def last_submission(self, user: str) -> int:
         """Return the `seq` at which the user's last submission begins, or END if none."""
         last = "SELECT key FROM keys WHERE user = ?1 AND job != '' ORDER BY seq DESC LIMIT 1"

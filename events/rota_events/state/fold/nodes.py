@@ -68,6 +68,7 @@ def _joined(state: State, fact: facts.NodeJoined) -> None:
         pool=requested.pool if requested else "",
         ends_us=fact.ends_us,
         location=fact.location,
+        version=fact.version,
         test=fact.test,
     )
     _put(state, node)
@@ -91,6 +92,7 @@ def _restarted(state: State, node: Node, fact: facts.NodeRestarted) -> None:
     node.incarnation = fact.incarnation
     node.address = fact.address
     node.location = fact.location
+    node.version = fact.version
     node.join_batch = fact.batch
 
 

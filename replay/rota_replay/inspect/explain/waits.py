@@ -30,36 +30,12 @@ from rota_services.scheduler.core.capacity.eligibility import members_on_new_nod
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
 from rota_services.scheduler.core.placement.claims import claimed_nodes
 from rota_services.scheduler.diagnosis import index_nodes, main_cause
-from rota_services.scheduler.diagnosis.cause import MOST_NAMED, jobs_called, listed
+from rota_services.scheduler.diagnosis.cause import MEANINGS, MOST_NAMED, jobs_called, listed
 from rota_services.scheduler.diagnosis.job_causes import blocked_pools
 
 MOST_OUTAGES_NOTED = 3
 MAYBE_OUTAGE = ", with no scheduler for some or all of the time"
 NO_NODE = "the cluster had no node"
-MEANINGS = {
-    "held": "held",
-    "dependency": "waiting for a dependency",
-    "backoff": "backing off",
-    "never-fits": "no node or limit was large enough",
-    "queue-max": "at the max of {}",
-    "user-max": "at the max of {}",
-    "max-running": "at the most running jobs of {}",
-    "no-room": "no node had room",
-    "kept": "free room was claimed by another job",
-    "unsuitable": "no node in service would last as long as its time limit",
-    "reservation": "free room was reserved for another job",
-    "out-of-service": "the nodes that could hold it were out of service",
-    "pool": "no node had room, and no pool could add one",
-    "fifo": "behind a blocked job, under fifo",
-    "ahead": "behind jobs like it",
-    "victims-stopping": "waiting for preempted jobs to stop",
-    "booting": "waiting for a node to boot",
-    "preparing": "its members were preparing",
-    "outside": "in an outside system's queue",
-    "starting": "starting",
-    "stopping": "an attempt was being stopped before it began",
-    "nothing": "nothing in the log kept it",
-}
 
 
 class WaitPart(Struct):

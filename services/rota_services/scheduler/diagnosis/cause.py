@@ -36,6 +36,32 @@ Kind = Literal[
     "nothing",
 ]
 
+MEANINGS = {
+    "held": "held",
+    "dependency": "waiting for a dependency",
+    "backoff": "backing off",
+    "never-fits": "no node or limit was large enough",
+    "queue-max": "at the max of {}",
+    "user-max": "at the max of {}",
+    "max-running": "at the most running jobs of {}",
+    "no-room": "no node had room",
+    "kept": "free room was claimed by another job",
+    "unsuitable": "no node in service would last as long as its time limit",
+    "reservation": "free room was reserved for another job",
+    "out-of-service": "the nodes that could hold it were out of service",
+    "pool": "no node had room, and no pool could add one",
+    "fifo": "behind a blocked job, under fifo",
+    "ahead": "behind jobs like it",
+    "victims-stopping": "waiting for preempted jobs to stop",
+    "booting": "waiting for a node to boot",
+    "preparing": "its members were preparing",
+    "outside": "in an outside system's queue",
+    "starting": "starting",
+    "stopping": "an attempt was being stopped before it began",
+    "nothing": "nothing in the log kept it",
+}
+"""Each kind of main cause in a few words. `{}` stands for the limit."""
+
 MOST_NAMED = 3
 """In a sentence. A cause's lists hold the rest."""
 

@@ -1,6 +1,7 @@
 """Names the main cause of a wait. It is cheap enough to ask after every record of a log."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 
 from rota_events.model.ranges import size_of
 from rota_events.model.resources import copies
@@ -36,29 +37,43 @@ def main_cause(state: State, rooms: NodeIndex, job: Job) -> tuple[Kind, str]:
     if kind := _own_kind(state, job):
         return kind, ""
     [verdict] = verdicts_of(state, rooms, [job])
-    limit = str(verdict.blocking[0]) if verdict.reason is Reason.LIMIT else ""
-    return _kind_of(state, rooms, verdict), limit
+    return _kind_and_limit(state, rooms, verdict)
+
+
+def main_causes(state: State, jobs: Iterable[Job]) -> Iterator[tuple[Job, Kind, str]]:
+    """Yield each job that waits to start, in any order, with what `main_cause` would return.
+
+    Jobs that are alike share one verdict, and all the verdicts come from one pass.
+    """
+    alike: dict[object, list[Job]] = {}
+    for job in jobs:
+        if not (job.tasks.pending if job.tasks else job.started_us is None and not job.cancelling):
+            continue
+        if kind := _own_kind(state, job):
+            yield job, kind, ""
+        else:
+            job_class = state.waiting.class_of[job.id]
+            key = job_class, job.id == job_class.next_id, *job.failed_on
+            alike.setdefault(key, []).append(job)
+    if not alike:
+        return
+    node_index, groups = index_nodes(state), {each[0].id: each for each in alike.values()}
+    for verdict in verdicts_of(state, node_index, [each[0] for each in groups.values()]):
+        cause = _kind_and_limit(state, node_index, verdict)
+        yield from ((job, *cause) for job in groups[verdict.job.id])
 
 
 def waiting_by_cause(state: State) -> Counter[tuple[str, Kind]]:
     """Count the jobs and tasks that have not started, by queue and main cause."""
-    node_index = index_nodes(state)
     counts: Counter[tuple[str, Kind]] = Counter()
-    alike: dict[object, Job] = {}
-    sizes: Counter[str] = Counter()
-    for job in state.jobs.values():
-        unstarted = job.started_us is None and not job.cancelling
-        if not (size := size_of(job.tasks.pending) if job.tasks else unstarted):
-            continue
-        if kind := _own_kind(state, job):
-            counts[job.queue, kind] += size
-        else:
-            job_class = state.waiting.class_of[job.id]
-            key = job_class, job.id == job_class.next_id, *job.failed_on
-            sizes[alike.setdefault(key, job).id] += size
-    for verdict in verdicts_of(state, node_index, alike.values()):
-        counts[verdict.job.queue, _kind_of(state, node_index, verdict)] += sizes[verdict.job.id]
+    for job, kind, _ in main_causes(state, state.jobs.values()):
+        counts[job.queue, kind] += size_of(job.tasks.pending) if job.tasks else 1
     return counts
+
+
+def _kind_and_limit(state: State, node_index: NodeIndex, verdict: Verdict) -> tuple[Kind, str]:
+    limit = str(verdict.blocking[0]) if verdict.reason is Reason.LIMIT else ""
+    return _kind_of(state, node_index, verdict), limit
 
 
 def _own_kind(state: State, job: Job) -> Kind | None:

@@ -7,12 +7,15 @@ live, and then its waiter is in place before the next decision.
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import structlog
 
 from rota_events.bus import Bus, Message
 from rota_events.errors import BadInput
+from rota_events.log.about import indexed_facts_about
 from rota_events.log.sqlite.reader import LogReader, MissingArchive
+from rota_events.protocol.details import JobDetails
 from rota_events.protocol.queries import (
     FACTS_IN_A_PAGE,
     Answer,
@@ -24,7 +27,9 @@ from rota_events.protocol.queries import (
     ReadRecords,
     Records,
     RenewWait,
+    ShowJob,
     ViewCluster,
+    ViewConfig,
     ViewPools,
     Waited,
     WaitFor,
@@ -42,15 +47,17 @@ from rota_events.protocol.wire import encode
 from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_events.times import rfc3339
+from rota_services.scheduler.details import explain_waits, job_details
 from rota_services.scheduler.server.inbox import PendingQuery
 from rota_services.scheduler.server.lookups import look_up, outstanding
-from rota_services.scheduler.server.views import explain_misfits, view_pools
+from rota_services.scheduler.server.views import view_pools
 from rota_services.scheduler.server.waits import OpenWaits
 
 log = structlog.get_logger()
 
 PAGE_BYTES = 2 << 20
 FEW_JOBS = 1_000
+MOST_RECORDS_OF_A_JOB = 200
 
 
 class QueryHandler:
@@ -77,13 +84,17 @@ class QueryHandler:
             elif isinstance(query, EndWait):
                 self._waits.end(query, user)
             elif isinstance(query, FindJobs):
-                if query.tasks or len(query.refs) > FEW_JOBS:
+                if query.tasks or query.causes or len(query.refs) > FEW_JOBS:
                     return self._answer_in_thread(pending, lambda: self._find(state, query, user))
                 self._send(askers, self._find(state, query, user))
+            elif isinstance(query, ShowJob):
+                return self._answer_in_thread(pending, lambda: self._show(state, query, user))
+            elif isinstance(query, ViewConfig):
+                self._send(askers, state.config)
             elif isinstance(query, ViewPools):
                 self._send(askers, view_pools(state))
             elif isinstance(query, ViewCluster):
-                if len(state.jobs) > FEW_JOBS:
+                if query.causes or len(state.jobs) > FEW_JOBS:
                     return self._answer_in_thread(pending, lambda: self._view(state, query))
                 self._send(askers, self._view(state, query))
             elif isinstance(query, ListOutstanding):
@@ -138,7 +149,7 @@ class QueryHandler:
             seq=state.seq,
             at=rfc3339(state.at_us),
             nodes=view_nodes(state),
-            jobs=explain_misfits(state, view_jobs(state, jobs)),
+            jobs=explain_waits(state, view_jobs(state, jobs), causes=query.causes),
             queues=view_queues(state),
             clock_set=recent_clock_step(state),
         )
@@ -156,12 +167,17 @@ class QueryHandler:
                 live = [state.jobs[task] for task in job.tasks.live if task in state.jobs]
                 tasks = live + self._history.finished_tasks(job.id)
                 jobs += sorted(tasks, key=lambda task: task.index or 0)
-        views = explain_misfits(state, [view_job(state, job) for job in jobs])
+        views = explain_waits(state, [view_job(state, job) for job in jobs], causes=query.causes)
         found = Found(cluster=state.snapshot.cluster, seq=state.seq, jobs=jobs, views=views)
         if query.key and not jobs:
             with suppress(MissingArchive):
                 found.refusal = self._history.refusal(user, query.key)
         return found
+
+    def _show(self, state: State, query: ShowJob, user: str) -> JobDetails:
+        job = look_up(state, self._history, query.ref, user)
+        about = partial(indexed_facts_about, self._history, most_records=MOST_RECORDS_OF_A_JOB)
+        return job_details(state, self._history, about, job, max(query.now_us, state.at_us))
 
     def _waited(self, state: State, query: WaitFor, user: str) -> Waited:
         jobs = [look_up(state, self._history, ref, user) for ref in query.refs]

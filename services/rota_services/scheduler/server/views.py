@@ -1,14 +1,10 @@
-"""Builds the views of jobs and pools that need the core's help."""
+"""Builds the views of pools, which need the core's help."""
 
 from rota_events.protocol.messages import PoolOrder
 from rota_events.protocol.queries import Pools, PoolView
-from rota_events.protocol.views import (
-    JobView,
-)
 from rota_events.state import State
 from rota_events.state.entities import Pool
 from rota_services.scheduler.core import pool_orders
-from rota_services.scheduler.core.capacity.eligibility import never_fits
 
 
 def view_pools(state: State) -> Pools:
@@ -34,16 +30,3 @@ def _view_pool(state: State, pool: Pool, orders: list[PoolOrder]) -> PoolView:
         made=[name for name in wanted if state.nodes[name].mode != "requested"],
         orders=[order for order in orders if order.pool == pool.name],
     )
-
-
-def explain_misfits(state: State, views: list[JobView]) -> list[JobView]:
-    """Give each waiting job that no node could ever run the reason for that, and return `views`."""
-    known: dict[str, str] = {}
-    for view in views:
-        job = state.jobs.get(view.job) or state.jobs.get(view.array or "")
-        if job and not view.reason and job.waiting and not view.finished:
-            shape = repr((job.queue, job.resources, job.count, job.class_, job.user, job.test))
-            if shape not in known:
-                known[shape] = never_fits(state, job)
-            view.reason = known[shape]
-    return views

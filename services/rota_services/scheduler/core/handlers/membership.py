@@ -171,6 +171,7 @@ def _restart(decision: DecisionBuilder, node: Node, asked: Join) -> None:
             batch=asked.batch,
             address=asked.address,
             location=asked.location,
+            version=asked.version,
         )
     )
     _resize(decision, node, asked)
@@ -233,6 +234,7 @@ def _enter(decision: DecisionBuilder, asked: Join) -> None:
             ends_us=None if asked.lifetime_us is None else decision.now_us + asked.lifetime_us,
             test=asked.test,
             location=asked.location,
+            version=asked.version,
         )
     )
 

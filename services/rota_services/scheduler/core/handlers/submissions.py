@@ -69,6 +69,7 @@ def submit(decision: DecisionBuilder, request: Submit) -> Reply:
         decision.emit(_submitted(job, spec, request))
     notes = _warnings(state, ids)
     _defer(decision, parents)
+    notes = _cancelled_at_once(decision, ids) + notes
     decision.keyed[request.user, request.key] = ids
     return Reply(seq=state.seq, jobs=ids, notes=notes)
 
@@ -82,7 +83,11 @@ def withdraw(decision: DecisionBuilder, request: Withdraw) -> Reply:
         live = [state.jobs[job] for job in ids if job in state.jobs]
         for job in live:
             attempts.cancel(decision, job, f"cancelled by {request.user}", user=request.user)
-        fate = "its unfinished jobs are cancelled" if live else "its jobs have finished"
+        fate = (
+            "its unfinished jobs, which may have started, are cancelled"
+            if live
+            else "its jobs have finished"
+        )
         note = f"the submission had been committed, and {fate}"
         return Reply(seq=state.seq, jobs=[job.id for job in live], notes=[note])
     decision.withdrawn.add((owner, request.key))
@@ -208,6 +213,14 @@ def _warnings(state: State, ids: list[str]) -> list[str]:
         if len(notes) < _MOST_NOTES and (reason := never_fits(state, job)):
             notes.append(f"{job.id} is queued, but cannot start: {reason}")
     return notes + _unenforced(state, firsts.values())
+
+
+def _cancelled_at_once(decision: DecisionBuilder, ids: list[str]) -> list[str]:
+    """Return a note for each of the first few new jobs that a finished dependency has cancelled."""
+    ended = [decision.finished[job] for job in ids if job in decision.finished]
+    notes = [f"{job.id} is cancelled and will not run: {job.reason}" for job in ended[:_MOST_NOTES]]
+    more = len(ended) - _MOST_NOTES
+    return notes + ([f"and {more:,} more are cancelled"] if more > 0 else [])
 
 
 def _unenforced(state: State, jobs: Iterable[Job]) -> list[str]:

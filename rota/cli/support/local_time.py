@@ -1,0 +1,44 @@
+"""Times as people read them in tables, and type them in --since, which is in the local zone.
+
+JSON stays in UTC.
+"""
+
+from contextlib import suppress
+from datetime import datetime, time, timedelta
+
+from rota_events.errors import BadInput
+from rota_events.files.units import parse_duration
+from rota_events.times import EPOCH, microseconds
+
+FORMS = "a time ago (2h, 30d), a date (2026-03-01), a time of day (09:00), or both, in local time"
+
+
+def _local(at_us: int) -> datetime:
+    return (EPOCH + timedelta(microseconds=at_us)).astimezone()
+
+
+def local_time(utc: str | None) -> str:
+    """Return a view's time to the second, such as `2026-03-01 04:00:00`, or "" for none."""
+    return f"{datetime.fromisoformat(utc).astimezone():%Y-%m-%d %H:%M:%S}" if utc else ""
+
+
+def local_rfc3339(at_us: int) -> str:
+    """Return the exact time with its offset, which --at reads as the same time."""
+    return _local(at_us).isoformat().replace("+00:00", "Z")
+
+
+def parse_past_time(flag: str, text: str, now_us: int) -> int:
+    """Read one of `FORMS`. A time of day is the last such time, and not one later today."""
+    text = text.strip()
+    with suppress(ValueError, OverflowError, BadInput):
+        if text[:4].isdecimal() and text[4:5] == "-":
+            return microseconds(datetime.fromisoformat(text))
+        if ":" in text:
+            clock = time.fromisoformat(text if text[2:3] == ":" else f"0{text}")
+            today = _local(now_us).date()
+            days = (today + timedelta(days=ahead) for ahead in (1, 0, -1, -2))
+            moments = (microseconds(datetime.combine(day, clock)) for day in days)
+            return next(each for each in moments if each <= now_us)
+        if text[-1:].isalpha():  # A bare number could be seconds, a year or a fact's number.
+            return now_us - parse_duration(text.removeprefix("-"))
+    raise BadInput(f"{flag}: expected {FORMS}, not {text[:80]!r}")
