@@ -138,7 +138,12 @@ class JobRequest(Request, frozen=True, kw_only=True):
 
 
 class Cancel(JobRequest, frozen=True, kw_only=True, tag="job.cancel"):
-    """A user asks to stop the selected jobs, and not to run them again."""
+    """A user asks to stop the selected jobs, and not to run them again.
+
+    With `abandoned`, the scheduler asks on behalf of a user whose `rota shell` has gone silent.
+    """
+
+    abandoned: bool = False
 
 
 class Hold(JobRequest, frozen=True, kw_only=True, tag="job.hold"):

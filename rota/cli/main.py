@@ -27,6 +27,7 @@ GROUPS = {
     "Jobs": {
         "run": "run:run",
         "submit": "submit:submit",
+        "shell": "shell:shell",
         "jobs": "listing:jobs",
         "show": "show:show",
         "usage": "usage:usage",
@@ -75,6 +76,7 @@ COMMANDS = {name: group for group, commands in GROUPS.items() for name in comman
 # What follows a job's program is the job's own, and a priority may be negative.
 PARSING = {
     "submit": {"allow_interspersed_args": False},
+    "shell": {"allow_interspersed_args": False},
     "priority": {"ignore_unknown_options": True},
 }
 

@@ -18,6 +18,7 @@ _ACTIONS = {
     "publish": "publish test events",
     "query": "look at the cluster",
     "output": "read jobs' output",
+    "terminal": "use a terminal",
     "any-output": "read others' output",
 }
 

@@ -17,6 +17,7 @@ from rota_events.model.spec import (
     Fake,
     JobSpec,
     OnDisconnect,
+    Terminal,
 )
 from rota_events.model.validation import Invalid, check_jobs
 
@@ -67,7 +68,11 @@ FAKE_FIELDS: Fields = {
     "stop_delay": ("stop_delay_us", DocumentNode.duration),
     "bad_command": ("bad_command", DocumentNode.boolean),
 }
-_FAKE_JOB_FIELDS: Fields = {**JOB_FIELDS, **FAKE_FIELDS}
+_FAKE_JOB_FIELDS: Fields = {
+    **JOB_FIELDS,
+    **FAKE_FIELDS,
+    "terminal": ("terminal", lambda node: Terminal() if node.boolean() else None),
+}
 
 
 def job_from(node: DocumentNode, *, fake: bool = False, ignored: Collection[str] = ()) -> JobSpec:

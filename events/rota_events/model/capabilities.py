@@ -65,5 +65,6 @@ def outside_queue(labels: Mapping[str, str]) -> str:
 
     Such a node cannot start or stop work at the moment that Rota chooses. So it gets no gang, and
     no job with `on_disconnect: stop`. Nor does Rota choose its devices, so it gets no GPU share.
+    Its jobs run on other machines than its node-manager, so none of them can have a terminal.
     """
     return SLURM if SLURM_LABEL in labels else labels.get(OUTSIDE_QUEUE_LABEL, "")

@@ -16,6 +16,9 @@ MAX_GANG_MEMBERS = 10_000
 MAX_NAME_LENGTH = 256
 MAX_RETRIES = 1_000_000
 MAX_DURATION_US = 100 * 365 * DAY
+LEAST_DISCONNECT_US = 2 * SECOND
+MOST_DISCONNECT_US = DAY
+DEFAULT_WINDOW = (24, 80)
 
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
 Amounts = dict[Name, Annotated[int, Meta(ge=0, le=2**62)]]
@@ -24,6 +27,10 @@ Priority = Annotated[int, Meta(ge=-(2**62), le=2**62)]
 Index = Annotated[int, Meta(ge=0, le=2**53)]
 IndexRange = tuple[Index, Index, Annotated[int, Meta(ge=1, le=2**53)]]
 """First, last (inclusive) and step."""
+
+Cells = Annotated[int, Meta(ge=1, lt=2**16)]
+WindowSize = tuple[Cells, Cells]
+"""Rows and columns."""
 
 OnDisconnect = Literal["wait", "replace", "stop"]
 Ulimit = Literal["as", "core", "cpu", "data", "fsize", "nofile", "stack"]
@@ -62,6 +69,21 @@ class Inherited(Value, frozen=True, kw_only=True):
     ulimits: dict[Ulimit, Annotated[int, Meta(ge=0, le=2**62)]] = {}
 
 
+class Terminal(Value, frozen=True, kw_only=True):
+    """The terminal that `rota shell` asks for.
+
+    The job ends once its client has been silent for `disconnect_timeout_us`. Input that is piped is
+    not echoed, and output that is piped keeps its line ends as they are.
+    """
+
+    size: WindowSize = DEFAULT_WINDOW
+    piped_input: bool = False
+    piped_output: bool = False
+    disconnect_timeout_us: Annotated[int, Meta(ge=LEAST_DISCONNECT_US, le=MOST_DISCONNECT_US)] = (
+        20 * SECOND
+    )
+
+
 class JobSpec(Value, frozen=True, kw_only=True):
     """All that a user says about one job, array or gang.
 
@@ -91,6 +113,7 @@ class JobSpec(Value, frozen=True, kw_only=True):
     fake: Fake | None = None
     retry_of: str = ""
     inherited: Inherited | None = None
+    terminal: Terminal | None = None
 
     @property
     def when_disconnected(self) -> OnDisconnect:

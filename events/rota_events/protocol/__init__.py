@@ -8,5 +8,6 @@
 | views      | Jobs, nodes and queues as users see them                |
 | details    | One job in full, as `rota show` prints it               |
 | publishing | The test events that `rota publish` sends               |
+| terminals  | What `rota shell` and a node say to each other          |
 | wire       | Encoding and decoding                                   |
 """

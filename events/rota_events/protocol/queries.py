@@ -189,6 +189,25 @@ class Pools(Struct, kw_only=True):
     pools: dict[str, PoolView]
 
 
+class RenewTerminal(Query, frozen=True, kw_only=True, tag="terminal"):
+    """Says that the client of a job's terminal is still there, and asks for a `TerminalStatus`."""
+
+    job: Name
+    explain: bool = False
+
+
+class TerminalStatus(Struct, kw_only=True):
+    """The answer to `RenewTerminal`. `stopping` is the reason why the job is being stopped.
+
+    If it was asked to `explain`, it has the main cause of the job's wait.
+    """
+
+    view: JobView
+    stopping: str = ""
+    wait_kind: str = ""
+    wait_text: str = ""
+
+
 AnyQuery = (
     ViewPools
     | ViewCluster
@@ -202,6 +221,7 @@ AnyQuery = (
     | RenewWait
     | EndWait
     | ListProblems
+    | RenewTerminal
 )
 
 MAX_OUTPUT_CHUNK = 512 * 1024

@@ -15,8 +15,9 @@ a receiver takes the user or node from the subject, and answers only into that s
 | `rota.query.USER`             | client        | scheduler     | a query                   |
 | `rota.output.NODE.USER`       | client        | node-manager  | `ReadOutput`              |
 | `rota.any-output.NODE.USER`   | an admin      | node-manager  | the same, of anybody's    |
+| `rota.terminal.NODE.USER`     | `rota shell`  | node-manager  | a `TerminalRequest`       |
 | `rota.inbox.USER.ID.N`        | whoever asked | that user     | an answer                 |
-| `rota.inbox.USER.ID.N.NODE`   | node-manager  | that user     | `Output`                  |
+| `rota.inbox.USER.ID.N.NODE`   | node-manager  | that user     | `Output`, a terminal's    |
 | `rota.report.NODE`            | node-manager  | scheduler     | `Join`, `Progress`, beats |
 | `rota.orders.NODE`            | scheduler     | node-manager  | `Orders`                  |
 | `rota.ask-slurm.NODE`         | node-manager  | queue-watcher | `PollRequest`             |
@@ -48,6 +49,7 @@ ALL_PROVIDE = "rota.provide.*"
 ALL_PROVIDED = "rota.provided.*"
 
 _OUTPUT, _ANY_OUTPUT = "rota.output.", "rota.any-output."
+_TERMINAL = "rota.terminal."
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
 _EMPTY = "%"
 AS_ADMIN = "~admin"
@@ -97,7 +99,8 @@ def answerer(subject: str) -> str:
 
     It is `.NODE` if a node is asked, so that no other node can answer, and otherwise empty.
     """
-    return f".{subject.split('.')[2]}" if subject.startswith((_OUTPUT, _ANY_OUTPUT)) else ""
+    asks_a_node = subject.startswith((_OUTPUT, _ANY_OUTPUT, _TERMINAL))
+    return f".{subject.split('.')[2]}" if asks_a_node else ""
 
 
 def is_for_any_output(subject: str) -> bool:
@@ -142,6 +145,14 @@ def output(node: str, user: str, admin: bool = False) -> str:
 
 def all_output(node: str, admin: bool = False) -> str:
     return f"{_ANY_OUTPUT if admin else _OUTPUT}{escape(node)}.*"
+
+
+def terminal(node: str, user: str) -> str:
+    return f"{_TERMINAL}{escape(node)}.{escape(user)}"
+
+
+def all_terminals(node: str) -> str:
+    return f"{_TERMINAL}{escape(node)}.*"
 
 
 def report(node: str) -> str:

@@ -56,6 +56,7 @@ def shape_of(job: Job) -> Shape:
     resources = tuple(sorted(job.resources.items()))
     labels = tuple(sorted(spec.labels.items()))
     direct = job.count > 1 or spec.on_disconnect == "stop" or is_share(job.resources)
+    direct |= spec.terminal is not None
     return Shape(resources, labels, spec.node, bool(spec.image), job.test, direct)
 
 

@@ -192,6 +192,9 @@ def started(books: Books, fact: facts.AllocationStarted) -> None:
         return
     allocation.known_seq = allocation.known_seq or books.seq
     job = allocation.job
+    if job and job.spec and job.spec.terminal:
+        books.met.add("the start of a job with a terminal")
+        job.terminal_seq = books.seq
     # Only Rota, whose jobs have a spec, promises to allocate every member first.
     if job is None or job.spec is None or job.kind.members == 1:
         return

@@ -107,6 +107,7 @@ class JobAccount(Struct, gc=False):
     members_made: int = 0
     preempted_seq: int = 0
     ended_by_itself: bool = False
+    terminal_seq: int = 0
     promised_us: int | None = None
     promised_seq: int = 0
     idle_unlocks: list[int] | None = None

@@ -128,6 +128,9 @@ def locked(books: Books, fact: facts.JobLocked) -> None:
     job.promised_us = None
     if job.unmet:
         dependencies.locked(books, job)
+    if job.terminal_seq:
+        message = f"Job {job.id} is locked again after it started with a terminal."
+        books.report("terminal-runs-once", message, job.submitted_seq, job.terminal_seq)
     if job.highest_token is not None or job.allocations:
         _check_next_attempt(books, job, fact.token)
     if job.highest_token is None or fact.token > job.highest_token:

@@ -19,6 +19,7 @@ NEEDS: dict[str, tuple[str, ...]] = {
     "one-fate": ("allocation.released",),
     "replace-once": ("`allocation.made` with `replaces`",),
     "one-live-attempt": ("job.submitted",),
+    "terminal-runs-once": ("the start of a job with a terminal",),
     "final-is-final": ("job.finished",),
     "no-lock-flapping": (_DISPLACED,),
     "no-lock-churn": ("job.unlocked",),

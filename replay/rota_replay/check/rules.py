@@ -32,6 +32,7 @@ RULES = {
         "token that is no higher than an earlier one. The rule is also broken if a job is "
         "allocated or unlocked with any token but that of its current lock."
     ),
+    "terminal-runs-once": "A job that has a terminal is locked again after it has started.",
     "final-is-final": (
         "A job that has finished is locked, unlocked, allocated or finished again, or a job "
         "finishes while it still has an allocation."

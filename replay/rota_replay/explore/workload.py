@@ -13,7 +13,7 @@ from rota_events import inputs
 from rota_events.model.capabilities import SLURM_LABEL
 from rota_events.model.config import Config, PoolConfig, QueueConfig
 from rota_events.model.resources import CPU, GPU, MEMORY, MILLI, Resources
-from rota_events.model.spec import ArraySpec, Fake, JobSpec
+from rota_events.model.spec import ArraySpec, Fake, JobSpec, Terminal
 from rota_events.policies.registry import POLICIES
 from rota_events.times import SECOND
 from rota_replay.explore.dry_run import DryRun, Occurrence
@@ -59,7 +59,24 @@ def random_workload(seed: int) -> Scenario:
         return stream_workload(seed)
     if seed % (2 * ONE_SEED_IN) == ONE_SEED_IN // 2:
         return shortage_workload(seed)
-    return _Workload(SeededRandom(seed, "workload")).scenario()
+    return _with_terminals(_Workload(SeededRandom(seed, "workload")).scenario(), seed)
+
+
+def _with_terminals(scenario: Scenario, seed: int) -> Scenario:
+    """In a few seeds, give terminals to jobs that can have one. Some of their clients go away."""
+    rng, steps = SeededRandom(seed, "terminals"), []
+    if not rng.chance(10):
+        return scenario
+    for step in scenario.steps:
+        action = step.action
+        if isinstance(action, inputs.Submit) and rng.chance(60):
+            spec = replace(action.jobs[0], terminal=Terminal(), retries=0, count=1, array=None)
+            action = replace(action, jobs=[spec])
+            if rng.chance(30):
+                cancel = inputs.Cancel(jobs=[spec.name], abandoned=True)
+                steps.append(Step(at_us=(step.at_us or 0) + rng.seconds(2, 20, 40), action=cancel))
+        steps.append(replace(step, action=action))
+    return replace(scenario, steps=sorted(steps, key=lambda step: step.at_us or 0))
 
 
 class _Workload:

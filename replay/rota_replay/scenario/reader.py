@@ -162,7 +162,9 @@ STEP_FORMATS = {
         {**_NODE, **_FOR, **_BY, "failing": ("failing", _percent), **_SEED},
         ("node", "for"),
     ),
-    "job.cancel": StepFormat(inputs.Cancel, _JOBS, ("name",)),
+    "job.cancel": StepFormat(
+        inputs.Cancel, {**_JOBS, "abandoned": ("abandoned", DocumentNode.boolean)}, ("name",)
+    ),
     "job.hold": StepFormat(inputs.Hold, _JOBS, ("name",)),
     "job.resume": StepFormat(inputs.Resume, _JOBS, ("name",)),
     "job.reprioritize": StepFormat(

@@ -72,6 +72,8 @@ def _steps(step: Step) -> list[dict[str, Any]]:
 
 def _job(spec: JobSpec) -> dict[str, Any]:
     fields = _fields(spec, JOB_FIELDS) | _fields(spec.fake or Fake(), FAKE_FIELDS)
+    if spec.terminal:
+        fields["terminal"] = True
     if CPU not in spec.resources:
         fields["resources"]["cpu"] = 0
     return fields

@@ -51,7 +51,7 @@ def rights_of(member: ClusterMember) -> SubjectRights:
     sends, subscribes = [subjects.query(name)], [subjects.RECORDS]
     if member.role != "viewer":
         sends += [subjects.submit(name), subjects.control(name)]
-        sends += [f"rota.part.*.*.{token}", f"rota.output.*.{token}"]
+        sends += [f"rota.part.*.*.{token}", f"rota.output.*.{token}", f"rota.terminal.*.{token}"]
     if member.role == "admin":
         sends += [subjects.submit(name) + subjects.AS_ADMIN]
         sends += [subjects.admin(name), f"rota.any-output.*.{token}"]
@@ -65,7 +65,7 @@ def _node_rights(token: str) -> SubjectRights:
     return SubjectRights(
         sends=[f"rota.report.{token}", f"rota.ask-slurm.{token}", f"rota.inbox.*.*.*.{token}"],
         subscribes=[f"rota.orders.{token}", f"rota.slurm.{token}"],
-        receives=[f"rota.output.{token}.*", f"rota.any-output.{token}.*"],
+        receives=[f"rota.{kind}.{token}.*" for kind in ("output", "any-output", "terminal")],
     )
 
 

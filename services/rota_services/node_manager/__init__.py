@@ -5,6 +5,7 @@
 - `backends/` runs the work: as processes, in containers, on Slurm, or as fakes.
 - `supervisor/` is the separate process that is the parent of jobs on this machine.
 - `output/` keeps jobs' output and serves it to `rota logs`.
+- `terminals` keeps the terminals of `rota shell`, and serves them to their owners.
 - `folder` holds the node's identity, and `orphans` finds the jobs of a folder that was deleted.
 - `discovery` finds what the machine offers, `environment` gives a job its variables, and `cgroups`
   reads and sets limits.

@@ -6,6 +6,7 @@ large messages, and an idle one answers without delay.
 
 import asyncio
 from collections import deque
+from collections.abc import Iterator
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from msgspec.structs import replace
 from rota_events.bus import Bus, Message, decode, encode
 from rota_events.clocks import uptime_us
 from rota_events.errors import BadInput
-from rota_events.inputs import Join, Report
+from rota_events.inputs import End, Join, Report
 from rota_events.model.resources import describe
 from rota_events.protocol import subjects
 from rota_events.protocol.messages import Orders
@@ -30,6 +31,7 @@ from rota_services.node_manager.discovery import NodeDescription, discover
 from rota_services.node_manager.folder import NodeIdentity, lock_node_folder, save_identity
 from rota_services.node_manager.output.files import output_path
 from rota_services.node_manager.output.server import OutputServer
+from rota_services.node_manager.terminals import TerminalServer
 
 log = structlog.get_logger()
 
@@ -79,6 +81,7 @@ class NodeShell:
         self._node = node
         self._backend = backend
         self._output = OutputServer(self._folder, authenticated)
+        self._terminals = TerminalServer(bus)
         self._started_us = uptime_us()
         self._events: list[NodeInput] = []
         self._reads: deque[Message] = deque(maxlen=MOST_READS_WAITING)
@@ -106,6 +109,9 @@ class NodeShell:
             for admin in (False, True):
                 reads = subjects.all_output(name, admin)
                 stack.callback(await self._bus.subscribe(reads, self._on_read))
+            terminals = subjects.all_terminals(name)
+            stack.callback(await self._bus.subscribe(terminals, self._terminals.on_request))
+            stack.callback(self._terminals.close)
             log.info("joining", node=name, capacity=describe(self._node.capacity), kept=len(kept))
             while True:
                 self._step(core, identity)
@@ -145,7 +151,7 @@ class NodeShell:
             self._try_to_save(core, identity)
         if effects.commands:
             self._track_output(effects.commands)
-            self._backend.carry_out(effects.commands)
+            self._backend.carry_out(list(self._with_terminals(effects.commands)))
         for message in effects.send:
             if isinstance(message, Join) and self._node.lifetime_us is not None:
                 left_us = self._node.lifetime_us - (now - self._started_us)
@@ -204,6 +210,23 @@ class NodeShell:
             elif isinstance(command, Forget):
                 self._output.writing.pop(command.allocation, None)
 
+    def _with_terminals(self, commands: list[Command]) -> Iterator[Command]:
+        """Give a terminal to each launch that asks for one, or else report its failure."""
+        for command in commands:
+            if not (isinstance(command, Launch) and (settings := command.order.spec.terminal)):
+                yield command
+                continue
+            order, problem = command.order, "this node's back end cannot give a job a terminal"
+            if self._backend.takes_terminals:
+                try:
+                    yield replace(command, terminal=self._terminals.open(order, settings))
+                    continue
+                except OSError as error:
+                    problem = f"cannot make a terminal: {error.strerror}"
+            # Other jobs can still run here, so the node is not to blame.
+            end = End(how="start-failed", detail=problem, blame="job")
+            self._on_reports([Report(allocation=order.allocation, token=order.token, end=end)])
+
     def _on_orders(self, message: Message) -> None:
         try:
             self._post(decode(message.data, ORDERS))
@@ -218,6 +241,7 @@ class NodeShell:
         for report in reports:
             if report.end:
                 self._output.writing.pop(report.allocation, None)
+            self._terminals.note(report)
             self._post(report)
 
     def _post(self, event: NodeInput) -> None:

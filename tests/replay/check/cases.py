@@ -36,6 +36,7 @@ def churn(first, last, **why):
 # fmt: off
 A = [node(), *running("a")]
 LOCKED = [node(), submit("a"), lock("a")]
+TERMINAL = [node(), submit("a", spec={"terminal": {}}), lock("a"), allocate("a")]
 TWO = [submit("a"), submit("b")]
 AWAITED = [submit("a"), submit("b", priority=5),
            job("deferred", "b", reason="dependency", after=["a"])]
@@ -343,6 +344,10 @@ LAW_CASES = {
     "preempted, then replaced": [node(), PLACEHOLDER, stop("p"), release("p", "preempted"),
                                  MEMBER, "!replace-once"],
     "replaced, then preempted": [node(), PLACEHOLDER, MEMBER, stop("p"), "!replace-once"],
+    "a terminal runs twice": [TERMINAL, then("started", "a"), release("a"), unlock("a", 1, "lost"),
+                              lock("a", 2), "!terminal-runs-once"],
+    "a terminal fails to start": [TERMINAL, release("a", "start-failed"),
+                                  unlock("a", 1, "start-failed"), lock("a", 2)],
     "replaces nothing": [node(), submit("g"), lock("g"), MEMBER, "!replace-once"],
     "locks churn": [submit("a"), *churn(1, 4, reason="quota"), "!no-lock-churn",
                     *churn(5, 9, reason="error")],

@@ -35,6 +35,7 @@ OTHERS = [
     subjects.control(ANN),
     subjects.query(ANN),
     subjects.output("n1", ANN),
+    subjects.terminal("n1", ANN),
     subjects.inbox(ANN) + ".x.0",
     subjects.inbox(ANN) + ".x.0.n1",
     subjects.slurm_question("n1"),

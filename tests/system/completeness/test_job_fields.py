@@ -42,6 +42,7 @@ NOT_WRITTEN_BY_USERS = {
     "Only a scenario's test job has it, written as `duration` and the like.": "fake",
     "`rota retry` sets it.": "retry_of",
     "It is taken from the submitter's shell.": "inherited",
+    "`rota shell` sets it.": "terminal",
 }
 
 
@@ -86,7 +87,7 @@ def lost_by_the_writer(kind):
 def lost_by_a_retry(kind):
     """Cancel and retry a job that has every field, on a cluster where no node suits it."""
     wanted = samples(kind) | {"image": WORD}
-    job = kind(**wanted | {"fake": None})
+    job = kind(**wanted | {"fake": None, "terminal": None})
 
     async def cancel_and_retry(client):
         async with client:
@@ -150,13 +151,20 @@ PLACES = [
         "the scenario writer",
         "make rota_replay/scenario/writer.py write it so that it reads back",
         lost_by_the_writer,
-        {"A scenario has no `rota retry`.": "retry_of", "A test job has no process.": "inherited"},
+        {
+            "A scenario has no `rota retry`.": "retry_of",
+            "A test job has no process.": "inherited",
+        },
     ),
     Place(
         "`rota retry`",
         "carry it over to the new job in rota/client/retry.py",
         lost_by_a_retry,
-        {"They name other jobs.": "after retry_of", "Only a test job has it.": "fake"},
+        {
+            "They name other jobs.": "after retry_of",
+            "Only a test job has it.": "fake",
+            "It is refused.": "terminal",
+        },
     ),
     Place(
         "redaction",

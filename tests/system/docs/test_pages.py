@@ -145,6 +145,13 @@ def test_jobs_run_in_the_image(podman, reader, page):
     assert reader.saw("cat greeting.txt") == "hello, world\n"
 
 
+@follows("how-to/shell.md")
+def test_a_shell_reads_a_pipe(reader, page):
+    reader.type("rota up")
+    reader.follow(page)
+    assert "j1 has 1 core\n" in reader.saw("rota shell")
+
+
 @follows("how-to/python-client.md")
 def test_the_client_submits_waits_and_reads(reader, page):
     reader.type("rota up")

@@ -26,7 +26,9 @@ _FAKE = msgspec.json.Decoder(Fake)
 
 def as_real(spec: JobSpec) -> JobSpec:
     """Return a real job that does on a `Machine` what this test job would do."""
-    return replace(spec, fake=None, command=[msgspec.json.encode(spec.fake).decode()])
+    return replace(
+        spec, fake=None, terminal=None, command=[msgspec.json.encode(spec.fake).decode()]
+    )
 
 
 class Machine(Backend):

@@ -114,6 +114,7 @@ def _has_room(state: State, job: Job) -> bool:
 
     def members(capacity: Resources, labels: Mapping[str, str], left_us: int | None) -> int:
         direct = job.count > 1 or spec.when_disconnected == "stop" or is_share(job.resources)
+        direct |= spec.terminal is not None
         suits = spec.labels.items() <= labels.items() and not (direct and outside_queue(labels))
         runs_image = not spec.image or runs_images(labels)
         lasts = left_us is None or (spec.time_limit_us or 0) < left_us

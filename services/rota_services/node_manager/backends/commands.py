@@ -16,13 +16,15 @@ class Launch(Value, frozen=True):
     """Run the allocation, or prepare for it if it is a placeholder.
 
     One that is not started, prepared or dispatched by `start_by_us` ends as `start-timeout`. One
-    with a lease is stopped when the lease runs out, and is not started after that.
+    with a lease is stopped when the lease runs out, and is not started after that. `terminal`
+    is the device of the terminal that the shell has made for it, if it asks for one.
     """
 
     cluster: str
     order: Start
     start_by_us: int
     lease_until_us: int | None = None
+    terminal: str = ""
 
 
 class Terminate(Value, frozen=True, tag="Terminate"):

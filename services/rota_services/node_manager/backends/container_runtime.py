@@ -104,6 +104,7 @@ class ContainerRuntime(Value, frozen=True):
         variables = (names if self.name == "docker" else {}) | variables
         create = [
             *(f"--name={name}", "--init", "--log-driver=none"),
+            *(["--interactive", "--tty"] if spec.terminal else []),
             *self._account_options(plan, spec),
             *([] if by_rota else self._limit_options(order)),
             *self._gpu_options(order),
@@ -153,10 +154,16 @@ class ContainerRuntime(Value, frozen=True):
         settings = {
             "options": "--cgroup-manager=cgroupfs" if rootless else "",
             "plain": " ".join([*([] if rootless else ["--cpus=1"]), *self._gpu_options(order)]),
+            "attach": self._attach_options() if order.spec.terminal else "",
             "if_denied": scripts.JOB_AT_FAULT if plan.account else NODE_AT_FAULT,
             "if_broken": scripts.JOB_AT_FAULT if rootless else NODE_AT_FAULT,
         }
         return " ".join(f"{name}={quote(str(value))}" for name, value in settings.items())
+
+    def _attach_options(self) -> str:
+        """Return the options for a terminal. By default Ctrl-P and Ctrl-Q would detach from it."""
+        keys = "" if self.name == "podman" else "ctrl-@,ctrl-^,ctrl-_"  # Docker must have some.
+        return f"--interactive --detach-keys={keys}"
 
     def _account_options(self, plan: ProcessPlan, spec: JobSpec) -> list[str]:
         account = _account(plan)

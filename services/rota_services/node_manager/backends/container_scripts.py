@@ -25,7 +25,7 @@ PULL = 'run image inspect "$1" >/dev/null 2>&1 || run pull --quiet "$1" >/dev/nu
 
 # In these, $1 is a scratch folder for the client. If a container cannot be set up, a plain one
 # shows whose fault that is: a node that can run none would otherwise fail every job that came.
-START = 'cd "$1" && exec "$0" $options start --attach "$2"'
+START = 'cd "$1" && exec "$0" $options start --attach $attach "$2"'
 PLAIN = 'run create --name="$name" --init $plain --user=0 --workdir=/ --entrypoint= "$image" true'
 
 # Podman can set a container up without starting it. Podman 4 tells of running out of memory only

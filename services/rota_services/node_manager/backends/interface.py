@@ -63,6 +63,9 @@ class Backend(ABC):
     test = False
     """Whether it runs test jobs, and no others."""
 
+    takes_terminals = False
+    """Whether it can run a job on a terminal of the node-manager's machine."""
+
     member_of = ""
     """The cluster that has accepted the node, or "". The shell keeps it up to date."""
 

@@ -50,6 +50,7 @@ from rota_services.node_manager.supervisor.protocol import (
     Hello,
     ProcessPlan,
     SupervisorRequest,
+    TerminalDevice,
 )
 
 log = structlog.get_logger()
@@ -112,6 +113,8 @@ class SupervisedAllocation(msgspec.Struct, gc=False):
 
 class ProcessBackend(Backend):
     """Runs jobs on this machine. Images need a `runtime`, and `as_submitter` needs root."""
+
+    takes_terminals = True
 
     def __init__(
         self,
@@ -206,6 +209,9 @@ class ProcessBackend(Backend):
 
     def _plan(self, launch: Launch) -> ProcessPlan | End:
         order, spec = launch.order, launch.order.spec
+        if launch.terminal and self._outdated:
+            detail = "the node's supervisor is too old for terminals, until its jobs have ended"
+            return End(how="start-failed", detail=detail, blame="job")
         account, base = None, self._variables
         if self._as_submitter:
             if not (found := account_of(order.user)):
@@ -235,6 +241,7 @@ class ProcessBackend(Backend):
             inherited=spec.inherited,
             memory_bytes=memory_bytes,
             max_output_bytes=self._max_output_bytes,
+            terminal=TerminalDevice(launch.terminal, os.getpid()) if launch.terminal else None,
         )
         if not spec.image:
             return plan

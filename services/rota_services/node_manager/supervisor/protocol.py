@@ -12,7 +12,7 @@ from rota_services.node_manager.backends.interface import KeptAllocation
 
 VERSION = 1
 
-REVISION = 1
+REVISION = 2
 """Rises when plans gain a field that an older supervisor ignores. Such a one is soon replaced."""
 
 MARKER = "ROTA_ALLOCATION"
@@ -40,6 +40,13 @@ class Account(Value, frozen=True):
     groups: list[int]
 
 
+class TerminalDevice(Value, frozen=True):
+    """A pseudo-terminal, whose `path` is its own only while the process `holder` lives."""
+
+    path: str
+    holder: int
+
+
 class ProcessPlan(Value, frozen=True, kw_only=True, tag="Plan"):
     """Asks for `prepare`, `argv` and `cleanup` to be run in order, each if it is given.
 
@@ -47,7 +54,7 @@ class ProcessPlan(Value, frozen=True, kw_only=True, tag="Plan"):
     made for `argv`, with `memory_bytes` as its limit. With `proxy`, `argv` only stands for work
     that is done elsewhere, and is not measured. That work is measured if `prepare` leaves the id of
     a container's process in `pid_file`. If there is a `started_file`, the work has started only
-    once that file exists.
+    once that file exists. With a `terminal`, `argv` reads and writes that and not `output`.
 
     Entering a cgroup takes longer than a short job does. So a job that needs no limit is moved into
     its `late_cgroup` after a second. With `proxy`, it is the container's process that is moved.
@@ -73,6 +80,7 @@ class ProcessPlan(Value, frozen=True, kw_only=True, tag="Plan"):
     inherited: Inherited | None = None
     late_cgroup: str = ""
     started_file: str = ""
+    terminal: TerminalDevice | None = None
 
 
 SupervisorRequest = ProcessPlan | Terminate | Forget | Renew

@@ -20,8 +20,8 @@ from rota_events.inputs import End
 from rota_events.model.spec import Inherited, Ulimit
 from rota_events.ulimits import NUMBERS, UNLIMITED, own_limits, soft_limit
 from rota_services.node_manager import cgroups
-from rota_services.node_manager.supervisor.groups import CAN_LABEL, RLIMIT_LOCKS
-from rota_services.node_manager.supervisor.protocol import Account, ProcessPlan
+from rota_services.node_manager.supervisor.groups import CAN_LABEL, RLIMIT_LOCKS, is_running
+from rota_services.node_manager.supervisor.protocol import Account, ProcessPlan, TerminalDevice
 from rota_services.node_manager.supervisor.relay import OutputPipe
 
 NOT_FOUND = 127
@@ -83,6 +83,10 @@ def _spawn(
 ) -> tuple[int, OutputPipe | None]:
     files = [output := _open_output(plan)]
     try:
+        if plan.terminal and argv == plan.argv:
+            files.append(terminal := _open_terminal(plan.terminal, plan.account))
+            _write_error(output, "this job has a terminal, whose output is not kept")
+            return _start(plan, argv, cgroup, label, terminal), None
         if plan.proxy:
             return _start(plan, argv, cgroup, label, output), None
         reader, writer = os.pipe()
@@ -122,7 +126,7 @@ def _start(plan: ProcessPlan, argv: list[str], cgroup: str, label: int, output: 
     if label:
         limits = {**limits, RLIMIT_LOCKS: label}
     try:
-        if harmless and not (plan.account or cgroup):
+        if harmless and not (plan.account or cgroup or plan.terminal):
             try:
                 _set_limits(limits)
                 return _posix_spawn(plan, argv, output)
@@ -155,6 +159,21 @@ def _open_output(plan: ProcessPlan) -> int:
     except OSError as error:
         raise node_fault(f"cannot write {plan.output}", error) from None
     return output
+
+
+def _open_terminal(device: TerminalDevice, account: Account | None) -> int:
+    try:
+        with open(os.open(device.path, os.O_RDWR | os.O_NOCTTY), "rb", 0) as terminal:
+            if is_running(device.holder):  # or else this may be somebody else's by now
+                os.fchmod(terminal.fileno(), 0o600)
+                if account:
+                    os.fchown(terminal.fileno(), account.uid, account.gid)
+                return os.dup(terminal.fileno())
+    except FileNotFoundError:
+        pass
+    except OSError as error:
+        raise job_fault(f"cannot open its terminal: {error.strerror}") from None
+    raise job_fault("its terminal was closed before it could start")
 
 
 def _write_error(output: int, detail: str) -> None:
@@ -207,9 +226,12 @@ def _exec_in_child(
     plan: ProcessPlan, argv: list[str], cgroup: str, limits: Limits, output: int, complaints: int
 ) -> NoReturn:
     try:
-        os.setsid()
-        os.dup2(output, 1)
-        os.dup2(output, 2)
+        if plan.terminal and os.isatty(output):
+            os.login_tty(output)
+        else:
+            os.setsid()
+            os.dup2(output, 1)
+            os.dup2(output, 2)
         for number in IGNORED_BY_PYTHON:
             signal.signal(number, signal.SIG_DFL)
         _confine(plan.account, cgroup)

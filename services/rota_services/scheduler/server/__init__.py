@@ -3,6 +3,7 @@
 - `shell` is the entry point. It drives the loop: reads the clocks, commits and sends.
 - `inbox` decodes the messages that arrive, and queues them within bounds.
 - `publish_lease` admits test events, from one `rota publish` at a time.
+- `terminal_leases` cancels the jobs of `rota shell` whose clients have gone.
 - `interim` answers heartbeats during a long decision.
 - `fatal_submissions` finds a submission that keeps killing the scheduler.
 - `commit` makes a record durable.

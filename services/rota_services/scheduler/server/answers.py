@@ -26,6 +26,7 @@ from rota_events.protocol.queries import (
     ListOutstanding,
     ReadRecords,
     Records,
+    RenewTerminal,
     RenewWait,
     ShowJob,
     ViewCluster,
@@ -50,6 +51,7 @@ from rota_events.times import rfc3339
 from rota_services.scheduler.details import explain_waits, job_details
 from rota_services.scheduler.server.inbox import PendingQuery
 from rota_services.scheduler.server.lookups import look_up, outstanding
+from rota_services.scheduler.server.terminal_leases import TerminalLeases
 from rota_services.scheduler.server.views import view_pools
 from rota_services.scheduler.server.waits import OpenWaits
 
@@ -63,7 +65,8 @@ MOST_RECORDS_OF_A_JOB = 200
 class QueryHandler:
     """Answers each query from the state and the log, and keeps the waits that are open."""
 
-    def __init__(self, bus: Bus, history: LogReader) -> None:
+    def __init__(self, bus: Bus, history: LogReader, terminals: TerminalLeases) -> None:
+        self._terminals = terminals
         self._bus = bus
         self._history = history
         self._waits = OpenWaits(self._send)
@@ -91,6 +94,9 @@ class QueryHandler:
                 return self._answer_in_thread(pending, lambda: self._show(state, query, user))
             elif isinstance(query, ViewConfig):
                 self._send(askers, state.config)
+            elif isinstance(query, RenewTerminal):
+                job = look_up(state, self._history, query.job, user)
+                self._send(askers, self._terminals.renew(state, job, user, query.explain))
             elif isinstance(query, ViewPools):
                 self._send(askers, view_pools(state))
             elif isinstance(query, ViewCluster):

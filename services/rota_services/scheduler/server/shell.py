@@ -37,6 +37,7 @@ from rota_services.scheduler.server.fatal_submissions import DeathCounts
 from rota_services.scheduler.server.inbox import Inbox
 from rota_services.scheduler.server.interim import InterimAnswers
 from rota_services.scheduler.server.publish_lease import TestEventLease
+from rota_services.scheduler.server.terminal_leases import CHECK_EVERY_US, TerminalLeases
 
 log = structlog.get_logger()
 
@@ -73,7 +74,8 @@ class SchedulerShell:
         self._deciding_since_us: int | None = None
         self._state_lock = MONITOR.locks["scheduler"] = asyncio.Lock()
         MONITOR.probes["decision"] = self._slow_decision
-        self._answers = QueryHandler(bus, commit.log)
+        self._terminals = TerminalLeases(state)
+        self._answers = QueryHandler(bus, commit.log, self._terminals)
         self._meter = SchedulerMetrics(lambda: self._loop.state)
         self._connections = bus.connections
 
@@ -120,6 +122,8 @@ class SchedulerShell:
         loop, began_us = self._loop, steady_us()
         await self._commit.confirm()
         self._listen_to_nodes(conclude=True)
+        if cancels := self._terminals.expire(loop.state, began_us, self._bus.connected):
+            loop.add(InputBatch(cancels))
         if not loop.has_backlog:  # or else messages wait in the inbox, which has bounds
             for batch in self._inbox.take_batches():
                 (loop.add_suspect if self._has_suspect(batch) else loop.add)(batch)
@@ -147,6 +151,7 @@ class SchedulerShell:
                 await asyncio.sleep(0)
             return
         sleep_us = max(self._loop.until_wake_us(wall_us(), steady_us()), SHORTEST_SLEEP_US)
+        sleep_us = min(sleep_us, CHECK_EVERY_US) if self._terminals else sleep_us
         arrived = self._inbox.arrived
         arrived.clear()
         timer = asyncio.get_running_loop().call_later(sleep_us / SECOND, arrived.set)
@@ -231,6 +236,7 @@ class SchedulerShell:
         for node, orders in outgoing.orders.items():
             self._bus.publish(subjects.orders(node), encode(orders))
         self._send_pool_orders(outgoing.pool_orders)
+        self._terminals.note(decision.facts)
         self._answers.finished(self._loop.state, decision.finished)
         if link and len(link.stored) <= MAX_PUBLISHED_BYTES:  # followers ask for a larger one
             self._bus.publish(subjects.RECORDS, link.stored)

@@ -134,6 +134,7 @@ def _what_nodes_lack(state: State, job: Job, suitable: list[Node]) -> str:
             names = " or ".join(sorted(outside))
             what = "a gang or `on_disconnect: stop`"
             what = "a share of a GPU" if is_share(job.resources) else what
+            what = "a terminal" if spec.terminal else what
             wants += [f"a back end other than {names}, as {what} needs"]
         if wants and any(node.test == job.test for node in state.nodes.values()):
             return f"none has {' and '.join(wants)}"

@@ -21,6 +21,7 @@ def cancel(decision: DecisionBuilder, request: inputs.Cancel) -> Reply:
     chosen, notes = _select(decision, request)
     jobs = [introduce(decision, each) for each in chosen]
     reason = f"cancelled by {request.user}" if request.user else "cancelled"
+    reason = "its terminal's client went away" if request.abandoned else reason
     for job in jobs:
         attempts.cancel(decision, job, reason, user=request.user)
     return _reply(decision, jobs, notes)

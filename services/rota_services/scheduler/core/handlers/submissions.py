@@ -182,6 +182,7 @@ def _submitted(job: str, spec: JobSpec, request: Submit) -> facts.AnyFact:
         spec.node,
         bool(spec.image),
         *(["stop"] if spec.on_disconnect == "stop" else []),
+        *(["terminal"] if spec.terminal else []),
     )
     fact = facts.JobSubmitted(
         job=job,

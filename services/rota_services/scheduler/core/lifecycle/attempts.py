@@ -156,6 +156,8 @@ def _conclude(decision: DecisionBuilder, job: Job) -> None:
         after_failed_start(decision, job, ending)
     elif ending.reason in ("exited", "timeout", "vanished"):
         _after_failure(decision, job, ending)
+    elif job.spec.terminal and ending.started:  # Its user would not be there for another attempt.
+        cancel(decision, job, ": ".join(filter(None, [ending.reason, ending.detail])))
     elif ending.node_failure:
         _after_node_failure(decision, job, ending)
     else:
