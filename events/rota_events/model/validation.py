@@ -94,8 +94,8 @@ def _job_problems(spec: JobSpec, may_hold_nul: bool) -> Iterator[Problem]:
         yield "array", cause
     if spec.terminal and (spec.retries or spec.retry_of):
         yield "terminal", "a job with a terminal cannot be retried; run `rota shell` again"
-    if spec.terminal and (spec.array or spec.count > 1 or spec.fake):
-        yield "terminal", "an array, a gang or a test job cannot have a terminal"
+    if spec.terminal and (spec.array or spec.count > 1):
+        yield "terminal", "an array or a gang cannot have a terminal"
     if may_hold_nul:
         for field, value in msgspec.to_builtins(spec).items():
             if _holds_nul(value):

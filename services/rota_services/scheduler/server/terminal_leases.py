@@ -63,7 +63,7 @@ class TerminalLeases:
         cancels: list[AnyInput] = []
         for name, silent_us in list(self._silent_us.items()):
             job = state.jobs.get(name)
-            if job is None or job.spec.terminal is None or job.cancelling:
+            if job is None or job.spec.terminal is None or job.cancelling or job.test:
                 del self._silent_us[name]
             elif silent_us >= job.spec.terminal.disconnect_timeout_us:
                 cancels.append(Cancel(jobs=[name], user=job.user, abandoned=True))
