@@ -44,8 +44,7 @@ class ShellSession:
         self._link: TerminalLink | None = None
         self._must_cancel = False
         self._warned_of_stop = False
-        self._wait_kind = ""
-        self._notes: list[str] = []
+        self._cause = ""
 
     async def run(self) -> int:
         """Return the exit status: the command's own, or 128 and the signal that ended the wait."""
@@ -110,7 +109,6 @@ class ShellSession:
         if made.pending:
             raise Unreachable("the scheduler or the queue-watcher is not running")
         (self._job,) = made.jobs
-        self._notes = made.notes
         for note in made.notes:
             print_note_if_able(note)
 
@@ -150,17 +148,16 @@ class ShellSession:
             pause_s = min(1.5 * pause_s, RENEW_S)
             answered = await self._renew(explain)
             if explain and not answered:
-                self._say_why("silent", "the scheduler does not answer")
-            elif explain and self._status and self._status.wait_kind:
-                self._say_why(self._status.wait_kind, self._status.wait_text)
+                self._say_why("the scheduler does not answer")
+            elif explain and self._status and self._status.view.wait_cause:
+                self._say_why(self._status.view.wait_cause)
         return self._status.view
 
-    def _say_why(self, kind: str, text: str) -> None:
-        said = kind == self._wait_kind or any(text in note for note in self._notes)
-        if not said and not self._link:
-            hint = "" if self._wait_kind else " (Ctrl-C gives up)"
-            print_note_if_able(f"{self._job} is waiting{hint}: {text}")
-            self._wait_kind = kind
+    def _say_why(self, cause: str) -> None:
+        if cause != self._cause and not self._link:
+            hint = "" if self._cause else f" (`rota why {self._job}` says more; Ctrl-C gives up)"
+            print_note_if_able(f"{self._job} is waiting: {cause}{hint}")
+            self._cause = cause
 
     async def _renew(self, explain: bool = False) -> bool:
         """Renew the lease once, and return whether the scheduler answered."""

@@ -199,13 +199,11 @@ class RenewTerminal(Query, frozen=True, kw_only=True, tag="terminal"):
 class TerminalStatus(Struct, kw_only=True):
     """The answer to `RenewTerminal`. `stopping` is the reason why the job is being stopped.
 
-    If it was asked to `explain`, it has the main cause of the job's wait.
+    If it was asked to `explain`, the view has the main cause of the job's wait.
     """
 
     view: JobView
     stopping: str = ""
-    wait_kind: str = ""
-    wait_text: str = ""
 
 
 AnyQuery = (

@@ -140,7 +140,7 @@ def test_the_job_ends_however_the_client_goes(lab):
         jobs = [each.expect(STARTED) for each in (killed, closed)]
         processes = [pid_in(killed), pid_in(closed)]
         killed_waiting, interrupted = window("--cpu", "4"), window("--cpu", "9")
-        jobs.append(killed_waiting.expect(r"(j\d+) is waiting \(Ctrl-C gives up\): .*cpu 4"))
+        jobs.append(killed_waiting.expect(r"(j\d+) is waiting: .*room.* Ctrl-C gives up"))
         jobs.append(interrupted.expect(r"(j\d+) is queued, but .* no node could ever hold it"))
         killed.process.kill()
         killed_waiting.process.kill()

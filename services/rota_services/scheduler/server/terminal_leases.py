@@ -14,7 +14,7 @@ from rota_events.protocol.views import view_job
 from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_events.times import SECOND
-from rota_services.scheduler.diagnosis import causes_of
+from rota_services.scheduler.details import explain_waits
 
 CHECK_EVERY_US = SECOND // 2
 
@@ -41,15 +41,9 @@ class TerminalLeases:
             raise BadInput("only the job's owner may use its terminal")
         if job.id in self._silent_us:
             self._silent_us[job.id] = 0
-        status = TerminalStatus(view=view_job(state, job))
-        if job.outcome:
-            return status
-        for allocation in state.allocations_of(job):
-            status.stopping = allocation.stopping
-        if explain and job.started_us is None and not job.cancelling:
-            cause = causes_of(state, job)[0]
-            status.wait_kind, status.wait_text = cause.kind, cause.text
-        return status
+        [view] = explain_waits(state, [view_job(state, job)], causes=explain)
+        stopping = "".join(each.stopping for each in state.allocations_of(job))
+        return TerminalStatus(view=view, stopping=stopping)
 
     def expire(self, state: State, now_us: int, connected: bool) -> list[AnyInput]:
         """Return a cancel for each job whose client has been silent for its timeout.
