@@ -63,6 +63,13 @@ def option_names() -> list[str]:
     return [*STORED_AS, "lines", *(name for name in JOB_FIELDS if name != "command")]
 
 
+def check_single(options: Iterable[str], runner: str) -> None:
+    """Raise BadInput if an option would replace or multiply the command that `runner` gives."""
+    for word in options:
+        if word in ("command", "script", "array", "lines", "count"):
+            raise BadInput(f"{runner} runs its own command once in each job, so takes no `{word}`")
+
+
 def _field_of(word: str) -> str:
     """Return the field that an option sets. A repeated flag has its field's name less the s."""
     if word in STORED_AS:

@@ -15,7 +15,7 @@ from typing import Any, Literal, ParamSpec, TypeVar
 from msgspec.structs import replace
 
 from rota.client.blocking import connect
-from rota.client.specs import job_spec
+from rota.client.specs import check_single, job_spec
 from rota.executor import calls
 from rota.executor.dispatcher import Call, Dispatcher
 from rota_events.errors import BadInput
@@ -25,8 +25,6 @@ from rota_events.model.validation import check_jobs
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-NOT_FOR_A_CALL = ("command", "script", "array", "lines", "count")
 
 
 class Executor(concurrent.futures.Executor):
@@ -55,9 +53,7 @@ class Executor(concurrent.futures.Executor):
     ) -> None:
         if max_workers is not None and max_workers < 1:
             raise BadInput(f"max_workers must be at least 1, not {max_workers}")
-        for word in NOT_FOR_A_CALL:
-            if word in options:
-                raise BadInput(f"an executor runs each call as one job, so it takes no `{word}`")
+        check_single(options, "an executor")
         self._program = [os.fspath(python), "-u", "-m", calls.__name__]
         [self._spec] = as_submitted([job_spec(self._program, **options)], dir, url)
         check_jobs([self._spec])

@@ -12,13 +12,12 @@ from dask_jobqueue.core import Job, JobQueueCluster
 from distributed.deploy.spec import ProcessInterface
 
 from rota.client import Client
-from rota.client.specs import job_spec
+from rota.client.specs import check_single, job_spec
 from rota_events.errors import BadInput, Unreachable
 from rota_events.model.validation import check_jobs
 
 log = logging.getLogger("rota")
 
-NOT_FOR_A_WORKER = ("command", "script", "array", "lines", "count")
 DEFAULTS: dict[str, object] = {
     "name": "dask-worker",
     "death-timeout": 60,
@@ -55,9 +54,7 @@ class RotaJob(Job):  # type: ignore[misc]
         if self.job_extra_directives or self.job_directives_skip:
             raise BadInput("a job of Rota's has no directives: give `job_options` in their place")
         own = self._configured("job-options", job_options)
-        for word in NOT_FOR_A_WORKER:
-            if word in own:
-                raise BadInput(f"`job_options` cannot have `{word}`: each worker is one job")
+        check_single(own, "a RotaCluster")
         options = {
             "name": self.job_name,
             "cpu": self.worker_cores,

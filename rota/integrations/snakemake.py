@@ -13,10 +13,10 @@ from snakemake_interface_executor_plugins.settings import CommonSettings, Execut
 
 import rota
 from rota_events.errors import BadInput, RotaError, Unreachable
+from rota_events.model.spec import MAX_NAME_LENGTH
 
 OPTION_PREFIX = "rota_"
 GPU_RESOURCES = ("gpu", "gpus", "nvidia_gpu")
-SET_BY_SNAKEMAKE = ("command", "script", "array", "lines", "count", "cwd")
 MIB = 1 << 20
 SNAKEMAKES_PAUSE_S = 10
 PAUSE_S = 0.5
@@ -44,15 +44,15 @@ class ExecutorSettings(ExecutorSettingsBase):  # type: ignore[misc]
 
 def job_options(threads: int, resources: Mapping[str, Any]) -> dict[str, object]:
     """Return the options of `rota.job_spec` for a job's threads and resources."""
+    from rota.client.specs import check_single
+
     runtime = resources.get("runtime")
     own = {
         name.removeprefix(OPTION_PREFIX): value
         for name, value in resources.items()
         if name.startswith(OPTION_PREFIX)
     }
-    for word in SET_BY_SNAKEMAKE:
-        if word in own:
-            raise BadInput(f"a rule cannot have the resource {OPTION_PREFIX}{word}")
+    check_single(own, "Snakemake")
     return {
         "cpu": max(threads, 1),
         "memory": _memory_bytes(resources) or None,
@@ -100,10 +100,14 @@ class Executor(RemoteExecutor):  # type: ignore[misc]
         # The script holds the values of `envvars`, which a command would put in the log.
         script = self.get_jobscript(job)
         self.write_jobscript(job, script)
-        common = {"name": job.name, "queue": self.executor_settings.queue}
+        common = {
+            "name": job.name[:MAX_NAME_LENGTH],
+            "queue": self.executor_settings.queue,
+            "cwd": self.workflow.workdir_init,
+        }
         try:
             options = common | job_options(job.threads, dict(job.resources.items()))
-            spec = rota.job_spec([script], cwd=self.workflow.workdir_init, **options)
+            spec = rota.job_spec([script], **options)
             submitted = self._client.submit(spec, timeout=None)
         except BadInput as error:
             self.report_job_error(SubmittedJobInfo(job), msg=f"Rota refused the job: {error}\n")

@@ -69,7 +69,7 @@ def test_a_preempted_worker_that_dask_gives_up_is_replaced(client, named, gpu_ta
     [
         ({"walltime": "soon"}, "expected a duration"),
         ({"job_options": {"gpus": 1}}, "did you mean 'gpu'"),
-        ({"job_options": {"array": "0-3"}}, "each worker is one job"),
+        ({"job_options": {"array": "0-3"}}, "takes no `array`"),
         ({"job_extra_directives": ["--gres=gpu:1"]}, "give `job_options`"),
     ],
 )

@@ -148,5 +148,5 @@ def test_a_rules_own_memory_wins_over_the_default(resources, memory):
 def test_resources_of_rotas_own_override_and_bad_ones_are_refused():
     assert job_options(1, {"gpus": 1, "rota_gpu": "0.25"})["gpu"] == "0.25"
     for resources in ({"rota_array": "0-3"}, {"mem_mb": "4G"}):
-        with pytest.raises(BadInput, match=next(iter(resources))):
+        with pytest.raises(BadInput, match=next(iter(resources)).removeprefix("rota_")):
             job_options(1, resources)
