@@ -167,6 +167,8 @@ class BlockingClient:
     problems = _blocking(Client.problems)
     find = _blocking(Client.find)
     job = _blocking(Client.job)
+    show = _blocking(Client.show)
+    config = _blocking(Client.config)
     output = _iterating(Client.output)
     links = _iterating(Client.links)
     facts = _iterating(Client.facts)
