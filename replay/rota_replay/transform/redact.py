@@ -62,9 +62,6 @@ class Aliases:
             self._given[name] = f"{self._prefix}{len(self._given) + 1}"
         return self._given.get(name, "")
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._given
-
     def sort(self) -> None:
         """Number the aliases again, so that they sort as their names do."""
         width = len(str(len(self._given)))
@@ -144,8 +141,8 @@ class Redactor:
         return text if text in _INPUT_TYPES else self._texts(text)
 
     def _id(self, id_: str) -> str:
-        """Keep an id of Rota's own form, unless another program's log also uses it as a name."""
-        if _ROTA_ID.fullmatch(id_) and (self._by_rota or id_ not in self._names):
+        """Keep an id of Rota's own form, in Rota's own log. In any other, it may be a name."""
+        if _ROTA_ID.fullmatch(id_) and self._by_rota:
             self._ids.add(id_.partition(".")[0])
             return id_
         return self._name(id_)

@@ -14,6 +14,7 @@ from rota_replay.transform.redact import Redactor, redacted_entries, redacted_li
 from tests.support.filled import filled
 from tests.support.logs import assert_clean
 from tests.support.sample_logs import busy_entries, busy_links, rota
+from tests.support.simulated_logs import record
 
 
 def test_a_redacted_log_has_no_names_and_still_checks_replays_and_decides(busy, tmp_path):
@@ -53,3 +54,34 @@ def test_no_field_of_any_fact_or_input_lets_text_through(union):
     for kind in msgspec.inspect.type_info(union).types:
         value = msgspec.convert(filled(kind), kind.cls)
         assert b"secret" not in msgspec.json.encode(Redactor().redact(value))
+
+
+LIKE_IDS = """
+config: {queues: {g4471923: {}}}
+steps:
+  - {type: node.join, node: a4471923, capacity: {cpu: 1}}
+  - {type: job.submit, name: p4471923, user: j4471923, queue: g4471923, array: 0-1, duration: 1}
+  - {type: job.submit, name: a4471923.5, after: [p4471923], duration: 1}
+  - {type: job.hold, name: "p4471923[1]"}
+  - {type: job.cancel, name: [p4471923, j4471923]}
+  - {type: job.cancel, name: p4471923}
+"""
+
+
+@pytest.mark.parametrize("redacted", [redacted_entries, redacted_links])
+def test_a_name_that_looks_like_an_id_is_redacted_and_ids_are_not(redacted, tmp_path):
+    with Source(record(LIKE_IDS, tmp_path / "log.db"), pytest.fail) as source:
+        text = msgspec.json.encode([getattr(each, "record", each) for each in redacted(source)])
+    assert b"4471923" not in text
+    assert b'"job":"j1.0"' in text and b'"allocation":"a1"' in text
+
+
+@pytest.mark.parametrize("name", [{}, {"name": "p4471923"}], ids=["as its id", "as its name"])
+def test_another_programs_job_that_is_called_like_an_id_is_redacted(name, tmp_path):
+    submitted = {"type": "job.submitted", "job": "p4471923", "queue": "q", "priority": 0}
+    lines = [submitted | {"resources": {}, **name}, {"type": "job.held", "job": "p4471923"}]
+    (tmp_path / "log").write_bytes(msgspec.json.Encoder().encode_lines(lines))
+    with Source(tmp_path / "log", pytest.fail) as source:
+        first, second = (entry.fact for entry in redacted_entries(source))
+    assert first.job == second.job
+    assert b"4471923" not in msgspec.json.encode([first, second])

@@ -58,3 +58,35 @@ def test_loading_it_loads_nothing_else_of_rota():
         "rota.pytest_plugin",
         "rota.pytest_plugin.fixtures",
     ]
+
+
+def test_the_marker_adds_rules_to_the_fixtures_check(pytester, run):
+    pytester.makepyfile(f"""
+        import pytest
+        from rota_replay.check import rule
+
+        @rule("no-nodes", "node.joined")
+        def no_nodes(fact, books):
+            '''A node joins.'''
+            return f"{{fact.node}} joined.", []
+
+        def crowd(cluster):
+            cluster.join("n1", cpu=3)
+            cluster.submit("a", array="1-3", duration=1)
+
+        def test_unmarked(rota_simulator):
+            crowd(rota_simulator)
+
+        @pytest.mark.rota_rules({str(REPOSITORY / "examples/rules.py")!r})
+        def test_file(rota_simulator):
+            crowd(rota_simulator)
+
+        @pytest.mark.rota_rules(no_nodes)
+        def test_function(rota_simulator):
+            crowd(rota_simulator)
+    """)
+    result = run()
+    result.assert_outcomes(passed=3, errors=2)
+    result.stdout.fnmatch_lines(
+        ["*teardown of test_file*", "*two-to-a-node at *", "*of test_function*", "*n1 joined.*"]
+    )
