@@ -231,9 +231,13 @@ def _groups(fact: facts.JobDeferred) -> list[str]:
     return [f"group {each}" for each in fact.after_groups]
 
 
+_COSTS = {"start": "counted as a failed start", "node": "counted as a failure of its node"}
+
+
 def _unlocked(fact: facts.JobUnlocked) -> Phrase:
     text = f"gave up token {fact.token} and went back to its queue ({fact.reason}"
-    rest = f"){_if(', which spent a ', fact.spends)}{_if(': ', fact.detail)}"
+    cost = _COSTS.get(fact.spends) or _if("spent a ", fact.spends)
+    rest = f"){_if(', which ', cost)}{_if(': ', fact.detail)}"
     return Phrase(f"{text} for " if fact.for_ else text, fact.for_, rest)
 
 
@@ -266,6 +270,8 @@ def _made(fact: facts.AllocationMade) -> str:
 def _stopping(fact: facts.AllocationStopping) -> Phrase:
     verb = _STOP_REASONS.get(fact.reason, f"was told to stop ({fact.reason})")
     rule = _VICTIM_RULES.get(fact.law) or _if(", under the victim rule ", fact.law)
+    if fact.law == "max" and fact.detail.endswith("above its max") and not fact.for_:
+        return Phrase(verb, "", f", because {fact.detail}")
     return Phrase(
         f"{verb} for " if fact.for_ else verb, fact.for_ or "", rule + _if(": ", fact.detail)
     )

@@ -87,3 +87,10 @@ def test_history_why_and_the_page_say_the_same_of_a_fact(tmp_path):
     words = timeline.captions[caption][1], timeline.jobs[other].id, timeline.caption_ends[caption]
     assert words == phrase(stop)
     assert f"a on n {''.join(words)}" == expected
+
+
+def test_a_lowered_max_and_a_failed_node_are_told_plainly():
+    stop = s.stop("a", law="max", detail="queue lab is above its max")
+    assert phrase(stop) == ("was preempted", "", ", because queue lab is above its max")
+    unlocked = phrase(s.unlock("a", reason="lost", spends="node"))
+    assert unlocked.rest == "), which counted as a failure of its node"

@@ -11,6 +11,7 @@ from rota_events.protocol.views import count_tasks
 from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_events.times import describe_duration, rfc3339
+from rota_replay.inspect.explain.limits import lowered_maxima
 from rota_replay.inspect.explain.lookup import FactLookup
 from rota_replay.inspect.explain.setbacks import Setback, SetbackFinder
 from rota_replay.inspect.explain.waits import TaskWaits, WaitBreakdown, divide_time
@@ -26,8 +27,8 @@ class Explanation(Struct, kw_only=True):
     """The answer of `rota why`, which is also its JSON.
 
     `setbacks` holds the latest ones, oldest first, and `earlier_setbacks` counts the rest. `notes`
-    say what could not be known. `life` divides all the time since the submission, of which `wait`
-    is a part. Only an array has `task_waits`.
+    add what could not be known, and who lowered a max. `life` divides all the time since the
+    submission, of which `wait` is a part. Only an array has `task_waits`.
     """
 
     job: str
@@ -60,6 +61,7 @@ def explain(
     finder = SetbackFinder(lookup)
     setbacks = finder.setbacks_of(job)
     causes = [] if subject.outcome else _causes(state, job, index)
+    lowered = lowered_maxima(lookup, job, causes)
     divided = divide_time(lookup, subject, now_us)
     return Explanation(
         job=subject.id,
@@ -74,7 +76,7 @@ def explain(
         task_waits=divided.task_waits,
         setbacks=[finder.trace(each) for each in setbacks[-MOST_SETBACKS:]],
         earlier_setbacks=max(len(setbacks) - MOST_SETBACKS, 0),
-        notes=list(filter(None, [describe_fallback(state), *divided.outages])),
+        notes=list(filter(None, [describe_fallback(state), *lowered, *divided.outages])),
     )
 
 

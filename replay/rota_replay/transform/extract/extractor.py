@@ -257,10 +257,11 @@ class _Extractor:
                 self._last[name] = len(self._transcript.actions) - 1
                 if node and node.silent_us is not None:
                     self._transcript.add_earlier(at_us, model.NodeReturns(node=name))
+                    self._requested.add(("return", name))
             case facts.NodeLost() if fact.reason != "stray-work":
                 silent_us = max(at_us - self._state.config.node_timeout_us, node.since_us + 1)
                 self._transcript.add_earlier(silent_us, model.NodeFallsSilent(node=name))
-            case facts.NodeReturned():
+            case facts.NodeReturned() if ("return", name) not in self._requested:
                 self._add(model.NodeReturns(node=name))
             case facts.NodeObserved():
                 began_us = next((us for seq, us in self._recent if seq >= fact.as_of), at_us)

@@ -385,3 +385,18 @@ def test_a_node_is_explained(steps, kinds, words, tmp_path):
         assert explain_node(replayer, "n9", position) is None
     assert [cause.kind for cause in node.causes] == kinds
     assert words in "\n".join(lines_of_node(node))
+
+
+@pytest.mark.parametrize(("cpu", "kind"), [(2, "queue-max"), (1, "never-fits")])
+def test_a_wait_at_a_lowered_max_says_who_lowered_it(ask, cpu, kind):
+    def limit(cpu):
+        return f"{{queues: {{lab: {{max: {{cpu: {cpu}}}}}, lab.x: {{}}}}}}"
+
+    lower = f"{{at: 1, type: config.set, user: max, config: {limit(cpu)}}}"
+    jobs = [submit(at, name, "queue: lab.x, resources: {cpu: 2}") for at, name in enumerate("a b")]
+    steps = [N1, jobs[0], lower, jobs[2]]
+    explanation = ask(steps, "b", "+3s", limit(4))
+    assert explanation.causes[0].kind == kind
+    [note] = explanation.notes
+    assert f"queue lab was lowered from cpu 4 to cpu {cpu} by max at 1970-01-01T00:00:01Z" in note
+    assert ask([N1, jobs[0], jobs[2]], "b", "+3s", limit(cpu)).notes == []
