@@ -69,6 +69,7 @@ GROUPS = {
         "simulate": "simulate:simulate",
         "explore": "explore:explore",
         "publish": "publish:publish",
+        "watch": "watch:watch",
     },
 }
 COMMANDS = {name: group for group, commands in GROUPS.items() for name in commands}

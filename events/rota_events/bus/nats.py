@@ -38,6 +38,7 @@ from rota_events.bus.parts import (
     REPLY_HEADER,
     Packet,
     PartJoiner,
+    named_inbox,
     part_size,
     to_packets,
 )
@@ -45,6 +46,8 @@ from rota_events.bus.permissions import DenialWatcher
 from rota_events.bus.work_queue import NATS_ERRORS, Consumer, has_queued, store
 from rota_events.errors import Unreachable
 from rota_events.protocol import subjects
+from rota_events.protocol.messages import OversizedAnswer
+from rota_events.protocol.wire import encode
 
 PROBE_HEADER = "Rota-Knock"
 CONNECT_TIMEOUT_S = 5
@@ -139,7 +142,10 @@ class NatsBus(Bus):
             self.outbox.add(to_packets(Message(subject, data, reply), self.part_bytes))
 
     def answer(self, request: Message, data: bytes) -> None:
-        if len(data) <= PAGE_BYTES or not takes_pages(request.reply):
+        if len(data) > self.part_bytes and subjects.is_plain_inbox(request.reply):
+            error = "the request was carried out, but its answer does not fit in one message"
+            super().answer(request, encode(OversizedAnswer(error=error, oversized=len(data))))
+        elif len(data) <= PAGE_BYTES or not takes_pages(request.reply):
             super().answer(request, data)
         elif self.connected and subjects.may_answer(request.subject, request.reply):
             packets = to_packets(Message(request.reply, data), self.part_bytes)
@@ -148,7 +154,7 @@ class NatsBus(Bus):
     async def subscribe(self, pattern: str, handler: Handler) -> Callable[[], None]:
         async def receive(received: Msg) -> None:
             headers = received.headers or {}
-            reply = headers.get(REPLY_HEADER, received.reply)
+            reply = named_inbox(headers) or received.reply
             if PROBE_HEADER in headers:
                 self.answer(Message(received.subject, b"", reply), b"")
             elif NEXT_HEADER in headers:
@@ -170,7 +176,7 @@ class NatsBus(Bus):
 
     async def request(self, subject: str, data: bytes, timeout: float) -> bytes:
         async with self._unless_denied(subject):
-            if self._needs_probe:
+            if self._needs_probe and subject != subjects.fakes(self.user):  # no other account's
                 await self._probe(subject, min(timeout, PROBE_FOR_S))
             return await super().request(subject, data, timeout)
 

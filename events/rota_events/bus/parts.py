@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rota_events.bus.base import MAX_MESSAGE_BYTES, Message
+from rota_events.protocol import subjects
 
 PART_HEADER = "Rota-Part"
 REPLY_HEADER = "Rota-Reply"
@@ -24,6 +25,15 @@ class Packet(NamedTuple):
 def part_size(max_payload: int) -> int:
     """Return the largest body that a server with this limit takes, leaving room for headers."""
     return max(max_payload - HEADER_ROOM_BYTES, max_payload // 2)
+
+
+def named_inbox(headers: dict[str, str]) -> str:
+    """Return the inbox that the sender names in a header, or "".
+
+    A plain inbox counts only as the reply subject itself, which NATS keeps to the sender's account.
+    """
+    named = headers.get(REPLY_HEADER, "")
+    return "" if subjects.is_plain_inbox(named) else named
 
 
 def split(data: bytes, size: int) -> Iterator[bytes]:

@@ -16,6 +16,7 @@ _ACTIONS = {
     "control": "change jobs",
     "admin": "act as an admin",
     "publish": "publish test events",
+    "fakes": "publish test events",
     "query": "look at the cluster",
     "output": "read jobs' output",
     "terminal": "use a terminal",

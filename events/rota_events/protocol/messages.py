@@ -147,3 +147,22 @@ class Reply(Value, frozen=True, kw_only=True):
     notes: list[str] = []
     repeat: bool = False
     culprit: list[int | str] = []
+
+
+class OversizedFact(Value, frozen=True, kw_only=True):
+    """Is published in place of a fact whose `oversized` bytes do not fit in one message."""
+
+    seq: int
+    at: str
+    type: str
+    oversized: int
+
+
+class OversizedAnswer(Value, frozen=True, kw_only=True):
+    """Is sent to a plain inbox in place of an answer whose `oversized` bytes do not fit in it.
+
+    Unlike other errors, this one does not mean that the request had no effect.
+    """
+
+    error: str
+    oversized: int

@@ -9,6 +9,10 @@ TEST_EVENT_LEASE_US = 10 * SECOND
 LEASE_TAKEN = "another `rota publish` is running on this cluster"
 """`rota publish` recognises this refusal by its text, which must therefore not change."""
 NOT_ALLOWED = "this cluster takes no test events; start it with --allow-test-events"
+RUN_PREFIX = "publish-"
+"""Starts the key of every published job and the home of every published node, in any run."""
+KEEPER_PREFIX = f"{RUN_PREFIX}kept-"
+"""Starts the name of a run that has the lease until its fakes are cleared."""
 
 PublishedInput = AnyRequest | Join | Progress | Observe | Provided
 
@@ -20,8 +24,12 @@ class Published(Value, frozen=True, kw_only=True):
     configuration. With no inputs the message only takes or renews the lease, and with `last` it
     releases it. Such a message gets a single `Reply`. So does one that is refused as a whole, and
     that reply has `seq` 0.
+
+    While the fakes of `rota publish --keep` have the lease, the refusal has a note that says whose
+    they are. A message with `clear` takes the lease from them.
     """
 
     run: Name
     inputs: list[PublishedInput] = []
     last: bool = False
+    clear: bool = False

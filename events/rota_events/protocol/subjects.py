@@ -1,7 +1,8 @@
 """A subject is the address of a message. Its last token names the sender or the receiver.
 
 NATS can restrict which subjects a connection uses, but not what it writes in a message's body. So
-a receiver takes the user or node from the subject, and answers only into that sender's own inbox.
+a receiver takes the user or node from the subject. It answers only into that sender's own inbox,
+or into the default inbox of a NATS client library, on which nothing of Rota's listens.
 
 | Subject                       | From          | To            | Body                      |
 |-------------------------------|---------------|---------------|---------------------------|
@@ -12,6 +13,7 @@ a receiver takes the user or node from the subject, and answers only into that s
 | `rota.control.USER`           | client        | scheduler     | a request about own jobs  |
 | `rota.admin.USER`             | client        | scheduler     | any request               |
 | `rota.publish.USER`           | an admin      | scheduler     | `Published` test events   |
+| `rota.fakes.USER`             | an admin      | their keeper  | a scenario, for `--keep`  |
 | `rota.query.USER`             | client        | scheduler     | a query                   |
 | `rota.output.NODE.USER`       | client        | node-manager  | `ReadOutput`              |
 | `rota.any-output.NODE.USER`   | an admin      | node-manager  | the same, of anybody's    |
@@ -25,6 +27,7 @@ a receiver takes the user or node from the subject, and answers only into that s
 | `rota.provide.POOL`           | scheduler     | provider      | `PoolOrder`               |
 | `rota.provided.POOL`          | provider      | scheduler     | `Provided`                |
 | `rota.records`                | scheduler     | followers     | a record, as stored       |
+| `rota.fact.TYPE`              | scheduler     | any reader    | one fact, with its `seq`  |
 """
 
 import re
@@ -35,6 +38,7 @@ from rota_events.errors import BadInput
 
 RECORDS = "rota.records"
 
+ALL_FACTS = "rota.fact.>"
 ALL_SUBMIT = "rota.submit.*"
 ALL_PARTS = "rota.part.*.*.*"
 ALL_INTAKE = "rota.intake.*"
@@ -48,6 +52,10 @@ ALL_SLURM_QUESTIONS = "rota.ask-slurm.*"
 ALL_PROVIDE = "rota.provide.*"
 ALL_PROVIDED = "rota.provided.*"
 
+CROSS_ACCOUNT_REPLIES = "_R_."
+"""Starts the reply subject that NATS gives to a request which it passes to another account."""
+
+_PLAIN_INBOX = re.compile(r"(_INBOX|_R_)(\.[\w-]{1,64}){1,4}", re.ASCII)
 _OUTPUT, _ANY_OUTPUT = "rota.output.", "rota.any-output."
 _TERMINAL = "rota.terminal."
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
@@ -83,10 +91,23 @@ def speaker(subject: str) -> str:
 
 
 def may_answer(subject: str, reply: str) -> bool:
-    """Return whether `reply` is in the speaker's own inbox.
+    """Return whether a request on `subject` may be answered at `reply`.
 
-    Otherwise a speaker could have the answer sent to any subject, such as that of a node's orders.
+    Unchecked, a speaker could have the answer sent to any subject, such as that of a node's orders.
     """
+    return is_own_inbox(subject, reply) or is_plain_inbox(reply)
+
+
+def is_plain_inbox(reply: str) -> bool:
+    """Return whether a client library chose `reply`, or NATS did to lead back to another account.
+
+    Such an inbox takes a single message.
+    """
+    return bool(_PLAIN_INBOX.fullmatch(reply))
+
+
+def is_own_inbox(subject: str, reply: str) -> bool:
+    """Return whether `reply` is in the inbox of the speaker of `subject`."""
     prefix = f"rota.inbox.{subject.rpartition('.')[2]}."
     rest = reply.removesuffix(answerer(subject))[len(prefix) :]
     return reply.startswith(prefix) and bool(
@@ -133,6 +154,14 @@ def admin(user: str) -> str:
 
 def publish(user: str) -> str:
     return f"rota.publish.{escape(user)}"
+
+
+def fakes(user: str) -> str:
+    return f"rota.fakes.{escape(user)}"
+
+
+def fact(fact_type: str) -> str:
+    return f"rota.fact.{fact_type}"
 
 
 def query(user: str) -> str:

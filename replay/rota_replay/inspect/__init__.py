@@ -11,5 +11,6 @@
 - `search` finds the first fact that matches a pattern (`rota replay --until`).
 - `alignment` finds where two logs part (`rota log diff`).
 - `tables` runs SQL over a log's facts (`rota log sql`).
+- `traffic` puts the messages of a live cluster into words (`rota watch`).
 - `decide` makes the recorded decisions again and compares them (`rota replay --decide`).
 """

@@ -21,18 +21,19 @@ async def clear(remote: RemoteCluster, player: ScenarioPlayer) -> None:
     player.fleet.shut_down()
 
     def cleared_or_past(until_us: int) -> bool:
-        return not _leftovers(remote) or player.clock.now_us >= until_us
+        return not leftovers(remote) or player.clock.now_us >= until_us
 
     for _ in range(ROUNDS):
         await _remove_fakes(remote)
         await _restore_config(remote)
         await player.play(partial(cleared_or_past, player.clock.now_us + SECOND))
-        if not _leftovers(remote):
+        if not leftovers(remote):
             return
-    raise Unreachable(f"the cluster still has these fakes: {', '.join(_leftovers(remote)[:20])}")
+    raise Unreachable(f"the cluster still has these fakes: {', '.join(leftovers(remote)[:20])}")
 
 
-def _leftovers(remote: RemoteCluster) -> list[str]:
+def leftovers(remote: RemoteCluster) -> list[str]:
+    """Return the ids of the fake jobs, and the names of the fake nodes and machines."""
     pools = (pool for pool in remote.state.pools.values() if pool.config.test)
     return [
         *(job.id for job in remote.fake_jobs()),

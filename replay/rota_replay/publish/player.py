@@ -15,7 +15,7 @@ import msgspec
 from rota_events.bus import Message
 from rota_events.clocks import steady_us
 from rota_events.errors import BadInput
-from rota_events.facts import Entry
+from rota_events.facts import AllocationMade, Entry, NodeJoined, Submitted
 from rota_events.inputs import Configure, Request
 from rota_events.protocol import subjects
 from rota_events.protocol.messages import Orders, PoolOrder, Reply
@@ -47,12 +47,13 @@ class ScenarioPlayer:
         self._began_us = steady_us()
         self._last_sent_us = 0
         self._pausing = False
+        self._introductions: list[Entry] = []
         self.fleet.on_lifetime_end = lambda request: self.act(Step(action=request))
 
     def begin(self, steps: list[Step]) -> None:
         """Start a new script, whose times count from now."""
         self._began_us = steady_us() - self.clock.now_us
-        self.script = Script(steps, self.clock.now_us)
+        self.script = Script(steps, self.clock.now_us, self._introductions)
 
     async def play(self, over: Callable[[], bool]) -> None:
         """Play one instant after another, until `over` returns True."""
@@ -72,6 +73,21 @@ class ScenarioPlayer:
     def see(self, entries: list[Entry]) -> None:
         self._wake()
         self.script.see(entries, self.clock.now_us)
+        self._introductions += filter(self._introduces_a_fake, entries)
+
+    def _introduces_a_fake(self, entry: Entry) -> bool:
+        """Return whether a later script needs this fact, to know a fake by its name."""
+        fact, state = entry.fact, self._remote.state
+        if isinstance(fact, AllocationMade | NodeJoined):
+            return fact.node in self.fleet.machines
+        if isinstance(fact, Submitted):
+            job = state.jobs.get(getattr(fact, "array", "") or fact.job)
+            return job is not None and job.key.startswith(self._remote.run)
+        return False
+
+    def quiet_for(self, duration_us: int) -> bool:
+        """Return whether the fakes have sent nothing but heartbeats for this long."""
+        return self.clock.now_us - self._last_sent_us >= duration_us
 
     def on_orders(self, message: Message) -> None:
         with suppress(BadInput):
@@ -90,7 +106,7 @@ class ScenarioPlayer:
     def is_stuck(self) -> bool:
         """Return whether the fakes are idle, agree with the log, and have no deadline ahead."""
         remote, fleet = self._remote, self.fleet
-        if self.clock.now_us - self._last_sent_us < QUIET_US or fleet.busy:
+        if not self.quiet_for(QUIET_US) or fleet.busy:
             return False
         for node in remote.fake_nodes():
             machine = fleet.machines.get(node.name)

@@ -1,9 +1,11 @@
 """Runs one `rota publish`: takes the test-event lease, plays the scenario and cleans up."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Iterable
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable
 from contextlib import AsyncExitStack, aclosing, suppress
+from functools import partial
 from itertools import count
+from typing import Any
 
 from msgspec import Struct
 
@@ -12,10 +14,10 @@ from rota_events.errors import BadInput, RotaError
 from rota_events.inputs import Configure
 from rota_events.log.chain import Link
 from rota_events.protocol import subjects
-from rota_events.protocol.publishing import TEST_EVENT_LEASE_US
+from rota_events.protocol.publishing import RUN_PREFIX, TEST_EVENT_LEASE_US
 from rota_events.times import SECOND
 from rota_replay.check import Checker, Rule, Violation
-from rota_replay.publish.cleanup import clear
+from rota_replay.publish.cleanup import clear, leftovers
 from rota_replay.publish.player import ScenarioPlayer
 from rota_replay.publish.remote import Call, LeaseTaken, RemoteCluster
 from rota_replay.scenario import model
@@ -28,7 +30,8 @@ POLL_SCHEDULER_S = 0.25
 class Publication(Struct):
     """Holds a run's result.
 
-    Its facts are those from `first_seq` to `last_seq`, among any of real work.
+    Its facts are those from `first_seq` to `last_seq`, among any of real work. `kept` names the
+    fakes that are still there, and `cleared` those of earlier runs that it removed.
     """
 
     first_seq: int = 0
@@ -38,37 +41,52 @@ class Publication(Struct):
     unmet: list[str] = []
     violations: list[Violation] = []
     interrupted: bool = False
+    kept: list[str] = []
+    cleared: list[str] = []
 
 
-class Publisher:
+def refuse_simulated_steps(scenario: Scenario) -> None:
+    """Raise BadInput if the scenario has a step that cannot be played on a live cluster."""
+    for step in scenario.steps:
+        if isinstance(step.action, model.Simulated):
+            raise BadInput(f"{step.place}: only `rota simulate` can play {step.action.type}")
+
+
+class PublishRun:
+    """The base of the runs that have the test-event lease, follow the log and play the fakes.
+
+    `links` follows the log from its first record.
+    """
+
+    prefix = RUN_PREFIX
+
     def __init__(
-        self, bus: Bus, call: Call, note: Callable[[str], None], rules: Iterable[Rule] = ()
+        self, bus: Bus, call: Call, links: AsyncGenerator[Link], note: Callable[[str], None]
     ) -> None:
-        self._checker = Checker(rules)
         self._bus = bus
+        self._links = links
         self._note = note
-        self._remote = RemoteCluster(bus, call)
+        self._remote = RemoteCluster(bus, call, self.prefix)
         self._player = ScenarioPlayer(self._remote)
-        self._result = Publication(refused=self._player.refusals)
+        self._interrupted = False
 
     def interrupt(self) -> None:
-        """End the scenario here. The fakes are still removed."""
-        self._result.interrupted = True
+        """End the run here. The fakes are still removed."""
+        self._interrupted = True
         self._remote.changed.set()
 
-    async def publish(
-        self, scenario: Scenario, links: AsyncGenerator[Link], wait: bool
-    ) -> Publication:
-        """Play the scenario and return the result.
-
-        `links` follows the log from its first record.
-        """
-        for step in scenario.steps:
-            if isinstance(step.action, model.Simulated):
-                raise BadInput(f"{step.place}: only `rota simulate` can play {step.action.type}")
-        seq = await self._take_lease()
+    async def _with_lease(
+        self, work: Callable[[], Coroutine[Any, Any, None]], clearing: bool = False
+    ) -> None:
+        """Do the work once this run has the lease and has read the log, unless interrupted."""
+        seq = await self._take_lease(clearing)
         if seq is None:
-            return self._result
+            return
+
+        async def once_caught_up() -> None:
+            await self._remote.caught_up(seq)
+            await work()
+
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._release_lease)
             stack.callback(await self._bus.subscribe(subjects.ALL_ORDERS, self._player.on_orders))
@@ -76,8 +94,8 @@ class Publisher:
                 await self._bus.subscribe(subjects.ALL_PROVIDE, self._player.on_pool_order)
             )
             coroutines = (
-                self._run(scenario, seq, wait),
-                self._follow(links),
+                once_caught_up(),
+                self._follow(),
                 self._keep_renewing_lease(),
                 self._keep_polling(),
             )
@@ -89,18 +107,17 @@ class Publisher:
                 for task in tasks:
                     task.cancel()
                 await asyncio.gather(*tasks, return_exceptions=True)
-        return self._result
 
-    async def _take_lease(self) -> int | None:
+    async def _take_lease(self, clearing: bool) -> int | None:
         """Wait for the lease, and return the log's last `seq`, or None if interrupted."""
         for attempt in count():
             try:
-                return await self._remote.renew_lease()
+                return await self._remote.renew_lease(clear=clearing)
             except LeaseTaken as error:
                 if not attempt:
                     self._note(f"{error}; waiting for it to end")
             await asyncio.sleep(ASK_FOR_LEASE_S)
-            if self._result.interrupted:
+            if self._interrupted:
                 break
         return None
 
@@ -119,27 +136,19 @@ class Publisher:
             async with asyncio.timeout(2):
                 await self._remote.renew_lease(last=True)
 
-    async def _follow(self, links: AsyncGenerator[Link]) -> None:
-        async with aclosing(links):
+    async def _follow(self) -> None:
+        async with aclosing(self._links) as links:
             async for link in links:
-                entries = self._remote.fold(link.record)
-                found = [each for entry in entries for each in self._checker.feed(entry)]
-                if self._result.first_seq:
-                    self._result.violations += found
-                self._player.see(entries)
+                self._on_link(link)
 
-    async def _run(self, scenario: Scenario, seq: int, wait: bool) -> None:
-        await self._remote.caught_up(seq)
-        self._refuse_real_nodes(scenario)
+    def _on_link(self, link: Link) -> None:
+        self._player.see(self._remote.fold(link.record))
+
+    async def _clear(self) -> list[str]:
+        """Remove the fakes, and return those that there were."""
+        found = leftovers(self._remote)
         await clear(self._remote, self._player)
-        self._result.first_seq = self._remote.seq + 1
-        try:
-            await self._play(scenario, wait)
-        except BadInput:
-            await clear(self._remote, self._player)
-            raise
-        await clear(self._remote, self._player)
-        self._result.last_seq = self._remote.seq
+        return found
 
     def _refuse_real_nodes(self, scenario: Scenario) -> None:
         for step in (leaf for each in scenario.steps for leaf in each.leaves()):
@@ -147,22 +156,84 @@ class Publisher:
             if node and not node.test:
                 raise BadInput(f"{step.place}: {node.name} is a real node of this cluster")
 
+    async def _begin(self, scenario: Scenario) -> None:
+        if scenario.config is not None:
+            self._player.act(Step(action=Configure(config=scenario.config), place="config"))
+            await self._remote.flush()
+        self._player.begin(scenario.steps)
+
+    def _has_steps_left(self) -> bool:
+        script = self._player.script
+        return script.next_us() is not None or self._player.clock.now_us < script.judged_at_us
+
+    def _has_settled(self, jobs_too: bool) -> bool:
+        """Return whether the script is satisfied and any jobs have finished, or never will."""
+        unfinished = jobs_too and self._remote.fake_jobs()
+        return not (unfinished or self._player.script.failures()) or self._player.is_stuck()
+
+
+class Publisher(PublishRun):
+    """Plays one scenario, or none, and leaves no fake behind."""
+
+    def __init__(
+        self,
+        bus: Bus,
+        call: Call,
+        links: AsyncGenerator[Link],
+        note: Callable[[str], None],
+        rules: Iterable[Rule] = (),
+    ) -> None:
+        super().__init__(bus, call, links, note)
+        self._checker = Checker(rules)
+        self._result = Publication(refused=self._player.refusals)
+
+    async def publish(self, scenario: Scenario, wait: bool) -> Publication:
+        """Play the scenario and return the result."""
+        refuse_simulated_steps(scenario)
+        await self._with_lease(partial(self._run, scenario, wait))
+        self._result.interrupted = self._interrupted
+        return self._result
+
+    async def clear(self) -> Publication:
+        """Remove the fakes of any earlier run, even those that are kept."""
+
+        async def work() -> None:
+            self._result.first_seq = self._remote.seq + 1
+            self._result.cleared = await self._clear()
+            self._result.last_seq = self._remote.seq
+
+        await self._with_lease(work, clearing=True)
+        self._result.interrupted = self._interrupted
+        return self._result
+
+    def _on_link(self, link: Link) -> None:
+        super()._on_link(link)
+        found = [each for entry in link.record.entries() for each in self._checker.feed(entry)]
+        if self._result.first_seq:
+            self._result.violations += found
+
+    async def _run(self, scenario: Scenario, wait: bool) -> None:
+        self._refuse_real_nodes(scenario)
+        self._result.cleared = await self._clear()
+        self._result.first_seq = self._remote.seq + 1
+        try:
+            await self._play(scenario, wait)
+        except BadInput:
+            await self._clear()
+            raise
+        await self._clear()
+        self._result.last_seq = self._remote.seq
+
     async def _play(self, scenario: Scenario, wait: bool) -> None:
         player, result = self._player, self._result
-        if scenario.config is not None:
-            player.act(Step(action=Configure(config=scenario.config), place="config"))
-            await self._remote.flush()
-        player.begin(scenario.steps)
-        await player.play(lambda: result.interrupted or self._is_over(wait))
+        await self._begin(scenario)
+        await player.play(lambda: self._interrupted or self._is_over(wait))
         result.unfinished = [job.name or job.id for job in self._remote.fake_jobs()]
-        if not result.interrupted:
+        if not self._interrupted:
             result.unmet = player.script.failures()
             result.refused += player.fleet.unused_faults()
 
     def _is_over(self, wait: bool) -> bool:
-        script = self._player.script
-        if script.next_us() is not None or self._player.clock.now_us < script.judged_at_us:
+        if self._has_steps_left():
             return False
-        if not wait and not script.watches:
-            return True
-        return not (self._remote.fake_jobs() or script.failures()) or self._player.is_stuck()
+        return not (wait or self._player.script.watches) or self._has_settled(jobs_too=True)

@@ -16,7 +16,7 @@ from rota_events.log.record import Record
 from rota_events.model.config import Config
 from rota_events.protocol import subjects
 from rota_events.protocol.messages import Heartbeat, Reply
-from rota_events.protocol.publishing import LEASE_TAKEN, Published, PublishedInput
+from rota_events.protocol.publishing import LEASE_TAKEN, RUN_PREFIX, Published, PublishedInput
 from rota_events.protocol.queries import Answer, FindJobs, Found
 from rota_events.protocol.wire import decode, encode
 from rota_events.state import State
@@ -24,9 +24,6 @@ from rota_events.state.entities import Job, Node
 from rota_events.state.fold import apply
 from rota_replay.simulator.fleet import FromFleet
 from rota_services.scheduler.core import next_deadline_us
-
-RUN_PREFIX = "publish-"
-"""Starts the key of every published job and the home of every published node, in any run."""
 
 Call = Callable[[str, bytes], Awaitable[bytes]]
 OnReply = Callable[[Reply], None]
@@ -40,6 +37,10 @@ class LeaseTaken(BadInput):
     """Another run has the test-event lease."""
 
 
+class FakesKept(BadInput):
+    """The fakes of a `rota publish --keep` have the lease, and waiting would not free it."""
+
+
 class RemoteCluster:
     """Stands for the live cluster towards the fleet.
 
@@ -47,8 +48,8 @@ class RemoteCluster:
     record or an order arrives.
     """
 
-    def __init__(self, bus: Bus, call: Call) -> None:
-        self.run = f"{RUN_PREFIX}{os.urandom(6).hex()}"
+    def __init__(self, bus: Bus, call: Call, prefix: str = RUN_PREFIX) -> None:
+        self.run = f"{prefix}{os.urandom(6).hex()}"
         self.state = State()
         self.real_config = Config()
         self.outbox: list[tuple[PublishedInput, OnReply | None]] = []
@@ -140,12 +141,12 @@ class RemoteCluster:
             raise BadInput(f"the earlier configuration could not be put back: {reply.error}")
         await self.caught_up(reply.seq)
 
-    async def renew_lease(self, last: bool = False) -> int:
+    async def renew_lease(self, last: bool = False, clear: bool = False) -> int:
         """Take or renew the test-event lease, or release it with `last`.
 
-        Return the log's last `seq`.
+        With `clear`, it is taken even from kept fakes. Return the log's last `seq`.
         """
-        return (await self._exchange(Published(run=self.run, last=last)))[0].seq
+        return (await self._exchange(Published(run=self.run, last=last, clear=clear)))[0].seq
 
     async def caught_up(self, seq: int) -> None:
         """Wait until the fact `seq` has been folded."""
@@ -156,6 +157,8 @@ class RemoteCluster:
     async def _exchange(self, published: Published) -> list[Reply]:
         answer = await self._call(subjects.publish(self._bus.user), encode(published))
         replies = decode(answer, _REPLIES)
+        if replies[0].error == LEASE_TAKEN and replies[0].notes:
+            raise FakesKept(replies[0].notes[0])
         if replies[0].error and not replies[0].seq:
             raise (LeaseTaken if replies[0].error == LEASE_TAKEN else BadInput)(replies[0].error)
         return replies

@@ -52,9 +52,12 @@ class Expectation:
 
 
 class Script:
-    """The progress of one run through a scenario's steps."""
+    """The progress of one run through a scenario's steps.
 
-    def __init__(self, steps: list[Step], began_us: int = 0) -> None:
+    Its patterns may also name the jobs and nodes that `earlier` facts introduced.
+    """
+
+    def __init__(self, steps: list[Step], began_us: int = 0, earlier: Iterable[Entry] = ()) -> None:
         self._steps = steps
         self._timed = [
             (began_us + (step.at_us or 0), index, Thread(index))
@@ -68,6 +71,7 @@ class Script:
         self._seen: list[ExpandedFact] = []
         self.watches = any(step.when or isinstance(step.action, Expect) for step in steps)
         self._expander = FactExpander() if self.watches else None
+        self._earlier = [self._expander.expand(each) for each in earlier] if self._expander else []
 
     @property
     def judged_at_us(self) -> int:
@@ -178,6 +182,8 @@ class Script:
             "job": {job.name for each in actions if isinstance(each, Submit) for job in each.jobs},
             "node": {each.node for each in actions if isinstance(each, NodeJoins)},
         }
+        for kind, names in known.items():
+            names.update(name for each in self._earlier for name in each.fields.get(kind, ()))
         for field, kind in (("job", "job"), ("for", "job"), ("node", "node")):
             name = pattern.get(field)
             if not name or NAMED_BY_SCHEDULER[kind](name):

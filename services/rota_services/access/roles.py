@@ -36,19 +36,22 @@ class SubjectRights(NamedTuple):
 
     It `subscribes` to what workers send, and `receives` what other members may send too. NATS does
     not pass what came in by a service import on to a stream import. So for `receives`, it is the
-    cluster's account that imports from the member's.
+    cluster's account that imports from the member's. What it sends on its `local` subjects stays in
+    its own account, unless it answers a request that came from another.
     """
 
     sends: list[str]
     subscribes: list[str]
     receives: list[str]
+    local: tuple[str, ...] = ()
 
 
 def rights_of(member: ClusterMember) -> SubjectRights:
     name, token = member.name, escape(member.name)
     if member.role not in PEOPLE:
         return _node_rights("*" if member.role == "fleet" else token)
-    sends, subscribes = [subjects.query(name)], [subjects.RECORDS]
+    sends, subscribes = [subjects.query(name)], [subjects.RECORDS, subjects.ALL_FACTS]
+    inbox = f"{subjects.inbox(name)}.>"
     if member.role != "viewer":
         sends += [subjects.submit(name), subjects.control(name)]
         sends += [f"rota.part.*.*.{token}", f"rota.output.*.{token}", f"rota.terminal.*.{token}"]
@@ -58,7 +61,8 @@ def rights_of(member: ClusterMember) -> SubjectRights:
         # `rota publish` plays nodes and providers.
         sends += [subjects.publish(name), subjects.ALL_REPORT]
         subscribes += [subjects.ALL_ORDERS, subjects.ALL_PROVIDE]
-    return SubjectRights(sends, subscribes, receives=[f"{subjects.inbox(name)}.>"])
+        return SubjectRights(sends, subscribes, [inbox], local=(subjects.fakes(name), inbox))
+    return SubjectRights(sends, subscribes, [inbox])
 
 
 def _node_rights(token: str) -> SubjectRights:
@@ -66,6 +70,7 @@ def _node_rights(token: str) -> SubjectRights:
         sends=[f"rota.report.{token}", f"rota.ask-slurm.{token}", f"rota.inbox.*.*.*.{token}"],
         subscribes=[f"rota.orders.{token}", f"rota.slurm.{token}"],
         receives=[f"rota.{kind}.{token}.*" for kind in ("output", "any-output", "terminal")],
+        local=(f"{subjects.CROSS_ACCOUNT_REPLIES}>",),
     )
 
 
@@ -86,7 +91,7 @@ def accounts(members: Iterable[ClusterMember], probe_key: str) -> Block:
         if account not in found:
             found[account] = _account(rights)
             cluster["imports"] += _imports("service", account, rights.receives)
-        permissions = {"publish": {"allow": rights.sends}}
+        permissions = {"publish": {"allow": [*rights.sends, *rights.local]}}
         found[account]["users"].append({"nkey": key, "permissions": permissions})
 
     admit(f"probe-{probe_key}", probe_key, SubjectRights([PROBE_SUBJECT], [], []))

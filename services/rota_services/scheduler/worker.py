@@ -8,6 +8,7 @@ from rota_events.state import State
 from rota_services.scheduler.replication.replicated import ReplicationSettings, run_replicated
 from rota_services.scheduler.replication.standalone import run_standalone
 from rota_services.scheduler.server.commit import CommitPoint
+from rota_services.scheduler.server.fact_feed import FactFeed
 from rota_services.scheduler.server.shell import SchedulerShell
 
 
@@ -21,10 +22,11 @@ async def run_scheduler_worker(
     allow_test_events: bool = False,
 ) -> None:
     """Run on the log at `path` until cancelled. With no `config`, the log's own is kept."""
+    feed = FactFeed(bus)
 
     async def lead(commit: CommitPoint, state: State, at_start: bool) -> None:
         # A takeover must not undo a later `config apply`.
-        shell = SchedulerShell(bus, commit, state)
+        shell = SchedulerShell(bus, commit, state, feed.add)
         await shell.lead(config if at_start else None, allow_test_events)
 
     if replication:

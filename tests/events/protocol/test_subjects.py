@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rota_events.bus.connection import find_connection, forget_secrets
-from rota_events.bus.parts import PartJoiner
+from rota_events.bus.parts import PartJoiner, named_inbox
 from rota_events.errors import BadInput, Unreachable
 from rota_events.protocol import subjects
 
@@ -33,10 +33,20 @@ def test_a_name_has_no_second_spelling(token):
         ("rota.inbox.ann.a b", False),
         ("rota.inbox.ann.>", False),
         ("", False),
+        ("_INBOX.4fTq0sN1.8Zk2", True),
+        ("_R_.Ab12Cd.Ef34Gh", True),
+        ("_INBOX.>", False),
+        ("_INBOX.a b", False),
+        ("_INBOXES.a", False),
     ],
 )
-def test_answers_go_only_to_the_speakers_inbox(reply, allowed):
+def test_answers_go_only_to_the_speakers_inbox_or_a_plain_one(reply, allowed):
     assert subjects.may_answer(subjects.query("ann"), reply) is allowed
+
+
+def test_a_header_cannot_name_the_way_back_to_another_account():
+    assert named_inbox({"Rota-Reply": "_R_.Ab12Cd.Ef34Gh"}) == ""
+    assert named_inbox({"Rota-Reply": "rota.inbox.ann.abc.1"}) == "rota.inbox.ann.abc.1"
 
 
 def test_parts_of_interleaved_messages_are_kept_apart():

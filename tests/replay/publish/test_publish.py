@@ -5,7 +5,9 @@ import os
 import signal
 import subprocess
 import time
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from rota_events.log.sqlite.reader import LogReader
@@ -225,3 +227,63 @@ def test_the_configuration_goes_back_though_real_work_came_meanwhile(cluster, sc
 def test_a_failed_expectation_is_a_no(cluster, scenario):
     path = scenario("- {type: expect, facts: job.locked}")
     assert "expected job.locked" in cluster.rota("publish", path, status=1).stderr
+
+
+def keepers(cluster):
+    found = []
+    for process in cluster.descendants():
+        with suppress(psutil.Error):
+            found += [process] if "--keeper" in process.cmdline() else []
+    return found
+
+
+def test_kept_fakes_live_on_between_events_until_they_are_cleared(cluster, scenario):
+    def send(event, status=0):
+        return cluster.rota("publish", "--keep", "--event", event, status=status)
+
+    path = scenario("""
+config: {policy: fifo}
+steps:
+  - {type: node.join, node: n1, capacity: {cpu: 1}}
+  - {type: job.submit, name: first, duration: 1.5}
+  - {type: job.submit, name: second}
+""")
+    before = len(cluster.facts("allocation.started"))
+    assert "n1" in cluster.json("publish", "--keep", path)["kept"]
+    eventually(lambda: len(cluster.facts("allocation.started")) == before + 2, "the second job")
+    facts = len(cluster.facts())
+    assert "--event:1:19: unknown field 'nod'" in send("{type: node.lose, nod: n1}", 2).stderr
+    assert "keeps fakes on this cluster" in cluster.rota("publish", RACE, status=2).stderr
+    assert len(cluster.facts()) == facts
+
+    elected = cluster.facts("leader.elected")
+    cluster.children()["scheduler"].kill()
+    eventually(lambda: cluster.facts("leader.elected") != elected, "a new scheduler")
+    ending = send("""
+- {type: job.exit, name: second, exit_code: 3}
+- {type: expect, facts: {type: allocation.released, job: second}}
+- {type: expect, never: {type: node.lost, node: n1}}
+""")
+    assert "outcome=failed" in ending.stdout and ending.stderr == ""
+
+    assert len(keepers(cluster)) == 1
+    assert cluster.json("publish", "--clear")["cleared"] == ["n1"]
+    assert_cleared(cluster)
+    eventually(lambda: not keepers(cluster), "the keeper to end")
+
+
+@pytest.mark.parametrize("keep", [[], ["--keep"]], ids=["alone", "kept"])
+def test_a_users_own_rule_is_checked(cluster, scenario, keep):
+    path = scenario("""
+- {type: node.join, node: n1, capacity: {cpu: 3}}
+- {type: job.submit, name: a, array: 1-3}
+""")
+    rules = ["--rules", REPOSITORY / "examples/rules.py"]
+    result = json.loads(cluster.rota("publish", path, *keep, *rules, "--json", status=1).stdout)
+    [violation] = result["violations"]
+    assert violation["rule"] == "two-to-a-node"
+    assert cluster.facts()[violation["seq"] - 1] == cluster.facts("allocation.made")[-1]
+    for keeper in keepers(cluster):
+        keeper.terminate()
+    eventually(lambda: not keepers(cluster), "the keeper to clear its fakes")
+    assert_cleared(cluster)

@@ -31,6 +31,8 @@ OTHERS = [
     subjects.report("n1"),
     subjects.orders("n1"),
     subjects.RECORDS,
+    subjects.fact("node.removed"),
+    subjects.fakes("ada"),
     subjects.submit(ANN),
     subjects.control(ANN),
     subjects.query(ANN),
@@ -205,7 +207,10 @@ async def test_members_overhear_only_what_is_theirs(lab):
             inside.publish(last, b"last")
         await until(lambda: all(b"last" in [m.data for m in each] for each in (by_node, by_eve)))
     assert {each.subject for each in by_node} == {subjects.orders("n2")}
-    assert {each.subject for each in by_eve} == {subjects.RECORDS, subjects.inbox(EVE) + ".last"}
+    facts = {each.subject for each in by_eve if each.subject.startswith("rota.fact.")}
+    assert subjects.fact("job.finished") in facts
+    others = {each.subject for each in by_eve} - facts
+    assert others == {subjects.RECORDS, subjects.inbox(EVE) + ".last"}
 
 
 async def test_a_node_that_knows_an_inbox_cannot_answer_for_another(lab):

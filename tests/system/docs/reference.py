@@ -15,6 +15,7 @@ from rota_events.protocol import messages, subjects, views
 from rota_events.state.lifecycles import ABSENT, LIFE_CYCLES
 from rota_replay.check import RULES
 from rota_replay.check.needs import NEEDS
+from tests.system.docs import asyncapi
 
 NOTICE = "<!-- Written from the code by `pytest tests/system/docs --regenerate`. -->"
 SCHEMAS = {
@@ -223,8 +224,14 @@ def pages():
         "life-cycles.md": life_cycles_page(),
         "rules.md": rules_page(),
         "subjects.md": page(
-            "Subjects", inspect.getdoc(subjects), "## Orders", inspect.getdoc(messages)
+            "Subjects",
+            inspect.getdoc(subjects),
+            "[The AsyncAPI document](asyncapi.json) has the schema of every body and reply, and"
+            " [Use NATS directly](../how-to/use-nats-directly.md) has a program that sends some.",
+            "## Orders",
+            inspect.getdoc(messages),
         ),
+        "asyncapi.json": asyncapi.text(),
         "commands.md": commands_page(),
         **{f"schemas/{name}.json": schema(kind) for name, kind in SCHEMAS.items()},
     }

@@ -284,10 +284,45 @@ def test_exploring_finds_no_fault(reader, page):
 @follows("how-to/publish-test-events.md")
 def test_published_events_are_marked_in_the_log(reader, page):
     reader.follow(page)
-    first, last = map(int, re.search(r"seq (\d+)-(\d+)", reader.saw("rota publish")).groups())
+    first, last = map(int, re.search(r"seq (\d+)-(\d+)", reader.saw("race.yaml")).groups())
     marked = [json.loads(line) for line in reader.saw("rota log export").splitlines()]
     assert {"node.joined", "job.submitted"} <= {fact["type"] for fact in marked}
     assert all(first <= fact["seq"] <= last for fact in marked)
+    assert re.search(r"^n1 +up \(test\) +cpu 4 +cpu 1", reader.saw("rota nodes"), re.MULTILINE)
+    assert "outcome=failed exit_code=3" in reader.saw("job.exit")
+    assert reader.saw("--clear") == "cleared n1\n"
+
+
+@follows("how-to/use-nats-directly.md")
+def test_a_program_with_only_nats_adds_and_removes_a_node(reader, page):
+    reader.follow(page)
+    last = len(reader.facts())
+    heard = enumerate(("joined", "leaving", "removed"), last - 2)
+    expected = [f"{seq} rota.fact.node.{kind}" for seq, kind in heard]
+    assert reader.saw("fake_node.py").splitlines() == expected
+
+
+@follows("how-to/debug-an-incident.md")
+def test_a_live_incident_becomes_a_regression_test(reader, page):
+    reader.follow(page)
+
+    def gist(line):
+        """What is left of a line without its padding, times, durations and numbers."""
+        return " ".join(re.sub(r"\S*\d\S*", "", line).split())
+
+    notable, why = blocks(page, "")
+    for shown, command in ((notable, "--notable"), (why, "why train")):
+        printed = {gist(line) for line in reader.saw(command).splitlines()}
+        assert {gist(line) for line in shown.splitlines()} <= printed | {"…", ""}
+    assert "[never-fits] 1 waiting job, train" in reader.saw("why rack-2")
+    preemptions = reader.saw("sweep[0]") + reader.saw("sweep[1]")
+    assert "config.set from omar" in preemptions and "job.submit from eve" in preemptions
+    assert "no rule broken" in reader.saw("rota check")
+    assert re.search(r"^train .* never -> \d", reader.saw("rota whatif"), re.MULTILINE)
+    assert "repeats all" in reader.saw("rota log scenario")
+    assert re.search(r"train +(running|locked)", reader.saw("rota jobs"))
+    for failing in ("simulate incident.yaml", "regression.yaml --config examples"):
+        assert "expected " in reader.saw(failing) and "exit status 1" in reader.saw(failing)
 
 
 @follows("how-to/test-with-pytest.md")

@@ -7,6 +7,7 @@
 - `interim` answers heartbeats during a long decision.
 - `fatal_submissions` finds a submission that keeps killing the scheduler.
 - `commit` makes a record durable.
+- `fact_feed` publishes each committed fact on a subject of its own.
 - `answers` answers queries, with the help of `lookups` for jobs and `views` for the rest.
 - `waits` keeps the waits that are open, and answers them as their jobs finish.
 """

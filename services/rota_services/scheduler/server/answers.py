@@ -35,6 +35,7 @@ from rota_events.protocol.queries import (
     Waited,
     WaitFor,
 )
+from rota_events.protocol.subjects import is_plain_inbox
 from rota_events.protocol.views import (
     ClusterView,
     JobView,
@@ -58,6 +59,8 @@ from rota_services.scheduler.server.waits import OpenWaits
 log = structlog.get_logger()
 
 PAGE_BYTES = 2 << 20
+PLAIN_PAGE_BYTES = 128 << 10
+"""A page for a plain inbox must fit in one message."""
 FEW_JOBS = 1_000
 MOST_RECORDS_OF_A_JOB = 200
 
@@ -110,7 +113,9 @@ class QueryHandler:
             elif isinstance(query, ListFinished):
                 return self._answer_in_thread(pending, lambda: self._page(state, query))
             elif isinstance(query, ReadRecords):
-                self._send(askers, self._records(query))
+                is_plain = any(is_plain_inbox(asker.reply) for asker in askers)
+                page_bytes = PLAIN_PAGE_BYTES if is_plain else PAGE_BYTES
+                self._send(askers, self._records(query, page_bytes))
         return None
 
     async def _answer_in_thread(self, pending: PendingQuery, make: Callable[[], object]) -> None:
@@ -194,13 +199,13 @@ class QueryHandler:
             finished=[view_job(state, job) for job in jobs if job.outcome],
         )
 
-    def _records(self, query: ReadRecords) -> Records:
+    def _records(self, query: ReadRecords, page_bytes: int) -> Records:
         head = self._history.head
         first = max(1, query.number if query.seq is None else self._history.number_at(query.seq))
         stored, size = [], 0
         for link in self._history.links(first):
             stored.append(link.stored)
             size += len(link.stored)
-            if size >= PAGE_BYTES:
+            if size >= page_bytes:
                 break
         return Records(first=first, stored=stored, last_number=head.number, last_seq=head.seq)

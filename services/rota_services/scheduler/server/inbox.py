@@ -5,7 +5,8 @@ flood of submissions, queries or malformed messages delays an exit, a cancel or 
 decision at most. When a queue is full, a person is told to try again. A worker is told nothing,
 since it sends again by itself.
 
-The sender of a message is taken from its subject, and never from its body.
+The sender of a message is taken from its subject, and never from its body. A message that asks for
+its answer at a subject where none may be sent is refused, so that nothing takes effect unanswered.
 """
 
 import asyncio
@@ -33,8 +34,8 @@ from rota_events.inputs import (
 from rota_events.protocol import subjects
 from rota_events.protocol.messages import Heartbeat, Reply
 from rota_events.protocol.publishing import Published
-from rota_events.protocol.queries import Answer, AnyQuery, ListProblems, RenewWait, WaitFor
-from rota_events.protocol.wire import decode, encode
+from rota_events.protocol.queries import Answer, AnyQuery, EndWait, ListProblems, RenewWait, WaitFor
+from rota_events.protocol.wire import decode, decode_strictly, encode
 from rota_services.monitoring.monitor import MONITOR
 from rota_services.scheduler.loop import InputBatch, OnReplies
 from rota_services.scheduler.server.fatal_submissions import DeathCounts
@@ -200,6 +201,11 @@ class Inbox:
         speaker = ""
         try:
             speaker = subjects.speaker(message.subject)
+            if message.reply and not subjects.may_answer(message.subject, message.reply):
+                raise BadInput(
+                    f"no answer may be sent to {message.reply[:100]!r}: use the default inbox, "
+                    f"or one under {subjects.inbox(speaker)}"
+                )
             read(speaker, message)
         except BadInput as error:
             reject = Reject(input=message.subject, reason=str(error), user=speaker)
@@ -210,20 +216,28 @@ class Inbox:
         asker = message._replace(data=b"")
         return lambda replies: self._bus.answer(asker, encode(replies[0]))
 
+    def _queue(self, queue: BatchQueue, received: AnyInput, message: Message) -> None:
+        """Queue a single input, with its reply if the sender has asked for one."""
+        batch = InputBatch([received], self._replier(message) if message.reply else None)
+        if not queue.put(batch, len(message.data)):
+            self._bus.answer(message, encode(Reply(seq=0, error=BUSY)))
+
     def _on_report(self, node: str, message: Message) -> None:
         report = decode(message.data, _FROM_NODE)
         if report.node != node:
             raise BadInput(f"node {node!r} may not speak for node {report.node!r}")
         if not isinstance(report, Heartbeat):
-            self._reports.put(InputBatch([report]), len(message.data))
+            self._queue(self._reports, report, message)
         elif len(self.heartbeats) < MAX_HEARTBEATS:
             self.heartbeats[node, report.incarnation] = report
+            if message.reply:
+                self._bus.answer(message, encode(Reply(seq=report.as_of)))
 
     def _on_provided(self, pool: str, message: Message) -> None:
         provided = decode(message.data, _PROVIDED)
         if self._pool_of(provided.node) not in (pool, None):
             raise BadInput(f"pool {pool!r} may not speak for node {provided.node!r}")
-        self._reports.put(InputBatch([provided]), len(message.data))
+        self._queue(self._reports, provided, message)
 
     def _on_intake(self, _: str, message: Message) -> None:
         """Queue submissions from a queue-watcher.
@@ -253,29 +267,34 @@ class Inbox:
             return decode(data, _INTAKE)
 
     def _on_request(self, user: str, message: Message, admin: bool) -> None:
-        request = _with_sender(user, admin, decode(message.data, _REQUEST))
+        request = _with_sender(user, admin, decode_strictly(message.data, _REQUEST))
         if isinstance(request, Submit) and not admin:
             raise BadInput("submissions go through the work queue")
         queue = self._submissions if isinstance(request, Submit) else self._requests
-        if not queue.put(InputBatch([request], self._replier(message)), len(message.data)):
-            self._bus.answer(message, encode(Reply(seq=0, error=BUSY)))
+        self._queue(queue, request, message)
 
     def _on_published(self, user: str, message: Message) -> None:
         """Queue test events. A test request may name any user, since it can touch only fakes."""
-        published = decode(message.data, _PUBLISHED)
         asker = message._replace(data=b"")
 
         def answer(replies: list[Reply]) -> None:
             self._bus.answer(asker, encode(replies))
 
+        try:
+            published = decode_strictly(message.data, _PUBLISHED)
+        except BadInput as error:
+            refused = [Reply(seq=0, error=str(error))]
+            reject = Reject(input=message.subject, reason=str(error), user=user)
+            self._rejects.put(InputBatch([reject], lambda _: answer(refused)))
+            return
         received: list[AnyInput] = [
             _with_sender(each.user or user, True, each)
             if isinstance(each, inputs.Request)
             else each
             for each in published.inputs
         ]
-        if refusal := self._lease.refusal(published):
-            answer([Reply(seq=0, error=refusal)])
+        if refusal := self._lease.refusal(published, user):
+            answer([refusal])
         elif not received:
             answer([Reply(seq=self._lease.seq)])
         elif not self._requests.put(InputBatch(received, answer), len(message.data)):
@@ -287,7 +306,10 @@ class Inbox:
         A malformed one is answered and not logged, since queries change nothing.
         """
         try:
-            query = decode(message.data, _QUERY)
+            is_plain = subjects.is_plain_inbox(message.reply)
+            query = (decode_strictly if is_plain else decode)(message.data, _QUERY)
+            if isinstance(query, EndWait) and is_plain:  # Rota's own clients expect no answer.
+                self._bus.answer(message, encode(Answer[None]()))
             if isinstance(query, ListProblems):  # It asks why the loop has stopped, so cannot wait.
                 self._bus.answer(message, encode(Answer(value=MONITOR.find_problems())))
             else:

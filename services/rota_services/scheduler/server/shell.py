@@ -9,7 +9,7 @@ interim answers. The leader lease is confirmed before anything is sent.
 import asyncio
 import os
 import socket
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from rota_events.clocks import boot_id, steady_us, uptime_us, wall_us
 from rota_events.errors import BadInput, RotaError
 from rota_events.facts import ClockStepped, InputRefused, LeaderElected, PolicyFailed
 from rota_events.inputs import AnyInput, Configure, Lead, Reject, Submit
+from rota_events.log.record import Record
 from rota_events.model.config import Config
 from rota_events.policies import PolicyError
 from rota_events.policies.registry import LOADED, describe_fallback
@@ -61,9 +62,19 @@ async def run_scheduler(
 
 
 class SchedulerShell:
-    """Leads a cluster once, from the `state` that the commit point's log ends with."""
+    """Leads a cluster once, from the `state` that the commit point's log ends with.
 
-    def __init__(self, bus: Bus, commit: CommitPoint, state: State) -> None:
+    `on_record` is given each committed record, after its orders and replies have been sent.
+    """
+
+    def __init__(
+        self,
+        bus: Bus,
+        commit: CommitPoint,
+        state: State,
+        on_record: Callable[[Record], None] = lambda record: None,
+    ) -> None:
+        self._on_record = on_record
         self._bus = bus
         self._commit = commit
         self._loop = SchedulerLoop(state, commit.log, boot=boot_id())
@@ -242,6 +253,8 @@ class SchedulerShell:
             self._bus.publish(subjects.RECORDS, link.stored)
         for on_replies, replies in outgoing.replies:
             on_replies(replies)
+        if link:
+            self._on_record(link.record)
         for fact in decision.facts:
             if type(fact) is InputRefused:
                 log.warning("refused", input=fact.input, user=fact.user, reason=fact.reason)
