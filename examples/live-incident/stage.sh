@@ -22,7 +22,7 @@ start_rack() {
     disown
 }
 
-rota up --cpu 4 --config "$here/before.yaml" --stop-jobs &>>"$ROTA_DIR/messages" &
+rota up --cpu 4 --config "$here/before.yaml" &>>"$ROTA_DIR/messages" &
 await node.joined
 ROTA_USER=bob rota submit --name sweep --queue research --cpu 2 --array 0-1 -- sleep 600
 start_rack

@@ -130,6 +130,7 @@ async def test_a_job_is_submitted_waited_for_and_read(cluster):
         queries = [{"type": each} for each in ("cluster", "pools", "records", "outstanding")]
         queries += [{"type": each, "refs": [job]} for each in ("jobs", "wait")]
         queries += [{"type": "finished", "after": 0, "upto": 99}, {"type": "problems"}]
+        queries += [{"type": "config"}, {"type": "show", "ref": job}]
         for query in queries:
             assert "value" in await program.ask("query", query)
         assert await program.ask("query", {"type": "end-wait", "name": "w"}) == {}

@@ -10,7 +10,9 @@ import msgspec
 from rota_events import inputs
 from rota_events.facts import FACT_TYPES
 from rota_events.log.record import Record
+from rota_events.model.config import Config
 from rota_events.protocol import messages, queries, subjects, views
+from rota_events.protocol.details import JobDetails
 from rota_events.protocol.messages import Reply
 from rota_events.protocol.publishing import Published
 from rota_events.protocol.queries import Answer
@@ -40,6 +42,8 @@ class Channel(NamedTuple):
 ANSWERS = {
     queries.ViewPools: queries.Pools,
     queries.ViewCluster: views.ClusterView,
+    queries.ViewConfig: Config,
+    queries.ShowJob: JobDetails,
     queries.ListFinished: list[views.JobView],
     queries.FindJobs: queries.Found,
     queries.WaitFor: queries.Waited,
@@ -49,7 +53,7 @@ ANSWERS = {
     queries.ReadRecords: queries.Records,
     queries.ListProblems: dict[str, str],
 }
-"""The value that answers each query. A new query needs a line here."""
+"""The value that answers each query. A test fails if a query has no line here."""
 
 REQUESTS = get_args(inputs.AnyRequest)
 REPORTS = (inputs.Join, inputs.Progress, inputs.Observe, messages.Heartbeat)
@@ -92,7 +96,7 @@ CHANNELS = {
     "query": Channel(
         "rota.query.{user}",
         "Questions to the scheduler, which change nothing.",
-        {each: Answer[ANSWERS[each]] for each in get_args(queries.AnyQuery)},
+        {each: Answer[ANSWERS.get(each)] for each in get_args(queries.AnyQuery)},
     ),
     "output": Channel("rota.output.{node}.{user}", "Reads a user's own jobs' output.", OUTPUT),
     "any-output": Channel("rota.any-output.{node}.{user}", "Reads any job's output.", OUTPUT),

@@ -2,13 +2,15 @@
 
 import json
 import re
+from typing import get_args
 
 import pytest
 from jsonschema import Draft7Validator
 
 from rota_events.protocol import subjects
+from rota_events.protocol.queries import AnyQuery
 from tests.support.paths import SHARED
-from tests.system.docs.asyncapi import document
+from tests.system.docs.asyncapi import ANSWERS, document
 
 STANDARD = SHARED / "data/asyncapi/3.0.0.json"
 
@@ -32,6 +34,10 @@ def test_every_schema_is_valid_and_every_reference_leads_somewhere():
         found = described
         for key in path.split("/"):
             found = found[key]
+
+
+def test_every_query_has_the_type_of_its_answer():
+    assert set(ANSWERS) == set(get_args(AnyQuery))
 
 
 def test_every_subject_has_a_channel():
