@@ -82,7 +82,8 @@ async def test_submissions_wait_in_order_until_settled(bus):
     await until(lambda: len(second) >= 2)
     consumer.cancel()
     await asyncio.wait([consumer])
-    assert sorted(second[:2]) == first[1:3]
+    # `more` may differ, since a redelivery cannot tell what is behind it.
+    assert sorted(each[:3] for each in second[:2]) == [each[:3] for each in first[1:3]]
 
 
 async def test_a_flood_is_refused_at_the_stated_limit(bus):

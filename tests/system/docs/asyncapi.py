@@ -11,7 +11,7 @@ from rota_events import inputs
 from rota_events.facts import FACT_TYPES
 from rota_events.log.record import Record
 from rota_events.model.config import Config
-from rota_events.protocol import messages, queries, subjects, views
+from rota_events.protocol import messages, queries, subjects, terminals, views
 from rota_events.protocol.details import JobDetails
 from rota_events.protocol.messages import Reply
 from rota_events.protocol.publishing import Published
@@ -44,6 +44,7 @@ ANSWERS = {
     queries.ViewCluster: views.ClusterView,
     queries.ViewConfig: Config,
     queries.ShowJob: JobDetails,
+    queries.RenewTerminal: queries.TerminalStatus,
     queries.ListFinished: list[views.JobView],
     queries.FindJobs: queries.Found,
     queries.WaitFor: queries.Waited,
@@ -100,6 +101,11 @@ CHANNELS = {
     ),
     "output": Channel("rota.output.{node}.{user}", "Reads a user's own jobs' output.", OUTPUT),
     "any-output": Channel("rota.any-output.{node}.{user}", "Reads any job's output.", OUTPUT),
+    "terminal": Channel(
+        "rota.terminal.{node}.{user}",
+        "Reads and writes the terminal of a user's own job, for `rota shell`.",
+        dict.fromkeys(get_args(terminals.AnyTerminalRequest), terminals.TerminalAnswer),
+    ),
     "report": Channel(
         "rota.report.{node}",
         "A node's reports. The Reply is only a receipt: what the node must do comes in its Orders.",
