@@ -16,7 +16,7 @@ from msgspec import field
 from rota_events.model.config import Config, QueueConfig
 from rota_events.model.node_memory import Location
 from rota_events.model.resources import Resources
-from rota_events.model.spec import ArraySpec, JobSpec, Value
+from rota_events.model.spec import ArraySpec, IndexRange, JobSpec, Value
 
 
 class Fact(Value, frozen=True, kw_only=True, tag_field="type"):
@@ -333,7 +333,7 @@ class JobSubmitted(Submitted, frozen=True, kw_only=True, tag="job.submitted"):
     """A job has entered the cluster.
 
     If it is a task of an array, the fact gives its `array` and its `index`, and the task has that
-    array's `seen` and `spec`.
+    array's `seen` and `spec`. A notice has the `seen` of the job whose end it tells of.
     """
 
     array: str = ""
@@ -402,20 +402,40 @@ class JobDeferred(JobFact, frozen=True, kw_only=True, tag="job.deferred"):
     """A job or an array may not start until `job.ready`.
 
     The `reason` is `dependency` if it waits for the jobs in `after`, and those of the groups in
-    `after_groups`, to succeed. It is `backoff` if it waits until `until_us` before its next
-    attempt.
+    `after_groups`, to succeed. The jobs and groups in `after_any` need only end, and those in
+    `after_failed` must not succeed. Each of an array's tasks also waits for its counterpart in each
+    array of `after_each`, and the reason is `counterparts` while none of its tasks is free of that.
+    It is `backoff` or `begin` if the job waits until `until_us`, and `throttle` if as many of its
+    array's tasks as may run at once are already locked or ready.
     """
 
     reason: str
     after: list[str] = []
     until_us: int | None = None
     after_groups: list[str] = []
+    after_any: list[str] = []
+    after_failed: list[str] = []
+    after_each: list[str] = []
+
+    @property
+    def awaited(self) -> list[str]:
+        """The ids of all the jobs and groups that the fact names."""
+        return self.after + self.after_groups + self.after_any + self.after_failed + self.after_each
 
 
 class JobReady(JobFact, frozen=True, kw_only=True, tag="job.ready"):
-    """A deferred job or array may start, because its dependencies have succeeded or its back-off is
-    over.
+    """A deferred job or array may start, because what it was deferred for is over."""
+
+
+class ArrayTrimmed(JobFact, frozen=True, kw_only=True, tag="array.trimmed"):
+    """The tasks with these `indexes` are cancelled, because their counterparts in the array `cause`
+    did not succeed.
+
+    The log has not introduced them, and now never will.
     """
+
+    indexes: list[IndexRange]
+    cause: str
 
 
 class JobReserved(JobFact, frozen=True, kw_only=True, tag="job.reserved"):
@@ -465,8 +485,8 @@ class JobLocked(JobFact, frozen=True, kw_only=True, tag="job.locked"):
 class JobUnlocked(JobFact, frozen=True, kw_only=True, tag="job.unlocked"):
     """An attempt has ended without finishing its job, and the job is queued again.
 
-    If the attempt counts against the job, `spends` is `retry`, `start` or `node`. If it made way
-    for another job, `for` names that job.
+    If the attempt counts against the job, `spends` is `retry`, `start`, `node` or `requeue`. If it
+    made way for another job, `for` names that job.
     """
 
     token: int
@@ -479,12 +499,14 @@ class JobUnlocked(JobFact, frozen=True, kw_only=True, tag="job.unlocked"):
 class JobCancelling(JobFact, frozen=True, kw_only=True, tag="job.cancelling"):
     """A job or an array is being cancelled.
 
-    It starts nothing more, and finishes once none of its processes runs.
+    It starts nothing more, and finishes once none of its processes runs. It is `skipped` if it was
+    to run only after a failure that did not happen, or after another job that was skipped.
     """
 
     reason: str = ""
     user: str = ""
     cause: str = ""
+    skipped: bool = False
 
 
 class Finished(JobFact, frozen=True, kw_only=True):
@@ -500,7 +522,7 @@ class JobFinished(Finished, frozen=True, kw_only=True, tag="job.finished"):
     """A job has ended for good, and so has its lock if it had one.
 
     The `outcome` is `succeeded`, `failed` or `cancelled`. If it was cancelled because a dependency
-    did not succeed, `cause` names that dependency.
+    did not end as it had to, `cause` names that dependency.
     """
 
 
@@ -557,6 +579,12 @@ class AllocationStarted(AllocationFact, frozen=True, kw_only=True, tag="allocati
 
     This fact comes once for every process that ran, and never for a placeholder.
     """
+
+
+class AllocationWarned(AllocationFact, frozen=True, kw_only=True, tag="allocation.warned"):
+    """The node has sent the `signal` that the job asked to get before its time limit."""
+
+    signal: str
 
 
 class AllocationStopping(AllocationFact, frozen=True, kw_only=True, tag="allocation.stopping"):

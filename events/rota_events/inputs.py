@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from rota_events.model.config import Config
 from rota_events.model.node_memory import Location, LogPosition
-from rota_events.model.spec import Amounts, Duration, JobSpec, Name, Priority, Value
+from rota_events.model.spec import Amounts, Duration, IndexRange, JobSpec, Name, Priority, Value
 
 
 class Input(Value, frozen=True, kw_only=True, tag_field="type"):
@@ -70,13 +70,17 @@ class Reject(Input, frozen=True, kw_only=True, tag="reject"):
 class Past(Value, frozen=True, kw_only=True):
     """A finished job that a request refers to.
 
-    The state no longer holds it, so the request does.
+    The state no longer holds it, so the request does. Of an array that `after_each` names, it also
+    has the `indexes`, and those of them that were `unsuccessful`.
     """
 
     job: str
     outcome: str
     user: str = ""
     seen: int = 0
+    skipped: bool = False
+    indexes: list[IndexRange] = []
+    unsuccessful: list[IndexRange] = []
 
 
 class Request(Input, frozen=True, kw_only=True):
@@ -270,6 +274,7 @@ class Report(Value, frozen=True, kw_only=True):
     started: bool = False
     signals: list[Literal["TERM", "KILL"]] = []
     end: End | None = None
+    warned: bool = False
 
 
 class Progress(FromNode, frozen=True, kw_only=True, tag="node.progress"):

@@ -129,10 +129,8 @@ PHRASES: dict[type[Fact], Callable[[Any], str | Phrase]] = {
     facts.JobHeld: lambda fact: f"was held{_if(' by ', fact.user)}",
     facts.JobResumed: lambda fact: f"was resumed{_if(' by ', fact.user)}",
     facts.GroupFormed: lambda fact: f"group {fact.group} was formed of {_some(fact.jobs)}",
-    facts.JobDeferred: lambda fact: (
-        f"began to wait ({fact.reason}){_if(' for ', _some(fact.after + _groups(fact)))}"
-        f"{_if(' until ', _time(fact.until_us))}"
-    ),
+    facts.JobDeferred: lambda fact: _deferred(fact),
+    facts.ArrayTrimmed: lambda fact: _trimmed(fact),
     facts.JobReady: lambda fact: "became ready to start",
     facts.JobReserved: lambda fact: _reserved(fact),
     facts.JobUnreserved: lambda fact: f"gave up its reservation{_if(': ', fact.reason)}",
@@ -154,6 +152,7 @@ PHRASES: dict[type[Fact], Callable[[Any], str | Phrase]] = {
         f"was waiting in the outside system{_if(': ', fact.reason)}"
     ),
     facts.AllocationStarted: lambda fact: "started",
+    facts.AllocationWarned: lambda fact: f"was sent {fact.signal}, ahead of its time limit",
     facts.AllocationStopping: lambda fact: _stopping(fact),
     facts.AllocationSignalled: lambda fact: f"was sent {fact.signal}",
     facts.AllocationReleased: lambda fact: _released(fact),
@@ -227,8 +226,23 @@ def _new_priority(fact: facts.JobReprioritized | facts.ArrayReprioritized) -> st
     return f"was given priority {fact.priority}"
 
 
-def _groups(fact: facts.JobDeferred) -> list[str]:
-    return [f"group {each}" for each in fact.after_groups]
+def _deferred(fact: facts.JobDeferred) -> str:
+    awaited = (
+        _some(fact.after + [f"group {each}" for each in fact.after_groups]),
+        _if("the end of ", _some(fact.after_any)),
+        _if("the failure of ", _some(fact.after_failed)),
+        _if("each task of ", _some(fact.after_each)),
+    )
+    return (
+        f"began to wait ({fact.reason}){_if(' for ', ' and '.join(filter(None, awaited)))}"
+        f"{_if(' until ', _time(fact.until_us))}"
+    )
+
+
+def _trimmed(fact: facts.ArrayTrimmed) -> Phrase:
+    size = size_of(fact.indexes)
+    tasks = f"task {fact.indexes[0][0]}" if size == 1 else f"{size:,} tasks"
+    return Phrase(f"had {tasks} cancelled, because in ", fact.cause, " the same did not succeed")
 
 
 _COSTS = {"start": "counted as a failed start", "node": "counted as a failure of its node"}

@@ -91,7 +91,7 @@ async def _successor(client: Client, job: Job) -> str:
 
 
 async def _submit_again(client: Client, job: Job, after: list[str], retried: RetryResult) -> None:
-    spec = replace(await _unfinished_part(client, job), after=after, retry_of=job.id)
+    spec = replace(await _unfinished_part(client, job), after=after, retry_of=job.id, hold=False)
     try:
         made = await client.submit(spec, key=_key(job.id))
     except BadInput as error:

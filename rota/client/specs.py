@@ -125,7 +125,7 @@ def _as_meant(spec: object) -> JobSpec:
     try:
         if not (spec.array is None or isinstance(spec.array, ArraySpec)):
             read = job_spec("-", array=spec.array)
-            spec = replace(spec, array=read.array)
+            spec = replace(spec, array=read.array, throttle=read.throttle or spec.throttle)
         if not isinstance(spec.resources, CompleteResources):
             spec = replace(spec, resources=_resources(spec))
         plain = msgspec.to_builtins(spec, builtin_types=[bytes], enc_hook=as_plain_text)

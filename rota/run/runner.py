@@ -26,7 +26,8 @@ from rota_events.log.sqlite.file_system import network_warning
 from rota_events.model.config import Config
 from rota_events.model.ranges import size_of
 from rota_events.model.resources import Resources
-from rota_events.model.spec import JobSpec
+from rota_events.model.spec import NOTICE_NAME, JobSpec
+from rota_events.model.validation import Invalid
 from rota_services.launch.in_process import InProcess
 
 PATIENCE_S = 60
@@ -60,6 +61,11 @@ def run_jobs(options: RunOptions) -> RunSummary:
 
     It returns when the jobs have finished, when the rest can never start, or after a signal.
     """
+    for position, job in enumerate(options.jobs):
+        if job.hold:
+            raise Invalid(
+                "`rota run` cannot take `hold`: nothing could resume the job", position, "hold"
+            )
     key = key_of(options.jobs)
     check_log_is_for(options.log, key, options.jobs, local_user())
     try:
@@ -111,7 +117,8 @@ class _Runner:
         total = sum(size_of(job.array.ranges) if job.array else 1 for job in self._options.jobs)
         tracker = ProgressTracker(self._client, total, self._options.show)
         stuck = await tracker.track(current, self._interrupted)
-        if self._signal and not tracker.finished:
+        finished = tracker.finished and await self._send_notices()
+        if self._signal and not finished:
             self._options.note(
                 "stopping the running jobs; press Ctrl-C again to exit without waiting"
             )
@@ -119,12 +126,26 @@ class _Runner:
         summary = await summarize(self._client, self._options.log, current, total)
         return replace(summary, stuck=stuck, signal=self._signal if summary.unfinished else 0)
 
+    async def _send_notices(self) -> bool:
+        """Wait for the notices that are still to run, and return whether they have all ended."""
+        if not any(job.notify for job in self._options.jobs):
+            return True
+        views = await self._client.jobs(finished=True)
+        notices = [view.job for view in views if view.name == NOTICE_NAME]
+        tracker = ProgressTracker(self._client, len(notices), lambda *counts: None)
+        for reason in await tracker.track(notices, self._interrupted):
+            self._options.note(reason)
+        for job in (await self._client.find(*notices)).jobs:
+            if job.outcome == "failed" and (ended := job.spec.notice_of):
+                self._options.note(f"the notice of {ended.name or ended.job} failed: {job.reason}")
+        return tracker.finished
+
     async def _resume(self) -> list[str]:
         """Return the id of the latest retry of each job, or nothing if this is a new run."""
         if not (first := (await self._client.find(key=self._key)).jobs):
             return []
         jobs = [await latest(self._client, job) for job in first]
-        if all(job.outcome == "succeeded" for job in jobs):
+        if all(job.outcome == "succeeded" or job.skipped for job in jobs):
             self._options.note(
                 "nothing is left to do, as every job has succeeded; to run them all again, delete "
                 f"{self._options.log}"

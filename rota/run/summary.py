@@ -40,6 +40,7 @@ class RunSummary(Struct, kw_only=True):
     failures: list[FailedJob]
     stuck: list[str] = []
     signal: int = 0
+    skipped: int = 0
 
     @property
     def exit_status(self) -> int:
@@ -49,11 +50,12 @@ class RunSummary(Struct, kw_only=True):
 
 
 def count_outcomes(views: Iterable[JobView]) -> Counter[str]:
-    """Count the jobs and tasks that succeeded, failed, were cancelled or are unfinished."""
+    """Count the jobs and tasks that succeeded, failed, were cancelled or skipped, or are left."""
     counts: Counter[str] = Counter()
     for view in views:
         for state, count in (view.tasks or {view.state: 1}).items():
-            counts[state if state in ("succeeded", *UNSUCCESSFUL) else "unfinished"] += count
+            outcome = state if state in ("succeeded", *UNSUCCESSFUL) else "unfinished"
+            counts["skipped" if view.skipped else outcome] += count
     return counts
 
 
@@ -72,6 +74,7 @@ async def summarize(client: Client, log: Path, jobs: list[str], total: int) -> R
         failed=counts["failed"],
         cancelled=counts["cancelled"],
         unfinished=counts["unfinished"],
+        skipped=counts["skipped"],
         jobs=found.views,
         failures=[
             FailedJob(job=view, output=_output_of(job, node_folder_of(log), found.cluster))

@@ -4,13 +4,15 @@ import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from rota_events.errors import BadInput
+from rota_events.files.begin import check_begin
 from rota_events.files.document_node import DocumentNode, Fields
 from rota_events.files.text import read_lines
-from rota_events.files.units import job_resources, parse_array
+from rota_events.files.units import job_resources, parse_array, parse_integer, parse_signal
 from rota_events.model.spec import (
+    MAX_ARRAY_TASKS,
     MAX_GANG_MEMBERS,
     MAX_RETRIES,
     ArraySpec,
@@ -25,8 +27,21 @@ from rota_events.model.validation import Invalid, check_jobs
 def _array(node: DocumentNode) -> ArraySpec:
     if node.is_mapping:
         return _lines(node.fields({"lines": ("lines", lambda value: value)}, ["lines"])["lines"])
-    parts = node.items() if node.is_list else [node]
+    if not node.is_list:
+        return ArraySpec(ranges=node.parsed(lambda text: parse_array(text.partition("%")[0])))
+    parts = node.items()
     return ArraySpec(ranges=sorted(each for part in parts for each in part.parsed(parse_array)))
+
+
+def _with_throttle(node: DocumentNode, fields: dict[str, Any]) -> dict[str, Any]:
+    """Return a job's fields with the `throttle` that follows a `%` in its `array`, if any does."""
+    array = node.get("array") if "array" in fields else None
+    if array is None or not isinstance(array.value, str) or "%" not in array.value:
+        return fields
+    if "throttle" in fields:
+        raise array.error("give the throttle once: after `%`, or as `throttle`")
+    most = array.parsed(lambda text: parse_integer(text.partition("%")[2], 1, MAX_ARRAY_TASKS))
+    return fields | {"throttle": most}
 
 
 def _lines(node: DocumentNode) -> ArraySpec:
@@ -60,6 +75,17 @@ JOB_FIELDS: Fields = {
     "node": ("node", DocumentNode.name),
     "preemptible": ("preemptible", DocumentNode.boolean),
     "on_disconnect": ("on_disconnect", lambda node: node.choice(get_args(OnDisconnect))),
+    "after_any": ("after_any", DocumentNode.texts),
+    "after_failed": ("after_failed", DocumentNode.texts),
+    "after_each": ("after_each", DocumentNode.texts),
+    "throttle": ("throttle", lambda node: node.integer(1, MAX_ARRAY_TASKS)),
+    "begin": ("begin", lambda node: node.parsed(check_begin)),
+    "hold": ("hold", DocumentNode.boolean),
+    "signal": ("signal", lambda node: node.parsed(parse_signal)),
+    "requeue_on": ("requeue_on", lambda node: node.integer(1, 255)),
+    "max_requeues": ("max_requeues", lambda node: node.integer(0, MAX_RETRIES)),
+    "notify": ("notify", DocumentNode.text),
+    "one_per_node": ("one_per_node", DocumentNode.boolean),
 }
 FAKE_FIELDS: Fields = {
     "duration": ("duration_us", DocumentNode.duration),
@@ -67,6 +93,7 @@ FAKE_FIELDS: Fields = {
     "start_delay": ("start_delay_us", DocumentNode.duration),
     "stop_delay": ("stop_delay_us", DocumentNode.duration),
     "bad_command": ("bad_command", DocumentNode.boolean),
+    "checkpoints": ("checkpoints", lambda node: node.integer(0, MAX_RETRIES)),
 }
 _FAKE_JOB_FIELDS: Fields = {
     **JOB_FIELDS,
@@ -81,8 +108,8 @@ def job_from(node: DocumentNode, *, fake: bool = False, ignored: Collection[str]
         for resource in ("cpu", "memory", "gpu"):
             if misplaced := node.get(resource):
                 raise misplaced.error(f"`{resource}` belongs in `resources: {{{resource}: ...}}`")
-        return JobSpec(**node.fields(JOB_FIELDS, ignored=ignored))
-    fields = node.fields(_FAKE_JOB_FIELDS, ignored=ignored)
+        return JobSpec(**_with_throttle(node, node.fields(JOB_FIELDS, ignored=ignored)))
+    fields = _with_throttle(node, node.fields(_FAKE_JOB_FIELDS, ignored=ignored))
     fake_fields = {name: fields.pop(name) for name, _ in FAKE_FIELDS.values() if name in fields}
     return JobSpec(**fields, fake=Fake(**fake_fields))
 

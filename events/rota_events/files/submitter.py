@@ -7,6 +7,7 @@ Nothing else of the environment is carried, since all that is carried goes into 
 import os
 import threading
 from collections.abc import Iterable
+from datetime import datetime
 from functools import cache
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from msgspec.structs import replace
 
 from rota_events.bus.connection import without_secret
 from rota_events.errors import BadInput
+from rota_events.files.begin import with_time_zone
 from rota_events.folder import cluster_folder
 from rota_events.model.spec import Inherited, JobSpec
 from rota_events.ulimits import UNLIMITED, own_limits
@@ -54,6 +56,7 @@ def as_submitted(
             env=spec.env if spec.image else carried | spec.env,
             mounts=[_mount(mount, here) for mount in spec.mounts],
             inherited=spec.inherited or inherited(),
+            begin=spec.begin and with_time_zone(spec.begin, datetime.now()),
         )
         for spec in specs
     ]

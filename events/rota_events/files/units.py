@@ -6,7 +6,13 @@ from functools import lru_cache
 
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.model.resources import CPU, GPU, MEMORY, MILLI, Resources
-from rota_events.model.spec import MAX_DURATION_US, MAX_NAME_LENGTH, IndexRange
+from rota_events.model.spec import (
+    LINUX_SIGNALS,
+    MAX_DURATION_US,
+    MAX_NAME_LENGTH,
+    IndexRange,
+    Signal,
+)
 from rota_events.times import DAY, HOUR, MINUTE, SECOND
 
 MAX_AMOUNT = 2**62
@@ -148,6 +154,20 @@ def _worded_us(text: str) -> int | None:
         total_us += _scaled(match[1], _MICROSECONDS[match[2]])[0]
         position = match.end()
     return total_us if text else None
+
+
+def parse_signal(text: str) -> Signal:
+    """Read a signal and how long before the time limit it comes, such as `USR1@2m`.
+
+    It also takes Slurm's forms: `SIGUSR1@120`, `10@120`, `B:USR1@120`, and `USR1` for a minute.
+    """
+    word, at, before = text.strip().partition("@")
+    word = word.strip().upper().removeprefix("B:").removeprefix("SIG")
+    for name, number in LINUX_SIGNALS.items():
+        if word in (name, str(number)):
+            return Signal(name=name, before_us=parse_duration(before)) if at else Signal(name=name)
+    names = ", ".join(LINUX_SIGNALS)
+    raise BadInput(f"expected a signal and a time such as USR1@2m, not {text[:80]!r} (use {names})")
 
 
 def parse_array(text: str) -> list[IndexRange]:

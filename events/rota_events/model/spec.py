@@ -15,10 +15,12 @@ MAX_ARRAY_TASKS = 10_000_000
 MAX_GANG_MEMBERS = 10_000
 MAX_NAME_LENGTH = 256
 MAX_RETRIES = 1_000_000
+MAX_COUNTERPARTS = 16
 MAX_DURATION_US = 100 * 365 * DAY
 LEAST_DISCONNECT_US = 2 * SECOND
 MOST_DISCONNECT_US = DAY
 DEFAULT_WINDOW = (24, 80)
+NOTICE_NAME = "rota-notice"
 
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
 Amounts = dict[Name, Annotated[int, Meta(ge=0, le=2**62)]]
@@ -35,6 +37,19 @@ WindowSize = tuple[Cells, Cells]
 OnDisconnect = Literal["wait", "replace", "stop"]
 Ulimit = Literal["as", "core", "cpu", "data", "fsize", "nofile", "stack"]
 """A limit of `setrlimit` that a job inherits. The others describe a machine, not a program."""
+SignalName = Literal["HUP", "INT", "TERM", "USR1", "USR2", "XCPU"]
+LINUX_SIGNALS: dict[SignalName, int] = {
+    "HUP": 1,
+    "INT": 2,
+    "USR1": 10,
+    "USR2": 12,
+    "TERM": 15,
+    "XCPU": 24,
+}
+
+CONDITIONS = {"after": "succeeded", "after_any": "ended", "after_failed": "failed"}
+"""For each field that lists whole jobs to wait for, what must have become of them."""
+DEPENDENCY_FIELDS = (*CONDITIONS, "after_each")
 
 
 class Value(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -52,7 +67,8 @@ class Fake(Value, frozen=True, kw_only=True):
     """What a test job does in place of running a command.
 
     With no duration, it runs until it is stopped. With `bad_command`, every start fails as that of
-    a missing program does.
+    a missing program does. In its first `checkpoints` attempts, it answers its job's `signal` by
+    exiting with `requeue_on`.
     """
 
     duration_us: Duration | None = None
@@ -60,6 +76,24 @@ class Fake(Value, frozen=True, kw_only=True):
     start_delay_us: Duration = 0
     stop_delay_us: Duration = 0
     bad_command: bool = False
+    checkpoints: Annotated[int, Meta(ge=0, le=MAX_RETRIES)] = 0
+
+
+class Signal(Value, frozen=True, kw_only=True):
+    """A signal that warns a job, `before_us` ahead of its time limit."""
+
+    name: SignalName
+    before_us: Duration = 60 * SECOND
+
+
+class Ended(Value, frozen=True, kw_only=True):
+    """How a job ended, as its notice is told."""
+
+    job: str
+    name: str = ""
+    outcome: str
+    exit_code: int | None = None
+    reason: str = ""
 
 
 class Inherited(Value, frozen=True, kw_only=True):
@@ -114,6 +148,37 @@ class JobSpec(Value, frozen=True, kw_only=True):
     retry_of: str = ""
     inherited: Inherited | None = None
     terminal: Terminal | None = None
+    after_any: list[str] = []
+    after_failed: list[str] = []
+    after_each: list[str] = []
+    throttle: Annotated[int, Meta(ge=1, le=MAX_ARRAY_TASKS)] | None = None
+    begin: Annotated[str, Meta(max_length=MAX_NAME_LENGTH)] = ""
+    hold: bool = False
+    signal: Signal | None = None
+    requeue_on: Annotated[int, Meta(ge=1, le=255)] | None = None
+    max_requeues: Annotated[int, Meta(ge=0, le=MAX_RETRIES)] = 100
+    notify: str = ""
+    notice_of: Ended | None = None
+    one_per_node: bool = False
+
+    @property
+    def dependencies(self) -> list[tuple[str, str]]:
+        """Each reference to a job that this one waits for, after the field that holds it."""
+        if not (self.after or self.after_any or self.after_failed or self.after_each):
+            return []
+        return [(key, ref) for key in DEPENDENCY_FIELDS for ref in getattr(self, key)]
+
+    @property
+    def begins_on_a_date(self) -> bool:
+        """Whether `begin` has a date, such as 2027-01-20, rather than a delay or a time of day."""
+        return self.begin[4:8:3] == "--"
+
+    @property
+    def signal_after_us(self) -> int | None:
+        """How long after its start an attempt gets its `signal`, or None if it gets none."""
+        if self.signal is None or self.time_limit_us is None:
+            return None
+        return max(self.time_limit_us - self.signal.before_us, 0)
 
     @property
     def when_disconnected(self) -> OnDisconnect:

@@ -8,16 +8,15 @@ reader can point at the line. The messages are logged as the reasons of refusals
 import re
 from collections.abc import Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
-from math import gcd
 
 import msgspec
 
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.model.config import Config, PoolConfig, QueueConfig, lineage
 from rota_events.model.pool_options import provider_problems
-from rota_events.model.ranges import size_of
+from rota_events.model.ranges import common, size_of
 from rota_events.model.resources import CPU, GPU, MEMORY, MILLI, Resources, add, describe_amount
-from rota_events.model.spec import MAX_ARRAY_TASKS, ArraySpec, IndexRange, JobSpec
+from rota_events.model.spec import MAX_ARRAY_TASKS, MAX_COUNTERPARTS, ArraySpec, IndexRange, JobSpec
 from rota_events.policies.registry import name_problem
 from rota_events.times import describe_duration
 
@@ -81,8 +80,7 @@ def _job_problems(spec: JobSpec, may_hold_nul: bool) -> Iterator[Problem]:
         yield "resources", "it must ask for some resource, or nothing would bound how many run"
     if spec.time_limit_us == 0:
         yield "time_limit", "a time limit must be above zero; leave it out for none"
-    if "" in spec.after:
-        yield "after", "`after` holds an empty name"
+    yield from _workflow_problems(spec)
     for name in spec.env:
         if not name or "=" in name:
             yield "env", f"{name!r} cannot name an environment variable"
@@ -92,7 +90,7 @@ def _job_problems(spec: JobSpec, may_hold_nul: bool) -> Iterator[Problem]:
         yield "mounts", "`mounts` needs an `image`"
     if spec.array is not None and (cause := _array_problem(spec.array)):
         yield "array", cause
-    if spec.terminal and (spec.retries or spec.retry_of):
+    if spec.terminal and (spec.retries or spec.retry_of or spec.requeue_on):
         yield "terminal", "a job with a terminal cannot be retried; run `rota shell` again"
     if spec.terminal and (spec.array or spec.count > 1):
         yield "terminal", "an array or a gang cannot have a terminal"
@@ -100,6 +98,24 @@ def _job_problems(spec: JobSpec, may_hold_nul: bool) -> Iterator[Problem]:
         for field, value in msgspec.to_builtins(spec).items():
             if _holds_nul(value):
                 yield field, f"`{field}` holds a NUL character"
+
+
+def _workflow_problems(spec: JobSpec) -> Iterator[Problem]:
+    for field, ref in spec.dependencies:
+        if not ref:
+            yield field, f"`{field}` holds an empty name"
+    if spec.throttle is not None and spec.array is None:
+        yield "throttle", "`throttle` needs an `array`"
+    if spec.after_each and spec.array is None:
+        yield "after_each", "`after_each` needs an `array`; to wait for a whole job, use `after`"
+    if len(spec.after_each) > MAX_COUNTERPARTS:
+        yield "after_each", f"`after_each` takes at most {MAX_COUNTERPARTS} arrays"
+    if spec.notify and not spec.notify.strip():
+        yield "notify", "`notify` needs a command"
+    if spec.notice_of is not None and not spec.retry_of:
+        yield "notice_of", "only the scheduler submits notices"
+    if spec.one_per_node and spec.node and spec.count > 1:
+        yield "one_per_node", "a gang that is tied to one `node` cannot have `one_per_node`"
 
 
 def too_little_memory(amounts: Mapping[str, int]) -> str:
@@ -134,26 +150,12 @@ def _array_problem(array: ArraySpec) -> str:
     for each in sorted(array.ranges):
         unfinished = [earlier for earlier in unfinished if earlier[1] >= each[0]]
         for earlier in unfinished:
-            if (index := _first_shared(earlier, each)) is not None:
-                return f"the array names task {index} twice"
+            if both := common(earlier, each):
+                return f"the array names task {both[0]} twice"
         unfinished.append(each)
         if len(unfinished) > MAX_INTERLEAVED_RANGES:
             return f"the array interleaves more than {MAX_INTERLEAVED_RANGES} ranges"
     return ""
-
-
-def _first_shared(earlier: IndexRange, later: IndexRange) -> int | None:
-    """Return the lowest index that is in both ranges, or None.
-
-    It uses the Chinese remainder theorem, since either range may hold millions.
-    """
-    common = gcd(earlier[2], later[2])
-    gap, remainder = divmod(earlier[0] - later[0], common)
-    if remainder:
-        return None
-    period = earlier[2] // common
-    index = later[0] + later[2] * (gap * pow(later[2] // common, -1, period) % period)
-    return index if index <= min(earlier[1], later[1]) else None
 
 
 def _check_no_cycle(specs: list[JobSpec]) -> None:
@@ -163,8 +165,8 @@ def _check_no_cycle(specs: list[JobSpec]) -> None:
     """
     waits_for: dict[str, list[str]] = {}
     for spec in specs:
-        if spec.name and spec.after:
-            others = (name for name in spec.after if name != spec.name)
+        if spec.name and (dependencies := spec.dependencies):
+            others = (name for _, name in dependencies if name != spec.name)
             waits_for.setdefault(spec.name, []).extend(others)
     if len(waits_for) < 2:
         return
@@ -172,13 +174,14 @@ def _check_no_cycle(specs: list[JobSpec]) -> None:
         TopologicalSorter(waits_for).prepare()
     except CycleError as error:
         cycle = error.args[1][::-1]
-        position = next(
-            position
+        path = next(
+            (position, field)
             for position, spec in enumerate(specs)
-            if spec.name == cycle[0] and cycle[1] in spec.after
+            for field, name in spec.dependencies
+            if (spec.name, name) == (cycle[0], cycle[1])
         )
         shown = " after ".join(cycle if len(cycle) <= 10 else [*cycle[:8], "...", cycle[-1]])
-        raise Invalid(f"jobs wait for each other in a cycle: {shown}", position, "after") from None
+        raise Invalid(f"jobs wait for each other in a cycle: {shown}", *path) from None
 
 
 def check_config(config: Config) -> None:

@@ -26,7 +26,7 @@ class Start(Order, frozen=True, kw_only=True, tag="start"):
 
     The node forgets the placeholder that this allocation `replaces`. It gives up on a start that
     takes longer than `within_us`, unless an outside system has accepted the work. `nodes` and
-    `addresses` are those of a gang's members, by rank.
+    `addresses` are those of a gang's members, by rank, and `port` is where they can meet.
     """
 
     job: str
@@ -45,6 +45,7 @@ class Start(Order, frozen=True, kw_only=True, tag="start"):
     addresses: list[str] = []
     placeholder: bool = False
     replaces: str | None = None
+    port: int = 0
 
 
 class Stop(Order, frozen=True, kw_only=True, tag="stop"):

@@ -23,6 +23,7 @@ class JobView(Struct, kw_only=True):
     tasks in each state. `own_priority` is given while its `priority` is an inherited one.
     Where causes were asked for, `wait_kind` is the kind of the main cause of its wait, as in
     `rota why`, and `wait_cause` has that in a few words.
+    A cancelled job is `skipped` if it was to run only after a failure that did not happen.
     """
 
     job: str
@@ -52,12 +53,18 @@ class JobView(Struct, kw_only=True):
     time_limit_us: int | None = None
     wait_kind: str = ""
     wait_cause: str = ""
+    skipped: bool = False
 
     def finished_before(self, at_us: int | None) -> bool:
         """Return whether there is a time, and the job had finished before it."""
         return (
             at_us is not None and self.finished is not None and from_rfc3339(self.finished) < at_us
         )
+
+    @property
+    def went_well(self) -> bool:
+        """Whether the job succeeded, or was not needed."""
+        return self.state == "succeeded" or self.skipped
 
 
 class NodeView(Struct, kw_only=True):
@@ -164,6 +171,7 @@ def view_job(state: State, job: Job) -> JobView:
         seen=job.seen,
         own_priority=job.raised_from,
         time_limit_us=job.spec.time_limit_us,
+        skipped=job.skipped,
     )
 
 
@@ -198,7 +206,12 @@ def _reason(state: State, job: Job) -> str:
         more = state.dependencies.count_parents(job) - len(named)
         return f"after {', '.join(named)}" + (f" and {more:,} more" if more else "")
     if job.backoff_until_us is not None:
-        return f"backing off until {rfc3339(job.backoff_until_us)}"
+        doing = "begins at" if job.deferred == "begin" else "backing off until"
+        return f"{doing} {rfc3339(job.backoff_until_us)}"
+    if job.deferred == "throttle":
+        return f"throttled to {job.spec.throttle} at once"
+    if job.deferred == "counterparts":
+        return f"after each task of {', '.join(job.after_each)}"
     return ""
 
 

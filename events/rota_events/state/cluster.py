@@ -5,6 +5,7 @@ methods maintain: the fold unlinks a thing, changes it and links it again, and r
 links everything. So each total is kept in one place.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, MutableMapping
 from typing import TypeVar
 
@@ -27,6 +28,7 @@ from rota_events.state.entities import (
 from rota_events.state.inheritance import Lenders, owner_of
 from rota_events.state.past_usage import average_of
 from rota_events.state.recent_runs import expected_run_us
+from rota_events.state.throttles import Throttle
 from rota_events.state.waiting import QueueKey, WaitingJobs
 
 TERMS_REMEMBERED = 1_000
@@ -131,6 +133,9 @@ class State:
         self.waiting = WaitingJobs()
         self.named: dict[str, dict[str, None]] = {}
         self.dependencies = Dependencies(self.jobs, self.snapshot.groups)
+        self.throttles: dict[str, Throttle] = defaultdict(Throttle)
+        self.changed_arrays: set[str] = set()
+        """Those with `throttle` or `after_each` whose readiness a scheduler has yet to review."""
         self.reserved: dict[str, Job] = {}
         self.protected: dict[str, Job] = {}
         """The overdue jobs that have been started."""
@@ -254,8 +259,12 @@ class State:
             self.waiting.discard(job)
         elif job.waiting:
             self.waiting.add(job)
-        if job.after or job.after_groups:
+        if job.after or job.after_groups or job.after_each:
             self.dependencies.inheritance.link(job, sign)
+        if job.spec.throttle or job.spec.after_each:
+            self.changed_arrays.add(job.array or job.id)
+            if job.array and job.spec.throttle:
+                self.throttles[job.array].link(job, sign)
         if job.backoff_until_us is not None:
             entry = (job.backoff_until_us, job.id)
             (self.backoffs.add if sign > 0 else self.backoffs.remove)(entry)

@@ -64,6 +64,7 @@ class Tasks(Entity, kw_only=True):
     """The progress of an array's tasks.
 
     The log has yet to introduce the `pending` ones, and will never introduce the `dropped` ones.
+    Under `after_each`, the `eligible` ones are those pending that wait for no counterpart.
     """
 
     size: int
@@ -75,6 +76,13 @@ class Tasks(Entity, kw_only=True):
     failed: list[int] = []
     cancelled: list[int] = []
     first_exit_code: int | None = None
+    indexes: list[IndexRange] = []
+    eligible: list[IndexRange] | None = None
+
+    @property
+    def next_up(self) -> list[IndexRange]:
+        """The pending tasks that may start whenever their array is ready."""
+        return self.pending if self.eligible is None else self.eligible
 
 
 class Job(Entity, kw_only=True):
@@ -84,7 +92,8 @@ class Job(Entity, kw_only=True):
     rank. `moves` lists each earlier set of nodes with the last attempt that ran there, since those
     nodes still hold the output. It is `preempted` while it waits after making way for another job.
     `failed_on` has the nodes where it failed to start, and `tried_on` the last where it ran and
-    failed.
+    failed. `conditions` has those of `after` and `after_groups` that must do other than succeed.
+    `backoff_until_us` is also the end of a wait for `begin`.
     """
 
     id: str
@@ -108,6 +117,8 @@ class Job(Entity, kw_only=True):
     deferred: str = ""
     after: dict[str, None] = {}
     after_groups: dict[str, None] = {}
+    conditions: dict[str, str] = {}
+    after_each: dict[str, None] = {}
     backoff_until_us: int | None = None
     ready_us: int = 0
     reservation: Reservation | None = None
@@ -128,12 +139,15 @@ class Job(Entity, kw_only=True):
     starts_spent: int = 0
     failed_on: list[str] = []
     nodes_spent: int = 0
+    requeues_spent: int = 0
+    port: int = 0
     tried_on: list[str] = []
     raised_from: int | None = None
     peak_memory_bytes: int | None = None
     cpu_us: int | None = None
 
     cancelling: bool = False
+    skipped: bool = False
     outcome: str = ""
     exit_code: int | None = None
     reason: str = ""
@@ -144,6 +158,11 @@ class Job(Entity, kw_only=True):
     def own_priority(self) -> int:
         """The priority that the job was given. While it inherits one, that is `raised_from`."""
         return self.priority if self.raised_from is None else self.raised_from
+
+    @property
+    def most_per_node(self) -> int:
+        """How many of the job's members may share a node."""
+        return 1 if self.spec.one_per_node else self.count
 
     @property
     def state(self) -> str:
@@ -159,10 +178,13 @@ class Job(Entity, kw_only=True):
     def implied_task(self, index: int) -> "Job | None":
         """Return a task of this array that the log has not introduced, or None if it is not one.
 
-        Such a task is still waiting, or was cancelled with the array.
+        Such a task is still waiting, or was cancelled with the array or with its counterpart.
         """
         if self.tasks is None or not holds(self.tasks.pending + self.tasks.dropped, index):
             return None
+        dropped = holds(self.tasks.dropped, index)
+        unmatched = self.deferred in ("", "throttle") and not holds(self.tasks.next_up, index)
+        trimmed = dropped and not self.cancelling and bool(self.spec.after_each)
         return replace(
             self,
             id=task_id(self.id, index),
@@ -171,7 +193,9 @@ class Job(Entity, kw_only=True):
             index=index,
             tasks=None,
             key="",
-            outcome="cancelled" if holds(self.tasks.dropped, index) else "",
+            deferred="counterparts" if unmatched and not dropped else self.deferred,
+            outcome="cancelled" if dropped else "",
+            reason="its counterpart did not succeed" if trimmed else self.reason,
             exit_code=None,
             started_us=None,
             peak_memory_bytes=None,
@@ -233,6 +257,7 @@ class Allocation(Entity, kw_only=True):
     started_us: int | None = None
     seen_seq: int | None = None
     signals: list[str] = []
+    warned: bool = False
     stopping: str = ""
     for_: str = ""
     detail: str = ""

@@ -62,7 +62,7 @@ class Inheritance:
         if job.held or job.cancelling:
             return
         owner = owner_of(job)
-        for target in (*job.after, *job.after_groups):
+        for target in {**job.after, **job.after_groups, **job.after_each}:
             by_owner = self._lenders.setdefault(target, {})
             lenders = by_owner.get(owner) or by_owner.setdefault(owner, Lenders())
             if owner not in (before := self._before.setdefault(target, {})):

@@ -51,6 +51,7 @@ class LifeCycle:
 
 _JOB_CONTROL = ("job.held", "job.resumed", "job.cancelling")
 _WAITING = ("job.deferred", "job.ready", "job.reserved", "job.unreserved")
+_ARRAY_CHANGES = ("array.reprioritized", "array.trimmed")
 
 JOB = LifeCycle(
     "job",
@@ -82,14 +83,8 @@ ARRAY = LifeCycle(
         "finished": {},
     },
     stays={
-        "queued": (*_JOB_CONTROL, "array.reprioritized", *_WAITING),
-        "running": (
-            *_JOB_CONTROL,
-            "array.reprioritized",
-            "job.reserved",
-            "job.unreserved",
-            "allocation.started",
-        ),
+        "queued": (*_JOB_CONTROL, *_ARRAY_CHANGES, *_WAITING),
+        "running": (*_JOB_CONTROL, *_ARRAY_CHANGES, *_WAITING, "allocation.started"),
     },
 )
 """An array as a whole. It is never locked, and it runs from the first start of any task."""
@@ -120,12 +115,13 @@ ALLOCATION = LifeCycle(
         "made": ("allocation.waiting", "allocation.signalled"),
         "prepared": ("allocation.signalled",),
         "dispatched": ("allocation.waiting", "allocation.signalled"),
-        "running": ("allocation.signalled",),
+        "running": ("allocation.warned", "allocation.signalled"),
         # A node's report may cross the order to stop.
         "stopping": (
             "allocation.dispatched",
             "allocation.waiting",
             "allocation.started",
+            "allocation.warned",
             "allocation.signalled",
             "node.leaving",
         ),

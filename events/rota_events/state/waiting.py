@@ -34,6 +34,7 @@ class Shape(Struct, frozen=True, cache_hash=True, dict=True):
     test: bool
     direct: bool = False
     """Whether it must start and stop when, and on the GPU that, Rota says: in no outside queue."""
+    one_per_node: bool = False
 
     @cached_property
     def need(self) -> Resources:
@@ -57,7 +58,8 @@ def shape_of(job: Job) -> Shape:
     labels = tuple(sorted(spec.labels.items()))
     direct = job.count > 1 or spec.on_disconnect == "stop" or is_share(job.resources)
     direct |= spec.terminal is not None
-    return Shape(resources, labels, spec.node, bool(spec.image), job.test, direct)
+    apart = job.most_per_node < job.count
+    return Shape(resources, labels, spec.node, bool(spec.image), job.test, direct, apart)
 
 
 def arrival_of(job: Job) -> Arrival:

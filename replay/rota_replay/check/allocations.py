@@ -2,7 +2,7 @@
 
 from rota_events import facts
 from rota_events.model.resources import GPU, MILLI, add, describe_amount
-from rota_replay.check import placeholders, preemption, waiting
+from rota_replay.check import placeholders, preemption, requests, waiting
 from rota_replay.check.books import (
     AllocationAccount,
     Books,
@@ -46,6 +46,8 @@ def made(books: Books, fact: facts.AllocationMade) -> None:
         _charge_node(books, allocation, node)
     if job is not None:
         _charge_job(books, allocation, job, fact)
+        if job.spec and job.spec.one_per_node:
+            requests.check_one_per_node(books, allocation, job)
 
 
 def _report_unknown_references(books: Books, fact: facts.AllocationMade) -> None:
@@ -270,6 +272,8 @@ def released(books: Books, fact: facts.AllocationReleased) -> None:
         _check_absence(books, allocation)
     if books.unclaimed_preemptions and (unclaimed := books.unclaimed_preemptions.get(name)):
         unclaimed.released_seq, unclaimed.released_us = books.seq, books.at_us
+    if fact.exit_code and allocation.job:
+        requests.released(books, allocation.job, fact)
     _uncharge(books, allocation, reason)
 
 

@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from rota_events.clock_steps import SteadyTimes
 from rota_events.model.config import QueueConfig, lineage
 from rota_events.model.resources import Resources
-from rota_events.model.spec import JobSpec
+from rota_events.model.spec import IndexRange, JobSpec
 from rota_events.vocabulary import KNOWN_VALUES
 
 MOST_CITED = 8
@@ -116,6 +117,13 @@ class JobAccount(Struct, gc=False):
     deferred_seq: int = 0
     user: str = ""
     array: str = ""
+    index: int = 0
+    follows: list[str] | None = None
+    begin_us: int | None = None
+    locked_tasks: dict[str, int] | None = None
+    requeues: int = 0
+    requeue_seq: int = 0
+    held_seq: int = 0
 
 
 class AllocationAccount(Struct, gc=False):
@@ -141,6 +149,7 @@ class AllocationAccount(Struct, gc=False):
     stopping_us: int = 0
     term_seq: int = 0
     term_us: int = 0
+    warned_seq: int = 0
 
 
 class PlaceholderAccount(Struct, gc=False):
@@ -184,6 +193,12 @@ class Books:
         self.groups: dict[str, set[str]] = {}
         self.awaited: dict[str, list[set[str]]] = {}
         """For each job, the sets of unmet dependencies that it is in."""
+        self.unsuccessful: set[str] = set()
+        """The tasks that have failed or been cancelled."""
+        self.indexes: dict[str, list[IndexRange]] = {}
+        """The tasks of each array, finished or not."""
+        self.notices_due: dict[str, int] = {}
+        self.steady = SteadyTimes()
         self.sent_term: set[str] = set()
         self.waiting: dict[Kind, list[tuple[int, str, JobAccount]]] = {}
         self.claimants: dict[str, JobAccount] = {}

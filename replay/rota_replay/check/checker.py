@@ -9,7 +9,6 @@ from typing import Any
 from msgspec import Struct
 
 from rota_events import facts
-from rota_events.clock_steps import SteadyTimes
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.facts import FACT_TYPES, ClockStepped, Entry, Fact
 from rota_events.vocabulary import KNOWN_VALUES
@@ -53,6 +52,7 @@ HANDLERS: dict[type[Fact], Handler] = {
     facts.GroupFormed: dependencies.group_formed,
     facts.JobDeferred: jobs.changed,
     facts.JobReady: jobs.changed,
+    facts.ArrayTrimmed: jobs.changed,
     facts.JobCancelling: jobs.changed,
     facts.JobSubmitted: jobs.submitted,
     facts.ArraySubmitted: jobs.array_submitted,
@@ -68,6 +68,7 @@ HANDLERS: dict[type[Fact], Handler] = {
     facts.AllocationDispatched: allocations.dispatched,
     facts.AllocationStarted: allocations.started,
     facts.AllocationStopping: allocations.stopping,
+    facts.AllocationWarned: signals.warned,
     facts.AllocationSignalled: signals.signalled,
     facts.AllocationReleased: allocations.released,
 }
@@ -104,7 +105,6 @@ class Checker:
         self.books = Books()
         self.books.partial = partial
         self.events = 0
-        self._steady = SteadyTimes()
         self._handlers = dict(HANDLERS)
         self._types_met: set[type[Fact]] = set()
         self._own = started_afresh(rules)
@@ -130,7 +130,7 @@ class Checker:
             self.books.unclaimed_preemptions,
         )
         events = 0
-        steady, meet = self._steady, self._types_met.add
+        steady, meet = books.steady, self._types_met.add
         for entry in entries:
             stepped = steady.stepped_us or type(entry[2]) is ClockStepped
             books.seq, books.at_us, fact = steady.convert(entry) if stepped else entry

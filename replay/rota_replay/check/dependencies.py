@@ -1,42 +1,85 @@
-"""Checks that no job is locked before its dependencies have succeeded, and what they inherit."""
+"""Checks that no job is locked before its dependencies allow it, and what they inherit."""
+
+from typing import cast
 
 from rota_events import facts
+from rota_events.model.ranges import holds
+from rota_events.model.references import task_id
 from rota_replay.check.books import Books, JobAccount
 
 
+class Unmet(set[str]):
+    """Unfinished jobs, each of which leaves the set when it ends as the `condition` says."""
+
+    __slots__ = ("condition",)
+
+    condition: str
+
+
 def group_formed(books: Books, fact: facts.GroupFormed) -> None:
-    books.groups[fact.group] = _unmet(books, fact.jobs)
+    books.groups[fact.group] = _unmet(books, fact.jobs, "succeeded")
 
 
 def deferred(books: Books, job: JobAccount, fact: facts.JobDeferred) -> None:
     """Enter what the job waits for. Those that wait for one group share its account."""
     unmet = [books.groups[group] for group in fact.after_groups if group in books.groups]
     if fact.after:
-        unmet.append(_unmet(books, fact.after))
+        unmet.append(_unmet(books, fact.after, "succeeded"))
+    for condition, targets in (("ended", fact.after_any), ("failed", fact.after_failed)):
+        for group in filter(None, map(books.groups.get, targets)):
+            cast(Unmet, group).condition = condition
+            unmet.append(group)
+        if targets:
+            books.met.add("`job.deferred` with `after_any` or `after_failed`")
+            unmet.append(_unmet(books, targets, condition))
     if unmet:
         job.unmet, job.deferred_seq = unmet, books.seq
+    if fact.after_each:
+        books.met.add("`job.deferred` with `after_each`")
+        job.follows, job.deferred_seq = fact.after_each, books.seq
 
 
-def _unmet(books: Books, jobs: list[str]) -> set[str]:
-    """Return the unfinished ones of these jobs, as a set that each leaves when it succeeds."""
-    unmet = {job for job in jobs if job in books.jobs}
+def _unmet(books: Books, jobs: list[str], condition: str) -> set[str]:
+    unmet = Unmet(job for job in jobs if job in books.jobs)
+    unmet.condition = condition
     for job in unmet:
         books.awaited.setdefault(job, []).append(unmet)
     return unmet
 
 
+def _condition(unmet: set[str]) -> str:
+    return cast(Unmet, unmet).condition
+
+
 def finished(books: Books, fact: facts.Finished) -> None:
+    met = ("ended", "succeeded" if fact.outcome == "succeeded" else "failed")
     for unmet in books.awaited.pop(fact.job, ()):
-        if fact.outcome == "succeeded":
+        if _condition(unmet) in met:
             unmet.discard(fact.job)
 
 
 def locked(books: Books, job: JobAccount) -> None:
-    if unmet := next(filter(None, job.unmet or ()), None):
+    # Each rule is reported once, for the first set that breaks it.
+    for condition, unmet in {_condition(e): e for e in reversed(job.unmet or ()) if e}.items():
         parent = min(unmet)
-        message = f"Job {job.id} is locked, though its dependency {parent} has not succeeded."
-        books.report("dependencies-first", message, job.deferred_seq, books.finished.get(parent, 0))
+        books.report(
+            "dependencies-first" if condition == "succeeded" else "dependency-condition",
+            f"Job {job.id} is locked, though its dependency {parent} has not {condition}.",
+            *(job.deferred_seq, books.finished.get(parent, 0)),
+        )
     job.unmet = None
+
+
+def check_counterparts(books: Books, task: JobAccount, array: JobAccount) -> None:
+    """Check that a task is locked only after the same task of each array that its own follows."""
+    for followed in array.follows or ():
+        other = task_id(followed, task.index)
+        succeeded = other in books.finished and other not in books.unsuccessful
+        if not succeeded and holds(books.indexes.get(followed, []), task.index):
+            message = f"Task {task.id} is locked, though its counterpart {other} has not succeeded."
+            books.report(
+                "counterpart-first", message, array.deferred_seq, books.finished.get(other, 0)
+            )
 
 
 def inherited(books: Books, job: JobAccount, lender: str) -> None:
@@ -60,7 +103,8 @@ def _inheritance_fault(job: JobAccount, waiter: JobAccount | None) -> str:
     if ceiling is not None and job.kind.priority > ceiling:
         return f"queue {queue.name} allows only {ceiling}"
     if waiter is None or not any(
-        job.id in each or job.array in each for each in waiter.unmet or ()
+        job.id in each or job.array in each
+        for each in (*(waiter.unmet or ()), waiter.follows or ())
     ):
         return "no job is named that waits for it"
     if waiter.user != job.user:

@@ -4,7 +4,7 @@ import msgspec
 
 from rota_events import facts
 from rota_events.model.ranges import size_of
-from rota_replay.check import dependencies, preemption, waiting
+from rota_replay.check import dependencies, preemption, requests, waiting
 from rota_replay.check.books import Books, JobAccount, Kind, first_few, name_allocations
 
 MOST_IDLE_UNLOCKS = 3
@@ -18,7 +18,7 @@ def submitted(books: Books, fact: facts.JobSubmitted) -> None:
     if job is None:
         return
     if fact.array and (array := books.jobs.get(fact.array)):
-        job.spec, job.array = job.spec or array.spec, array.id
+        job.spec, job.array, job.index = job.spec or array.spec, array.id, fact.index or 0
         if fact.seen is None:
             job.seen = array.seen
         if array.pending:
@@ -30,7 +30,7 @@ def submitted(books: Books, fact: facts.JobSubmitted) -> None:
 
 def array_submitted(books: Books, fact: facts.ArraySubmitted) -> None:
     if array := _introduce(books, fact):
-        array.pending = size_of(fact.tasks.ranges)
+        array.pending, books.indexes[array.id] = size_of(fact.tasks.ranges), fact.tasks.ranges
         waiting.update(books, array)
 
 
@@ -53,6 +53,8 @@ def _introduce(books: Books, fact: facts.Submitted) -> JobAccount | None:
     seen = seq if fact.seen is None else fact.seen
     job = books.jobs[name] = JobAccount(name, seq, seen, kind, books.path(fact.queue), fact.spec)
     job.user = fact.user
+    if (spec := fact.spec) and (spec.begin or spec.notice_of):
+        requests.submitted(books, job, spec)
     return job
 
 
@@ -84,11 +86,13 @@ def changed(books: Books, fact: facts.JobFact) -> None:
             if fact.own is not None and fact.priority > fact.own:
                 dependencies.inherited(books, job, fact.for_)
         case facts.JobHeld() | facts.JobResumed():
-            job.held = isinstance(fact, facts.JobHeld)
+            job.held, job.held_seq = isinstance(fact, facts.JobHeld), books.seq
         case facts.JobDeferred() | facts.JobReady():
             job.deferred = isinstance(fact, facts.JobDeferred)
             if isinstance(fact, facts.JobDeferred):
                 dependencies.deferred(books, job, fact)
+        case facts.ArrayTrimmed() if job.pending:
+            job.pending = max(job.pending - size_of(fact.indexes), 0)
         case facts.JobCancelling():
             job.cancelling = True
     waiting.update(books, job)
@@ -131,6 +135,12 @@ def locked(books: Books, fact: facts.JobLocked) -> None:
     if job.terminal_seq:
         message = f"Job {job.id} is locked again after it started with a terminal."
         books.report("terminal-runs-once", message, job.submitted_seq, job.terminal_seq)
+    if job.held:
+        books.report("not-while-held", f"Job {job.id} is locked while it is held.", job.held_seq)
+    if job.array and (array := books.jobs.get(job.array)) and array.follows:
+        dependencies.check_counterparts(books, job, array)
+    if (spec := job.spec) and (spec.begin or spec.throttle):
+        requests.locked(books, job, spec)
     if job.highest_token is not None or job.allocations:
         _check_next_attempt(books, job, fact.token)
     if job.highest_token is None or fact.token > job.highest_token:
@@ -201,6 +211,8 @@ def unlocked(books: Books, fact: facts.JobUnlocked) -> None:
         books.met.add("`job.unlocked` as `displaced`")
         job.displaced_seq = books.seq
     preemption.check_unlock(books, job, fact)
+    requests.check_requeue(books, job, fact)
+    requests.lock_ended(books, job)
 
 
 def _has_cause_to_unlock(books: Books, job: JobAccount, fact: facts.JobUnlocked) -> bool:
@@ -244,6 +256,14 @@ def finished(books: Books, fact: facts.Finished) -> None:
             *first_few(job.allocations.values()),
         )
     books.finished[job.id] = books.seq
+    if job.array:
+        requests.lock_ended(books, job)
+        if fact.outcome != "succeeded":
+            books.unsuccessful.add(job.id)
+    elif job.spec and job.spec.notify:
+        books.notices_due[job.id] = books.seq
+    if job.requeue_seq:
+        requests.check_requeue(books, job, fact)
     if books.awaited:
         dependencies.finished(books, fact)
     job.pending = 0  # so that a late release cannot make it wait again

@@ -26,6 +26,9 @@ NEED_THE_WHOLE_LOG = frozenset(
         "max-law",
         "drain-law",
         "dependencies-first",
+        "dependency-condition",
+        "counterpart-first",
+        "notice-once",
         "inherit-from-dependant",
     }
 )

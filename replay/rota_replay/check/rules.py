@@ -53,6 +53,31 @@ RULES = {
     "dependencies-first": (
         "A job is locked although one of the jobs that it was deferred for has not succeeded."
     ),
+    "dependency-condition": (
+        "A job is locked although a job in its `after_any` has not ended, or a job in its "
+        "`after_failed` has not ended without success."
+    ),
+    "counterpart-first": (
+        "A task is locked although the task with the same index, in an array that its own array's "
+        "`after_each` names, has not succeeded."
+    ),
+    "array-throttle": "A task is locked while `throttle` other tasks of its array are locked.",
+    "not-before-begin": "A job is first locked before the time that its `begin` gives.",
+    "not-while-held": "A job is locked while it is held.",
+    "one-per-node": "Two members of a gang with `one_per_node` are allocated on the same node.",
+    "signal-as-asked": (
+        "An allocation is warned of its time limit twice, or with a signal that its job did not "
+        "ask for."
+    ),
+    "requeue-as-asked": (
+        "A job is requeued although it did not exit with its `requeue_on`, or more often than its "
+        "`max_requeues`. The rule is also broken if such an exit, within that number, spends a "
+        "retry or fails the job."
+    ),
+    "notice-once": (
+        "A notice is submitted for a job that has not finished, has no `notify`, or has already "
+        "had its notice."
+    ),
     "absence-needs-fresh-look": (
         "An allocation is released as `missing` without proof. The proof is a successful look at "
         "its node that began after the allocation was dispatched or started, and did not find it."

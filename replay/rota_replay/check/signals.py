@@ -4,6 +4,7 @@ from signal import Signals
 
 from rota_events import facts
 from rota_events.times import describe_duration
+from rota_replay.check import requests
 from rota_replay.check.allocations import mentioned
 from rota_replay.check.books import AllocationAccount, Books
 
@@ -35,6 +36,11 @@ def signalled(books: Books, fact: facts.AllocationSignalled) -> None:
             books.report("term-before-kill", message, *cited)
         elif live and live.term_seq:
             _check_grace(books, live)
+
+
+def warned(books: Books, fact: facts.AllocationWarned) -> None:
+    if mentioned(books, fact) and (live := books.allocations.get(fact.allocation)):
+        requests.warned(books, live, fact)
 
 
 def _check_grace(books: Books, allocation: AllocationAccount) -> None:

@@ -20,6 +20,7 @@ from rota_replay.explore.dry_run import DryRun, Occurrence
 from rota_replay.explore.seeded_random import SeededRandom
 from rota_replay.explore.shortages import shortage_workload
 from rota_replay.explore.streams import stream_workload
+from rota_replay.explore.workflows import Workflows
 from rota_replay.scenario import model
 from rota_replay.scenario.model import Action, Scenario, Step
 
@@ -59,7 +60,8 @@ def random_workload(seed: int) -> Scenario:
         return stream_workload(seed)
     if seed % (2 * ONE_SEED_IN) == ONE_SEED_IN // 2:
         return shortage_workload(seed)
-    return _with_terminals(_Workload(SeededRandom(seed, "workload")).scenario(), seed)
+    workflows = Workflows(SeededRandom(seed, "workflows"))
+    return _with_terminals(_Workload(SeededRandom(seed, "workload"), workflows).scenario(), seed)
 
 
 def _with_terminals(scenario: Scenario, seed: int) -> Scenario:
@@ -71,6 +73,7 @@ def _with_terminals(scenario: Scenario, seed: int) -> Scenario:
         action = step.action
         if isinstance(action, inputs.Submit) and rng.chance(60):
             spec = replace(action.jobs[0], terminal=Terminal(), retries=0, count=1, array=None)
+            spec = replace(spec, throttle=None, after_each=[], requeue_on=None)
             action = replace(action, jobs=[spec])
             if rng.chance(30):
                 cancel = inputs.Cancel(jobs=[spec.name], abandoned=True)
@@ -80,8 +83,8 @@ def _with_terminals(scenario: Scenario, seed: int) -> Scenario:
 
 
 class _Workload:
-    def __init__(self, rng: SeededRandom) -> None:
-        self._rng = rng
+    def __init__(self, rng: SeededRandom, workflows: Workflows) -> None:
+        self._rng, self._workflows = rng, workflows
         self._features = {*rng.among(FEATURE_SETS), *rng.some(FEATURES, rng.one_of(10, 25, 50, 75))}
         fewest_nodes = 0 if "pools" in self._features else 1
         self._nodes = [f"n{number + 1}" for number in range(rng.one_of(fewest_nodes, 1, 2, 2, 3))]
@@ -195,11 +198,13 @@ class _Workload:
         )
 
     def _submit(self, second: int, spec: JobSpec) -> None:
-        rng, name = self._rng, spec.name
+        rng, name, spec = self._rng, spec.name, self._workflows.extend(spec)
         if self._uses("endless", 25):
             spec = replace(spec, fake=replace(spec.fake or Fake(), duration_us=None))
             self._add(second + rng.between(20, 70), inputs.Cancel(jobs=[name]))
         self._add(second, model.submission(spec, user=rng.among(USERS)))
+        for delay_s, request in self._workflows.requests_after(spec):
+            self._add(second + delay_s, request)
         self._jobs.append(name)
 
     def _job(self, name: str) -> JobSpec:

@@ -130,7 +130,7 @@ def _matches(recorded: Any, decided: Any) -> bool:
     """
     if isinstance(recorded, dict) and isinstance(decided, dict):
         return recorded.keys() == decided.keys() and all(
-            value == decided[field]
+            _matches(value, decided[field])
             or (field in _WRITTEN_BY_SCHEDULER and value.startswith(REDACTED))
             for field, value in recorded.items()
         )

@@ -13,7 +13,7 @@ from rota_events.files.units import parse_duration
 from rota_events.inputs import Submit
 from rota_events.model.config import Config, PoolConfig, QueueConfig
 from rota_events.model.resources import CPU, GPU, MEMORY, Resources
-from rota_events.model.spec import ArraySpec, Fake, JobSpec
+from rota_events.model.spec import ArraySpec, Fake, JobSpec, Signal
 from rota_events.times import describe_duration
 from rota_replay.scenario.model import Scenario, Step
 from rota_replay.scenario.reader import STEP_FORMATS, TIMING
@@ -108,6 +108,8 @@ def _written(attribute: str, value: Any) -> Any:
             f"{first}-{last}{f':{step}' if step > 1 else ''}" for first, last, step in value.ranges
         )
         return {"lines": list(value.lines)} if value.lines else ",".join(ranges)
+    if isinstance(value, Signal):
+        return f"{value.name}@{_decimal(value.before_us, 6)}"
     if isinstance(value, Struct):
         return _fields(value, TABLES[type(value)])
     return _copy(value)

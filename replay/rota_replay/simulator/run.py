@@ -17,6 +17,7 @@ from rota_replay.simulator.metrics import Metrics
 from rota_replay.simulator.store import RecordListener, Store
 from rota_replay.simulator.world import World
 from rota_services.scheduler.core.capacity.eligibility import never_fits
+from rota_services.scheduler.diagnosis.job_causes import unreadiness
 
 
 class NeverRan(Struct, frozen=True):
@@ -92,6 +93,8 @@ def _obstacle(state: State, job: Job) -> str:
             state.jobs[each].name or each for each in parents if each in state.jobs
         )
         return f"it waits for {', '.join(names)} to finish"
+    if job.deferred:
+        return next(unreadiness(state, job)).text
     if job.locked:
         return f"it was given to {', '.join(job.nodes) or 'a node'}, which never started it"
     if not any(node.in_service for node in state.nodes.values()) and not state.pools:

@@ -14,7 +14,9 @@ from typing import Any, TypeVar, get_args
 
 import msgspec
 
+from rota_events.errors import BadInput
 from rota_events.facts import Entry, LeaderElected
+from rota_events.files.begin import check_begin
 from rota_events.inputs import AnyInput
 from rota_events.log.chain import Link, seal
 from rota_events.log.record import Record
@@ -23,6 +25,7 @@ from rota_events.model.capabilities import CAPABILITY_LABELS
 from rota_events.model.config import DEFAULT_QUEUE
 from rota_events.model.references import parse_task_name
 from rota_events.model.resources import CPU, GPU, MEMORY
+from rota_events.model.spec import DEPENDENCY_FIELDS, NOTICE_NAME
 from rota_events.policies.registry import POLICIES
 
 REDACTED = "redacted"
@@ -36,6 +39,7 @@ _OWN_WORDS = frozenset(
     succeeded failed created quota capacity rate-limit error gone TERM KILL job node retry start
     guarantee shortfall priority max drain idle unneeded undersized held removed
     overtaken claim reservation overrun patience
+    begin throttle counterparts requeued requeue HUP INT USR1 USR2 XCPU
     """.split()  # noqa: SIM905
 )
 _CHOICES = {"type", "placement", "provider", "on_disconnect", "how"}
@@ -45,7 +49,7 @@ _GROUPS = {"group", "after_groups"}
 _ALLOCATIONS = {"allocation", "replaces", "absent", "running", "ended", "orphans"}
 _AMOUNTS = {"resources", "capacity", "max", "guaranteed", "user_max"}
 _INPUT_TYPES = {kind.__struct_config__.tag for kind in get_args(AnyInput)}
-_REFERENCES = {"jobs", "after", "retry_of"}
+_REFERENCES = {"jobs", *DEPENDENCY_FIELDS, "retry_of"}
 """These may hold a name, which can look like an id."""
 _ROTA_ID = re.compile(r"[jagp]\d+(\.\d+)?")
 
@@ -92,6 +96,7 @@ class Redactor:
             "queue": self._queue,
             "pool": self._pool,
             "gpus": self._gpus,
+            "begin": self._begin,
             "input": self._input_type,
             **dict.fromkeys(("policy", "policies"), self._policy),
         }
@@ -118,8 +123,10 @@ class Redactor:
     def _walk(self, field: str, value: Any) -> Any:
         if field == "class" and value is not None:
             return self._texts(msgspec.json.encode(value, order="sorted").decode())
-        if field == "command":
+        if field in ("command", "notify"):
             return REDACTED
+        if field == "signal" and isinstance(value, dict):
+            return value  # Its name is one of a few, and no job's.
         if isinstance(value, str):
             return self._renames.get(field, self._texts)(value)
         if isinstance(value, list | tuple):
@@ -133,6 +140,12 @@ class Redactor:
 
     def _policy(self, name: str) -> str:
         return name if name in POLICIES else self._texts(name)
+
+    def _begin(self, text: str) -> str:
+        try:
+            return check_begin(text)
+        except BadInput:
+            return self._texts(text)
 
     def _word(self, text: str) -> str:
         return text if text in _OWN_WORDS else self._texts(text)
@@ -157,7 +170,7 @@ class Redactor:
     def _name(self, name: str) -> str:
         if task := parse_task_name(name):
             return self._name(task.array) + name.removeprefix(task.array)
-        return self._names(name)
+        return name if name == NOTICE_NAME else self._names(name)
 
     def _pool(self, pool: str) -> str:
         self._pools.add(pool)

@@ -115,8 +115,11 @@ def _report(summary: "RunSummary") -> Iterator[str]:
         for failure in summary.failures
     ]
     yield from _truncated(failures, summary.failed)
-    yield from _truncated([describe_job(job) for job in summary.jobs if job.state == "cancelled"])
-    counts = {state: getattr(summary, state) for state in ("failed", "cancelled", "unfinished")}
+    cancelled = (job for job in summary.jobs if job.state == "cancelled" and not job.skipped)
+    yield from _truncated(list(map(describe_job, cancelled)))
+    counts = {
+        state: getattr(summary, state) for state in ("failed", "cancelled", "skipped", "unfinished")
+    }
     rest = "".join(f", {count:,} {state}" for state, count in counts.items() if count)
     yield f"{summary.succeeded:,} succeeded{rest}; the log is {summary.log}"
 

@@ -115,6 +115,14 @@ def submit(
             "line in $ROTA_LINE.",
         ),
     ] = None,
+    throttle: Annotated[
+        Text,
+        _flag(
+            "N",
+            "Run at most N tasks of the array at once. --array 0-99%4 is short for --array 0-99 "
+            "--throttle 4.",
+        ),
+    ] = None,
     count: Annotated[
         Text,
         _flag(
@@ -124,12 +132,73 @@ def submit(
             "Default: 1.",
         ),
     ] = None,
+    one_per_node: Annotated[
+        bool, typer.Option("--one-per-node", help="Give each copy of a gang a different node.")
+    ] = False,
     after: Annotated[
         Texts,
         _flag(
             "JOB,...",
             "Start only after these jobs, given by id or name, have succeeded. If one of them does "
             "not succeed, this job is cancelled.",
+        ),
+    ] = None,
+    after_any: Annotated[
+        Texts, _flag("JOB,...", "Start only after these jobs have ended, in whatever way.")
+    ] = None,
+    after_failed: Annotated[
+        Texts,
+        _flag(
+            "JOB,...",
+            "Start only after all of these jobs have failed or been cancelled. If one of them "
+            "succeeds, this job is skipped.",
+        ),
+    ] = None,
+    after_each: Annotated[
+        Texts,
+        _flag(
+            "ARRAY,...",
+            "Start each task of this array once the task with the same index has succeeded in "
+            "these arrays. If that task does not succeed, this one is cancelled.",
+        ),
+    ] = None,
+    begin: Annotated[
+        Text,
+        _flag(
+            "WHEN",
+            "Start no earlier than this: after a delay (2h), at a local time of day (22:00), or on "
+            "a date (2027-01-20T08:00).",
+        ),
+    ] = None,
+    hold: Annotated[
+        bool, typer.Option("--hold", help="Submit the job on hold, until `rota resume`.")
+    ] = False,
+    signal: Annotated[
+        Text,
+        _flag(
+            "NAME@TIME",
+            "Send the job this signal so long before its time limit, such as USR1@2m, so that it "
+            "can save its work.",
+            "--signal",
+        ),
+    ] = None,
+    requeue_on: Annotated[
+        Text,
+        _flag(
+            "CODE",
+            "Queue the job again whenever it exits with this code, such as 85. That spends no "
+            "retry.",
+        ),
+    ] = None,
+    max_requeues: Annotated[
+        Text, _flag("N", "How often --requeue-on may queue the job again. Default: 100.")
+    ] = None,
+    notify: Annotated[
+        Text,
+        _flag(
+            "COMMAND",
+            "Run this shell command when the job, or the whole array, has ended in any way. It "
+            "sees $ROTA_ENDED_JOB, $ROTA_OUTCOME and $ROTA_REASON.",
         ),
     ] = None,
     retries: Annotated[
@@ -251,8 +320,17 @@ def submit(
         "node": node,
         "preemptible": None if preemptible else "false",
         "on_disconnect": on_disconnect,
+        "throttle": throttle,
+        "one_per_node": "true" if one_per_node else None,
+        "begin": begin,
+        "hold": "true" if hold else None,
+        "signal": signal,
+        "requeue_on": requeue_on,
+        "max_requeues": max_requeues,
+        "notify": notify,
     }
     repeated = {"resource": resource, "env": env, "label": label, "after": after, "mount": mount}
+    repeated |= {"after_any": after_any, "after_failed": after_failed, "after_each": after_each}
     fields = fields_from_flags(single, repeated)
     specs = as_submitted(_read(file, command or [], fields), folder, url)
     with locating_refusals(file):
@@ -289,7 +367,7 @@ async def _submit(client: Client, specs: list[JobSpec], key: Text, wait: bool, j
     if json:
         shown = {field: getattr(made, field) for field in made.__struct_fields__}
         print_json(shown | {"finished": finished} if wait else shown)
-    print_notes(_describe_failure(view) for view in finished if view.state != "succeeded")
+    print_notes(_describe_failure(view) for view in finished if not view.went_well)
     return Unreachable.exit_status if made.pending else _exit_status(finished)
 
 
@@ -300,7 +378,7 @@ def _describe_failure(view: JobView) -> str:
 
 def _exit_status(finished: list[JobView]) -> int:
     """Return 0 if all succeeded, a single failed job's own exit code, and otherwise 1."""
-    if all(view.state == "succeeded" for view in finished):
+    if all(view.went_well for view in finished):
         return 0
     job = finished[0]
     alone = len(finished) == 1 and job.tasks is None

@@ -36,8 +36,9 @@ def wait(
 ) -> None:
     """Wait until jobs have finished, and print how each one ended.
 
-    The exit status is 1 unless they all succeeded. If you name no job, this waits until the cluster
-    has no unfinished job, and your recent jobs that have already failed count too.
+    The exit status is 1 unless they all succeeded or were skipped. If you name no job, this waits
+    until the cluster has no unfinished job, and your recent jobs that have already failed count
+    too.
 
     \b
     Example:
@@ -61,5 +62,5 @@ def wait(
     else:
         for view in views:
             print(plain(describe_job(view)))
-    if any(view.state != "succeeded" for view in views):
+    if not all(view.went_well for view in views):
         raise typer.Exit(1)

@@ -59,6 +59,7 @@ def job_variables(cluster: str, order: Start) -> dict[str, str]:
         "ROTA_JOB": order.job,
         "ROTA_INDEX": str(order.index or 0),
         "ROTA_ATTEMPT": str(order.attempt),
+        "ROTA_COUNT": str(order.spec.count),
         MARKER: f"{cluster}/{order.allocation}",
         "CUDA_VISIBLE_DEVICES": ",".join(order.gpus),
     }
@@ -72,4 +73,14 @@ def job_variables(cluster: str, order: Start) -> dict[str, str]:
         variables["ROTA_RANK"] = str(order.rank)
         variables["ROTA_NODES"] = ",".join(order.nodes)
         variables["ROTA_ADDRESSES"] = ",".join(order.addresses)
+    if order.port:
+        variables["ROTA_PORT"] = str(order.port)
+    if ended := order.spec.notice_of:
+        variables |= {
+            "ROTA_ENDED_JOB": ended.job,
+            "ROTA_ENDED_NAME": ended.name,
+            "ROTA_OUTCOME": ended.outcome,
+            "ROTA_EXIT_CODE": "" if ended.exit_code is None else str(ended.exit_code),
+            "ROTA_REASON": ended.reason.replace("\0", ""),
+        }
     return variables

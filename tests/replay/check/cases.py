@@ -63,7 +63,72 @@ def look(as_of, name="n", ok=True, absent=("a",)):
     return on("observed", name, ok=ok, as_of=as_of, absent=absent)
 
 
+def task(name, index):
+    return submit(f"{name}.{index}", array=name, index=index)
+
+
+def fails(name):
+    return job("finished", name, outcome="failed")
+
+
+def awaits(**fields):
+    return [*TWO, job("deferred", "b", reason="dependency", **fields)]
+
+
+def exits(name, code):
+    return then("released", name, reason="exited", exit_code=code)
+
+
+def notice(name):
+    return submit(name, spec={"notice_of": {"job": "a", "outcome": "succeeded"}})
+
+
+GO, UNMET = [job("ready", "b"), lock("b")], "!dependency-condition"
+FOLLOWS = [array("a", 2), array("b", 3),
+           job("deferred", "b", reason="counterparts", after_each=["a"]),
+           job("ready", "b"), task("a", 0), lock("a.0")]
+THROTTLED = [array("a", 3, spec={"throttle": 1}), task("a", 0), lock("a.0"), task("a", 1)]
+APART = [node(), node("m"), submit("g", count=2, spec={"count": 2, "one_per_node": True}),
+         lock("g"), allocate("g1", job="g")]
+WARNED = [node(), *running("a", spec={"signal": {"name": "USR1"}})]
+USR1 = then("warned", "a", signal="USR1")
+SAVES = [node(), *running("a", spec={"requeue_on": 85, "max_requeues": 1})]
+REQUEUE = "!requeue-as-asked"
+
 RULE_CASES = {
+    "after any end": [awaits(after_any=["a"]), fails("a"), GO],
+    "before any end": [awaits(after_any=["a"]), lock("a"), GO, UNMET],
+    "after a failure": [awaits(after_failed=["a"]), fails("a"), GO],
+    "after no failure": [awaits(after_failed=["a"]), finish("a"), GO, UNMET],
+    "after no failure in a group": [TWO, fact("group.formed", group="g", jobs=["a"]),
+                                    job("deferred", "b", reason="dependency", after_failed=["g"]),
+                                    finish("a"), GO, UNMET],
+    "after its counterpart": [FOLLOWS, finish("a.0"), task("a", 1), lock("a.1"), task("b", 0),
+                              lock("b.0")],
+    "before its counterpart": [FOLLOWS, task("a", 1), lock("a.1"), task("b", 0), lock("b.0"),
+                               "!counterpart-first"],
+    "after a failed counterpart": [FOLLOWS, fails("a.0"), task("a", 1), lock("a.1"), task("b", 0),
+                                   lock("b.0"), "!counterpart-first"],
+    "with no counterpart": [FOLLOWS, task("a", 1), lock("a.1"), task("b", 2), lock("b.2")],
+    "over the throttle": [THROTTLED, lock("a.1"), "!array-throttle"],
+    "a place is freed": [THROTTLED, unlock("a.0"), lock("a.1"), finish("a.1"), lock("a.0", 2)],
+    "begins early": [submit("a", spec={"begin": "2s"}), lock("a"), "!not-before-begin"],
+    "begins on time": [submit("a", spec={"begin": "1970-01-01T00:00:02Z"}), lock("a")],
+    "locked on hold": [submit("a"), job("held", "a"), lock("a"), "!not-while-held"],
+    "members apart": [APART, allocate("g2", job="g", node="m")],
+    "members together": [APART, allocate("g2", job="g"), "!one-per-node"],
+    "warned twice": [WARNED, USR1, USR1, "!signal-as-asked"],
+    "warned wrongly": [WARNED, then("warned", "a", signal="HUP"), "!signal-as-asked"],
+    "requeued unasked": [SAVES, exits("a", 1), unlock("a", 1, "requeued"), REQUEUE],
+    "a requeue costs a retry": [SAVES, exits("a", 85), unlock("a", 1, "exited", spends="retry"),
+                                REQUEUE],
+    "a requeue fails the job": [SAVES, exits("a", 85), fails("a"), REQUEUE],
+    "requeued too often": [SAVES, exits("a", 85), unlock("a", 1, "requeued"), lock("a", 2),
+                           allocate("a2", job="a", token=2), exits("a2", 85),
+                           unlock("a", 2, "requeued"), REQUEUE],
+    "two notices": [submit("a", spec={"notify": "x"}), finish("a"), notice("n1"), notice("n2"),
+                    "!notice-once"],
+    "an early notice": [submit("a", spec={"notify": "x"}), notice("n1"), "!notice-once"],
     "locked too soon": [TWO, job("deferred", "b", reason="dependency", after=["a"]),
                         job("ready", "b"), lock("a"), lock("b"), "!dependencies-first"],
     "locked after a failure": [GROUPED, job("finished", "a", outcome="failed"), job("ready", "b"),

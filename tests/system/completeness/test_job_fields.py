@@ -15,7 +15,7 @@ from rota_events.files.jobs import JOB_FIELDS
 from rota_events.files.submitter import CARRIED
 from rota_events.inputs import Configure, Submit
 from rota_events.model.config import Config, QueueConfig
-from rota_events.model.spec import ArraySpec, Fake, JobSpec
+from rota_events.model.spec import DEPENDENCY_FIELDS, ArraySpec, Fake, JobSpec, Signal
 from rota_replay.scenario.model import Scenario, Step, submission
 from rota_replay.scenario.reader import parse_scenario
 from rota_replay.scenario.writer import write_scenario
@@ -30,17 +30,23 @@ SAMPLES = {
     "resources": {"cpu_milli": 2000},
     "array": ArraySpec(ranges=[(0, 2, 1)]),
     "after": ["plain"],
+    "after_any": ["plain"],
+    "after_failed": ["plain"],
+    "after_each": ["plain"],
     "image": "",
     "cwd": "/work",
     "mounts": ["/outside:/inside"],
     "on_disconnect": "stop",
     "fake": Fake(exit_code=3),
+    "begin": "2h",
+    "signal": Signal(name="USR1", before_us=1),
 }
 """Values for the fields whose type alone does not give a valid one that differs from `PLAIN`."""
 KEYS = {attribute: key for key, (attribute, _) in JOB_FIELDS.items()}
 NOT_WRITTEN_BY_USERS = {
     "Only a scenario's test job has it, written as `duration` and the like.": "fake",
     "`rota retry` sets it.": "retry_of",
+    "The scheduler sets it.": "notice_of",
     "It is taken from the submitter's shell.": "inherited",
     "`rota shell` sets it.": "terminal",
 }
@@ -59,7 +65,8 @@ def samples(kind):
 def variants(kind):
     """Yield each field's name, with a job that differs from the plain one in that field alone."""
     for name, value in samples(kind).items():
-        yield name, kind(**PLAIN | {name: value})
+        needs = {"array": SAMPLES["array"]} if name in ("throttle", "after_each") else {}
+        yield name, kind(**PLAIN | needs | {name: value})
 
 
 def not_in_the_file(kind):
@@ -86,8 +93,10 @@ def lost_by_the_writer(kind):
 
 def lost_by_a_retry(kind):
     """Cancel and retry a job that has every field, on a cluster where no node suits it."""
-    wanted = samples(kind) | {"image": WORD}
-    job = kind(**wanted | {"fake": None, "terminal": None})
+    wanted = samples(kind) | {"image": WORD, "count": 1}
+    job = kind(
+        **wanted | {key: [] for key in DEPENDENCY_FIELDS[1:]} | {"fake": None, "terminal": None}
+    )
 
     async def cancel_and_retry(client):
         async with client:
@@ -154,6 +163,7 @@ PLACES = [
         {
             "A scenario has no `rota retry`.": "retry_of",
             "A test job has no process.": "inherited",
+            "The scheduler sets it.": "notice_of",
         },
     ),
     Place(
@@ -161,8 +171,9 @@ PLACES = [
         "carry it over to the new job in rota/client/retry.py",
         lost_by_a_retry,
         {
-            "They name other jobs.": "after retry_of",
+            "They name other jobs.": "after after_any after_failed after_each retry_of",
             "Only a test job has it.": "fake",
+            "A retry is not held.": "hold",
             "It is refused.": "terminal",
         },
     ),
@@ -170,7 +181,10 @@ PLACES = [
         "redaction",
         "say in rota_replay/transform/redact.py what the field names",
         redacted_blindly,
-        {"Any alias will do, since the text is at most compared with its like.": "image labels"},
+        {
+            "Any alias will do, since the text is at most compared with its like.": "image labels",
+            "It keeps a time, and the sample's text is not one.": "begin",
+        },
     ),
     Place(
         "the identity of a `rota run`",
@@ -183,7 +197,10 @@ PLACES = [
         not_in_the_job_class,
         {
             "They have no bearing on where or when a ready job starts.": """name command after
-                retries backoff_us grace_us env cwd mounts preemptible fake retry_of inherited""",
+                retries backoff_us grace_us env cwd mounts preemptible fake retry_of inherited
+                after_any after_failed after_each throttle begin hold signal requeue_on max_requeues
+                notify notice_of""",
+            "It counts only in a gang, and the plain job is none.": "one_per_node",
             "An array waits as its next task would.": "array",
         },
     ),

@@ -145,6 +145,13 @@ def test_jobs_run_in_the_image(podman, reader, page):
     assert reader.saw("cat greeting.txt") == "hello, world\n"
 
 
+@follows("how-to/workflows.md")
+def test_an_array_follows_a_throttled_one(reader, page):
+    reader.type("rota up")
+    reader.follow(page)
+    assert gzip.decompress((reader.clone / "square-9.gz").read_bytes()) == b"81\n"
+
+
 @follows("how-to/shell.md")
 def test_a_shell_reads_a_pipe(reader, page):
     reader.type("rota up")

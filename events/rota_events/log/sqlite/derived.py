@@ -10,6 +10,7 @@ from rota_events.facts import (
     AllocationFact,
     AllocationMade,
     AllocationStopping,
+    ArrayTrimmed,
     ClockStepped,
     Fact,
     Finished,
@@ -131,7 +132,7 @@ def mentioned(fact: Fact) -> list[str]:
 def _other_ids(fact: JobFact) -> list[str]:
     if isinstance(fact, (JobLocked, JobReserved)):
         return fact.nodes
-    if isinstance(fact, Finished):
+    if isinstance(fact, (Finished, ArrayTrimmed)):
         return [fact.cause]
     if isinstance(fact, JobSubmitted) and fact.array:
         return [fact.queue, fact.array]
@@ -139,7 +140,7 @@ def _other_ids(fact: JobFact) -> list[str]:
         return [fact.queue]
     if isinstance(fact, JobUnlocked):
         return [fact.for_]
-    return fact.after + fact.after_groups if isinstance(fact, JobDeferred) else []
+    return fact.awaited if isinstance(fact, JobDeferred) else []
 
 
 def mentions_in(records: Iterable[Record]) -> dict[str, list[int]]:

@@ -1,11 +1,16 @@
 """Folds the facts about allocations, and what they mean for the job's attempt and the node."""
 
+from zlib import crc32
+
 from rota_events import facts
 from rota_events.model.config import lineage
 from rota_events.state.cluster import State
 from rota_events.state.entities import FORGOTTEN, GONE, Allocation, Ending, Job
 from rota_events.state.fold.table import on, on_allocation
 from rota_events.state.past_usage import advanced
+
+GANG_PORTS = range(20_000, 32_000)
+"""These are below the ports that Linux and macOS give to outgoing connections."""
 
 
 @on(facts.AllocationMade)
@@ -66,8 +71,24 @@ def _add_to_attempt(state: State, job: Job, allocation: Allocation) -> None:
                 job.moves.append((job.attempt, job.nodes))
             job.attempt += 1
             job.nodes = []
+            if job.count > 1 and state.snapshot.decisions > 1:
+                job.port = _choose_port(state, job, allocation.node)
         job.nodes.append(allocation.node)
     job.allocations.append(allocation.id)
+
+
+def _choose_port(state: State, gang: Job, node: str) -> int:
+    """Return a port that no other gang on the node has. Each attempt and cluster gets another."""
+    there = (state.jobs.get(each.job) for each in state.on_node(node).allocations.values())
+    taken = {job.port for job in there if job and job is not gang}
+    first = crc32(state.snapshot.cluster.encode()) + state.snapshot.allocations_numbered
+    ports = (GANG_PORTS[(first + nth) % len(GANG_PORTS)] for nth in range(len(taken) + 1))
+    return next((port for port in ports if port not in taken), GANG_PORTS[0])
+
+
+@on_allocation(facts.AllocationWarned)
+def _warned(state: State, allocation: Allocation, fact: facts.AllocationWarned) -> None:
+    allocation.warned = True
 
 
 @on_allocation(facts.AllocationPrepared)
@@ -198,3 +219,10 @@ def _released(state: State, allocation: Allocation, fact: facts.AllocationReleas
         job.ending.exit_code, job.ending.blame = fact.exit_code, fact.blame
         if fact.detail or fact.reason != allocation.stopping:
             job.ending.detail = fact.detail
+    elif (
+        job.ending
+        and job.spec.requeue_on
+        and (fact.reason, fact.exit_code) == ("timeout", job.spec.requeue_on)
+    ):
+        # Any member of a gang may answer the stop at its time limit by asking to be queued again.
+        job.ending.exit_code = fact.exit_code

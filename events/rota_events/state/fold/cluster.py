@@ -40,6 +40,9 @@ def _leader_elected(state: State, fact: facts.LeaderElected) -> None:
 def _clock_stepped(state: State, fact: facts.ClockStepped) -> None:
     snapshot, now_us = state.snapshot, state.at_us
     move_times(snapshot, fact.by_us)
+    for job in state.jobs.values():
+        if job.deferred == "begin" and job.backoff_until_us and job.spec.begins_on_a_date:
+            job.backoff_until_us -= fact.by_us  # A date is by the clock, however that is set.
     snapshot.at_us = now_us
     snapshot.last_step = ClockStep(by_us=fact.by_us, at_us=now_us)
     state.reindex()

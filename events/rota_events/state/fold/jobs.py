@@ -4,8 +4,9 @@ import msgspec
 
 from rota_events import facts
 from rota_events.model import ranges
+from rota_events.model.references import task_id
 from rota_events.model.resources import GPU
-from rota_events.model.spec import JobSpec
+from rota_events.model.spec import CONDITIONS, JobSpec
 from rota_events.state.cluster import State
 from rota_events.state.dependencies import discard
 from rota_events.state.entities import Job, Reservation, Tasks
@@ -44,6 +45,7 @@ def _submitted(state: State, fact: facts.JobSubmitted | facts.ArraySubmitted) ->
     if isinstance(fact, facts.ArraySubmitted):
         pending = list(fact.tasks.ranges)
         job.tasks = Tasks(size=ranges.size_of(pending), pending=pending, lines=fact.tasks.lines)
+        job.tasks.indexes = fact.tasks.ranges if state.snapshot.decisions > 1 else []
     elif fact.array:
         job.array, job.index = fact.array, fact.index
         _take_from_array(state, job)
@@ -69,6 +71,8 @@ def _take_from_array(state: State, task: Job) -> None:
     task.ready_us = array.ready_us
     array.tasks.live[task.id] = None
     ranges.take(array.tasks.pending, task.index)
+    if array.tasks.eligible:
+        ranges.take(array.tasks.eligible, task.index)
     if not array.tasks.pending:
         state.waiting.discard(array)
 
@@ -113,7 +117,52 @@ def _deferred(state: State, job: Job, fact: facts.JobDeferred) -> None:
     job.after_groups.update(
         (each, None) for each in fact.after_groups if each in state.snapshot.groups
     )
+    for field in ("after_any", "after_failed"):
+        for each in getattr(fact, field):
+            (job.after_groups if each in state.snapshot.groups else job.after)[each] = None
+            job.conditions[each] = CONDITIONS[field]
+    if fact.after_each and job.tasks:
+        _follow(state, job, job.tasks, fact.after_each)
     state.dependencies.link_dependant(job)
+
+
+def _follow(state: State, array: Job, tasks: Tasks, others: list[str]) -> None:
+    """Have each pending task wait for those of its counterparts that have not ended."""
+    tasks.eligible = list(tasks.pending)
+    for other in filter(None, map(state.jobs.get, others)):
+        if other.tasks:
+            array.after_each[other.id] = None
+            live = [(n, n, 1) for n in (state.jobs[task].index or 0 for task in other.tasks.live)]
+            tasks.eligible = ranges.without(tasks.eligible, other.tasks.pending + live)
+
+
+def _release_followers(state: State, task: Job, index: int) -> None:
+    """Make eligible each task that this one's success leaves with no counterpart to wait for."""
+    for follower in map(state.jobs.__getitem__, state.dependencies.followers.get(task.array, ())):
+        tasks = follower.tasks
+        if tasks is None or tasks.eligible is None or not ranges.holds(tasks.pending, index):
+            continue
+        others = (state.jobs[each] for each in follower.after_each if each != task.array)
+        if not any(_has_yet_to_end(state, other, index) for other in others):
+            ranges.put(tasks.eligible, index)
+            state.changed_arrays.add(follower.id)
+
+
+def _has_yet_to_end(state: State, array: Job, index: int) -> bool:
+    pending = array.tasks.pending if array.tasks else []
+    return task_id(array.id, index) in state.jobs or ranges.holds(pending, index)
+
+
+@on_job(facts.ArrayTrimmed)
+def _trimmed(state: State, job: Job, fact: facts.ArrayTrimmed) -> None:
+    if tasks := job.tasks:
+        for each in filter(None, (tasks.pending, tasks.eligible)):
+            if ranges.size_of(fact.indexes) == 1:
+                ranges.take(each, fact.indexes[0][0])
+            else:
+                each[:] = ranges.without(each, fact.indexes)
+        tasks.dropped += fact.indexes
+        job.cause = job.cause or fact.cause
 
 
 @on_job(facts.JobReady)
@@ -174,6 +223,7 @@ def _unlocked(state: State, job: Job, fact: facts.JobUnlocked) -> None:
     job.retries_spent += fact.spends == "retry"
     job.starts_spent += fact.spends == "start"
     job.nodes_spent += fact.spends == "node"
+    job.requeues_spent += fact.spends == "requeue"
     if fact.spends in ("retry", "node") and job.ending and state.snapshot.decisions > 1:
         earlier = [name for name in job.tried_on if name != job.ending.node]
         job.tried_on = [*earlier, job.ending.node][-_NODES_REMEMBERED:]
@@ -181,10 +231,11 @@ def _unlocked(state: State, job: Job, fact: facts.JobUnlocked) -> None:
 
 @on_job(facts.JobCancelling)
 def _cancelling(state: State, job: Job, fact: facts.JobCancelling) -> None:
-    job.cancelling = True
+    job.cancelling, job.skipped = True, fact.skipped
     job.reason, job.cause = fact.reason, fact.cause
     if job.tasks:
         job.tasks.dropped, job.tasks.pending = job.tasks.dropped + job.tasks.pending, []
+        job.tasks.eligible = None
 
 
 @on(facts.JobFinished, facts.ArrayFinished)
@@ -197,7 +248,10 @@ def _finished(state: State, fact: facts.Finished) -> Job | None:
     if job.after or job.after_groups:
         state.dependencies.stop_waiting(job)
     state.dependencies.finished(job)
-    if job.tasks is None and job.started_us is not None and state.snapshot.decisions > 1:
+    if job.tasks:
+        state.throttles.pop(job.id, None)
+        state.changed_arrays.discard(job.id)
+    elif job.started_us is not None and state.snapshot.decisions > 1 and not job.spec.notice_of:
         remember_run(state.snapshot.recent_runs, job, state.at_us - job.started_us, state.seq)
     job.move("job.finished" if job.tasks is None else "array.finished", state.snapshot.at_us)
     job.reservation = job.backoff_until_us = None
@@ -206,6 +260,8 @@ def _finished(state: State, fact: facts.Finished) -> Job | None:
     array = state.jobs.get(job.array)
     if array and array.tasks and job.index is not None:
         _count_task(array.tasks, job, job.index)
+        if job.outcome == "succeeded":
+            _release_followers(state, job, job.index)
     return job
 
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from rota_events.model.capabilities import outside_queue, runs_images
 from rota_events.model.config import lineage
+from rota_events.model.references import task_id
 from rota_events.model.resources import Resources, copies, is_share, scaled
 from rota_events.state import State
 from rota_events.state.entities import Job
@@ -86,11 +87,32 @@ def _stuck_jobs(state: State) -> Iterator[str]:
             continue
         if job.tasks and job.tasks.live and not job.tasks.pending:
             continue
+        if _waits_for_other_tasks(state, job):
+            continue
         if not job.waiting:
             if not (job.locked and state.allocations):
                 yield f"{called} is still {'cancelling' if job.cancelling else job.state}"
         elif not state.allocations and _within_limits(state, job) and _has_room(state, job):
             yield f"{called} still waits, though the idle cluster could run it"
+
+
+def _waits_for_other_tasks(state: State, job: Job) -> bool:
+    """Return whether the job is rightly kept by its array's throttle, or by its counterparts."""
+    if job.deferred == "throttle":
+        tasks = [each for each in state.jobs.values() if each.array == (job.array or job.id)]
+        return sum(each.locked or each.waiting for each in tasks) == job.spec.throttle
+    if job.deferred != "counterparts" or job.tasks is None:
+        return False
+
+    def is_unfinished(array: Job, index: int) -> bool:
+        task = state.jobs.get(task_id(array.id, index)) or array.implied_task(index)
+        return task is not None and not task.outcome
+
+    return all(
+        any(is_unfinished(state.jobs[each], index) for each in job.after_each)
+        for first, last, step in job.tasks.pending
+        for index in range(first, last + 1, step)
+    )
 
 
 def _within_limits(state: State, job: Job) -> bool:
@@ -118,7 +140,8 @@ def _has_room(state: State, job: Job) -> bool:
         suits = spec.labels.items() <= labels.items() and not (direct and outside_queue(labels))
         runs_image = not spec.image or runs_images(labels)
         lasts = left_us is None or (spec.time_limit_us or 0) < left_us
-        return copies(job.resources, capacity, job.count) if suits and runs_image and lasts else 0
+        most = 1 if spec.one_per_node else job.count
+        return copies(job.resources, capacity, most) if suits and runs_image and lasts else 0
 
     room = 0
     for node in state.nodes.values():

@@ -55,7 +55,7 @@ class TimeJudge:
             case facts.AllocationStarted():
                 if limit_us := limits_us.get(fact.allocation):
                     self._due_us[fact.allocation] = now_us + limit_us
-            case facts.JobDeferred(reason="backoff", until_us=int(until_us)):
+            case facts.JobDeferred(until_us=int(until_us)):
                 self._due_us[fact.job] = now_us + until_us - at_us
             case facts.AllocationStopping(reason="timeout"):
                 self._end_on_time(fact.allocation, now_us)

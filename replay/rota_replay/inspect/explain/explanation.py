@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rota_events.facts import JobHeld
+from rota_events.facts import ArrayTrimmed, Fact, JobHeld
 from rota_events.model import ranges
 from rota_events.model.references import task_id
 from rota_events.policies.registry import describe_fallback
@@ -17,7 +17,7 @@ from rota_replay.inspect.explain.setbacks import Setback, SetbackFinder
 from rota_replay.inspect.explain.waits import TaskWaits, WaitBreakdown, divide_time
 from rota_replay.inspect.time_travel import LATEST, LogReplayer, Position
 from rota_services.scheduler.diagnosis import Cause, called, causes_of, counted
-from rota_services.scheduler.diagnosis.job_causes import out_of_contact, under_way
+from rota_services.scheduler.diagnosis.job_causes import out_of_contact, under_way, unreadiness
 
 MOST_SETBACKS = 10
 MOST_LISTED = 1_000
@@ -59,7 +59,7 @@ def explain(
     now_us = max(now_us, state.at_us)
     lookup = FactLookup(replayer, Position(seq=state.seq))
     finder = SetbackFinder(lookup)
-    setbacks = finder.setbacks_of(job)
+    setbacks = [each for each in finder.setbacks_of(job) if _bears_on(each.fact, index)]
     causes = [] if subject.outcome else _causes(state, job, index)
     lowered = lowered_maxima(lookup, job, causes)
     divided = divide_time(lookup, subject, now_us)
@@ -80,6 +80,11 @@ def explain(
     )
 
 
+def _bears_on(fact: Fact, index: int | None) -> bool:
+    """Return False if the fact cancels some of an array's tasks, and not the one asked about."""
+    return index is None or not isinstance(fact, ArrayTrimmed) or ranges.holds(fact.indexes, index)
+
+
 def _causes(state: State, job: Job, index: int | None) -> list[Cause]:
     """Return what keeps an unfinished job from running.
 
@@ -92,9 +97,12 @@ def _causes(state: State, job: Job, index: int | None) -> list[Cause]:
         return under_way(state, job) if stopping else list(out_of_contact(state, _nodes(job)))
     if not job.tasks.pending:
         tasks = (state.jobs[each] for each in job.tasks.live if each in state.jobs)
-        task = next((each for each in tasks if each.started_us is None), None)
-        return causes_of(state, task, look_ahead=True) if task else []
-    below = [(first, min(last, (index or 0) - 1), step) for first, last, step in job.tasks.pending]
+        first = next((each for each in tasks if each.started_us is None), None)
+        return causes_of(state, first, look_ahead=True) if first else []
+    task = None if index is None else job.implied_task(index)
+    if task and task.deferred == "counterparts":
+        return list(unreadiness(state, task))
+    below = [(first, min(last, (index or 0) - 1), step) for first, last, step in job.tasks.next_up]
     ahead = ranges.size_of(below)
     causes = causes_of(state, job, look_ahead=not ahead)
     if ahead:

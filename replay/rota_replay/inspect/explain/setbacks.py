@@ -78,7 +78,7 @@ class SetbackFinder:
         if not isinstance(fact, facts.JobFact) or fact.job != job.id:
             return False
         if job.tasks:
-            return isinstance(fact, facts.JobCancelling)
+            return isinstance(fact, facts.JobCancelling | facts.ArrayTrimmed)
         failed = isinstance(fact, facts.JobFinished) and fact.outcome != "succeeded"
         return failed or isinstance(fact, facts.JobUnlocked)
 
@@ -124,6 +124,11 @@ class SetbackFinder:
                 return self._before_the_end(fact, seq)
             case facts.JobCancelling():
                 return self._last(fact.cause, facts.Finished, seq) if fact.cause else None
+            case facts.ArrayTrimmed():
+                task = self._last(task_id(fact.cause, fact.indexes[0][0]), facts.Finished, seq)
+                return task or self._last(
+                    fact.cause, (facts.JobCancelling, facts.ArrayTrimmed), seq
+                )
             case facts.JobUnlocked():
                 return self._before_the_unlock(fact, entry)
             case facts.AllocationStopping() if fact.allocation in self._made:

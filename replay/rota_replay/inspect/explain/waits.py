@@ -31,7 +31,7 @@ from rota_services.scheduler.core.capacity.node_index import NodeIndex
 from rota_services.scheduler.core.placement.claims import claimed_nodes
 from rota_services.scheduler.diagnosis import index_nodes, main_cause
 from rota_services.scheduler.diagnosis.cause import MEANINGS, MOST_NAMED, jobs_called, listed
-from rota_services.scheduler.diagnosis.job_causes import blocked_pools
+from rota_services.scheduler.diagnosis.job_causes import behind_counterparts, blocked_pools
 
 MOST_OUTAGES_NOTED = 3
 MAYBE_OUTAGE = ", with no scheduler for some or all of the time"
@@ -139,7 +139,9 @@ class _TimeCounter:
             return jobs[job.id]
         array = jobs.get(job.array)
         implied = array.implied_task(job.index or 0) if array else None
-        return array if implied and not implied.outcome else None
+        if implied is None or implied.outcome:
+            return None
+        return implied if implied.deferred == "counterparts" else array
 
     def follow(self, entry: Entry) -> None:
         """Count the time up to this fact, and fold it."""
@@ -186,8 +188,13 @@ class _TimeCounter:
 
     def _count_tasks(self, array: Job, length_us: int, remark: str) -> None:
         if array.tasks and (pending := size_of(array.tasks.pending)):
-            kind, text = self._cause(array)
-            self._task_wait[kind, text + remark] += pending * length_us
+            if unmatched := behind_counterparts(array):
+                self._task_wait["counterparts", MEANINGS["counterparts"] + remark] += (
+                    unmatched * length_us
+                )
+            if pending > unmatched:
+                kind, text = self._cause(array)
+                self._task_wait[kind, text + remark] += (pending - unmatched) * length_us
             self._pending_us += length_us
         causes: dict[object, tuple[str, str]] = {}
         for task in self._unstarted.values():

@@ -80,6 +80,8 @@ class _Extractor:
         apply(state, seq, at_us, fact)
         if is_new and isinstance(fact, facts.Submitted):
             self._submitted(fact)
+        elif isinstance(fact, facts.JobDeferred):
+            self._deferred(fact)
         elif isinstance(fact, facts.AllocationMade):
             self._jobs.begin(state.allocations[fact.allocation], at_us)
         else:
@@ -153,6 +155,14 @@ class _Extractor:
         else:
             self._add(self._jobs.add(self._state.jobs[fact.job], queue_name(fact.queue)))
 
+    def _deferred(self, fact: facts.JobDeferred) -> None:
+        """Record a job's dependencies and its `begin`, when it is first deferred."""
+        job, recorded_job = self._state.jobs.get(fact.job), self._jobs.get(fact.job)
+        if job and recorded_job and recorded_job.job == job.id:
+            waits = recorded_job.spec.dependencies or recorded_job.spec.begin
+            if fact.awaited or (fact.reason == "begin" and not waits):
+                self._jobs.note_waits(self._state, job, job.submitted_us)
+
     def _of_job(self, fact: facts.JobFact) -> None:
         job, recorded_job = self._state.jobs.get(fact.job), self._jobs.get(fact.job)
         if job is None or recorded_job is None:
@@ -160,10 +170,6 @@ class _Extractor:
         names = [self._jobs.name(job.id)]
         array = self._state.jobs.get(job.array) if recorded_job.job != job.id else None
         match fact:
-            case facts.JobDeferred() if (fact.after or fact.after_groups) and not array:
-                members = (self._state.snapshot.groups.get(each, ()) for each in fact.after_groups)
-                parents = list(filter(None, map(self._jobs.name, chain(fact.after, *members))))
-                recorded_job.spec = replace(recorded_job.spec, after=parents)
             case facts.JobHeld() if not (array and array.held):
                 self._add(inputs.Hold(jobs=names))
             case facts.JobResumed() if ("resume", job.array) not in self._requested or not array:
@@ -175,7 +181,7 @@ class _Extractor:
                     self._requested.add(("priority", job.id))
             case facts.JobCancelling() if not (array and array.cancelling):
                 parent = self._jobs.name(fact.cause)
-                if not parent or parent not in recorded_job.spec.after:
+                if not any(parent == each for _, each in recorded_job.spec.dependencies):
                     self._cancel(job.id, recorded_job)
             case facts.JobFinished(outcome="cancelled") if not job.cancelling:
                 self._cancel(job.id, recorded_job)

@@ -5,8 +5,6 @@ nodes are held. That happens at its true time, so that its age and its time limi
 waiting jobs come last, in their order.
 """
 
-from msgspec.structs import replace
-
 from rota_events import inputs
 from rota_events.state import State
 from rota_events.state.cluster import oldest_first
@@ -38,6 +36,7 @@ class InitialStateBuilder:
         self._order = list(dict.fromkeys(each.job for each in running))
         self._now_us = min([state.at_us, *self._running.values()])
         self._batch = 0
+        self._submitted_us: dict[str, int] = {}
 
     def write(self) -> None:
         state, transcript = self._state, self._transcript
@@ -60,7 +59,8 @@ class InitialStateBuilder:
             self._add(*self._requests(state.jobs[name]))
         self._add(*(inputs.RemoveNode(node=n.name) for n in self._nodes if n.mode == "leaving"))
         for job in state.jobs.values():
-            self._depend(job)
+            if job.id in self._submitted_us:
+                transcript.jobs.note_waits(state, job, self._submitted_us[job.id])
 
     def _add(self, *batch: Action | RecordedJob | Exit) -> None:
         self._batch += 1
@@ -96,7 +96,8 @@ class InitialStateBuilder:
                 self._add(model.NodeFallsSilent(node=node.name))
 
     def _add_job(self, job: Job) -> RecordedJob:
-        if job.backoff_until_us is not None:
+        self._submitted_us[job.id] = self._now_us
+        if job.deferred == "backoff":
             self._transcript.notes["jobs that were backing off at the start are ready at once"] += 1
         return self._transcript.jobs.add(job, queue_name(job.queue))
 
@@ -104,17 +105,3 @@ class InitialStateBuilder:
         names = [self._transcript.jobs.name(job.id)]
         held: list[Action] = [inputs.Hold(jobs=names)] if job.held else []
         return [*held, inputs.Cancel(jobs=names)] if job.cancelling else held
-
-    def _depend(self, job: Job) -> None:
-        """Make the job depend on its parents, and on those of their tasks that are under way.
-
-        Such tasks are jobs of their own in the scenario.
-        """
-        jobs = self._transcript.jobs
-        if recorded_job := jobs.get(job.id):
-            live = self._state.jobs
-            parents = [live[each] for each in self._state.dependencies.parents(job) if each in live]
-            ids = [each for p in parents for each in (p.id, *(p.tasks.live if p.tasks else ()))]
-            recorded_job.spec = replace(
-                recorded_job.spec, after=list(filter(None, map(jobs.name, ids)))
-            )

@@ -1,13 +1,17 @@
 """Records what each job of a stretch asked for, and how its attempts ran."""
 
 from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
 
 from msgspec.structs import replace
 
 from rota_events import facts
+from rota_events.files.begin import begin_us
 from rota_events.model.references import looks_like_id, task_name
 from rota_events.model.resources import CPU
-from rota_events.model.spec import MAX_GANG_MEMBERS, ArraySpec, Fake, JobSpec
+from rota_events.model.spec import CONDITIONS, MAX_GANG_MEMBERS, ArraySpec, Fake, JobSpec
+from rota_events.state import State
 from rota_events.state.entities import Allocation, Job
 from rota_events.times import SECOND
 
@@ -103,6 +107,15 @@ class RecordedJobs:
             array=job.tasks and ArraySpec(ranges=list(job.tasks.pending)),
             retries=job.spec.retries - min(job.retries_spent, job.spec.retries),
             after=[],
+            after_any=[],
+            after_failed=[],
+            after_each=[],
+            throttle=job.spec.throttle if job.tasks else None,
+            begin="",
+            hold=False,
+            max_requeues=job.spec.max_requeues - min(job.requeues_spent, job.spec.max_requeues),
+            notify="",  # Its notice is a job of the log, and is recorded as any other.
+            notice_of=None,
             command="",
             env={},
             cwd="",
@@ -113,6 +126,27 @@ class RecordedJobs:
         self.all.append(recorded_job)
         self._by_id[job.id] = recorded_job, None
         return recorded_job
+
+    def note_waits(self, state: State, job: Job, submitted_us: int) -> None:
+        """Record what a job still waits for, if it is submitted in the scenario at this time.
+
+        The tasks that were under way when the stretch began are jobs of their own in the scenario.
+        """
+        recorded_job = self._by_id[job.id][0]
+        parents = state.dependencies.parents_by_condition(job)
+        fields: dict[str, Any] = {}
+        for key, condition in CONDITIONS.items():
+            live = [state.jobs[each] for each in parents.get(condition, ()) if each in state.jobs]
+            tasks = (n for p in live if p.tasks and key != "after_failed" for n in p.tasks.live)
+            apart = [n for n in tasks if n in self._by_id and self._by_id[n][1] is None]
+            fields[key] = list(filter(None, map(self.name, [*(p.id for p in live), *apart])))
+        fields["after_each"] = list(filter(None, map(self.name, job.after_each)))
+        if (
+            job.spec.begin
+            and (delay_us := begin_us(job.spec.begin, job.submitted_us) - submitted_us) > 0
+        ):
+            fields["begin"] = f"{Decimal(delay_us) / SECOND:f}"
+        recorded_job.spec = replace(recorded_job.spec, **fields)
 
     def add_task(self, task: facts.JobSubmitted) -> None:
         self._by_id[task.job] = self._by_id[task.array][0], task.index

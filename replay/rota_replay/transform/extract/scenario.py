@@ -141,7 +141,8 @@ def _parents_first(actions: list[TimedAction]) -> Iterator[TimedAction]:
             parents = []
             if isinstance(timed.what, RecordedJob):
                 unsent.pop(timed.what.spec.name, None)
-                parents = [unsent.pop(name) for name in timed.what.spec.after if name in unsent]
+                names = (name for _, name in timed.what.spec.dependencies)
+                parents = [unsent.pop(name) for name in names if name in unsent]
             if parents:
                 pending += reversed(parents)
             elif id(pending.pop()) not in sent:

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from rota_events.errors import BadInput
 from rota_events.model.resources import CPU, MEMORY, MILLI
-from rota_events.model.spec import JobSpec, Value
+from rota_events.model.spec import LINUX_SIGNALS, JobSpec, Value
 from rota_events.protocol.messages import Start
 from rota_events.ulimits import UNLIMITED, get_limit, own_limits, soft_limit
 from rota_services.node_manager.backends import container_scripts as scripts
@@ -105,6 +105,8 @@ class ContainerRuntime(Value, frozen=True):
         create = [
             *(f"--name={name}", "--init", "--log-driver=none"),
             *(["--interactive", "--tty"] if spec.terminal else []),
+            # A gang's members reach each other at their nodes' addresses.
+            *(["--network=host"] if order.nodes else []),
             *self._account_options(plan, spec),
             *([] if by_rota else self._limit_options(order)),
             *self._gpu_options(order),
@@ -247,7 +249,9 @@ def _command(spec: JobSpec) -> list[str]:
     if not isinstance(spec.command, str):
         return spec.command
     umask = f"umask {spec.inherited.umask:04o}" if spec.inherited else ""
-    return ["/bin/sh", "-c", umask + scripts.SHELL, "sh", spec.command]
+    number = LINUX_SIGNALS[spec.signal.name] if spec.signal else 0
+    warns = f"{scripts.WARNS}trap 'pass_on {number}' {number}" if number else "\nwarned="
+    return ["/bin/sh", "-c", umask + warns + scripts.SHELL, "sh", spec.command]
 
 
 def _umask_warning(spec: JobSpec) -> str:

@@ -1,5 +1,6 @@
 """Holds the shell scripts that prepare, run and clean up after a container."""
 
+from rota_services.node_manager.backends.warning_script import WARN
 from rota_services.node_manager.supervisor.protocol import (
     NEVER_STARTED,
     NODE_AT_FAULT,
@@ -100,13 +101,24 @@ exit $found
 
 # A container dies with its first process, and a shell dies of TERM at once. So this one passes
 # TERM to everything in the container, and stays until the rest has gone.
+# It also passes on the job's `signal`, if `WARNS` is put before it, and then waits again.
 SHELL = """
 trap 'stopping=1; kill -TERM -1' TERM
 /bin/sh -c "$1" &
 wait $!; code=$?
+if [ "$warned" ] && [ $code -gt 128 ] && [ -z "$stopping" ]; then wait $!; code=$?; fi
 if [ "$stopping" ]; then
   wait $! 2>/dev/null; code=$?
   while kill -0 -1 2>/dev/null; do sleep 0.1 || sleep 1; done
 fi
 exit $code
+"""
+WARNS = f"""{WARN}
+pass_on() {{
+  warned=1 others=
+  for each in /proc/[0-9]*; do
+    case ${{each#/proc/}} in 1|$$) ;; *) others="$others ${{each#/proc/}}";; esac
+  done
+  warn "$1" $others
+}}
 """

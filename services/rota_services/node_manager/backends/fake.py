@@ -32,6 +32,9 @@ class FakeAllocation(Struct, gc=False):
     report: Report
     upcoming: Report | None = None
     due_us: int | None = None
+    warn_after_us: int | None = None
+    checkpoint_code: int | None = None
+    """What this attempt exits with when it is warned, if it does."""
 
 
 class FakeBackend:
@@ -110,6 +113,9 @@ class FakeBackend:
             return
         report = Report(allocation=order.allocation, token=order.token)
         job = FakeAllocation(fake or Fake(), order.spec.grace_us, None, report)
+        job.warn_after_us = order.spec.signal_after_us
+        if order.attempt <= job.fake.checkpoints:
+            job.checkpoint_code = order.spec.requeue_on
         self._jobs[order.allocation] = job
         # A gang's members spent their delay as placeholders.
         ready_us = now_us + (0 if order.replaces else job.fake.start_delay_us)
@@ -148,9 +154,22 @@ class FakeBackend:
         job.upcoming = job.due_us = None
         if report.end:
             job.lease_until_us = None
-        elif report.started and not report.signals and job.fake.duration_us is not None:
-            end = End(how="exited", exit_code=job.fake.exit_code)
-            self._plan(job, now_us + job.fake.duration_us, replace(report, end=end))
+        elif report.started and not report.signals:
+            self._run_on(job, report, now_us)
+
+    def _run_on(self, job: FakeAllocation, report: Report, now_us: int) -> None:
+        """Plan the next step of a job that has just started, or has just been warned."""
+        left_us, code, warn_us = job.fake.duration_us, job.fake.exit_code, job.warn_after_us
+        if report.warned and job.checkpoint_code is not None:
+            left_us, code = job.fake.stop_delay_us, job.checkpoint_code
+        elif report.warned and left_us is not None:
+            left_us -= warn_us or 0
+        if not report.warned and warn_us is not None and (left_us is None or warn_us < left_us):
+            self._plan(job, now_us + warn_us, replace(report, warned=True))
+        elif left_us is not None:
+            self._plan(
+                job, now_us + left_us, replace(report, end=End(how="exited", exit_code=code))
+            )
 
     def _plan(self, job: FakeAllocation, due_us: int, upcoming: Report) -> None:
         job.due_us, job.upcoming = due_us, upcoming

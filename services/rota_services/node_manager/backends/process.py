@@ -61,6 +61,9 @@ LEAST_OUTPUT_BYTES = 1024
 UNACCOUNTED = End(
     how="vanished", detail="the node's supervisor was killed, and its journal was lost"
 )
+NO_SIGNALS = End(
+    how="start-failed", detail="this node's supervisor is too old to send a `signal`", blame="job"
+)
 
 encode = msgspec.json.Encoder().encode
 decode = msgspec.json.Decoder(list[Report]).decode
@@ -158,7 +161,7 @@ class ProcessBackend(Backend):
         retiring = self._outdated and self._has_just_fallen_idle()
         for command in commands:
             if isinstance(command, Launch):
-                requests += self._launch(command)
+                requests += self._launch(command, outdated=self._outdated and not retiring)
             elif not isinstance(command, Renice):
                 if isinstance(command, Forget):
                     self._supervised.pop(command.allocation, None)
@@ -195,12 +198,12 @@ class ProcessBackend(Backend):
                 "drain the node to replace it sooner"
             )
 
-    def _launch(self, launch: Launch) -> list[ProcessPlan]:
+    def _launch(self, launch: Launch, *, outdated: bool) -> list[ProcessPlan]:
         order = launch.order
         if order.allocation in self._supervised:
             return []
         report = Report(allocation=order.allocation, token=order.token)
-        plan = self._plan(launch)
+        plan = NO_SIGNALS if outdated and order.spec.signal else self._plan(launch)
         if isinstance(plan, End):
             self._deliver([replace(report, end=plan)])
             return []
@@ -242,6 +245,8 @@ class ProcessBackend(Backend):
             memory_bytes=memory_bytes,
             max_output_bytes=self._max_output_bytes,
             terminal=TerminalDevice(launch.terminal, os.getpid()) if launch.terminal else None,
+            warning=spec.signal.name if spec.signal else "",
+            warn_after_us=spec.signal_after_us or 0,
         )
         if not spec.image:
             return plan

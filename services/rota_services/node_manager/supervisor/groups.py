@@ -33,6 +33,7 @@ CAN_LABEL = sys.platform == "linux" and get_limit(RLIMIT_LOCKS)[1] == UNLIMITED
 CAN_LIST_CHILDREN = os.path.exists("/proc/thread-self/children")
 
 _LABEL = re.compile(rb"^Max file locks +(\d+)", re.MULTILINE)
+_CAUGHT = re.compile(rb"^SigCgt:\s*([0-9a-f]+)", re.MULTILINE)
 _labels = itertools.count((1 << 56) + int.from_bytes(os.urandom(7)))
 
 
@@ -91,6 +92,12 @@ def send(group: int, others: Iterable[int], number: signal.Signals) -> None:
         with suppress(ProcessLookupError, PermissionError):
             if os.getpgid(pid) != group:
                 os.kill(pid, number)
+
+
+def handlers_of(number: signal.Signals, pids: Iterable[int]) -> list[int]:
+    """Return those of the processes that have a handler for the signal. Only Linux tells."""
+    masks = ((pid, _CAUGHT.search(_read(f"/proc/{pid}/status"))) for pid in pids)
+    return [pid for pid, mask in masks if mask and int(mask[1], 16) >> (number - 1) & 1]
 
 
 def exists(group: int) -> bool:

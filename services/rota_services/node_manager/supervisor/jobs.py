@@ -193,6 +193,7 @@ class JobRunner:
             self._stage_over(job)
         else:
             job.stage = "run"
+            job.warn_at_us = uptime_us() + job.plan.warn_after_us if job.plan.warning else None
             self._begin(job, job.plan.argv)
 
     def _begin(self, job: SupervisedJob, argv: list[str]) -> None:
@@ -430,8 +431,21 @@ class JobRunner:
             self._send(job, signal.SIGKILL)
             if job.stage == "run" and job.report.signals:
                 self._report(job, replace(job.report, signals=["TERM", "KILL"]))
+        elif due_us == job.warn_at_us:
+            self._warn(job)
         else:
             self._stop(job, LEASE_OVER if due_us == job.lease_until_us else TOO_SLOW)
+
+    def _warn(self, job: SupervisedJob) -> None:
+        """Signal the processes that handle the warning, so that it kills no shell above them."""
+        number = signal.Signals[f"SIG{job.plan.warning}"]
+        job.warn_at_us = None
+        if handlers := groups.handlers_of(number, self._processes(job)):
+            groups.send(0, handlers, number)
+        else:
+            self._send(job, number)
+        self._report(job, replace(job.report, warned=True))
+        self._set_timer(job)
 
     def _set_timer(self, job: SupervisedJob) -> None:
         if len(self._timers) > 1024 + 4 * len(self._jobs):
@@ -452,6 +466,8 @@ def _due_us(job: SupervisedJob) -> int | None:
         return None
     if job.stage == "prepare":
         return min(job.plan.start_by_us, job.lease_until_us or job.plan.start_by_us)
+    if job.warn_at_us is not None:
+        return min(job.warn_at_us, job.lease_until_us or job.warn_at_us)
     return job.lease_until_us
 
 

@@ -39,6 +39,7 @@ class SupervisedJob(msgspec.Struct, kw_only=True, omit_defaults=True, tag="Job",
     cleanups: int = 0
     label: int = 0
     moved: bool = False
+    warn_at_us: int | None = None
 
     @property
     def cgroup(self) -> str:

@@ -55,6 +55,7 @@ class ProcessPlan(Value, frozen=True, kw_only=True, tag="Plan"):
     that is done elsewhere, and is not measured. That work is measured if `prepare` leaves the id of
     a container's process in `pid_file`. If there is a `started_file`, the work has started only
     once that file exists. With a `terminal`, `argv` reads and writes that and not `output`.
+    `warning` names a signal to send `warn_after_us` after `argv` starts.
 
     Entering a cgroup takes longer than a short job does. So a job that needs no limit is moved into
     its `late_cgroup` after a second. With `proxy`, it is the container's process that is moved.
@@ -81,6 +82,8 @@ class ProcessPlan(Value, frozen=True, kw_only=True, tag="Plan"):
     late_cgroup: str = ""
     started_file: str = ""
     terminal: TerminalDevice | None = None
+    warning: str = ""
+    warn_after_us: int = 0
 
 
 SupervisorRequest = ProcessPlan | Terminate | Forget | Renew

@@ -34,6 +34,7 @@ def start_order(state: State, allocation: Allocation) -> Start:
         addresses=[state.nodes[name].address if name in state.nodes else "" for name in nodes],
         placeholder=allocation.placeholder,
         replaces=allocation.replaces,
+        port=job.port if nodes else 0,
     )
 
 

@@ -11,6 +11,7 @@ from rota_services.scheduler.core.deadlines import Deadlines, earliest
 from rota_services.scheduler.core.decision import Decision, DecisionBuilder
 from rota_services.scheduler.core.handlers.routing import handle
 from rota_services.scheduler.core.lifecycle.priorities import inherit
+from rota_services.scheduler.core.lifecycle.readiness import review_changed
 from rota_services.scheduler.core.orders import orders_by_node, pool_orders
 from rota_services.scheduler.core.placement.placement_pass import place
 
@@ -19,6 +20,7 @@ _QUIET = frozenset(
     (
         facts.AllocationStarted,
         facts.AllocationSignalled,
+        facts.AllocationWarned,
         facts.AllocationDispatched,
         facts.AllocationWaiting,
         facts.AllocationPrepared,
@@ -89,14 +91,16 @@ class Scheduler:
         )
 
     def _place(self, decision: DecisionBuilder) -> None:
-        """Place jobs, and again if idle nodes then leave or inherited priorities end."""
+        """Place jobs, and again if that changes which nodes, priorities or tasks there are."""
         inherit(decision)
+        review_changed(decision)
         while True:
             place(decision, self._node_index)
             self._node_index.refresh()
             placed = len(decision.facts)
             self._deadlines.fire_after_placing(decision)
             inherit(decision)
+            review_changed(decision)
             if len(decision.facts) == placed:
                 return
 

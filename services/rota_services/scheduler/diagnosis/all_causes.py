@@ -131,7 +131,7 @@ def _ahead(state: State, node_index: NodeIndex, job: Job) -> Iterator[Cause]:
 
 
 def _behind(state: State, jobs: list[Job], where: str, remedy: str) -> Cause:
-    total = sum(size_of(each.tasks.pending) if each.tasks else 1 for each in jobs)
+    total = sum(size_of(each.tasks.next_up) if each.tasks else 1 for each in jobs)
     ids = [each.id for each in jobs]
     noun = "task" if all(each.tasks for each in jobs) else "job"
     text = f"it stands behind {counted(total, noun)} {where}: {jobs_called(state, ids)}"

@@ -2,44 +2,112 @@
 
 from collections.abc import Iterator
 
+from rota_events.files.begin import begin_us
+from rota_events.model.ranges import size_of
 from rota_events.state import State
 from rota_events.state.cluster import oldest_first
 from rota_events.state.entities import Allocation, Job, Pool
+from rota_events.state.waiting import arrival_of
 from rota_events.times import describe_duration, rfc3339
 from rota_services.scheduler.core.capacity.limits import limits_of
 from rota_services.scheduler.core.placement.claims import claimed_nodes
 from rota_services.scheduler.diagnosis.cause import (
     MOST_NAMED,
     Cause,
+    Kind,
     called,
+    counted,
     jobs_called,
     jobs_of,
     listed,
     pool_cause,
 )
 
+_MUST = {"succeeded": "must succeed", "ended": "must end", "failed": "must fail or be cancelled"}
+_DEFERRALS: tuple[Kind, ...] = ("begin", "counterparts", "throttle")
+
+
+def kind_of_deferral(job: Job) -> Kind:
+    """Return the kind of cause for which a job is deferred."""
+    usual: Kind = "dependency" if job.backoff_until_us is None else "backoff"
+    return next((kind for kind in _DEFERRALS if kind == job.deferred), usual)
+
+
+def behind_counterparts(array: Job) -> int:
+    """Return how many pending tasks wait for counterparts, while others wait for something else."""
+    if array.tasks is None or array.held or array.deferred not in ("", "throttle"):
+        return 0
+    return size_of(array.tasks.pending) - size_of(array.tasks.next_up)
+
 
 def unreadiness(state: State, job: Job) -> Iterator[Cause]:
-    """Yield the causes of a job that is held, backs off or waits for a dependency."""
+    """Yield the causes of a job that is held or deferred."""
     if job.held:
         yield Cause(kind="held", text="it is held", remedy=f"rota resume {job.id}")
-    if job.backoff_until_us is not None:
-        yield Cause(
-            kind="backoff",
-            text="it backs off after an attempt that failed",
-            remedy=f"it is ready again at {rfc3339(job.backoff_until_us)}",
-            until_us=job.backoff_until_us,
-        )
-    elif job.deferred:
-        ids = list(state.dependencies.parents(job))
-        parents = [state.jobs[each] for each in ids[:MOST_NAMED] if each in state.jobs]
-        told = [f"{called(each)}, which is {_standing(each)}" for each in parents]
-        yield Cause(
-            kind="dependency",
-            text=f"it runs after {listed(told, len(ids))}" if told else f"deferred: {job.deferred}",
-            remedy=f"{jobs_called(state, ids)} must succeed" if ids else "",
-            jobs=ids,
-        )
+    match job.deferred and kind_of_deferral(job):
+        case "backoff":
+            yield Cause(
+                kind="backoff",
+                text="it backs off after an attempt that failed",
+                remedy=f"it is ready again at {rfc3339(job.backoff_until_us or 0)}",
+                until_us=job.backoff_until_us,
+            )
+        case "begin":
+            yield _begin(job.backoff_until_us or 0)
+        case "counterparts":
+            yield counterparts_cause(state, job)
+        case "throttle":
+            yield _throttle(state, job)
+        case "dependency":
+            yield _dependencies(state, job)
+            if (
+                job.spec.begin
+                and (at_us := begin_us(job.spec.begin, job.submitted_us)) > state.at_us
+            ):
+                yield _begin(at_us)
+
+
+def _begin(at_us: int) -> Cause:
+    text = f"it was submitted to begin no earlier than {rfc3339(at_us)}"
+    return Cause(kind="begin", text=text, remedy="that time comes", until_us=at_us)
+
+
+def _dependencies(state: State, job: Job) -> Cause:
+    ids = list(state.dependencies.parents(job))
+    parents = [state.jobs[each] for each in ids[:MOST_NAMED] if each in state.jobs]
+    told = [f"{called(each)}, which is {_standing(each)}" for each in parents]
+    conditions = state.dependencies.parents_by_condition(job).items()
+    return Cause(
+        kind="dependency",
+        text=f"it runs after {listed(told, len(ids))}" if told else f"deferred: {job.deferred}",
+        remedy="; ".join(f"{jobs_called(state, some)} {_MUST[each]}" for each, some in conditions),
+        jobs=ids,
+    )
+
+
+def counterparts_cause(state: State, job: Job) -> Cause:
+    """Return the cause of an array, or of a pending task, that waits for counterparts."""
+    ids = list(job.after_each)
+    which = "each of its waiting tasks runs after the task with the same index"
+    which = which if job.index is None else f"it runs after task {job.index}"
+    return Cause(
+        kind="counterparts",
+        text=f"{which} of {jobs_called(state, ids)}",
+        remedy="that task must succeed",
+        jobs=ids,
+    )
+
+
+def _throttle(state: State, job: Job) -> Cause:
+    most, throttle = job.spec.throttle or 0, state.throttles.get(job.array or job.id)
+    ids = [each.id for each in sorted(throttle.active.values(), key=arrival_of)] if throttle else []
+    return Cause(
+        kind="throttle",
+        text=f"its array runs at most {counted(most, 'task')} at once",
+        remedy=f"the end of {'one of ' * (len(ids) > 1)}{jobs_called(state, ids)}" if ids else "",
+        jobs=ids,
+        numbers={"throttle": most},
+    )
 
 
 def _standing(job: Job) -> str:

@@ -73,7 +73,7 @@ def reservation_of(
 
 def members_but_for_claims(state: State, job: Job, node: str) -> int:
     """Return how many of the job's members would fit on the node now, if nobody had a claim."""
-    return copies(job.resources, unused_room(state, node), job.count)
+    return copies(job.resources, unused_room(state, node), job.most_per_node)
 
 
 class NodeSurvey:
@@ -105,7 +105,7 @@ class NodeSurvey:
             elif not node.in_service:
                 self._away.append(node)
             else:
-                self._usable[name] = copies(job.resources, node_index.free[name], job.count)
+                self._usable[name] = copies(job.resources, node_index.free[name], job.most_per_node)
 
     def causes(self) -> Iterator[Cause]:
         yield from self._busy()
@@ -181,7 +181,8 @@ class NodeSurvey:
         first = next(iter(self._nearest(1)))
         need = f"it needs {describe(job.resources)}"
         if job.count > 1:
-            need += f" for each of {job.count} members, with room for {found} now"
+            apart = " on separate nodes" if job.spec.one_per_node else ""
+            need += f" for each of {job.count} members{apart}, with room for {found} now"
         if len(self._usable) == 1:
             return f"{need}, and {first}"
         lacks = Counter(
@@ -198,7 +199,11 @@ class NodeSurvey:
         """Return the nodes that lack least for the missing members, with how many each holds."""
         job, slots = self._job, []
         for name, room in self._usable.items() if missing > 0 else ():
-            most = copies(job.resources, self._state.nodes[name].capacity, room + missing)
+            most = copies(
+                job.resources,
+                self._state.nodes[name].capacity,
+                min(room + missing, job.most_per_node),
+            )
             for members in range(room + 1, most + 1):
                 short = self._short(name, members).items()
                 slots.append((sum(1000 * a // job.resources[n] for n, a in short), name, members))

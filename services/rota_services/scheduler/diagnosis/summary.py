@@ -20,7 +20,11 @@ from rota_services.scheduler.core.capacity.node_index import NodeIndex, index_no
 from rota_services.scheduler.core.placement.claims import claimed_nodes
 from rota_services.scheduler.core.placement.verdicts import Reason, Verdict
 from rota_services.scheduler.diagnosis.cause import Kind
-from rota_services.scheduler.diagnosis.job_causes import under_way
+from rota_services.scheduler.diagnosis.job_causes import (
+    behind_counterparts,
+    kind_of_deferral,
+    under_way,
+)
 from rota_services.scheduler.diagnosis.limit_causes import kind_of_limit
 from rota_services.scheduler.diagnosis.node_causes import members_but_for_claims
 from rota_services.scheduler.diagnosis.preview import verdicts_of
@@ -67,7 +71,9 @@ def waiting_by_cause(state: State) -> Counter[tuple[str, Kind]]:
     """Count the jobs and tasks that have not started, by queue and main cause."""
     counts: Counter[tuple[str, Kind]] = Counter()
     for job, kind, _ in main_causes(state, state.jobs.values()):
-        counts[job.queue, kind] += size_of(job.tasks.pending) if job.tasks else 1
+        if unmatched := behind_counterparts(job):
+            counts[job.queue, "counterparts"] += unmatched
+        counts[job.queue, kind] += size_of(job.tasks.pending) - unmatched if job.tasks else 1
     return counts
 
 
@@ -83,7 +89,7 @@ def _own_kind(state: State, job: Job) -> Kind | None:
     if job.held:
         return "held"
     if job.deferred:
-        return "dependency" if job.backoff_until_us is None else "backoff"
+        return kind_of_deferral(job)
     return None
 
 

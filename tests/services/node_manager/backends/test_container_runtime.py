@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from rota_events.model.resources import CPU, MEMORY
-from rota_events.model.spec import Inherited
+from rota_events.model.spec import Inherited, Signal
 from rota_events.times import HOUR, SECOND
 from rota_services.node_manager.backends.commands import Terminate
 from rota_services.node_manager.backends.container_runtime import find_runtime
@@ -49,6 +49,13 @@ async def test_a_job_has_its_submitters_umask_and_limits_and_room_for_shared_mem
     inherited = Inherited(umask=0o077, ulimits={"nofile": 99})
     end, output = await node.run(["sh", "-c", command], image=IMAGE, inherited=inherited)
     assert (end.exit_code, output.split()[:3]) == (0, ["0077", "99", "1"]), output
+
+
+async def test_a_warning_reaches_its_handler_and_spares_the_shell_above(node):
+    command = """sh -c 'trap "exit 85" USR1; while :; do sleep 0.1; done'; exit $?"""
+    warned = {"time_limit_us": HOUR, "signal": Signal(name="USR1", before_us=HOUR - 3 * SECOND)}
+    end, output = await node.run(command, image=IMAGE, **warned)
+    assert (end.how, end.exit_code) == ("exited", 85), output
 
 
 async def test_a_folder_may_have_any_name_and_a_job_ask_for_little(node, tmp_path):

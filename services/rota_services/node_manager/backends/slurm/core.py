@@ -309,6 +309,8 @@ class SlurmCore:
             self._report(entry, waiting=f"pending in Slurm as job {job.id}{why}")
         elif job.state != "PENDING" and not report.started:
             self._note_start(entry)
+        elif report.started and entry.record.order.spec.signal and not report.warned:
+            self._report(entry, warned=self._folders.marks(entry.record).warned)
 
     def _note_start(self, entry: SlurmAllocation) -> None:
         """Report a start if the batch script has marked one.
@@ -335,7 +337,7 @@ class SlurmCore:
             signals: list[Literal["TERM", "KILL"]] = record.report.signals
             if end.how == "stopped":
                 signals = ["TERM", "KILL"] if marks.kill else ["TERM"]
-            self._report(entry, started=True, signals=signals, end=end)
+            self._report(entry, started=True, warned=marks.warned, signals=signals, end=end)
         elif record.report.dispatched:
             self._report(entry, end=end_without_run(record, job))
         elif entry.refusal:

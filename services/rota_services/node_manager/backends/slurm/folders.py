@@ -16,9 +16,10 @@ from shlex import join, quote
 import msgspec
 import structlog
 
-from rota_events.model.spec import Inherited, Ulimit
+from rota_events.model.spec import LINUX_SIGNALS, Inherited, Ulimit
 from rota_events.times import SECOND
 from rota_services.node_manager.backends.slurm.records import ScriptMarks, SlurmRecord
+from rota_services.node_manager.backends.warning_script import WARN
 from rota_services.node_manager.environment import argv_of, job_variables
 from rota_services.node_manager.output.files import output_path
 
@@ -41,7 +42,10 @@ ULIMIT_FLAGS: dict[Ulimit, tuple[str, int]] = {
 _TIME = re.compile(r"(\d{1,9})m(\d{1,2})[.,](\d+)s")
 
 # Processes are labelled as `supervisor.groups` describes, since Slurm may not track them by cgroup.
-BATCH_SCRIPT = """#!/bin/sh
+BATCH_SCRIPT = (
+    "#!/bin/sh"
+    + WARN
+    + """
 # Rota's batch script. Arguments: the job's folder, this submission's number, the grace in seconds.
 folder=$1 number=$2 grace=$3 label=$((1000000000 + $$))
 mark() { ln -s "$2" "$folder/$1"; }
@@ -65,6 +69,10 @@ timer=$! copier=
 if ! mark "claim-$number" "$SLURM_JOB_ID"; then
   code=75
 else
+  if [ -e "$folder/warning" ]; then
+    (read -r signal seconds <"$folder/warning" && sleep "$seconds" && mark warned 1 &&
+     warn "$signal" $(members 0)) &
+  fi
   # The job writes to a pipe, because `> /dev/stderr` would empty a file.
   output=$folder/output
   if pipe=$(mktemp -u) && mkfifo -m 600 "$pipe"; then
@@ -92,6 +100,7 @@ for pid in $timer $(members 0); do kill -KILL "$pid"; done
 kill -TERM 0
 exit "$code"
 """
+)
 
 
 class DiskFolders:
@@ -128,6 +137,9 @@ class DiskFolders:
         output.touch(0o600)
         (folder / "output").symlink_to(output)
         (folder / "command").write_bytes(os.fsencode(_command(record)))
+        if (spec := record.order.spec).signal:
+            seconds = (spec.signal_after_us or 0) / SECOND
+            (folder / "warning").write_text(f"{LINUX_SIGNALS[spec.signal.name]} {seconds:f}\n")
         self.save(record)
 
     def save(self, record: SlurmRecord) -> None:
@@ -151,6 +163,7 @@ class DiskFolders:
             started_by="" if lock == VOID else lock,
             term="term" in found,
             kill="kill" in found,
+            warned="warned" in found,
             exit_code=int(code) if code.isdecimal() else None,
             cpu_us=_cpu_us(self.root / record.stem / "times") if code else None,
         )

@@ -45,6 +45,7 @@ class ScriptMarks(Value, frozen=True, kw_only=True):
     started_by: str = ""
     term: bool = False
     kill: bool = False
+    warned: bool = False
     exit_code: int | None = None
     cpu_us: int | None = None
 

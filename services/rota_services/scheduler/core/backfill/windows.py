@@ -160,7 +160,7 @@ def members_allowed(binding: list[BackfillWindow], job: Job, node: str, at_most:
 def members_now(binding: list[BackfillWindow], job: Job, node: str, free: Resources) -> int:
     """Return how many members fit both in the node's free room and in what the windows allow."""
     spare = [window.spare_on[node] for window in binding if node in window.spare_on]
-    return copies(job.resources, common_room([free, *spare]) if spare else free, job.count)
+    return copies(job.resources, common_room([free, *spare]) if spare else free, job.most_per_node)
 
 
 def delays_under_limit(binding: list[BackfillWindow], job: Job, limit: Limit) -> bool:

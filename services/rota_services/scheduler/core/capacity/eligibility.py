@@ -42,7 +42,9 @@ def members_on_new_node(job: Job, shape: Shape, pool: Pool) -> int:
         return 0
     if config.lifetime_us is not None and (job.spec.time_limit_us or 0) > config.lifetime_us:
         return 0
-    return copies(job.resources, config.capacity, job.count) * _has_labels(shape, config.labels)
+    return copies(job.resources, config.capacity, job.most_per_node) * _has_labels(
+        shape, config.labels
+    )
 
 
 def members_in_pools(state: State, job: Job, shape: Shape) -> int:
@@ -61,7 +63,7 @@ def nodes_to_avoid(state: State, job: Job, now_us: int) -> list[str]:
     for node in state.nodes.values():
         usable = node.in_service and not would_outlast(job, node, now_us)
         if usable and node.name not in job.failed_on and suits(shape, node):
-            wanted -= copies(job.resources, node.capacity, wanted)
+            wanted -= copies(job.resources, node.capacity, min(wanted, job.most_per_node))
             if not wanted:
                 return job.failed_on
     return []
@@ -95,11 +97,12 @@ def never_fits(state: State, job: Job) -> str:
         if node.mode != "leaving" and suits(shape, node):
             suitable.append(node)
             counted = node.pool and members_on_new_node(job, shape, state.pools[node.pool])
-            room += 0 if counted else copies(job.resources, node.capacity, job.count)
+            room += 0 if counted else copies(job.resources, node.capacity, job.most_per_node)
     if room >= job.count:
         return ""
     if room:
-        return f"the nodes could hold only {room} of its {job.count} members at once"
+        apart = ", with one on each" if job.spec.one_per_node else ""
+        return f"the nodes could hold only {room} of its {job.count} members at once{apart}"
     if job.spec.node and job.spec.node not in state.nodes:
         return f"it is tied to {job.spec.node}, and no such node has joined"
     if lack := _what_nodes_lack(state, job, suitable):

@@ -213,7 +213,7 @@ class NodeIndex:
     def _note_capable(self, shape: Shape, capable: dict[str, int], name: str) -> None:
         node = self._state.nodes[name]
         if suits(shape, node) and (times := copies(shape.need, node.capacity, _VAST)):
-            capable[name] = times
+            capable[name] = 1 if shape.one_per_node else times
         else:
             capable.pop(name, None)
 

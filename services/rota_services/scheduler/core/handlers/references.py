@@ -7,6 +7,7 @@ them up beforehand and puts them in the input, where they are logged and `resolv
 from msgspec.structs import replace
 
 from rota_events.errors import BadInput
+from rota_events.files.units import ranges_of
 from rota_events.inputs import WITHDRAWN, AnyInput, JobRequest, Past, Submit, Withdraw
 from rota_events.model.references import (
     Match,
@@ -16,6 +17,7 @@ from rota_events.model.references import (
     suggest,
     unfinished_matches,
 )
+from rota_events.model.spec import IndexRange
 from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_events.state.finished import History
@@ -26,8 +28,10 @@ from rota_services.scheduler.core.lifecycle.arrays import Live
 def attach_past(state: State, each: AnyInput, history: History) -> AnyInput:
     """Return the input with the finished jobs that it names, and the ids that its key gave."""
     if isinstance(each, Submit):
-        refs = [ref for spec in each.jobs for ref in spec.after]
+        refs = [ref for spec in each.jobs for _, ref in spec.dependencies]
         past = _look_up(state, history, refs, each.user)
+        followed = [ref for spec in each.jobs for ref in spec.after_each]
+        past |= _look_up(state, history, followed, each.user, tasks=True)
         earlier = list(history.keyed(each.user, each.key))
         withdrawn = not earlier and _was_withdrawn(history, each)
         return replace(each, earlier=earlier, past=past, withdrawn=withdrawn)
@@ -50,11 +54,11 @@ def resolve(
     if job := state.jobs.get(ref):
         return [Live(job)], []
     if job := decision.finished.get(ref):
-        return [], [_as_past(job)]
+        return [], [_as_past(job, tasks=True)]
     finished = [past[ref]] if ref in past else []
     if finished and finished[0].job == ref:
         return [], finished
-    finished += [_as_past(job) for job in decision.finished_named.get(ref, ())]
+    finished += [_as_past(job, tasks=True) for job in decision.finished_named.get(ref, ())]
     if latest_for is None or parse_task(ref):
         live = [_as_live(match) for match in unfinished_matches(state, ref)]
     else:
@@ -93,14 +97,25 @@ def _was_withdrawn(history: History, submit: Submit) -> bool:
         return False
 
 
-def _look_up(state: State, history: History, refs: list[str], user: str) -> dict[str, Past]:
+def _look_up(
+    state: State, history: History, refs: list[str], user: str, *, tasks: bool = False
+) -> dict[str, Past]:
     found = {ref: finished_match(state, history.finished, ref, user) for ref in dict.fromkeys(refs)}
-    return {ref: _as_past(match.job) for ref, match in found.items() if match}
+    return {ref: _as_past(match.job, tasks=tasks) for ref, match in found.items() if match}
 
 
 def _as_live(match: Match[Job]) -> Live:
     return Live(match.array, match.job.index) if match.array else Live(match.job)
 
 
-def _as_past(job: Job) -> Past:
-    return Past(job=job.id, outcome=job.outcome, user=job.user, seen=job.seen)
+def _as_past(job: Job, *, tasks: bool) -> Past:
+    past = Past(job=job.id, outcome=job.outcome, user=job.user, seen=job.seen, skipped=job.skipped)
+    if tasks and job.tasks:
+        return replace(past, indexes=job.tasks.indexes, unsuccessful=unsuccessful_tasks(job))
+    return past
+
+
+def unsuccessful_tasks(array: Job) -> list[IndexRange]:
+    """Return the indexes of the array's tasks that have failed or been cancelled."""
+    tasks = array.tasks
+    return sorted(ranges_of(tasks.failed + tasks.cancelled) + tasks.dropped) if tasks else []

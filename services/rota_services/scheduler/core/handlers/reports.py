@@ -47,6 +47,13 @@ def _take(decision: DecisionBuilder, allocation: Allocation, report: Report) -> 
                 _hold_if_broken(decision, node)
         elif report.waiting and report.waiting != allocation.waiting:
             decision.emit(facts.AllocationWaiting(allocation=name, reason=report.waiting))
+    if (
+        report.warned
+        and job.spec.signal
+        and allocation.started_us is not None
+        and not allocation.warned
+    ):
+        decision.emit(facts.AllocationWarned(allocation=name, signal=job.spec.signal.name))
     for signal in report.signals:
         if signal not in allocation.signals:
             decision.emit(facts.AllocationSignalled(allocation=name, signal=signal))

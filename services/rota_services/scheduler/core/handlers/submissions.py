@@ -1,8 +1,6 @@
 """Admits all the jobs of a submission or none, and withdraws submissions."""
 
-from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from hashlib import sha256
 
 import msgspec
@@ -10,10 +8,11 @@ from msgspec.structs import replace
 
 from rota_events import facts
 from rota_events.errors import BadInput, did_you_mean
-from rota_events.inputs import WITHDRAWN, Past, Submit, Withdraw
+from rota_events.files.begin import begin_us
+from rota_events.inputs import WITHDRAWN, Submit, Withdraw
 from rota_events.model.capabilities import ignores_memory_limits
 from rota_events.model.config import QueueConfig
-from rota_events.model.references import job_id, suggest
+from rota_events.model.references import job_id
 from rota_events.model.resources import MEMORY
 from rota_events.model.spec import JobSpec
 from rota_events.model.validation import Invalid, check_jobs
@@ -24,27 +23,10 @@ from rota_events.state.waiting import shape_of
 from rota_events.times import describe_duration
 from rota_services.scheduler.core.capacity.eligibility import never_fits, suits
 from rota_services.scheduler.core.decision import DecisionBuilder
-from rota_services.scheduler.core.handlers.references import resolve_latest
+from rota_services.scheduler.core.handlers.dependencies import defer, find_parents
 from rota_services.scheduler.core.lifecycle import attempts
-from rota_services.scheduler.core.lifecycle.arrays import Live, introduce
 
 _MOST_NOTES = 20
-
-MOST_LISTED_PARENTS = 3
-"""A longer list of dependencies that several jobs or tasks share becomes a group."""
-
-
-@dataclass(eq=False)
-class _Namesakes:
-    """The jobs of a submission that have one name, and how many of its jobs wait for them."""
-
-    ids: list[str] = field(default_factory=list)
-    dependants: int = 0
-    group: str = ""
-
-
-Parent = _Namesakes | Live | Past
-"""Jobs of the same submission, or a job from before."""
 
 
 def submit(decision: DecisionBuilder, request: Submit) -> Reply:
@@ -61,14 +43,20 @@ def submit(decision: DecisionBuilder, request: Submit) -> Reply:
             f" {state.config.max_jobs}: wait for some to finish, or submit an array"
         )
     specs = [_admit(state, spec, request.test, at) for at, spec in enumerate(request.jobs)]
+    for position, spec in enumerate(specs):
+        if spec.begin or spec.signal:
+            _check_times(spec, position)
     first = state.snapshot.jobs_numbered + 1
     ids = [job_id(number) for number in range(first, first + len(specs))]
-    parents = _find_parents(decision, request, ids)
+    parents = find_parents(decision, request, ids)
 
     for job, spec in zip(ids, specs, strict=True):
         decision.emit(_submitted(job, spec, request))
     notes = _warnings(state, ids)
-    _defer(decision, parents)
+    for job, spec in zip(ids, specs, strict=True):
+        if spec.hold:
+            decision.emit(facts.JobHeld(job=job, user=request.user))
+    defer(decision, ids, parents)
     notes = _cancelled_at_once(decision, ids) + notes
     decision.keyed[request.user, request.key] = ids
     return Reply(seq=state.seq, jobs=ids, notes=notes)
@@ -129,6 +117,17 @@ def _admit(state: State, spec: JobSpec, test: bool, position: int) -> JobSpec:
     return spec
 
 
+def _check_times(spec: JobSpec, position: int) -> None:
+    """Raise Invalid unless `begin` is a known time, and `signal` comes within the time limit."""
+    if spec.signal and not spec.signal_after_us:
+        before = describe_duration(spec.signal.before_us)
+        raise Invalid(f"signal: it needs a time limit of more than {before}", position, "signal")
+    try:
+        begin_us(spec.begin or "now", 0)
+    except BadInput as error:
+        raise Invalid(f"begin: {error}", position, "begin") from None
+
+
 def check_priority(
     called: str, priority: int, queue: str, settings: QueueConfig, *path: str | int
 ) -> None:
@@ -141,38 +140,6 @@ def check_priority(
         )
 
 
-def _find_parents(
-    decision: DecisionBuilder, request: Submit, ids: list[str]
-) -> dict[str, list[Parent]]:
-    """Return the dependencies of each new job that has any.
-
-    A name means every job of that name in this submission, or else the user's latest job of that
-    name.
-    """
-    beside: dict[str, _Namesakes] = defaultdict(_Namesakes)
-    for job, spec in zip(ids, request.jobs, strict=True):
-        if spec.name:
-            beside[spec.name].ids.append(job)
-    earlier: dict[str, Live | Past] = {}
-    parents: dict[str, list[Parent]] = {}
-    for position, (job, spec) in enumerate(zip(ids, request.jobs, strict=True)):
-        for ref in dict.fromkeys(spec.after):
-            found = parents.setdefault(job, [])
-            if ref != spec.name and ref in beside:
-                beside[ref].dependants += 1
-                found.append(beside[ref])
-                continue
-            try:
-                if ref not in earlier:
-                    earlier[ref] = resolve_latest(decision, ref, request.past, request.user)
-            except BadInput as error:
-                hint = suggest(ref, beside.keys() - {spec.name})
-                cause = f"no job is called {ref!r}{hint}" if hint else error
-                raise Invalid(f"after: {cause}", position, "after") from None
-            found.append(earlier[ref])
-    return parents
-
-
 def _submitted(job: str, spec: JobSpec, request: Submit) -> facts.AnyFact:
     looked_at = (
         request.user,
@@ -183,6 +150,7 @@ def _submitted(job: str, spec: JobSpec, request: Submit) -> facts.AnyFact:
         bool(spec.image),
         *(["stop"] if spec.on_disconnect == "stop" else []),
         *(["terminal"] if spec.terminal else []),
+        *(["one-per-node"] if spec.one_per_node and spec.count > 1 else []),
     )
     fact = facts.JobSubmitted(
         job=job,
@@ -235,42 +203,3 @@ def _unenforced(state: State, jobs: Iterable[Job]) -> list[str]:
             more = f" and {len(names) - 1} more" if names[1:] else ""
             return [f"{job.id}'s memory limit is not enforced on node {names[0]}{more}"]
     return []
-
-
-def _defer(decision: DecisionBuilder, parents: dict[str, list[Parent]]) -> None:
-    """Make each job wait for its dependencies, and cancel those whose dependency has already
-    failed.
-    """
-    doomed: list[tuple[str, Past]] = []
-    for job, found in parents.items():
-        listed: list[str] = []
-        groups: list[str] = []
-        for each in found:
-            if isinstance(each, Live):
-                listed.append(introduce(decision, each).id)
-            elif isinstance(each, Past):
-                continue
-            elif each.dependants > 1 and len(each.ids) > MOST_LISTED_PARENTS:
-                each.group = each.group or _form_group(decision, each.ids)
-                groups.append(each.group)
-            else:
-                listed += each.ids
-        listed = list(dict.fromkeys(listed))
-        if decision.state.jobs[job].tasks and len(listed) > MOST_LISTED_PARENTS:
-            listed, groups = [], [*groups, _form_group(decision, listed)]
-        if listed or groups:
-            decision.emit(
-                facts.JobDeferred(job=job, reason="dependency", after=listed, after_groups=groups)
-            )
-        doomed += [(job, p) for p in found if isinstance(p, Past) and p.outcome != "succeeded"]
-    for job, parent in doomed:
-        if job in decision.state.jobs:
-            reason = attempts.dependency_reason(parent.job, "", parent.outcome)
-            attempts.cancel(decision, decision.state.jobs[job], reason, cause=parent.job)
-
-
-def _form_group(decision: DecisionBuilder, jobs: list[str]) -> str:
-    """Make a group of these jobs, and return its id, which has the `seq` of its fact."""
-    group = f"g{decision.state.seq + 1}"
-    decision.emit(facts.GroupFormed(group=group, jobs=jobs))
-    return group

@@ -3,14 +3,17 @@
 An allocation is stopped at most once and released exactly once. When a job's last allocation is
 released, `_conclude` reads the attempt's `Ending`, and finishes the job or queues it again. Only
 the job's own failures spend a retry, only failures to start spend a start, and only a node that
-fails under the job spends a node.
+fails under the job spends a node. An exit with the job's `requeue_on` spends only a requeue.
 """
 
 from collections.abc import Container
 
+from msgspec.structs import replace
+
 from rota_events import facts
-from rota_events.inputs import End
+from rota_events.inputs import End, Past
 from rota_events.model.ranges import size_of
+from rota_events.model.spec import IndexRange
 from rota_events.protocol.messages import Discard, Stop
 from rota_events.state import State
 from rota_events.state.entities import Allocation, Ending, Job
@@ -18,6 +21,9 @@ from rota_events.state.waiting import arrival_of
 from rota_events.times import MINUTE, SECOND
 from rota_services.scheduler.core.capacity.eligibility import nodes_to_avoid
 from rota_services.scheduler.core.decision import DecisionBuilder
+from rota_services.scheduler.core.lifecycle.arrays import trim_followers
+from rota_services.scheduler.core.lifecycle.notices import submit_notice
+from rota_services.scheduler.core.lifecycle.readiness import end_dependencies
 
 MAX_BACKOFF_US = 10 * MINUTE
 NODES_TRIED_FOR_A_BAD_COMMAND = 3
@@ -136,13 +142,38 @@ def cancel(
     decision: DecisionBuilder, job: Job, reason: str, *, user: str = "", cause: str = ""
 ) -> None:
     """Cancel the job, with its tasks and the jobs that depend on it."""
-    _follow_through(decision, _begin_cancel(decision, job, reason, user, cause))
+    fact = facts.JobCancelling(job=job.id, reason=reason, user=user, cause=cause)
+    _follow_through(decision, _begin_cancel(decision, job, fact))
 
 
-def dependency_reason(job: str, name: str, outcome: str) -> str:
-    """Return the reason for cancelling a job whose dependency had this outcome."""
-    called = f"{name} ({job})" if name else job
-    return f"dependency {called} {'was cancelled' if outcome == 'cancelled' else outcome}"
+def cancel_for(decision: DecisionBuilder, job: Job, parent: Past) -> None:
+    """Cancel the job because a dependency has not ended as it had to."""
+    _follow_through(decision, _begin_cancel(decision, job, _cancelling_for(job, parent, "")))
+
+
+def finish_if_over(decision: DecisionBuilder, array: Job) -> None:
+    """Finish the array if it has no task left."""
+    _follow_through(decision, _array_finish(array))
+
+
+def meets(condition: str, outcome: str, skipped: bool) -> bool:
+    """Return whether a dependency that has ended in this way lets a job go on."""
+    if condition == "failed":
+        return outcome != "succeeded" and not skipped
+    return condition in ("ended", outcome)
+
+
+def _cancelling_for(job: Job, parent: Past, name: str) -> facts.JobCancelling:
+    called = f"{name} ({parent.job})" if name else parent.job
+    fate = "was cancelled" if parent.outcome == "cancelled" else parent.outcome
+    skipped = parent.skipped or parent.outcome == "succeeded"
+    reason = f"dependency {called} {'was skipped' if parent.skipped else fate}"
+    return facts.JobCancelling(
+        job=job.id,
+        reason=f"skipped, since {reason}" if skipped else reason,
+        cause=parent.job,
+        skipped=skipped,
+    )
 
 
 def _conclude(decision: DecisionBuilder, job: Job) -> None:
@@ -167,6 +198,11 @@ def _conclude(decision: DecisionBuilder, job: Job) -> None:
 def _after_failure(decision: DecisionBuilder, job: Job, ending: Ending) -> None:
     unknown = ending.exit_code is None
     detail = ending.detail or ("exit code unknown" if unknown else f"exit code {ending.exit_code}")
+    if not unknown and ending.exit_code == job.spec.requeue_on:
+        if job.requeues_spent < job.spec.max_requeues:
+            unlock(decision, job, "requeued", spends="requeue", detail=detail)
+            return
+        detail += f", and max_requeues is {job.spec.max_requeues}"
     if job.retries_spent >= job.spec.retries:
         _finish(decision, job, "failed", ending.exit_code, detail)
         return
@@ -238,58 +274,76 @@ def _follow_through(decision: DecisionBuilder, due: list[_Finish]) -> None:
     It loops rather than recurses, because a chain of dependencies may be long.
     """
     state = decision.state
-    failed_groups: set[str] = set()
+    broken_groups: set[str] = set()
     for fact in due:  # It grows meanwhile.
         job = state.jobs.get(fact.job)
         if job is None:
             continue
-        dependants = _affected_dependants(state, fact, failed_groups)
+        dependants = _affected_dependants(state, job, fact.outcome, broken_groups)
         decision.emit(fact)
         if array := state.jobs.get(job.array):
             due += _array_finish(array)
-        for dependant in dependants:
-            if job.outcome != "succeeded":
-                reason = dependency_reason(job.id, job.name, job.outcome)
-                due += _begin_cancel(decision, dependant, reason, "", job.id)
+            if job.outcome != "succeeded" and job.index is not None and not job.skipped:
+                due += _trim_followers(decision, array, [(job.index, job.index, 1)])
+        elif job.spec.notify:
+            submit_notice(decision, job)
+        for dependant, met in dependants:
+            if not met:
+                ended = Past(job=job.id, outcome=job.outcome, skipped=job.skipped)
+                due += _begin_cancel(
+                    decision, dependant, _cancelling_for(dependant, ended, job.name)
+                )
             elif not (dependant.after or dependant.after_groups or dependant.cancelling):
-                decision.emit(facts.JobReady(job=dependant.id))
+                end_dependencies(decision, dependant)
 
 
-def _affected_dependants(state: State, finish: _Finish, failed_groups: set[str]) -> list[Job]:
-    """Return the jobs that this finish may make ready or cancel, in first-seen order.
+def _affected_dependants(
+    state: State, job: Job, outcome: str, broken_groups: set[str]
+) -> list[tuple[Job, bool]]:
+    """Return the jobs that this job's end may make ready (True) or cancels, in first-seen order.
 
-    Of a group's members, only the last to succeed or the first not to affects those that wait for
-    it. `failed_groups` collects the groups whose dependants are already being cancelled.
+    Of a group's members, only the last to meet its condition or the first not to affects those that
+    wait for it. `broken_groups` collects the groups whose dependants are already being cancelled.
     """
     dependencies = state.dependencies
-    ids = set(dependencies.of_job.get(finish.job, ()))
-    for group in dependencies.groups_of.get(finish.job, ()):
-        if group in failed_groups:
+    met = {
+        each: meets(state.jobs[each].conditions.get(job.id, "succeeded"), outcome, job.skipped)
+        for each in dependencies.of_job.get(job.id, ())
+    }
+    for group in dependencies.groups_of.get(job.id, ()):
+        if group in broken_groups:
             continue
-        if finish.outcome != "succeeded":
-            failed_groups.add(group)
-        elif len(dependencies.members[group]) > 1:
-            continue
-        ids.update(dependencies.of_group[group])
-    return sorted((state.jobs[each] for each in ids), key=arrival_of)
+        if not meets(dependencies.condition_of[group], outcome, job.skipped):
+            broken_groups.add(group)
+            met |= dict.fromkeys(dependencies.of_group[group], False)
+        elif len(dependencies.members[group]) == 1:
+            met = dict.fromkeys(dependencies.of_group[group], True) | met
+    if job.skipped:
+        met |= dict.fromkeys(dependencies.followers.get(job.id, ()), False)
+    found = sorted((state.jobs[each] for each in met), key=arrival_of)
+    return [(each, met[each.id]) for each in found]
 
 
-def _begin_cancel(
-    decision: DecisionBuilder, job: Job, reason: str, user: str, cause: str
-) -> list[_Finish]:
+def _begin_cancel(decision: DecisionBuilder, job: Job, why: facts.JobCancelling) -> list[_Finish]:
     """Start to cancel the job, and return the finishes that need not wait for a node."""
     if job.outcome or job.cancelling:
         return []
-    decision.emit(facts.JobCancelling(job=job.id, reason=reason, user=user, cause=cause))
+    untried = job.tasks.pending if job.tasks else []
+    decision.emit(why)
     if job.tasks:
         due = _array_finish(job)
         for task in [decision.state.jobs[task] for task in job.tasks.live]:
-            due += _begin_cancel(decision, task, reason, user, cause)
-        return due
+            due += _begin_cancel(decision, task, replace(why, job=task.id))
+        return due if why.skipped else due + _trim_followers(decision, job, untried)
     if job.allocations:
         stop(decision, job, "cancelled")
         return []
-    return [facts.JobFinished(job=job.id, outcome="cancelled", reason=reason, cause=cause)]
+    return [facts.JobFinished(job=job.id, outcome="cancelled", reason=why.reason, cause=why.cause)]
+
+
+def _trim_followers(decision: DecisionBuilder, array: Job, lost: list[IndexRange]) -> list[_Finish]:
+    trimmed = trim_followers(decision, array.id, lost)
+    return [finish for each in trimmed for finish in _array_finish(each)]
 
 
 def _array_finish(array: Job) -> list[_Finish]:

@@ -43,7 +43,7 @@ class CostComparison:
             return False
         config = self._state.pools[self._cheapest].config
         holds = copies(job.resources, config.capacity, _VAST)
-        other_price = config.price_micro * -(-job.count // holds)
+        other_price = config.price_micro * -(-job.count // (1 if job.spec.one_per_node else holds))
         if price <= other_price:
             return False
         busy_us, limit_us = self._busy_until_us(node), job.spec.time_limit_us
@@ -79,7 +79,7 @@ class CostComparison:
     def _room_booting(self, pool: str) -> int:
         state, job = self._state, self._job
         return sum(
-            copies(job.resources, settled_room(state, node.name), job.count)
+            copies(job.resources, settled_room(state, node.name), job.most_per_node)
             for node in map(state.nodes.__getitem__, self._node_index.booting)
             if node.pool == pool and suits(self._shape, node) and not is_stalled(state, node)
         )

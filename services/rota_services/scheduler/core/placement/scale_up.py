@@ -105,7 +105,9 @@ def _price(pool: Pool) -> tuple[int, tuple[int, int], int, str]:
 def _pack(job: Job, booting: dict[str, Resources]) -> list[str]:
     nodes: list[str] = []
     for name, room in booting.items():
-        nodes += [name] * copies(job.resources, room, job.count - len(nodes))
+        nodes += [name] * copies(
+            job.resources, room, min(job.count - len(nodes), job.most_per_node)
+        )
     return nodes
 
 

@@ -143,6 +143,8 @@ class PreemptionPlanner:
 
         Given the victims from `anywhere` that free room under the limits, it makes that room too.
         """
+        if any(members > self._job.most_per_node for members in members_on.values()):
+            return None
         under_limits = {} if anywhere is None else self.under_limits
         short = self._unmet({**self._short_on_nodes(members_on), **under_limits})
         if not short:

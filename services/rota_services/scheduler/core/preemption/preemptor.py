@@ -115,7 +115,7 @@ class Preemptor:
         if not decision.may_claim(job) or not self._node_index.capable(shape):
             return None
         plan = None
-        if may_preempt_from(state, job) <= decision.now_us:
+        if may_preempt_from(state, job) <= decision.now_us and not job.spec.notice_of:
             plan = self._finder.plan(job, shape, limits, self._reservations.binding)
         self._failures[job_class.queue_key] += plan is None
         return plan

@@ -90,6 +90,17 @@ def rig(tmp_path):
         yield rig
 
 
+def test_a_warned_job_is_queued_again_and_its_notice_is_run(calm):
+    saves = """sh -c 'trap "exit 85" USR1; while :; do sleep 0.1; done'"""
+    options = ["--time-limit=100", "--signal=USR1@98", "--requeue-on=85"]
+    notify = f"--notify=echo $ROTA_OUTCOME > {calm.folder}/notice"
+    job = calm.submit(*options, notify, f"[ $ROTA_ATTEMPT = 2 ] || {saves}; exit $?")
+    assert calm.finished(job).outcome == "succeeded"
+    assert calm.fact(job, "warned").signal == "USR1"
+    calm.cluster.rota("wait", "rota-notice")
+    assert (calm.folder / "notice").read_text() == "succeeded\n"
+
+
 def test_a_job_has_its_submitters_settings_and_dev_stderr_erases_nothing(calm):
     show = "umask; ulimit -n >/dev/stderr; echo $ROTA_CPUS $OMP_NUM_THREADS >/dev/stdout; seq 50000"
     submit = ["sh", "-c", 'umask 077; ulimit -S -n 99; exec "$@"', "sh", *ROTA, "submit"]

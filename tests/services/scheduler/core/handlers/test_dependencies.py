@@ -11,7 +11,7 @@ from rota_events import facts, inputs
 from rota_events.model.spec import ArraySpec
 from rota_events.protocol.views import view_job
 from rota_replay.transform.redact import Redactor
-from rota_services.scheduler.core.handlers import submissions
+from rota_services.scheduler.core.handlers import dependencies
 from rota_services.scheduler.diagnosis.job_causes import unreadiness
 from tests.services.scheduler.core.bench import Bench
 
@@ -136,6 +136,6 @@ def test_groups_change_no_outcome_and_no_order(monkeypatch):
 
     grouped = [random_history(seed) for seed in range(15)]
     assert sum(type(fact) is facts.GroupFormed for each in grouped for fact in each) > 15
-    monkeypatch.setattr(submissions, "MOST_LISTED_PARENTS", 1000)
+    monkeypatch.setattr(dependencies, "MOST_LISTED_PARENTS", 1000)
     for seed, history in enumerate(grouped):
         assert apart_from_lists(random_history(seed)) == apart_from_lists(history), seed
