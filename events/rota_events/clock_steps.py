@@ -18,7 +18,12 @@ from rota_events.facts import ClockStepped, Entry, Fact
 
 DURATIONS = frozenset(("cpu_us", "by_us"))
 """The fields of facts and of the state that end in `_us`, but measure how long something is."""
-_ZERO_MEANS_NONE = frozenset(("protected_until_us",))
+_ZERO_MEANS_NONE = frozenset(
+    (
+        "capped_until_us",
+        "protected_until_us",
+    )
+)
 
 
 @cache

@@ -8,11 +8,14 @@ from msgspec.structs import replace
 from rota_events import facts
 from rota_events.log.chain import Link
 from rota_events.state.entities import Job
+from rota_events.times import MINUTE
 from rota_replay.explore.seeded_random import SeededRandom
 from rota_replay.scenario.model import Scenario
 from rota_replay.simulator.world import World
 
 MOST_RECORDS = 2_000
+LATEST_US = 10 * MINUTE
+"""A job that waits for ever has facts for hours, and a step timed by those makes a run costly."""
 
 
 class Occurrence(NamedTuple):
@@ -45,7 +48,7 @@ class DryRun:
         return rng.among(self._by_kind[rng.among(present)]) if present else Occurrence(0)
 
     def _follow(self, link: Link, finished: list[Job]) -> None:
-        if link.record.number > MOST_RECORDS:
+        if link.record.number > MOST_RECORDS or self._world.clock.now_us > LATEST_US:
             raise OverflowError("enough has been seen")
         self.last_us = self._world.clock.now_us
         for fact in link.record.facts:

@@ -22,7 +22,7 @@ from rota_services.node_manager.core import NodeManager
 from rota_services.queue_watcher.core import QueueWatcher
 from rota_services.scheduler.core import liveness
 from rota_services.scheduler.core.backfill import reservations
-from rota_services.scheduler.core.capacity import node_index
+from rota_services.scheduler.core.capacity import devices, node_index
 from rota_services.scheduler.core.handlers import membership, reports, routing
 from rota_services.scheduler.core.lifecycle import attempts
 from rota_services.scheduler.core.placement import placement_pass, scale_up
@@ -90,7 +90,7 @@ def node_removal(patch):
 def double_counting(patch):
     """A preemptor counts a victim that has not started as both idle and reclaimable"""
 
-    @wrap(patch, node_index, "room_now")
+    @wrap(patch, devices, "room_now")
     def _(real, usage, most, name):
         victims = (each for each in usage.allocations.values() if each.stopping == "preempted")
         idle = sum(each.resources.get(name, 0) for each in victims if each.started_us is None)

@@ -34,9 +34,9 @@ from rota_services.scheduler.loop import InputBatch, SchedulerLoop
 from rota_services.scheduler.server import shell
 from tests.services.scheduler.server.test_shell import join, running
 
-TIMES = """at backoff_until blocked_until booted deadline drain_deadline ends finished idle
-    led_since lost made max_since old_lease overdue protected_until ready review silent since
-    start_by started submitted until"""
+TIMES = """at backoff_until blocked_until booted capped_until deadline drain_deadline ends
+    finished idle led_since lost made max_since old_lease overdue protected_until ready
+    review silent since start_by started submitted until"""
 
 
 def structs_in(kind, found):

@@ -44,7 +44,8 @@ JUDGES = {
         "A job waits past its promised start, or the cause named for a delay gives no right to one."
     ),
     "starved": (
-        "The oldest job of a queue is still passed over, long after its `patience` has run out."
+        "A queue's oldest job for some nodes is still passed over, long after its `patience` has "
+        "run out."
     ),
     "request-unanswered": (
         "With `--full`: a minute after the faults, a request has no answer, or a `wait` goes on "
