@@ -46,7 +46,7 @@ class TerminalLink:
         self._timeout_us = timeout_us
         self._typed: asyncio.Queue[bytes] = asyncio.Queue(1)
         self._news = asyncio.Event()
-        self._input_ended = self._warned = False
+        self._input_ended = self._warned = self._answered = self._mid_line = False
 
     async def run(self) -> int | None:
         """Return the job's exit code, if it has one, once all its output is written.
@@ -75,6 +75,17 @@ class TerminalLink:
             request = HangUp(job=self._job, attempt=self._attempt)
             await self._bus.request(self._subject, encode(request), HELD_S)
 
+    def end_line(self) -> None:
+        """End the job's last line, such as a prompt, so that a message can follow."""
+        if self._mid_line:
+            self._mid_line = False
+            local.print_on_stderr("\n")
+
+    def interject(self, text: str) -> None:
+        """Print a note on a line of its own, in the middle of the job's output."""
+        self.end_line()
+        local.print_on_stderr(f"rota: {text}\n")
+
     async def _receive(self) -> int | None:
         offset = 0
         while True:
@@ -85,6 +96,7 @@ class TerminalLink:
             if answer.data:
                 await local.write_output(answer.data)
                 offset += len(answer.data)
+                self._mid_line = not answer.data.endswith(b"\n")
 
     async def _listen(self) -> None:
         is_terminal = os.isatty(local.STDIN)
@@ -133,9 +145,10 @@ class TerminalLink:
             await asyncio.sleep(ASK_AGAIN_S)
             silent_s += min(now() - began, LOST_ANSWER_S)  # This process may have been stopped.
             self._check_silence(silent_s)
+        self._answered = True
         if self._warned:
             self._warned = False
-            local.interject("the node answers again")
+            self.interject("the node answers again")
         answer = read_answer(data, TerminalAnswer)
         if answer.error:
             raise TerminalLost(answer.error)
@@ -145,7 +158,9 @@ class TerminalLink:
         whom = "its node-manager" if self._bus.connected else "NATS"
         timeout = describe_duration(self._timeout_us)
         if silent_s * SECOND > self._timeout_us:
-            raise TerminalLost(f"{whom} has not answered for {timeout}")
+            never = self._bus.connected and not self._answered
+            hint = "; it may be from a version of Rota that has no terminals" if never else ""
+            raise TerminalLost(f"{whom} has not answered for {timeout}{hint}")
         if silent_s >= SILENT_S and not self._warned:
             self._warned = True
-            local.interject(f"{self._job} is cut off: {whom} does not answer; waiting {timeout}")
+            self.interject(f"{self._job} is cut off: {whom} does not answer; waiting {timeout}")

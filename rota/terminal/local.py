@@ -3,7 +3,6 @@
 import asyncio
 import os
 import select
-import sys
 import termios
 import threading
 import tty
@@ -47,11 +46,10 @@ def raw_mode() -> Iterator[None]:
             termios.tcsetattr(STDIN, termios.TCSANOW, before)
 
 
-def interject(text: str) -> None:
-    """Print a note on a line of its own, in the middle of the job's output."""
-    newline = "\r\n" if os.isatty(STDERR) else "\n"
+def print_on_stderr(text: str) -> None:
+    """Print the text so that its lines are whole in raw mode too."""
     with suppress(OSError):
-        print(f"{newline}rota: {text}", end=newline, file=sys.stderr, flush=True)
+        os.write(STDERR, (text.replace("\n", "\r\n") if os.isatty(STDERR) else text).encode())
 
 
 async def read_input() -> bytes:

@@ -6,10 +6,9 @@ import signal
 from collections.abc import Callable
 from contextlib import suppress
 
-from rota.cli.support.output import plain, print_note_if_able
+from rota.cli.support.output import print_note_if_able
 from rota.client import Client
 from rota.client.session import Session
-from rota.terminal import local
 from rota.terminal.link import TerminalLink, TerminalLost
 from rota_events.bus.login import Refused
 from rota_events.errors import BadInput, RotaError, Unreachable
@@ -80,6 +79,8 @@ class ShellSession:
                 view = await self._until(lambda view: view.finished)
                 exit_code = 0 if view.state == "succeeded" else view.exit_code or 1
                 if view.state != "succeeded" and view.reason != f"exit code {exit_code}":
+                    if self._link:
+                        self._link.end_line()
                     print_note_if_able(_describe_end(view))
         return exit_code if exit_code is not None and 0 <= exit_code < 256 else 1
 
@@ -114,10 +115,11 @@ class ShellSession:
 
     async def _attach(self, view: JobView) -> int | None:
         self._link = TerminalLink(self._client.bus, view, self._timeout_us)
-        renewing = asyncio.create_task(self._keep_renewing())
+        renewing = asyncio.create_task(self._keep_renewing(self._link))
         try:
             return await self._link.run()
         except TerminalLost as error:
+            self._link.end_line()
             await self._renew()
             status = self._status or TerminalStatus(view=view)
             cancelled = "cancelled" in (status.stopping, status.view.state)
@@ -126,7 +128,7 @@ class ShellSession:
         finally:
             renewing.cancel()
 
-    async def _keep_renewing(self) -> None:
+    async def _keep_renewing(self, link: TerminalLink) -> None:
         while True:
             await asyncio.sleep(RENEW_S)
             with suppress(BadInput):  # The link finds out by itself whether the terminal works.
@@ -135,7 +137,7 @@ class ShellSession:
                 self._warned_of_stop = True
                 what = STOPS.get(self._status.stopping, "is being stopped")
                 grace = describe_duration(self._spec.grace_us)
-                local.interject(plain(f"{self._job} {what}, and will be killed within {grace}"))
+                link.interject(f"{self._job} {what}, and will be killed within {grace}")
 
     async def _until(self, condition: Callable[[JobView], object]) -> JobView:
         """Renew the lease until the job meets the condition, and say why it waits meanwhile."""

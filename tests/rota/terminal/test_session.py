@@ -70,6 +70,7 @@ def test_a_person_types_resizes_interrupts_and_leaves(lab):
         assert window.exit_status() == 7
         assert window.modes() == window.modes_at_first
     assert end_of(lab, job) == ("failed", "exit code 7") and is_gone(left_behind)
+    assert "a terminal cannot be retried" in lab.run_as(ANN, "retry", job, status=2).stderr
     stored = [each for each in lab.folder.parent.rglob("*") if each.is_file()]
     assert lab.log in stored and any(each.name == f"{job}-1-0.log" for each in stored)
     assert not [each for each in stored if b"hunter2" in each.read_bytes()]
@@ -174,12 +175,12 @@ def test_it_outlives_a_scheduler_and_says_when_it_is_stopped(lab):
 
 
 def test_a_restart_of_the_node_manager_ends_it_and_says_so(lab):
-    with shell(lab, "trap '' HUP; " + IDLE) as window:
+    with shell(lab, "trap '' HUP; printf 'pid %s.' $$; exec sleep 600") as window:
         job, process = window.expect(STARTED), pid_in(window)
         lab.node_manager.kill()
         lab.node_manager.wait()
         lab.node_manager = lab.node("n1", "--cpu", "4")
-        window.expect(f"{job} lost its terminal on n1: .* its node-manager is restarted")
+        window.expect(f"\nrota: {job} lost its terminal on n1: .* its node-manager is restarted")
         assert window.exit_status() == 3 and window.modes() == window.modes_at_first
     assert end_of(lab, job)[0] == "cancelled" and is_gone(process)
 

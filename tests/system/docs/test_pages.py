@@ -235,6 +235,8 @@ def test_a_job_becomes_one_of_slurms(slurm, reader, page):
     reader.env["ROTA_SLURM_POLL"] = "0.2"
     reader.follow(page, {"/shared/me/rota": reader.folder})
     assert reader.saw("rota logs").split() == [job.id for job in slurm.jobs()] != []
+    refusal = reader.type("rota shell 2>&1 </dev/null || echo $?")
+    assert "the Slurm back end cannot give a job a terminal" in refusal and refusal.endswith("2\n")
 
 
 @follows("how-to/pools.md")
