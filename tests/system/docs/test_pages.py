@@ -174,6 +174,13 @@ def test_functions_run_as_jobs(reader, page):
     assert reader.saw("squares.py") == "[0, 1, 4, 9]\nZeroDivisionError\n"
 
 
+@follows("how-to/use-other-tools.md")
+def test_joblib_and_submitit_give_their_results(reader, page):
+    reader.type("rota up")
+    reader.follow(page)
+    assert (reader.saw("roots.py"), reader.saw("powers.py")) == ("[0.0, 1.0, 2.0]\n", "[32, 9]\n")
+
+
 @follows("how-to/run-a-cluster.md")
 def test_a_cluster_runs_whole_and_as_separate_workers(reader, page, tmp_path):
     with Cluster(tmp_path / "head").bare() as head:
