@@ -25,8 +25,7 @@ from rota_events.protocol.views import JobView
 CALLS_IN_A_SUBMISSION = 1_000
 SHORTEST_PAUSE_S = 0.02
 LONGEST_PAUSE_S = 1.0
-PAUSE_PER_POLL = 5
-"""The pause after a poll is at least this many times as long as the poll, to spare the cluster."""
+JOBS_POLLED_PER_S = 5_000
 
 
 class Call(Future[Any]):
@@ -123,11 +122,9 @@ class Dispatcher(threading.Thread):
                     pause = SHORTEST_PAUSE_S
                 self._cancel()
                 if time.monotonic() >= poll_at:
-                    began = time.monotonic()
                     finished = self._client.poll(*self._sent)
-                    took = time.monotonic() - began
                     pause = SHORTEST_PAUSE_S if finished else min(1.3 * pause, LONGEST_PAUSE_S)
-                    poll_at = time.monotonic() + PAUSE_PER_POLL * took
+                    poll_at = time.monotonic() + len(self._sent) / JOBS_POLLED_PER_S
                     for job in finished:
                         self._collect(self._sent.pop(job.job), job)
             except Unreachable:
