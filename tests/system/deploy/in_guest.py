@@ -151,7 +151,7 @@ async def test_the_units_enforce_memory_and_restart_while_jobs_run(monkeypatch):
     journal = "journalctl -u rota-node-manager -o cat"
     await until(lambda: '"joined"' in sh(f"sleep 5; {journal}"), SLOW_S)
     monkeypatch.chdir("/srv/lab")
-    small = {MEMORY: 32 << 20}
+    small = {"cpu": 0, MEMORY: 32 << 20}
     gated = "ulimit -l >limits; ulimit -Hn >>limits; until [ -e go ]; do sleep 1; done; exit 5"
     async with Client("/var/lib/rota", patience=SLOW_S) as client:
         specs = [JobSpec(command=command, resources=small) for command in (gated, GREEDY)]
