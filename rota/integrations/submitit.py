@@ -48,7 +48,7 @@ def _submitit_id(job: str) -> str:
     return job.replace(".", "_")
 
 
-class RotaInfoWatcher(core.InfoWatcher):
+class RotaInfoWatcher(core.InfoWatcher):  # type: ignore[misc]
     """Keeps the states of this process's jobs, in the words of Slurm that submitit expects."""
 
     def register_job(self, job_id: str) -> None:
@@ -58,7 +58,7 @@ class RotaInfoWatcher(core.InfoWatcher):
         super().register_job(job_id)
 
     def get_state(self, job_id: str, mode: str = "standard") -> str:
-        return self.get_info(job_id, mode).get("State", "UNKNOWN")
+        return str(self.get_info(job_id, mode).get("State", "UNKNOWN"))
 
     def update(self) -> None:
         if jobs := [_rota_id(each) for each in self._registered - self._finished]:
@@ -92,7 +92,7 @@ def _known_views(client: "rota.BlockingClient", jobs: list[str]) -> Iterator["ro
             yield from _known_views(client, jobs[middle:])
 
 
-class RotaJob(core.Job[R]):
+class RotaJob(core.Job[R]):  # type: ignore[misc]
     """A job of submitit's that runs on Rota."""
 
     watcher = RotaInfoWatcher(delay_s=10)
@@ -106,7 +106,7 @@ class RotaJob(core.Job[R]):
                 raise
 
 
-class RotaExecutor(core.Executor):
+class RotaExecutor(core.Executor):  # type: ignore[misc]
     """Submits submitit's calls to the cluster that ROTA_DIR or ROTA_URL names.
 
     A function with a `checkpoint` method is queued again at its time limit, up to
@@ -222,7 +222,7 @@ class RotaExecutor(core.Executor):
         JobPaths(self.folder, job_id).move_temporary_file(pickle, "submitted_pickle")
 
 
-class RotaJobEnvironment(job_environment.JobEnvironment):
+class RotaJobEnvironment(job_environment.JobEnvironment):  # type: ignore[misc]
     """What `submitit.JobEnvironment()` gives in a job. Each member of a gang has its own node."""
 
     _env = {
@@ -247,7 +247,7 @@ class RotaJobEnvironment(job_environment.JobEnvironment):
 
     @property
     def hostnames(self) -> list[str]:
-        return os.environ.get("ROTA_ADDRESSES", self.hostname).split(",")
+        return (os.environ.get("ROTA_ADDRESSES") or self.hostname).split(",")
 
     def _handle_signals(self, paths: JobPaths, submission: DelayedSubmission) -> None:
         handler = _SignalHandler(self, paths, submission)
@@ -265,7 +265,7 @@ class RotaJobEnvironment(job_environment.JobEnvironment):
         sys.exit(REQUEUE_CODE)
 
 
-class _SignalHandler(job_environment.SignalHandler):
+class _SignalHandler(job_environment.SignalHandler):  # type: ignore[misc]
     """Checkpoints at the time limit's signal, and at the TERM that a preemption sends."""
 
     def has_timed_out(self) -> bool:

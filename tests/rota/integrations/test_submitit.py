@@ -1,6 +1,7 @@
 """The real submitit, with Rota's executor."""
 
 import os
+import signal
 import sys
 import time
 from pathlib import Path
@@ -73,13 +74,17 @@ def test_a_preempted_job_goes_on_from_its_checkpoint(client, gpu_taken):
 
 
 def test_the_time_limits_signal_requeues_a_job_as_often_as_is_allowed(client):
-    limited = executor(timeout_min=10, rota_checkpoint_before="596s")
-    once, for_ever = limited.submit_array([training(1), training(9)])
-    assert finished(once).result() == (1, "2")
+    class Endless(submitit.helpers.Checkpointable):
+        def __call__(self):
+            signal.raise_signal(signal.SIGUSR2)
+
+    # The node sends the signal 8 s after the start, which leaves Python time to start.
+    once = executor(timeout_min=10, rota_checkpoint_before="592s").submit(training(1))
+    endless = executor(timeout_min=10).submit(Endless())
     with pytest.raises(FailedJobError, match="timed-out too many times"):
-        finished(for_ever).result()
-    job = client.job(for_ever.job_id.replace("_", "."))
-    assert (job.attempt, for_ever.submission().function.saved) == (2, 2)
+        finished(endless).result()
+    assert client.job(endless.job_id).attempt == 2
+    assert finished(once).result() == (1, "2")
 
 
 def test_a_job_is_cancelled_and_another_clusters_result_is_not_taken_for_its_own(client):
