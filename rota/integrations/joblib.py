@@ -1,6 +1,7 @@
 """joblib's back end `rota`. Importing this module registers it."""
 
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
@@ -37,6 +38,7 @@ class RotaBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
         super().__init__(nesting_level=nesting_level)
         self._common_options = self._options = options
         self._most_jobs = 1
+        self._last_run_s = 0.0
         self._lock = threading.Lock()
         self._executor: Executor | None = None
 
@@ -69,11 +71,16 @@ class RotaBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
     def submit(
         self, func: Callable[[], object], callback: Callable[[Future[Any]], object] | None = None
     ) -> Future[Any]:
+        def batch() -> tuple[float, object]:
+            began = time.perf_counter()
+            results = func()
+            return time.perf_counter() - began, results
+
         future: Future[Any] = Future()
         try:
             with self._lock:
                 self._executor = self._executor or Executor(self._most_jobs, **self._options)
-                future = self._executor.submit(func)
+                future = self._executor.submit(batch)
         except Exception as error:  # joblib also calls this from callbacks, which cannot raise.
             future.set_exception(error)
         if callback:
@@ -81,7 +88,12 @@ class RotaBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
         return future
 
     def retrieve_result_callback(self, out: Future[Any]) -> Any:
-        return out.result()
+        self._last_run_s, results = out.result()
+        return results
+
+    def batch_completed(self, batch_size: int, duration: float) -> None:
+        """Size batches by how long the last one ran. joblib's `duration` includes its wait."""
+        super().batch_completed(batch_size, self._last_run_s)
 
     def terminate(self) -> None:
         self._shut_down(cancel=False)

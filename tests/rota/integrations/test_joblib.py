@@ -22,6 +22,15 @@ def test_calls_run_in_batches_as_jobs_and_keep_their_order(client, here):
     eventually(lambda: not os.listdir(here))
 
 
+def test_short_calls_get_larger_batches_however_long_they_waited(client):
+    backend = rota.integrations.joblib.RotaBackend()
+    backend.configure(2, Parallel())
+    assert backend.retrieve_result_callback(backend.submit(list)) == []
+    backend.batch_completed(1, duration=3600)
+    assert backend.compute_batch_size() == 2
+    backend.terminate()
+
+
 def test_by_default_it_takes_as_many_jobs_as_the_nodes_hold(client):
     with parallel_config("rota", cpu=2):
         assert effective_n_jobs(-1) == 3
