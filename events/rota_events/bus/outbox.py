@@ -15,6 +15,8 @@ from rota_events.bus.parts import Packet
 
 MAX_BUFFERED_BYTES = 1 << 20
 STALLED_S = 3
+BURST = "(many)"
+"""Stands as the subject of a packet that holds many messages, in NATS's wire format."""
 
 
 class Outbox:
@@ -42,6 +44,14 @@ class Outbox:
         self.waiting_bytes += size
         self._added.set()
 
+    def add_burst(self, messages: list[tuple[str, bytes]]) -> None:
+        """Queue many small messages by subject and body, for a fraction of the work of each alone.
+
+        Nothing is checked, so each subject must be valid and each body must fit in one packet.
+        """
+        frames = [b"PUB %b %d\r\n%b\r\n" % (to.encode(), len(data), data) for to, data in messages]
+        self.add([Packet(BURST, b"".join(frames), "", {})])
+
     def drop(self, subject: str, **details: object) -> None:
         """Count and log a message that will not be sent."""
         self.dropped += 1
@@ -64,7 +74,11 @@ class Outbox:
             subject, data, reply, headers = self._packets.popleft()
             self.waiting_bytes -= len(data)
             try:
-                await client.publish(subject, bytes(data), reply, headers or None)
+                if subject is BURST:  # nats-py has no public call that sends several messages.
+                    await client._send_command(bytes(data))
+                    await client._flush_pending()
+                else:
+                    await client.publish(subject, bytes(data), reply, headers or None)
                 if client.pending_data_size > MAX_BUFFERED_BYTES:
                     await self._wait_for_server(client)
             except Exception as error:  # whatever is wrong with one packet, the next must go out

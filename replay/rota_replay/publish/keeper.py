@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from rota_events.bus import Bus, Message
+from rota_events.bus import Bus, Handler, Message
 from rota_events.clocks import steady_us
 from rota_events.errors import BadInput
 from rota_events.log.chain import Link
@@ -71,6 +71,7 @@ class Keeper(PublishRun):
     """Plays the scenarios that its user sends, one after another, on the same fakes."""
 
     prefix = KEEPER_PREFIX
+    renew_every_s = 0.2  # A refusal is how it learns that it has been cleared.
 
     def __init__(
         self, bus: Bus, call: Call, links: AsyncGenerator[Link], note: Callable[[str], None]
@@ -81,14 +82,12 @@ class Keeper(PublishRun):
 
     async def keep(self, ready: Callable[[], None]) -> None:
         """Keep the fakes until they are cleared, or remove them when interrupted."""
-        unsubscribe: Callable[[], None] | None = None
+        is_ready = False
 
         async def work() -> None:
-            nonlocal unsubscribe
-            unsubscribe = await self._bus.subscribe(
-                subjects.fakes(self._bus.user), self._on_request
-            )
+            nonlocal is_ready
             self._cleared = await self._clear()
+            is_ready = True
             ready()
             while not self._interrupted:
                 await self._player.play(lambda: self._interrupted or bool(self._next()))
@@ -99,11 +98,11 @@ class Keeper(PublishRun):
         try:
             await self._with_lease(work)
         except (LeaseTaken, FakesKept):
-            if unsubscribe is None:  # Afterwards, losing the lease is how a keeper ends.
+            if not is_ready:  # Afterwards, losing the lease is how a keeper ends.
                 raise
-        finally:
-            if unsubscribe:
-                unsubscribe()
+
+    def _handlers(self) -> dict[str, Handler]:
+        return super()._handlers() | {subjects.fakes(self._bus.user): self._on_request}
 
     def _next(self) -> _Play | None:
         return next((play for play in self._plays.values() if play.outcome is None), None)

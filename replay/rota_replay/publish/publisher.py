@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from rota_events.bus import Bus
+from rota_events.bus import Bus, Handler
 from rota_events.errors import BadInput, RotaError
 from rota_events.inputs import Configure
 from rota_events.log.chain import Link
@@ -59,6 +59,7 @@ class PublishRun:
     """
 
     prefix = RUN_PREFIX
+    renew_every_s = TEST_EVENT_LEASE_US / SECOND / 5
 
     def __init__(
         self, bus: Bus, call: Call, links: AsyncGenerator[Link], note: Callable[[str], None]
@@ -89,10 +90,8 @@ class PublishRun:
 
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._release_lease)
-            stack.callback(await self._bus.subscribe(subjects.ALL_ORDERS, self._player.on_orders))
-            stack.callback(
-                await self._bus.subscribe(subjects.ALL_PROVIDE, self._player.on_pool_order)
-            )
+            for pattern, handler in self._handlers().items():
+                stack.callback(await self._bus.subscribe(pattern, handler))
             coroutines = (
                 once_caught_up(),
                 self._follow(),
@@ -107,6 +106,11 @@ class PublishRun:
                 for task in tasks:
                     task.cancel()
                 await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _handlers(self) -> dict[str, Handler]:
+        """Return what to listen to while this run has the lease, by subject."""
+        player = self._player
+        return {subjects.ALL_ORDERS: player.on_orders, subjects.ALL_PROVIDE: player.on_pool_order}
 
     async def _take_lease(self, clearing: bool) -> int | None:
         """Wait for the lease, and return the log's last `seq`, or None if interrupted."""
@@ -123,7 +127,7 @@ class PublishRun:
 
     async def _keep_renewing_lease(self) -> None:
         while True:
-            await asyncio.sleep(TEST_EVENT_LEASE_US / SECOND / 5)
+            await asyncio.sleep(self.renew_every_s)
             await self._remote.renew_lease()
 
     async def _keep_polling(self) -> None:
@@ -146,7 +150,7 @@ class PublishRun:
 
     async def _clear(self) -> list[str]:
         """Remove the fakes, and return those that there were."""
-        found = leftovers(self._remote)
+        found = list(dict.fromkeys(leftovers(self._remote)))
         await clear(self._remote, self._player)
         return found
 

@@ -14,11 +14,14 @@ from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixe
 from rota.cli.support.output import print_note, print_note_if_able
 from rota.client import Client
 from rota.client.session import Session
-from rota_events.bus import NoAnswer
-from rota_replay.publish.keeper import Keeper
+from rota_events.bus import NoAnswer, encode
+from rota_events.protocol import subjects
+from rota_replay.publish.keeper import Keeper, PlayKept
+from rota_replay.publish.remote import FakesKept
 
 READY = b"ready\n"
 ANSWER_TIMEOUT_S = 10
+RIVAL_START_S = 2
 OUTAGE_S = 60
 """How long the keeper waits for a cluster that has stopped answering."""
 
@@ -52,8 +55,8 @@ async def start_keeper(folder: Path | None, url: str | None, interrupted: asynci
     try:
         if await asyncio.to_thread(relay):
             print_note(f"process {keeper.pid} runs the fakes until `rota publish --clear`")
-        elif not interrupted.is_set():
-            raise typer.Exit(max(keeper.wait(), 1))
+        elif (status := keeper.wait()) and not interrupted.is_set():
+            raise typer.Exit(max(status, 1))
     finally:
         ending.cancel()
 
@@ -82,4 +85,12 @@ async def run_keeper(folder: Path | None, url: str | None, patience_s: float) ->
         keeper = Keeper(client.bus, call, client.links(follow=True), print_note_if_able)
         for stop in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(stop, keeper.interrupt)
-        await keeper.keep(ready)
+        try:
+            await keeper.keep(ready)
+        except FakesKept as refusal:
+            # Two commands may each start a keeper at once. Both then use the one that won.
+            question = encode(PlayKept(id="anybody there?"))
+            try:
+                await once(subjects.fakes(client.bus.user), question, patience=RIVAL_START_S)
+            except NoAnswer:
+                raise refusal from None

@@ -1,6 +1,7 @@
 """`rota watch`: what a cluster's workers say to each other, as it happens."""
 
 import asyncio
+from collections import deque
 from contextlib import suppress
 from functools import partial
 from typing import Annotated
@@ -75,7 +76,7 @@ async def _watch(connection: Connection, reader: TrafficReader, json: bool) -> N
             batch = [await arrived.get()]
             await asyncio.sleep(GATHER_S)
             batch += (arrived.get_nowait() for _ in range(arrived.qsize()))
-            early: list[tuple[int, Line]] = []  # Orders are sent just ahead of their record.
+            early: deque[tuple[int, Line]] = deque()  # Orders are sent just ahead of their record.
             for at_us, message in batch:
                 for line in reader.read(message):
                     if line.receiver != LOG and line.seq > reader.seq:
@@ -83,7 +84,7 @@ async def _watch(connection: Connection, reader: TrafficReader, json: bool) -> N
                     else:
                         show(at_us, line)
                 while early and early[0][1].seq <= reader.seq:
-                    show(at_us, early.pop(0)[1])
+                    show(at_us, early.popleft()[1])
             for at_us, line in early:
                 show(at_us, line)
     finally:

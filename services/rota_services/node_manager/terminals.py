@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
+import structlog
 
 from rota_events.bus import Bus, Message, decode, encode
 from rota_events.errors import BadInput
@@ -29,6 +30,8 @@ from rota_events.protocol.terminals import (
     WriteTerminal,
 )
 from rota_events.times import SECOND
+
+log = structlog.get_logger()
 
 TICK_US = SECOND // 2
 MARGIN_US = 2 * SECOND
@@ -156,6 +159,9 @@ class TerminalServer:
         def answer(value: TerminalAnswer) -> None:
             self._bus.answer(asker, encode(value))
 
+        if message.reply and not subjects.may_answer(message.subject, message.reply):
+            log.warning("refused a request that cannot be answered", reply=message.reply[:100])
+            return
         try:
             request = decode(message.data, DECODER)
             terminal = self._find(request, subjects.speaker(message.subject))

@@ -272,6 +272,24 @@ steps:
     eventually(lambda: not keepers(cluster), "the keeper to end")
 
 
+def test_two_first_events_share_one_keeper_and_ctrl_c_keeps_the_fakes(cluster):
+    def send(event):
+        command = [*ROTA, "publish", "--keep", "--wait", "--json", "--event", event]
+        return cluster.spawn(command, stdout=subprocess.PIPE)
+
+    before = len(cluster.facts("allocation.started"))
+    joins = [send(f"{{type: node.join, node: {each}, capacity: {{cpu: 1}}}}") for each in "xy"]
+    assert [each.wait(PATIENCE) for each in joins] == [0, 0]
+    waiting = send("{type: job.submit, name: long, duration: 1h}")
+    eventually(lambda: len(cluster.facts("allocation.started")) > before, "the job to start")
+    waiting.send_signal(signal.SIGINT)
+    kept = json.loads(waiting.communicate(timeout=PATIENCE)[0])["kept"]
+    assert (waiting.returncode, sorted(kept)) == (130, ["long", "x", "y"])
+    cluster.rota("publish", "--clear", env=cluster.env | {"ROTA_USER": "another"})
+    assert_cleared(cluster)
+    eventually(lambda: not keepers(cluster), "the keeper to end")
+
+
 @pytest.mark.parametrize("keep", [[], ["--keep"]], ids=["alone", "kept"])
 def test_a_users_own_rule_is_checked(cluster, scenario, keep):
     path = scenario("""

@@ -83,6 +83,12 @@ async def test_a_bad_request_is_told_why_and_does_no_harm(node, request_, compla
     assert (await node.ask(WriteTerminal(**J1, offset=0, data=b"x"))).taken == 1
 
 
+async def test_a_write_that_cannot_be_answered_has_no_effect(node):
+    write = encode(WriteTerminal(**J1, offset=0, data=b"lost"))
+    node.bus.publish(subjects.terminal("n1", "ada"), write, "somewhere.else")
+    assert (await node.ask(WriteTerminal(**J1, offset=0))).taken == 0
+
+
 async def test_silence_counts_from_the_start_and_frees_everything(node):
     def fall_silent():
         for _ in range(100):

@@ -45,14 +45,17 @@ class FactFeed:
             self._send_slice()
 
     def _send_slice(self) -> None:
-        for _ in range(FACTS_IN_A_SLICE):
-            if not self._records or self._bus.outbox.waiting_bytes > BUSY_OUTBOX_BYTES:
-                break
+        messages: list[tuple[str, bytes]] = []
+        room = BUSY_OUTBOX_BYTES - self._bus.outbox.waiting_bytes
+        while self._records and room > 0 and len(messages) < FACTS_IN_A_SLICE:
             if message := next(self._records[0], None):
-                self._waiting -= 1
-                self._bus.publish(*message)
+                messages.append(message)
+                room -= len(message[1])
             else:
                 self._records.popleft()
+        self._waiting -= len(messages)
+        if messages and self._bus.connected:
+            self._bus.outbox.add_burst(messages)
         if self._records:
             asyncio.get_running_loop().call_later(PAUSE_S, self._send_slice)
 
