@@ -20,4 +20,6 @@ def filled(kind):
             return [filled(each) for each in kind.item_types]
         case inspect.LiteralType():
             return kind.values[-1]
-    return {inspect.IntType: 1, inspect.BoolType: True}.get(type(kind), "secret")
+        case inspect.IntType():
+            return max(1, kind.ge or 1)
+    return True if isinstance(kind, inspect.BoolType) else "secret"
