@@ -146,14 +146,18 @@ def build(names: list[str]) -> typer.Typer:
     for name in names:
         group = COMMANDS[name]
         module, attribute = GROUPS[group][name].split(":")
-        command = getattr(import_module(f"rota.cli.{group.lower()}.{module}"), attribute)
+        imported = import_module(f"rota.cli.{group.lower()}.{module}")
+        command = getattr(imported, attribute)
         if isinstance(command, typer.Typer):
             for each in command.registered_commands:
                 # Left to itself, the list of commands would cut the first sentence short.
                 each.short_help = (each.callback.__doc__ or "").partition("\n\n")[0]
             app.add_typer(command, name=name, rich_help_panel=group)
         else:
-            app.command(name, context_settings=PARSING.get(name), rich_help_panel=group)(command)
+            kind = getattr(imported, "COMMAND_CLASS", None)
+            app.command(name, cls=kind, context_settings=PARSING.get(name), rich_help_panel=group)(
+                command
+            )
     return app
 
 

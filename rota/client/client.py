@@ -297,18 +297,24 @@ class Client:
         return (await self.find(job)).jobs[0]
 
     async def output(
-        self, job: str, *, attempt: int | None = None, rank: int = 0, follow: bool = False
+        self,
+        job: str,
+        *,
+        attempt: int | None = None,
+        rank: int = 0,
+        follow: bool = False,
+        tail: int | None = None,
     ) -> AsyncGenerator[bytes]:
         """Yield a job's standard output and standard error as chunks of bytes.
 
         `attempt` counts from 1, and defaults to the latest. `rank` chooses a member of a gang. With
         `follow`, new output is yielded until that attempt has ended or, if you name no attempt,
-        until the job has finished.
+        until the job has finished. With `tail`, it begins that many lines before the end.
 
         Raises `BadInput` for a whole array, a test job, or output that does not exist, and
         `Unreachable` if the job's node does not answer.
         """
-        reader = OutputReader(self._session, await self.find(job), rank)
+        reader = OutputReader(self._session, await self.find(job), rank, tail)
         async for chunk in reader.follow(attempt) if follow else reader.read(attempt):
             yield chunk
 

@@ -8,15 +8,15 @@ from rota.client.output import check_attempt, check_has_output
 from rota_events.errors import BadInput
 from rota_events.state.entities import Job
 from rota_services.launch.in_process import node_folder_of
-from rota_services.node_manager.output.files import output_path
+from rota_services.node_manager.output.files import output_path, tail_offset
 
 CHUNK_BYTES = 1 << 20
 
 
 def read_output(
-    log: Path, cluster: str, job: Job, attempt: int | None, rank: int
+    log: Path, cluster: str, job: Job, attempt: int | None, rank: int, tail: int | None = None
 ) -> Iterator[bytes]:
-    """Yield the output that an attempt, by default the latest, has written so far."""
+    """Yield the output that an attempt, by default the latest, has written, or its last lines."""
     folder = node_folder_of(log)
     if not folder.is_dir():
         raise BadInput(
@@ -30,6 +30,8 @@ def read_output(
     path = output_path(folder, cluster, job.id, attempt or job.attempt, rank)
     try:
         with path.open("rb") as file:
+            if tail is not None:
+                file.seek(tail_offset(file.fileno(), tail))
             yield from iter(partial(file.read, CHUNK_BYTES), b"")
     except OSError as error:
         raise BadInput(f"{job.id}: cannot read {path}: {error.strerror}") from None

@@ -6,5 +6,7 @@
 - `units`: amounts, durations and array indexes.
 - `jobs` and `config`: the fields of a jobs file and of a configuration.
 - `flags` and `job_flags`: flags as a file's values, and the job that `rota submit`'s describe.
+- `script` and `sbatch`: a job's script, and its `#SBATCH` lines.
+- `remarks`: what a user should know of jobs that are accepted.
 - `submitter`: what a job takes from the shell that submits it.
 """

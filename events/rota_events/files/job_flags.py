@@ -8,6 +8,7 @@ from rota_events.errors import BadInput
 from rota_events.files.document_node import DocumentNode
 from rota_events.files.flags import Flag, amount_flags, as_list, as_mapping, given, pairs
 from rota_events.files.jobs import job_from
+from rota_events.files.remarks import Note, once_each, remark_on, warn
 from rota_events.model.spec import MAX_NAME_LENGTH, JobSpec
 
 JobFields = dict[str, DocumentNode]
@@ -52,10 +53,25 @@ def _with_value(variable: str) -> str:
     return f"{variable}={os.environ[variable]}"
 
 
-def job_from_flags(words: list[str], fields: JobFields) -> JobSpec:
-    """Return the job that a command's words and the flags' fields describe, without checking it."""
+def job_from_flags(words: list[str], fields: JobFields, note: Note = warn) -> JobSpec:
+    """Return the job that a command's words and the flags' fields describe, without checking it.
+
+    With a `script`, the words are its arguments. `note` is as for `read_jobs`.
+    """
+    if script := fields.get("script"):
+        fields = {key: value for key, value in fields.items() if key != "command"}
+        fields["script"] = as_list(script.source, [*script.texts(), *words])
+    else:
+        fields = _command_and_name(words) | fields
+    note = once_each(note)
+    spec = job_from(as_mapping("submit", fields), note=note)
+    remark_on([spec], note)
+    return spec
+
+
+def _command_and_name(words: list[str]) -> JobFields:
     if not "".join(words).strip():
-        raise BadInput("give a command after --, or a jobs file with -f")
+        raise BadInput("give a command after --, a script with --script, or a jobs file with -f")
     if len(words) == 1 and _is_jobs_file(words[0]):
         raise BadInput(
             f"{words[0]} is not a program; to submit it as a jobs file, use -f "
@@ -67,7 +83,7 @@ def job_from_flags(words: list[str], fields: JobFields) -> JobSpec:
     program = os.path.basename(words[0].split()[0] if for_shell else words[0])
     defaults = given({"name": program[:MAX_NAME_LENGTH] or None})
     defaults["command"] = Flag("COMMAND", words[0]) if for_shell else as_list("COMMAND", words)
-    return job_from(as_mapping("submit", defaults | fields))
+    return defaults
 
 
 def _is_jobs_file(word: str) -> bool:

@@ -9,6 +9,7 @@ from typing import Any, get_args
 from rota_events.errors import BadInput
 from rota_events.files.begin import check_begin
 from rota_events.files.document_node import DocumentNode, Fields
+from rota_events.files.remarks import Note, once_each, remark_on, warn
 from rota_events.files.text import read_lines
 from rota_events.files.units import job_resources, parse_array, parse_integer, parse_signal
 from rota_events.model.spec import (
@@ -21,7 +22,7 @@ from rota_events.model.spec import (
     OnDisconnect,
     Terminal,
 )
-from rota_events.model.validation import Invalid, check_jobs
+from rota_events.model.validation import MAX_SUBMISSION_BYTES, Invalid, check_jobs
 
 
 def _array(node: DocumentNode) -> ArraySpec:
@@ -86,6 +87,11 @@ JOB_FIELDS: Fields = {
     "max_requeues": ("max_requeues", lambda node: node.integer(0, MAX_RETRIES)),
     "notify": ("notify", DocumentNode.text),
     "one_per_node": ("one_per_node", DocumentNode.boolean),
+    "script": ("script", lambda node: "".join(node.texts()[:1])),
+    "output": ("output", DocumentNode.text),
+    "error": ("error", DocumentNode.text),
+    "append_output": ("append_output", DocumentNode.boolean),
+    "env_file": ("env_file", DocumentNode.text),
 }
 FAKE_FIELDS: Fields = {
     "duration": ("duration_us", DocumentNode.duration),
@@ -102,13 +108,20 @@ _FAKE_JOB_FIELDS: Fields = {
 }
 
 
-def job_from(node: DocumentNode, *, fake: bool = False, ignored: Collection[str] = ()) -> JobSpec:
+def job_from(
+    node: DocumentNode, *, fake: bool = False, ignored: Collection[str] = (), note: Note = warn
+) -> JobSpec:
     """Read one job as it is written, without checking it. `fake` admits a test job's fields."""
     if not fake:
         for resource in ("cpu", "memory", "gpu"):
             if misplaced := node.get(resource):
                 raise misplaced.error(f"`{resource}` belongs in `resources: {{{resource}: ...}}`")
-        return JobSpec(**_with_throttle(node, node.fields(JOB_FIELDS, ignored=ignored)))
+        fields = _with_throttle(node, node.fields(JOB_FIELDS, ignored=ignored))
+        if "script" in fields:
+            from rota_events.files.script import with_script  # Most jobs need none of it.
+
+            fields = with_script(node, fields, note)
+        return JobSpec(**fields)
     fields = _with_throttle(node, node.fields(_FAKE_JOB_FIELDS, ignored=ignored))
     fake_fields = {name: fields.pop(name) for name, _ in FAKE_FIELDS.values() if name in fields}
     return JobSpec(**fields, fake=Fake(**fake_fields))
@@ -140,11 +153,20 @@ def locating_refusals(path: Path | None) -> Iterator[None]:
         raise _with_position(error, _job_nodes(path)) from None
 
 
-def read_jobs(path: str | Path) -> list[JobSpec]:
-    """Read and check a jobs file. `submitter.as_submitted` adds the jobs' folder and PATH."""
+def read_jobs(path: str | Path, note: Note = warn) -> list[JobSpec]:
+    """Read and check a jobs file. `submitter.as_submitted` adds the jobs' folder and PATH.
+
+    `note` is told of whatever is accepted but may surprise, such as an `#SBATCH` line that has no
+    effect. By default each such remark is a Python warning.
+    """
     nodes = _job_nodes(path)
-    specs = [job_from(node) for node in nodes]
+    note, specs, script_size = once_each(note), [], 0
+    for node in nodes:
+        specs.append(job_from(node, note=note))
+        if (script_size := script_size + len(specs[-1].script)) > MAX_SUBMISSION_BYTES:
+            break  # The check refuses it, and a short file could name a script very many times.
     check_jobs_in_file(specs, nodes)
+    remark_on(specs, note)
     return specs
 
 

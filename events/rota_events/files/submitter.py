@@ -17,6 +17,7 @@ from rota_events.bus.connection import without_secret
 from rota_events.errors import BadInput
 from rota_events.files.begin import with_time_zone
 from rota_events.folder import cluster_folder
+from rota_events.model.output_paths import as_pattern
 from rota_events.model.spec import Inherited, JobSpec
 from rota_events.ulimits import UNLIMITED, own_limits
 
@@ -48,6 +49,7 @@ def as_submitted(
     except OSError:
         raise BadInput("the current folder no longer exists") from None
     carried = _given(SEARCH_PATHS) | _cluster_variables(folder, url, here)
+    origin = {"SLURM_SUBMIT_DIR": here, "SLURM_SUBMIT_HOST": os.uname().nodename}
     inherited = cache(_inherited)
     return [
         replace(
@@ -55,6 +57,10 @@ def as_submitted(
             cwd=_absolute(spec.cwd, here),
             env=spec.env if spec.image else carried | spec.env,
             mounts=[_mount(mount, here) for mount in spec.mounts],
+            env_file=spec.env_file and _absolute(spec.env_file, here),
+            output=_with_home(spec.output),
+            error=_with_home(spec.error),
+            sbatch=spec.sbatch and replace(spec.sbatch, env=origin | spec.sbatch.env),
             inherited=spec.inherited or inherited(),
             begin=spec.begin and with_time_zone(spec.begin, datetime.now()),
         )
@@ -93,6 +99,13 @@ def _umask() -> int:
 
 def _absolute(path: str, here: str) -> str:
     return os.path.normpath(os.path.join(here, os.path.expanduser(path))) if path else here
+
+
+def _with_home(pattern: str) -> str:
+    if not pattern.startswith("~"):
+        return pattern
+    home, slash, rest = pattern.partition("/")
+    return as_pattern(os.path.expanduser(home)) + slash + rest if slash else pattern
 
 
 def _mount(mount: str, here: str) -> str:

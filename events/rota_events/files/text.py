@@ -18,33 +18,36 @@ STANDARD_INPUT = "-"
 GZIP_MAGIC = b"\x1f\x8b"
 
 
-def text_decoder(start: bytes, errors: str = "strict") -> io.IncrementalNewlineDecoder:
-    """Return a decoder for the file that begins with `start`. It makes every line end in `\\n`."""
+def text_decoder(
+    start: bytes, errors: str = "strict", translate: bool = True
+) -> io.IncrementalNewlineDecoder:
+    """Return a decoder for the file that begins with `start`. `translate` ends lines in `\\n`."""
     decoder = codecs.getincrementaldecoder(json.detect_encoding(start))(errors)
-    return io.IncrementalNewlineDecoder(decoder, translate=True)
+    return io.IncrementalNewlineDecoder(decoder, translate)
 
 
-def decode_text(data: bytes, source: str, errors: str = "strict") -> str:
+def decode_text(data: bytes, source: str, errors: str = "strict", translate: bool = True) -> str:
     """Return a whole file's text. An error names `source` and the line."""
     try:
-        return text_decoder(data, errors).decode(data, final=True).lstrip("\ufeff")
+        return text_decoder(data, errors, translate).decode(data, final=True).lstrip("\ufeff")
     except UnicodeDecodeError as error:
         line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
         cause = f"this is not {error.encoding.upper()} text; save the file as UTF-8"
         raise BadInput(f"{source}:{line}: {cause}") from None
 
 
-def read_text(path: str | Path) -> str:
+def read_text(path: str | Path, most_bytes: int = MAX_FILE_BYTES, translate: bool = True) -> str:
     """Return the text of the file, or of standard input if the path is `-`."""
     source = source_name(path)
     try:
         with open_binary(str(path)) as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+            data = file.read(most_bytes + 1)
     except (OSError, ValueError) as error:
         raise BadInput(f"{source}: {getattr(error, 'strerror', error)}") from None
-    if len(data) > MAX_FILE_BYTES:
-        raise BadInput(f"{source}: the file is over the limit of {MAX_FILE_BYTES >> 20} MiB")
-    return decode_text(data, source)
+    if len(data) > most_bytes:
+        limit = f"{most_bytes >> 20} MiB" if most_bytes >> 20 else f"{most_bytes >> 10} KiB"
+        raise BadInput(f"{source}: the file is over the limit of {limit}")
+    return decode_text(data, source, translate=translate)
 
 
 def read_lines(path: str | Path) -> list[str]:

@@ -15,6 +15,7 @@ MAX_ARRAY_TASKS = 10_000_000
 MAX_GANG_MEMBERS = 10_000
 MAX_NAME_LENGTH = 256
 MAX_RETRIES = 1_000_000
+MAX_SCRIPT_BYTES = 100 << 10  # It travels as one argument, which Linux limits to 128 KiB.
 MAX_COUNTERPARTS = 16
 MAX_DURATION_US = 100 * 365 * DAY
 LEAST_DISCONNECT_US = 2 * SECOND
@@ -118,10 +119,23 @@ class Terminal(Value, frozen=True, kw_only=True):
     )
 
 
+class Sbatch(Value, frozen=True, kw_only=True):
+    """What a script that was written for Slurm asked for, beyond the job's own fields.
+
+    `tasks` is 0 if it named no number. The job waits in the first of `partitions` that is a queue.
+    `env` has the `SLURM_*` variables that are known at submission.
+    """
+
+    tasks: Annotated[int, Meta(ge=0, le=2**53)] = 0
+    partitions: list[str] = []
+    env: dict[str, str] = {}
+
+
 class JobSpec(Value, frozen=True, kw_only=True):
     """All that a user says about one job, array or gang.
 
-    A `command` that is a string runs in `sh`, and one that is a list runs without a shell.
+    A `command` that is a string runs in `sh`, and one that is a list runs without a shell. With
+    a `script`, which is its text, `command` lists the script's name and its arguments.
     """
 
     name: Annotated[str, Meta(max_length=MAX_NAME_LENGTH)] = ""
@@ -160,6 +174,17 @@ class JobSpec(Value, frozen=True, kw_only=True):
     notify: str = ""
     notice_of: Ended | None = None
     one_per_node: bool = False
+    script: str = ""
+    sbatch: Sbatch | None = None
+    output: str = ""
+    error: str = ""
+    append_output: bool = False
+    env_file: str = ""
+
+    @property
+    def needs_launcher(self) -> bool:
+        """Whether the node must do more than run the command, which an older Rota would not."""
+        return bool(self.script or self.output or self.error or self.env_file)
 
     @property
     def dependencies(self) -> list[tuple[str, str]]:

@@ -13,10 +13,18 @@ import msgspec
 
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.model.config import Config, PoolConfig, QueueConfig, lineage
+from rota_events.model.output_paths import split_path
 from rota_events.model.pool_options import provider_problems
 from rota_events.model.ranges import common, size_of
 from rota_events.model.resources import CPU, GPU, MEMORY, MILLI, Resources, add, describe_amount
-from rota_events.model.spec import MAX_ARRAY_TASKS, MAX_COUNTERPARTS, ArraySpec, IndexRange, JobSpec
+from rota_events.model.spec import (
+    MAX_ARRAY_TASKS,
+    MAX_COUNTERPARTS,
+    MAX_SCRIPT_BYTES,
+    ArraySpec,
+    IndexRange,
+    JobSpec,
+)
 from rota_events.policies.registry import name_problem
 from rota_events.times import describe_duration
 
@@ -81,6 +89,7 @@ def _job_problems(spec: JobSpec, may_hold_nul: bool) -> Iterator[Problem]:
     if spec.time_limit_us == 0:
         yield "time_limit", "a time limit must be above zero; leave it out for none"
     yield from _workflow_problems(spec)
+    yield from _file_problems(spec)
     for name in spec.env:
         if not name or "=" in name:
             yield "env", f"{name!r} cannot name an environment variable"
@@ -116,6 +125,23 @@ def _workflow_problems(spec: JobSpec) -> Iterator[Problem]:
         yield "notice_of", "only the scheduler submits notices"
     if spec.one_per_node and spec.node and spec.count > 1:
         yield "one_per_node", "a gang that is tied to one `node` cannot have `one_per_node`"
+
+
+def _file_problems(spec: JobSpec) -> Iterator[Problem]:
+    if spec.script and len(spec.script.encode()) > MAX_SCRIPT_BYTES:
+        yield "script", f"its script is over the limit of {MAX_SCRIPT_BYTES >> 10} KiB"
+    if spec.terminal and spec.needs_launcher:
+        yield "terminal", "a job with a terminal takes no script, output, error or env_file"
+    if spec.append_output and not (spec.output or spec.error):
+        yield "append_output", "`append_output` needs an `output` or an `error`"
+    for field, pattern in (("output", spec.output), ("error", spec.error)):
+        if pattern.endswith("/"):
+            yield field, f"`{field}` names a file, not a folder: write {pattern[:80]}{{job}}.out"
+        elif pattern:
+            try:
+                split_path(pattern)
+            except ValueError as error:
+                yield field, f"`{field}`: {error}"
 
 
 def too_little_memory(amounts: Mapping[str, int]) -> str:

@@ -46,6 +46,8 @@ class Start(Order, frozen=True, kw_only=True, tag="start"):
     placeholder: bool = False
     replaces: str | None = None
     port: int = 0
+    command: str | list[str] | None = None
+    """The job's command, if that in `spec` is only there to stop a node of an older Rota."""
 
 
 class Stop(Order, frozen=True, kw_only=True, tag="stop"):

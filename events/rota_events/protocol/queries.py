@@ -223,24 +223,31 @@ AnyQuery = (
 )
 
 MAX_OUTPUT_CHUNK = 512 * 1024
+MAX_TAIL_BYTES = 16 << 20
 
 
 class ReadOutput(Value, frozen=True, kw_only=True):
-    """Asks the node that ran an attempt for its output from `offset` on, as `Output`."""
+    """Asks the node that ran an attempt for its output from `offset` on, as `Output`.
+
+    With `tail`, it begins that many lines before the end instead.
+    """
 
     job: Name
     attempt: Natural
     rank: Natural = 0
     offset: Natural = 0
     cluster: str = ""
+    tail: Natural | None = None
 
 
 class Output(Value, frozen=True, kw_only=True):
     """At most MAX_OUTPUT_CHUNK bytes of an attempt's output.
 
-    `complete` says that the attempt has ended, and that these are its last bytes.
+    `complete` says that the attempt has ended, and that these are its last bytes. If a `tail` was
+    asked for, `offset` says where that begins.
     """
 
     data: bytes = b""
     complete: bool = False
     error: str = ""
+    offset: Natural | None = None

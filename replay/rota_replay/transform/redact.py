@@ -93,7 +93,7 @@ class Redactor:
             "name": self._name,
             **dict.fromkeys(("node", "nodes"), self._node),
             **dict.fromkeys(("user", "owner"), self._users),
-            "queue": self._queue,
+            **dict.fromkeys(("queue", "partitions"), self._queue),
             "pool": self._pool,
             "gpus": self._gpus,
             "begin": self._begin,
@@ -123,7 +123,7 @@ class Redactor:
     def _walk(self, field: str, value: Any) -> Any:
         if field == "class" and value is not None:
             return self._texts(msgspec.json.encode(value, order="sorted").decode())
-        if field in ("command", "notify"):
+        if field in ("command", "notify", "script", "output", "error", "env_file"):
             return REDACTED
         if field == "signal" and isinstance(value, dict):
             return value  # Its name is one of a few, and no job's.

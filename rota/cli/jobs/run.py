@@ -76,7 +76,7 @@ def run(
     from rota_events.model.validation import too_little_memory
     from rota_services import logs
 
-    specs = read_jobs(jobs)
+    specs = read_jobs(jobs, print_note_if_able)
     capacity = amount_flags(cpu, memory, gpu, resource).amounts()
     if cause := too_little_memory(capacity):
         raise BadInput(f"this machine: {cause}")

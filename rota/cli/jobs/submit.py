@@ -9,13 +9,16 @@ import typer
 from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import print_json, print_note
 from rota.cli.support.requests import ask, describe_job, print_notes
+from rota.cli.support.slurm_hints import HintingCommand, misreadings
 from rota.client import Client
 from rota_events.errors import BadInput, Unreachable
 from rota_events.files.job_flags import JobFields, fields_from_flags, job_from_flags
 from rota_events.files.jobs import locating_refusals, read_jobs
 from rota_events.files.submitter import as_submitted
-from rota_events.model.spec import JobSpec
+from rota_events.model.spec import MAX_SCRIPT_BYTES, JobSpec
 from rota_events.protocol.views import JobView
+
+COMMAND_CLASS = HintingCommand
 
 Text = str | None
 Texts = list[str] | None
@@ -43,6 +46,15 @@ def submit(
             "input.",
             "-f",
             "--file",
+        ),
+    ] = None,
+    script: Annotated[
+        Text,
+        _flag(
+            "FILE",
+            f"Run this script, with the words after -- as its arguments. It is stored now, up to "
+            f"{MAX_SCRIPT_BYTES >> 10} KiB, so a later edit changes nothing. Its #SBATCH lines are "
+            "read, and a flag wins over a line. Give - for standard input.",
         ),
     ] = None,
     name: Annotated[
@@ -242,9 +254,36 @@ def submit(
         _flag(
             "NAME[=VALUE]",
             "Set a variable for the job. NAME alone copies its value from this shell. Values are "
-            "stored in the log, so pass no secrets. May be repeated.",
+            "stored in the log, so pass secrets with --env-file. May be repeated.",
         ),
     ] = None,
+    env_file: Annotated[
+        Text,
+        _flag(
+            "FILE",
+            "Set the variables in this file of NAME=VALUE lines. The node reads it as the job "
+            "starts, so only its path is stored in the log.",
+        ),
+    ] = None,
+    output: Annotated[
+        Text,
+        _flag(
+            "PATH",
+            "Also write the job's output and errors to this file on its node, such as "
+            "logs/{name}-{index}.out. {job}, {name}, {index}, {attempt} and {rank} are filled in.",
+        ),
+    ] = None,
+    error: Annotated[
+        Text,
+        _flag("PATH", "Write the job's standard error to this file, and not to that of --output."),
+    ] = None,
+    append_output: Annotated[
+        bool,
+        typer.Option(
+            "--append-output",
+            help="Add to the files of --output and --error, and never empty them.",
+        ),
+    ] = False,
     cwd: Annotated[
         Text, _flag("DIR", "The folder in which the command runs. Default: the current folder.")
     ] = None,
@@ -285,11 +324,19 @@ def submit(
             "code, or 1 if any of several jobs did not succeed.",
         ),
     ] = False,
+    follow: Annotated[
+        bool,
+        typer.Option(
+            "--follow",
+            help="Print the jobs' output as it is written, and end as --wait does. The ids go to "
+            "standard error. Ctrl-C leaves the jobs running.",
+        ),
+    ] = False,
     json: Json = False,
     folder: Dir = None,
     url: Url = None,
 ) -> None:
-    """Submit a command or a file of jobs to the cluster, and print the new jobs' ids.
+    """Submit a command, a script or a file of jobs to the cluster, and print the new jobs' ids.
 
     Put the options before the command. A TIME is written as 90s, 1h30m, 2d or 02:00:00. If the
     scheduler is not running, the submission is stored until it is back, and the exit status is 3.
@@ -299,6 +346,7 @@ def submit(
       rota submit --cpu 4 --memory 8Gi --time-limit 2h -- python train.py
       rota submit --name pack --array 0-99 'gzip part-$ROTA_INDEX.txt'
       rota submit --after pack --wait -- python total.py
+      rota submit --script train.sbatch --follow
       rota submit -f jobs.yaml
     """
     single = {
@@ -328,13 +376,22 @@ def submit(
         "requeue_on": requeue_on,
         "max_requeues": max_requeues,
         "notify": notify,
+        "script": script,
+        "output": output,
+        "error": error,
+        "append_output": "true" if append_output else None,
+        "env_file": env_file,
     }
     repeated = {"resource": resource, "env": env, "label": label, "after": after, "mount": mount}
     repeated |= {"after_any": after_any, "after_failed": after_failed, "after_each": after_each}
     fields = fields_from_flags(single, repeated)
     specs = as_submitted(_read(file, command or [], fields), folder, url)
+    print_notes(misreadings(time_limit, output, error))
     with locating_refusals(file):
-        raise typer.Exit(ask(folder, url, lambda client: _submit(client, specs, key, wait, json)))
+        status = ask(
+            folder, url, lambda client: _submit(client, specs, key, wait or follow, follow, json)
+        )
+    raise typer.Exit(status)
 
 
 def _read(file: Path | None, words: list[str], fields: JobFields) -> list[JobSpec]:
@@ -343,11 +400,13 @@ def _read(file: Path | None, words: list[str], fields: JobFields) -> list[JobSpe
         if words or fields:
             extra = "a command" if words else next(iter(fields.values())).source
             raise BadInput(f"-f takes all of its jobs from the file, so {extra} cannot go with it")
-        return read_jobs(file)
-    return [job_from_flags(words, fields)]
+        return read_jobs(file, print_note)
+    return [job_from_flags(words, fields, print_note)]
 
 
-async def _submit(client: Client, specs: list[JobSpec], key: Text, wait: bool, json: bool) -> int:
+async def _submit(
+    client: Client, specs: list[JobSpec], key: Text, wait: bool, follow: bool, json: bool
+) -> int:
     made = await client.submit(specs, key=key)
     if made.pending:
         print_note(
@@ -361,7 +420,9 @@ async def _submit(client: Client, specs: list[JobSpec], key: Text, wait: bool, j
     elif made.repeat:
         print_note(f"the key {made.key} was used before, so nothing was added")
     print_notes(made.notes)
-    if made.jobs and not json:
+    if follow:
+        await _follow(client, made.jobs, json)
+    elif made.jobs and not json:
         print(*made.jobs, sep="\n", flush=True)
     finished = await client.wait(*made.jobs) if wait else []
     if json:
@@ -369,6 +430,19 @@ async def _submit(client: Client, specs: list[JobSpec], key: Text, wait: bool, j
         print_json(shown | {"finished": finished} if wait else shown)
     print_notes(_describe_failure(view) for view in finished if not view.went_well)
     return Unreachable.exit_status if made.pending else _exit_status(finished)
+
+
+async def _follow(client: Client, jobs: list[str], json: bool) -> None:
+    """Print the jobs' output, one job after another. A job's outcome does not depend on that."""
+    from rota.cli.support.job_output import OutputPrinter, Selection, print_output
+
+    print_note(f"following {', '.join(jobs)}; Ctrl-C stops only the following")
+    printer = OutputPrinter(json)
+    for job in jobs:
+        try:
+            await print_output(client, job, Selection(follow=True), printer, len(jobs) > 1)
+        except (BadInput, Unreachable) as error:
+            printer.skip(error)
 
 
 def _describe_failure(view: JobView) -> str:

@@ -306,6 +306,8 @@ class NodeManager:
     def _start(self, order: Start, now_us: int, out: NodeEffects) -> None:
         if order.allocation in self._allocations:
             return
+        if order.command is not None:
+            order = replace(order, spec=replace(order.spec, command=order.command), command=None)
         leased = (
             self._heartbeats and not order.placeholder and order.spec.when_disconnected == "stop"
         )

@@ -7,9 +7,14 @@ leak because somebody forgot to remove it.
 import os
 import pwd
 
-from rota_events.model.resources import CPU, MEMORY, MILLI
+from rota_events.model.resources import MEMORY
 from rota_events.model.spec import JobSpec
 from rota_events.protocol.messages import Start
+from rota_services.node_manager.launcher.slurm_variables import (
+    cores_of,
+    cores_per_task,
+    slurm_variables,
+)
 from rota_services.node_manager.supervisor.protocol import MARKER, Account
 
 FROM_NODE = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "TZ", "LANG")
@@ -19,10 +24,15 @@ THREAD_COUNTS = (
     *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS"),
     *("NUMBA_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "RAYON_NUM_THREADS", "GOMAXPROCS"),
 )
+FOLLOW_OPENMP = ("MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
+"""Where one of these is not set, its library goes by OMP_NUM_THREADS."""
 
 
 def argv_of(spec: JobSpec) -> list[str]:
-    return ["/bin/sh", "-c", spec.command] if isinstance(spec.command, str) else spec.command
+    """Return the command's words. Those of a script are its name and its arguments."""
+    if not isinstance(spec.command, str):
+        return spec.command
+    return [spec.command] if spec.script else ["/bin/sh", "-c", spec.command]
 
 
 def node_variables(names: tuple[str, ...] = FROM_NODE) -> dict[str, str]:
@@ -50,12 +60,20 @@ def account_of(user: str) -> tuple[Account, dict[str, str]] | None:
 
 def job_variables(cluster: str, order: Start) -> dict[str, str]:
     """Return the job's own `env`, between Rota's defaults and the variables that Rota sets."""
-    cores = str(max(1, -(-order.resources.get(CPU, 0) // MILLI)))
+    cores = str(cores_per_task(order))
     # MKL and OpenBLAS prefer their own variables, which must not overrule the job's choice.
     threads = order.spec.env.get("OMP_NUM_THREADS", "")
     variables = dict.fromkeys(THREAD_COUNTS, threads if threads.isdecimal() else cores)
-    variables |= order.spec.env | {
-        "ROTA_CPUS": cores,
+    if order.spec.script or order.spec.env_file:  # Either may set OMP_NUM_THREADS later.
+        for name in FOLLOW_OPENMP:
+            del variables[name]
+    return variables | order.spec.env | slurm_variables(order) | rota_variables(cluster, order)
+
+
+def rota_variables(cluster: str, order: Start) -> dict[str, str]:
+    """Return the variables that Rota sets, and that the job cannot."""
+    variables = {
+        "ROTA_CPUS": str(cores_of(order)),
         "ROTA_JOB": order.job,
         "ROTA_INDEX": str(order.index or 0),
         "ROTA_ATTEMPT": str(order.attempt),

@@ -125,7 +125,8 @@ def test_a_scenarios_job_is_a_fake():
 
 def test_every_field_of_a_job_can_be_written():
     written = {attribute for attribute, _ in JOB_FIELDS.values()}
-    assert written == set(JobSpec.__struct_fields__) - {"fake", "retry_of", "inherited"}
+    set_by_rota = {"fake", "retry_of", "inherited", "notice_of", "terminal", "sbatch"}
+    assert written == set(JobSpec.__struct_fields__) - set_by_rota
     assert {attribute for attribute, _ in FAKE_FIELDS.values()} == set(Fake.__struct_fields__)
 
 

@@ -15,7 +15,7 @@ from rota_events.files.jobs import JOB_FIELDS
 from rota_events.files.submitter import CARRIED
 from rota_events.inputs import Configure, Submit
 from rota_events.model.config import Config, QueueConfig
-from rota_events.model.spec import DEPENDENCY_FIELDS, ArraySpec, Fake, JobSpec, Signal
+from rota_events.model.spec import DEPENDENCY_FIELDS, ArraySpec, Fake, JobSpec, Sbatch, Signal
 from rota_replay.scenario.model import Scenario, Step, submission
 from rota_replay.scenario.reader import parse_scenario
 from rota_replay.scenario.writer import write_scenario
@@ -25,7 +25,7 @@ from tests.support.paths import REPOSITORY
 from tests.system.completeness.places import WORD, Place, fields_of, is_redacted_blindly, sample
 
 CONFIG = Config(queues={WORD: QueueConfig()})
-PLAIN = {"name": "plain", "command": "true", "image": "plain"}
+PLAIN = {"name": "plain", "command": "true", "image": "plain", "error": "plain"}
 SAMPLES = {
     "resources": {"cpu_milli": 2000},
     "array": ArraySpec(ranges=[(0, 2, 1)]),
@@ -35,6 +35,8 @@ SAMPLES = {
     "after_each": ["plain"],
     "image": "",
     "cwd": "/work",
+    "env_file": "/secrets",
+    "sbatch": Sbatch(tasks=2, env={"SLURM_SUBMIT_DIR": "/first", "SLURM_SUBMIT_HOST": "first"}),
     "mounts": ["/outside:/inside"],
     "on_disconnect": "stop",
     "fake": Fake(exit_code=3),
@@ -47,6 +49,7 @@ NOT_WRITTEN_BY_USERS = {
     "Only a scenario's test job has it, written as `duration` and the like.": "fake",
     "`rota retry` sets it.": "retry_of",
     "The scheduler sets it.": "notice_of",
+    "It is read from the script's #SBATCH lines.": "sbatch",
     "It is taken from the submitter's shell.": "inherited",
     "`rota shell` sets it.": "terminal",
 }
@@ -162,7 +165,7 @@ PLACES = [
         lost_by_the_writer,
         {
             "A scenario has no `rota retry`.": "retry_of",
-            "A test job has no process.": "inherited",
+            "A test job has no process.": "inherited sbatch",
             "The scheduler sets it.": "notice_of",
         },
     ),
@@ -199,7 +202,7 @@ PLACES = [
             "They have no bearing on where or when a ready job starts.": """name command after
                 retries backoff_us grace_us env cwd mounts preemptible fake retry_of inherited
                 after_any after_failed after_each throttle begin hold signal requeue_on max_requeues
-                notify notice_of""",
+                notify notice_of script sbatch output error append_output env_file""",
             "It counts only in a gang, and the plain job is none.": "one_per_node",
             "An array waits as its next task would.": "array",
         },

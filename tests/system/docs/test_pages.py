@@ -246,6 +246,13 @@ def test_a_job_becomes_one_of_slurms(slurm, reader, page):
     assert "the Slurm back end cannot give a job a terminal" in refusal and refusal.endswith("2\n")
 
 
+@follows("how-to/from-slurm.md")
+def test_slurms_scripts_are_submitted(reader, page):
+    reader.follow(page)
+    assert "train: 20 epochs on 2 cores" in reader.saw("train.sbatch")
+    assert "rate 0.001, one of 2" in reader.saw("rota logs")
+
+
 @follows("how-to/pools.md")
 def test_a_pool_makes_a_node_for_a_job(reader, page):
     reader.follow(page)

@@ -21,7 +21,8 @@ from rota_events.model.spec import LINUX_SIGNALS, JobSpec, Value
 from rota_events.protocol.messages import Start
 from rota_events.ulimits import UNLIMITED, get_limit, own_limits, soft_limit
 from rota_services.node_manager.backends import container_scripts as scripts
-from rota_services.node_manager.environment import node_variables
+from rota_services.node_manager.environment import argv_of, node_variables
+from rota_services.node_manager.launcher import wrapping
 from rota_services.node_manager.supervisor.protocol import (
     MARKER,
     NODE_AT_FAULT,
@@ -120,14 +121,23 @@ class ContainerRuntime(Value, frozen=True):
             ),
             "--entrypoint=",
             spec.image,
-            *_command(spec),
+            *_command(order),
         ]
-        scratch = f"{client.get('TMPDIR') or '/tmp'}/rota-{os.urandom(12).hex()}"
-        if self.name == "podman":
+        scratch = wrapping.new_scratch(client)
+
+        def with_files(prepare: list[str], start: list[str]) -> ProcessPlan:
             return replace(
                 plan,
-                prepare=script(scripts.PODMAN_CREATE, scratch, name, spec.image, *create),
-                argv=script(scripts.START, scratch, name),
+                prepare=wrapping.with_env_file(order, prepare),
+                argv=wrapping.copying_output(order, f"{scratch}/launcher", start),
+            )
+
+        if self.name == "podman":
+            return replace(
+                with_files(
+                    script(scripts.PODMAN_CREATE, scratch, name, spec.image, *create),
+                    script(scripts.START, scratch, name),
+                ),
                 cleanup=script(scripts.PODMAN_REMOVE, scratch, name),
                 pid_file=f"{scratch}/pid",
             )
@@ -135,9 +145,10 @@ class ContainerRuntime(Value, frozen=True):
         sources = [source for source, _, _ in volumes]
         arguments = [scratch, name, account, _umask_warning(spec), *sources, "--", *create]
         return replace(
-            plan,
-            prepare=script(scripts.DOCKER_CREATE, *arguments),
-            argv=script(scripts.DOCKER_START, scratch, name),
+            with_files(
+                script(scripts.DOCKER_CREATE, *arguments),
+                script(scripts.DOCKER_START, scratch, name),
+            ),
             cleanup=script(scripts.DOCKER_REMOVE, scratch, name, spec.image),
             started_file=f"{scratch}/{scripts.STARTED_FILE}",
         )
@@ -245,18 +256,23 @@ def _ask(*command: str) -> str | None:
     return done.stdout.decode(errors="replace")
 
 
-def _command(spec: JobSpec) -> list[str]:
-    if not isinstance(spec.command, str):
+def _command(order: Start) -> list[str]:
+    spec = order.spec
+    if not (spec.script or isinstance(spec.command, str)):
         return spec.command
+    argv = (
+        wrapping.script_command(order, wrapping.new_scratch({})) if spec.script else argv_of(spec)
+    )
     umask = f"umask {spec.inherited.umask:04o}" if spec.inherited else ""
     number = LINUX_SIGNALS[spec.signal.name] if spec.signal else 0
     warns = f"{scripts.WARNS}trap 'pass_on {number}' {number}" if number else "\nwarned="
-    return ["/bin/sh", "-c", umask + warns + scripts.SHELL, "sh", spec.command]
+    return ["/bin/sh", "-c", umask + warns + scripts.SHELL, "sh", *argv]
 
 
 def _umask_warning(spec: JobSpec) -> str:
     """Return a warning if Docker will make the job's files less private than its submitter does."""
-    if isinstance(spec.command, str) or not spec.inherited or not spec.inherited.umask & ~0o022:
+    by_shell = spec.script or isinstance(spec.command, str)
+    if by_shell or not spec.inherited or not spec.inherited.umask & ~0o022:
         return ""
     return "Docker runs a list of words with the umask 022; write the command as one string"
 

@@ -104,7 +104,7 @@ exit $found
 # It also passes on the job's `signal`, if `WARNS` is put before it, and then waits again.
 SHELL = """
 trap 'stopping=1; kill -TERM -1' TERM
-/bin/sh -c "$1" &
+"$@" &
 wait $!; code=$?
 if [ "$warned" ] && [ $code -gt 128 ] && [ -z "$stopping" ]; then wait $!; code=$?; fi
 if [ "$stopping" ]; then

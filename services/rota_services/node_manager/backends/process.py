@@ -9,6 +9,7 @@ earlier revision is let go in the same way, as soon as it has no job.
 
 import asyncio
 import os
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -34,11 +35,11 @@ from rota_services.node_manager.backends.interface import (
 )
 from rota_services.node_manager.environment import (
     account_of,
-    argv_of,
     job_variables,
     node_variables,
 )
 from rota_services.node_manager.folder import file_name
+from rota_services.node_manager.launcher.wrapping import new_scratch, wrapped_command
 from rota_services.node_manager.orphans import find_orphans
 from rota_services.node_manager.output.files import output_path
 from rota_services.node_manager.shell import serve_this_machine
@@ -140,6 +141,7 @@ class ProcessBackend(Backend):
         self._variables = node_variables()
         self._outdated = False
         self._supervised: dict[str, SupervisedAllocation] = {}
+        self._scratch_folders: dict[str, str] = {}
         self._writer: asyncio.StreamWriter | None = None
 
     async def open(self, deliver: Deliver) -> list[KeptAllocation]:
@@ -226,10 +228,12 @@ class ProcessBackend(Backend):
         cgroup = f"{self._cgroup_parent}/{name}" if self._cgroup_parent else ""
         cwd = spec.cwd or (base["HOME"] if os.path.isdir(base.get("HOME", "")) else "/")
         variables = job_variables(launch.cluster, order)
+        scratch = new_scratch(base) if spec.needs_launcher and not spec.image else ""
+        runs_here = not (order.placeholder or spec.image)
         plan = ProcessPlan(
             allocation=order.allocation,
             token=order.token,
-            argv=[] if order.placeholder else argv_of(spec),
+            argv=wrapped_command(order, scratch) if runs_here else [],
             env={**base, "PWD": cwd, **variables},
             cwd=cwd,
             output=str(
@@ -249,6 +253,8 @@ class ProcessBackend(Backend):
             warn_after_us=spec.signal_after_us or 0,
         )
         if not spec.image:
+            if scratch:
+                self._scratch_folders[order.allocation] = scratch
             return plan
         if self._runtime is None:
             return End(how="start-failed", detail="this node has neither podman nor docker")
@@ -271,6 +277,8 @@ class ProcessBackend(Backend):
         for report in reports:
             if supervised := self._supervised.get(report.allocation):
                 supervised.report, supervised.unconfirmed_plan = report, None
+            if report.end and (scratch := self._scratch_folders.pop(report.allocation, "")):
+                shutil.rmtree(scratch, ignore_errors=True)  # A killed launcher leaves it.
         self._deliver(reports)
 
     async def _reconnect(self) -> asyncio.StreamReader:

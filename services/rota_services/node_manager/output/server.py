@@ -13,7 +13,7 @@ from rota_events.errors import BadInput
 from rota_events.protocol import subjects
 from rota_events.protocol.queries import MAX_OUTPUT_CHUNK, Output, ReadOutput
 from rota_services.node_manager.folder import file_name
-from rota_services.node_manager.output.files import output_path
+from rota_services.node_manager.output.files import output_path, tail_offset
 
 DECODER = msgspec.json.Decoder(ReadOutput)
 JOB_NUMBER = re.compile(r"j(\d+)[.-]")
@@ -64,25 +64,28 @@ class OutputServer:
             path = output_path(
                 self._folder, asked.cluster or cluster, asked.job, asked.attempt, asked.rank
             )
-            return self._read(path, asked.offset, message.subject)
+            return self._read(path, asked, message.subject)
         except BadInput as error:
             return Output(error=str(error))
         except OSError as error:
             return Output(error=f"the node cannot read this output: {error.strerror}")
 
-    def _read(self, path: Path, offset: int, subject: str) -> Output:
+    def _read(self, path: Path, asked: ReadOutput, subject: str) -> Output:
         ended = str(path) not in self.writing.values()
         try:
             with open(path, "rb") as file:
                 status = os.fstat(file.fileno())
                 if not self._may_read(subject, path):
                     raise BadInput("only the job's owner and admins may read its output")
+                start = None if asked.tail is None else tail_offset(file.fileno(), asked.tail)
+                offset = asked.offset if start is None else start
                 data = os.pread(file.fileno(), MAX_OUTPUT_CHUNK, min(offset, status.st_size))
         except FileNotFoundError:
             if ended:
                 raise BadInput("the node has no output of this attempt") from None
             return Output()
-        return Output(data=data, complete=ended and offset + len(data) >= status.st_size)
+        complete = ended and offset + len(data) >= status.st_size
+        return Output(data=data, complete=complete, offset=start)
 
     def _may_read(self, subject: str, path: Path) -> bool:
         if not self._authenticated or subjects.is_for_any_output(subject):

@@ -2,12 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
 from rota_events.model.node_memory import LogPosition
 from rota_events.protocol.messages import AnyOrder, Discard, Orders, PoolOrder, Start
 from rota_events.state import State
 from rota_events.state.entities import Allocation
 from rota_events.state.waiting import rank_of
 from rota_services.scheduler.core.decision import DecisionBuilder, Notice
+
+TOO_OLD = (
+    "echo 'rota: this node runs an older Rota, which has no script, output, error or env_file'; "
+    "exit 126"
+)
+"""What a node runs if it would pass over those fields, in place of doing the job without them."""
 
 
 def start_order(state: State, allocation: Allocation) -> Start:
@@ -24,7 +32,8 @@ def start_order(state: State, allocation: Allocation) -> Start:
         user=job.user,
         priority=job.priority,
         resources=allocation.resources,
-        spec=job.spec,
+        spec=replace(job.spec, command=TOO_OLD) if job.spec.needs_launcher else job.spec,
+        command=job.spec.command if job.spec.needs_launcher else None,
         within_us=state.config.start_timeout_us,
         gpus=allocation.gpus,
         index=job.index,

@@ -180,7 +180,7 @@ def test_a_failed_array_is_counted_once_and_logs_names_a_failed_task(rota):
     result = rota("submit", "--wait", "--array", "1-3", "[ $ROTA_INDEX != 2 ]", status=1)
     assert result.err.endswith("failed: 2 succeeded, 1 failed\n")
     job = result.out.strip()
-    assert f"as {job}.2, which failed" in rota("logs", job, status=2).err
+    assert rota("logs", job, "--failed").out == f"==> {job}.2 ([[2]) failed: exit code 1 <==\n"
 
 
 def test_a_cluster_with_no_job_and_no_node_says_so(machine):

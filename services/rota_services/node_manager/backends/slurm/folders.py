@@ -20,7 +20,8 @@ from rota_events.model.spec import LINUX_SIGNALS, Inherited, Ulimit
 from rota_events.times import SECOND
 from rota_services.node_manager.backends.slurm.records import ScriptMarks, SlurmRecord
 from rota_services.node_manager.backends.warning_script import WARN
-from rota_services.node_manager.environment import argv_of, job_variables
+from rota_services.node_manager.environment import job_variables
+from rota_services.node_manager.launcher.wrapping import wrapped_command
 from rota_services.node_manager.output.files import output_path
 
 log = structlog.get_logger()
@@ -136,7 +137,7 @@ class DiskFolders:
         output.parent.mkdir(0o711, parents=True, exist_ok=True)
         output.touch(0o600)
         (folder / "output").symlink_to(output)
-        (folder / "command").write_bytes(os.fsencode(_command(record)))
+        (folder / "command").write_bytes(os.fsencode(_command(record, folder)))
         if (spec := record.order.spec).signal:
             seconds = (spec.signal_after_us or 0) / SECOND
             (folder / "warning").write_text(f"{LINUX_SIGNALS[spec.signal.name]} {seconds:f}\n")
@@ -200,11 +201,11 @@ def _cpu_us(times: Path) -> int | None:
     return round(sum(seconds[2:]) * SECOND) if len(seconds) == 4 else None
 
 
-def _command(record: SlurmRecord) -> str:
+def _command(record: SlurmRecord, folder: Path) -> str:
     spec = record.order.spec
     variables = job_variables(record.cluster, record.order)
     settings = [f"{name}={text}" for name, text in variables.items() if name not in GPU_VARIABLES]
-    argv = argv_of(spec)
+    argv = wrapped_command(record.order, str(folder / "launcher"))
     if "=" in argv[0]:  # env would take it for one more variable
         argv = ["/usr/bin/nice", "-n", "0", "--", *argv]
     enter = f"cd -- {quote(spec.cwd)} || exit 126" if spec.cwd else "cd 2>/dev/null || cd /"

@@ -11,7 +11,7 @@ from rota_events.errors import BadInput, did_you_mean
 from rota_events.files.begin import begin_us
 from rota_events.inputs import WITHDRAWN, Submit, Withdraw
 from rota_events.model.capabilities import ignores_memory_limits
-from rota_events.model.config import QueueConfig
+from rota_events.model.config import DEFAULT_QUEUE, QueueConfig
 from rota_events.model.references import job_id
 from rota_events.model.resources import MEMORY
 from rota_events.model.spec import JobSpec
@@ -52,7 +52,7 @@ def submit(decision: DecisionBuilder, request: Submit) -> Reply:
 
     for job, spec in zip(ids, specs, strict=True):
         decision.emit(_submitted(job, spec, request))
-    notes = _warnings(state, ids)
+    notes = _unknown_partitions(specs) + _warnings(state, ids)
     for job, spec in zip(ids, specs, strict=True):
         if spec.hold:
             decision.emit(facts.JobHeld(job=job, user=request.user))
@@ -95,6 +95,8 @@ def _admit(state: State, spec: JobSpec, test: bool, position: int) -> JobSpec:
     called = f"job {spec.name!r}" if spec.name else "the job"
     if (spec.fake is not None) != test:
         raise BadInput(f"{called}: test events take fake jobs only, and fakes must be test events")
+    if spec.queue == DEFAULT_QUEUE and (named := _queue_of_partition(state, spec)):
+        spec = replace(spec, queue=named)
     queue = state.queues.get(spec.queue)
     if queue is None or queue.dropped:
         names = sorted(name for name, each in state.queues.items() if not each.dropped)
@@ -115,6 +117,25 @@ def _admit(state: State, spec: JobSpec, test: bool, position: int) -> JobSpec:
             "time_limit",
         )
     return spec
+
+
+def _queue_of_partition(state: State, spec: JobSpec) -> str:
+    """Return the first of a Slurm script's partitions that is also a queue, or ""."""
+    partitions = spec.sbatch.partitions if spec.sbatch else ()
+    return next((name for name in partitions if name in state.queues), "")
+
+
+def _unknown_partitions(specs: list[JobSpec]) -> list[str]:
+    """Return a note for each partition that no queue is named after, since it was passed over."""
+    unknown = {
+        (",".join(spec.sbatch.partitions), spec.queue): None
+        for spec in specs
+        if spec.sbatch and spec.sbatch.partitions and spec.queue not in spec.sbatch.partitions
+    }
+    return [
+        f"no queue is named like the partition {names[:80]!r}, so the job waits in {queue!r}"
+        for names, queue in list(unknown)[:_MOST_NOTES]
+    ]
 
 
 def _check_times(spec: JobSpec, position: int) -> None:

@@ -36,6 +36,7 @@ def submit_notice(decision: DecisionBuilder, job: Job) -> None:
         backoff_us=BACKOFF_US,
         time_limit_us=limit_us,
         env=job.spec.env,
+        env_file=job.spec.env_file,
         cwd=job.spec.cwd,
         fake=Fake(duration_us=0) if job.test else None,
         inherited=job.spec.inherited,
