@@ -203,6 +203,8 @@ class NodeJoined(NodeFact, frozen=True, kw_only=True, tag="node.joined"):
 
     If it has an `ends_us`, it takes no job whose time limit would run past that time. `version` is
     that of the Rota which its node-manager runs.
+    If it has an `ends_us`, it takes no job whose time limit would run past that time. With
+    `capacity_unknown`, which is for other schedulers' logs, it may have more than `capacity`.
     """
 
     capacity: Resources
@@ -216,18 +218,21 @@ class NodeJoined(NodeFact, frozen=True, kw_only=True, tag="node.joined"):
     test: bool = False
     location: Location | None = None
     version: str = ""
+    capacity_unknown: bool = False
 
 
 class NodeResized(NodeFact, frozen=True, kw_only=True, tag="node.resized"):
     """A node's capacity, labels or GPUs have changed.
 
-    Its jobs keep running, so they may now use more than its capacity.
+    Its jobs keep running, so they may now use more than its capacity. `capacity_unknown` is as in
+    `node.joined`.
     """
 
     capacity: Resources
     labels: dict[str, str] | None = None
     gpus: list[str] | None = None
     batch: int = 0
+    capacity_unknown: bool = False
 
 
 class NodeRestarted(NodeFact, frozen=True, kw_only=True, tag="node.restarted"):
@@ -540,7 +545,8 @@ class AllocationMade(AllocationFact, frozen=True, kw_only=True, tag="allocation.
     """An attempt, or one member of a gang, has been given resources on a node.
 
     They count as used from here until `allocation.released`, even before the process starts and
-    while it is stopping.
+    while it is stopping. In another scheduler's log, it is `adopted` if its room was not chosen
+    here: it was found running, or it takes over from a placeholder.
     """
 
     job: str
@@ -551,6 +557,7 @@ class AllocationMade(AllocationFact, frozen=True, kw_only=True, tag="allocation.
     replaces: str | None = None
     rank: int = 0
     gpus: list[str] = []
+    adopted: bool = False
 
 
 class AllocationPrepared(AllocationFact, frozen=True, kw_only=True, tag="allocation.prepared"):

@@ -1,6 +1,6 @@
 """Opening the LOG that a command is given, in whichever format it is."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
@@ -10,7 +10,7 @@ from rota_events.errors import BadInput
 from rota_events.facts import Entry
 from rota_events.files.text import source_name
 from rota_events.log.chain import Link
-from rota_events.log.formats.base import OnDamage
+from rota_events.log.formats.base import LogFormat, OnDamage
 from rota_events.log.formats.log_input import LogInput, Warn
 from rota_events.log.formats.registry import detect_format
 
@@ -19,11 +19,17 @@ class Source:
     """An open log: a file, or standard input for `-`. `log` is its SQLite reader, if it has one.
 
     A file can be read any number of times, and so can a pipe that is opened with `again`.
-    Each warning is given once.
+    Each warning is given once. `open_format` takes the place of the choice among Rota's formats.
     """
 
     def __init__(
-        self, source: str | Path, warn: Warn, *, again: bool = False, name: str = ""
+        self,
+        source: str | Path,
+        warn: Warn,
+        *,
+        again: bool = False,
+        name: str = "",
+        open_format: Callable[[LogInput], LogFormat] | None = None,
     ) -> None:
         self.name = name or source_name(source)
         self._warn = warn
@@ -34,7 +40,7 @@ class Source:
                 file = LogInput(source, self.name, self.warn, self._resources)
                 if again and file.path is None:
                     file.copy_to_disk()
-                self.format = detect_format(file)(file)
+                self.format = (open_format or detect_format(file))(file)
             except OSError as error:
                 raise BadInput(f"cannot read {self.name}: {error.strerror}") from None
             resources.pop_all()

@@ -35,6 +35,7 @@ def made(books: Books, fact: facts.AllocationMade) -> None:
         books.placeholders[name] = PlaceholderAccount(books.seq)
     job, node = books.jobs.get(fact.job), books.nodes.get(fact.node)
     allocation = AllocationAccount(name, books.seq, job, node, fact.resources, fact.gpus)
+    allocation.adopted = fact.adopted
     books.allocations[name] = allocation
     if job is None or node is None:
         _report_unknown_references(books, fact)
@@ -63,7 +64,7 @@ def _report_unknown_references(books: Books, fact: facts.AllocationMade) -> None
 
 
 def _charge_node(books: Books, allocation: AllocationAccount, node: NodeAccount) -> None:
-    if node.closed or node.lost_seq:
+    if (node.closed or node.lost_seq) and not allocation.adopted:
         books.report(
             "node-in-service",
             f"Allocation {allocation.id} is made on node {node.name}, "
@@ -75,7 +76,7 @@ def _charge_node(books: Books, allocation: AllocationAccount, node: NodeAccount)
         used[resource] = total = used.get(resource, 0) + amount
         if total > capacity.get(resource, 0) and amount > 0:
             over = resource
-    if over is not None:
+    if over is not None and not (allocation.adopted or node.capacity_unknown):
         books.report(
             "node-capacity",
             f"Allocation {allocation.id} takes node {node.name} to "
@@ -138,7 +139,7 @@ def _charge_job(
             used[resource] = total = used.get(resource, 0) + amount
             if resource in bound and total > bound[resource] and amount > 0:
                 over = queue, resource
-    if over is not None:
+    if over is not None and not fact.adopted:
         _report_over_max(books, allocation, *over)
 
 
@@ -223,6 +224,9 @@ def stopping(books: Books, fact: facts.AllocationStopping) -> None:
     else:
         allocation.stopping, allocation.stopping_seq = fact.reason, books.seq
         allocation.stopping_us = books.at_us
+        if fact.reason == "preempted":
+            books.met.add("`allocation.stopping` as `preempted`")
+            books.last_preemption_seq = books.seq
         if placeholder := books.placeholders.get(allocation.id):
             placeholders.ending(books, allocation.id, placeholder, fact.reason)
         if allocation.job is not None and allocation.job.submitted_seq and fact.law:
@@ -265,6 +269,8 @@ def released(books: Books, fact: facts.AllocationReleased) -> None:
     books.released[name] = books.seq
     if allocation.stopping_seq and reason != allocation.stopping and reason in _STOPPING_REASONS:
         _report_second_fate(books, allocation, f"released as {reason}")
+    if reason == "preempted" and not allocation.stopping_seq:
+        _check_undecided_preemption(books, allocation)
     if books.placeholders and (placeholder := books.placeholders.get(name)):
         placeholders.ending(books, name, placeholder, reason)
     if reason == "missing" and allocation.made_seq:
@@ -275,6 +281,19 @@ def released(books: Books, fact: facts.AllocationReleased) -> None:
     if fact.exit_code and allocation.job:
         requests.released(books, allocation.job, fact)
     _uncharge(books, allocation, reason)
+
+
+def _check_undecided_preemption(books: Books, allocation: AllocationAccount) -> None:
+    """Report a victim that nobody chose, unless the choice may lie outside this log."""
+    elsewhere = allocation.adopted or allocation.dispatched or not allocation.made_seq
+    if books.last_preemption_seq and not elsewhere:
+        books.report(
+            "decide-before-preempt",
+            f"Allocation {allocation.id} is released as preempted, but was never chosen as a "
+            "victim, as others were.",
+            allocation.made_seq,
+            books.last_preemption_seq,
+        )
 
 
 def _uncharge(books: Books, allocation: AllocationAccount, reason: str) -> None:

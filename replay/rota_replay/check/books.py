@@ -66,6 +66,7 @@ class NodeAccount(Struct, gc=False):
     drain_deadline_us: int | None = None
     used: Resources = {}
     allocations: dict[str, int] = {}
+    capacity_unknown: bool = False
 
 
 class Kind(NamedTuple):
@@ -150,6 +151,7 @@ class AllocationAccount(Struct, gc=False):
     term_seq: int = 0
     term_us: int = 0
     warned_seq: int = 0
+    adopted: bool = False
 
 
 class PlaceholderAccount(Struct, gc=False):
@@ -205,6 +207,7 @@ class Books:
         self.unclaimed_preemptions: dict[str, UnclaimedPreemption] = {}
         self.placeholders: dict[str, PlaceholderAccount] = {}
         self.written_by_rota = False
+        self.last_preemption_seq = 0
         self.partial = False
         self.met: set[str] = set()
         """The phrases in `NEEDS` that the log has met."""

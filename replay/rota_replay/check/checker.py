@@ -158,12 +158,12 @@ class Checker:
             for (type_, field, word), seq in self.books.unknown_words.items()
         ]
 
-    def unexercised(self) -> list[str]:
-        """Return the chosen rules that the facts so far could not have broken."""
+    def unexercised(self, also: Collection[str] = ()) -> list[str]:
+        """Return the chosen rules that the facts so far could not have broken, and `also`."""
         met = self.books.met | {
             name for name, each in FACT_TYPES.items() if each in self._types_met
         }
-        idle = {name for name, needs in NEEDS.items() if not met.issuperset(needs)}
+        idle = {name for name, needs in NEEDS.items() if not met.issuperset(needs)} | set(also)
         idle |= {each.name for each in self._own} - {
             each.name for each in self._own if not self._types_met.isdisjoint(each.types)
         }

@@ -43,7 +43,7 @@ class Rule(NamedTuple):
         try:
             result = self.judge(fact, books)
         except Exception as error:
-            place = _describe_error(error, str(self.file or getsourcefile(self.judge)))
+            place = describe_error(error, str(self.file or getsourcefile(self.judge)))
             raise RuleError(f"rule {self.name} failed at seq {books.seq}: {place}") from error
         match result:
             case None:
@@ -81,7 +81,7 @@ def load_rules(paths: Iterable[Path]) -> list[Rule]:
         try:
             defined = runpy.run_path(str(path)).values()
         except Exception as error:
-            raise BadInput(_describe_error(error, str(path))) from error
+            raise BadInput(describe_error(error, str(path))) from error
         found = [each._replace(file=path) for each in defined if isinstance(each, Rule)]
         if not found:
             raise BadInput(f"{path} defines no rule: mark a function with @rule(NAME, TYPE)")
@@ -106,7 +106,8 @@ def _with_memory(rule: Rule) -> Rule:
     return rule._replace(judge=lambda fact, books: rule.judge(fact, books, memory), file=file)
 
 
-def _describe_error(error: Exception, file: str) -> str:
+def describe_error(error: Exception, file: str) -> str:
+    """Return an error that a user's code raised, with its last line in that file."""
     frames = [each for each in traceback.extract_tb(error.__traceback__) if each.filename == file]
     place = f"{file}:{frames[-1].lineno}" if frames else file
     kind = "" if isinstance(error, BadInput) else f"{type(error).__name__}: "

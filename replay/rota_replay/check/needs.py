@@ -14,9 +14,10 @@ def preemption_by(law: str) -> str:
 NEEDS: dict[str, tuple[str, ...]] = {
     "drain-before-remove": (_MADE, "node.removed"),
     "node-in-service": (_MADE, "a node that is out of service"),
-    "node-capacity": (_MADE, "node.joined"),
+    "node-capacity": (_MADE, "`node.joined` with a known capacity"),
     "queue-max": (_MADE, "`queue.configured` with a `max`"),
     "one-fate": ("allocation.released",),
+    "decide-before-preempt": ("`allocation.stopping` as `preempted`",),
     "replace-once": ("`allocation.made` with `replaces`",),
     "one-live-attempt": ("job.submitted",),
     "terminal-runs-once": ("the start of a job with a terminal",),

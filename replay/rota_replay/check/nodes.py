@@ -35,8 +35,17 @@ def requested(books: Books, fact: facts.NodeRequested) -> None:
 def joined(books: Books, fact: facts.NodeJoined) -> None:
     node = _introduce(books, fact)
     node.lost_seq = 0
+    _note_whether_sized(books, node, fact)
     if node.closed not in _PAUSED:
         _open(node)
+
+
+def _note_whether_sized(
+    books: Books, node: NodeAccount, fact: facts.NodeJoined | facts.NodeResized
+) -> None:
+    node.capacity_unknown = fact.capacity_unknown
+    if not fact.capacity_unknown:
+        books.met.add("`node.joined` with a known capacity")
 
 
 def _introduce(books: Books, fact: facts.NodeRequested | facts.NodeJoined) -> NodeAccount:
@@ -61,6 +70,7 @@ def changed(books: Books, fact: facts.NodeFact) -> None:
     match fact:
         case facts.NodeResized():
             node.capacity, node.capacity_seq = fact.capacity, books.seq
+            _note_whether_sized(books, node, fact)
         case facts.NodeHeld() if node.closed not in _CLOSED_FOR_GOOD:
             _close(books, node, "held")
         case facts.NodeDraining() if node.closed not in _CLOSED_FOR_GOOD:

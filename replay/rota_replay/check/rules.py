@@ -22,6 +22,10 @@ RULES = {
         " `preempted`, `replaced`, `cancelled` and `timeout`, and is then released for another of"
         " them."
     ),
+    "decide-before-preempt": (
+        "An allocation is released as `preempted` although it was never told to stop, in a log "
+        "that has shown such a decision for an earlier victim."
+    ),
     "replace-once": (
         "An allocation replaces a placeholder that has already been replaced, or that was ended "
         "in another way, or something that is no placeholder. The rule is also broken if a "

@@ -15,6 +15,7 @@ import msgspec
 from rota_events import facts
 from rota_events.errors import BadInput
 from rota_events.facts import Entry
+from rota_events.log.citations import citation_of
 from rota_events.model.resources import Resources
 from rota_events.state import State
 from rota_events.state.entities import Job
@@ -24,7 +25,7 @@ from rota_events.times import SECOND, rfc3339
 _AMOUNTS = "cpu REAL, memory_bytes INT, gpu REAL"
 TABLES = {
     "facts": "seq INT, at TEXT, time REAL, type TEXT, job TEXT, node TEXT, allocation TEXT, "
-    "reason TEXT, data TEXT",
+    "reason TEXT, data TEXT, file TEXT, line INT, text TEXT",
     "jobs": "job TEXT, name TEXT, user TEXT, queue TEXT, priority INT, array TEXT, tasks INT, "
     f"count INT, {_AMOUNTS}, state TEXT, exit_code INT, reason TEXT, attempts INT, "
     "submitted REAL, started REAL, finished REAL",
@@ -205,6 +206,7 @@ class _RowBuilder:
             },
             "reason": getattr(fact, "reason", "") or None,
             "data": msgspec.json.encode(fact).decode(),
+            **(citation.fields() if (citation := citation_of(entry)) else {}),
         }
 
     def job_rows(self) -> Iterator[_Row]:

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from rota_events import facts
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.facts import Entry
+from rota_events.log.citations import citation_of, cited
 from rota_replay.check import RULES, Rule, Violation, check
 from rota_replay.transform.repairs import ADDED, repaired_versions
 
@@ -87,7 +88,9 @@ def _repaired(cut: ShrunkLog, rules: Sequence[Rule], keep_related: bool) -> Shru
         last = version[-1].seq
         # What a repair adds comes just before the last fact, so only those move.
         entries = [
-            each._replace(seq=last + index) if each.seq in (ADDED, last) else each
+            cited(each._replace(seq=last + index), citation_of(each))
+            if each.seq in (ADDED, last)
+            else each
             for index, each in enumerate(version)
         ]
         violations = check(entries, rules).violations
@@ -218,7 +221,7 @@ def renumber(entries: Sequence[Entry]) -> list[Entry]:
         elif isinstance(fact, facts.Submitted) and seq in seen:
             by_default = seen[seq] == new_seq and not getattr(fact, "array", "")
             fact = replace(fact, seen=None if by_default else seen[seq])
-        result.append(Entry(new_seq, at_us, fact))
+        result.append(cited(Entry(new_seq, at_us, fact), citation_of(entries[new_seq - 1])))
     return result
 
 

@@ -1,4 +1,4 @@
-"""`rota config check|apply|show`."""
+"""`rota config check|apply|show|import`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,11 +7,11 @@ import typer
 from msgspec.structs import asdict
 
 from rota.cli.support.options import Dir, Json, Url, read_and_warn
-from rota.cli.support.output import plain, print_json
+from rota.cli.support.output import plain, print_json, print_note
 from rota.cli.support.requests import ask, print_reply
 
 app = typer.Typer(
-    help="Check, apply or show a configuration of queues, limits, policy and pools.",
+    help="Check, apply, show or import a configuration of queues, limits, policy and pools.",
     no_args_is_help=True,
 )
 
@@ -68,3 +68,36 @@ def show(json: Json = False, folder: Dir = None, url: Url = None) -> None:
         from rota_replay.scenario.writer import write_config
 
         print(write_config(config), end="")
+
+
+@app.command("import")
+def import_(
+    file: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FILE",
+            help="YuniKorn's queues.yaml, or the ConfigMap that holds it, or - for standard input.",
+        ),
+    ],
+    json: Json = False,
+) -> None:
+    """Print YuniKorn's queues.yaml as a configuration of Rota's.
+
+    Each setting that Rota lacks, or that means something else here, is named on standard error.
+
+    \b
+    Example:
+      rota config import queues.yaml > cluster.yaml
+    """
+    from rota_events.files.document import read_document
+    from rota_replay.importers.yunikorn.config import checked_for_rota, import_config
+    from rota_replay.scenario.writer import write_config
+
+    document = read_document(file)
+    config, remarks, _ = checked_for_rota(import_config(document), document.source)
+    if json:
+        print_json({"config": config, "remarks": [each._asdict() for each in remarks]})
+        return
+    for line, setting, text in remarks:
+        print_note(f"{document.source}:{line}: {setting} {text}")
+    print(write_config(config), end="")

@@ -8,11 +8,20 @@ from textwrap import fill
 from typing import Annotated
 
 import typer
+from msgspec.structs import asdict
 
-from rota.cli.support.log_source import LogArgument, follow_entries, open_log
+from rota.cli.support.citing import entries_at, quoted
+from rota.cli.support.log_source import (
+    LogArguments,
+    LogFormatName,
+    ReaderFile,
+    follow_entries,
+    open_log,
+)
 from rota.cli.support.options import Dir, Json, RuleFiles, Url
 from rota.cli.support.output import plain, print_json, print_note, print_table
-from rota_events.facts import Entry, Fact
+from rota_events.facts import Entry
+from rota_events.log.citations import citation_of
 from rota_replay.check import RULES, Checker, Rule, Violation, load_rules
 from rota_replay.wording import describe_event
 
@@ -21,7 +30,7 @@ RECENT_FACTS = 100_000
 
 
 def check(
-    log: LogArgument = None,
+    log: LogArguments = None,
     follow: Annotated[
         bool,
         typer.Option(
@@ -49,6 +58,8 @@ def check(
         bool,
         typer.Option("--list", help="List the rules and what breaks each one, and check nothing."),
     ] = False,
+    format: LogFormatName = None,
+    reader: ReaderFile = None,
     folder: Dir = None,
     url: Url = None,
     as_json: Json = False,
@@ -62,6 +73,7 @@ def check(
     Examples:
       rota check
       rota check old.db --rules my_rules.py
+      rota check scheduler.log.1.gz scheduler.log queues.yaml
     """
     rules = load_rules(rule_files or [])
     if list_rules:
@@ -69,18 +81,29 @@ def check(
         return
     checker = Checker(rules, only=only or (), ignore=ignore or (), partial=partial)
     if follow:
-        broken = _follow(follow_entries(log, folder, url), checker, as_json)
+        broken = _follow(follow_entries(log, folder, url, 0, format, reader), checker, as_json)
         raise typer.Exit(1 if broken else 0)
-    with open_log(log, folder, url, again=not as_json) as source:
+    with open_log(log, folder, url, again=not as_json, format=format, reader=reader) as source:
         findings = checker.run(source.entries())
         for warning in findings.warnings:
             print_note(warning)
-        if as_json:
+        if reading := source.format.reading:
+            findings.unexercised = checker.unexercised(also=reading.unjudged)
+        if as_json and reading:
+            entries = entries_at(source.entries(), _seqs_of(findings.violations))
+            violations = [_with_lines(each, entries) for each in findings.violations]
+            print_json(asdict(findings) | {"violations": violations, "source": reading})
+        elif as_json:
             print_json(findings)
         else:
             _explain(findings.violations, source.entries())
+            if reading and reading.limits:
+                print(_wrapped(f"These files do not show {'; '.join(reading.limits)}."))
             if findings.unexercised:
-                print(_unexercised(findings.unexercised))
+                print(_wrapped(f"Not exercised by these facts: {', '.join(findings.unexercised)}."))
+            if reading:
+                read = f"Read as {reading.format}: {reading.lines:,} lines"
+                print(plain(f"{read}, of which {reading.unknown_lines:,} not understood."))
             print(summary(findings.events, len(findings.violations)))
     raise typer.Exit(1 if findings.violations else 0)
 
@@ -106,8 +129,9 @@ def _follow(batches: Iterable[list[Entry]], checker: Checker, as_json: bool) -> 
                     print_note(warning)
                 warned = len(checker.books.unknown_words)
             if as_json:
+                entries = entries_at(reversed(recent), _seqs_of(violations))
                 for violation in violations:
-                    print_json(violation)
+                    print_json(_with_lines(violation, entries))
             elif violations:
                 _explain(violations, recent)
                 sys.stdout.flush()
@@ -115,13 +139,19 @@ def _follow(batches: Iterable[list[Entry]], checker: Checker, as_json: bool) -> 
     return broken
 
 
-def _unexercised(rules: list[str]) -> str:
-    return fill(
-        plain(f"Not exercised by these facts: {', '.join(rules)}."),
-        100,
-        subsequent_indent="  ",
-        break_on_hyphens=False,
-    )
+def _wrapped(text: str) -> str:
+    return fill(plain(text), 100, subsequent_indent="  ", break_on_hyphens=False)
+
+
+def _seqs_of(violations: list[Violation]) -> set[int]:
+    return {seq for each in violations for seq in (each.seq, *each.related)}
+
+
+def _with_lines(violation: Violation, entries: Mapping[int, Entry]) -> dict[str, object]:
+    """Return a violation's JSON, with the lines of another scheduler's log that it rests on."""
+    seqs = [seq for seq in (violation.seq, *violation.related) if seq in entries]
+    lines = [each.fields() for seq in seqs if (each := citation_of(entries[seq]))]
+    return asdict(violation) | (lines[0] | {"related_lines": lines[1:]} if lines else {})
 
 
 def summary(events: int, broken: int) -> str:
@@ -136,25 +166,23 @@ def _explain(violations: list[Violation], entries: Iterable[Entry]) -> None:
     The entries are read only as far as the last fact to be shown.
     """
     shown = violations[:MOST_EXPLAINED]
-    wanted = {seq for each in shown for seq in (each.seq, *each.related)}
-    facts: dict[int, Fact] = {}
-    for seq, _, fact in entries if wanted else ():
-        if seq in wanted:
-            facts.setdefault(seq, fact)
-            if len(facts) == len(wanted):
-                break
+    found = entries_at(entries, _seqs_of(shown))
     for violation in shown:
-        _print_violation(violation, facts)
+        _print_violation(violation, found)
     if len(violations) > len(shown):
         print(f"{len(violations) - len(shown):,} more are not shown; --json lists them all.")
 
 
-def _print_violation(violation: Violation, facts: Mapping[int, Fact]) -> None:
-    print(plain(f"{violation.rule} at seq {violation.seq}: {violation.message}"))
+def _print_violation(violation: Violation, entries: Mapping[int, Entry]) -> None:
+    at_fault = citation_of(entries[violation.seq]) if violation.seq in entries else None
+    place = f" ({at_fault.place})" if at_fault else ""
+    print(plain(f"{violation.rule} at seq {violation.seq}{place}: {violation.message}"))
     seqs = sorted([*violation.related, violation.seq])
     width = len(str(seqs[-1]))
     for seq in seqs:
         pointer = ">" if seq == violation.seq else " "
-        text = describe_event(facts[seq]) if seq in facts else "(too long ago to show)"
+        text = describe_event(entries[seq].fact) if seq in entries else "(too long ago to show)"
         print(f"  {pointer} {seq:>{width}}  {plain(text)}")
+        if seq in entries and (citation := citation_of(entries[seq])):
+            print(f"    {'':>{width}}    {quoted(citation)}")
     print()

@@ -5,13 +5,22 @@ from typing import Annotated
 import msgspec
 import typer
 
+from rota.cli.support.citing import quoted
 from rota.cli.support.local_time import local_rfc3339
-from rota.cli.support.log_source import At, LogOption, asking_user, open_log
+from rota.cli.support.log_source import (
+    At,
+    LogFormatName,
+    LogOptions,
+    ReaderFile,
+    asking_user,
+    open_log,
+)
 from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import print_json, print_table
 from rota_events.errors import BadInput
 from rota_events.facts import AllocationFact, Entry
 from rota_events.inputs import FromNode, Request
+from rota_events.log.citations import citation_of
 from rota_events.times import rfc3339
 from rota_replay.inspect.history import FactFilter, cluster_history, history_of, parse_types
 from rota_replay.inspect.time_travel import LogReplayer, Origin
@@ -27,7 +36,7 @@ def history(
             show_default=False,
         ),
     ] = None,
-    log: LogOption = None,
+    log: LogOptions = None,
     at: At = None,
     since: Annotated[
         str | None,
@@ -58,6 +67,8 @@ def history(
         ),
     ] = False,
     json: Json = False,
+    format: LogFormatName = None,
+    reader: ReaderFile = None,
     folder: Dir = None,
     url: Url = None,
 ) -> None:
@@ -74,7 +85,7 @@ def history(
     if at is not None and until is not None:
         raise BadInput("--at and --until both say where to stop: give one of them")
     wanted = parse_types(types or ())
-    with open_log(log, folder, url, again=True) as source:
+    with open_log(log, folder, url, again=True, format=format, reader=reader) as source:
         replayer = LogReplayer(source)
         upto = replayer.position(at if until is None else until)
         chosen = FactFilter(None if since is None else replayer.position(since), wanted, notable)
@@ -90,6 +101,9 @@ def history(
     rows += map(_row, story.entries, origins, story.sentences)
     if not story.origins:  # A log of facts alone has no causes to show.
         rows = [(*row[:2], *row[3:]) for row in rows]
+    if citations := list(filter(None, map(citation_of, story.entries))):
+        column = ["SOURCE", *map(quoted, citations)]
+        rows = [(*row, text) for row, text in zip(rows, column, strict=True)]
     print_table(rows[0], rows[1:])
 
 
@@ -111,6 +125,8 @@ def _origin(origin: Origin | None) -> dict[str, str] | None:
 
 def _fields(entry: Entry, origin: dict[str, str] | None) -> dict[str, object]:
     fact = msgspec.to_builtins(entry.fact)
+    if citation := citation_of(entry):
+        fact |= citation.fields()
     return {"seq": entry.seq, "at": rfc3339(entry.at_us), **fact, "caused_by": origin}
 
 

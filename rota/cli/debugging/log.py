@@ -12,7 +12,10 @@ import typer
 from rota.cli.support.local_time import local_rfc3339
 from rota.cli.support.log_source import (
     LogArgument,
-    LogOption,
+    LogArguments,
+    LogFormatName,
+    LogOptions,
+    ReaderFile,
     folder_log,
     follow_entries,
     local_log,
@@ -85,7 +88,7 @@ def _written(json: bool, file: Path, head: Head) -> None:
 
 @app.command()
 def export(
-    log: LogArgument = None,
+    log: LogArguments = None,
     full: Annotated[
         bool,
         typer.Option(
@@ -103,6 +106,8 @@ def export(
         ),
     ] = False,
     json: Json = False,
+    format: LogFormatName = None,
+    reader: ReaderFile = None,
     folder: Dir = None,
     url: Url = None,
 ) -> None:
@@ -112,7 +117,7 @@ def export(
     Example:
       rota log export --full --redact > report.jsonl
     """
-    with open_log(log, folder, url, again=redact) as source:
+    with open_log(log, folder, url, again=redact, format=format, reader=reader) as source:
         if full:
             _print_lines(full_lines(redacted_links(source) if redact else source.links()))
         else:
@@ -295,7 +300,7 @@ def archive(
 
 @app.command()
 def scenario(
-    log: LogArgument = None,
+    log: LogArguments = None,
     start: Annotated[
         str | None,
         typer.Option(
@@ -315,6 +320,8 @@ def scenario(
     ] = None,
     output: Output = "-",
     json: Json = False,
+    format: LogFormatName = None,
+    reader: ReaderFile = None,
     folder: Dir = None,
     url: Url = None,
 ) -> None:
@@ -329,7 +336,7 @@ def scenario(
             "--json prints its report on standard output: give the scenario a file with -o"
         )
     refuse_to_overwrite(output, log)
-    with open_log(log, folder, url, again=True) as source:
+    with open_log(log, folder, url, again=True, format=format, reader=reader) as source:
         replayer = LogReplayer(source)
         stretch = stretch_of(replayer, replayer.position(start), replayer.position(upto))
         text, made, fidelity, notes = extract(stretch)
@@ -354,8 +361,10 @@ def scenario(
 @app.command()
 def sql(
     query: Annotated[str, typer.Argument(metavar="QUERY", help="One SELECT, in SQLite's dialect.")],
-    log: LogOption = None,
+    log: LogOptions = None,
     json: Json = False,
+    format: LogFormatName = None,
+    reader: ReaderFile = None,
     folder: Dir = None,
     url: Url = None,
 ) -> None:
@@ -369,7 +378,7 @@ def sql(
     """
     from rota_replay.inspect.tables import run_query
 
-    with open_log(log, folder, url) as source:
+    with open_log(log, folder, url, format=format, reader=reader) as source:
         result = run_query(source.entries(), query)
     if json:
         print_json(result._asdict())

@@ -6,12 +6,20 @@ from typing import Annotated
 import msgspec
 import typer
 
-from rota.cli.support.log_source import At, LogArgument, open_log
+from rota.cli.support.citing import entries_at, quoted
+from rota.cli.support.log_source import (
+    At,
+    LogArguments,
+    LogFormatName,
+    ReaderFile,
+    open_log,
+)
 from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import plain, print_json, print_note, print_table
 from rota.cli.support.policies import LoadRecordedPolicy, load_policies
 from rota_events.errors import BadInput
 from rota_events.facts import Fact
+from rota_events.log.citations import citation_of
 from rota_events.log.source import Source
 from rota_events.log.sqlite.reader import END
 from rota_events.protocol.views import ClusterView, view_cluster
@@ -26,7 +34,7 @@ INPUTS_SHOWN = 10
 
 
 def replay(
-    log: LogArgument = None,
+    log: LogArguments = None,
     at: At = None,
     since: Annotated[
         str | None,
@@ -67,6 +75,8 @@ def replay(
         ),
     ] = False,
     json: Json = False,
+    format: LogFormatName = None,
+    reader: ReaderFile = None,
     folder: Dir = None,
     url: Url = None,
 ) -> None:
@@ -89,7 +99,14 @@ def replay(
         raise BadInput("--load-policy is only for --decide: nothing else here needs a policy")
     load_policies(load_policy)
     gc.disable()  # A state is many objects and no cycle.
-    with open_log(log, folder, url, again=(at, since, until) != (None, None, None)) as source:
+    with open_log(
+        log,
+        folder,
+        url,
+        again=(at, since, until) != (None, None, None),
+        format=format,
+        reader=reader,
+    ) as source:
         if decide:
             _decide(source, json)
             return
@@ -106,9 +123,15 @@ def replay(
         if not state.seq and position.at_us < END:
             begins = rfc3339(next(replayer.entries()).at_us)
             print_note(f"{rfc3339(position.at_us)} is before the log begins, at {begins}")
+        cites = source.format.reading is not None
+        reached = entries_at(source.entries(), [state.seq] if cites and state.seq else [])
+    citation = citation_of(reached[state.seq]) if reached else None
     if json:
-        print_json(view_cluster(state, finished))
+        view = view_cluster(state, finished)
+        print_json(msgspec.to_builtins(view) | citation.fields() if citation else view)
         return
+    if citation:
+        print(f"After {quoted(citation)}")
     shown = finished if everything else finished[-FINISHED_SHOWN:]
     _print_cluster(view_cluster(state, shown), None if everything else ROWS_SHOWN)
     if len(shown) < len(finished):

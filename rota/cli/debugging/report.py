@@ -3,7 +3,12 @@
 from pathlib import Path
 
 from rota.cli.debugging.check import summary
-from rota.cli.support.log_source import LogArgument, open_log
+from rota.cli.support.log_source import (
+    LogArguments,
+    LogFormatName,
+    ReaderFile,
+    open_log,
+)
 from rota.cli.support.options import Dir, Json, RuleFiles, Url
 from rota.cli.support.output import plain, print_json
 from rota.cli.support.output_file import Output, refuse_to_overwrite, save
@@ -13,8 +18,10 @@ from rota_replay.web import chart, render
 
 def report(
     output: Output,
-    log: LogArgument = None,
+    log: LogArguments = None,
     rule_files: RuleFiles = None,
+    format: LogFormatName = None,
+    reader: ReaderFile = None,
     folder: Dir = None,
     url: Url = None,
     as_json: Json = False,
@@ -29,7 +36,7 @@ def report(
     """
     refuse_to_overwrite(output, log)
     rules = load_rules(rule_files or [])
-    with open_log(log, folder, url) as source:
+    with open_log(log, folder, url, format=format, reader=reader) as source:
         timeline = chart(source.entries(), plain(Path(source.name).name), rules)
     save(output, render(timeline).encode())
     events, broken = len(timeline.facts.seq), len(timeline.violations)

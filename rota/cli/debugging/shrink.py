@@ -4,10 +4,17 @@ from typing import Annotated
 
 import typer
 
-from rota.cli.support.log_source import LogArgument, open_log
+from rota.cli.support.citing import quoted
+from rota.cli.support.log_source import (
+    LogArguments,
+    LogFormatName,
+    ReaderFile,
+    open_log,
+)
 from rota.cli.support.options import Dir, Json, RuleFiles, Url
 from rota.cli.support.output import plain, print_json, print_note
 from rota.cli.support.output_file import Output, refuse_to_overwrite, save
+from rota_events.log.citations import citation_of
 from rota_events.log.formats.jsonl import fact_lines
 from rota_replay.check import load_rules
 from rota_replay.transform import shrink as shrinking
@@ -15,7 +22,7 @@ from rota_replay.transform import shrink as shrinking
 
 def shrink(
     output: Output,
-    log: LogArgument = None,
+    log: LogArguments = None,
     rule: Annotated[
         str | None,
         typer.Option(
@@ -33,6 +40,8 @@ def shrink(
         ),
     ] = False,
     rule_files: RuleFiles = None,
+    format: LogFormatName = None,
+    reader: ReaderFile = None,
     folder: Dir = None,
     url: Url = None,
     as_json: Json = False,
@@ -47,10 +56,11 @@ def shrink(
     """
     refuse_to_overwrite(output, log)
     rules = load_rules(rule_files or [])
-    with open_log(log, folder, url) as source:
+    with open_log(log, folder, url, format=format, reader=reader) as source:
         entries = list(source.entries())
     result = shrinking.shrink(entries, rule, rules, keep_related)
     save(output, b"".join(fact_lines(result.entries)))
+    sources = list(dict.fromkeys(filter(None, map(citation_of, result.entries))))
     if result.mended:
         lines = ", ".join(map(str, result.mended))
         print_note(
@@ -65,7 +75,10 @@ def shrink(
         )
     if as_json:
         counts = {"events": len(entries), "kept": result.kept, "mended": result.mended}
-        print_json({"rule": result.rule, **counts, "inseparable": result.inseparable})
+        lines_kept = {"source_lines": [each.fields() for each in sources]} if sources else {}
+        print_json({"rule": result.rule, **counts, "inseparable": result.inseparable, **lines_kept})
     elif output != "-":
         kept = f"{len(result.kept):,} of {len(entries):,} facts"
         print(plain(f"Wrote {output}: {kept}, which break {result.rule}."))
+        for each in sources:
+            print(f"  {quoted(each)}")

@@ -7,7 +7,12 @@ from typing import Annotated
 
 import typer
 
-from rota.cli.support.log_source import LogArgument, open_log
+from rota.cli.support.log_source import (
+    LogArguments,
+    LogFormatName,
+    ReaderFile,
+    open_log,
+)
 from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import plain, print_json, print_table
 from rota.cli.support.policies import LoadRecordedPolicy, UsePolicy, load_policies
@@ -26,7 +31,7 @@ _NEW_NODE = (
 
 
 def whatif(
-    log: LogArgument = None,
+    log: LogArguments = None,
     config: Annotated[
         Path | None,
         typer.Option(
@@ -45,6 +50,8 @@ def whatif(
         typer.Option(metavar="NAME", help="Leave out this node of the log. May be repeated."),
     ] = None,
     json: Json = False,
+    format: LogFormatName = None,
+    reader: ReaderFile = None,
     folder: Dir = None,
     url: Url = None,
 ) -> None:
@@ -71,7 +78,7 @@ def whatif(
     else:
         load_policies([*(load_policy or ()), policy], file=config)
     gc.disable()  # A run makes millions of objects and hardly a cycle.
-    with open_log(log, folder, url, again=True) as source:
+    with open_log(log, folder, url, again=True, format=format, reader=reader) as source:
         comparison = what_if(LogReplayer(source), change)
     (print_json if json else _print)(comparison)
 

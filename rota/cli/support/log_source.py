@@ -6,7 +6,7 @@ as a file, so it needs no server.
 
 import os
 import time
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,6 +22,7 @@ from rota_events.folder import CREDENTIALS_FILE, LOG_FILE, cluster_folder
 from rota_events.log.chain import DamagedLog, Link
 from rota_events.log.source import Source
 from rota_events.log.sqlite.reader import LogReader
+from rota_replay.importers.opening import FOREIGN_FORMATS, open_source
 
 if TYPE_CHECKING:
     from rota.client import Client
@@ -37,6 +38,37 @@ _HELP = (
 )
 LogArgument = Annotated[str | None, typer.Argument(metavar="[LOG]", help=_HELP, show_default=False)]
 LogOption = Annotated[str | None, typer.Option("--log", metavar="LOG", help=_HELP)]
+_FILES_HELP = (
+    "The log to read: Rota's own (SQLite or JSON Lines) or that of YuniKorn, Arvados or Slurm, "
+    "gzipped or not, or - for standard input. Another scheduler's log may be several files: its "
+    "rotated parts, events and configuration. Default: the cluster's log."
+)
+LogArguments = Annotated[
+    list[str] | None, typer.Argument(metavar="[LOG]...", help=_FILES_HELP, show_default=False)
+]
+LogOptions = Annotated[
+    list[str] | None, typer.Option("--log", metavar="LOG", help=f"{_FILES_HELP} May be repeated.")
+]
+LogFormatName = Annotated[
+    str | None,
+    typer.Option(
+        "--format",
+        metavar="FORMAT",
+        help=f"Read the log as one of {', '.join(FOREIGN_FORMATS)}. Default: tell the format from "
+        "the content.",
+    ),
+]
+ReaderFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--reader",
+        metavar="FILE",
+        help="A Python file whose function `read(line, log)` translates your own scheduler's log.",
+    ),
+]
+Logs = str | Sequence[str] | None
+"""One LOG or several. With none, the cluster's log is meant."""
+
 At = Annotated[
     str | None,
     typer.Option(
@@ -64,7 +96,7 @@ def local_log(log: str | None, folder: Path | None) -> str:
     return str(path)
 
 
-def is_remote(log: str | None, folder: Path | None, url: str | None) -> bool:
+def is_remote(log: Logs, folder: Path | None, url: str | None) -> bool:
     """Return whether the log must be asked of a scheduler, and is no file here."""
     if log is not None:
         return False
@@ -73,7 +105,7 @@ def is_remote(log: str | None, folder: Path | None, url: str | None) -> bool:
     return not folder_log(folder).exists() and (cluster_folder(folder) / CREDENTIALS_FILE).exists()
 
 
-def asking_user(log: str | None, folder: Path | None, url: str | None) -> str:
+def asking_user(log: Logs, folder: Path | None, url: str | None) -> str:
     """Return the user whose jobs a name prefers: the one whom the cluster would see asking.
 
     A log that is named by its path may come from anywhere, so it has no such user.
@@ -90,14 +122,26 @@ def asking_user(log: str | None, folder: Path | None, url: str | None) -> str:
 
 @contextmanager
 def open_log(
-    log: str | None, folder: Path | None, url: str | None, *, again: bool = False
+    log: Logs,
+    folder: Path | None,
+    url: str | None,
+    *,
+    again: bool = False,
+    follow: bool = False,
+    format: str | None = None,
+    reader: Path | None = None,
 ) -> Iterator[Source]:
     """Open the log, downloading it first if it belongs to a remote cluster.
 
     With `again`, even a pipe can be read more than once. Warnings go to standard error.
     """
+    if log is None and (format or reader):
+        raise BadInput("--format and --reader are for a file: name the LOG too")
     if not is_remote(log, folder, url):
-        with Source(local_log(log, folder), print_note, again=again) as source:
+        paths = [local_log(log, folder)] if log is None or isinstance(log, str) else log
+        with open_source(
+            paths, print_note, again=again, follow=follow, format=format, reader=reader
+        ) as source:
             yield source
         return
     from rota_events.log.maintenance.copying import write_records_only
@@ -136,17 +180,22 @@ def _fetch(
 
 
 def follow_entries(
-    log: str | None, folder: Path | None, url: str | None, after: int = 0
+    log: Logs,
+    folder: Path | None,
+    url: str | None,
+    after: int = 0,
+    format: str | None = None,
+    reader: Path | None = None,
 ) -> Iterator[list[Entry]]:
     """Yield batches of the facts above `after`, as they are committed.
 
     A text log is read to its end, and not followed further.
     """
-    if is_remote(log, folder, url):
+    if is_remote(log, folder, url) and not (format or reader):
         entries = _fetch(folder, url, lambda client: client.facts(after, follow=True))
         yield from ([entry] for entry in entries)
         return
-    with open_log(log, folder, None) as source:
+    with open_log(log, folder, None, follow=True, format=format, reader=reader) as source:
         if source.log is None:
             found = source.format.follow()
         else:

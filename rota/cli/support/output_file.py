@@ -1,6 +1,7 @@
 """Writes a command's result to `-o FILE`. An earlier result may be replaced, but never a log."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -17,7 +18,7 @@ Output = Annotated[
 ]
 
 
-def refuse_to_overwrite(output: str, log: str | None) -> None:
+def refuse_to_overwrite(output: str, log: str | Sequence[str] | None) -> None:
     """Raise BadInput if the output file is a log.
 
     Call this before the work, so that the user learns of the mistake at once.
@@ -26,7 +27,8 @@ def refuse_to_overwrite(output: str, log: str | None) -> None:
     try:
         if output == "-" or not path.is_file():
             return
-        if is_database(path) or (log and Path(log).exists() and path.samefile(log)):
+        logs = [log] if isinstance(log, str) else log or ()
+        if is_database(path) or any(Path(each).exists() and path.samefile(each) for each in logs):
             raise BadInput(f"{output} is a log, and will not be overwritten: give -o another file")
     except OSError as error:
         raise BadInput(f"cannot write {output}: {error.strerror}") from None

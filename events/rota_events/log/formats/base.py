@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from rota_events.errors import BadInput
 from rota_events.facts import Entry
 from rota_events.log.chain import DamagedLog, Link
+from rota_events.log.citations import Reading
 from rota_events.log.formats.log_input import LogInput
 from rota_events.log.sqlite.reader import LogReader
 
@@ -27,6 +28,9 @@ class LogFormat(ABC):
 
     database: LogReader | None = None
     """The SQLite log with its indexes and snapshots, if the format has one."""
+
+    reading: Reading | None = None
+    """For another scheduler's log, what the last whole pass over it understood."""
 
     def __init__(self, file: LogInput) -> None:
         self.file = file

@@ -16,6 +16,7 @@ import msgspec
 
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.facts import FACT_TYPES, AnyFact, Entry, Fact
+from rota_events.log.citations import citation_of
 from rota_events.log.formats.base import LogFormat
 from rota_events.log.formats.log_input import Block, LogInput, Warn
 from rota_events.log.formats.timestamps import parse_timestamp
@@ -69,12 +70,15 @@ _entry: Any = partial(tuple.__new__, Entry)
 
 
 def fact_lines(entries: Iterable[Entry]) -> Iterator[bytes]:
-    """Yield each fact as a line of JSON, with its `seq` and `at`."""
+    """Yield each fact as a line of JSON, with its `seq`, its `at` and any citation."""
     at_us, at = None, b""
     for entry in entries:
         if entry.at_us != at_us:
             at_us, at = entry.at_us, rfc3339(entry.at_us).encode()
-        yield b'{"seq":%d,"at":"%s",%s\n' % (entry.seq, at, _encode(entry.fact)[1:])
+        fields = _encode(entry.fact)[1:]
+        if citation := citation_of(entry):
+            fields = b"%s,%s" % (fields[:-1], _encode(citation.fields())[1:])
+        yield b'{"seq":%d,"at":"%s",%s\n' % (entry.seq, at, fields)
 
 
 def json_lines(name: str, block: Block, warn: Warn) -> Iterator[tuple[int, dict[str, Any]]]:

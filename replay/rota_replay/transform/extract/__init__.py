@@ -13,6 +13,7 @@ simulation makes afresh. `extract` writes the result as a scenario that does the
 | initial_state | The actions that build the state in which the stretch begins    |
 | extractor     | `transcribe`, which turns the stretch's facts into actions      |
 | provider      | The same for the errors, quotas and boot times of pools         |
+| unknown_sizes | A size for each node whose capacity the log does not state      |
 | scenario      | `extract`, which writes a transcript as a scenario              |
 | fidelity      | Whether that scenario leads to the same decisions as the log    |
 """

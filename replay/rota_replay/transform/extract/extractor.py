@@ -27,6 +27,7 @@ from rota_replay.transform.extract.transcript import (
     config_of,
     queue_name,
 )
+from rota_replay.transform.extract.unknown_sizes import UnknownSizes
 
 _PLACING = (facts.JobLocked, facts.JobReserved, facts.AllocationMade)
 _SEQS_REMEMBERED = 10_000
@@ -58,6 +59,7 @@ class _Extractor:
         self._provider = ProviderExtractor(transcript)
         self._last: dict[str, int] = {}
         """Where each node's latest removal or restart stands among the cues."""
+        self._sizes = UnknownSizes(state)
         self._placed = self._preempts = False
         self._failed_starts: dict[RecordedJob, list[tuple[int, str]]] = {}
 
@@ -84,12 +86,14 @@ class _Extractor:
             self._deferred(fact)
         elif isinstance(fact, facts.AllocationMade):
             self._jobs.begin(state.allocations[fact.allocation], at_us)
+            self._sizes.note_usage(state, fact.node)
         else:
             self._of_cluster(fact)
         self._placed |= isinstance(fact, _PLACING)
 
     def close(self) -> None:
         self._blame_nodes()
+        self._sizes.fill_in(self._transcript)
         self._complete_config()
 
     def _blame_nodes(self) -> None:

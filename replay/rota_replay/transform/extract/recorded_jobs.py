@@ -161,7 +161,8 @@ class RecordedJobs:
         return recorded_job.name_of(index) if recorded_job else ""
 
     def _unique(self, job: Job) -> str:
-        name = (job.name or job.id).replace("\0", "")[:_LONGEST_NAME]
+        id_says_more = job.id.startswith(job.name) and not looks_like_id(job.id)
+        name = (job.id if id_says_more else job.name or job.id).replace("\0", "")[:_LONGEST_NAME]
         if not name or looks_like_id(name):
             name = f"job-{name}"
         while name in self._names:
