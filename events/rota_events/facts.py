@@ -378,6 +378,20 @@ class ArrayReprioritized(JobFact, frozen=True, kw_only=True, tag="array.repriori
     for_: str = field(default="", name="for")
 
 
+class JobUpdated(JobFact, frozen=True, kw_only=True, tag="job.updated"):
+    """A job or an array that is not locked has been given other resources or limits.
+
+    The fact has them all as they now are, and the job's new `class`. The job keeps its place in
+    first-seen order. For an array, they apply to the tasks that the log has not introduced yet.
+    """
+
+    resources: Resources
+    class_: str = field(name="class")
+    time_limit_us: int | None = None
+    retries: int = 0
+    user: str = ""
+
+
 class JobHeld(JobFact, frozen=True, kw_only=True, tag="job.held"):
     """A job or an array has been put on hold, and starts no new attempt until `job.resumed`.
 

@@ -7,10 +7,20 @@ input with a tag becomes its entry in the manual.
 from typing import Annotated, Literal
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from rota_events.model.config import Config
 from rota_events.model.node_memory import Location, LogPosition
-from rota_events.model.spec import Amounts, Duration, IndexRange, JobSpec, Name, Priority, Value
+from rota_events.model.spec import (
+    MAX_RETRIES,
+    Amounts,
+    Duration,
+    IndexRange,
+    JobSpec,
+    Name,
+    Priority,
+    Value,
+)
 
 
 class Input(Value, frozen=True, kw_only=True, tag_field="type"):
@@ -162,6 +172,61 @@ class Reprioritize(JobRequest, frozen=True, kw_only=True, tag="job.reprioritize"
     """A user asks to give the selected jobs another priority."""
 
     priority: Priority
+
+
+class JobChange(JobRequest, frozen=True, kw_only=True):
+    """The base of the requests that give jobs other resources or limits.
+
+    What is left out stays as it is. An amount of zero takes that resource away.
+    """
+
+    resources: Amounts = {}
+    time_limit_us: Duration | None = None
+    retries: Annotated[int, Meta(ge=0, le=MAX_RETRIES)] | None = None
+
+    def applied_to(self, spec: JobSpec) -> JobSpec:
+        """Return the spec with these changes."""
+        resources = {name: n for name, n in (spec.resources | self.resources).items() if n}
+        return replace(
+            spec,
+            resources=resources if self.resources else spec.resources,
+            time_limit_us=spec.time_limit_us if self.time_limit_us is None else self.time_limit_us,
+            retries=spec.retries if self.retries is None else self.retries,
+        )
+
+
+class Update(JobChange, frozen=True, kw_only=True, tag="job.update"):
+    """A user asks to change the resources, time limit or retries of the selected waiting jobs."""
+
+
+class PlannedRetry(Value, frozen=True, kw_only=True):
+    """One job that a `Retry` is to submit again, as its `user` and under `key`.
+
+    If that has been done before, `earlier` has the id which it got, and there is no `spec`. In a
+    spec, a dependency on a job that is planned before it, or on one of its tasks, means its retry.
+    """
+
+    job: str
+    user: str
+    key: str
+    spec: JobSpec | None = None
+    earlier: list[str] = []
+
+
+class Retry(JobChange, frozen=True, kw_only=True, tag="job.retry"):
+    """A user asks to submit again the named jobs that failed or were cancelled, with any changes.
+
+    The jobs that were cancelled because of them come too, unchanged, and all enter or none does. A
+    spec in `specs` takes the place of the job in its `retry_of`, but for that job's name, tasks and
+    dependencies. `rota run` gives its file's `key`. The scheduler fills in `planned`, `past` and
+    `notes` from the log, or else the `refusal`.
+    """
+
+    specs: list[JobSpec] = []
+    key: str = ""
+    planned: list[PlannedRetry] = []
+    notes: list[str] = []
+    refusal: str = ""
 
 
 class Configure(Request, frozen=True, kw_only=True, tag="config.set"):
@@ -335,6 +400,8 @@ AnyRequest = (
     | Hold
     | Resume
     | Reprioritize
+    | Update
+    | Retry
     | Configure
     | HoldNode
     | DrainNode

@@ -126,6 +126,15 @@ PHRASES: dict[type[Fact], Callable[[Any], str | Phrase]] = {
     ),
     facts.JobReprioritized: lambda fact: _new_priority(fact),
     facts.ArrayReprioritized: lambda fact: _new_priority(fact),
+    facts.JobUpdated: lambda fact: (
+        f"was updated{_if(' by ', fact.user)} to {describe(fact.resources)}, with "
+        + (
+            f"a time limit of {describe_duration(us)}"
+            if (us := fact.time_limit_us)
+            else "no time limit"
+        )
+        + f" and {fact.retries} {'retry' if fact.retries == 1 else 'retries'}"
+    ),
     facts.JobHeld: lambda fact: f"was held{_if(' by ', fact.user)}",
     facts.JobResumed: lambda fact: f"was resumed{_if(' by ', fact.user)}",
     facts.GroupFormed: lambda fact: f"group {fact.group} was formed of {_some(fact.jobs)}",

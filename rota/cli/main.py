@@ -37,6 +37,7 @@ GROUPS = {
         "hold": "control:hold",
         "resume": "control:resume",
         "priority": "control:priority",
+        "update": "control:update",
         "retry": "control:retry",
     },
     "Debugging": {

@@ -1,7 +1,8 @@
 """Runs one jobs file against one log, with the three workers in this process.
 
 The file is submitted under a key made from its content, so starting and resuming are the same act:
-the second submission adds nothing, and the log says what is left to do.
+the second submission adds nothing, and the log says what is left to do. A job that the file
+has changed since is retried with its new spec, after being cancelled if it has not finished.
 """
 
 import asyncio
@@ -15,7 +16,7 @@ from msgspec.structs import replace
 
 from rota.client import Client
 from rota.client.retry import UNSUCCESSFUL, latest, retry_jobs
-from rota.run.identity import check_log_is_for, key_of
+from rota.run.identity import Resumption, check_log_is_for, key_of
 from rota.run.progress import ProgressTracker
 from rota.run.summary import RunSummary, summarize
 from rota_events.bus.connection import local_user
@@ -28,6 +29,7 @@ from rota_events.model.ranges import size_of
 from rota_events.model.resources import Resources
 from rota_events.model.spec import NOTICE_NAME, JobSpec
 from rota_events.model.validation import Invalid
+from rota_events.state.entities import Job
 from rota_services.launch.in_process import InProcess
 
 PATIENCE_S = 60
@@ -66,10 +68,9 @@ def run_jobs(options: RunOptions) -> RunSummary:
             raise Invalid(
                 "`rota run` cannot take `hold`: nothing could resume the job", position, "hold"
             )
-    key = key_of(options.jobs)
-    check_log_is_for(options.log, key, options.jobs, local_user())
+    resumption = check_log_is_for(options.log, options.jobs, local_user(), options.retry)
     try:
-        return asyncio.run(_Runner(options, key).run())
+        return asyncio.run(_Runner(options, resumption).run())
     except LogInUse:
         raise BadInput(
             f"{options.log} is in use, probably by another `rota run`: wait for it to end, or give "
@@ -81,10 +82,23 @@ def run_jobs(options: RunOptions) -> RunSummary:
         ) from None
 
 
+def _with_dependants(specs: list[JobSpec], positions: list[int]) -> list[int]:
+    """Return these positions, and those of all the jobs that wait for them, however indirectly."""
+    waiting: dict[str, list[int]] = {}
+    for at, spec in enumerate(specs):
+        for _, ref in spec.dependencies:
+            waiting.setdefault(ref, []).append(at)
+    found = list(positions)
+    for at in found:  # It grows meanwhile.
+        found += waiting.pop(specs[at].name, ())
+    return sorted(set(found))
+
+
 class _Runner:
-    def __init__(self, options: RunOptions, key: str) -> None:
+    def __init__(self, options: RunOptions, resumption: Resumption) -> None:
         self._options = options
-        self._key = key
+        self._key, self._changed = resumption
+        self._stopping: list[str] = []
         self._signal = 0
         self._signalled_at = 0.0
         self._interrupted = asyncio.Event()
@@ -99,7 +113,7 @@ class _Runner:
         self._client = Client(bus=self._workers.bus, patience=PATIENCE_S)
 
     async def run(self) -> RunSummary:
-        task = asyncio.create_task(self._workers.run(self._work))
+        task = asyncio.create_task(self._workers.run(self._work, self._cancel_changed))
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if (number, signal.getsignal(number)) != (signal.SIGHUP, signal.SIG_IGN):  # nohup
                 asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number, task)
@@ -142,9 +156,10 @@ class _Runner:
 
     async def _resume(self) -> list[str]:
         """Return the id of the latest retry of each job, or nothing if this is a new run."""
-        if not (first := (await self._client.find(key=self._key)).jobs):
+        if self._stopping:
+            await self._client.wait(*self._stopping)
+        if not (jobs := await self._latest_jobs()):
             return []
-        jobs = [await latest(self._client, job) for job in first]
         if all(job.outcome == "succeeded" or job.skipped for job in jobs):
             self._options.note(
                 "nothing is left to do, as every job has succeeded; to run them all again, delete "
@@ -153,9 +168,49 @@ class _Runner:
         else:
             self._options.note(f"resuming from {self._options.log}")
         if self._options.retry:
-            await retry_jobs(self._client, [job.id for job in jobs if job.outcome in UNSUCCESSFUL])
+            await self._retry(jobs)
             jobs = [await latest(self._client, job) for job in jobs]
         return [job.id for job in jobs]
+
+    async def _latest_jobs(self) -> list[Job]:
+        first = (await self._client.find(key=self._key)).jobs
+        return [await latest(self._client, job) for job in first]
+
+    async def _cancel_changed(self) -> None:
+        """Cancel the unfinished jobs that have changed, before the node starts them as they were.
+
+        The jobs that wait for them go too, or some would take that for the end that they wait for.
+        """
+        jobs = await self._latest_jobs() if self._changed else []
+        affected = _with_dependants(
+            self._options.jobs, [at for at in self._changed if not jobs[at].outcome]
+        )
+        self._stopping = [jobs[at].id for at in affected if not jobs[at].outcome]
+        if self._stopping:
+            await self._client.cancel(*self._stopping)
+
+    async def _retry(self, jobs: list[Job]) -> None:
+        changed = as_submitted(self._options.jobs[at] for at in self._changed)
+        specs = {jobs[at].id: spec for at, spec in zip(self._changed, changed, strict=True)}
+        for job in jobs:
+            if job.id in specs and job.outcome == "succeeded":
+                raise BadInput(
+                    f"{job.name or job.id} has succeeded as it was, so it cannot change: change it "
+                    "back, and repeat the command"
+                )
+        again = [
+            j.id for j in jobs if j.id in specs or (j.outcome in UNSUCCESSFUL and not j.skipped)
+        ]
+        retried = await retry_jobs(
+            self._client,
+            again,
+            specs=[replace(spec, retry_of=job) for job, spec in specs.items()],
+            key=key_of(self._options.jobs),
+        )
+        if specs:
+            self._options.note(f"the changes to {len(specs):,} of the jobs are accepted")
+        for note in retried.notes:
+            self._options.note(note)
 
     async def _submit(self) -> list[str]:
         made = await self._client.submit(

@@ -93,6 +93,12 @@ JOB_FIELDS: Fields = {
     "append_output": ("append_output", DocumentNode.boolean),
     "env_file": ("env_file", DocumentNode.text),
 }
+CHANGE_FIELDS: Fields = {
+    "resources": ("resources", DocumentNode.amounts),
+    "time_limit": JOB_FIELDS["time_limit"],
+    "retries": JOB_FIELDS["retries"],
+}
+"""What `rota update` and `rota retry` can change. No core is added to these resources."""
 FAKE_FIELDS: Fields = {
     "duration": ("duration_us", DocumentNode.duration),
     "exit_code": ("exit_code", lambda node: node.integer(0, 255)),

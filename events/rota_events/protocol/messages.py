@@ -136,12 +136,17 @@ class PoolOrder(Value, frozen=True, kw_only=True):
     config: PoolConfig
 
 
+MOST_NOTES = 20
+"""Of one kind, in a reply."""
+
+
 class Reply(Value, frozen=True, kw_only=True):
     """The answer to a request, which is sent after the request's record is committed.
 
     If there is an `error`, nothing changed, and `culprit` leads to the cause: a job's position in a
     submission, and its field. `jobs` are the ids that were submitted or changed, and `repeat` says
-    that the submission's key had been used before.
+    that the submission's key had been used before. For a retry, `retry_of` has the old id of each
+    of the `jobs`.
     """
 
     seq: int
@@ -150,6 +155,7 @@ class Reply(Value, frozen=True, kw_only=True):
     notes: list[str] = []
     repeat: bool = False
     culprit: list[int | str] = []
+    retry_of: list[str] = []
 
 
 class OversizedFact(Value, frozen=True, kw_only=True):

@@ -9,6 +9,7 @@ from typing import Literal, cast
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from rota_events.files.units import ranges_of
 from rota_events.model.config import PoolConfig, QueueConfig
 from rota_events.model.node_memory import Location
 from rota_events.model.ranges import holds
@@ -174,6 +175,12 @@ class Job(Entity, kw_only=True):
         if self.locked:
             return "locked" if self.started_us is None else "running"
         return "queued"
+
+    @property
+    def unsuccessful_tasks(self) -> list[IndexRange]:
+        """The indexes of an array's tasks that have failed or been cancelled."""
+        tasks = self.tasks
+        return sorted(ranges_of(tasks.failed + tasks.cancelled) + tasks.dropped) if tasks else []
 
     def implied_task(self, index: int) -> "Job | None":
         """Return a task of this array that the log has not introduced, or None if it is not one.

@@ -18,6 +18,18 @@ class History(Protocol):
         The user's own jobs are preferred.
         """
 
+    def last_named(self, name: str, user: str, *, seen_before: int) -> Job | None:
+        """Return the latest finished job with this name that was seen before that place.
+
+        The user's own jobs are preferred.
+        """
+
+    def cancelled_by(self, job: str) -> list[Job]:
+        """Return the finished jobs whose `cause` is this job, or one of its tasks."""
+
+    def keyed_from(self, user: str, prefix: str) -> dict[str, str]:
+        """Return the user's keys that begin with this text, each with a job that it gave."""
+
     def some_tasks(self, array: str, most: int) -> list[Job]:
         """Return the array's finished tasks, or the first `most` of them by their ids as text."""
 
@@ -51,6 +63,17 @@ class MemoryHistory:
     def finished(self, ref: str, user: str = "") -> Job | None:
         named = self._named.get(ref, [])
         return self.jobs.get(ref) or max(named, key=lambda job: rank(job, user), default=None)
+
+    def last_named(self, name: str, user: str, *, seen_before: int) -> Job | None:
+        earlier = (job for job in self._named.get(name, []) if job.seen < seen_before)
+        return max(earlier, key=lambda job: rank(job, user), default=None)
+
+    def cancelled_by(self, job: str) -> list[Job]:
+        return [e for e in self.jobs.values() if e.cause == job or e.cause.startswith(f"{job}.")]
+
+    def keyed_from(self, user: str, prefix: str) -> dict[str, str]:
+        own = ((key, jobs[0]) for (owner, key), jobs in self._keyed.items() if owner == user)
+        return {key: job for key, job in own if key.startswith(prefix)}
 
     def some_tasks(self, array: str, most: int) -> list[Job]:
         tasks = (job for job in self.jobs.values() if job.array == array)

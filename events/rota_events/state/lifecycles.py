@@ -51,7 +51,7 @@ class LifeCycle:
 
 _JOB_CONTROL = ("job.held", "job.resumed", "job.cancelling")
 _WAITING = ("job.deferred", "job.ready", "job.reserved", "job.unreserved")
-_ARRAY_CHANGES = ("array.reprioritized", "array.trimmed")
+_ARRAY_CHANGES = ("array.reprioritized", "job.updated", "array.trimmed")
 
 JOB = LifeCycle(
     "job",
@@ -67,7 +67,7 @@ JOB = LifeCycle(
         "finished": {},
     },
     stays={
-        "queued": (*_JOB_CONTROL, "job.reprioritized", *_WAITING),
+        "queued": (*_JOB_CONTROL, "job.reprioritized", "job.updated", *_WAITING),
         "locked": (*_JOB_CONTROL, "job.reprioritized", "job.reserved", "allocation.made"),
         "running": (*_JOB_CONTROL, "job.reprioritized", "allocation.started"),
     },

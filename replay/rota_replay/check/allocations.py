@@ -2,7 +2,7 @@
 
 from rota_events import facts
 from rota_events.model.resources import GPU, MILLI, add, describe_amount
-from rota_replay.check import placeholders, preemption, requests, waiting
+from rota_replay.check import changes, placeholders, preemption, requests, waiting
 from rota_replay.check.books import (
     AllocationAccount,
     Books,
@@ -47,6 +47,8 @@ def made(books: Books, fact: facts.AllocationMade) -> None:
         _charge_node(books, allocation, node)
     if job is not None:
         _charge_job(books, allocation, job, fact)
+        if job.updated_seq:
+            changes.allocated(books, job, fact)
         if job.spec and job.spec.one_per_node:
             requests.check_one_per_node(books, allocation, job)
 

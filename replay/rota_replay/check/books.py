@@ -118,6 +118,7 @@ class JobAccount(Struct, gc=False):
     deferred_seq: int = 0
     user: str = ""
     array: str = ""
+    updated_seq: int = 0
     index: int = 0
     follows: list[str] | None = None
     begin_us: int | None = None
@@ -203,6 +204,7 @@ class Books:
         self.steady = SteadyTimes()
         self.sent_term: set[str] = set()
         self.waiting: dict[Kind, list[tuple[int, str, JobAccount]]] = {}
+        self.retries: dict[tuple[str, str], int] = {}
         self.claimants: dict[str, JobAccount] = {}
         self.unclaimed_preemptions: dict[str, UnclaimedPreemption] = {}
         self.placeholders: dict[str, PlaceholderAccount] = {}

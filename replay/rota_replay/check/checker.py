@@ -12,7 +12,7 @@ from rota_events import facts
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.facts import FACT_TYPES, ClockStepped, Entry, Fact
 from rota_events.vocabulary import KNOWN_VALUES
-from rota_replay.check import allocations, dependencies, jobs, nodes, preemption, signals
+from rota_replay.check import allocations, changes, dependencies, jobs, nodes, preemption, signals
 from rota_replay.check.books import Books, Violation
 from rota_replay.check.custom import Rule, started_afresh
 from rota_replay.check.needs import NEEDS
@@ -47,6 +47,7 @@ HANDLERS: dict[type[Fact], Handler] = {
     facts.NodeObserved: nodes.observed,
     facts.JobReprioritized: jobs.changed,
     facts.ArrayReprioritized: jobs.changed,
+    facts.JobUpdated: changes.updated,
     facts.JobHeld: jobs.changed,
     facts.JobResumed: jobs.changed,
     facts.GroupFormed: dependencies.group_formed,

@@ -4,7 +4,7 @@ import msgspec
 
 from rota_events import facts
 from rota_events.model.ranges import size_of
-from rota_replay.check import dependencies, preemption, requests, waiting
+from rota_replay.check import changes, dependencies, preemption, requests, waiting
 from rota_replay.check.books import Books, JobAccount, Kind, first_few, name_allocations
 
 MOST_IDLE_UNLOCKS = 3
@@ -19,6 +19,9 @@ def submitted(books: Books, fact: facts.JobSubmitted) -> None:
         return
     if fact.array and (array := books.jobs.get(fact.array)):
         job.spec, job.array, job.index = job.spec or array.spec, array.id, fact.index or 0
+        if array.updated_seq:
+            job.kind = job.kind._replace(resources=array.kind.resources)
+            job.updated_seq = array.updated_seq
         if fact.seen is None:
             job.seen = array.seen
         if array.pending:
@@ -53,6 +56,8 @@ def _introduce(books: Books, fact: facts.Submitted) -> JobAccount | None:
     seen = seq if fact.seen is None else fact.seen
     job = books.jobs[name] = JobAccount(name, seq, seen, kind, books.path(fact.queue), fact.spec)
     job.user = fact.user
+    if fact.spec and fact.spec.retry_of:
+        changes.retried(books, fact, fact.spec.retry_of)
     if (spec := fact.spec) and (spec.begin or spec.notice_of):
         requests.submitted(books, job, spec)
     return job

@@ -54,6 +54,9 @@ NEEDS: dict[str, tuple[str, ...]] = {
     "drain-law": (preemption_by("drain"),),
     "room-is-kept": ("a preemption with a `law`",),
     "promise-is-kept": ("`job.reserved` with `start_by_us`",),
+    "update-while-waiting": ("job.updated",),
+    "update-takes-effect": ("job.updated", _MADE),
+    "retry-once": ("a job that `rota retry` submitted",),
     "preemption-is-free": ("a preemption with a `law`", "job.unlocked"),
     "displace-by-rank": ("`job.unlocked` as `displaced`, with `for`",),
 }

@@ -145,6 +145,18 @@ RULES = {
         "A victim has been released, and the job for which it was preempted never claimed the room."
     ),
     "promise-is-kept": "A reservation's promised start moves later, and the fact names no cause.",
+    "update-while-waiting": (
+        "A job is updated while it is locked or after it has finished, or gets other resources or "
+        "another time limit and keeps its promise or its claim."
+    ),
+    "update-takes-effect": (
+        "A job is allocated other resources than its last update gave it, or gave its array before "
+        "it was introduced."
+    ),
+    "retry-once": (
+        "`rota retry` submits a job in place of one that has not finished, or of one that the same "
+        "user has already retried."
+    ),
     "preemption-is-free": "A job spends a retry or a start on an attempt that was preempted.",
     "displace-by-rank": (
         "A job is displaced for another job whose priority is not higher than its own."

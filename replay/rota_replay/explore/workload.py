@@ -17,6 +17,7 @@ from rota_events.model.spec import ArraySpec, Fake, JobSpec, Terminal
 from rota_events.policies.registry import POLICIES
 from rota_events.times import SECOND
 from rota_replay.explore.dry_run import DryRun, Occurrence
+from rota_replay.explore.fixes import with_fixes
 from rota_replay.explore.seeded_random import SeededRandom
 from rota_replay.explore.shortages import shortage_workload
 from rota_replay.explore.streams import stream_workload
@@ -61,7 +62,8 @@ def random_workload(seed: int) -> Scenario:
     if seed % (2 * ONE_SEED_IN) == ONE_SEED_IN // 2:
         return shortage_workload(seed)
     workflows = Workflows(SeededRandom(seed, "workflows"))
-    return _with_terminals(_Workload(SeededRandom(seed, "workload"), workflows).scenario(), seed)
+    scenario = _Workload(SeededRandom(seed, "workload"), workflows).scenario()
+    return with_fixes(_with_terminals(scenario, seed), SeededRandom(seed, "fixes"))
 
 
 def _with_terminals(scenario: Scenario, seed: int) -> Scenario:

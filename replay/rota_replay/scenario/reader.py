@@ -11,7 +11,7 @@ from rota_events.facts import FACT_TYPES
 from rota_events.files.config import config_from
 from rota_events.files.document import parse_document, refuse_other_kinds
 from rota_events.files.document_node import DocumentNode, Fields
-from rota_events.files.jobs import check_jobs_in_file, job_from
+from rota_events.files.jobs import CHANGE_FIELDS, check_jobs_in_file, job_from
 from rota_events.files.text import read_text, source_name
 from rota_events.vocabulary import KNOWN_VALUES
 from rota_replay.scenario import model
@@ -105,6 +105,7 @@ _NODE: Fields = {"node": ("node", DocumentNode.name)}
 _NODE_REQUEST: Fields = {**_NODE, **_USER, "reason": ("reason", DocumentNode.text)}
 _SIZED: Fields = {**_NODE, "capacity": ("capacity", DocumentNode.capacity)}
 _JOBS: Fields = {**_USER, "name": ("jobs", DocumentNode.texts)}
+_JOB_CHANGE: Fields = {**_JOBS, **CHANGE_FIELDS}
 _JOB: Fields = {"name": ("name", DocumentNode.name)}
 _TIMES: Fields = {"times": ("times", lambda node: node.integer(1, MAX_TIMES))}
 _DOWN: Fields = {"down_for": ("down_for_us", DocumentNode.duration)}
@@ -172,6 +173,8 @@ STEP_FORMATS = {
         {**_JOBS, "priority": ("priority", DocumentNode.priority)},
         ("name", "priority"),
     ),
+    "job.update": StepFormat(inputs.Update, _JOB_CHANGE, ("name",)),
+    "job.retry": StepFormat(inputs.Retry, _JOB_CHANGE, ("name",)),
     "job.exit": StepFormat(
         model.JobExits,
         {**_JOB, "exit_code": ("exit_code", lambda node: node.integer(0, 255))},

@@ -1,4 +1,4 @@
-"""`rota cancel`, `hold`, `resume`, `priority` and `retry`."""
+"""`rota cancel`, `hold`, `resume`, `priority`, `update` and `retry`."""
 
 import re
 from collections.abc import Callable
@@ -7,12 +7,14 @@ from typing import Annotated, Any
 import typer
 
 from rota.cli.support.options import Dir, Json, Url
-from rota.cli.support.output import print_json
-from rota.cli.support.requests import ask, print_notes, print_reply
+from rota.cli.support.output import print_json, print_note
+from rota.cli.support.requests import ask, describe_job, print_notes, print_reply
 from rota.client.retry import retry_jobs
 from rota_events.errors import BadInput, Unreachable
-from rota_events.files.flags import Flag
-from rota_events.inputs import Cancel, Hold, Reprioritize, Resume
+from rota_events.files.document_node import DocumentNode
+from rota_events.files.flags import Flag, amount_flags, as_mapping, given
+from rota_events.files.jobs import CHANGE_FIELDS
+from rota_events.inputs import Cancel, Hold, Reprioritize, Resume, Update
 
 Jobs = Annotated[
     list[str] | None, typer.Argument(metavar="JOB...", help="The ids or names of the jobs.")
@@ -22,6 +24,28 @@ All = Annotated[
 ]
 Queue = Annotated[str, typer.Option(help="Select only the jobs in this queue.", metavar="NAME")]
 User = Annotated[str, typer.Option(help="Select only this user's jobs.", metavar="NAME")]
+Cpu = Annotated[str | None, typer.Option(metavar="N", help="The new number of cores.")]
+Memory = Annotated[str | None, typer.Option(metavar="SIZE", help="The new memory, such as 8Gi.")]
+Gpu = Annotated[str | None, typer.Option(metavar="N", help="The new number of GPUs.")]
+Resource = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=N", help="The new amount of another resource. May be repeated."),
+]
+TimeLimit = Annotated[
+    str | None, typer.Option(metavar="TIME", help="The new time limit, such as 2h.")
+]
+Retries = Annotated[
+    str | None, typer.Option(metavar="N", help="The new number of attempts after a failure.")
+]
+
+
+def _changes(amounts: DocumentNode, time_limit: str | None, retries: str | None) -> dict[str, Any]:
+    """Return the fields of a request that say what it changes."""
+    flags = {"resources": amounts} | given({"time_limit": time_limit, "retries": retries})
+    changes = as_mapping("the changes", flags).fields(CHANGE_FIELDS)
+    if time_limit and time_limit.strip().isdecimal():
+        print_note(f"--time-limit {time_limit} means seconds; for minutes, write {time_limit}m")
+    return changes
 
 
 def _selection(jobs: list[str] | None, every: bool, queue: str, user: str) -> dict[str, Any]:
@@ -135,10 +159,53 @@ def priority(
     print_reply(ask(folder, url, lambda client: client.send(request)), json)
 
 
+def update(
+    jobs: Jobs = None,
+    cpu: Cpu = None,
+    memory: Memory = None,
+    gpu: Gpu = None,
+    resource: Resource = None,
+    time_limit: TimeLimit = None,
+    retries: Retries = None,
+    every: All = False,
+    queue: Queue = "",
+    user: User = "",
+    json: Json = False,
+    folder: Dir = None,
+    url: Url = None,
+) -> None:
+    """Change the resources or limits of jobs that wait, and print their ids.
+
+    What you leave out stays as it is, and an amount of 0 takes a resource away. A job keeps its id
+    and its place in its queue, but gives up any reservation. Of an array, every task that is not
+    under way is changed.
+
+    \b
+    Example:
+      rota update j7 --memory 16Gi --time-limit 4h
+    """
+    changes = _changes(amount_flags(cpu, memory, gpu, resource), time_limit, retries)
+    request = Update(**_selection(jobs, every, queue, user), **changes)
+    print_reply(ask(folder, url, lambda client: client.send(request)), json)
+
+
 def retry(
     jobs: Annotated[
         list[str], typer.Argument(metavar="JOB...", help="The ids or names of the finished jobs.")
     ],
+    cpu: Cpu = None,
+    memory: Memory = None,
+    gpu: Gpu = None,
+    resource: Resource = None,
+    time_limit: TimeLimit = None,
+    retries: Retries = None,
+    wait: Annotated[
+        bool,
+        typer.Option(
+            "--wait",
+            help="Wait for the new jobs to finish. The exit status is 1 unless all succeed.",
+        ),
+    ] = False,
     json: Json = False,
     folder: Dir = None,
     url: Url = None,
@@ -146,13 +213,26 @@ def retry(
     """Submit failed or cancelled jobs again, as new jobs, and print the new ids.
 
     Of an array, only the tasks that did not succeed are submitted. Jobs that were cancelled because
-    they depended on these jobs are submitted again too. Each job is retried at most once, so
+    they depended on these jobs are submitted again too, but only the jobs that you name get the new
+    resources and limits. All of them are submitted or none is. Each job is retried at most once, so
     repeating the command adds nothing.
+
+    \b
+    Example:
+      rota retry sweep --memory 8Gi --wait
     """
-    retried = ask(folder, url, lambda client: retry_jobs(client, jobs))
+    changes = _changes(amount_flags(cpu, memory, gpu, resource), time_limit, retries)
+    retried = ask(folder, url, lambda client: retry_jobs(client, jobs, **changes))
     print_notes(retried.notes)
     if json:
         print_json([{"job": new, "retry_of": old} for old, new in retried.jobs.items()])
     else:
         for new in retried.jobs.values():
-            print(new)
+            print(new, flush=True)
+    if not retried.jobs and (wait or any(changes.values())):
+        raise typer.Exit(1)
+    if wait:
+        views = ask(folder, url, lambda client: client.wait(*retried.jobs.values()))
+        print_notes(map(describe_job, views))
+        if any(view.state != "succeeded" for view in views):
+            raise typer.Exit(1)

@@ -56,7 +56,9 @@ def run(
     retry: Annotated[
         bool,
         typer.Option(
-            "--retry", help="When resuming, also run again the jobs that failed or were cancelled."
+            "--retry",
+            help="When resuming, also run again the jobs that failed or were cancelled, and accept "
+            "the file's changes to jobs that have not succeeded.",
         ),
     ] = False,
     json: Json = False,

@@ -210,7 +210,7 @@ def _advice(found: JobDetails) -> str:
     view = found.job
     failed: list[JobView] = [each.task for each in found.failed_tasks] if view.tasks else [view]
     failed = [each for each in failed if each.state == "failed"]
-    if found.retried_as or not failed:
+    if found.retried_as or found.spec.terminal or not failed:
         return ""
     words = [view.job] if view.finished else [each.job for each in failed]
     short = [

@@ -69,10 +69,15 @@ class InProcess:
         self._node = discover(NODE, capacity)
         self._runtime = find_runtime() if containers else None
 
-    async def run(self, work: Callable[[], Awaitable[T]]) -> T:
-        """Call `work` once the node is in service. A worker's error ends it, and is raised."""
+    async def run(
+        self, work: Callable[[], Awaitable[T]], prepare: Callable[[], Awaitable[None]]
+    ) -> T:
+        """Call `work` once the node is in service. A worker's error ends it, and is raised.
+
+        `prepare` is called first, when the scheduler answers and the node has started nothing.
+        """
         return await _run_with_workers(
-            self._with_node(work),
+            self._with_node(work, prepare),
             run_scheduler(self.bus, self._log, config=self._config),
             run_queue_watcher(self.bus),
         )
@@ -82,8 +87,11 @@ class InProcess:
         await send(self.bus, RemoveNode(node=NODE, reason=reason))
         await self._node_gone()
 
-    async def _with_node(self, work: Callable[[], Awaitable[T]]) -> T:
+    async def _with_node(
+        self, work: Callable[[], Awaitable[T]], prepare: Callable[[], Awaitable[None]]
+    ) -> T:
         earlier = (await wait_for_nodes(self.bus)).get(NODE)
+        await prepare()
         if earlier and not (self._folder / IDENTITY_FILE).exists():
             await send(self.bus, RemoveNode(node=NODE, reason="its folder is gone", force=True))
         elif earlier and earlier.state == "leaving":

@@ -37,6 +37,8 @@ def churn(first, last, **why):
 A = [node(), *running("a")]
 LOCKED = [node(), submit("a"), lock("a")]
 TERMINAL = [node(), submit("a", spec={"terminal": {}}), lock("a"), allocate("a")]
+UPDATE_A = job("updated", "a", resources={"cpu": 2}, **{"class": "other"})
+RETRY_OF_A = {"key": "retry-of:a", "spec": {"retry_of": "a"}}
 TWO = [submit("a"), submit("b")]
 AWAITED = [submit("a"), submit("b", priority=5),
            job("deferred", "b", reason="dependency", after=["a"])]
@@ -220,6 +222,17 @@ RULE_CASES = {
     "seen is shared": [submit("a"), submit("b", seen=1), lock("b")],
     "made equal": [submit("a", priority=1), submit("b"), job("reprioritized", "a", priority=0),
                    lock("b"), ORDER],
+    "updated": [node(), TWO, UPDATE_A, lock("b"), lock("a"), allocate("a", cpu=2)],
+    "updated while locked": [LOCKED, UPDATE_A, "!update-while-waiting"],
+    "updated too late": [LOCKED, finish("a"), UPDATE_A, "!update-while-waiting"],
+    "updated under a promise": [node(), submit("a"), job("reserved", "a", nodes=[], start_by_us=9),
+                                UPDATE_A, "!update-while-waiting"],
+    "update ignored": [node(), submit("a"), UPDATE_A, lock("a"), allocate("a"),
+                       "!update-takes-effect"],
+    "retried": [LOCKED, finish("a"), submit("b", **RETRY_OF_A)],
+    "retried too soon": [LOCKED, submit("b", **RETRY_OF_A), "!retry-once"],
+    "retried twice": [LOCKED, finish("a"), submit("b", **RETRY_OF_A), submit("c", **RETRY_OF_A),
+                      "!retry-once"],
     "made unequal": [TWO, job("reprioritized", "b", priority=1), lock("b")],
     "equal however spelled": [submit("a", class_={"x": 1, "y": 2}),
                               submit("b", class_={"y": 2, "x": 1}, resources={"cpu": 1, "gpu": 0}),

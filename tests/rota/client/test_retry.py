@@ -1,7 +1,11 @@
 """Submitting again what did not succeed, against a real `rota up`."""
 
+import sys
 from pathlib import Path
 
+import pytest
+
+from rota_events.model.capabilities import ignores_memory_limits
 from tests.support.commands import submit
 
 
@@ -56,3 +60,32 @@ def test_retrying_an_array_brings_back_a_job_that_waited_for_one_task(rota):
     Path("ok").touch()
     rota("wait", *rota("retry", array).out.split())
     assert sorted(Path("ran").read_text().split()) == ["last", *["task"] * 4]
+
+
+def test_a_task_that_ran_out_of_memory_is_found_given_more_and_finished_in_two_commands(rota):
+    if ignores_memory_limits(rota("nodes", "--json")[0]["labels"]):
+        pytest.skip("this machine cannot hold a job to its memory")
+    Path("jobs.yaml").write_text(f"""
+    - name: grow
+      array: 0-2
+      resources: {{memory: 64Mi}}
+      command: {sys.executable} -Sc "b'x' * ($ROTA_INDEX % 2 * 80 << 20)" && echo $ROTA_INDEX >> ran
+    - {{name: merge, after: grow, command: echo merge >> ran}}
+    """)
+    array, _ = rota("submit", "--wait", "-f", "jobs.yaml", status=1).out.split()
+    *_, failure, _, advice = rota("show", "grow").out.splitlines()
+    assert failure.startswith(f"{array}.1 ") and "of 64Mi" in failure and "out of memory" in failure
+    assert advice.endswith(f"rota retry {array} --memory 128Mi")
+    rota(*advice.partition("rota ")[2].split(), "--wait")
+    *before, again, last = Path("ran").read_text().split()
+    assert (sorted(before), again, last) == (["0", "2"], "1", "merge")
+
+
+def test_a_waiting_job_is_updated_and_why_says_so(rota):
+    job = submit(rota, "--cpu", "64", "--time-limit", "1m", "echo $ROTA_CPUS")
+    assert "expected memory" in rota("update", job, "--memory", "lots", status=2).err
+    assert rota("update", job, "--cpu", "2", "--time-limit", "1h").out == f"{job}\n"
+    rota("wait", job)
+    assert rota("logs", job).out == "2\n"
+    assert "to cpu 2, with a time limit of 1h and 0 retries" in rota("why", job).out
+    assert "is not retried" in rota("retry", job, "--cpu", "1", status=1).err

@@ -12,6 +12,10 @@ from pathlib import Path
 import psutil
 import pytest
 
+from rota.run.identity import check_log_is_for
+from rota_events.bus.connection import local_user
+from rota_events.errors import BadInput
+from rota_events.files.jobs import read_jobs
 from tests.support.cluster import PATIENCE, ROTA, eventually
 from tests.support.paths import REPOSITORY
 
@@ -125,6 +129,31 @@ def test_failures_are_named_with_their_output_and_only_they_are_retried(machine)
     refusal = run(machine, status=2).stderr
     assert "'each' differs in command; 'new' is new" in refusal
     assert machine.facts() == facts
+
+
+def test_retry_accepts_changes_to_the_jobs_that_have_not_succeeded(machine):
+    jobs = """
+    - {name: done, command: echo done >> started}
+    - {name: each, array: 0-1, command: 'echo each$ROTA_INDEX >> started; exit $ROTA_INDEX'}
+    - {name: huge, resources: {cpu: 64}, command: echo huge >> started}
+    - {name: tidy, after_any: huge, command: 'grep -q huge started && echo tidy >> started'}
+    """
+    Path("jobs.yaml").write_text(jobs)
+    run(machine, status=1)
+    mended = jobs.replace("exit $ROTA_INDEX", "true").replace("64", "1")
+    Path("jobs.yaml").write_text(mended)
+    assert run(machine, "--retry").stdout.startswith("5 succeeded;")
+    assert words("started") == ["done", "each0", "each1", "each1", "huge", "tidy"]
+
+    def check(text, retry=True):
+        Path("jobs.yaml").write_text(text)
+        return check_log_is_for(machine.log, read_jobs("jobs.yaml"), local_user(), retry)
+
+    assert check(mended, retry=False).changed == []
+    with pytest.raises(BadInput, match=r"'huge' differs in resources.*'each' has succeeded"):
+        check(jobs)
+    with pytest.raises(BadInput, match=r"differs in array.*are fixed"):
+        check(mended.replace("0-1", "0-2"))
 
 
 def test_a_job_that_can_never_fit_blocks_nobody_and_ends_the_run(machine):

@@ -171,7 +171,7 @@ PLACES = [
     ),
     Place(
         "`rota retry`",
-        "carry it over to the new job in rota/client/retry.py",
+        "carry it over to the new job in the scheduler's core/handlers/retry_plan.py",
         lost_by_a_retry,
         {
             "They name other jobs.": "after after_any after_failed after_each retry_of",

@@ -50,6 +50,12 @@ CREATE TABLE indexed (jobs INTEGER NOT NULL, mentions INTEGER NOT NULL);
 INSERT INTO indexed VALUES (1, 0);
 COMMIT;
 """
+HAS_CAUSE = """instr(body, '"cause":')"""
+CAUSE = "json_extract(CAST(body AS TEXT), '$.cause')"
+# It is not in SCHEMA, since logs of the first release need it too. Few rows are parsed for it.
+INDEX_CAUSES = (
+    f"CREATE INDEX IF NOT EXISTS finished_by_cause ON finished ({CAUSE}) WHERE {HAS_CAUSE}"
+)
 MARK_AS_COPY = "CREATE TABLE IF NOT EXISTS copied (unused)"
 INSERT_RECORD = "INSERT INTO records VALUES (?, ?, ?)"
 SET_HEAD = "UPDATE head SET number = ?, hash = ?, seq = ?, at_us = ?"
@@ -197,6 +203,8 @@ def open_writer(path: Path) -> sqlite3.Connection:
             _require_log(path, connection)
             connection.execute("PRAGMA journal_mode = WAL").fetchall()
             connection.execute(f"PRAGMA journal_size_limit = {64 << 20}").fetchall()
+            with suppress(sqlite3.Error):  # Without it, as on a full disk, a retry is only slower.
+                connection.execute(INDEX_CAUSES)
     except (OSError, sqlite3.Error, UnicodeError) as error:
         if isinstance(error, OSError) or _code(error) in _OUTSIDE_CAUSES:
             raise BadInput(f"cannot write {path}: {error}") from None

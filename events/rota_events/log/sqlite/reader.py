@@ -5,6 +5,7 @@ transaction open, so a slow reader never keeps the write-ahead file from being f
 """
 
 import sqlite3
+import sys
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
@@ -18,7 +19,13 @@ from rota_events.errors import BadInput
 from rota_events.facts import Entry, InputRefused
 from rota_events.log.chain import DamagedLog, Head, Link, decode_link, extend
 from rota_events.log.record import Record
-from rota_events.log.sqlite.database import open_reader, read_error, remove_side_files
+from rota_events.log.sqlite.database import (
+    CAUSE,
+    HAS_CAUSE,
+    open_reader,
+    read_error,
+    remove_side_files,
+)
 from rota_events.log.sqlite.derived import unpack_job, unpack_snapshot
 from rota_events.state import State
 from rota_events.state.entities import Job
@@ -232,13 +239,26 @@ class LogReader:
         For a name, the user's own jobs come first.
         """
         by_id = self._jobs("job = ? AND +seq <= ?", ref, upto)
-        if by_id:
-            return by_id[-1]
-        latest = "name = ? AND name != '' AND user = ? AND +seq <= ? ORDER BY seen DESC LIMIT 1"
-        named = self._jobs(latest, ref, user, upto) or [
-            job for other in self._users_of(ref) for job in self._jobs(latest, ref, other, upto)
+        return by_id[-1] if by_id else self.last_named(ref, user, upto=upto)
+
+    def last_named(
+        self, name: str, user: str, *, seen_before: int = END, upto: int = END
+    ) -> Job | None:
+        """Return the last finished job with this name within both bounds, the user's own first."""
+        latest = (
+            "name = ? AND name != '' AND user = ? AND seen < ? AND +seq <= ?"
+            " ORDER BY seen DESC LIMIT 1"
+        )
+        named = self._jobs(latest, name, user, seen_before, upto) or [
+            job
+            for other in self._users_of(name)
+            for job in self._jobs(latest, name, other, seen_before, upto)
         ]
         return max(named, key=lambda job: job.seen, default=None)
+
+    def cancelled_by(self, job: str) -> list[Job]:
+        """Return the finished jobs whose `cause` is this job, or one of its tasks."""
+        return self._jobs(f"{HAS_CAUSE} AND {CAUSE} >= ? AND {CAUSE} < ?", job, f"{job}/")
 
     def _users_of(self, name: str) -> Iterator[str]:
         """Yield the users who have a job of this name, with one index step for each."""
@@ -255,6 +275,15 @@ class LogReader:
         """Return the ids of the jobs that the user submitted with this key."""
         sql = "SELECT job FROM keys WHERE user = ? AND key = ? AND job != '' ORDER BY seq"
         return [job for (job,) in self.query(sql, user, key)]
+
+    def keyed_from(self, user: str, prefix: str) -> dict[str, str]:
+        """Return the user's keys that begin with this text, each with a job that it gave."""
+        return {key: job for key, job, _ in self.key_rows_from(user, prefix)}
+
+    def key_rows_from(self, user: str, prefix: str) -> list[Row]:
+        """Return the key, the id and the `seq` of each of the user's jobs whose key so begins."""
+        sql = "SELECT key, job, seq FROM keys WHERE user = ? AND key >= ? AND key < ? AND job != ''"
+        return self.query(sql, user, prefix, prefix + chr(sys.maxunicode))
 
     def refusal(self, user: str, key: str) -> str:
         """Return why a submission with this key was last refused, or an empty text."""

@@ -90,6 +90,17 @@ def _reprioritized(state: State, job: Job, fact: facts.JobReprioritized) -> None
         state.link_allocation(allocation, 1)
 
 
+@on_job(facts.JobUpdated)
+def _updated(state: State, job: Job, fact: facts.JobUpdated) -> None:
+    # Or a small job could wait out `patience` or `preempt_after`, and then become a large one.
+    if (job.resources, job.spec.time_limit_us) != (fact.resources, fact.time_limit_us):
+        job.ready_us = state.at_us
+    job.resources, job.class_ = fact.resources, fact.class_
+    job.spec = msgspec.structs.replace(
+        job.spec, resources=fact.resources, time_limit_us=fact.time_limit_us, retries=fact.retries
+    )
+
+
 @on_job(facts.JobHeld)
 def _held(state: State, job: Job, fact: facts.JobHeld) -> None:
     job.held = True

@@ -22,7 +22,9 @@ class SubmissionJudge:
         for fact in link.record.facts:
             if isinstance(fact, InputRefused):
                 self._refused.add(fact.key)
-            elif isinstance(fact, Submitted) and fact.key:
+            elif (
+                isinstance(fact, Submitted) and fact.key and not (fact.spec and fact.spec.retry_of)
+            ):
                 self._enter(fact, self._submissions[fact.key])
 
     def judge_at_rest(self) -> None:

@@ -1,9 +1,11 @@
 """Puts together the explanation of one job: its state, its causes, its wait and its setbacks."""
 
+from collections.abc import Iterator
+
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rota_events.facts import ArrayTrimmed, Fact, JobHeld
+from rota_events.facts import ArrayTrimmed, Fact, JobHeld, JobUpdated
 from rota_events.model import ranges
 from rota_events.model.references import task_id
 from rota_events.policies.registry import describe_fallback
@@ -16,6 +18,7 @@ from rota_replay.inspect.explain.lookup import FactLookup
 from rota_replay.inspect.explain.setbacks import Setback, SetbackFinder
 from rota_replay.inspect.explain.waits import TaskWaits, WaitBreakdown, divide_time
 from rota_replay.inspect.time_travel import LATEST, LogReplayer, Position
+from rota_replay.wording import phrase
 from rota_services.scheduler.diagnosis import Cause, called, causes_of, counted
 from rota_services.scheduler.diagnosis.job_causes import out_of_contact, under_way, unreadiness
 
@@ -76,13 +79,28 @@ def explain(
         task_waits=divided.task_waits,
         setbacks=[finder.trace(each) for each in setbacks[-MOST_SETBACKS:]],
         earlier_setbacks=max(len(setbacks) - MOST_SETBACKS, 0),
-        notes=list(filter(None, [describe_fallback(state), *lowered, *divided.outages])),
+        notes=list(
+            filter(
+                None, [describe_fallback(state), *_changes(lookup, job), *lowered, *divided.outages]
+            )
+        ),
     )
 
 
 def _bears_on(fact: Fact, index: int | None) -> bool:
     """Return False if the fact cancels some of an array's tasks, and not the one asked about."""
     return index is None or not isinstance(fact, ArrayTrimmed) or ranges.holds(fact.indexes, index)
+
+
+def _changes(lookup: FactLookup, job: Job) -> Iterator[str]:
+    """Yield a note if the job is a retry, and one for its last update."""
+    if job.spec.retry_of:
+        yield f"it is a retry of {job.spec.retry_of}"
+    entry = lookup.last(job.id, JobUpdated)
+    if entry is None and job.array and (introduced := lookup.submission(job.id)):
+        entry = lookup.last(job.array, JobUpdated, introduced.seq)
+    if entry:
+        yield f"at {rfc3339(entry.at_us)} (seq {entry.seq}) it {phrase(entry.fact).text}"
 
 
 def _causes(state: State, job: Job, index: int | None) -> list[Cause]:

@@ -27,6 +27,7 @@ _ENABLES_PREEMPTION = (
     facts.JobReprioritized,
     facts.ArrayReprioritized,
     facts.JobResumed,
+    facts.JobUpdated,
     facts.JobUnlocked,
 )
 _CHANGES_OF_CONTACT = (facts.NodeJoined, facts.NodeLost, facts.NodeReturned)

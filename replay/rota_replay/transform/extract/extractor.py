@@ -183,6 +183,16 @@ class _Extractor:
                 if ("priority", job.array) not in self._requested or not array:
                     self._add(inputs.Reprioritize(jobs=names, priority=fact.priority))
                     self._requested.add(("priority", job.id))
+            case facts.JobUpdated():
+                resources = dict.fromkeys(job.resources, 0) | fact.resources
+                self._add(
+                    inputs.Update(
+                        jobs=names,
+                        resources=resources,
+                        time_limit_us=fact.time_limit_us,
+                        retries=fact.retries,
+                    )
+                )
             case facts.JobCancelling() if not (array and array.cancelling):
                 parent = self._jobs.name(fact.cause)
                 if not any(parent == each for _, each in recorded_job.spec.dependencies):

@@ -14,7 +14,7 @@ from rota_events.model.references import suggest, task_id
 from rota_events.model.spec import CONDITIONS, MAX_COUNTERPARTS, IndexRange, JobSpec
 from rota_events.model.validation import Invalid
 from rota_services.scheduler.core.decision import DecisionBuilder
-from rota_services.scheduler.core.handlers.references import resolve_latest, unsuccessful_tasks
+from rota_services.scheduler.core.handlers.references import resolve_latest
 from rota_services.scheduler.core.lifecycle import attempts
 from rota_services.scheduler.core.lifecycle.arrays import (
     Live,
@@ -192,7 +192,7 @@ def _cancel_if_doomed(decision: DecisionBuilder, name: str, key: str, parent: Pa
         if not attempts.meets(CONDITIONS.get(key, "succeeded"), parent.outcome, parent.skipped):
             attempts.cancel_for(decision, job, parent)
     elif key == "after_each" and not isinstance(parent, _Namesakes):
-        lost = parent.unsuccessful if isinstance(parent, Past) else unsuccessful_tasks(parent.job)
+        lost = parent.unsuccessful if isinstance(parent, Past) else parent.job.unsuccessful_tasks
         if doomed := trim(decision, job, lost, str(_identity(parent))):
             for each in (job, *trim_followers(decision, name, doomed)):
                 attempts.finish_if_over(decision, each)

@@ -1,16 +1,27 @@
-"""Cancels, holds, resumes and reprioritizes jobs, one or many at a time."""
+"""Cancels, holds, resumes, reprioritizes and updates jobs, one or many at a time."""
 
 from collections.abc import Iterator
+
+from msgspec.structs import replace
 
 from rota_events import facts, inputs
 from rota_events.errors import BadInput
 from rota_events.model.config import lineage
-from rota_events.protocol.messages import Reply
+from rota_events.model.spec import JobSpec
+from rota_events.model.validation import check_jobs
+from rota_events.protocol.messages import MOST_NOTES, Reply
 from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_services.scheduler.core.decision import DecisionBuilder
+from rota_services.scheduler.core.handlers.ownership import forbidden
 from rota_services.scheduler.core.handlers.references import resolve
-from rota_services.scheduler.core.handlers.submissions import check_priority
+from rota_services.scheduler.core.handlers.submissions import (
+    admit,
+    check_priority,
+    check_times,
+    class_of,
+    start_warnings,
+)
 from rota_services.scheduler.core.lifecycle import attempts
 from rota_services.scheduler.core.lifecycle.arrays import Live, introduce
 from rota_services.scheduler.core.lifecycle.priorities import inherit, set_priority
@@ -69,6 +80,75 @@ def reprioritize(decision: DecisionBuilder, request: inputs.Reprioritize) -> Rep
     return _reply(decision, jobs, notes)
 
 
+def update(decision: DecisionBuilder, request: inputs.Update) -> Reply:
+    """Change the resources and limits of the selected jobs and tasks that are not under way."""
+    state = decision.state
+    if not request.resources and request.time_limit_us is None and request.retries is None:
+        raise BadInput("the update changes nothing: give resources, a time limit or retries")
+    chosen, notes = _select(decision, request)
+    notes = [f"{note}; `rota retry` runs a failed job again with changes" for note in notes]
+    waiting = []
+    for each in chosen:
+        family = [each.job] if each.task is not None else list(_with_tasks(state, [each.job]))
+        if changeable := [job for job in family if _can_be_updated(job)]:
+            waiting.append(each)
+        for job in changeable:
+            _check_update(state, job, request)
+        if busy := sum(job.locked for job in family) or not changeable:
+            what = (
+                f"{busy:,} of {each.job.id}'s tasks are" if each.job.tasks else f"{each.job.id} is"
+            )
+            notes.append(f"{what} under way, and not changed")
+    if notes and not waiting:
+        raise BadInput("; ".join(notes[:MOST_NOTES]))
+    jobs = [introduce(decision, each) for each in waiting]
+    for job in filter(_can_be_updated, _with_tasks(state, jobs)):
+        _update(decision, job, request)
+    warnings = start_warnings(state, [job.id for job in jobs])
+    return _reply(decision, jobs, notes[:MOST_NOTES] + warnings)
+
+
+def _can_be_updated(job: Job) -> bool:
+    return not (job.locked or job.cancelling) and (job.tasks is None or bool(job.tasks.pending))
+
+
+def _check_update(state: State, job: Job, request: inputs.Update) -> None:
+    """Raise BadInput unless the new values could be submitted. The rest has been admitted."""
+    alone = JobSpec(
+        name=job.name or job.id,
+        command="unchanged",
+        queue=job.queue,
+        resources=request.applied_to(job.spec).resources,
+        time_limit_us=request.time_limit_us,
+        retries=request.retries or 0,
+        terminal=job.spec.terminal,
+        fake=job.spec.fake,
+    )
+    check_jobs([alone])
+    if request.time_limit_us is not None:
+        admit(state, alone, job.test, 0)
+        check_times(request.applied_to(job.spec), 0)
+
+
+def _update(decision: DecisionBuilder, job: Job, request: inputs.Update) -> None:
+    spec = request.applied_to(job.spec)
+    if spec == job.spec:
+        return
+    # The room and the time that were promised are those of the job as it was.
+    if job.reservation and replace(spec, retries=job.spec.retries) != job.spec:
+        decision.emit(facts.JobUnreserved(job=job.id, reason="it was updated"))
+    decision.emit(
+        facts.JobUpdated(
+            job=job.id,
+            resources={name: amount for name, amount in spec.resources.items() if amount},
+            class_=class_of(spec, job.user, job.test),
+            time_limit_us=spec.time_limit_us,
+            retries=spec.retries,
+            user=request.user,
+        )
+    )
+
+
 def _reply(decision: DecisionBuilder, jobs: list[Job], notes: list[str]) -> Reply:
     return Reply(
         seq=decision.state.seq, jobs=list(dict.fromkeys(job.id for job in jobs)), notes=notes
@@ -95,7 +175,7 @@ def _select(decision: DecisionBuilder, request: inputs.JobRequest) -> tuple[list
     notes: list[str] = []
     if request.all:
         everyone = (job for job in state.jobs.values() if not job.array)
-        chosen += [Live(job) for job in everyone if not _forbidden(request, job)]
+        chosen += [Live(job) for job in everyone if not forbidden(request, job)]
     for ref in request.jobs:
         live, finished = resolve(decision, ref, request.past)
         if not live:
@@ -110,15 +190,6 @@ def _select(decision: DecisionBuilder, request: inputs.JobRequest) -> tuple[list
         and (not request.owner or request.owner == each.job.user)
     ]
     for job, _ in chosen:
-        if reason := _forbidden(request, job):
+        if reason := forbidden(request, job):
             raise BadInput(reason)
     return chosen, notes
-
-
-def _forbidden(request: inputs.JobRequest, job: Job) -> str:
-    """Return why the requester may not change the job, or "" if they may."""
-    if request.test and not job.test:
-        return f"{job.id} is real work, which test events cannot touch"
-    if not request.admin and job.user != request.user:
-        return f"{job.id} belongs to {job.user}, and only they or an admin may change it"
-    return ""

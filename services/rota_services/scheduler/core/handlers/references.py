@@ -7,8 +7,7 @@ them up beforehand and puts them in the input, where they are logged and `resolv
 from msgspec.structs import replace
 
 from rota_events.errors import BadInput
-from rota_events.files.units import ranges_of
-from rota_events.inputs import WITHDRAWN, AnyInput, JobRequest, Past, Submit, Withdraw
+from rota_events.inputs import WITHDRAWN, AnyInput, JobRequest, Past, Retry, Submit, Withdraw
 from rota_events.model.references import (
     Match,
     finished_match,
@@ -17,26 +16,28 @@ from rota_events.model.references import (
     suggest,
     unfinished_matches,
 )
-from rota_events.model.spec import IndexRange
+from rota_events.model.spec import JobSpec
 from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_events.state.finished import History
 from rota_services.scheduler.core.decision import DecisionBuilder
+from rota_services.scheduler.core.handlers.retry_plan import with_plan
 from rota_services.scheduler.core.lifecycle.arrays import Live
 
 
 def attach_past(state: State, each: AnyInput, history: History) -> AnyInput:
     """Return the input with the finished jobs that it names, and the ids that its key gave."""
     if isinstance(each, Submit):
-        refs = [ref for spec in each.jobs for _, ref in spec.dependencies]
-        past = _look_up(state, history, refs, each.user)
-        followed = [ref for spec in each.jobs for ref in spec.after_each]
-        past |= _look_up(state, history, followed, each.user, tasks=True)
+        past = _dependencies(state, history, each.jobs, each.user)
         earlier = list(history.keyed(each.user, each.key))
         withdrawn = not earlier and _was_withdrawn(history, each)
         return replace(each, earlier=earlier, past=past, withdrawn=withdrawn)
     if isinstance(each, Withdraw):
         return replace(each, earlier=list(history.keyed(each.owner or each.user, each.key)))
+    if isinstance(each, Retry):
+        each = with_plan(state, history, each)
+        specs = [planned.spec for planned in each.planned if planned.spec]
+        return replace(each, past=_dependencies(state, history, specs, each.user))
     if isinstance(each, JobRequest):
         return replace(each, past=_look_up(state, history, each.jobs, each.user))
     return each
@@ -90,6 +91,15 @@ def _latest_named(state: State, name: str, user: str) -> list[Live]:
     return [Live(state.jobs[latest])] if latest else []
 
 
+def _dependencies(
+    state: State, history: History, specs: list[JobSpec], user: str
+) -> dict[str, Past]:
+    refs = [ref for spec in specs for _, ref in spec.dependencies]
+    followed = [ref for spec in specs for ref in spec.after_each]
+    past = _look_up(state, history, refs, user)
+    return past | _look_up(state, history, followed, user, tasks=True)
+
+
 def _was_withdrawn(history: History, submit: Submit) -> bool:
     try:
         return history.refusal(submit.user, submit.key) == WITHDRAWN
@@ -111,11 +121,5 @@ def _as_live(match: Match[Job]) -> Live:
 def _as_past(job: Job, *, tasks: bool) -> Past:
     past = Past(job=job.id, outcome=job.outcome, user=job.user, seen=job.seen, skipped=job.skipped)
     if tasks and job.tasks:
-        return replace(past, indexes=job.tasks.indexes, unsuccessful=unsuccessful_tasks(job))
+        return replace(past, indexes=job.tasks.indexes, unsuccessful=job.unsuccessful_tasks)
     return past
-
-
-def unsuccessful_tasks(array: Job) -> list[IndexRange]:
-    """Return the indexes of the array's tasks that have failed or been cancelled."""
-    tasks = array.tasks
-    return sorted(ranges_of(tasks.failed + tasks.cancelled) + tasks.dropped) if tasks else []

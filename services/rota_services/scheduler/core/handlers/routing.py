@@ -18,6 +18,7 @@ from rota_services.scheduler.core.handlers import (
     node_control,
     providers,
     reports,
+    retries,
     submissions,
 )
 
@@ -44,6 +45,8 @@ HANDLERS: dict[type[inputs.Input], Callable[[DecisionBuilder, Any], Reply | None
     inputs.Hold: job_control.hold,
     inputs.Resume: job_control.resume,
     inputs.Reprioritize: job_control.reprioritize,
+    inputs.Update: job_control.update,
+    inputs.Retry: retries.retry,
     inputs.Configure: configuration.configure,
     inputs.HoldNode: node_control.hold,
     inputs.DrainNode: node_control.drain,

@@ -16,7 +16,7 @@ from rota_events.model.references import job_id
 from rota_events.model.resources import MEMORY
 from rota_events.model.spec import JobSpec
 from rota_events.model.validation import Invalid, check_jobs
-from rota_events.protocol.messages import Reply
+from rota_events.protocol.messages import MOST_NOTES, Reply
 from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_events.state.waiting import shape_of
@@ -25,8 +25,6 @@ from rota_services.scheduler.core.capacity.eligibility import never_fits, suits
 from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.handlers.dependencies import defer, find_parents
 from rota_services.scheduler.core.lifecycle import attempts
-
-_MOST_NOTES = 20
 
 
 def submit(decision: DecisionBuilder, request: Submit) -> Reply:
@@ -37,22 +35,18 @@ def submit(decision: DecisionBuilder, request: Submit) -> Reply:
     if request.withdrawn or (request.user, request.key) in decision.withdrawn:
         raise BadInput(WITHDRAWN)
     check_jobs(request.jobs)
-    if len(state.jobs) + len(request.jobs) > state.config.max_jobs:
-        raise BadInput(
-            f"the cluster holds {len(state.jobs)} unfinished jobs, and max_jobs is"
-            f" {state.config.max_jobs}: wait for some to finish, or submit an array"
-        )
-    specs = [_admit(state, spec, request.test, at) for at, spec in enumerate(request.jobs)]
+    check_room(state, len(request.jobs))
+    specs = [admit(state, spec, request.test, at) for at, spec in enumerate(request.jobs)]
     for position, spec in enumerate(specs):
         if spec.begin or spec.signal:
-            _check_times(spec, position)
+            check_times(spec, position)
     first = state.snapshot.jobs_numbered + 1
     ids = [job_id(number) for number in range(first, first + len(specs))]
     parents = find_parents(decision, request, ids)
 
     for job, spec in zip(ids, specs, strict=True):
         decision.emit(_submitted(job, spec, request))
-    notes = _unknown_partitions(specs) + _warnings(state, ids)
+    notes = _unknown_partitions(specs) + start_warnings(state, ids)
     for job, spec in zip(ids, specs, strict=True):
         if spec.hold:
             decision.emit(facts.JobHeld(job=job, user=request.user))
@@ -90,7 +84,16 @@ def withdraw(decision: DecisionBuilder, request: Withdraw) -> Reply:
     return Reply(seq=state.seq, notes=[note])
 
 
-def _admit(state: State, spec: JobSpec, test: bool, position: int) -> JobSpec:
+def check_room(state: State, more: int) -> None:
+    """Raise BadInput if so many more jobs would take the cluster above `max_jobs`."""
+    if len(state.jobs) + more > state.config.max_jobs:
+        raise BadInput(
+            f"the cluster holds {len(state.jobs)} unfinished jobs, and max_jobs is"
+            f" {state.config.max_jobs}: wait for some to finish, or submit an array"
+        )
+
+
+def admit(state: State, spec: JobSpec, test: bool, position: int) -> JobSpec:
     """Check the job against its queue, and return it with the queue's time limit if it has none."""
     called = f"job {spec.name!r}" if spec.name else "the job"
     if (spec.fake is not None) != test:
@@ -134,11 +137,11 @@ def _unknown_partitions(specs: list[JobSpec]) -> list[str]:
     }
     return [
         f"no queue is named like the partition {names[:80]!r}, so the job waits in {queue!r}"
-        for names, queue in list(unknown)[:_MOST_NOTES]
+        for names, queue in list(unknown)[:MOST_NOTES]
     ]
 
 
-def _check_times(spec: JobSpec, position: int) -> None:
+def check_times(spec: JobSpec, position: int) -> None:
     """Raise Invalid unless `begin` is a known time, and `signal` comes within the time limit."""
     if spec.signal and not spec.signal_after_us:
         before = describe_duration(spec.signal.before_us)
@@ -161,10 +164,11 @@ def check_priority(
         )
 
 
-def _submitted(job: str, spec: JobSpec, request: Submit) -> facts.AnyFact:
+def class_of(spec: JobSpec, user: str, test: bool) -> str:
+    """Return the hash of what scheduling looks at, besides queue, priority and resources."""
     looked_at = (
-        request.user,
-        request.test,
+        user,
+        test,
         spec.time_limit_us,
         spec.labels,
         spec.node,
@@ -173,6 +177,10 @@ def _submitted(job: str, spec: JobSpec, request: Submit) -> facts.AnyFact:
         *(["terminal"] if spec.terminal else []),
         *(["one-per-node"] if spec.one_per_node and spec.count > 1 else []),
     )
+    return sha256(msgspec.json.encode(looked_at, order="sorted")).hexdigest()[:16]
+
+
+def _submitted(job: str, spec: JobSpec, request: Submit) -> facts.AnyFact:
     fact = facts.JobSubmitted(
         job=job,
         name=spec.name,
@@ -181,7 +189,7 @@ def _submitted(job: str, spec: JobSpec, request: Submit) -> facts.AnyFact:
         priority=spec.priority,
         resources={name: amount for name, amount in spec.resources.items() if amount},
         count=spec.count,
-        class_=sha256(msgspec.json.encode(looked_at, order="sorted")).hexdigest()[:16],
+        class_=class_of(spec, request.user, request.test),
         key=request.key,
         spec=replace(spec, array=None) if spec.array else spec,
         test=request.test,
@@ -192,15 +200,15 @@ def _submitted(job: str, spec: JobSpec, request: Submit) -> facts.AnyFact:
     return facts.ArraySubmitted(tasks=spec.array, **shared)
 
 
-def _warnings(state: State, ids: list[str]) -> list[str]:
-    """Return a note for each class of the new jobs that could never start.
+def start_warnings(state: State, ids: list[str]) -> list[str]:
+    """Return a note for each class of these jobs that could never start.
 
     One more says if a job's memory limit may not be enforced.
     """
-    firsts = {state.waiting.class_of[job]: state.jobs[job] for job in reversed(ids)}
+    firsts = {state.waiting.class_of.get(job, job): state.jobs[job] for job in reversed(ids)}
     notes: list[str] = []
     for job in sorted(firsts.values(), key=lambda job: job.seen):
-        if len(notes) < _MOST_NOTES and (reason := never_fits(state, job)):
+        if len(notes) < MOST_NOTES and (reason := never_fits(state, job)):
             notes.append(f"{job.id} is queued, but cannot start: {reason}")
     return notes + _unenforced(state, firsts.values())
 
@@ -208,8 +216,8 @@ def _warnings(state: State, ids: list[str]) -> list[str]:
 def _cancelled_at_once(decision: DecisionBuilder, ids: list[str]) -> list[str]:
     """Return a note for each of the first few new jobs that a finished dependency has cancelled."""
     ended = [decision.finished[job] for job in ids if job in decision.finished]
-    notes = [f"{job.id} is cancelled and will not run: {job.reason}" for job in ended[:_MOST_NOTES]]
-    more = len(ended) - _MOST_NOTES
+    notes = [f"{job.id} is cancelled and will not run: {job.reason}" for job in ended[:MOST_NOTES]]
+    more = len(ended) - MOST_NOTES
     return notes + ([f"and {more:,} more are cancelled"] if more > 0 else [])
 
 
@@ -218,7 +226,7 @@ def _unenforced(state: State, jobs: Iterable[Job]) -> list[str]:
     if not limited:
         return []
     lax = [node for node in state.nodes.values() if ignores_memory_limits(node.labels)]
-    for job in sorted(limited, key=lambda job: job.seen)[:_MOST_NOTES]:
+    for job in sorted(limited, key=lambda job: job.seen)[:MOST_NOTES]:
         shape = shape_of(job)
         if names := sorted(node.name for node in lax if suits(shape, node)):
             more = f" and {len(names) - 1} more" if names[1:] else ""
