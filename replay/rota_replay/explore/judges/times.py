@@ -49,6 +49,8 @@ class TimeJudge:
                 limits_us[fact.job] = limits_us[array]
             case facts.Submitted():
                 limits_us[fact.job] = fact.spec.time_limit_us if fact.spec else None
+            case facts.JobUpdated():
+                limits_us[fact.job] = fact.time_limit_us
             case facts.AllocationMade():
                 limits_us[fact.allocation] = limits_us[fact.job]
                 self._nodes[fact.allocation] = fact.node

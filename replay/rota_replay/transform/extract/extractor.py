@@ -13,6 +13,7 @@ from rota_events import facts, inputs
 from rota_events.facts import Entry
 from rota_events.model.config import Config, QueueConfig
 from rota_events.state import State
+from rota_events.state.entities import Job
 from rota_events.state.fold import apply
 from rota_replay.scenario import model
 from rota_replay.scenario.model import Action
@@ -184,15 +185,7 @@ class _Extractor:
                     self._add(inputs.Reprioritize(jobs=names, priority=fact.priority))
                     self._requested.add(("priority", job.id))
             case facts.JobUpdated():
-                resources = dict.fromkeys(job.resources, 0) | fact.resources
-                self._add(
-                    inputs.Update(
-                        jobs=names,
-                        resources=resources,
-                        time_limit_us=fact.time_limit_us,
-                        retries=fact.retries,
-                    )
-                )
+                self._add(_as_request(fact, job, names))
             case facts.JobCancelling() if not (array and array.cancelling):
                 parent = self._jobs.name(fact.cause)
                 if not any(parent == each for _, each in recorded_job.spec.dependencies):
@@ -301,3 +294,14 @@ class _Extractor:
             self._next_batch()
             self._add(model.Crash())
             self._placed = True
+
+
+def _as_request(fact: facts.JobUpdated, job: Job, names: list[str]) -> inputs.Update:
+    """Return a request for only what the fact changes, since a task may differ from its array."""
+    amounts = dict.fromkeys(job.resources, 0) | fact.resources
+    return inputs.Update(
+        jobs=names,
+        resources={name: n for name, n in amounts.items() if n != job.resources.get(name)},
+        time_limit_us=None if fact.time_limit_us == job.spec.time_limit_us else fact.time_limit_us,
+        retries=None if fact.retries == job.spec.retries else fact.retries,
+    )

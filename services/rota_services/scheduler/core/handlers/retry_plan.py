@@ -98,9 +98,11 @@ class _Planner:
                 self._choose(job)
             else:
                 self.notes.append(_not_retried(job))
-        for old in self._replacements:
+        for old, spec in self._replacements.items():
             if old not in self._named or self._named[old].user != request.user:
                 raise BadInput(f"{old[:300]!r} is no job of yours that is named and can be retried")
+            if self._named[old].test != (spec.fake is not None):
+                raise BadInput(f"{old} cannot change between a test job and a real one")
 
     def _choose(self, job: Job) -> None:
         _check_size(len(self._chosen) + 1)

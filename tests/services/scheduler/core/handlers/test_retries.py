@@ -7,7 +7,7 @@ from rota_events.log.sqlite.database import CAUSE, HAS_CAUSE
 from rota_events.log.sqlite.writer import LogWriter
 from rota_events.model.config import Config, QueueConfig
 from rota_events.model.resources import CPU, MEMORY
-from rota_events.model.spec import ArraySpec, JobSpec
+from rota_events.model.spec import ArraySpec, Fake, JobSpec
 from rota_services.scheduler.core.handlers import retry_plan
 from tests.services.scheduler.core.bench import Bench
 
@@ -97,6 +97,14 @@ def test_what_a_sender_puts_in_the_plan_is_not_believed(lab):
     forged = inputs.PlannedRetry(job="j1", user="bob", key="k", spec=job("forged"))
     lab.retry("own", planned=[forged])
     assert [(each.name, each.user) for each in lab.state.jobs.values()] == [("own", "ann")]
+
+
+def test_a_test_event_cannot_make_real_work(lab):
+    lab.decide(inputs.Submit(jobs=[job("fake", fake=Fake())], key="k", user="ann", test=True))
+    lab.cancel("fake", *lab.submit(job("real")))
+    assert "test events cannot touch" in lab.refusal("real", test=True)
+    real = [job("fake", retry_of="j1")]
+    assert "between a test job and a real one" in lab.refusal("fake", test=True, specs=real)
 
 
 def test_a_task_is_retried_once_whether_alone_or_with_its_array(lab):
