@@ -29,10 +29,10 @@ def describe_failure(client: "BlockingClient", job: JobView) -> str:
     ending = f"Rota job {job.job} {job.state}{where}" + (f": {job.reason}" if job.reason else "")
     tail = b""
     try:
-        for chunk in client.output(job.job):
+        for chunk in client.output(job.job, tail=TAIL_LINES):
             tail = (tail + chunk)[-TAIL_BYTES:]
     except RotaError as error:
         return f"{ending}\nIts output cannot be read: {error}"
-    lines = tail.decode(errors="replace").splitlines()[-TAIL_LINES:]
+    lines = tail.decode(errors="replace").splitlines()
     heading = [f"The end of its output (`rota logs {job.job}`):"] if lines else []
     return "\n".join([ending, *heading, *(f"  | {line}" for line in lines)])

@@ -99,7 +99,7 @@ def _text(word: str, value: object) -> str:
     if isinstance(value, timedelta):
         return f"{value.total_seconds():f}s"
     if isinstance(value, datetime):
-        return value.astimezone().isoformat()
+        return value.isoformat()
     if isinstance(value, signal.Signals):
         return value.name
     if isinstance(value, os.PathLike):

@@ -14,6 +14,7 @@ from distributed.deploy.spec import ProcessInterface
 from rota.client import Client
 from rota.client.specs import check_single, job_spec
 from rota_events.errors import BadInput, Unreachable
+from rota_events.model.output_paths import as_pattern
 from rota_events.model.validation import check_jobs
 
 log = logging.getLogger("rota")
@@ -63,7 +64,8 @@ class RotaJob(Job):  # type: ignore[misc]
             "time_limit": self._configured("walltime", walltime),
         }
         if self.log_directory is not None:
-            options["output"] = os.path.join(self.log_directory, "{name}-{job}.log")
+            folder = as_pattern(os.path.abspath(self.log_directory))
+            options["output"] = os.path.join(folder, "{name}-{job}-{attempt}.log")
         self.job_header = ""
         shell = shlex.split(self.shebang.removeprefix("#!"))
         self._spec = job_spec([*shell, "-c", self.job_script()], **options | dict(own))

@@ -26,7 +26,7 @@ REQUEUE_CODE = 85
 CHECKPOINT_BEFORE_S = 90
 SET_BY_SUBMITIT = {
     *("script", "array", "lines", "count", "one_per_node", "hold", "output", "error"),
-    *("signal", "requeue_on", "max_requeues"),
+    *("append_output", "signal", "requeue_on", "max_requeues"),
     "retries",  # submitit takes the first attempt's exception as the job's outcome.
 }
 STATES = {

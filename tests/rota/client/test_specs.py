@@ -1,6 +1,7 @@
 """Specs from Python values, and specs that are made by hand."""
 
-from datetime import timedelta
+import signal
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -33,6 +34,9 @@ def in_a_file(tmp_path, fields):
         ({"lines": (Path("a"), 7)}, "array: {lines: [a, 7]}"),
         ({"env": {"N": 3}, "label": {"disk": "ssd"}}, "env: {N: 3}, labels: {disk: ssd}"),
         ({"cwd": Path("/work"), "preemptible": False}, "cwd: /work, preemptible: no"),
+        ({"array": "0-9%2", "hold": True}, "array: 0-9, throttle: 2, hold: true"),
+        ({"signal": signal.SIGUSR1}, "signal: USR1"),
+        ({"begin": datetime(2040, 1, 2, tzinfo=UTC)}, "begin: '2040-01-02T00:00:00+00:00'"),
         ({"after": "null", "queue": None, "priority": -2}, "after: ['null'], priority: -2"),
     ],
 )
@@ -44,6 +48,15 @@ def test_only_a_string_goes_to_the_shell():
     assert rota.job_spec(["my program; x"]).command == ["my program; x"]
     assert rota.job_spec(Path("/my program")).command == ["/my program"]
     assert rota.job_spec(["sleep", 3]).command == ["sleep", "3"]
+
+
+def test_a_script_takes_its_arguments_and_options_override_its_directives(tmp_path):
+    path = tmp_path / "train.sh"
+    path.write_text("#!/bin/sh\n#SBATCH --cpus-per-task=4 --mem=1G\necho $1\n")
+    spec = rota.job_spec(script=[path, 7], memory="2Gi")
+    assert spec.resources == {"cpu_milli": 4000, "memory_bytes": 2 << 30}
+    assert spec.script == path.read_text() and spec.command[-1] == "7"
+    assert as_meant(spec) == [spec]
 
 
 def test_every_field_of_the_file_is_an_option():

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import contextmanager
+from pathlib import Path
 
 import dask.config
 import pytest
@@ -30,7 +31,7 @@ def states(jobs):
 
 def test_it_scales_up_and_down_and_closing_ends_its_jobs(client, named):
     options = {"queue": "lab", "walltime": "01:00:00", "job_script_prologue": ["export N=7"]}
-    with dask_on_rota(job_name="scaled", **options) as (cluster, dask):
+    with dask_on_rota(job_name="scaled", log_directory="{logs}", **options) as (cluster, dask):
         cluster.scale(2)
         dask.wait_for_workers(2, PATIENCE)
         jobs = named("scaled")
@@ -38,6 +39,8 @@ def test_it_scales_up_and_down_and_closing_ends_its_jobs(client, named):
         assert sorted(seen.values()) == sorted((job.id, "7") for job in jobs)
         assert jobs[0].resources == {"cpu_milli": 1000, "memory_bytes": 10**9}
         assert (jobs[0].queue, jobs[0].spec.time_limit_us) == ("lab", 3600_000_000)
+        log = Path("{logs}", f"scaled-{jobs[0].id}-1.log")
+        eventually(lambda: "Start worker" in log.read_text())
         squares = dask.map(lambda n: n * n, range(10))
         cluster.scale(1)
         eventually(lambda: states(named("scaled")) == ["cancelled", "running"])
