@@ -101,6 +101,8 @@ def _job_problems(spec: JobSpec, may_hold_nul: bool) -> Iterator[Problem]:
         yield "array", cause
     if spec.terminal and (spec.retries or spec.retry_of or spec.requeue_on):
         yield "terminal", "a job with a terminal cannot be retried; run `rota shell` again"
+    if spec.terminal and (spec.script or spec.output or spec.error):
+        yield "terminal", "a job with a terminal cannot have a `script`, `output` or `error`"
     if spec.terminal and (spec.array or spec.count > 1):
         yield "terminal", "an array or a gang cannot have a terminal"
     if may_hold_nul:
@@ -130,8 +132,6 @@ def _workflow_problems(spec: JobSpec) -> Iterator[Problem]:
 def _file_problems(spec: JobSpec) -> Iterator[Problem]:
     if spec.script and len(spec.script.encode()) > MAX_SCRIPT_BYTES:
         yield "script", f"its script is over the limit of {MAX_SCRIPT_BYTES >> 10} KiB"
-    if spec.terminal and spec.needs_launcher:
-        yield "terminal", "a job with a terminal takes no script, output, error or env_file"
     if spec.append_output and not (spec.output or spec.error):
         yield "append_output", "`append_output` needs an `output` or an `error`"
     for field, pattern in (("output", spec.output), ("error", spec.error)):

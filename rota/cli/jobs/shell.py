@@ -9,6 +9,9 @@ import typer
 from msgspec.structs import replace
 
 from rota.cli.support.options import Dir, Url
+from rota.cli.support.output import print_note
+from rota.cli.support.requests import print_notes
+from rota.cli.support.slurm_hints import misreadings
 from rota.client import Client
 from rota.terminal import local
 from rota.terminal.session import ShellSession
@@ -62,6 +65,9 @@ def shell(
     env: Annotated[
         Texts, _flag("NAME[=VALUE]", "Set a variable, which is stored in the log. May be repeated.")
     ] = None,
+    env_file: Annotated[
+        Text, _flag("FILE", "Set the variables in this file on the node, which keeps them secret.")
+    ] = None,
     cwd: Annotated[Text, _flag("DIR", "The folder to begin in. Default: the current one.")] = None,
     label: Annotated[
         Texts, _flag("NAME=VALUE", "Use only nodes that have this label. May be repeated.")
@@ -102,6 +108,7 @@ def shell(
         "time_limit": time_limit,
         "grace": grace,
         "image": image,
+        "env_file": env_file,
         "cwd": cwd,
         "node": node,
         "preemptible": None if preemptible else "false",
@@ -110,7 +117,8 @@ def shell(
         command = ["/bin/sh", "-c", FIRST_SHELL, os.environ.get("SHELL") or "bash"]
         single["name"] = "shell" if name is None else name
     repeated = {"resource": resource, "env": env, "label": label, "mount": mount}
-    spec = job_from_flags(command, fields_from_flags(single, repeated))
+    spec = job_from_flags(command, fields_from_flags(single, repeated), print_note)
+    print_notes(misreadings(time_limit))
     terminal = _terminal(disconnect_timeout)
     raise typer.Exit(asyncio.run(_run(_with_terminal(spec, terminal), terminal, folder, url)))
 

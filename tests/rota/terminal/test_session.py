@@ -4,6 +4,7 @@ import hashlib
 import os
 import subprocess
 from contextlib import ExitStack
+from tempfile import NamedTemporaryFile
 
 import psutil
 import pytest
@@ -48,11 +49,20 @@ def pid_in(window):
     return psutil.Process(int(window.expect(r"pid (\d+)\.")))
 
 
-def test_a_person_types_resizes_interrupts_and_leaves(lab):
-    with shell(lab, "--cpu", "2") as window:
-        window.type("echo early $ROTA_CPUS $TERM $(stty size) $(id -un)\r")
+@pytest.fixture
+def env_file():
+    """Where the job's account can read it, which is not so of pytest's folders."""
+    with NamedTemporaryFile("w") as file:
+        print("WORD=hunter2", file=file, flush=True)
+        os.chmod(file.name, 0o644)
+        yield file.name
+
+
+def test_a_person_types_resizes_interrupts_and_leaves(lab, env_file):
+    with shell(lab, "--cpu", "2", "--env-file", env_file) as window:
+        window.type("echo early $WORD $ROTA_CPUS $TERM $(stty size) $(id -un)\r")
         job = window.expect(STARTED)
-        window.expect("early 2 vt100 30 100 " + (ANN if os.geteuid() == 0 else ""))
+        window.expect("early hunter2 2 vt100 30 100 " + (ANN if os.geteuid() == 0 else ""))
         window.type(
             "sh -c 'trap \"stty size; exit\" WINCH; echo $((6*7)); while sleep .1; do :; done'\r"
         )
@@ -186,10 +196,12 @@ def test_a_restart_of_the_node_manager_ends_it_and_says_so(lab):
 
 
 @pytest.mark.containers
-def test_a_container_has_the_terminal_on_a_plain_cluster(tmp_path):
+def test_a_container_has_the_terminal_on_a_plain_cluster(tmp_path, env_file):
     with private_podman(), Cluster(tmp_path / "c") as cluster:
         cluster.env["ROTA_NODE_CONTAINERS"] = "podman"
-        with Window([*ROTA, "shell", "--image", IMAGE], cluster.up().env) as window:
+        with Window(
+            [*ROTA, "shell", "--image", IMAGE, "--env-file", env_file], cluster.up().env
+        ) as window:
             window.expect("# ")
             window.resize(41, 91)
             window.type("until busybox stty size | busybox grep '41 91'; do sleep .1; done\r")
@@ -200,6 +212,6 @@ def test_a_container_has_the_terminal_on_a_plain_cluster(tmp_path):
             window.expect(r"\^P\r\n\^P")
             window.type("\x03")
             window.expect("# ")
-            window.type("echo $container $TERM; exit 5\r")
-            window.expect("podman vt100")
+            window.type("echo $container $TERM $WORD; exit 5\r")
+            window.expect("podman vt100 hunter2")
             assert window.exit_status() == 5

@@ -57,6 +57,13 @@ BASH_ENV = """
 case :$PATH: in *:"${BASH_SOURCE%/*}/bin":*) ;; *) PATH=${BASH_SOURCE%/*}/bin:$PATH ;; esac
 """
 
+# `launch` would run the command in the background, where it cannot read its terminal.
+ON_A_TERMINAL = """
+rota_set() { export "$1=$2"; }
+rota_read_env_file "$rota_env_file"
+exec "$@"
+"""
+
 # Its arguments are a container's `create` command. The file's variables reach that on its input,
 # and replace the job's own, which are options up to `--entrypoint=`.
 WITH_ENV_FILE = """
@@ -87,6 +94,9 @@ def wrapped_command(order: Start, scratch: str) -> list[str]:
     """Return the job's command, wrapped if it needs to be. `scratch` must not exist yet."""
     if not order.spec.needs_launcher:
         return argv_of(order.spec)
+    if order.spec.terminal:
+        text = _assignments(_env_file_settings(order)) + _source("env_file") + ON_A_TERMINAL
+        return ["/bin/sh", "-c", text, "rota", *argv_of(order.spec)]
     settings = _output_settings(order) | _env_file_settings(order) | _slurm_settings(order)
     return _wrapped(scratch, settings, _script_files(order.spec), argv_of(order.spec))
 
