@@ -25,7 +25,7 @@ from tests.support.paths import REPOSITORY
 from tests.system.completeness.places import WORD, Place, fields_of, is_redacted_blindly, sample
 
 CONFIG = Config(queues={WORD: QueueConfig()})
-PLAIN = {"name": "plain", "command": "true", "image": "plain", "error": "plain"}
+PLAIN = {"name": "plain", "command": "true", "image": "plain"}
 SAMPLES = {
     "resources": {"cpu_milli": 2000},
     "array": ArraySpec(ranges=[(0, 2, 1)]),
@@ -69,6 +69,7 @@ def variants(kind):
     """Yield each field's name, with a job that differs from the plain one in that field alone."""
     for name, value in samples(kind).items():
         needs = {"array": SAMPLES["array"]} if name in ("throttle", "after_each") else {}
+        needs |= {"output": "o"} if name == "append_output" else {}
         yield name, kind(**PLAIN | needs | {name: value})
 
 
