@@ -15,6 +15,7 @@ from rota_events.model.spec import MAX_NAME_LENGTH, MAX_SCRIPT_BYTES
 
 _FOR_SLURM = re.compile(r"^#SBATCH|\$\{?SLURM_|^[ \t]*srun\b", re.MULTILINE)
 _COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
+_SRUN_OF_SEVERAL = re.compile(r"\bsrun\b(?!.{0,200}(-n ?|--ntasks[= ])1\b)")
 _USED = re.compile(r"\$\{?([A-Za-z_]\w*)")
 _ASSIGNED = re.compile(r"(?:^|[\s;(])(?:(\w+)=(?!\"?\$\{?\1\b)|(?:for|read(?: -r)?) (\w+))")
 _OF_THE_NODE = re.compile(
@@ -50,7 +51,7 @@ def with_script(job: DocumentNode, given: dict[str, Any], note: Note) -> dict[st
         code = _COMMENT.sub("", text)
         if not fields.get("image"):
             fields["env"] = _paths_used(code, fields, source, note) | fields["env"]
-        if fields["sbatch"].tasks > 1 and re.search(r"\bsrun\b", code):
+        if fields["sbatch"].tasks > 1 and _SRUN_OF_SEVERAL.search(code):
             note(f"{source}: `srun` starts tasks without MPI's wiring; start MPI with mpirun")
     return {"name": name[:MAX_NAME_LENGTH]} | fields
 

@@ -117,6 +117,12 @@ class RecordedJobs:
             notify="",  # Its notice is a job of the log, and is recorded as any other.
             notice_of=None,
             command="",
+            script="",
+            sbatch=None,
+            output="",
+            error="",
+            append_output=False,
+            env_file="",
             env={},
             cwd="",
             mounts=[],

@@ -162,3 +162,10 @@ def test_tasks_end_when_they_did_however_long_each_took_to_start(fake, tmp_path)
         return [(each.at_us, each.fact) for each in told if each.fact.type == "job.finished"]
 
     assert ends(entries(play(extracted(log)[0]))) == ends(slow)
+
+
+def test_a_jobs_script_and_files_stay_out_of_the_scenario(tmp_path):
+    private = "script: private, output: private, error: private, env_file: private"
+    story = f"steps:\n  - {{type: job.submit, name: kept, duration: 1, {private}}}\n"
+    scenario, _ = extracted(export(record(story, tmp_path / "private.db")))
+    assert "kept" in repr(scenario) and "private" not in repr(scenario)
