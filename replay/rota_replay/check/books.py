@@ -186,6 +186,7 @@ class Books:
         self.seq = 0
         self.at_us = 0
         self.changed_seq = 0
+        self.rewound_seq = 0
         self.decisions = 1
         self.nodes: dict[str, NodeAccount] = {}
         self.queues: dict[str, QueueAccount] = {}

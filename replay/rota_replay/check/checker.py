@@ -23,6 +23,7 @@ Handler = Callable[[Books, Any], object]
 
 HANDLERS: dict[type[Fact], Handler] = {
     facts.LeaderElected: nodes.leader_elected,
+    facts.LogRewound: nodes.rewound,
     facts.ClockStepped: nodes.note_change,
     facts.ConfigApplied: nodes.note_change,
     facts.QueueConfigured: nodes.queue_configured,

@@ -16,6 +16,13 @@ def note_change(books: Books, _fact: facts.Fact) -> None:
 def leader_elected(books: Books, fact: facts.LeaderElected) -> None:
     books.decisions = fact.decisions
     books.written_by_rota = True
+    if fact.allocations_skipped:
+        rewound(books, fact)
+
+
+def rewound(books: Books, fact: facts.Fact) -> None:
+    """Note that the log may have forgotten what was done to the allocations so far."""
+    books.rewound_seq = books.seq
 
 
 def queue_configured(books: Books, fact: facts.QueueConfigured) -> None:

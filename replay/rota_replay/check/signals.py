@@ -45,7 +45,8 @@ def warned(books: Books, fact: facts.AllocationWarned) -> None:
 
 def _check_grace(books: Books, allocation: AllocationAccount) -> None:
     job = allocation.job
-    if job is None or job.spec is None:
+    # An order to stop that the log has forgotten may have begun the grace.
+    if job is None or job.spec is None or allocation.made_seq < books.rewound_seq:
         return
     since_us, least_us = allocation.term_us, job.spec.grace_us
     if books.written_by_rota:

@@ -98,10 +98,7 @@ PLACES = [
         "the checker",
         "give it a handler in rota_replay/check/checker.py",
         missing_from(HANDLERS),
-        {
-            "They change no capacity and no job's readiness.": """input.refused
-            policy.failed log.rewound"""
-        },
+        {"They change no capacity and no job's readiness.": "input.refused policy.failed"},
     ),
     Place(
         "redaction",

@@ -189,10 +189,23 @@ def _conclude(decision: DecisionBuilder, job: Job) -> None:
         _after_failure(decision, job, ending)
     elif job.spec.terminal and ending.started:  # Its user would not be there for another attempt.
         cancel(decision, job, ": ".join(filter(None, [ending.reason, ending.detail])))
+    elif (
+        ending.reason == "node-removed"
+        and not ending.started
+        and _has_expired(decision, ending.node)
+    ):
+        # The pool's next nodes may fare no better, so this counts: the pool is not paid for ever.
+        after_failed_start(decision, job, replace(ending, detail="the node's lifetime ended first"))
     elif ending.node_failure:
         _after_node_failure(decision, job, ending)
     else:
         unlock(decision, job, ending.reason, for_=ending.for_, detail=ending.detail)
+
+
+def _has_expired(decision: DecisionBuilder, name: str) -> bool:
+    """Return whether a pool's node has reached the end of its lifetime."""
+    node = decision.state.nodes.get(name)
+    return bool(node and node.pool and node.ends_us and node.ends_us <= decision.now_us)
 
 
 def _after_failure(decision: DecisionBuilder, job: Job, ending: Ending) -> None:
