@@ -186,6 +186,46 @@ async def test_a_misspelt_field_does_not_widen_a_request_or_a_query(private):
     assert "(byte 22)" in broken["error"]
 
 
+async def test_a_program_with_rotas_own_inbox_may_still_send_unknown_fields(cluster):
+    job = {"command": "true", "hold": True, "cpu": 4}
+    requests = [
+        ("submit", {"type": "job.submit", "key": "extra", "jobs": [job]}, "'cpu' - at `$.jobs[0]`"),
+        ("control", {"type": "job.cancel", "all": True, "trace": 1}, "'trace' - at `$`"),
+    ]
+    async with connected(find_connection(cluster.folder)) as program:
+        inbox = f"rota.inbox.{program.user}.mine.1"
+        answers = await program.listen(inbox)
+
+        async def ask(kind, body):
+            subject, data = f"rota.{kind}.{program.user}", json.dumps(body).encode()
+            await program.client.publish(subject, data, headers={"Rota-Reply": inbox})
+            await until(lambda: answers)
+            return answers.pop()[1]
+
+        for kind, body, note in requests:
+            reply = await ask(kind, body)
+            assert reply["jobs"] and reply["notes"][-1] == f"ignored: Unknown field {note}"
+        [reply] = await ask("publish", {"run": "old", "last": True, "trace": 1})
+        assert "error" not in reply and "'trace'" in reply["notes"][0]
+        assert "value" in await ask("query", {"type": "pools", "trace": 1})
+
+
+async def test_a_submission_that_cannot_be_answered_is_refused_in_the_log(private):
+    before = len(private.facts())
+    submit = json.dumps({"key": "astray", "jobs": [{"command": "true"}]}).encode()
+    async with connected(find_connection(private.folder)) as program:
+        refusals, strays = (
+            await program.listen("rota.fact.input.*"),
+            await program.listen("_INBOX.x"),
+        )
+        subject, headers = f"rota.submit.{program.user}", {"Rota-Reply": "_INBOX.x"}
+        await program.client.publish(subject, submit, headers=headers)
+        [(_, refusal)] = await until(lambda: refusals)
+        found = await program.ask("query", {"type": "jobs", "key": "astray"})
+    assert found["value"]["refusal"] == refusal["reason"] and not strays
+    assert [fact.type for fact in private.facts()[before:]] == ["input.refused"]
+
+
 async def test_watch_shows_what_the_workers_say_and_the_document_describes_it(private):
     watching = subprocess.Popen(
         [*ROTA, "watch"], env=private.env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True

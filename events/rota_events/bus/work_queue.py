@@ -30,7 +30,7 @@ from rota_events.bus.base import (
     Note,
     QueueFull,
 )
-from rota_events.bus.parts import REPLY_HEADER, named_inbox, split
+from rota_events.bus.parts import REPLY_HEADER, split
 from rota_events.errors import BadInput, Unreachable
 from rota_events.protocol import subjects
 from rota_events.protocol.wire import encode
@@ -305,7 +305,7 @@ class Consumer:
             except BadInput as error:
                 problem = str(error)
         self._unsettled[position] = _Unsettled(received.reply, parts)
-        message = Message(received.subject, data, named_inbox(headers))
+        message = Message(received.subject, data, headers.get(REPLY_HEADER, ""))
         more = received.metadata.num_pending > 0 or received.metadata.num_delivered > 1
         handler(Delivery(position, message, problem, more))
 

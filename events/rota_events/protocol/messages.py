@@ -7,7 +7,10 @@ node has since finished and forgotten. Whatever a dropped message held is sent a
 the node's next heartbeat.
 """
 
+from collections.abc import Sequence
 from typing import Literal
+
+from msgspec.structs import replace
 
 from rota_events.model.config import PoolConfig
 from rota_events.model.node_memory import LogPosition
@@ -156,6 +159,12 @@ class Reply(Value, frozen=True, kw_only=True):
     repeat: bool = False
     culprit: list[int | str] = []
     retry_of: list[str] = []
+
+
+def note_ignored(reply: Reply, unknown: Sequence[str]) -> Reply:
+    """Return the reply with a note on each unknown field of its request."""
+    notes = [f"ignored: {each}" for each in unknown]
+    return replace(reply, notes=[*reply.notes, *notes]) if notes else reply
 
 
 class OversizedFact(Value, frozen=True, kw_only=True):

@@ -98,6 +98,11 @@ def may_answer(subject: str, reply: str) -> bool:
     return is_own_inbox(subject, reply) or is_plain_inbox(reply)
 
 
+def describe_unsafe_reply(subject: str, reply: str) -> str:
+    """Return why a request on `subject` is refused for its reply subject."""
+    return f"no answer may be sent to {reply[:100]!r}: use an inbox under {inbox(speaker(subject))}"
+
+
 def is_plain_inbox(reply: str) -> bool:
     """Return whether a client library chose `reply`, or NATS did to lead back to another account.
 

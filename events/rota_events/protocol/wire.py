@@ -3,6 +3,7 @@
 Whoever can reach a subject can send anything to it, so decoding trusts nothing.
 """
 
+from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -31,13 +32,30 @@ def decode_strictly(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
     This is for what people write by hand, where a misspelt field would change what is asked.
     """
     value = decode(data, decoder)
-    _refuse_unknown_fields(decode(data, _UNTYPED), value, "$")
+    if problem := find_unknown_field(data, value):
+        raise BadInput(problem)
     return value
+
+
+def find_unknown_field(data: bytes, value: object) -> str:
+    """Describe the first field of `data` that its decoded `value` has no place for, if any."""
+    if encode(value) == data:  # Rota wrote it, which saves a slow walk through a large message.
+        return ""
+    try:
+        _refuse_unknown_fields(decode(data, _UNTYPED), value, "$")
+    except BadInput as error:
+        return str(error)
+    return ""
+
+
+@cache
+def _attributes(kind: type[msgspec.Struct]) -> dict[str, str]:
+    return dict(zip(kind.__struct_encode_fields__, kind.__struct_fields__, strict=True))
 
 
 def _refuse_unknown_fields(sent: Any, value: object, path: str) -> None:
     if isinstance(value, msgspec.Struct) and isinstance(sent, dict):
-        known = dict(zip(value.__struct_encode_fields__, value.__struct_fields__, strict=True))
+        known = _attributes(type(value))
         for name, each in sent.items():
             if name in known:
                 _refuse_unknown_fields(each, getattr(value, known[name]), f"{path}.{name}")

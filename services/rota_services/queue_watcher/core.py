@@ -6,7 +6,7 @@ commit, lets a submission leave the work queue. A malformed one goes the same wa
 that the log records it first. So does one that a `Withdraw` behind it in the queue takes back.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -18,7 +18,7 @@ from rota_events.inputs import WITHDRAWN, Reject, Submit, Withdraw
 from rota_events.model.validation import check_jobs
 from rota_events.protocol import subjects
 from rota_events.protocol.messages import Reply
-from rota_events.protocol.wire import decode
+from rota_events.protocol.wire import decode, find_unknown_field
 from rota_events.times import SECOND
 
 MAX_BATCH = 250
@@ -32,9 +32,16 @@ UNHEARD_RETRY_US = SECOND // 10
 
 Queued = Submit | Withdraw | Reject
 
+
+class _Envelope(msgspec.Struct):
+    """A submission may leave its `type` out, so it cannot be decoded as one of a union."""
+
+    type: str = ""
+
+
+_ENVELOPE = msgspec.json.Decoder(_Envelope)
 _SUBMIT = msgspec.json.Decoder(Submit)
 _WITHDRAW = msgspec.json.Decoder(Withdraw)
-_WITHDRAWAL = b'{"type":"job.withdraw"'
 
 
 class SubmissionBatch(NamedTuple):
@@ -51,22 +58,40 @@ class Settled(NamedTuple):
     reply: Reply
 
 
-def read_submission(subject: str, data: bytes, problem: str = "") -> Queued:
-    """Decode a submission or a withdrawal. Its user is the subject's, whatever the body says."""
+def read_submission(
+    subject: str,
+    data: bytes,
+    problem: str = "",
+    reply: str = "",
+    on_unknown_field: Callable[[str], None] | None = None,
+) -> Queued:
+    """Decode a submission or a withdrawal. Its user is the subject's, whatever the body says.
+
+    It is refused if it wants its `reply` anywhere but in that user's inbox. An unknown field is
+    only reported, since programs have always been allowed to send one.
+    """
     user = key = ""
     try:
-        user = subjects.speaker(subject.removesuffix(subjects.AS_ADMIN))
+        own_subject = subject.removesuffix(subjects.AS_ADMIN)
+        user = subjects.speaker(own_subject)
         if problem:
             raise BadInput(problem)
-        if data.startswith(_WITHDRAWAL):
-            admin = subject.endswith(subjects.AS_ADMIN)
-            return replace(decode(data, _WITHDRAW), user=user, admin=admin, found=False, earlier=[])
-        submit = decode(data, _SUBMIT)
-        key = submit.key
-        check_jobs(submit.jobs)
+        request: Submit | Withdraw
+        if decode(data, _ENVELOPE).type == "job.withdraw":
+            request = decode(data, _WITHDRAW)
+        else:
+            request = decode(data, _SUBMIT)
+            key = request.key
+            check_jobs(request.jobs)
+        if reply and not subjects.is_own_inbox(own_subject, reply):
+            raise BadInput(subjects.describe_unsafe_reply(own_subject, reply))
     except BadInput as error:
         return Reject(input="job.submit", reason=str(error), user=user, key=key)
-    return replace(submit, user=user, admin=False, earlier=[], past={})
+    if on_unknown_field and (unknown := find_unknown_field(data, request)):
+        on_unknown_field(unknown)
+    if isinstance(request, Withdraw):
+        return replace(request, user=user, admin=subject != own_subject, found=False, earlier=[])
+    return replace(request, user=user, admin=False, earlier=[], past={})
 
 
 class QueueWatcher:

@@ -11,7 +11,7 @@ from rota_events.clocks import steady_us
 from rota_events.errors import BadInput
 from rota_events.inputs import Reject
 from rota_events.protocol import subjects
-from rota_events.protocol.messages import Reply
+from rota_events.protocol.messages import Reply, note_ignored
 from rota_events.protocol.queries import ViewPools
 from rota_events.protocol.wire import decode, encode
 from rota_events.times import SECOND
@@ -49,7 +49,8 @@ class _WatcherShell:
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
         self._core = QueueWatcher()
-        self._submitters: dict[int, Message] = {}
+        self._submitters: dict[int, tuple[Message, list[str]]] = {}
+        """Who is to be answered about each position, and which field of theirs was ignored."""
         self._taken = asyncio.Event()
         self._more_behind = False
 
@@ -59,12 +60,18 @@ class _WatcherShell:
 
     def take(self, delivery: Delivery) -> None:
         position, (subject, data, reply), problem, self._more_behind = delivery
+        unknown: list[str] = []
         try:
-            submission = read_submission(subject, data, problem)
+            submission = read_submission(subject, data, problem, reply, unknown.append)
         except Exception as error:  # it would come back after every restart, and block the rest
             log.exception("cannot read a submission", subject=subject)
             submission = Reject(input="job.submit", reason=f"internal error: {error!r}")
-        self._submitters[position] = Message(subject.removesuffix(subjects.AS_ADMIN), b"", reply)
+        for each in unknown:
+            log.warning("a field was ignored", subject=subject, reason=each)
+        subject = subject.removesuffix(subjects.AS_ADMIN)
+        # A plain inbox in a header would lead into this worker's account, and not the sender's.
+        reply = reply if subjects.is_own_inbox(subject, reply) else ""
+        self._submitters[position] = Message(subject, b"", reply), unknown
         self._core.take(position, submission, len(data))
         self._taken.set()
 
@@ -138,5 +145,6 @@ class _WatcherShell:
             )
             return
         for position, reply in self._core.answered(batch.number, replies):
-            self._bus.answer(self._submitters.pop(position), encode(reply))
+            submitter, unknown = self._submitters.pop(position)
+            self._bus.answer(submitter, encode(note_ignored(reply, unknown)))
             self._bus.settle(position)

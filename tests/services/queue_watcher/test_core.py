@@ -42,6 +42,25 @@ def test_what_is_malformed_becomes_a_reject_with_its_reason(data):
     assert read.reason
 
 
+def test_a_withdrawal_is_known_however_its_json_is_laid_out():
+    read = read_submission(subjects.submit("ann"), b'{ "key": "k", "type": "job.withdraw" }')
+    assert read == Withdraw(key="k", user="ann", admin=False)
+
+
+@pytest.mark.parametrize("extra", [b"4", b"1e999", b'"\xff"'])
+def test_no_type_and_an_unknown_field_do_not_stop_a_submission(extra):
+    data, unknown = b'{"key": "k", "jobs": [{"command": "true", "cpu": %s}]}' % extra, []
+    read = read_submission(subjects.submit("ann"), data, on_unknown_field=unknown.append)
+    assert (read.type, len(unknown)) == ("job.submit", 1)
+
+
+@pytest.mark.parametrize("reply", ["mine", "_INBOX.x", "rota.inbox.bob.x", "rota.orders.n1"])
+def test_a_submission_that_wants_its_reply_outside_its_inbox_is_refused(reply):
+    read = read_submission(subjects.submit("ann"), encode(submit("k")), reply=reply)
+    assert (read.type, read.key) == ("reject", "k")
+    assert read.reason.startswith(f"no answer may be sent to {reply!r}")
+
+
 def test_nothing_overtakes_a_batch_which_is_repeated_until_answered():
     watcher = QueueWatcher()
     watcher.take(2, submit("b"))

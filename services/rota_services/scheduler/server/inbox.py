@@ -13,9 +13,10 @@ import asyncio
 from collections import OrderedDict, deque
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
+import structlog
 from msgspec.structs import replace
 
 from rota_events import inputs
@@ -32,14 +33,18 @@ from rota_events.inputs import (
     Withdraw,
 )
 from rota_events.protocol import subjects
-from rota_events.protocol.messages import Heartbeat, Reply
+from rota_events.protocol.messages import Heartbeat, Reply, note_ignored
 from rota_events.protocol.publishing import Published
 from rota_events.protocol.queries import Answer, AnyQuery, EndWait, ListProblems, RenewWait, WaitFor
-from rota_events.protocol.wire import decode, decode_strictly, encode
+from rota_events.protocol.wire import decode, decode_strictly, encode, find_unknown_field
 from rota_services.monitoring.monitor import MONITOR
 from rota_services.scheduler.loop import InputBatch, OnReplies
 from rota_services.scheduler.server.fatal_submissions import DeathCounts
 from rota_services.scheduler.server.publish_lease import TestEventLease
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
 
 MAX_HEARTBEATS = 100_000
 LARGE_BATCH_BYTES = 1 << 20
@@ -202,28 +207,28 @@ class Inbox:
         try:
             speaker = subjects.speaker(message.subject)
             if message.reply and not subjects.may_answer(message.subject, message.reply):
-                raise BadInput(
-                    f"no answer may be sent to {message.reply[:100]!r}: use the default inbox, "
-                    f"or one under {subjects.inbox(speaker)}"
-                )
+                reason = subjects.describe_unsafe_reply(message.subject, message.reply)
+                raise BadInput(f"{reason}, or the default one")
             read(speaker, message)
         except BadInput as error:
             reject = Reject(input=message.subject, reason=str(error), user=speaker)
             self._rejects.put(InputBatch([reject], self._replier(message)))
         self.arrived.set()
 
-    def _replier(self, message: Message) -> OnReplies:
+    def _replier(self, message: Message, unknown: Sequence[str] = ()) -> OnReplies:
         asker = message._replace(data=b"")
-        return lambda replies: self._bus.answer(asker, encode(replies[0]))
+        return lambda replies: self._bus.answer(asker, encode(note_ignored(replies[0], unknown)))
 
-    def _queue(self, queue: BatchQueue, received: AnyInput, message: Message) -> None:
+    def _queue(
+        self, queue: BatchQueue, received: AnyInput, message: Message, unknown: Sequence[str] = ()
+    ) -> None:
         """Queue a single input, with its reply if the sender has asked for one."""
-        batch = InputBatch([received], self._replier(message) if message.reply else None)
+        batch = InputBatch([received], self._replier(message, unknown) if message.reply else None)
         if not queue.put(batch, len(message.data)):
             self._bus.answer(message, encode(Reply(seq=0, error=BUSY)))
 
     def _on_report(self, node: str, message: Message) -> None:
-        report = decode(message.data, _FROM_NODE)
+        report = _decode_report(message, _FROM_NODE)
         if report.node != node:
             raise BadInput(f"node {node!r} may not speak for node {report.node!r}")
         if not isinstance(report, Heartbeat):
@@ -234,7 +239,7 @@ class Inbox:
                 self._bus.answer(message, encode(Reply(seq=report.as_of)))
 
     def _on_provided(self, pool: str, message: Message) -> None:
-        provided = decode(message.data, _PROVIDED)
+        provided = _decode_report(message, _PROVIDED)
         if self._pool_of(provided.node) not in (pool, None):
             raise BadInput(f"pool {pool!r} may not speak for node {provided.node!r}")
         self._queue(self._reports, provided, message)
@@ -267,21 +272,23 @@ class Inbox:
             return decode(data, _INTAKE)
 
     def _on_request(self, user: str, message: Message, admin: bool) -> None:
-        request = _with_sender(user, admin, decode_strictly(message.data, _REQUEST))
+        request, unknown = _decode_request(message, _REQUEST)
+        request = _with_sender(user, admin, request)
         if isinstance(request, Submit) and not admin:
             raise BadInput("submissions go through the work queue")
         queue = self._submissions if isinstance(request, Submit) else self._requests
-        self._queue(queue, request, message)
+        self._queue(queue, request, message, unknown)
 
     def _on_published(self, user: str, message: Message) -> None:
         """Queue test events. A test request may name any user, since it can touch only fakes."""
         asker = message._replace(data=b"")
+        unknown: list[str] = []
 
         def answer(replies: list[Reply]) -> None:
-            self._bus.answer(asker, encode(replies))
+            self._bus.answer(asker, encode([note_ignored(replies[0], unknown), *replies[1:]]))
 
         try:
-            published = decode_strictly(message.data, _PUBLISHED)
+            published, unknown = _decode_request(message, _PUBLISHED)
         except BadInput as error:
             refused = [Reply(seq=0, error=str(error))]
             reject = Reject(input=message.subject, reason=str(error), user=user)
@@ -307,7 +314,7 @@ class Inbox:
         """
         try:
             is_plain = subjects.is_plain_inbox(message.reply)
-            query = (decode_strictly if is_plain else decode)(message.data, _QUERY)
+            query, _ = _decode_request(message, _QUERY)
             if isinstance(query, EndWait) and is_plain:  # Rota's own clients expect no answer.
                 self._bus.answer(message, encode(Answer[None]()))
             if isinstance(query, ListProblems):  # It asks why the loop has stopped, so cannot wait.
@@ -316,6 +323,27 @@ class Inbox:
                 self._queries.put(query, user, message)
         except BadInput as error:
             self._bus.answer(message, encode(Answer[None](error=str(error))))
+
+
+def _decode_report(message: Message, decoder: msgspec.json.Decoder[T]) -> T:
+    """Decode a worker's report. A newer worker may send fields that this scheduler lacks."""
+    by_hand = subjects.is_plain_inbox(message.reply)
+    return (decode_strictly if by_hand else decode)(message.data, decoder)
+
+
+def _decode_request(message: Message, decoder: msgspec.json.Decoder[T]) -> tuple[T, list[str]]:
+    """Return a person's request, and a description of the first field that was ignored, if any.
+
+    A request from a plain inbox is refused for an unknown field. Any other is not, since programs
+    have always been allowed to send one in that way.
+    """
+    value = decode(message.data, decoder)
+    if not (unknown := find_unknown_field(message.data, value)):
+        return value, []
+    if subjects.is_plain_inbox(message.reply):
+        raise BadInput(unknown)
+    log.warning("a field was ignored", subject=message.subject, reason=unknown)
+    return value, [unknown]
 
 
 def _with_sender(user: str, admin: bool, request: AnyRequest) -> AnyRequest:
