@@ -26,9 +26,10 @@ _FAKE = msgspec.json.Decoder(Fake)
 
 def as_real(spec: JobSpec) -> JobSpec:
     """Return a real job that does on a `Machine` what this test job would do."""
-    return replace(
-        spec, fake=None, terminal=None, command=[msgspec.json.encode(spec.fake).decode()]
+    command, notice = (
+        msgspec.json.encode(each).decode() for each in (spec.fake, Fake(duration_us=0))
     )
+    return replace(spec, fake=None, terminal=None, command=[command], notify=spec.notify and notice)
 
 
 class Machine(Backend):
@@ -111,7 +112,7 @@ class Machine(Backend):
         if order.allocation not in self.work:
             self.work[order.allocation] = order
             self._observer.launched(self, order)
-        spec = replace(order.spec, fake=_FAKE.decode(order.spec.command[0]))
+        spec = replace(order.spec, fake=_FAKE.decode("".join(order.spec.command)))
         return replace(command, order=replace(order, spec=spec))
 
     def _power_off(self) -> None:
