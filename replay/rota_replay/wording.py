@@ -339,7 +339,7 @@ def _describe_input(each: inputs.AnyInput) -> str:
 
 # Fields as they are
 
-_AMOUNTS = {"resources", "capacity", "allocated", "max", "guaranteed"}
+_AMOUNTS = {"resources", "capacity", "allocated", "max", "guaranteed", "user_max"}
 _TIMES = {"until_us", "deadline_us", "ends_us", "review_us"}
 _BOOKKEEPING = {
     "type",

@@ -33,7 +33,7 @@ class Source:
     ) -> None:
         self.name = name or source_name(source)
         self._warn = warn
-        self._warned: set[str] = set()
+        self.warnings: dict[str, None] = {}
         with ExitStack() as resources:
             self._resources = resources.enter_context(ExitStack())
             try:
@@ -54,8 +54,8 @@ class Source:
         self._resources.close()
 
     def warn(self, message: str) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
+        if message not in self.warnings:
+            self.warnings[message] = None
             self._warn(message)
 
     def entries(self) -> Iterator[Entry]:

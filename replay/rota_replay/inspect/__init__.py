@@ -4,6 +4,7 @@
   The other modules read a log through it.
 - `history` lists the facts about one job, node, allocation, queue or pool, or about the
   whole cluster (`rota history`).
+- `config_changes` says how a configuration differs from the one before it.
 - `explain` says why a job waits and what set it back (`rota why`).
 - `details` gives one job in full (`rota show`).
 - `usage` sums what users or queues have used over a period (`rota usage`).

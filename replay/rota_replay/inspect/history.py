@@ -9,6 +9,7 @@ from rota_events.facts import AllocationMade, Entry, JobFact, Submitted
 from rota_events.model.references import parse_task, suggest
 from rota_events.state import State
 from rota_events.times import describe_duration
+from rota_replay.inspect.config_changes import describe_config_change
 from rota_replay.inspect.time_travel import LATEST, LogReplayer, Origin, Position, UnknownId
 from rota_replay.wording import sentence
 
@@ -23,6 +24,7 @@ _ALWAYS_NOTABLE = (
     facts.QueueConfigured,
     facts.QueueDropped,
     facts.PoolBlocked,
+    facts.PoolCapped,
     facts.NodeLost,
     facts.NodeReturned,
     facts.NodeRestarted,
@@ -32,7 +34,9 @@ _ALWAYS_NOTABLE = (
     facts.NodeResumed,
     facts.JobHeld,
     facts.JobResumed,
+    facts.JobUpdated,
     facts.JobCancelling,
+    facts.ArrayTrimmed,
 )
 
 
@@ -90,6 +94,8 @@ def _is_notable(fact: facts.Fact) -> bool:
             return fact.reason not in ("exited", "replaced", "cancelled", "preempted", "timeout")
         case facts.JobUnlocked():
             return bool(fact.spends)
+        case facts.JobReprioritized() | facts.ArrayReprioritized():
+            return fact.own is None
         case facts.Finished():
             return fact.outcome == "failed"
     return isinstance(fact, _ALWAYS_NOTABLE)
@@ -139,6 +145,7 @@ class _Narrator:
     """Puts facts into sentences, with what the state and the facts before them have said."""
 
     def __init__(self, state: State) -> None:
+        self._config = state.config
         self._names = {job.id: job.name for job in state.jobs.values()}
         self._made = {
             each.id: AllocationMade(
@@ -161,6 +168,8 @@ class _Narrator:
             self._names[fact.job] = fact.name
         elif isinstance(fact, AllocationMade):
             self._made[fact.allocation] = fact
+        elif isinstance(fact, facts.ConfigApplied):
+            self._config = fact.config
         elif isinstance(fact, facts.NodeLost):
             self._lost_us.setdefault(fact.node, at_us)
         elif isinstance(fact, facts.NodeReturned | facts.NodeRemoved):
@@ -175,6 +184,8 @@ class _Narrator:
             remark = f", after it had been lost for {length}"
         elif isinstance(fact, facts.LeaderElected) and fact.epoch > 1:
             remark = ", after a restart or a takeover"
+        elif isinstance(fact, facts.ConfigApplied):
+            remark = describe_config_change(self._config, fact.config)
         self.follow(entry)
         return sentence(fact, lambda job: self._names.get(job, ""), self._made) + remark
 

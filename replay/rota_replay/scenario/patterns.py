@@ -5,9 +5,11 @@ also gets the allocation's `job` and `node`, and a job matches its id, its name,
 and name.
 """
 
+import re
 from typing import NamedTuple
 
 import msgspec
+from msgspec import inspect
 
 from rota_events.facts import FACT_TYPES, AllocationFact, AllocationMade, Entry, Submitted
 from rota_replay.scenario.model import Pattern
@@ -59,6 +61,24 @@ def fields_of(fact_type: str) -> list[str]:
     kind = FACT_TYPES[fact_type]
     implied = ["job", "node", "placeholder"] if issubclass(kind, AllocationFact) else []
     return ["type", *kind.__struct_encode_fields__, *implied]
+
+
+def expected_instead(fact_type: str, name: str, text: str) -> str:
+    """Return what this field of a pattern must be, or "" if the text can match it."""
+    fields = msgspec.structs.fields(FACT_TYPES[fact_type])
+    types = {"placeholder": bool} | {each.encode_name: each.type for each in fields}
+    kind = inspect.type_info(types.get(name, str))
+    if isinstance(kind, inspect.UnionType):
+        options = [each for each in kind.types if not isinstance(each, inspect.NoneType)]
+        kind = options[0] if len(options) == 1 else kind
+    match kind:
+        case inspect.IntType() if not re.fullmatch(r"0|-?[1-9][0-9]*", text):
+            return "must be a whole number"
+        case inspect.BoolType() if text not in ("true", "false"):
+            return "must be true or false"
+        case inspect.DictType() | inspect.StructType():
+            return "has fields of its own, which a pattern cannot match: try `rota log sql`"
+    return ""
 
 
 def describe_pattern(pattern: Pattern) -> str:

@@ -16,7 +16,7 @@ from rota_events.files.text import read_text, source_name
 from rota_events.vocabulary import KNOWN_VALUES
 from rota_replay.scenario import model
 from rota_replay.scenario.model import Action, Pattern, Scenario, Step
-from rota_replay.scenario.patterns import fields_of
+from rota_replay.scenario.patterns import expected_instead, fields_of
 
 MAX_TIMES = 1_000_000
 
@@ -52,7 +52,7 @@ def _pattern(node: DocumentNode) -> Pattern:
 def parse_pattern(text: str, source: str) -> Pattern:
     """Parse a pattern as a scenario writes it, or as words: `node.lost node=n1`."""
     if text.lstrip().startswith("{"):
-        return _pattern(parse_document(text, source))
+        return _possible_pattern(parse_document(text, source))
     fields: dict[str, tuple[DocumentNode, DocumentNode]] = {}
     for word in re.finditer(r"""([^\s=]+=)?("[^"]*"|'[^']*'|\S+)""", text):
         key = DocumentNode(word[1][:-1] if word[1] else "type", source, 1, word.start() + 1)
@@ -62,7 +62,16 @@ def parse_pattern(text: str, source: str) -> Pattern:
             raise key.error(f"{key.text()[:80]!r} is given twice, or is no field")
         value = word[2].strip("\"'")
         fields[key.text()] = key, DocumentNode(value, source, 1, word.start(2) + 1, quoted=True)
-    return _pattern(DocumentNode(fields, source, 1, 1))
+    return _possible_pattern(DocumentNode(fields, source, 1, 1))
+
+
+def _possible_pattern(node: DocumentNode) -> Pattern:
+    """Read a pattern, and refuse a value that its field can never have."""
+    pattern = _pattern(node)
+    for name, text in pattern.items():
+        if expected := expected_instead(pattern["type"], name, text):
+            raise (node.get(name) or node).error(f"{name} {expected}")
+    return pattern
 
 
 def _patterns(node: DocumentNode) -> list[Pattern]:

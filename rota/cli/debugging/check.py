@@ -87,6 +87,7 @@ def check(
         findings = checker.run(source.entries())
         for warning in findings.warnings:
             print_note(warning)
+        findings.warnings = [*source.warnings, *findings.warnings]
         if reading := source.format.reading:
             findings.unexercised = checker.unexercised(also=reading.unjudged)
         if as_json and reading:

@@ -73,8 +73,8 @@ def publish(
     """Play a scenario's fake nodes and jobs on a running cluster, in real time.
 
     The cluster must have been started with --allow-test-events. The fake nodes and jobs are removed
-    at the end, unless you give --keep. The exit status is 1 if a rule is broken or one of the
-    scenario's expectations is not met.
+    at the end, unless you give --keep. The exit status is 1 if a rule is broken, one of the
+    scenario's expectations is not met, or a step of --event is refused.
 
     \b
     Examples:
@@ -104,7 +104,7 @@ def publish(
         _print_result(result, facts, clear)
     if result.interrupted:
         raise typer.Exit(INTERRUPTED)
-    if result.unmet or result.violations:
+    if result.unmet or result.violations or (event is not None and result.refused):
         raise typer.Exit(1)
     return None
 

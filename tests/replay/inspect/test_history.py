@@ -3,10 +3,10 @@
 from rota_events.log.formats.full_export import full_lines
 from rota_events.log.source import Source
 from rota_events.log.sqlite.derived import mentioned
-from rota_replay.inspect.history import history_of
+from rota_replay.inspect.history import FactFilter, cluster_history, history_of
 from rota_replay.inspect.time_travel import LogReplayer
 from tests.support.sample_logs import busy_entries, busy_links
-from tests.support.simulated_logs import agreed
+from tests.support.simulated_logs import agreed, record, replayer_of
 
 
 def test_every_history_is_the_same_with_and_without_the_index(replayers):
@@ -27,6 +27,36 @@ def test_a_jobs_history_has_its_allocations_and_causes(replayers):
         "allocation.released": "node.progress",
         "job.finished": "node.progress",
     }.items()
+
+
+def test_the_notable_facts_say_what_people_changed(tmp_path):
+    scenario = """
+config:
+  queues: {lab: {max: {cpu: 8}}, old: {}}
+  pools: {p: {provider: simulated, capacity: {cpu: 1}, max_nodes: 8}}
+steps:
+  - {at: 0, type: job.submit, name: a, queue: lab, resources: {cpu: 2}}
+  - {at: 10, type: job.submit, name: urgent, after: a, priority: 9}
+  - {at: 20, type: job.reprioritize, name: a, priority: 20, user: ann}
+  - {at: 30, type: job.update, name: a, retries: 2, user: ann}
+  - at: 40
+    type: config.set
+    config:
+      queues: {lab: {max: {cpu: 2}}}
+      pools: {p: {provider: simulated, capacity: {cpu: 1}, max_nodes: 1}}
+      node_timeout: 1m
+"""
+    with replayer_of(record(scenario, tmp_path / "log.db")) as replayer:
+        chosen = FactFilter(since=replayer.position("+5s"), notable=True)
+        story = cluster_history(replayer, chosen=chosen)
+    types = [each.fact.type for each in story.entries]
+    assert types[:3] == ["job.reprioritized", "job.updated", "config.applied"]
+    assert story.sentences[2].split(": ")[1].split("; ") == [
+        "queue lab's max went from (cpu 8) to (cpu 2)",
+        "queue old was dropped",
+        "pool p's max_nodes went from 8 to 1",
+        "node_timeout went from 30s to 1m",
+    ]
 
 
 def test_a_cut_full_export_still_has_a_history(tmp_path):

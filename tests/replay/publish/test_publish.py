@@ -253,6 +253,7 @@ steps:
     eventually(lambda: len(cluster.facts("allocation.started")) == before + 2, "the second job")
     facts = len(cluster.facts())
     assert "--event:1:19: unknown field 'nod'" in send("{type: node.lose, nod: n1}", 2).stderr
+    assert "no node 'n2' has joined" in send("{type: node.lose, node: n2}", 1).stderr
     assert "keeps fakes on this cluster" in cluster.rota("publish", RACE, status=2).stderr
     assert len(cluster.facts()) == facts
 

@@ -19,6 +19,7 @@ from rota_events import facts
 from rota_events.clock_steps import step_of
 from rota_events.facts import Entry
 from rota_events.model.ranges import size_of
+from rota_events.model.resources import fits
 from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_events.state.fold import apply
@@ -26,7 +27,7 @@ from rota_events.state.waiting import shape_of
 from rota_events.times import SECOND, describe_duration, rfc3339
 from rota_replay.inspect.explain.lookup import FactLookup
 from rota_replay.inspect.time_travel import Position
-from rota_services.scheduler.core.capacity.eligibility import members_on_new_node
+from rota_services.scheduler.core.capacity.eligibility import members_on_new_node, suits
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
 from rota_services.scheduler.core.placement.claims import claimed_nodes
 from rota_services.scheduler.diagnosis import index_nodes, main_cause
@@ -36,6 +37,7 @@ from rota_services.scheduler.diagnosis.job_causes import behind_counterparts, bl
 MOST_OUTAGES_NOTED = 3
 MAYBE_OUTAGE = ", with no scheduler for some or all of the time"
 NO_NODE = "the cluster had no node"
+_OUT_OF_SERVICE = ("lost", "held", "draining")
 
 
 class WaitPart(Struct):
@@ -124,6 +126,9 @@ class _TimeCounter:
         self._life: _Spent = Counter()
         self._task_wait: _Spent = Counter()
         self._lost = {name for name, node in state.nodes.items() if node.lost_us is not None}
+        self._away = {name for name, node in state.nodes.items() if node.state in _OUT_OF_SERVICE}
+        self._away_remark: str | None = None
+        """Names the nodes of `_away` that could hold the job, or is None if out of date."""
         self._unstarted: dict[str, Job] = {}
         """The array's tasks that the log has introduced, and that are not running."""
         self._waited_us: Counter[str] = Counter()
@@ -156,9 +161,13 @@ class _TimeCounter:
         self.count(length_us, MAYBE_OUTAGE if outage else "")
         allocation = state.allocations.get(getattr(fact, "allocation", ""))
         apply(state, *entry)
+        if isinstance(fact, facts.NodeFact | facts.JobUpdated):
+            self._away_remark = None
         if isinstance(fact, facts.NodeFact):
             node = state.nodes.get(fact.node)
             (self._lost.add if node and node.lost_us is not None else self._lost.discard)(fact.node)
+            is_away = node and node.state in _OUT_OF_SERVICE
+            (self._away.add if is_away else self._away.discard)(fact.node)
         elif self._job.tasks:
             self._follow_task(allocation.job if allocation else getattr(fact, "job", ""))
 
@@ -215,7 +224,20 @@ class _TimeCounter:
             self._last_dependencies = listed([jobs_called(state, [each]) for each in parents], left)
             if left < self._dependencies:
                 self._last_dependencies += f", the last of {self._dependencies:,} dependencies"
-        return kind, text
+        return kind, text + self._describe_away(job) if kind == "no-room" else text
+
+    def _describe_away(self, job: Job) -> str:
+        """Return a remark on the nodes that could hold the job, if they were in service."""
+        if self._away_remark is None:
+            nodes = (self._state.nodes[name] for name in sorted(self._away))
+            names = [
+                node.name
+                for node in nodes
+                if suits(shape_of(job), node) and fits(job.resources, node.capacity)
+            ]
+            verb = "was" if len(names) == 1 else "were"
+            self._away_remark = f", while {listed(names)} {verb} out of service" if names else ""
+        return self._away_remark
 
     def _activity(self, job: Job) -> tuple[str, str]:
         """Return what a job or an array that has started is doing."""

@@ -295,6 +295,23 @@ def test_a_job_in_the_way_is_said_to_be_stopping(ask):
     assert b.causes[0].text.endswith("already being stopped: a (j1)")
 
 
+def test_a_wait_for_room_names_the_nodes_that_were_out_of_service(ask):
+    steps = [
+        N1,
+        "{at: 0, type: node.join, node: n2, capacity: {cpu: 4}}",
+        "{at: 0, type: node.join, node: small, capacity: {cpu: 1}}",
+        "{at: 0, type: node.hold, node: n2}",
+        "{at: 0, type: node.hold, node: small}",
+        LONG,
+        submit(10, "b", "resources: {cpu: 4}"),
+        "{at: 70, type: node.remove, node: n2}",
+    ]
+    assert [(part.text, part.seconds) for part in ask(steps, "b").wait.parts] == [
+        ("no node had room, while n2 was out of service", 60),
+        ("no node had room", 30),
+    ]
+
+
 def test_a_wait_with_no_node_is_told_apart_from_one_with_small_nodes(ask):
     small = "{at: 10, type: node.join, node: small, capacity: {cpu: 1}}"
     large = "{at: 40, type: node.join, node: large, capacity: {cpu: 4}}"

@@ -58,6 +58,12 @@ def test_a_clean_log_passes_and_an_empty_one_does_not():
     assert "no facts" in rota("check", "-", input="", status=2).stderr
 
 
+def test_a_fact_of_an_unknown_type_is_among_the_warnings_of_the_json():
+    text = as_text(s.node()) + '{"type": "allocation.signaled", "allocation": "a1"}\n'
+    [warning] = json.loads(rota("check", "-", "--json", input=text).stdout)["warnings"]
+    assert "unknown type 'allocation.signaled'" in warning
+
+
 def test_names_cannot_rewrite_the_terminal():
     printed = rota("check", "-", input=as_text(s.lock("\x1b[2J\rok")), status=1).stdout
     assert "\x1b" not in printed

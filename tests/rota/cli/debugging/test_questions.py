@@ -82,6 +82,9 @@ def test_replay_stops_at_the_first_match(ask, log, pattern):
         ("node.lost n1", "--until:1:11: expected FIELD=VALUE"),
         ("node.lost node=", "--until:1:11: expected FIELD=VALUE"),
         ("node.lost reason=silnet", "--until:1:18: no node.lost has that reason"),
+        ("job.finished exit_code=x", "--until:1:24: exit_code must be a whole number"),
+        ("allocation.started placeholder=yes", "--until:1:32: placeholder must be true or false"),
+        ("{type: allocation.made, resources: 4}", "--until:1:36: resources has fields of its own"),
         ("", "--until:1:1: `type` is missing"),
     ],
 )
