@@ -52,6 +52,7 @@ _INPUT_TYPES = {kind.__struct_config__.tag for kind in get_args(AnyInput)}
 _REFERENCES = {"jobs", *DEPENDENCY_FIELDS, "retry_of"}
 """These may hold a name, which can look like an id."""
 _ROTA_ID = re.compile(r"[jagp]\d+(\.\d+)?")
+_POOL_NODE = re.compile(r"(.+)-([1-9][0-9]{0,17})")
 
 
 class Aliases:
@@ -82,7 +83,8 @@ class Redactor:
         self._early_queues, self._late_queues = Aliases("batch"), Aliases("queue")
         self._names, self._resources = Aliases("name"), Aliases("resource")
         self._texts = Aliases(f"{REDACTED}-")
-        self._pools: set[str] = set()
+        self._requested: dict[str, int] = {}
+        """The highest number that each pool has given to a node."""
         self._ids: set[str] = set()
         self._by_rota = False
         self._renames: dict[str, Callable[[str], str]] = {
@@ -135,6 +137,8 @@ class Redactor:
             return value
         if rename := self._keys.get(field):
             return {rename(key): self._walk("", each) for key, each in value.items()}
+        if value.get("type") == "node.requested" and (made := _POOL_NODE.fullmatch(value["node"])):
+            self._requested[made[1]] = max(self._requested.get(made[1], 0), int(made[2]))
         fields = {key: each for key, each in value.items() if key not in ("env", "cwd", "mounts")}
         return {key: self._walk(key, each) for key, each in fields.items()}
 
@@ -173,13 +177,13 @@ class Redactor:
         return name if name == NOTICE_NAME else self._names(name)
 
     def _pool(self, pool: str) -> str:
-        self._pools.add(pool)
         return self._nodes(f"{pool}-")
 
     def _node(self, node: str) -> str:
-        pool, _, number = node.rpartition("-")
-        if pool in self._pools and number.isdecimal():
-            return f"{self._pool(pool)}-{number}"
+        """Keep the number of a pool's node. A number that no pool has reached is a person's."""
+        made = _POOL_NODE.fullmatch(node)
+        if made and int(made[2]) <= self._requested.get(made[1], 0):
+            return f"{self._pool(made[1])}-{made[2]}"
         return self._nodes(node)
 
     def _queue(self, queue: str) -> str:

@@ -5,6 +5,7 @@ import pytest
 
 from rota_events.facts import AnyFact
 from rota_events.inputs import AnyInput
+from rota_events.log.formats.full_export import full_lines
 from rota_events.log.formats.jsonl import fact_lines
 from rota_events.log.source import Source
 from rota_replay.check import check
@@ -85,3 +86,18 @@ def test_another_programs_job_that_is_called_like_an_id_is_redacted(name, tmp_pa
         first, second = (entry.fact for entry in redacted_entries(source))
     assert first.job == second.job
     assert b"4471923" not in msgspec.json.encode([first, second])
+
+
+def test_a_node_that_is_called_like_a_pools_keeps_no_number_and_decides_alike(tmp_path):
+    scenario = """
+config: {pools: {gpu: {provider: simulated, capacity: {cpu: 1}, max_nodes: 2}}}
+steps:
+  - {at: 0, type: node.join, node: gpu-4471923, capacity: {cpu: 1}}
+  - {at: 0, type: node.join, node: gpu-1, capacity: {cpu: 1}}
+  - {at: 1, type: job.submit, name: a, array: 1-4, duration: 100}
+"""
+    with Source(record(scenario, tmp_path / "log.db"), pytest.fail) as source:
+        links = list(redacted_links(source))
+    text = b"".join(full_lines(links))
+    assert b"4471923" not in text and b"gpu-" not in text and text.count(b"node.requested") == 2
+    assert decide_again(link.record for link in links).difference is None

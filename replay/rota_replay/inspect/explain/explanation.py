@@ -15,7 +15,7 @@ from rota_events.state.entities import Job
 from rota_events.times import describe_duration, rfc3339
 from rota_replay.inspect.explain.limits import lowered_maxima
 from rota_replay.inspect.explain.lookup import FactLookup
-from rota_replay.inspect.explain.setbacks import Setback, SetbackFinder
+from rota_replay.inspect.explain.setbacks import MOST_TASKS_TRACED, Setback, SetbackFinder
 from rota_replay.inspect.explain.waits import TaskWaits, WaitBreakdown, divide_time
 from rota_replay.inspect.time_travel import LATEST, LogReplayer, Position
 from rota_replay.wording import phrase
@@ -66,6 +66,8 @@ def explain(
     causes = [] if subject.outcome else _causes(state, job, index)
     lowered = lowered_maxima(lookup, job, causes)
     divided = divide_time(lookup, subject, now_us)
+    total = len(setbacks) + len(divided.task_unlocks)
+    setbacks = sorted([*setbacks, *divided.task_unlocks[-MOST_TASKS_TRACED:]])[-MOST_SETBACKS:]
     return Explanation(
         job=subject.id,
         name=subject.name,
@@ -77,8 +79,8 @@ def explain(
         wait=divided.wait,
         life=divided.life,
         task_waits=divided.task_waits,
-        setbacks=[finder.trace(each) for each in setbacks[-MOST_SETBACKS:]],
-        earlier_setbacks=max(len(setbacks) - MOST_SETBACKS, 0),
+        setbacks=[finder.trace(each) for each in setbacks],
+        earlier_setbacks=total - len(setbacks),
         notes=list(
             filter(
                 None, [describe_fallback(state), *_changes(lookup, job), *lowered, *divided.outages]

@@ -65,19 +65,23 @@ class TaskWaits(Struct):
 
 
 class DividedTime(NamedTuple):
-    """A job's wait, its whole life, an array's tasks' waits, and a note on each recent outage."""
+    """A job's wait, its whole life, an array's tasks' waits, and a note on each recent outage.
+
+    `task_unlocks` are the facts by which an array's tasks went back to their queue.
+    """
 
     wait: WaitBreakdown
     life: WaitBreakdown
     task_waits: TaskWaits | None
     outages: list[str]
+    task_unlocks: list[Entry]
 
 
 def divide_time(lookup: FactLookup, job: Job, now_us: int) -> DividedTime:
     """Return where the job's time went. If it has not ended, it is counted until `now_us`."""
     first = lookup.submission(job.array or job.id) or lookup.submission(job.id)
     if first is None:
-        return DividedTime(WaitBreakdown(0, []), WaitBreakdown(0, []), None, [])
+        return DividedTime(WaitBreakdown(0, []), WaitBreakdown(0, []), None, [], [])
     state = lookup.replayer.state_at(Position(seq=first.seq))
     counter = _TimeCounter(state, job)
     for entry in lookup.replayer.entries(state.seq, lookup.upto):
@@ -136,6 +140,7 @@ class _TimeCounter:
         self._dependencies = 0
         self._last_dependencies = ""
         self._outages: list[str] = []
+        self._task_unlocks: list[Entry] = []
 
     def current(self) -> Job | None:
         """Return the job, or its array until the log introduces it, or None once it has ended."""
@@ -170,6 +175,8 @@ class _TimeCounter:
             (self._away.add if is_away else self._away.discard)(fact.node)
         elif self._job.tasks:
             self._follow_task(allocation.job if allocation else getattr(fact, "job", ""))
+            if isinstance(fact, facts.JobUnlocked) and fact.job in self._unstarted:
+                self._task_unlocks.append(entry)
 
     def _follow_task(self, task_id: str) -> None:
         task = self._state.jobs.get(task_id)
@@ -268,7 +275,8 @@ class _TimeCounter:
             longest_us = max([self._pending_us, *self._waited_us.values()])
             task_waits = TaskWaits(tasks.size, longest_us / SECOND, summed.seconds, summed.parts)
         wait, life = self._breakdown(self._wait), self._breakdown(self._life)
-        return DividedTime(wait, life, task_waits, self._outages[-MOST_OUTAGES_NOTED:])
+        outages = self._outages[-MOST_OUTAGES_NOTED:]
+        return DividedTime(wait, life, task_waits, outages, self._task_unlocks)
 
     def _breakdown(self, spent: _Spent) -> WaitBreakdown:
         # A wait for dependencies is named after those that were left at its end.

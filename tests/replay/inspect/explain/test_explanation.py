@@ -358,6 +358,18 @@ def test_an_arrays_tasks_have_their_waits_summed(ask):
     assert "did not wait" not in told(array)
 
 
+def test_an_array_is_told_that_its_tasks_were_preempted(ask):
+    steps = [
+        N1,
+        "{at: 0, type: job.submit, name: arr, array: 1-4, duration: 100}",
+        submit(10, "urgent", "resources: {cpu: 4}, priority: 5"),
+    ]
+    found = ask(steps, "arr", config=PREEMPTING)
+    assert (len(found.setbacks), found.earlier_setbacks) == (3, 1)
+    assert chain(found) == ["job.unlocked", "allocation.stopping", "job.submitted"]
+    assert "was preempted for urgent" in told(found)
+
+
 def test_the_dependency_that_ended_last_is_named(ask):
     steps = [N1, submit(0, "quick"), submit(0, "slow", "start_delay: 5")]
     [part] = ask([*steps, submit(0, "c", "after: [quick, slow]")], "c").wait.parts
