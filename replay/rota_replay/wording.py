@@ -251,7 +251,8 @@ def _deferred(fact: facts.JobDeferred) -> str:
 def _trimmed(fact: facts.ArrayTrimmed) -> Phrase:
     size = size_of(fact.indexes)
     tasks = f"task {fact.indexes[0][0]}" if size == 1 else f"{size:,} tasks"
-    return Phrase(f"had {tasks} cancelled, because in ", fact.cause, " the same did not succeed")
+    theirs = "its counterpart" if size == 1 else "their counterparts"
+    return Phrase(f"had {tasks} cancelled, because {theirs} in ", fact.cause, " did not succeed")
 
 
 _COSTS = {"start": "counted as a failed start", "node": "counted as a failure of its node"}

@@ -10,6 +10,7 @@ It keeps its own books and shares no accounting with the scheduler, so that the 
 | nodes, jobs, allocations | The handlers for the facts about each of those           |
 | waiting                  | The waiting jobs of each class, for `first-seen-order`   |
 | dependencies             | What each job waits for, for `dependencies-first`        |
+| requests                 | The checks that a job gets what its spec asks for        |
 | preemption               | The checks of victim rules and claims                    |
 | custom                   | Users' own rules                                         |
 """

@@ -5,5 +5,6 @@
 - `process` runs jobs on this machine, and uses `container_runtime` for those with an image.
   `container_scripts` has that module's shell scripts.
 - `slurm/` hands jobs to Slurm.
+- `warning_script` sends a job's `signal` in a container and under Slurm.
 - `fake` models test jobs as timers, and `live_fake` runs that model on the real clock.
 """

@@ -5,5 +5,5 @@
 `providers` and `leadership`. `references` finds the jobs that a request names, and `rewinds` tells
 whether a node knows more than the log.
 `retry_plan` works out from the log what a retry must submit, `retries` submits that, and
-`ownership` says who may change a job.
+`ownership` says who may change a job. `dependencies` makes new jobs wait for others.
 """
