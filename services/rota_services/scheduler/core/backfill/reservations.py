@@ -51,7 +51,7 @@ class Head:
         self.limits = limits
         self.blocking = [limit for limit in limits if limit.blocks(job)]
         self.want: Want = reach, self.blocking[0].usage if self.blocking else None
-        self.has_turn = False
+        self.is_first = False
         self.window: BackfillWindow | None = None
 
 
@@ -67,7 +67,7 @@ class Reservations:
         """The oldest first."""
         self._heads: dict[QueueKey, list[Head]] = {}
         self._lines: dict[object, dict[Want, Head]] = {}
-        self._turns: dict[Want, Head] = {}
+        self._first_heads: dict[Want, Head] = {}
         self._unlogged: list[BackfillWindow] = []
         self._impatient = list(self._longest_waiting())
         for job in sorted(state.reserved.values(), key=_seniority):
@@ -103,7 +103,7 @@ class Reservations:
         return next((h.job for h in heads if not h.blocking or h.blocking[0].user is None), None)
 
     def add_head(self, job: Job, limits: list[Limit], held_by: list[BackfillWindow]) -> None:
-        """Note a blocked job, and reserve for it if it is a head whose turn it is.
+        """Note a blocked job, and reserve for it if it is the first head for what it wants.
 
         A job that has room, but is `held_by` the window of a job ahead of it, is no head.
         """
@@ -114,7 +114,7 @@ class Reservations:
         if self._lines.setdefault(line, {}).setdefault(head.want, head) is not head:
             return
         self._heads.setdefault(queue_key, []).append(head)
-        head.has_turn = self._turns.setdefault(head.want, head) is head
+        head.is_first = self._first_heads.setdefault(head.want, head) is head
         for _, window in list(self._older_than(job)):
             if self._takes_over(head, window):
                 self._end(window.job, f"{job.id} is ahead of it")
@@ -123,7 +123,7 @@ class Reservations:
             or line[1] is not None
             or len(state.waiting.by_queue[queue_key]) > 1
         )
-        if head.has_turn and contested and job.id not in self._reserved:
+        if head.is_first and contested and job.id not in self._reserved:
             self._reserve(head)
 
     def binding(self, job: Job) -> list[BackfillWindow]:
@@ -273,10 +273,10 @@ class Reservations:
         return not head.blocking and bool(head.reach & self._types.set_of(window.nodes))
 
     def _reserve(self, head: Head) -> None:
-        """Log a reservation for a head whose turn it is, unless it needs none or may have none."""
+        """Log a reservation for a first head, unless it needs none or may have none."""
         if len(self._reserved) >= MOST_RESERVATIONS:
             return
-        others = [each for each, _ in self._reserved.values()] + list(self._turns.values())
+        others = [each for each, _ in self._reserved.values()] + list(self._first_heads.values())
         alone = not any(e.reach & head.reach and e.reach != head.reach for e in others)
         if (
             alone
@@ -289,7 +289,7 @@ class Reservations:
         needless = not head.blocking and all(_any_end_will_do(head.job, each) for each in usages)
         if not window.needs or (alone and needless and not window.rivals):
             return
-        for earlier in list(self._turns.values()):
+        for earlier in list(self._first_heads.values()):
             if earlier is not head and earlier.job.id not in self._reserved:
                 shared = any(limit.usage in window.needs for limit in earlier.limits)
                 if (
@@ -337,7 +337,9 @@ class Reservations:
         older = [window for _, window in self._older_than(job)]
         if nodes is None and with_nodes and not self._needs_no_node(head):
             scarce = 0
-            for other in [each for each, _ in self._reserved.values()] + list(self._turns.values()):
+            for other in [each for each, _ in self._reserved.values()] + list(
+                self._first_heads.values()
+            ):
                 scarce |= other.reach if head.reach & ~other.reach else 0
             from_us = self._limits_free_us(head)
             nodes = NodeCandidates(self._decision, self._node_index, job).soonest(
