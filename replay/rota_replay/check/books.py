@@ -209,6 +209,7 @@ class Books:
         self.claimants: dict[str, JobAccount] = {}
         self.unclaimed_preemptions: dict[str, UnclaimedPreemption] = {}
         self.placeholders: dict[str, PlaceholderAccount] = {}
+        self.stepped_seq = 0
         self.written_by_rota = False
         self.last_preemption_seq = 0
         self.partial = False

@@ -24,7 +24,7 @@ Handler = Callable[[Books, Any], object]
 HANDLERS: dict[type[Fact], Handler] = {
     facts.LeaderElected: nodes.leader_elected,
     facts.LogRewound: nodes.rewound,
-    facts.ClockStepped: nodes.note_change,
+    facts.ClockStepped: nodes.clock_stepped,
     facts.ConfigApplied: nodes.note_change,
     facts.QueueConfigured: nodes.queue_configured,
     facts.QueueDropped: nodes.note_change,

@@ -13,6 +13,10 @@ def note_change(books: Books, _fact: facts.Fact) -> None:
     books.changed_seq = books.seq
 
 
+def clock_stepped(books: Books, _fact: facts.ClockStepped) -> None:
+    books.changed_seq = books.stepped_seq = books.seq
+
+
 def leader_elected(books: Books, fact: facts.LeaderElected) -> None:
     books.decisions = fact.decisions
     books.written_by_rota = True

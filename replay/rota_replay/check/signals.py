@@ -55,6 +55,8 @@ def _check_grace(books: Books, allocation: AllocationAccount) -> None:
         unasked = job.spec.when_disconnected == "stop" or allocation.dispatched
         if unasked or not allocation.stopping_seq or allocation.term_seq < allocation.stopping_seq:
             return
+        if books.stepped_seq > allocation.stopping_seq:
+            return  # A scheduler whose clock was set while it was down cannot tell for how long.
         since_us, least_us = allocation.stopping_us, least_us * SLOWEST_CLOCK_PERCENT // 100
     books.met.add("a KILL after TERM, of a job with a `spec`")
     if books.at_us - since_us < least_us:

@@ -417,6 +417,8 @@ LAW_CASES = {
     "a forgotten order to stop": [ELECTED, node(), running("a", spec={}), stop("a", "cancelled"),
                                   fact("log.rewound", node="n", heard_seq=99, epoch=2),
                                   TERM_A, KILL_A],
+    "an outage of unknown length": [ELECTED, node(), running("a", spec={}), stop("a", "cancelled"),
+                                    TERM_A, fact("clock.stepped", by_us=-1), KILL_A],
     "TERM heard late": [ELECTED, node(), running("a", spec={"grace_us": 2_000_000}),
                         stop("a", "cancelled"), TERM_A, KILL_A],
     "replaced once": [node(), PLACEHOLDER, stop("p", "replaced"), release("p", "replaced"), MEMBER],

@@ -24,7 +24,7 @@ from rota_replay.explore.full.kernel import EventLoop, Host, Kernel, Process, Pr
 from rota_replay.explore.full.machine import Machine
 from rota_replay.explore.full.nats_server import SimulatedNats
 from rota_replay.explore.full.network import TcpNetwork
-from rota_replay.explore.full.plan import RunPlan
+from rota_replay.explore.full.plan import GPUS, RunPlan
 from rota_replay.explore.full.system import Invocation, StandIns, System
 from rota_replay.scenario.model import NodeJoins, NodeResizes
 from rota_replay.simulator.machine import MachineObserver
@@ -43,7 +43,6 @@ from rota_services.scheduler.worker import run_scheduler_worker
 log = structlog.get_logger()
 
 URL = "nats://nats.invalid:4222"
-GPUS = ["0", "1", "2", "3"]
 
 Work = Callable[[NatsBus], Awaitable[None]]
 

@@ -12,6 +12,7 @@ from msgspec.structs import asdict, replace
 from rota_events import inputs
 from rota_events.model.capabilities import SLURM_LABEL
 from rota_events.model.config import Config, PoolConfig, QueueConfig
+from rota_events.model.resources import GPU, MILLI
 from rota_events.model.spec import Fake, JobSpec
 from rota_events.times import DAY, MINUTE, SECOND
 from rota_replay.explore.full.clouds import SCRIPTS, CloudTrouble
@@ -27,6 +28,8 @@ ENDLESS_US = 6 * SECOND
 FIRST_STEP_US = SECOND
 LAST_FAULT_US = 7 * SECOND
 CONTESTED = "contested"
+GPUS = ["0", "1", "2", "3"]
+"""Those of each simulated host."""
 
 _OF_A_WORKER = ("crash", "stop", "reboot", "freeze", "partition", "mute", "deaf", "reset")
 FAULTS_BY_PART = {
@@ -158,6 +161,9 @@ def _real_pool(pool: PoolConfig, provider: Any) -> PoolConfig:
     if provider == "command":
         options |= {**SCRIPTS, "timeout": "3s"}
     lifetime_us = pool.lifetime_us or (DAY if provider == "slurm" else None)
+    if provider == "local" and (gpus := pool.capacity.get(GPU)):
+        # Otherwise a gang could wait for ever, and rightly, for GPUs that the host lacks.
+        pool = replace(pool, max_nodes=min(pool.max_nodes, len(GPUS) * MILLI // gpus))
     return replace(pool, provider=provider, options=options, lifetime_us=lifetime_us)
 
 

@@ -61,6 +61,10 @@ class _Promises:
             self._shrunk_seq = state.seq + 1
         elif isinstance(fact, facts.JobLocked) and fact.nodes:
             self._reserved_seq[fact.job] = 0
+        elif isinstance(fact, facts.JobLocked):
+            # A task starts under its array's reservation, which may be replaced in this record.
+            if (array := state.jobs[fact.job].array) in self._reserved_seq:
+                self._reserved_seq.setdefault(fact.job, self._reserved_seq[array])
         elif isinstance(fact, facts.JobReserved):
             job = state.jobs[fact.job]
             if fact.delay and not self._is_true(state, job, fact):

@@ -143,6 +143,12 @@ class Reservations:
                 windows.append(head.window)
         return windows
 
+    def outlasted_by(self, job: Job) -> list[BackfillWindow]:
+        """Return the other jobs' reservations that the job would outlast, binding or not."""
+        end_us = end_of(job, self._decision.now_us)
+        windows = (window for _, window in self._reserved.values() if window.job is not job)
+        return [window for window in windows if window.is_outlasted_by(end_us)]
+
     def shut_out(self, job: Job, nodes: Collection[str]) -> bool:
         """Return True if it is quick to see that the job may use none of the nodes.
 

@@ -103,15 +103,23 @@ class BackfillWindow:
         while True:
             times = (each.when(*self._need(usage), at_us) for usage, each in forecasts.items())
             fits_us = max(times, default=at_us)
-            delayed = (each.until_us for each in self.rivals if self._would_delay(each, fits_us))
+            delayed = (e.until_us for e in self.rivals if self._would_delay(e, forecasts, fits_us))
             next_us = min(delayed, default=fits_us)
             if next_us in (at_us, NEVER):
                 return next_us
             at_us = next_us
 
-    def _would_delay(self, older: "BackfillWindow", start_us: int) -> bool:
+    def _would_delay(
+        self, older: "BackfillWindow", forecasts: dict[Usage, CapacityForecast], start_us: int
+    ) -> bool:
+        """Return whether the job lacks room that is free then and that the older job leaves spare.
+
+        It is not enough to fit in each, since a GPU share might do that on different devices.
+        """
         return self._straddles(older, start_us) and not all(
-            self.fits_in(usage, older.spare[usage]) for usage in self.needs if usage in older.spare
+            self.fits_in(usage, common_room([older.spare[usage], forecast.room_at(start_us)]))
+            for usage, forecast in forecasts.items()
+            if usage in older.spare
         )
 
     def _straddles(self, older: "BackfillWindow", start_us: int) -> bool:

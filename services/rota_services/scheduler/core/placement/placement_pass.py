@@ -10,8 +10,9 @@ from itertools import islice
 
 from rota_events.policies import policy_of
 from rota_events.state.entities import Job
-from rota_events.state.waiting import JobClass, QueueKey
+from rota_events.state.waiting import JobClass, QueueKey, shape_of
 from rota_services.scheduler.core.backfill.reservations import Reservations
+from rota_services.scheduler.core.backfill.windows import delays_any
 from rota_services.scheduler.core.capacity.limits import Limit, limits_of
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
 from rota_services.scheduler.core.capacity.node_types import NodeSet
@@ -23,6 +24,7 @@ from rota_services.scheduler.core.placement.claims import (
     claimed_nodes,
     serve_claims,
 )
+from rota_services.scheduler.core.placement.node_choice import choose_nodes
 from rota_services.scheduler.core.placement.ordering import Cursor, walk
 from rota_services.scheduler.core.placement.scale_up import lock_to_new_nodes
 from rota_services.scheduler.core.placement.verdicts import Reason, Verdict, judge
@@ -72,7 +74,7 @@ class PlacementPass:
             others = claims or self.reservations.involves_others_than(verdict.job)
             if self._serve(verdict, job_class):
                 cursor.advance(job_class, served=True)
-                claims |= verdict.reason is not Reason.FITS
+                claims |= verdict.reason is not Reason.FITS or verdict.scale_up is not None
             else:
                 self._leave_waiting(verdict, cursor, job_class)
             if decision.unlocks != unlocks or self._claimed_free_room:
@@ -110,7 +112,8 @@ class PlacementPass:
             if verdict.scale_up:
                 lock_to_new_nodes(decision, job, nodes, verdict.scale_up, overdue=overdue)
             else:
-                spare = [window.spare_on for window in verdict.windows]
+                verdict = self._sparing_reservations(verdict)
+                nodes, spare = verdict.nodes, [window.spare_on for window in verdict.windows]
                 made = start(decision, job, nodes, spare, overdue=overdue)
             self._node_index.refresh()
         elif plan := self._preemptor.plan(job, job_class, verdict.limits):
@@ -126,6 +129,18 @@ class PlacementPass:
         self._preemptor.forget()
         self.served_any = True
         return True
+
+    def _sparing_reservations(self, verdict: Verdict) -> Verdict:
+        """Move a job that may delay a reservation to other nodes, if there it would delay none."""
+        job = verdict.job
+        windows = self.reservations.outlasted_by(job)
+        if not delays_any(windows, job, verdict.nodes, []):
+            return verdict
+        windows += verdict.windows
+        nodes = choose_nodes(self._decision, self._node_index, job, shape_of(job), windows)
+        if len(nodes) < job.count:
+            return verdict
+        return verdict._replace(nodes=nodes, windows=windows)
 
     def _leave_waiting(
         self, verdict: Verdict, cursor: Cursor, job_class: JobClass, *, skip_none: bool = False
