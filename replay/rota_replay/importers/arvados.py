@@ -14,7 +14,7 @@ from sortedcontainers import SortedList
 from rota_events import facts
 from rota_events.log.formats import LogInput
 from rota_events.log.formats.timestamps import parse_timestamp
-from rota_replay.importers.lines import Line, in_order, json_object, text_lines
+from rota_replay.importers.lines import Line, in_order, json_object, text_lines, well_typed
 from rota_replay.importers.reader import Files, Reader
 from rota_replay.importers.translator import Translator
 
@@ -25,6 +25,7 @@ _ROUTINE = (
     *("loaded initial instance list", "not locking: ", "not restarting yet: ", "quota error"),
     *("shutdown requested", "request", "response", "error starting crunch-run"),
 )
+_NOT_TEXT = {"PID": int, "Priority": int, "Signal": int, "isQuotaError": bool}
 _NO_LOCKS = "locks, which the dispatcher logs only at the level `debug`"
 _UNLOCK_FAILED = ("error unlocking", "error requeueing container")
 _AFTER_AN_UNLOCK = (*_UNLOCK_FAILED, "lock succeeded", "unlock because", "requeueing", "dropping")
@@ -110,13 +111,13 @@ class ArvadosReader(Reader):
 
     def _added(self, line: Line) -> None:
         uuid, fields = line.fields["ContainerUUID"], line.fields
-        priority = int(fields.get("Priority", 0))
+        priority = fields.get("Priority", 0)
+        kind = fields.get("InstanceType") or fields.get("InstanceTypes", "")
+        self.log.submitted(uuid, priority=priority, name=kind)
         if earlier := self._containers.get(uuid):
             self._by_priority.discard((earlier.priority, uuid))
         self._containers[uuid] = _Container(priority)
         self._by_priority.add((priority, uuid))
-        kind = str(fields.get("InstanceType") or fields.get("InstanceTypes") or "")
-        self.log.submitted(uuid, priority=priority, name=kind)
 
     def _locked(self, line: Line) -> None:
         uuid = line.fields["ContainerUUID"]
@@ -257,6 +258,6 @@ def _parse(file: LogInput) -> Iterator[Line]:
         fields = json_object(line.text)
         with suppress(KeyError, ValueError):
             line.at_us, line.message = parse_timestamp(fields["time"]), str(fields["msg"])
-            line.fields = fields
+            line.fields = well_typed(fields, _NOT_TEXT)
             line.routine = fields.get("level") == "debug" or line.message.startswith(_ROUTINE)
         yield line

@@ -1,7 +1,7 @@
 """The lines of another program's log: their parts, what follows them, and rotated files."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from heapq import merge
@@ -71,6 +71,11 @@ def json_object(text: str) -> dict[str, Any]:
     except (ValueError, RecursionError):
         return {}
     return value
+
+
+def well_typed(fields: dict[str, Any], others: Mapping[str, type]) -> dict[str, Any]:
+    """Return the fields that are texts, or that have the type which `others` gives for them."""
+    return {name: value for name, value in fields.items() if type(value) is others.get(name, str)}
 
 
 def with_lookahead(lines: Iterable[Line]) -> Iterator[Line]:

@@ -36,9 +36,7 @@ KINDS = {
         "yunikorn", "yunikorn-events", r'"(?:InstanceUUID|EventRecords|timestampNano)"\s*:'
     ),
     "yunikorn-config": Kind("yunikorn", "", r'(?m)^\W{0,20}partitions"?[ \t]*:'),
-    "arvados": Kind(
-        "arvados", "arvados", rf"{_Q}(?:PID|ContainerUUID){_Q}: ?[^\n]{{0,2000}}{_Q}msg{_Q}:"
-    ),
+    "arvados": Kind("arvados", "arvados", rf"{_Q}(?:ClusterID|ContainerUUID|PID){_Q} ?:"),
     "slurm-completions": Kind("slurm", "slurm", r"JobId=\d+ UserId=\S+ GroupId=\S+ Name="),
     "slurm-log": Kind(
         "slurm",

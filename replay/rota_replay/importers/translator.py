@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 from rota_events import facts
 from rota_events.facts import Entry, Fact
+from rota_events.files.units import MAX_AMOUNT
 from rota_events.log.citations import Citation, cited
 from rota_events.log.formats.timestamps import parse_timestamp
 from rota_events.model.config import DEFAULT_QUEUE
@@ -250,6 +251,8 @@ class Translator:
         if job in self._jobs:
             return
         amounts = to_resources(resources)
+        if abs(priority) > MAX_AMOUNT:
+            raise ValueError(f"the priority {priority} is too large")
         new = self._jobs[job] = _Job(self._job_ids.fresh(job), amounts)
         self.ordered |= in_order
         self.emit(
@@ -328,13 +331,14 @@ class Translator:
         For several nodes, give each one's amounts. `replaces` is the job whose placeholder it takes
         over. It is `adopted` if it was found running, so that nobody chose its room here.
         """
+        given = {node: resources} if isinstance(node, str) else node
+        shares = {name: to_resources(amounts) for name, amounts in given.items()}
         found = self._job(job, resources) or _Job(self._id_of(job), {}, locked=True)
         if found.spent and job not in self._allocations:
             self.unlocked(job, "exited")
         if not found.locked or found.spent:
             self.locked(job)
         found.spent = True
-        shares = {node: resources or found.resources} if isinstance(node, str) else node
         made = []
         for rank, (name, amounts) in enumerate(shares.items()):
             self._node(name)
@@ -346,7 +350,7 @@ class Translator:
                     job=found.id,
                     token=found.token,
                     node=name,
-                    resources=to_resources(amounts),
+                    resources=amounts or found.resources,
                     placeholder=placeholder,
                     replaces=(replaces and self._allocation_ids.latest(replaces)) or None,
                     rank=rank,

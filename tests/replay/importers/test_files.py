@@ -52,7 +52,11 @@ def test_rotated_parts_are_joined_in_the_order_of_time(overlap, tmp_path):
 
 
 def test_unknown_and_damaged_lines_are_counted(tmp_path):
-    odd = [s.zap(99, ("a new message", {})), s.zap(99, (s.ask("a")[0], {"ask": 7})), LINES[3][:-9]]
+    odd = [
+        s.zap(99, ("a new message", {})),
+        s.zap(99, (s.ask("a")[0], s.ask("a")[1] | {"ask": 7})),
+        LINES[3][:-9],
+    ]
     result = read(saved(tmp_path / "log", [*LINES, *odd, "noise"]))
     assert (result.entries, result.reading.unknown_lines) == (CLEAN.entries, 4)
     assert f"line {len(LINES) + 1} ('a new message')" in result.warnings[0]
@@ -87,6 +91,11 @@ def test_a_log_of_rotas_that_quotes_another_scheduler_is_still_rotas(tmp_path):
     path = saved(tmp_path / "log", [json.dumps({"resources": {}} | fact)])
     with open_source([path], print) as source:
         assert [each.fact.job for each in source.entries()] == ["a"]
+
+
+def test_a_dispatchers_log_is_known_with_its_keys_in_any_order(tmp_path):
+    line = {"time": "2026-03-01T03:00:00Z", "msg": "lock succeeded", "ContainerUUID": "a"}
+    assert read(saved(tmp_path / "log", [json.dumps(line)])).reading.format == "arvados"
 
 
 def test_memory_follows_what_is_live(tmp_path, monkeypatch):

@@ -10,7 +10,8 @@ from rota_replay.importers.slurm.job_index import Attempt
 # A name is not quoted and may hold anything, so it runs to the last place where the rest fits.
 _RECORD = re.compile(
     r"JobId=(\d+) UserId=([^\s(]*)\S* GroupId=\S+ Name=(.*) JobState=(\w+) Partition=(\S*) "
-    r"TimeLimit=(\S+) StartTime=(\S+) EndTime=(\S+) NodeList=(\S*) NodeCnt=\d+ ProcCnt=(\d+)(.*)"
+    r"TimeLimit=(\S+) StartTime=(\S+) EndTime=(\S+) NodeList=(\S*) NodeCnt=\d+ "
+    r"ProcCnt=(\d{1,9})\b(.*)"
 )
 _SETTING = re.compile(r" (SubmitTime|ArrayJobId|ArrayTaskId|HetJobId|HetJobOffset|ExitCode)=(\S+)")
 
@@ -39,7 +40,7 @@ def parse_record(line: Line) -> Attempt | None:
             user=user,
             time_limit_us=int(limit) * MINUTE if limit.isdecimal() and len(limit) < 8 else None,
             state=state,
-            exit_code=128 + int(signal) if int(signal) else int(status),
+            exit_code=(128 + int(signal) if int(signal) else int(status)) % 256,
             submitted_us=min(_time(more.get("SubmitTime", ""), started_us), started_us),
             started_us=started_us,
             ended_us=ended_us,

@@ -27,7 +27,7 @@ _FROM_SYSLOG = re.compile(rf"({_TIME}) \S+ slurmctld(?:\[\d+\])?: (?:slurmctld: 
 _JOB = r"JobI[dD]=(?P<job>\d+(?:[_+]\d+)?)(?:\(\d+\))?"
 _START = re.compile(
     rf"(?:Allocate|Started|_slurm_rpc_allocate_resources:?) {_JOB} "
-    r"(?:NodeList=(?P<nodes>\S+)(?: #CPUs=(?P<cpus>\d+))?(?: Partition=(?P<partition>\S+))?"
+    r"(?:NodeList=(?P<nodes>\S+)(?: #CPUs=(?P<cpus>\d{1,9}))?(?: Partition=(?P<partition>\S+))?"
     r"|(?:in (?P<in>\S+) )?on (?P<on>\S+))"
 )
 _REFUSED = re.compile(r"job_str_signal.* returned|Security violation|can't be sent signal")
@@ -132,7 +132,7 @@ class ControllerLog:
             return
         ahead = (each.message for each in line.ahead(_LINES_TO_A_REFUSAL))
         sequel = how + "".join(each for each in ahead if f"job_complete: JobId={job} " in each)
-        status = re.search(r"(WEXITSTATUS|WTERMSIG) (\d+)", how)
+        status = re.search(r"(WEXITSTATUS|WTERMSIG) (\d{1,3})", how)
         code = status and int(status[2]) + 128 * (status[1] == "WTERMSIG")
         if self._is_requeued(line, job):
             self._jobs.requeued(job, "lost")

@@ -6,8 +6,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+import msgspec
+
 from rota_events.log.formats import LogInput
-from rota_replay.importers.lines import Line
+from rota_events.log.formats.timestamps import parse_timestamp
+from rota_replay.importers.lines import Line, json_object, well_typed
 from rota_replay.importers.reader import MALFORMED
 
 INSTANCE = "instance"
@@ -17,6 +20,7 @@ _START = re.compile(
     r'"InstanceUUID"\s*:\s*"([^"]*)"|\{(?=\s*"(?!InstanceUUID|LowestID|HighestID|EventRecords)\w+")'
 )
 _RECORD = re.compile(r'\{\s*"(?:type|objectID|eventChange\w+)"')
+_NOT_TEXT = {"timestampNano": int, "resource": dict}
 _LONGEST_RECORD = 1 << 16
 _decode = json.JSONDecoder().raw_decode
 
@@ -50,16 +54,21 @@ def parse_events(file: LogInput) -> Iterator[Line]:
             return
         piece = next(pieces, None)
         kept = start.start() if start else max(at, len(text) - 256)
-        text, at, ended = text[kept:] + (piece or ""), 0, piece is None
+        text, at, ended = (
+            text[kept:] + (piece or "").encode(errors="replace").decode(),
+            0,
+            piece is None,
+        )
 
 
 def _line(file: str, position: int, text: str, record: dict[str, Any]) -> Line:
-    if "\n" in text:
-        text = json.dumps(record, separators=(",", ":"))
-    line = Line(file, position, text, record, unit="event")
+    line = Line(file, position, "", unit="event")
     with suppress(*MALFORMED):
+        line.text = msgspec.json.encode(record).decode() if "\n" in text else text
+        line.fields = well_typed(json_object(text), _NOT_TEXT)
         codes = record["type"], record.get("eventChangeType", 0), record.get("eventChangeDetail", 0)
-        line.at_us, line.message = int(record["timestampNano"]) // 1000, "/".join(map(str, codes))
+        line.at_us = parse_timestamp(line.fields["timestampNano"])
+        line.message = "/".join(map(str, codes))
     return line
 
 

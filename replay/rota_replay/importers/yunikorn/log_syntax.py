@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from rota_events.log.formats import LogInput
 from rota_events.log.formats.timestamps import parse_timestamp
-from rota_replay.importers.lines import Line, json_object, text_lines
+from rota_replay.importers.lines import Line, json_object, text_lines, well_typed
 
 # journalctl prints a tab as spaces, and rsyslog as #011.
 _TAB = r"(?:\t|#011| +)"
@@ -17,6 +17,15 @@ _ENTRY = re.compile(
 _FIELDS = re.compile(r'(?:\t|#011| )\{["}]')
 _STACK_FRAME = re.compile(r"\.(?:go|s):\d+(?: \+0x\w+)?$|(?:^|\s)[\w/-]+\.[\w./*()\[\]-]+$")
 _AMOUNT = re.compile(r"([^\s\[]+):(-?\d+)")
+
+_NOT_TEXT = {
+    "placeholder": bool,
+    "placeholders being replaced": int,
+    "preempted": int,
+    "releasing": int,
+    "releasing placeholders": int,
+    "no.of victims": int,
+}
 
 _ROUTINE_LOGGERS = (
     *("shim", "admission", "kubernetes", "deprecation", "core.config", "core.entrypoint"),
@@ -62,7 +71,7 @@ def _fill_in(line: Line, entry: re.Match[str]) -> None:
         return
     fields = _FIELDS.search(rest)
     line.message = (rest[: fields.start()] if fields else rest).strip().lower()
-    line.fields = json_object(rest[fields.start() :]) if fields else {}
+    line.fields = well_typed(json_object(rest[fields.start() :]), _NOT_TEXT) if fields else {}
     line.routine |= line.message.startswith(_ROUTINE)
 
 

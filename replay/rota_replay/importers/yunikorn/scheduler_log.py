@@ -96,6 +96,11 @@ class SchedulerLog:
         self._log.ignore()
 
     def _key(self, line: Line) -> str:
+        if not (key := self._key_if_any(line)):
+            raise KeyError("allocationKey")
+        return key
+
+    def _key_if_any(self, line: Line) -> str:
         """Return the key of the ask that a line is about, in whichever way it names that."""
         fields = line.fields
         if in_text := _KEY_IN_TEXT.search(fields.get("allocation", "")):
@@ -134,7 +139,8 @@ class SchedulerLog:
             if is_over or (later.at_us or 0) > (line.at_us or 0) + _REMOVAL_US:
                 break
             if later.message in _GONE_WITH_ITS_NODE and later.fields.get("nodeID") == node:
-                key = self._key(later)
+                if not (key := self._key_if_any(later)):
+                    continue
                 if not self._log.nodes_of(key) and not partition.was_released(key):
                     # It came before the log, or its own line is still to come.
                     with self._log.citing(later):
@@ -346,7 +352,7 @@ class SchedulerLog:
         """Return the message of the line that says how a release went, if there is one."""
         ends = (_NO_NODE, *_OFF_THE_NODE, _ASK_REMOVED)
         for later in line.ahead() if self._log.nodes_of(key) else ():
-            if later.message in ends and self._key(later) == key:
+            if later.message in ends and self._key_if_any(later) == key:
                 return later.message
             if later.message == line.message:  # One goroutine releases, so this one is over.
                 break
