@@ -41,8 +41,7 @@ KINDS = {
     "slurm-log": Kind(
         "slurm",
         "slurm",
-        r"(?:\[\d{4}-\d\d-\d\dT[\d:.+-]{8,25}\]|slurmctld\[\d+\]:) [^\n]{0,200}"
-        r"(?:JobI[dD]=|slurmctld version|update_node: )",
+        r"\[\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[\d:.+-]{0,16}\] |slurmctld\[\d+\]: ",
     ),
     "slurm-config": Kind("slurm", "", r"(?mi)^\W{0,4}(?:ClusterName|SlurmctldHost|NodeName)="),
 }
@@ -95,6 +94,9 @@ def _open_format(
 ) -> LogFormat:
     inputs = [first]
     inputs += (LogInput(path, source_name(path), first.warn, first.resources) for path in others)
+    if others:  # The newest part is empty just after a rotation.
+        inputs = [file for file in inputs if not _warn_if_empty(file)] or [first]
+        first = inputs[0]
     kinds = ["custom" if reader else _kind_of(file, format) for file in inputs]
     if kinds == [""]:
         return (format_named(format) if format else detect_format(first))(first)
@@ -120,6 +122,13 @@ def _open_format(
     if not formats:
         raise BadInput(f"{first.name} is a configuration, and not a log: give the log with it")
     return ForeignLog(first, formats[0], files, resolve_name(READERS[schedulers[0]]))
+
+
+def _warn_if_empty(file: LogInput) -> bool:
+    if format_named("sqlite").sniff(file) or file.opening():
+        return False
+    file.warn(f"{file.name} is empty")
+    return True
 
 
 def _kind_of(file: LogInput, format: str | None) -> str:

@@ -51,6 +51,11 @@ def test_rotated_parts_are_joined_in_the_order_of_time(overlap, tmp_path):
     assert len(result.warnings) == bool(overlap)
 
 
+def test_an_empty_part_is_passed_over_with_a_warning(tmp_path):
+    result = read(saved(tmp_path / "log", []), EXAMPLES / "scheduler.log")
+    assert (result.broken, result.warnings) == (CLEAN.broken, [f"{tmp_path / 'log'} is empty"])
+
+
 def test_unknown_and_damaged_lines_are_counted(tmp_path):
     odd = [
         s.zap(99, ("a new message", {})),
