@@ -115,7 +115,9 @@ class Jobs:
         if again or record.state in ("PENDING", "REQUEUED"):
             self.requeued(job, reason)
         else:
-            words = "" if record.state == "COMPLETED" else record.state
+            words = record.state
+            if words == "COMPLETED" or (words == "FAILED" and record.exit_code):
+                words = ""
             self.ended(job, reason, record.exit_code if reason == "exited" else None, words)
 
 

@@ -16,6 +16,7 @@ from rota_events.times import describe_duration, rfc3339
 from rota_replay.inspect.explain.limits import lowered_maxima
 from rota_replay.inspect.explain.lookup import FactLookup
 from rota_replay.inspect.explain.setbacks import MOST_TASKS_TRACED, Setback, SetbackFinder
+from rota_replay.inspect.explain.unknown_room import has_unsized_nodes, without_room
 from rota_replay.inspect.explain.waits import TaskWaits, WaitBreakdown, divide_time
 from rota_replay.inspect.time_travel import LATEST, LogReplayer, Position
 from rota_replay.wording import phrase
@@ -68,6 +69,9 @@ def explain(
     divided = divide_time(lookup, subject, now_us)
     total = len(setbacks) + len(divided.task_unlocks)
     setbacks = sorted([*setbacks, *divided.task_unlocks[-MOST_TASKS_TRACED:]])[-MOST_SETBACKS:]
+    wait = divided.wait
+    if has_unsized_nodes(replayer, lookup.upto):
+        causes, wait = without_room(causes, wait)
     return Explanation(
         job=subject.id,
         name=subject.name,
@@ -76,7 +80,7 @@ def explain(
         at=rfc3339(now_us),
         summary=f"{called(subject)} {_describe_state(state, subject, now_us)}",
         causes=[_completed(each, lookup, job) for each in causes],
-        wait=divided.wait,
+        wait=wait,
         life=divided.life,
         task_waits=divided.task_waits,
         setbacks=[finder.trace(each) for each in setbacks],

@@ -172,7 +172,7 @@ class RecordedJobs:
         if not name or looks_like_id(name):
             name = f"job-{name}"
         while name in self._names:
-            name = f"{name}~{job.id[:20]}" if "~" not in name else f"{name}'"
+            name = f"{name}~{job.id[-20:]}" if "~" not in name else f"{name}'"
         self._names.add(name)
         return name
 

@@ -55,5 +55,7 @@ def test_the_arrivals_run_again_on_nodes_whose_size_the_log_does_not_give(tmp_pa
     (tmp_path / "rota.yaml").write_text(rota("config", "import", "queues.yaml"))
     result = as_json("whatif", "-", "--config", tmp_path / "rota.yaml", input=part)
     assert result["total"]["after"]["started"] == 2
+    [waited] = as_json("why", "pod-b", "--log", "-", input=part)["wait"]["parts"]
+    assert "neither the reason nor the sizes" in waited["text"]
     (tmp_path / "scenario.yaml").write_text(rota("log", "scenario", "-", input=part))
     assert "none broken" in rota("simulate", tmp_path / "scenario.yaml")
