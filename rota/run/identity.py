@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from rota_events.errors import BadInput
 from rota_events.facts import Submitted
@@ -145,10 +146,16 @@ def _differences(logged: JobSpec, written: JobSpec, submitted: JobSpec) -> list[
     if begin != written.begin and logged.begins_on_a_date:
         just_before = datetime.fromisoformat(logged.begin).astimezone() - timedelta(seconds=1)
         begin = with_time_zone(written.begin, just_before.replace(tzinfo=None))
-    now = msgspec.structs.replace(
+    sbatch = submitted.sbatch
+    if sbatch and written.sbatch and logged.sbatch:
+        origin = sbatch.env.keys() - written.sbatch.env.keys()
+        kept = {name: text for name, text in logged.sbatch.env.items() if name in origin}
+        sbatch = replace(sbatch, env=sbatch.env | kept)
+    now = replace(
         submitted,
         env=carried | written.env,
         begin=begin,
+        sbatch=sbatch,
         inherited=logged.inherited,
         retry_of=logged.retry_of,
     )

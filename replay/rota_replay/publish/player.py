@@ -21,7 +21,7 @@ from rota_events.protocol import subjects
 from rota_events.protocol.messages import Orders, PoolOrder, Reply
 from rota_events.protocol.wire import decode
 from rota_events.times import SECOND
-from rota_replay.publish.remote import RemoteCluster
+from rota_replay.publish.remote import RemoteCluster, is_played
 from rota_replay.scenario import model
 from rota_replay.scenario.model import Step
 from rota_replay.scenario.script import Script
@@ -82,7 +82,7 @@ class ScenarioPlayer:
             return fact.node in self.fleet.machines
         if isinstance(fact, Submitted):
             job = state.jobs.get(getattr(fact, "array", "") or fact.job)
-            return job is not None and job.key.startswith(self._remote.run)
+            return job is not None and is_played(job, self._remote.run)
         return False
 
     def quiet_for(self, duration_us: int) -> bool:

@@ -86,8 +86,7 @@ class RemoteCluster:
         return entries
 
     def fake_jobs(self) -> list[Job]:
-        jobs = self.state.jobs.values()
-        return [job for job in jobs if job.test and job.key.startswith(RUN_PREFIX)]
+        return [job for job in self.state.jobs.values() if is_played(job, RUN_PREFIX)]
 
     def fake_nodes(self) -> list[Node]:
         nodes = self.state.nodes.values()
@@ -162,3 +161,8 @@ class RemoteCluster:
         if replies[0].error and not replies[0].seq:
             raise (LeaseTaken if replies[0].error == LEASE_TAKEN else BadInput)(replies[0].error)
         return replies
+
+
+def is_played(job: Job, run: str) -> bool:
+    """Return whether a run of this prefix submitted the fake job. A retry's key does not say."""
+    return job.test and (job.key.startswith(run) or bool(job.spec.retry_of))

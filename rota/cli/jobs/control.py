@@ -7,8 +7,9 @@ from typing import Annotated, Any
 import typer
 
 from rota.cli.support.options import Dir, Json, Url
-from rota.cli.support.output import print_json, print_note
+from rota.cli.support.output import print_json
 from rota.cli.support.requests import ask, describe_job, print_notes, print_reply
+from rota.cli.support.slurm_hints import misreadings
 from rota.client.retry import retry_jobs
 from rota_events.errors import BadInput, Unreachable
 from rota_events.files.document_node import DocumentNode
@@ -43,8 +44,7 @@ def _changes(amounts: DocumentNode, time_limit: str | None, retries: str | None)
     """Return the fields of a request that say what it changes."""
     flags = {"resources": amounts} | given({"time_limit": time_limit, "retries": retries})
     changes = as_mapping("the changes", flags).fields(CHANGE_FIELDS)
-    if time_limit and time_limit.strip().isdecimal():
-        print_note(f"--time-limit {time_limit} means seconds; for minutes, write {time_limit}m")
+    print_notes(misreadings(time_limit))
     return changes
 
 

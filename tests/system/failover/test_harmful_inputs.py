@@ -93,7 +93,8 @@ async def test_a_pending_submission_is_withdrawn_while_no_worker_runs(cluster):
     async with cluster.client(patience=0) as client:
         await client.submit(named("withdrawn"), key="k", timeout=0)
         await client.submit(named("kept"), key="other", timeout=0)
-    assert "withdrawal is stored" in cluster.rota("cancel", "--key", "k", status=3).stderr
+    said = cluster.rota("cancel", "--key", "k", status=3).stderr
+    assert "withdrawal is stored" in said and "may still start" in said
     cluster.worker("scheduler")
     async with cluster.client(patience=60) as client:
         await client.nodes()

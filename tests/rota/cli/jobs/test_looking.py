@@ -42,6 +42,18 @@ def test_show_gives_what_a_job_asked_for_and_used(rota, cluster, here):
     assert "ends before" in rota("usage", "--since", "1h", "--until", "2h", status=2).err
 
 
+def test_show_and_retry_carry_a_stored_script_and_its_output_path(rota):
+    Path("job.sh").write_text("#!/bin/sh\n#SBATCH -c 1 -o out-%j\n[ $SLURM_CPUS_PER_TASK = 2 ]\n")
+    job = submit(rota, "--script", "job.sh")
+    rota("wait", job, status=1)
+    Path("job.sh").unlink()
+    text = rota("show", job).out
+    assert "[ $SLURM_CPUS_PER_TASK = 2 ]" in text and "out-{job}" in text
+    again = rota("retry", job, "--cpu", "2", "--wait").out.strip()
+    assert len(list(Path().glob("out-*"))) == 2
+    assert rota("show", job, "--json")["retried_as"] == again
+
+
 def test_jobs_gives_the_main_cause_of_every_wait(rota, cluster):
     running = submit(rota, "--cpu", "2", "sleep 600")
     blocked = submit(rota, "--array", "0-1", "true")
