@@ -100,6 +100,7 @@ def test_a_node_manager_takes_its_folder_back(tmp_path):
     with Cluster(tmp_path / "cluster") as cluster:
         start_workers(cluster)
         cluster.worker(*NODE_MANAGER)
+        eventually(lambda: not cluster.rota("nodes", status=None).returncode, "the scheduler")
         [job] = json.loads(cluster.rota("wait", "unreported", "--json", status=1).stdout)
         assert (job["state"], job["exit_code"], job["attempt"]) == ("failed", 3, 1)
         assert cluster.rota("logs", "done").stdout == "done before the upgrade\n"

@@ -256,7 +256,7 @@ def test_a_runs_output_is_read_with_its_log(machine):
     first = logs("j1.1", "--attempt", "1", "--json").stdout
     assert json.loads(first) == {"job": "j1.1", "output": "1.1\n"}
     assert "the job has not started" in logs("never").stderr
-    assert "as j1.1, which failed" in logs("each", status=2).stderr
+    assert {"1.2", "2.2"} <= set(logs("each").stdout.split())
     assert "has no attempt 3" in logs("j1.1", "--attempt", "3", status=2).stderr
     assert "--follow needs a cluster" in logs("j1.1", "-f", status=2).stderr
     shutil.rmtree(f"{machine.log}.node/output")

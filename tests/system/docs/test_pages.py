@@ -95,6 +95,19 @@ def test_a_file_runs_and_then_a_cluster(reader, page):
     assert (reader.clone / "timeline.html").read_text().startswith("<!doctype html>")
 
 
+@follows("how-to/fix-a-job.md")
+def test_a_failed_task_is_retried_and_a_waiting_job_is_updated(reader, page):
+    (reader.clone / "jobs.yaml").write_text("""
+    - {name: sweep, array: 0-1, command: '[ $ROTA_INDEX = 0 -o -n "$ROTA_MEMORY_BYTES" ]'}
+    - {name: train, hold: true, command: train}
+    """)
+    reader.type("rota up")
+    reader.paste(f"rota submit -f {reader.clone}/jobs.yaml\nrota wait sweep || true")
+    reader.follow(page)
+    assert "j1.1" in reader.saw("rota show") and "j3" in reader.saw("rota retry")
+    assert "j2" in reader.saw("rota update") and "default" in reader.saw("rota usage")
+
+
 @follows("how-to/back-up-and-upgrade.md")
 def test_a_head_with_members_is_backed_up_and_restored(reader, page):
     back_up, *restore = blocks(page, "sh")

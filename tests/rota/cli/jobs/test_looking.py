@@ -48,7 +48,7 @@ def test_show_and_retry_carry_a_stored_script_and_its_output_path(rota):
     rota("wait", job, status=1)
     Path("job.sh").unlink()
     text = rota("show", job).out
-    assert "[ $SLURM_CPUS_PER_TASK = 2 ]" in text and "out-{job}" in text
+    assert "[ $SLURM_CPUS_PER_TASK = 2 ]" in text and "out-{number}" in text
     again = rota("retry", job, "--cpu", "2", "--wait").out.strip()
     assert len(list(Path().glob("out-*"))) == 2
     assert rota("show", job, "--json")["retried_as"] == again
