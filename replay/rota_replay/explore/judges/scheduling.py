@@ -35,7 +35,7 @@ def judge_scheduling(records: Sequence[Record]) -> None:
             apply(state, *entry)
         promises.check_none_has_passed(state)
         starvation.follow(state, record)
-        if state.waiting.class_of:
+        if state.waiting.class_of or state.reserved:
             _check_complete(state)
 
 
