@@ -344,10 +344,12 @@ def _begin_cancel(decision: DecisionBuilder, job: Job, why: facts.JobCancelling)
     untried = job.tasks.pending if job.tasks else []
     decision.emit(why)
     if job.tasks:
+        # The followers come first, since stopping the last task may finish the array at once.
+        followers_due = [] if why.skipped else _trim_followers(decision, job, untried)
         due = _array_finish(job)
         for task in [decision.state.jobs[task] for task in job.tasks.live]:
             due += _begin_cancel(decision, task, replace(why, job=task.id))
-        return due if why.skipped else due + _trim_followers(decision, job, untried)
+        return due + followers_due
     if job.allocations:
         stop(decision, job, "cancelled")
         return []
