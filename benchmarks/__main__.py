@@ -21,6 +21,7 @@ from benchmarks import (
     simulation,
     submit,
     throughput,
+    web,
 )
 from benchmarks.measuring import CACHE, BenchmarkRun, Figure, Unavailable, say
 
@@ -32,6 +33,7 @@ ROWS = {
     "packing": packing.measure,
     "check": reading.measure_check,
     "history": reading.measure_history,
+    "web": web.measure,
     "memory": memory.measure,
     "nodes": nodes.measure,
     "submit": submit.measure,

@@ -25,18 +25,20 @@ NODES = 50
 CORES = 8
 BACKLOG = 1000
 JOBS_A_RECORD = 40
+JOBS_A_SUBMISSION = 2000
 EXITED = End(how="exited", exit_code=0)
 
 
-def long_log(facts, folder=CACHE):
-    path = folder / f"log-{FORMAT}.{SNAPSHOT_VERSION}-{facts}.db"
+def long_log(facts, folder=CACHE, nodes=NODES, backlog=BACKLOG):
+    shape = "" if (nodes, backlog) == (NODES, BACKLOG) else f"-{nodes}-{backlog}"
+    path = folder / f"log-{FORMAT}.{SNAPSHOT_VERSION}-{facts}{shape}.db"
     if not path.exists():
         say(f"building a log of {facts:,} facts, once")
         draft = folder / f"draft-{facts}.db"
         for stale in folder.glob(f"{draft.name}*"):
             stale.unlink()
         with closing(LogWriter(draft)) as log:
-            SteadyCluster(log).run(facts)
+            SteadyCluster(log).run(facts, nodes, backlog)
         draft.rename(path)
     return path
 
@@ -59,12 +61,16 @@ class SteadyCluster:
         self._ordered = []
         self._running = deque()
 
-    def run(self, facts):
+    def run(self, facts, nodes=NODES, backlog=BACKLOG):
         joins = [
             Join(node=f"n{number}", incarnation=1, home=f"h{number}", capacity={CPU: CORES * MILLI})
-            for number in range(NODES)
+            for number in range(nodes)
         ]
-        self._decide([Lead(cluster="bench"), *joins, self._submit(NODES * CORES + BACKLOG)])
+        jobs = nodes * CORES + backlog
+        first = min(jobs, JOBS_A_SUBMISSION)
+        self._decide([Lead(cluster="bench"), *joins, self._submit(first)])
+        for left in range(jobs - first, 0, -JOBS_A_SUBMISSION):
+            self._decide([*self._progress(0), self._submit(min(left, JOBS_A_SUBMISSION))])
         while self._core.state.seq < facts:
             ending = min(JOBS_A_RECORD, len(self._running))
             self._decide([*self._progress(ending), self._submit(ending or 1)])

@@ -47,6 +47,7 @@ GROUPS = {
         "check": "check:check",
         "shrink": "shrink:shrink",
         "report": "report:report",
+        "web": "web:web",
         "whatif": "whatif:whatif",
         "log": "log:app",
     },
@@ -83,7 +84,7 @@ PARSING = {
 }
 
 # These take their log as an argument, where `why`, `history`, `logs` and `log sql` need --log.
-LOG_IS_AN_ARGUMENT = ("replay", "check", "shrink", "report", "whatif", "log")
+LOG_IS_AN_ARGUMENT = ("replay", "check", "shrink", "report", "web", "whatif", "log")
 
 
 def _print_version(asked: bool) -> None:

@@ -79,17 +79,23 @@ class OutputReader:
 
     async def read(self, attempt: int | None) -> AsyncIterator[bytes]:
         """Yield the output that an attempt, by default the latest, has written so far."""
-        job, offset = self._job, 0
-        check_attempt(job, attempt)
-        while job.attempt:
-            chunk = await self._fetch(attempt or job.attempt, offset)
-            if chunk.error and job.state != "locked":
-                raise BadInput(f"{job.id}: {chunk.error}")
+        offset = 0
+        while True:
+            chunk = await self.read_chunk(attempt, offset)
             if chunk.data:
                 yield chunk.data
             if chunk.complete or not chunk.data:
                 return
             offset = (chunk.offset or offset) + len(chunk.data)
+
+    async def read_chunk(self, attempt: int | None, offset: int) -> Output:
+        """Return the chunk from `offset` on, which is empty if the job has not started."""
+        job = self._job
+        check_attempt(job, attempt)
+        chunk = await self._fetch(attempt or job.attempt, offset) if job.attempt else Output()
+        if chunk.error and job.state != "locked":
+            raise BadInput(f"{job.id}: {chunk.error}")
+        return chunk
 
     async def follow(self, attempt: int | None) -> AsyncIterator[bytes]:
         """Yield an attempt's output as it is written, until the attempt ends.

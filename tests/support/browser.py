@@ -28,5 +28,5 @@ def chromium():
 
 
 def drawn(page):
-    """Wait until the timeline has caught up with the last gesture."""
-    page.wait_for_selector("body[aria-busy=false]", timeout=120_000)
+    """Wait until the page has caught up with the last gesture."""
+    page.wait_for_selector("body[aria-busy=false]")

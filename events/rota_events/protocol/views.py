@@ -7,6 +7,7 @@ from itertools import islice
 
 from msgspec import Struct
 
+from rota_events.model.config import lineage
 from rota_events.model.ranges import size_of
 from rota_events.model.resources import Resources
 from rota_events.state import State
@@ -84,7 +85,7 @@ class NodeView(Struct, kw_only=True):
 
 
 class QueueView(Struct, kw_only=True):
-    """A queue as users see it. `allocated` and `running` include the queues below it.
+    """A queue as users see it. `allocated`, `running` and `queued` include the queues below it.
 
     `past_usage` is the decayed average that its share counts, as of the last fact. Under
     `fair_users`, `past_usage_by_user` has the same for each user.
@@ -216,10 +217,10 @@ def _reason(state: State, job: Job) -> str:
 
 
 def view_nodes(state: State) -> list[NodeView]:
-    return [_view_node(state, state.nodes[name]) for name in sorted(state.nodes)]
+    return [view_node(state, state.nodes[name]) for name in sorted(state.nodes)]
 
 
-def _view_node(state: State, node: Node) -> NodeView:
+def view_node(state: State, node: Node) -> NodeView:
     return NodeView(
         node=node.name,
         state=node.state,
@@ -240,6 +241,9 @@ def view_queues(state: State) -> list[QueueView]:
     for job in state.jobs.values():
         waiting = size_of(job.tasks.pending) if job.tasks else not job.locked
         queued[job.queue] = queued.get(job.queue, 0) + waiting
+    for queue, count in list(queued.items()):
+        for parent in lineage(queue)[:-1]:
+            queued[parent] = queued.get(parent, 0) + count
     return [
         _view_queue(state, queue, queued.get(name, 0))
         for name, queue in sorted(state.queues.items())

@@ -3,12 +3,16 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import msgspec
+
 from rota_events import facts
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.facts import AllocationMade, Entry, JobFact, Submitted
+from rota_events.inputs import FromNode, Request
+from rota_events.log.citations import citation_of
 from rota_events.model.references import parse_task, suggest
 from rota_events.state import State
-from rota_events.times import describe_duration
+from rota_events.times import describe_duration, rfc3339
 from rota_replay.inspect.config_changes import describe_config_change
 from rota_replay.inspect.time_travel import LATEST, LogReplayer, Origin, Position, UnknownId
 from rota_replay.wording import sentence
@@ -252,3 +256,30 @@ def _facts_about_other(replayer: LogReplayer, ref: str, upto: Position) -> list[
 
 def _is_about(entry: Entry, job: str) -> bool:
     return isinstance(entry.fact, JobFact) and entry.fact.job == job
+
+
+def sender_of(origin: Origin) -> dict[str, str]:
+    """Return the type of the input that caused a fact, and who sent it.
+
+    The input itself is left out, because it may hold thousands of jobs.
+    """
+    if origin.input is None:
+        return {"input": "scheduler"}
+    if isinstance(origin.input, FromNode):
+        return {"input": origin.input.type, "from": origin.input.node}
+    if isinstance(origin.input, Request) and origin.input.user:
+        return {"input": origin.input.type, "from": origin.input.user}
+    return {"input": origin.input.type}
+
+
+def fields_of(entry: Entry, origin: Origin | None) -> dict[str, object]:
+    """Return a fact as it stands in the JSON of a history."""
+    fact = msgspec.to_builtins(entry.fact)
+    if citation := citation_of(entry):
+        fact |= citation.fields()
+    return {
+        "seq": entry.seq,
+        "at": rfc3339(entry.at_us),
+        **fact,
+        "caused_by": origin and sender_of(origin),
+    }

@@ -2,7 +2,6 @@
 
 from typing import Annotated
 
-import msgspec
 import typer
 
 from rota.cli.support.citing import quoted
@@ -19,10 +18,15 @@ from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import print_json, print_table
 from rota_events.errors import BadInput
 from rota_events.facts import AllocationFact, Entry
-from rota_events.inputs import FromNode, Request
 from rota_events.log.citations import citation_of
-from rota_events.times import rfc3339
-from rota_replay.inspect.history import FactFilter, cluster_history, history_of, parse_types
+from rota_replay.inspect.history import (
+    FactFilter,
+    cluster_history,
+    fields_of,
+    history_of,
+    parse_types,
+    sender_of,
+)
 from rota_replay.inspect.time_travel import LogReplayer, Origin
 
 
@@ -93,9 +97,9 @@ def history(
             story = cluster_history(replayer, upto, chosen)
         else:
             story = history_of(replayer, ref, upto, asking_user(log, folder, url), chosen)
-    origins = [_origin(story.origins.get(entry.seq)) for entry in story.entries]
+    origins = [story.origins.get(entry.seq) for entry in story.entries]
     if json:
-        print_json({"id": story.id or None, "facts": list(map(_fields, story.entries, origins))})
+        print_json({"id": story.id or None, "facts": list(map(fields_of, story.entries, origins))})
         return
     rows: list[tuple[str, ...]] = [("SEQ", "TIME", "CAUSE", "FACT", "WHAT HAPPENED")]
     rows += map(_row, story.entries, origins, story.sentences)
@@ -107,31 +111,8 @@ def history(
     print_table(rows[0], rows[1:])
 
 
-def _origin(origin: Origin | None) -> dict[str, str] | None:
-    """Return the type of the input that caused a fact, and who sent it.
-
-    The input itself is left out, because it may hold thousands of jobs.
-    """
-    if origin is None:
-        return None
-    if origin.input is None:
-        return {"input": "scheduler"}
-    if isinstance(origin.input, FromNode):
-        return {"input": origin.input.type, "from": origin.input.node}
-    if isinstance(origin.input, Request) and origin.input.user:
-        return {"input": origin.input.type, "from": origin.input.user}
-    return {"input": origin.input.type}
-
-
-def _fields(entry: Entry, origin: dict[str, str] | None) -> dict[str, object]:
-    fact = msgspec.to_builtins(entry.fact)
-    if citation := citation_of(entry):
-        fact |= citation.fields()
-    return {"seq": entry.seq, "at": rfc3339(entry.at_us), **fact, "caused_by": origin}
-
-
-def _row(entry: Entry, origin: dict[str, str] | None, sentence: str) -> tuple[str, ...]:
+def _row(entry: Entry, origin: Origin | None, sentence: str) -> tuple[str, ...]:
     seq, at_us, fact = entry
-    cause = " from ".join(origin.values()) if origin else "unknown"
+    cause = " from ".join(sender_of(origin).values()) if origin else "unknown"
     kind = f"{fact.type} {fact.allocation}" if isinstance(fact, AllocationFact) else fact.type
     return str(seq), local_rfc3339(at_us), cause, kind, sentence

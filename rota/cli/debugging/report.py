@@ -1,8 +1,9 @@
-"""`rota report`: a log's timeline as one HTML file."""
+"""`rota report`: the web page of a log, as one HTML file."""
 
 from pathlib import Path
 
 from rota.cli.debugging.check import summary
+from rota.cli.support.citing import quoted_lines
 from rota.cli.support.log_source import (
     LogArguments,
     LogFormatName,
@@ -12,6 +13,7 @@ from rota.cli.support.log_source import (
 from rota.cli.support.options import Dir, Json, RuleFiles, Url
 from rota.cli.support.output import plain, print_json
 from rota.cli.support.output_file import Output, refuse_to_overwrite, save
+from rota.cli.support.policies import LoadRecordedPolicy, load_policies
 from rota_replay.check import load_rules
 from rota_replay.web import chart, render
 
@@ -20,15 +22,17 @@ def report(
     output: Output,
     log: LogArguments = None,
     rule_files: RuleFiles = None,
+    load_policy: LoadRecordedPolicy = None,
     format: LogFormatName = None,
     reader: ReaderFile = None,
     folder: Dir = None,
     url: Url = None,
     as_json: Json = False,
 ) -> None:
-    """Draw a log as an interactive timeline of its nodes and jobs.
+    """Write a log as a web page, with a timeline of its nodes and jobs.
 
-    The result is one HTML file that works offline. It also marks any violations of the rules.
+    The result is one HTML file that works offline, and has the views of `rota web`. It also marks
+    any violations of the rules.
 
     \b
     Example:
@@ -36,8 +40,10 @@ def report(
     """
     refuse_to_overwrite(output, log)
     rules = load_rules(rule_files or [])
+    load_policies(load_policy)
     with open_log(log, folder, url, format=format, reader=reader) as source:
         timeline = chart(source.entries(), plain(Path(source.name).name), rules)
+        timeline.sources = quoted_lines(source, timeline.violations)
     save(output, render(timeline).encode())
     events, broken = len(timeline.facts.seq), len(timeline.violations)
     if as_json:

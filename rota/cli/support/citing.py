@@ -4,7 +4,9 @@ from collections.abc import Collection, Iterable
 
 from rota.cli.support.output import plain
 from rota_events.facts import Entry
-from rota_events.log.citations import Citation
+from rota_events.log.citations import Citation, citation_of
+from rota_events.log.source import Source
+from rota_replay.check import Violation
 
 LONGEST_SHOWN = 400
 
@@ -26,3 +28,10 @@ def quoted(citation: Citation) -> str:
     text = text if len(text) <= LONGEST_SHOWN else f"{text[:LONGEST_SHOWN]}..."
     place = citation.line if citation.unit == "line" else f"{citation.unit} {citation.line}"
     return plain(f"{citation.file}:{place}: {text}")
+
+
+def quoted_lines(source: Source, violations: Iterable[Violation]) -> dict[int, str]:
+    """Return, by `seq`, the lines on which the violations rest. Rota's own logs have none."""
+    seqs = {seq for each in violations for seq in (each.seq, *each.related)}
+    entries = entries_at(source.entries(), seqs) if source.format.reading else {}
+    return {seq: quoted(cited) for seq, each in entries.items() if (cited := citation_of(each))}

@@ -29,7 +29,7 @@ def test_a_parent_queue_sums_usage_and_waiting_tasks():
     story = [
         s.node(),
         s.array("r", 5, queue="p.x"),
-        s.running("r.0", 2, queue="p.x", array="r"),
+        s.running("r.0", 2, queue="p.x", array="r", index=0),
         s.submit("b", queue="p.y"),
         s.release("r.0"),
         s.unlock("r.0", reason="lost"),
@@ -37,7 +37,7 @@ def test_a_parent_queue_sums_usage_and_waiting_tasks():
         s.fact("array.finished", job="r", outcome="cancelled"),
     ]
     [parent] = [queue for queue in chart(s.tell(story)[0], "").queues if queue.name == "p"]
-    assert changes(parent.used["cpu"]) == [(4, 2), (7, 0)]
+    assert changes(parent.used["cpu"]) == [(4, 2), (7, None)]
     assert changes(parent.waiting)[-5:] == [(3, 4), (6, 5), (8, 6), (9, 5), (10, 1)]
 
 

@@ -1,0 +1,80 @@
+"""Finds the point of the log that a query names, and cuts answers into pages."""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from rota_events.clocks import wall_us
+from rota_events.facts import Entry
+from rota_events.log.sqlite.reader import END, MissingArchive
+from rota_replay.inspect.time_travel import LATEST, LogReplayer, Position
+from rota_replay.web.server.queries import Paged
+
+T = TypeVar("T")
+
+
+class Point(NamedTuple):
+    """The last fact at a position, or 0, and the time to which waits are counted, or 0."""
+
+    seq: int
+    now_us: int
+
+
+class Points:
+    """Finds points without folding anything. The end of a `live` log is the present."""
+
+    def __init__(self, replayer: LogReplayer, live: bool) -> None:
+        self._replayer, self._live = replayer, live
+        self.first = self._first_entry()
+        self._last = replayer.last()
+
+    def _first_entry(self) -> Entry:
+        """Return the first fact that can be read, which is later than 1 if an archive is away."""
+        try:
+            return next(self._replayer.entries())
+        except MissingArchive:
+            if not (log := self._replayer.source.log):
+                raise
+            return next(iter(log.link(log.archived + 1).record.entries()))
+
+    def last(self) -> Entry:
+        log = self._replayer.source.log
+        if log and log.head.seq != self._last.seq:
+            self._last = self._replayer.last()
+        return self._last
+
+    def find(self, text: str | None) -> Point:
+        """Return the point that the text names, as it would for `--at`."""
+        position = self._replayer.position(text)
+        if position == LATEST:
+            return Point(self.last().seq, wall_us() if self._live else 0)
+        if position.at_us == END:
+            return Point(min(position.seq, self.last().seq), 0)
+        return Point(self._seq_at(position), position.at_us)
+
+    def time_of(self, text: str | None) -> int | None:
+        if text is None:
+            return None
+        point = self.find(text)
+        return point.now_us or self.entry(point.seq).at_us
+
+    def entry(self, seq: int) -> Entry:
+        """Return the fact with this `seq`, or the first after it."""
+        return next(self._replayer.entries(max(seq - 1, 0)), self._last)
+
+    def _seq_at(self, position: Position) -> int:
+        after = 0
+        if log := self._replayer.source.log:
+            sql = "SELECT seq FROM snapshots WHERE at_us <= ? ORDER BY seq DESC LIMIT 1"
+            after = next((seq for (seq,) in log.query(sql, position.at_us)), 0)
+        last = deque(self._replayer.entries(after, position), maxlen=1)
+        return last[0].seq if last else after
+
+
+def page_of(query: Paged, items: Sequence[T]) -> list[T]:
+    return list(items[query.offset : query.offset + query.limit])
+
+
+def paged(query: Paged, seq: int, total: int, items: list[Any]) -> dict[str, Any]:
+    """Return the fields that every list's answer has."""
+    return {"seq": seq, "total": total, "offset": query.offset, "items": items}
