@@ -213,7 +213,8 @@ def _released(state: State, allocation: Allocation, fact: facts.AllocationReleas
         # The job may have ended before it could be stopped, so its release gives the reason.
         failure = _node_failure(state, allocation, fact.reason, fact.detail)
         if job.ending:
-            failure = job.ending.node_failure if job.ending.reason == fact.reason else ""
+            stands = fact.reason in (job.ending.reason, "lost")
+            failure = job.ending.node_failure if stands else ""
         job.ending = _ending(allocation, fact.reason)
         job.ending.node_failure = failure
         job.ending.exit_code, job.ending.blame = fact.exit_code, fact.blame

@@ -20,7 +20,7 @@ class TimeJudge:
         self._clocks: dict[str, tuple[int, int]] = {}
         """The virtual and the wall time at which each record was decided, by its hash."""
         self._limits_us: dict[str, int | None] = {}
-        self._nodes: dict[str, str] = {}
+        self._made: dict[str, facts.AllocationMade] = {}
         self._due_us: dict[str, int] = {}
         """When each running allocation's limit, or each job's back-off, should end."""
 
@@ -53,28 +53,38 @@ class TimeJudge:
                 limits_us[fact.job] = fact.time_limit_us
             case facts.AllocationMade():
                 limits_us[fact.allocation] = limits_us[fact.job]
-                self._nodes[fact.allocation] = fact.node
+                self._made[fact.allocation] = fact
             case facts.AllocationStarted():
                 if limit_us := limits_us.get(fact.allocation):
                     self._due_us[fact.allocation] = now_us + limit_us
             case facts.JobDeferred(until_us=int(until_us)):
                 self._due_us[fact.job] = now_us + until_us - at_us
             case facts.AllocationStopping(reason="timeout"):
-                self._end_on_time(fact.allocation, now_us)
+                self._end_on_time(self._first_due_member(fact.allocation), now_us)
                 self._forget(fact.allocation)
             case facts.JobReady():
                 self._end_on_time(fact.job, now_us)
             case facts.AllocationStopping() | facts.AllocationReleased():
                 self._forget(fact.allocation)
             case facts.NodeLeaving():
-                for allocation in [each for each, on in self._nodes.items() if on == fact.node]:
+                for allocation in [name for name, e in self._made.items() if e.node == fact.node]:
                     self._forget(allocation)
             case facts.Finished():
                 self._due_us.pop(fact.job, None)
 
+    def _first_due_member(self, allocation: str) -> str:
+        """Return the allocation whose limit stops the whole job, and drop the others' limits."""
+        job = made.job if (made := self._made.get(allocation)) else None
+        members = [name for name in self._due_us if name in self._made]
+        members = [name for name in members if self._made[name].job == job]
+        first, *others = sorted(members, key=self._due_us.__getitem__) or [allocation]
+        for name in others:
+            del self._due_us[name]
+        return first
+
     def _forget(self, allocation: str) -> None:
         """Drop the limit of an allocation that is on its way out."""
-        for index in (self._limits_us, self._due_us, self._nodes):
+        for index in (self._limits_us, self._due_us, self._made):
             index.pop(allocation, None)
 
     def _end_on_time(self, name: str, now_us: int) -> None:
