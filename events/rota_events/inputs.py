@@ -291,6 +291,9 @@ class Join(FromNode, frozen=True, kw_only=True, tag="node.join"):
     `location` tells a restart from a copy of that folder. `running` and `ended` list the
     allocations that it has taken over from an earlier node-manager. If it has been able to look,
     `orphans` lists the allocations that have any process on its machine.
+
+    `closed` says why the node's back end wants no new work, which drains the node until a later
+    join says otherwise. With `leaving`, the node's jobs are stopped and the node is removed.
     """
 
     home: str
@@ -305,6 +308,8 @@ class Join(FromNode, frozen=True, kw_only=True, tag="node.join"):
     orphans: list[str] | None = None
     test: bool = False
     version: Annotated[str, Meta(max_length=64)] = ""
+    closed: str = ""
+    leaving: bool = False
 
 
 class End(Value, frozen=True, kw_only=True):
@@ -313,11 +318,12 @@ class End(Value, frozen=True, kw_only=True):
     - `exited` means that it ended by itself, before any signal from Rota.
     - `stopped` means that it ended after such a signal, or was told to stop before it began.
     - `vanished` means that its process is gone, and its exit status is unknown.
+    - `evicted` means that the system behind the node refused it, or took its room away.
 
     Death by signal N gives the exit code 128 + N.
     """
 
-    how: Literal["exited", "stopped", "start-failed", "start-timeout", "vanished"]
+    how: Literal["exited", "stopped", "start-failed", "start-timeout", "vanished", "evicted"]
     exit_code: int | None = None
     detail: str = ""
     blame: Literal["job", "node"] = "node"

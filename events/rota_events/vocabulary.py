@@ -3,7 +3,7 @@
 _STOPS = ("preempted", "replaced", "cancelled", "timeout")
 
 
-_ENDS = ("exited", "vanished", "node-removed", "missing", "lost", "start-failed")
+_ENDS = ("exited", "vanished", "node-removed", "missing", "lost", "start-failed", "evicted")
 
 
 _POOL_FAILURES = ("quota", "capacity", "error", "boot-timeout", "gone")

@@ -187,6 +187,7 @@ _RELEASE_REASONS = {
     "lost": "was given up for lost",
     "missing": "was released as missing",
     "start-failed": "failed to start",
+    "evicted": "was evicted",
     "vanished": "vanished without an exit status",
 }
 

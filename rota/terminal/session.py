@@ -12,7 +12,7 @@ from rota.client.session import Session
 from rota.terminal.link import TerminalLink, TerminalLost
 from rota_events.bus.login import Refused
 from rota_events.errors import BadInput, RotaError, Unreachable
-from rota_events.model.capabilities import outside_queue
+from rota_events.model.capabilities import outside_queue, pods_on
 from rota_events.model.spec import JobSpec, Terminal
 from rota_events.protocol.queries import RenewTerminal, TerminalStatus
 from rota_events.protocol.views import JobView
@@ -85,10 +85,10 @@ class ShellSession:
         return exit_code if exit_code is not None and 0 <= exit_code < 256 else 1
 
     async def _check_back_ends(self) -> None:
-        """Raise BadInput if every node that the job could get hands its jobs to another queue."""
+        """Raise BadInput if every node that the job could get hands its jobs to another system."""
         wanted = self._spec.labels.items()
         queues = {
-            outside_queue(node.labels)
+            outside_queue(node.labels) or pods_on(node.labels)
             for node in await self._client.nodes()
             if not node.test and self._spec.node in ("", node.node)
             if wanted <= node.labels.items()

@@ -23,7 +23,16 @@ SLURM = "Slurm"
 UNENFORCED_LABEL = "rota/unenforced"
 """Marks a node that cannot hold jobs outside containers to their memory limits."""
 
-CAPABILITY_LABELS = (CONTAINERS_LABEL, OUTSIDE_QUEUE_LABEL, SLURM_LABEL, UNENFORCED_LABEL)
+PODS_LABEL = "rota/pods"
+"""Marks a node whose jobs all run as pods. Its value names the system that runs them."""
+
+TAINTS_LABEL = "rota/taints"
+"""Marks a node that takes only the jobs which ask for this very label."""
+
+CAPABILITY_LABELS = (
+    *(CONTAINERS_LABEL, OUTSIDE_QUEUE_LABEL, SLURM_LABEL, UNENFORCED_LABEL),
+    *(PODS_LABEL, TAINTS_LABEL),
+)
 
 
 class Capabilities(Value, frozen=True, kw_only=True):
@@ -38,6 +47,9 @@ class Capabilities(Value, frozen=True, kw_only=True):
     ignores_memory_limits: bool = False
     """Whether a job outside a container can use more memory than it asked for."""
 
+    pods_on: str = ""
+    """The name, as messages should give it, of the system that runs its jobs as pods, if any."""
+
     def as_labels(self) -> dict[str, str]:
         """Return the labels that state these capabilities in the log."""
         labels = {CONTAINERS_LABEL: self.container_runtime} if self.container_runtime else {}
@@ -47,6 +59,8 @@ class Capabilities(Value, frozen=True, kw_only=True):
             labels[OUTSIDE_QUEUE_LABEL] = self.outside_queue
         if self.ignores_memory_limits:
             labels[UNENFORCED_LABEL] = "memory"
+        if self.pods_on:
+            labels[PODS_LABEL] = self.pods_on
         return labels
 
 
@@ -58,6 +72,15 @@ def runs_images(labels: Mapping[str, str]) -> bool:
 def ignores_memory_limits(labels: Mapping[str, str]) -> bool:
     """Return whether a node with these labels lets a job use more memory than it asked for."""
     return UNENFORCED_LABEL in labels
+
+
+def pods_on(labels: Mapping[str, str]) -> str:
+    """Return the name of the system that runs the jobs of a node with these labels as pods, or "".
+
+    Such a node runs only jobs that have an `image`. Nothing of Rota's runs beside them, so none can
+    have a terminal, `on_disconnect: stop` or a share of a GPU.
+    """
+    return labels.get(PODS_LABEL, "")
 
 
 def outside_queue(labels: Mapping[str, str]) -> str:

@@ -35,6 +35,8 @@ class Shape(Struct, frozen=True, cache_hash=True, dict=True):
     direct: bool = False
     """Whether it must start and stop when, and on the GPU that, Rota says: in no outside queue."""
     one_per_node: bool = False
+    supervised: bool = False
+    """Whether it needs Rota on its own machine: to stop it, or for its terminal or GPU share."""
 
     @cached_property
     def need(self) -> Resources:
@@ -56,10 +58,10 @@ def shape_of(job: Job) -> Shape:
     spec = job.spec
     resources = tuple(sorted(job.resources.items()))
     labels = tuple(sorted(spec.labels.items()))
-    direct = job.count > 1 or spec.on_disconnect == "stop" or is_share(job.resources)
-    direct |= spec.terminal is not None
-    apart = job.most_per_node < job.count
-    return Shape(resources, labels, spec.node, bool(spec.image), job.test, direct, apart)
+    supervised = spec.on_disconnect == "stop" or is_share(job.resources) or bool(spec.terminal)
+    direct, apart = supervised or job.count > 1, job.most_per_node < job.count
+    image = bool(spec.image)
+    return Shape(resources, labels, spec.node, image, job.test, direct, apart, supervised)
 
 
 def arrival_of(job: Job) -> Arrival:

@@ -22,6 +22,7 @@ _IMMEDIATE_FAULTS = (
     *("node.lose", "node.restart", "node.reboot", "node.pause", "node.drift", "node.poll"),
     *("job.exit", "job.vanish", "bus.outage", "clock.jump", "provider.reclaim", "slurm.falter"),
     *("node.clone", "log.rewind"),
+    *("kubernetes.falter", "kubernetes.occupy", "kubernetes.evict", "kubernetes.cordon"),
 )
 _OF_A_WORKER = ("worker.crash", "worker.pause")
 

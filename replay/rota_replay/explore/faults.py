@@ -11,8 +11,9 @@ from typing import NamedTuple, get_args
 from msgspec.structs import replace
 
 from rota_events.inputs import Configure
-from rota_events.model.capabilities import SLURM_LABEL
+from rota_events.model.capabilities import PODS_LABEL, SLURM_LABEL
 from rota_events.model.config import Config
+from rota_events.model.resources import CPU, MILLI
 from rota_events.times import SECOND
 from rota_replay.explore.dry_run import DryRun, Occurrence
 from rota_replay.explore.seeded_random import SeededRandom
@@ -40,6 +41,7 @@ class FaultTargets:
         joins = [each for each in actions if isinstance(each, model.NodeJoins)]
         joined = {each.node for each in joins}
         self.slurms = sorted({each.node for each in joins if SLURM_LABEL in each.labels})
+        self.kubernetes_nodes = [each for each in joins if PODS_LABEL in each.labels]
         self._nodes = [*sorted(joined), *(f"{pool}-1" for pool in self.pools)] or ["none"]
         self._follow_ups: list[Occurrence] = []
         self._aimed = Occurrence(0)
@@ -200,9 +202,41 @@ def _poll(at: FaultTargets) -> TimedActions:
 
 
 def _slurm_falters(at: FaultTargets) -> TimedActions:
+    return _falters(at, model.SlurmFalters, at.slurms)
+
+
+def _kubernetes_falters(at: FaultTargets) -> TimedActions:
+    return _falters(at, model.KubernetesFalters, [each.node for each in at.kubernetes_nodes])
+
+
+def _stranger(at: FaultTargets) -> TimedActions:
+    """Take room just before Rota's pod does, with a watch that is late in saying so."""
+    for each in at.kubernetes_nodes:
+        cores = {CPU: at.rng.one_of(MILLI, each.capacity[CPU])}
+        yield -SECOND, model.KubernetesFalters(node=each.node, for_us=2 * SECOND, by_us=5 * SECOND)
+        yield 0, model.StrangerArrives(node=each.node, capacity=cores, for_us=at.span_us())
+
+
+def _eviction(at: FaultTargets) -> TimedActions:
+    for each in at.kubernetes_nodes:
+        yield 0, model.PodsAreEvicted(node=each.node)
+
+
+def _cordon(at: FaultTargets) -> TimedActions:
+    """Cordon a node, or delete it. A cordon that evicts the pods is a drain."""
+    for each in at.kubernetes_nodes:
+        deleted = at.rng.chance(35)
+        yield 0, model.NodeIsCordoned(node=each.node, for_us=at.span_us(), deleted=deleted)
+        if at.rng.chance(50):
+            yield at.rng.seconds(0, 1), model.PodsAreEvicted(node=each.node)
+
+
+def _falters(
+    at: FaultTargets, kind: type[model.SlurmFalters | model.KubernetesFalters], nodes: list[str]
+) -> TimedActions:
     rng = at.rng
-    for node in at.slurms:
-        trouble = model.SlurmFalters(
+    for node in nodes:
+        trouble = kind(
             node=node,
             for_us=rng.seconds(30, 60),
             by_us=rng.seconds(1, 5, 10, 15),
@@ -286,6 +320,12 @@ FAULTS = [  # Those that are followed up come first, and those that seldom apply
     Fault(_clone, 2, STARTS),
     Fault(_log_goes_back, 2, SUBMISSIONS),
 ]
+KUBERNETES_FAULTS = [
+    Fault(_kubernetes_falters, 2, PLACINGS),
+    Fault(_stranger, 3, PLACINGS),
+    Fault(_eviction, 3, ("allocation.stopping", "allocation.started")),
+    Fault(_cordon, 2, STARTS),
+]
 
 
 def with_faults(scenario: Scenario, seed: int) -> Scenario:
@@ -293,7 +333,8 @@ def with_faults(scenario: Scenario, seed: int) -> Scenario:
     rng = SeededRandom(seed, "faults")
     targets = FaultTargets(scenario, rng)
     steps: list[Step] = []
-    for fault in rng.some(FAULTS, rng.one_of(10, 25, 50, 50)):
+    faults = rng.some(FAULTS, rng.one_of(10, 25, 50, 50))
+    for fault in faults + (rng.some(KUBERNETES_FAULTS, 75) if targets.kubernetes_nodes else []):
         for _ in range(rng.between(1, fault.most)):
             at_us = targets.aim(fault.near)
             for after_us, action in fault.steps(targets):

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from rota_events import inputs
-from rota_events.model.capabilities import SLURM_LABEL
+from rota_events.model.capabilities import PODS_LABEL, SLURM_LABEL
 from rota_events.model.config import Config, PoolConfig, QueueConfig
 from rota_events.model.resources import CPU, GPU, MEMORY, MILLI, Resources
 from rota_events.model.spec import ArraySpec, Fake, JobSpec, Terminal
@@ -44,6 +44,8 @@ FEATURE_SETS = (
 ONE_SEED_IN = 16
 """So many seeds have one workload of streams, which runs longer than the others. Twice as many
 have one of a lasting quota."""
+KUBERNETES_SEED = 13
+"""Of each `ONE_SEED_IN` seeds, this one has its first node on Kubernetes."""
 TREE = ("a", "a.x", "a.y", "b")
 USERS = ("ann", "bob")
 FAST = {"disk": "fast"}
@@ -63,7 +65,20 @@ def random_workload(seed: int) -> Scenario:
         return shortage_workload(seed)
     workflows = Workflows(SeededRandom(seed, "workflows"))
     scenario = _Workload(SeededRandom(seed, "workload"), workflows).scenario()
+    if seed % ONE_SEED_IN == KUBERNETES_SEED:
+        scenario = _on_kubernetes(scenario)
     return with_fixes(_with_terminals(scenario, seed), SeededRandom(seed, "fixes"))
+
+
+def _on_kubernetes(scenario: Scenario) -> Scenario:
+    steps = []
+    for step in scenario.steps:
+        action = step.action
+        if isinstance(action, model.NodeJoins) and action.node == "n1":
+            pods = {} if SLURM_LABEL in action.labels else {PODS_LABEL: "Kubernetes"}
+            action = replace(action, labels=action.labels | pods)
+        steps.append(replace(step, action=action))
+    return replace(scenario, steps=steps)
 
 
 def _with_terminals(scenario: Scenario, seed: int) -> Scenario:

@@ -90,13 +90,42 @@ class NodeIsPolled(NodeEvent, frozen=True, kw_only=True, tag="node.poll"):
     ok: bool = True
 
 
-class SlurmFalters(NodeEvent, frozen=True, kw_only=True, tag="slurm.falter"):
+class Falters(NodeEvent, frozen=True, kw_only=True):
     """For a time, polls and calls take up to `by_us`, and this percentage of them fail."""
 
     for_us: int
     by_us: int = 0
     failing: int = 0
     seed: int = 0
+
+
+class SlurmFalters(Falters, frozen=True, kw_only=True, tag="slurm.falter"):
+    """The Slurm behind the node falters."""
+
+
+class KubernetesFalters(Falters, frozen=True, kw_only=True, tag="kubernetes.falter"):
+    """The API server falters, and its watches lag and break."""
+
+
+class StrangerArrives(NodeEvent, frozen=True, kw_only=True, tag="kubernetes.occupy"):
+    """Somebody else's pod takes this room for a time, if the kubelet finds that it fits."""
+
+    capacity: Resources
+    for_us: int
+
+
+class PodsAreEvicted(NodeEvent, frozen=True, kw_only=True, tag="kubernetes.evict"):
+    """Kubernetes evicts all of Rota's pods from the node."""
+
+
+class NodeIsCordoned(NodeEvent, frozen=True, kw_only=True, tag="kubernetes.cordon"):
+    """For a time, the Kubernetes node is cordoned, or even `deleted`."""
+
+    for_us: int
+    deleted: bool = False
+
+
+KubernetesEvent = KubernetesFalters | StrangerArrives | PodsAreEvicted | NodeIsCordoned
 
 
 class StartsFail(NodeEvent, frozen=True, kw_only=True, tag="node.fail_starts"):
@@ -289,6 +318,7 @@ FleetEvent = (
     | NodeDrifts
     | NodeIsPolled
     | SlurmFalters
+    | KubernetesEvent
     | StartsFail
     | JobExits
     | JobVanishes

@@ -124,6 +124,7 @@ _FOR: Fields = {"for": ("for_us", DocumentNode.duration)}
 _SEED: Fields = {"seed": ("seed", DocumentNode.integer)}
 _WORKER: Fields = {"worker": ("worker", _one_of(model.Worker))}
 _LATE: Fields = {**_MESSAGE, **_BY}
+_FALTER: Fields = {**_NODE, **_FOR, **_BY, "failing": ("failing", _percent), **_SEED}
 _WITHIN: Fields = {"within": ("within_us", DocumentNode.duration)}
 
 STEP_FORMATS = {
@@ -167,9 +168,15 @@ STEP_FORMATS = {
         ("node",),
     ),
     "node.fail_starts": StepFormat(model.StartsFail, {**_NODE, **_TIMES}, ("node",)),
-    "slurm.falter": StepFormat(
-        model.SlurmFalters,
-        {**_NODE, **_FOR, **_BY, "failing": ("failing", _percent), **_SEED},
+    "slurm.falter": StepFormat(model.SlurmFalters, _FALTER, ("node", "for")),
+    "kubernetes.falter": StepFormat(model.KubernetesFalters, _FALTER, ("node", "for")),
+    "kubernetes.occupy": StepFormat(
+        model.StrangerArrives, {**_SIZED, **_FOR}, ("node", "capacity", "for")
+    ),
+    "kubernetes.evict": StepFormat(model.PodsAreEvicted, _NODE, ("node",)),
+    "kubernetes.cordon": StepFormat(
+        model.NodeIsCordoned,
+        {**_NODE, **_FOR, "deleted": ("deleted", DocumentNode.boolean)},
         ("node", "for"),
     ),
     "job.cancel": StepFormat(

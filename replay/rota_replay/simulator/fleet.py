@@ -12,16 +12,18 @@ from msgspec.structs import replace
 
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.inputs import End, Join, Observe, Progress, Provided, RemoveNode
-from rota_events.model.capabilities import SLURM_LABEL
+from rota_events.model.capabilities import PODS_LABEL, SLURM_LABEL
 from rota_events.model.node_memory import Location
 from rota_events.model.resources import GPU, MILLI
 from rota_events.protocol.messages import Orders, PoolOrder
 from rota_events.times import SECOND
 from rota_replay.scenario import model
 from rota_replay.simulator.clock import Timer
+from rota_replay.simulator.kubernetes import KubernetesMachine
 from rota_replay.simulator.machine import FromMachine, MachineObserver, SimulatedMachine
 from rota_replay.simulator.network import Network
 from rota_replay.simulator.provider import SimulatedProvider
+from rota_replay.simulator.remote_machine import RemoteMachine
 from rota_replay.simulator.slurm import SlurmMachine
 from rota_services.node_manager.core import Resize
 
@@ -31,6 +33,7 @@ LIFETIME_MARGIN_US = SECOND
 """Lets a job whose time limit ends with the node's lifetime be reported first."""
 CLONE_AHEAD = 1_000
 """Between the incarnations of a node and its clone, so that no restart makes them equal."""
+REMOTE_MACHINES = {SLURM_LABEL: SlurmMachine, PODS_LABEL: KubernetesMachine}
 
 
 class ClusterEndpoint(Protocol):
@@ -112,9 +115,9 @@ class Fleet:
         if (
             node in self.clones
             or node in self.provider.machines
-            or SLURM_LABEL in original.join.labels
+            or not REMOTE_MACHINES.keys().isdisjoint(original.join.labels)
         ):
-            raise BadInput(f"{node} has a clone already, or belongs to a pool or to Slurm")
+            raise BadInput(f"{node} has a clone already, or is a pool's, Slurm's or Kubernetes's")
         incarnation = original.join.incarnation + CLONE_AHEAD
         where = Location(machine=f"{node}-{incarnation}", mount=f"{node}-{incarnation}", inode=1)
         join = replace(original.join, incarnation=incarnation, location=where)
@@ -231,8 +234,8 @@ class Fleet:
         )
         machine = self.machines.get(event.node)
         if machine is None:
-            through_slurm = self._heartbeats and SLURM_LABEL in event.labels
-            machine = (SlurmMachine if through_slurm else SimulatedMachine)(
+            remote = [kind for label, kind in REMOTE_MACHINES.items() if label in event.labels]
+            machine = (remote[0] if remote and self._heartbeats else SimulatedMachine)(
                 join, self._clock, self.send, self._active, self._heartbeats, self.observer
             )
             self.machines[event.node] = machine
@@ -274,8 +277,8 @@ class Fleet:
                 self.network.silent.discard(event.node)
                 machine.run()
             case model.NodeRestarts() | model.NodeReboots():
-                if getattr(event, "wiped", False) and isinstance(machine, SlurmMachine):
-                    raise BadInput("a Slurm node's folder cannot be wiped")
+                if getattr(event, "wiped", False) and isinstance(machine, RemoteMachine):
+                    raise BadInput("a Slurm or Kubernetes node's folder cannot be wiped")
                 machine.stop()
                 if isinstance(event, model.NodeReboots):
                     machine.reboot(event.wiped)
@@ -288,6 +291,10 @@ class Fleet:
                 if not isinstance(machine, SlurmMachine):
                     raise BadInput(f"it needs `heartbeats`, and a node labelled {SLURM_LABEL}")
                 machine.start_trouble(event)
+            case _ if isinstance(event, model.KubernetesEvent):
+                if not isinstance(machine, KubernetesMachine):
+                    raise BadInput(f"it needs `heartbeats`, and a node labelled {PODS_LABEL}")
+                machine.apply(event)
             case model.StartsFail():
                 machine.backend.starts_to_fail += event.times
             case model.NodeIsPolled():

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from rota_events.inputs import End, Join, Progress, Report
 from rota_events.model.references import task_name
+from rota_events.model.resources import Resources
 from rota_events.protocol.messages import Heartbeat, Start
 from rota_replay.simulator.clock import Clock, Timer
 from rota_services.node_manager.backends.commands import Command, Forget, Launch, Terminate
@@ -41,6 +42,12 @@ class MachineObserver:
 
     def changed(self, machine: JudgedMachine, report: Report) -> None:
         """Take note that something has happened to an allocation."""
+
+    def exit_forgotten(self, allocation: str) -> None:
+        """Take note that the only record of an exit is gone, before its node could hear of it."""
+
+    def offered(self, node: str, capacity: Resources, least: Resources, most: Resources) -> None:
+        """Take note of a node's new offer, and of the bounds on the room that it has really had."""
 
     def powered_off(self, machine: JudgedMachine) -> None:
         """Take note that all of the machine's work is gone."""

@@ -6,7 +6,6 @@ back end, and soon forgets a job that has finished. It goes on while the node-ma
 
 from functools import partial
 from itertools import count
-from random import Random
 from typing import Any
 
 import msgspec
@@ -17,8 +16,7 @@ from rota_events.model.resources import CPU, GPU, MEMORY
 from rota_events.model.spec import Fake
 from rota_events.protocol.messages import Start
 from rota_events.times import SECOND
-from rota_replay.scenario.model import SlurmFalters
-from rota_replay.simulator.machine import SimulatedMachine
+from rota_replay.simulator.remote_machine import RemoteMachine
 from rota_services.node_manager.backends.commands import Command, Forget, Launch, Terminate
 from rota_services.node_manager.backends.slurm.calls import (
     CallResult,
@@ -79,7 +77,7 @@ class MemoryFolders:
         del self.saved[record.stem], self.links[record.stem]
 
 
-class SlurmMachine(SimulatedMachine):
+class SlurmMachine(RemoteMachine):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._slurm: SlurmCore | None = None
@@ -91,9 +89,6 @@ class SlurmMachine(SimulatedMachine):
         self._running: dict[str, tuple[str, Sbatch]] = {}
         """By allocation: Slurm's id for it, and its submission."""
         self._ids = map(str, count(1))
-        self._trouble = SlurmFalters(node=self.join.node, for_us=0)
-        self._trouble_until_us = 0
-        self._random = Random(0)
 
     @property
     def busy(self) -> bool:
@@ -103,20 +98,9 @@ class SlurmMachine(SimulatedMachine):
         """
         return super().busy or any(job.state != "RUNNING" for job in self._jobs.values())
 
-    def start_trouble(self, trouble: SlurmFalters) -> None:
-        self._trouble, self._random = trouble, Random(trouble.seed)
-        self._trouble_until_us = self._clock.now_us + trouble.for_us
-
-    def clear_faults(self) -> None:
-        self._trouble_until_us = 0
-        super().clear_faults()
-
     def stop(self) -> None:
         super().stop()
         self._slurm, self._results = None, []
-
-    def power_off(self) -> None:
-        self.stop()
 
     def _recover(self) -> list[Report]:
         records, session = self._folders.load(), f"s{self.join.incarnation}"
@@ -144,14 +128,6 @@ class SlurmMachine(SimulatedMachine):
             if not self._polling:
                 self._poll()
         return [*effects.reports]
-
-    def _delay_us(self) -> int:
-        troubled = self._clock.now_us < self._trouble_until_us
-        return int(self._random.random() * self._trouble.by_us) if troubled else 0
-
-    def _fails(self) -> bool:
-        troubled = self._clock.now_us < self._trouble_until_us
-        return troubled and self._random.random() * 100 < self._trouble.failing
 
     def _hear(self, asker: SlurmCore | None, results: PollResult | CallResult) -> None:
         if asker and asker is self._slurm:

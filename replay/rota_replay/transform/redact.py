@@ -39,7 +39,7 @@ _OWN_WORDS = frozenset(
     succeeded failed created quota capacity rate-limit error gone TERM KILL job node retry start
     guarantee shortfall priority max drain idle unneeded undersized held removed
     overtaken claim reservation overrun patience
-    begin throttle counterparts requeued requeue HUP INT USR1 USR2 XCPU
+    evicted begin throttle counterparts requeued requeue HUP INT USR1 USR2 XCPU
     """.split()  # noqa: SIM905
 )
 _CHOICES = {"type", "placement", "provider", "on_disconnect", "how"}

@@ -102,6 +102,33 @@ def node_manager(
             "--NAME=VALUE",
         ),
     ] = None,
+    namespace: Annotated[
+        str | None,
+        setting(
+            "namespace",
+            "With --backend kubernetes: the namespace of the jobs' pods. Default: that of the "
+            "kubeconfig's context, or of the node-manager's own pod.",
+            "NAME",
+        ),
+    ] = None,
+    selector: Annotated[
+        str | None,
+        setting(
+            "selector",
+            "With --backend kubernetes: the labels of the Kubernetes nodes to use, as for "
+            "`kubectl --selector`. Default: every node.",
+            "LABELS",
+        ),
+    ] = None,
+    pod_template: Annotated[
+        str | None,
+        setting(
+            "pod-template",
+            "With --backend kubernetes: a pod in YAML, with the volumes and other settings that "
+            "every job's pod gets.",
+            "FILE",
+        ),
+    ] = None,
     lifetime: Annotated[
         str | None,
         setting(
@@ -174,7 +201,12 @@ def node_manager(
         max_output_bytes=parse_amount("memory", max_output)[1] if max_output else 0,
         cgroup=cgroup or "",
         authenticated=authenticated or enrolled,
-        backend_flags={"--sbatch-arg": sbatch_arg or []},
+        backend_flags={
+            "--sbatch-arg": sbatch_arg or [],
+            "--namespace": [namespace] if namespace else [],
+            "--selector": [selector] if selector else [],
+            "--pod-template": [pod_template] if pod_template else [],
+        },
     )
     run_worker("node-manager", folder, url, prepare_backend(settings), listen=listen, node=name)
 

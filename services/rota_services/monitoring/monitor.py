@@ -81,7 +81,8 @@ MONITOR = WorkerMonitor()
 class NodeStanding(Protocol):
     """What the monitor reads of a node-manager's core."""
 
-    standing: str
+    @property
+    def standing(self) -> str: ...
 
     @property
     def complaint(self) -> str: ...

@@ -2,7 +2,7 @@
 
 - `core` makes the decisions, with no I/O. `outbox` holds its reports until they are logged.
 - `shell` joins the core to the bus, a back end and a clock.
-- `backends/` runs the work: as processes, in containers, on Slurm, or as fakes.
+- `backends/` runs the work: as processes, in containers, on Slurm or Kubernetes, or as fakes.
 - `supervisor/` is the separate process that is the parent of jobs on this machine.
 - `launcher/` wraps a job that has a script, output files or an `env_file`.
 - `output/` keeps jobs' output and serves it to `rota logs`.

@@ -12,7 +12,7 @@ make the scheduler repeat its orders.
 from collections.abc import Iterable
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from rota_events.inputs import End, Join, Progress, Report
 from rota_events.model.node_memory import LogPosition
@@ -20,7 +20,14 @@ from rota_events.model.resources import Resources
 from rota_events.model.spec import Value
 from rota_events.protocol.messages import AnyOrder, Discard, Heartbeat, Orders, Start, Stop
 from rota_events.times import SECOND
-from rota_services.node_manager.backends.commands import Command, Forget, Launch, Renew, Terminate
+from rota_services.node_manager.backends.commands import (
+    Command,
+    Forget,
+    Launch,
+    Offer,
+    Renew,
+    Terminate,
+)
 from rota_services.node_manager.outbox import ReportOutbox
 
 JOIN_RETRY_US = SECOND
@@ -42,7 +49,7 @@ class Orphans(Value, frozen=True):
     allocations: list[str] | None
 
 
-NodeInput = Orders | Report | Resize | Orphans
+NodeInput = Orders | Report | Resize | Offer | Orphans
 
 
 class NodeEffects(Struct, gc=False):
@@ -145,6 +152,9 @@ class NodeManager:
                 continue
             elif isinstance(event, Resize):
                 self._node = replace(self._node, capacity=event.capacity)
+                self._join_again(now_us)
+            elif isinstance(event, Offer):
+                self._node = replace(self._node, **asdict(event))
                 self._join_again(now_us)
             elif event.allocations != self._node.orphans:
                 self._node = replace(self._node, orphans=event.allocations)

@@ -63,7 +63,9 @@ async def run_node(
 class NodeShell:
     """Runs one node. `joined` is set while the cluster accepts the node.
 
-    `folder` is the node's own. If `authenticated`, only admins may read other users' output.
+    `folder` is the node's own. If `authenticated`, only admins may read other users' output. Unless
+    it is `local`, the node is another machine, and one of many in this process. Then the folder's
+    location says nothing about it, and the caller watches the health of its `core`.
     """
 
     def __init__(
@@ -74,8 +76,11 @@ class NodeShell:
         backend: Backend,
         *,
         authenticated: bool = False,
+        local: bool = True,
     ) -> None:
         self.joined = asyncio.Event()
+        self.core: NodeManager | None = None
+        self._local = local
         self._bus = bus
         self._folder = folder.absolute()
         self._node = node
@@ -92,6 +97,7 @@ class NodeShell:
         """Run until cancelled. The node's jobs are left running."""
         async with AsyncExitStack() as stack:
             identity = stack.enter_context(lock_node_folder(self._folder))
+            self._backend.announce = self._post
             kept = await self._backend.open(self._on_reports)
             stack.push_async_callback(self._backend.close)
             stack.callback(self.joined.clear)
@@ -99,8 +105,9 @@ class NodeShell:
                 each.report.allocation: each.output for each in kept if not each.report.end
             }
             reports = [each.report for each in kept]
-            core = NodeManager(self._join(identity), reports, linger_us=LINGER_US)
-            watch_node(core, lambda: len(self._output.writing))
+            core = self.core = NodeManager(self._join(identity), reports, linger_us=LINGER_US)
+            if self._local:
+                watch_node(core, lambda: len(self._output.writing))
 
             stack.callback(self._try_to_save, core, identity)
 
@@ -127,7 +134,7 @@ class NodeShell:
             incarnation=identity.incarnation,
             cluster=identity.cluster,
             home=identity.home,
-            location=identity.location,
+            location=identity.location if self._local else None,
             heard=identity.heard,
             capacity=self._node.capacity,
             labels=self._backend.capabilities.as_labels() | self._node.labels,

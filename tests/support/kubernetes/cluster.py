@@ -3,7 +3,9 @@
 import json
 import os
 import secrets
+import signal
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -103,6 +105,15 @@ class Kubernetes:
         process = self._running.pop(name)
         process.kill()
         process.wait()
+
+    @contextmanager
+    def frozen(self, name):
+        """Freeze a program for the length of a `with` block."""
+        self._running[name].send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._running[name].send_signal(signal.SIGCONT)
 
     def kubectl(self, *arguments, input=None, check=True):
         """Run kubectl as an admin in `NAMESPACE`, and return its output."""

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from rota_events import inputs
-from rota_events.model.capabilities import SLURM_LABEL
+from rota_events.model.capabilities import PODS_LABEL, SLURM_LABEL
 from rota_events.model.config import Config, PoolConfig, QueueConfig
 from rota_events.model.resources import GPU, MILLI
 from rota_events.model.spec import Fake, JobSpec
@@ -102,7 +102,9 @@ def random_plan(seed: int, policy: str | None = None) -> RunPlan:
         elif isinstance(action, inputs.Submit):
             action = replace(action, jobs=[_ending(each) for each in action.jobs])
         elif isinstance(action, NodeJoins):
-            action = replace(action, labels=_without(action.labels, SLURM_LABEL))
+            action = replace(
+                action, labels=_without(_without(action.labels, SLURM_LABEL), PODS_LABEL)
+            )
         steps.append(Step(action=action, at_us=step.at_us + FIRST_STEP_US))
     replicas = rng.one_of(0, 0, 1, 3)
     return RunPlan(

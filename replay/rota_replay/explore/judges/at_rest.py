@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from rota_events.model.capabilities import outside_queue, runs_images
+from rota_events.model.capabilities import outside_queue, pods_on, runs_images
 from rota_events.model.config import lineage
 from rota_events.model.references import task_id
 from rota_events.model.resources import Resources, copies, is_share, scaled
@@ -135,9 +135,11 @@ def _has_room(state: State, job: Job) -> bool:
     spec = job.spec
 
     def members(capacity: Resources, labels: Mapping[str, str], left_us: int | None) -> int:
-        direct = job.count > 1 or spec.when_disconnected == "stop" or is_share(job.resources)
-        direct |= spec.terminal is not None
+        supervised = spec.when_disconnected == "stop" or is_share(job.resources)
+        supervised |= spec.terminal is not None
+        direct = supervised or job.count > 1
         suits = spec.labels.items() <= labels.items() and not (direct and outside_queue(labels))
+        suits &= not (supervised and pods_on(labels))
         runs_image = not spec.image or runs_images(labels)
         lasts = left_us is None or (spec.time_limit_us or 0) < left_us
         most = 1 if spec.one_per_node else job.count

@@ -14,6 +14,9 @@ JUDGES = {
     ),
     "false-report": "The log holds a start or an exit code that never happened.",
     "node-overfull": "The processes on a node need more resources than the node has.",
+    "capacity-miscounted": (
+        "A Kubernetes node offers more than is allocatable, or less than other people's pods leave."
+    ),
     "healthy-node-lost": (
         "A node is declared silent, although no fault hit the node or its messages."
     ),

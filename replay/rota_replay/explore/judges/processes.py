@@ -128,6 +128,15 @@ class ProcessJudge(MachineObserver):
         if begins:
             self._judge_start(process)
 
+    def exit_forgotten(self, allocation: str) -> None:
+        if process := self._processes.get(allocation):
+            process.erased = True
+
+    def offered(self, node: str, capacity: Resources, least: Resources, most: Resources) -> None:
+        if not (fits(least, capacity) and fits(capacity, most)):
+            room = f"between {describe(least)} and {describe(most)}"
+            raise Rejected("capacity-miscounted", f"{node} offers {describe(capacity)}, not {room}")
+
     def powered_off(self, machine: JudgedMachine) -> None:
         for allocation, process in self._processes.items():
             if process.machine is machine:

@@ -4,7 +4,7 @@
 - `interface` says what that module must have, and `commands` what it must carry out.
 - `process` runs jobs on this machine, and uses `container_runtime` for those with an image.
   `container_scripts` has that module's shell scripts.
-- `slurm/` hands jobs to Slurm.
+- `slurm/` hands jobs to Slurm, and `kubernetes/` runs them as pods.
 - `warning_script` sends a job's `signal` in a container and under Slurm.
 - `fake` models test jobs as timers, and `live_fake` runs that model on the real clock.
 """

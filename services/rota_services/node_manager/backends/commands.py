@@ -8,6 +8,7 @@ repeats an earlier one, or names an unknown allocation. Times are on the node's 
 The tags are sent to the supervisor and kept in its journal, so they must not change.
 """
 
+from rota_events.model.resources import Resources
 from rota_events.model.spec import Value
 from rota_events.protocol.messages import Renice, Start
 
@@ -43,6 +44,17 @@ class Renew(Value, frozen=True, tag="Renew"):
     """Extend every lease that has not run out."""
 
     lease_until_us: int
+
+
+class Offer(Value, frozen=True, kw_only=True):
+    """What a node offers now, from a back end on which that changes. The fields are `Join`'s."""
+
+    capacity: Resources
+    labels: dict[str, str] = {}
+    gpus: list[str] = []
+    address: str = ""
+    closed: str = ""
+    leaving: bool = False
 
 
 Command = Launch | Terminate | Forget | Renew | Renice

@@ -117,7 +117,7 @@ class ContainerRuntime(Value, frozen=True):
             *([f"--workdir={spec.cwd}"] if spec.cwd else []),
             *(
                 f"--env={key}={value}"
-                for key, value in _container_variables(variables, order).items()
+                for key, value in container_variables(variables, order).items()
             ),
             "--entrypoint=",
             spec.image,
@@ -328,7 +328,7 @@ def _bind(source: str, target: str, options: str) -> str:
     return "--mount=" + ",".join('"' + field.replace('"', '""') + '"' for field in fields)
 
 
-def _container_variables(variables: dict[str, str], order: Start) -> dict[str, str]:
+def container_variables(variables: dict[str, str], order: Start) -> dict[str, str]:
     """Return the variables with the GPUs numbered from 0, as a container sees its own."""
     inside = variables | {"CUDA_VISIBLE_DEVICES": ",".join(map(str, range(len(order.gpus))))}
     return inside if order.gpus else inside | {"NVIDIA_VISIBLE_DEVICES": "void"}

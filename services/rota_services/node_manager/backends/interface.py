@@ -13,7 +13,7 @@ from rota_events.inputs import Report
 from rota_events.model.capabilities import Capabilities
 from rota_events.model.resources import Resources
 from rota_events.model.spec import Value
-from rota_services.node_manager.backends.commands import Command
+from rota_services.node_manager.backends.commands import Command, Offer
 
 if TYPE_CHECKING:  # The supervisor imports this module, and has no use for a bus.
     from rota_events.bus import Bus
@@ -68,6 +68,9 @@ class Backend(ABC):
 
     member_of = ""
     """The cluster that has accepted the node, or "". The shell keeps it up to date."""
+
+    announce: Callable[[Offer], None]
+    """Tells the node's core of a change in what it offers. The shell sets it before `open`."""
 
     @abstractmethod
     async def open(self, deliver: Deliver) -> list[KeptAllocation]:

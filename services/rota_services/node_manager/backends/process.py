@@ -41,7 +41,7 @@ from rota_services.node_manager.environment import (
 from rota_services.node_manager.folder import file_name
 from rota_services.node_manager.launcher.wrapping import new_scratch, wrapped_command
 from rota_services.node_manager.orphans import find_orphans
-from rota_services.node_manager.output.files import output_path
+from rota_services.node_manager.output.files import check_output_limit, output_path
 from rota_services.node_manager.shell import serve_this_machine
 from rota_services.node_manager.supervisor import client
 from rota_services.node_manager.supervisor.groups import is_running
@@ -58,7 +58,6 @@ log = structlog.get_logger()
 
 RECONNECT_S = 1
 EXIT_LOOKS = 50
-LEAST_OUTPUT_BYTES = 1024
 UNACCOUNTED = End(
     how="vanished", detail="the node's supervisor was killed, and its journal was lost"
 )
@@ -71,8 +70,7 @@ decode = msgspec.json.Decoder(list[Report]).decode
 
 
 def prepare(settings: NodeSettings) -> Serve:
-    if 0 < settings.max_output_bytes < LEAST_OUTPUT_BYTES:
-        raise BadInput("--max-output is at least 1Ki")
+    check_output_limit(settings.max_output_bytes)
     runtime = find_runtime(settings.containers)
     if settings.backend == "container" and runtime is None:
         raise BadInput("--backend container needs podman, or docker with its engine running")

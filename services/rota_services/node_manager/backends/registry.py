@@ -28,6 +28,9 @@ BACKENDS = {
     "process": Registration(".process", state_folder="supervisor"),
     "container": Registration(".process", state_folder="supervisor"),
     "slurm": Registration(".slurm.backend", state_folder="slurm", flags=("--sbatch-arg",)),
+    "kubernetes": Registration(
+        ".kubernetes.manager", flags=("--namespace", "--selector", "--pod-template")
+    ),
     "fake": Registration(".live_fake"),
 }
 

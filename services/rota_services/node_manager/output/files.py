@@ -5,9 +5,11 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from rota_events.errors import BadInput
 from rota_events.protocol.queries import MAX_OUTPUT_CHUNK, MAX_TAIL_BYTES
 from rota_services.node_manager.folder import file_name
 
+LEAST_OUTPUT_BYTES = 1024
 MOST_TAIL_BYTES = 1 << 20
 CUT = b"\n[rota: output over the node's limit was dropped here]\n"
 
@@ -36,6 +38,12 @@ def tail_offset(file: int, lines: int) -> int:
             return start + len(data.rsplit(b"\n", lines)[0]) + 1
         lines, end = lines - endings, start
     return earliest if lines else size
+
+
+def check_output_limit(limit_bytes: int) -> None:
+    """Raise BadInput if `trim` could not keep to the limit. Zero is no limit."""
+    if 0 < limit_bytes < LEAST_OUTPUT_BYTES:
+        raise BadInput("--max-output is at least 1Ki")
 
 
 def trim(path: str, limit_bytes: int) -> None:

@@ -29,6 +29,7 @@ from rota_services.scheduler.core.capacity.eligibility import (
     members_on_new_node,
     nodes_to_avoid,
     suits,
+    why_node_refuses,
     would_outlast,
 )
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
@@ -286,5 +287,7 @@ def lack_of(job: Job, node: Node) -> str:
         return "would need a container runtime"
     if (outside := outside_queue(node.labels)) and shape_of(job).direct:
         return f"would need a back end other than {outside}"
+    if refusal := why_node_refuses(job, node):
+        return refusal
     needs = job.resources.items()
     return f"would need {describe({n: a for n, a in needs if a > node.capacity.get(n, 0)})}"

@@ -6,7 +6,13 @@ from msgspec.structs import replace
 
 from rota_events.errors import did_you_mean
 from rota_events.files.units import STORED_AS
-from rota_events.model.capabilities import outside_queue, runs_images
+from rota_events.model.capabilities import (
+    PODS_LABEL,
+    TAINTS_LABEL,
+    outside_queue,
+    pods_on,
+    runs_images,
+)
 from rota_events.model.resources import copies, describe, describe_amount, is_share
 from rota_events.state import State
 from rota_events.state.entities import Job, Node, Pool
@@ -21,7 +27,35 @@ def suits(shape: Shape, node: Node) -> bool:
         return False
     if shape.direct and outside_queue(node.labels):
         return False
+    if PODS_LABEL in node.labels and (shape.supervised or not (shape.image or shape.test)):
+        return False
+    if (
+        TAINTS_LABEL in node.labels
+        and (TAINTS_LABEL, node.labels[TAINTS_LABEL]) not in shape.labels
+    ):
+        return False
     return not (shape.labels or shape.image) or _has_labels(shape, node.labels)
+
+
+def why_node_refuses(job: Job, node: Node) -> str:
+    """Return why a node that runs pods, or has taints, does not take the job, or "".
+
+    The words follow the node's name.
+    """
+    spec, taints = job.spec, node.labels.get(TAINTS_LABEL)
+    if system := pods_on(node.labels):
+        for asked, what in (
+            (spec.terminal, "a terminal"),
+            (is_share(job.resources), "a share of a GPU"),
+            (spec.on_disconnect == "stop", "`on_disconnect: stop`"),
+        ):
+            if asked:
+                return f"would need a back end other than {system}, as {what} needs"
+        if not (spec.image or job.test):
+            return f"is on {system}, and runs only jobs that have an `image`"
+    if taints and spec.labels.get(TAINTS_LABEL) != taints:
+        return f"is tainted, and takes only jobs with the label {TAINTS_LABEL}={taints}"
+    return ""
 
 
 def _has_labels(shape: Shape, labels: Mapping[str, str]) -> bool:
@@ -130,6 +164,10 @@ def _what_nodes_lack(state: State, job: Job, suitable: list[Node]) -> str:
             lifetime = describe_duration(pool.config.lifetime_us or 0)
             return f"its time limit is over the lifetime of pool {name}'s nodes, {lifetime}"
     if not suitable:
+        for name, node in sorted(state.nodes.items()):
+            asked = node.test == job.test and spec.node in ("", name)
+            if asked and _has_labels(shape_of(job), node.labels) and why_node_refuses(job, node):
+                return f"{name} {why_node_refuses(job, node)}"
         wants = [f"the label {key}={value}" for key, value in sorted(spec.labels.items())]
         wants += ["a container runtime"] if spec.image else []
         outside = {outside_queue(node.labels) for node in state.nodes.values()} - {""}

@@ -14,6 +14,8 @@ from rota_services.scheduler.core.lifecycle import attempts, gangs
 from rota_services.scheduler.core.lifecycle.nodes import leave
 
 SUPERSEDED = "another node-manager has taken this node over"
+CLOSED = "its node-manager says: "
+"""Begins the reason of a drain that a node asked for, which the node may therefore end."""
 FOLDER_DELETED = End(how="vanished", detail="its node's folder was deleted, with its exit code")
 
 
@@ -41,7 +43,8 @@ def join(decision: DecisionBuilder, asked: Join) -> None:
     """Admit a new node, or note that a known one has restarted or changed size."""
     state, node = decision.state, decision.state.nodes.get(asked.node)
     home, incarnation = state.snapshot.removed.get(asked.node, (None, 0))
-    if home == ANY_HOME or (home == asked.home and asked.incarnation <= incarnation):
+    has_left = asked.leaving and node is None and _is_ours(state, asked)
+    if has_left or home == ANY_HOME or (home == asked.home and asked.incarnation <= incarnation):
         decision.notices[asked.node] = Notice(asked.incarnation, "removed", "")
         return
     if node and _is_superseded(node, asked):
@@ -53,6 +56,7 @@ def join(decision: DecisionBuilder, asked: Join) -> None:
         decision.notices[asked.node] = _turn_away(state, asked, str(error))
         raise
 
+    is_news = True
     if node is None or not node.joined:
         _note_rewind(decision, asked)
         _enter(decision, asked)
@@ -64,11 +68,28 @@ def join(decision: DecisionBuilder, asked: Join) -> None:
         if _note_rewind(decision, asked):
             _release_namesakes(decision, asked)
             _stop_strays(decision, asked)
+    else:
+        is_news = False
+    if is_news and (node := state.nodes.get(asked.node)):
+        _open_or_close(decision, node, asked)
     decision.receipts.setdefault(asked.node, []).append(asked.batch)
     if asked.heard and _is_ours(state, asked):
         term = term_at(state, asked.heard)
         if term and (term.leader != state.snapshot.leader or term.seq < asked.heard.seq):
             decision.jobs_known[asked.node] = term.jobs_numbered
+
+
+def _open_or_close(decision: DecisionBuilder, node: Node, asked: Join) -> None:
+    """Drain, resume or remove the node as its back end asks. An admin's hold or drain stands."""
+    reason = CLOSED + asked.closed
+    own_drain = node.mode == "draining" and node.reason.startswith(CLOSED)
+    if asked.closed and (node.mode == "up" or (own_drain and node.reason != reason)):
+        decision.emit(facts.NodeDraining(node=node.name, reason=reason))
+        gangs.requeue_unfit(decision)
+    elif own_drain and not asked.closed:
+        decision.emit(facts.NodeResumed(node=node.name))
+    if asked.leaving and node.mode != "leaving":
+        leave(decision, node, reason)
 
 
 def _is_ours(state: State, asked: Join) -> bool:

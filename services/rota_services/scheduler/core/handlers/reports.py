@@ -74,6 +74,9 @@ def _reason(decision: DecisionBuilder, allocation: Allocation, end: End) -> str:
     if end.how in ("stopped", "start-timeout"):
         # Unasked, a node stops a job only when it has lost touch with the scheduler.
         return allocation.stopping or "lost"
+    if end.how == "evicted":
+        # It has one fate: if Rota was stopping it already, that was the first.
+        return allocation.stopping or "evicted"
     return end.how
 
 

@@ -1,0 +1,40 @@
+import random
+
+import pytest
+
+pytest.importorskip("kubernetes_asyncio")
+
+from rota_services.node_manager.backends.kubernetes.output import ROTATED, LogParser, LogPosition
+
+
+def stamped(nanosecond, text):
+    return b"2027-01-01T00:00:00.%09dZ %s" % (nanosecond, text)
+
+
+def test_a_log_that_is_cut_anywhere_and_read_again_is_copied_once():
+    looks_stamped = stamped(9, b"of the job's\n")
+    # Two lines may share a time, and errors may be stamped before the output that precedes them.
+    lines = [
+        (1, b"a\n"),
+        (2, b"\n"),
+        (2, b"\xff\r\n"),
+        (5, looks_stamped),
+        (4, b"e\n"),
+        (6, b"end"),
+    ]
+    log, rng = b"".join(stamped(*each) for each in lines), random.Random(1)
+    for cut in range(len(log) + 1):
+        position, copied = LogPosition(), b""
+        for reading in (log[:cut], log, log):
+            parser, size = LogParser(position), rng.randint(1, 50)
+            for start in range(0, len(reading), size):
+                copied += parser.feed(reading[start : start + size])
+        assert copied == b"".join(text for _, text in lines), cut
+
+
+def test_a_gap_is_noted_and_the_kubelets_complaint_is_not_output():
+    position = LogPosition()
+    LogParser(position).feed(stamped(1, b"a\n"))
+    assert LogParser(position).feed(b"unable to retrieve container logs for containerd://1a") == b""
+    assert LogParser(position).feed(stamped(8, b"z\n")) == ROTATED + b"z\n"
+    assert position.since == "2027-01-01T00:00:00Z"
