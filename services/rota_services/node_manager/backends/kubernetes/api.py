@@ -79,6 +79,7 @@ class Api:
 
     def __init__(self, connection: Any, namespace: str) -> None:
         self.namespace = namespace
+        self.server: str = connection.configuration.host
         self._connection = connection
         self._call_slots = asyncio.Semaphore(CALLS_AT_ONCE)
 

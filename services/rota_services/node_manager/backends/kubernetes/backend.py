@@ -42,17 +42,19 @@ log = structlog.get_logger()
 
 STATE_FOLDER = "kubernetes"
 NODE_FILE = "node.json"
+SERVER_FILE = "server"
 FORBIDDEN, NOT_FOUND, CONFLICT = 403, 404, 409
 INVALID = (400, 413, 422)
 
 
 class Site(NamedTuple):
-    """What all the nodes of one node-manager share."""
+    """What all the nodes of one node-manager share. An error in any of `tasks` ends them all."""
 
     api: Api
     template: Object
     labels: dict[str, str]
     max_output_bytes: int
+    tasks: asyncio.TaskGroup
 
 
 class DiskRecords:
@@ -75,6 +77,16 @@ class DiskRecords:
 
     def position_file(self, record: PodRecord) -> Path:
         return self._root / f"{record.name}.copied"
+
+    def tie_to(self, server: str, has_pods: bool) -> None:
+        """Raise BadInput if the pods are another API server's, where they would seem to be gone."""
+        path = self._root / SERVER_FILE
+        if has_pods and path.exists() and (before := path.read_text()) != server:
+            raise BadInput(
+                f"this node still has pods at {before}, not {server}: use that cluster's "
+                f"kubeconfig, or delete {path} if the two are the same"
+            )
+        write_private(path, server)
 
     def load_node(self) -> NodeView | None:
         try:
@@ -119,6 +131,7 @@ class KubernetesBackend(Backend):
     async def open(self, deliver: Deliver) -> list[KeptAllocation]:
         try:
             records = self._records.load()
+            self._records.tie_to(self._api.server, any(each.uid for each in records))
             self._records.save_node(self.node)
         except (OSError, msgspec.DecodeError) as error:
             raise BadInput(f"cannot use {self._folder / STATE_FOLDER}: {error}") from None
@@ -189,7 +202,7 @@ class KubernetesBackend(Backend):
             self._timer = asyncio.get_running_loop().call_later(delay_s, self._step, [])
 
     def _spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
-        self._tasks.add(task := asyncio.create_task(work))
+        self._tasks.add(task := self._site.tasks.create_task(work))
         task.add_done_callback(self._tasks.discard)
         return task
 

@@ -66,7 +66,8 @@ class KubernetesNodes:
         self, bus: Bus, settings: NodeSettings, api: Api, template: Object, selector: str
     ) -> None:
         self._bus, self._api, self._selector = bus, api, selector
-        self._site = Site(api, template, settings.labels, settings.max_output_bytes)
+        self._tasks = asyncio.TaskGroup()
+        self._site = Site(api, template, settings.labels, settings.max_output_bytes, self._tasks)
         self._tolerations = template.get("spec", {}).get("tolerations", [])
         self._folders = settings.folder.parent
         self._authenticated = settings.authenticated
@@ -96,7 +97,7 @@ class KubernetesNodes:
         watch_node(self, self._allocations)
         MONITOR.probes["kubernetes"] = lambda: self._trouble
         try:
-            async with asyncio.TaskGroup() as self._tasks:
+            async with self._tasks:
                 self._tasks.create_task(self._rejoin())
                 await self._follow_nodes()
         except* BadInput as errors:

@@ -45,7 +45,7 @@ def join(decision: DecisionBuilder, asked: Join) -> None:
     home, incarnation = state.snapshot.removed.get(asked.node, (None, 0))
     has_left = asked.leaving and node is None and _is_ours(state, asked)
     if has_left or home == ANY_HOME or (home == asked.home and asked.incarnation <= incarnation):
-        decision.notices[asked.node] = Notice(asked.incarnation, "removed", "")
+        decision.notices[asked.node] = Notice(asked.incarnation, "removed", asked.closed)
         return
     if node and _is_superseded(node, asked):
         decision.notices[asked.node] = _turn_away(state, asked, SUPERSEDED)
