@@ -13,6 +13,7 @@ RUN python3 -m venv --without-pip /opt/rota \
 FROM ${BASE}
 COPY --from=build /opt/rota /opt/rota
 COPY deploy/set-up /opt/rota/bin/rota-set-up
+COPY deploy/helm/rota/files/run-nats /opt/rota/bin/
 # A new volume takes its owner from the folder that it is mounted on.
 RUN echo 'rota:x:10001:10001::/work:/bin/sh' >> /etc/passwd \
  && echo 'rota:x:10001:' >> /etc/group \

@@ -22,11 +22,11 @@ services:
 
   nats-2:
     <<: *nats
-    command: [nats-server, --config, /cluster/access/nats/2.conf]
+    command: [sh, /cluster/access/nats/run-nats, /cluster/access/nats/2.conf]
 
   nats-3:
     <<: *nats
-    command: [nats-server, --config, /cluster/access/nats/3.conf]
+    command: [sh, /cluster/access/nats/run-nats, /cluster/access/nats/3.conf]
 
   scheduler:
     environment: {ROTA_REPLICAS: "3"}
@@ -44,6 +44,8 @@ services:
       ROTA_CREDENTIALS: /keys/worker/worker.rota
       ROTA_ALLOW_TEST_EVENTS: ${ROTA_ALLOW_TEST_EVENTS:-false}
       ROTA_REPLICAS: "3"
+      ROTA_LISTEN: 0.0.0.0:9640
+    ports: ["${ROTA_STANDBY_METRICS:-127.0.0.1:9642}:9640"]
     volumes: [worker-key:/keys/worker:ro, standby-log:/data]
     healthcheck:
       test: [CMD, rota, doctor, --quick]

@@ -30,7 +30,7 @@ services:
 
   nats:
     image: ${ROTA_NATS_IMAGE:-nats:2.15.1-alpine}
-    command: [nats-server, --config, /cluster/access/nats/1.conf]
+    command: [sh, /cluster/access/nats/run-nats, /cluster/access/nats/1.conf]
     user: "10001:10001"
     restart: unless-stopped
     depends_on: *after-set-up
@@ -49,19 +49,29 @@ services:
     environment:
       ROTA_CREDENTIALS: /keys/worker/worker.rota
       ROTA_ALLOW_TEST_EVENTS: ${ROTA_ALLOW_TEST_EVENTS:-false}
+      ROTA_LISTEN: 0.0.0.0:9640
+    ports: ["${ROTA_SCHEDULER_METRICS:-127.0.0.1:9640}:9640"]
     volumes: [worker-key:/keys/worker:ro, log:/data]
 
   queue-watcher:
     <<: *worker
     command: [queue-watcher]
-    environment: {ROTA_CREDENTIALS: /keys/worker/worker.rota}
+    environment:
+      ROTA_CREDENTIALS: /keys/worker/worker.rota
+      ROTA_LISTEN: 0.0.0.0:9640
+    ports: ["${ROTA_QUEUE_WATCHER_METRICS:-127.0.0.1:9641}:9640"]
     volumes: [worker-key:/keys/worker:ro]
 
-  # Each is a node named after its container's host name, and offers its container's limits.
+  # Each is a node that offers its container's limits. They are called node-1, node-2 and so on, so
+  # that a new container is the node that it replaces.
   node-manager:
     <<: *worker
     command: [node-manager]
-    environment: {ROTA_CREDENTIALS: /keys/node/fleet.rota}
+    environment:
+      ROTA_CREDENTIALS: /keys/node/fleet.rota
+      ROTA_LISTEN: 0.0.0.0:9640
+      ROTA_NODE_NAME: node
+      ROTA_NODE_NUMBERED: "true"
     cpus: ${ROTA_NODE_CPUS:-1}
     mem_limit: ${ROTA_NODE_MEM_LIMIT:-1g}
     volumes: [node-key:/keys/node:ro, nodes:/data, work:/work]
@@ -70,7 +80,11 @@ services:
   rota:
     image: ${ROTA_IMAGE:-rota}
     profiles: [client]
-    environment: {ROTA_DIR: /cluster}
+    environment:
+      ROTA_DIR: /cluster
+      # A new member's key is printed, since jobs could read a file in /work.
+      ROTA_KEY_OUTPUT: "-"
+      ROTA_RELOAD_WAIT: "60"
     volumes:
       - cluster:/cluster
       - nats-config:/cluster/access/nats

@@ -27,8 +27,22 @@ Output = Annotated[
     typer.Option(
         "--output",
         "-o",
-        help="The credentials file to write. Default: NAME.rota in the current folder.",
+        envvar="ROTA_KEY_OUTPUT",
+        help="The credentials file to write, or - for standard output. Default: NAME.rota in the "
+        "current folder.",
         metavar="FILE",
+    ),
+]
+Wait = Annotated[
+    int,
+    typer.Option(
+        "--wait",
+        envvar="ROTA_RELOAD_WAIT",
+        help="How long to wait for a NATS server on another machine, or in another container, to "
+        "read the change.",
+        metavar="SECONDS",
+        min=0,
+        max=3600,
     ),
 ]
 
@@ -110,13 +124,14 @@ def add(
         ),
     ] = "submitter",
     output: Output = None,
+    wait: Wait = 0,
     folder: Dir = None,
 ) -> None:
     """Give a person access to the cluster, and write their credentials file.
 
     Anybody who may submit jobs can run code on the nodes.
     """
-    _admit(name, role, output, folder, "rota jobs")
+    _admit(name, role, output, wait, folder, "rota jobs")
 
 
 @app.command()
@@ -136,10 +151,11 @@ def enrol(
         ),
     ] = False,
     output: Output = None,
+    wait: Wait = 0,
     folder: Dir = None,
 ) -> None:
     """Give a node access to the cluster, and write its credentials file."""
-    _admit(name, "fleet" if fleet else "node", output, folder, "rota node-manager")
+    _admit(name, "fleet" if fleet else "node", output, wait, folder, "rota node-manager")
 
 
 @app.command()
@@ -150,6 +166,7 @@ def revoke(
             help="The person or node, as `rota cluster members` lists it.", metavar="NAME"
         ),
     ],
+    wait: Wait = 0,
     folder: Dir = None,
 ) -> None:
     """Take away the access of a person or a node, and close their connections.
@@ -158,7 +175,7 @@ def revoke(
     """
     register = _register(folder)
     member = register.revoke(name)
-    _reload_servers(register)
+    _reload_servers(register, wait)
     print(plain(f"revoked {member.role} {name}"))
 
 
@@ -173,7 +190,7 @@ def members(folder: Dir = None, json: Json = False) -> None:
 
 
 @app.command()
-def reload(folder: Dir = None, json: Json = False) -> None:
+def reload(folder: Dir = None, json: Json = False, wait: Wait = 0) -> None:
     """Make the NATS servers on this machine read the list of members again.
 
     Every server of the cluster is then listed as current, stale or unreachable. The exit status is
@@ -181,7 +198,7 @@ def reload(folder: Dir = None, json: Json = False) -> None:
     """
     from rota_services.access.reloading import reload_servers
 
-    statuses = asyncio.run(reload_servers(_register(folder)))
+    statuses = asyncio.run(reload_servers(_register(folder), wait))
     if json:
         print_json(statuses)
     else:
@@ -190,26 +207,44 @@ def reload(folder: Dir = None, json: Json = False) -> None:
         raise typer.Exit(1)
 
 
-def _admit(name: str, role: Role, output: Path | None, folder: Path | None, then: str) -> None:
+@app.command()
+def rewrite(folder: Dir = None) -> None:
+    """Write the NATS servers' configuration again, without changing the members.
+
+    After an upgrade, this gives the members the subjects that the new version has added. Then run
+    `rota cluster reload`. `rota up` does both by itself.
+    """
+    _register(folder).rewrite()
+
+
+def _admit(
+    name: str, role: Role, output: Path | None, wait: int, folder: Path | None, then: str
+) -> None:
     """Add a member, write their credentials, and suggest `then` as a first command."""
     from rota_services.node_manager.folder import file_name
 
     register = _register(folder)
-    path = output or Path(f"{file_name(name)}.rota")
-    register.add(name, role, path)
-    print(plain(path), flush=True)
+    path = Path(f"{file_name(name)}.rota")
+    if output == Path("-"):
+        register.admit(name, role, lambda text: print(text, end="", flush=True))
+        advice = "the output is a secret: keep it in a file with mode 600, and copy that"
+    else:
+        path = output or path
+        register.add(name, role, path)
+        print(plain(path), flush=True)
+        advice = "this file is a secret: copy it"
     print_note(
-        "this file is a secret: copy it to its owner privately. They use it like this: "
+        f"{advice} to its owner privately. They use it like this: "
         f"`ROTA_CREDENTIALS={path.name} {then}`"
     )
-    _reload_servers(register)
+    _reload_servers(register, wait)
 
 
-def _reload_servers(register: "MemberRegistry") -> None:
+def _reload_servers(register: "MemberRegistry", wait: int) -> None:
     """Reload the servers, and exit with status 1 if one still has the old members."""
     from rota_services.access.reloading import reload_servers
 
-    statuses = asyncio.run(reload_servers(register))
+    statuses = asyncio.run(reload_servers(register, wait))
     for url, status in statuses.items():
         if status == "unreachable":
             print_note(

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -203,13 +204,43 @@ def follow(
 
 @app.command()
 def backup(
-    output: NewLog, log: LogArgument = None, json: Json = False, folder: Dir = None, url: Url = None
+    output: Annotated[
+        Path,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="The file for the copy, which must not exist yet, or - for standard output.",
+        ),
+    ],
+    log: LogArgument = None,
+    json: Json = False,
+    folder: Dir = None,
+    url: Url = None,
 ) -> None:
     """Copy a log to a new file, and verify the copy.
 
     The cluster may keep running. The copy ends at a whole record. To copy the cluster's keys and
     the log's archives too, use `rota backup`.
     """
+    if output != Path("-"):
+        _written(json, output, _copy_log(log, folder, url, output))
+        return
+    if json:
+        raise BadInput("--json and `-o -` both need standard output: give -o a file")
+    if sys.stdout.isatty():
+        raise BadInput(
+            "a terminal would garble the copy: redirect it to a file, and start a container "
+            "without a terminal (`docker compose exec -T`, or `kubectl exec` without -t)"
+        )
+    with TemporaryDirectory(prefix="rota-") as scratch:
+        head = _copy_log(log, folder, url, Path(scratch, "log.db"))
+        with Path(scratch, "log.db").open("rb") as copy:
+            _print_lines(iter(lambda: copy.read(1 << 20), b""))
+    print_note(f"copied {_count(head)}")
+
+
+def _copy_log(log: str | None, folder: Path | None, url: str | None, output: Path) -> Head:
     with open_log(log, folder, url) as source:
         if source.log and source.log.indexes_jobs:
             head = copying.backup(source.log, output)
@@ -219,7 +250,7 @@ def backup(
             head = copying.rebuild(source.links(), output)
     if log is None and (folder_log(folder).parent / "access").exists():
         print_note("the copy lacks the members' keys: `rota backup` copies those too")
-    _written(json, output, head)
+    return head
 
 
 @app.command()

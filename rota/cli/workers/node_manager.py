@@ -13,7 +13,7 @@ from rota_services import logs
 from rota_services.launch.worker import identify_node, run_worker
 from rota_services.node_manager.backends.interface import NodeSettings
 from rota_services.node_manager.backends.registry import backend_choices, prepare_backend
-from rota_services.node_manager.folder import node_folder
+from rota_services.node_manager.folder import node_folder, numbered_name
 
 
 def setting(flag: str, meaning: str, metavar: str | None = None) -> Any:
@@ -22,6 +22,7 @@ def setting(flag: str, meaning: str, metavar: str | None = None) -> Any:
 
 
 def node_manager(
+    context: typer.Context,
     name: Annotated[
         str | None,
         setting(
@@ -30,6 +31,14 @@ def node_manager(
             "NAME",
         ),
     ] = None,
+    numbered: Annotated[
+        bool,
+        setting(
+            "numbered",
+            "Call the node NAME-1, or NAME-2 and so on if another node-manager with the same --dir "
+            "has that name. This is for containers that share a volume and replace each other.",
+        ),
+    ] = False,
     cpu: Annotated[
         str | None,
         setting(
@@ -180,6 +189,9 @@ def node_manager(
     """
     logs.set_up("node-manager")
     name, enrolled = identify_node(name, folder, url)
+    if numbered:
+        name = context.with_resource(numbered_name(cluster_folder(folder), name))
+        identify_node(name, folder, url)  # A node's own credentials allow no other name.
     amounts = [
         *_pairs("--resource", resource).items(),
         ("cpu", cpu),

@@ -12,7 +12,7 @@ No other member's secret is kept: it is only in the file handed to that member.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -53,10 +53,10 @@ class MemberRegistry:
         self.folder = folder
         self.nats_folder = folder / "access" / "nats"
         self.worker_credentials = folder / "access" / "worker.rota"
-        self._path = folder / "access" / "members.json"
+        self.members_file = folder / "access" / "members.json"
 
     def exists(self) -> bool:
-        return os.path.exists(self._path)
+        return os.path.exists(self.members_file)
 
     def configuration(self, number: int) -> Path:
         return self.nats_folder / f"{number}.conf"
@@ -83,24 +83,32 @@ class MemberRegistry:
 
     def read(self) -> MemberList:
         try:
-            return msgspec.json.decode(self._path.read_bytes(), type=MemberList)
+            return msgspec.json.decode(self.members_file.read_bytes(), type=MemberList)
         except FileNotFoundError:
             raise BadInput(
                 f"{self.folder} is not set up for members: run `rota cluster init` there"
             ) from None
         except (OSError, msgspec.DecodeError) as error:
-            raise BadInput(f"cannot read {self._path}: {error}") from None
+            raise BadInput(f"cannot read {self.members_file}: {error}") from None
 
     def add(self, name: str, role: Role, output: Path) -> None:
-        """Add a member, and write its credentials to `output`.
+        """Add a member, and write its credentials to the new file `output`."""
 
-        That file is written first, so that no key is let in whose secret was lost.
+        def write(credentials: str) -> None:
+            if os.path.lexists(output):
+                raise BadInput(f"{output} exists: remove it, or name another with -o")
+            write_private(output, credentials)
+
+        self.admit(name, role, write)
+
+    def admit(self, name: str, role: Role, deliver: Callable[[str], None]) -> None:
+        """Add a member, and give its credentials to `deliver`.
+
+        They are delivered first, so that no key is let in whose secret was lost.
         """
         _check_name(name)
         with self._changing() as contents:
-            if os.path.lexists(output):
-                raise BadInput(f"{output} exists: remove it, or name another with -o")
-            write_private(output, _admit(contents, name, role).as_text())
+            deliver(_admit(contents, name, role).as_text())
 
     def revoke(self, name: str) -> ClusterMember:
         with self._changing() as contents:
@@ -146,9 +154,9 @@ class MemberRegistry:
     def _locked(self, create: bool = False) -> Iterator[None]:
         try:
             if create:
-                for folder in (self.folder, self._path.parent, self.nats_folder):
+                for folder in (self.folder, self.members_file.parent, self.nats_folder):
                     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with lock_file(self._path.with_name("lock"), wait=True):
+            with lock_file(self.members_file.with_name("lock"), wait=True):
                 yield
         except OSError as error:
             raise BadInput(
@@ -162,7 +170,9 @@ class MemberRegistry:
             store = self.folder / "nats" / str(number)
             text = servers.configuration(contents.servers, number, self.nats_folder, store, rights)
             write_private(self.configuration(number), text)
-        write_private(self._path, msgspec.json.format(msgspec.json.encode(contents)).decode())
+        write_private(
+            self.members_file, msgspec.json.format(msgspec.json.encode(contents)).decode()
+        )
 
 
 def _check_name(name: str) -> None:

@@ -9,6 +9,7 @@ import os
 import signal
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
+from time import monotonic
 from typing import Literal
 
 import psutil
@@ -23,18 +24,24 @@ from rota_services.access.servers import ServerAddress
 
 FIRST_PATIENCE_S = 0.1
 LAST_PATIENCE_S = 5.0
+ASK_AGAIN_S = 1.0
 
 ReloadStatus = Literal["current", "stale", "unreachable"]
 
 
-async def reload_servers(registry: MemberRegistry) -> dict[str, ReloadStatus]:
-    """Reload the servers on this machine, and return every server's status by its URL."""
+async def reload_servers(registry: MemberRegistry, wait_s: float = 0) -> dict[str, ReloadStatus]:
+    """Reload the servers on this machine, and return every server's status by its URL.
+
+    A stale server elsewhere is given `wait_s` to read the change by itself.
+    """
     servers = registry.read().servers
-    found = [_reload(registry, number, server) for number, server in enumerate(servers, 1)]
+    found = [_reload(registry, number, server, wait_s) for number, server in enumerate(servers, 1)]
     return dict(zip((each.url for each in servers), await asyncio.gather(*found), strict=True))
 
 
-async def _reload(registry: MemberRegistry, number: int, server: ServerAddress) -> ReloadStatus:
+async def _reload(
+    registry: MemberRegistry, number: int, server: ServerAddress, wait_s: float
+) -> ReloadStatus:
     patience = FIRST_PATIENCE_S
     while _send_sighup(registry.configuration(number)):
         await asyncio.sleep(patience / 2)
@@ -42,7 +49,12 @@ async def _reload(registry: MemberRegistry, number: int, server: ServerAddress) 
         if status == "current" or patience > LAST_PATIENCE_S:
             return status
         patience *= 2
-    return await _check_server(registry, server.url, LAST_PATIENCE_S)
+    deadline = monotonic() + wait_s
+    while True:
+        status = await _check_server(registry, server.url, LAST_PATIENCE_S)
+        if status != "stale" or monotonic() >= deadline:
+            return status
+        await asyncio.sleep(ASK_AGAIN_S)
 
 
 def _send_sighup(configuration: Path) -> bool:

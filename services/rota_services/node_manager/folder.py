@@ -5,6 +5,7 @@ import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from hashlib import sha256
+from itertools import count
 from pathlib import Path
 
 import msgspec
@@ -48,6 +49,27 @@ def file_name(name: str) -> str:
 def node_folder(cluster_folder: Path, node: str) -> Path:
     """Return a node's own folder. Several nodes of one machine may be given the same `--dir`."""
     return cluster_folder / "nodes" / file_name(node)
+
+
+@contextmanager
+def numbered_name(cluster_folder: Path, prefix: str) -> Iterator[str]:
+    """Give the first of PREFIX-1, PREFIX-2 and so on that no other node-manager here has taken.
+
+    So a container that replaces another finds its folder, and is the same node.
+    """
+    for number in count(1):
+        folder = node_folder(cluster_folder, name := f"{prefix}-{number}")
+        try:
+            folder.mkdir(0o711, parents=True, exist_ok=True)
+            claim = lock_file(folder / "name.lock")
+        except BlockingIOError:
+            continue
+        except OSError as error:
+            raise BadInput(f"cannot use the folder {folder}: {error.strerror}") from None
+        with claim:
+            if not is_locked(folder / "lock"):  # as by one that was given this name outright
+                yield name
+                return
 
 
 @contextmanager

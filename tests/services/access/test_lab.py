@@ -13,12 +13,14 @@ from rota_events.bus.login import Refused
 from rota_events.bus.nats import NatsBus
 from rota_events.errors import BadInput
 from rota_events.protocol import subjects
+from rota_services.access.keys import public_key
 from rota_services.access.members import MemberRegistry
 from rota_services.access.reloading import reload_servers
 from rota_services.access.servers import parse_server
 from rota_services.launch.nats_server import find_nats_server
 from tests.support.cluster import PATIENCE, ROTA, Cluster, eventually, until
 from tests.support.lab import Lab
+from tests.support.paths import REPOSITORY
 from tests.support.ports import free_ports
 from tests.support.replicas import recent_server
 
@@ -93,6 +95,23 @@ def test_a_change_that_a_server_has_not_taken_in_is_an_error(tmp_path):
         lab.spawn([find_nats_server(), "--config", copy])
         eventually(lambda: lab.rota("cluster", "reload", status=None).returncode == 0)
         assert "NOT yet in force" in lab.rota("cluster", "revoke", "ann", status=1).stderr
+
+
+def test_a_server_in_a_container_reads_a_change_by_itself_and_a_key_can_be_printed(tmp_path):
+    with Lab(tmp_path / "head").init() as lab:
+        # The command does not take a server on a copy of the file for its own, so it sends no HUP.
+        copy, original = tmp_path / "copy.conf", lab.register.configuration(1)
+        copy.write_text(original.read_text())
+        lab.env["PATH"] += f":{os.path.dirname(find_nats_server())}"
+        lab.spawn([REPOSITORY / "deploy/helm/rota/files/run-nats", copy])
+        eventually(lambda: asyncio.run(reload_servers(lab.register)).popitem()[1] == "current")
+        command = [*ROTA, "cluster", "add", "ann", "-o", "-", "--wait", str(int(PATIENCE))]
+        adding = lab.spawn(command, stdout=subprocess.PIPE)
+        eventually(lambda: copy.read_text() != original.read_text(), "the change")
+        copy.write_text(original.read_text())
+        printed = json.load(adding.stdout)
+        assert adding.wait(PATIENCE) == 0
+    assert public_key(printed["seed"]) == lab.register.read().members[-1].key
 
 
 async def test_a_change_does_not_end_a_server_that_is_starting(tmp_path):

@@ -1,10 +1,17 @@
-"""What tells a reboot of a machine from a clone of it."""
+"""What tells a reboot of a machine from a clone of it, and which name a node takes."""
 
 import os
+from contextlib import ExitStack
 
 import pytest
 
-from rota_services.node_manager.folder import BOOT_ID, locate
+from rota_services.node_manager.folder import (
+    BOOT_ID,
+    locate,
+    lock_node_folder,
+    node_folder,
+    numbered_name,
+)
 
 MACHINE = {
     BOOT_ID: "first boot",
@@ -42,3 +49,12 @@ def location(root, changes):
 )
 def test_a_reboot_keeps_the_lock_and_a_clone_does_not(tmp_path, changes, is_the_same):
     assert location(tmp_path, {}).shares_lock_with(location(tmp_path, changes)) == is_the_same
+
+
+def test_a_numbered_name_is_the_lowest_that_no_running_manager_has(tmp_path):
+    with lock_node_folder(node_folder(tmp_path, "n-2")), ExitStack() as first:
+        assert first.enter_context(numbered_name(tmp_path, "n")) == "n-1"
+        with numbered_name(tmp_path, "n") as third:
+            first.close()
+            with numbered_name(tmp_path, "n") as replacement:
+                assert (replacement, third) == ("n-1", "n-3")

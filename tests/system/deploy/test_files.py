@@ -1,22 +1,16 @@
 """The files in deploy/, as their own tools read them."""
 
 import json
-import shutil
-import subprocess
 import sys
 
 import pytest
+import yaml
 
 from rota_services.access.servers import DEFAULT_PORT, MONITOR_ABOVE
 from tests.support.paths import REPOSITORY
+from tests.system.deploy.programs import run
 
 DEPLOY = REPOSITORY / "deploy"
-
-
-def run(program, *arguments):
-    if not shutil.which(program):
-        pytest.skip(f"{program} is not installed")
-    return subprocess.run([program, *arguments], capture_output=True, text=True, timeout=120)
 
 
 def test_systemd_accepts_the_units(tmp_path):
@@ -39,3 +33,11 @@ def test_compose_accepts_the_stack_and_nodes_hold_only_their_own_key(files):
     assert mounted == {"node-key", "nodes", "work"}
     assert [name for name, each in services.items() if "healthcheck" not in each] == ["set-up"]
     assert f":{DEFAULT_PORT + MONITOR_ABOVE}/" in services["nats"]["healthcheck"]["test"][-1]
+
+    workers = [services[name] for name in ("scheduler", "queue-watcher", "node-manager")]
+    assert {each["environment"]["ROTA_LISTEN"] for each in workers} == {"0.0.0.0:9640"}
+    published = [port for each in workers for port in each.get("ports", [])]
+    assert {port["target"] for port in published} == {9640}
+    [scrape] = yaml.safe_load((DEPLOY / "monitoring/prometheus.yaml").read_text())["scrape_configs"]
+    addresses = [f"{port['host_ip']}:{port['published']}" for port in published]
+    assert addresses == scrape["static_configs"][0]["targets"]

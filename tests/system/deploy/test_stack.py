@@ -1,40 +1,35 @@
 """The image and the compose files, under podman-compose. Run by scripts/test-containers.
 
-Two things differ from a user's stack. The containers share the host's loopback, so each server gets
-a free port, and each node its container's id for want of a host name of its own.
-And NATS's image is made here, of Debian 13's nats-server and busybox's wget.
+Two things differ from a user's stack. The containers share the host's loopback, so each server and
+each worker gets a free port. And NATS's image is made here.
 """
 
 import json
 import os
-import shutil
 import subprocess
 from contextlib import contextmanager, suppress
 
 import pytest
 import yaml
 
+from rota.doctor.workers import fetch
+from rota_events.folder import write_private
 from rota_events.log.sqlite.reader import LogReader
 from rota_replay.check import check
 from rota_services.access.servers import MONITOR_ABOVE
-from tests.support.cluster import eventually
+from tests.support.cluster import Cluster, eventually
+from tests.support.images import NATS_IMAGE, ROTA_IMAGE, build_images
 from tests.support.paths import REPOSITORY
 from tests.support.podman import podman, private_podman
 from tests.support.ports import free_ports
-from tests.support.replicas import recent_server
 
 pytestmark = [
     pytest.mark.skipif(not os.environ.get("TEST_STACK"), reason="run scripts/test-containers"),
-    pytest.mark.timeout(900),
+    pytest.mark.timeout(1500),
 ]
 
-BASE, IMAGE, NATS = "localhost/base", "localhost/rota", "localhost/nats"
 PATIENCE = 180
 UNITE_S, MOST_STARTS = 60, 4
-NAMED_BY_CONTAINER = (
-    "exec rota node-manager --name "
-    "`grep -oE -m1 '[0-9a-f]{64}/userdata' /proc/self/mountinfo | cut -c-12`"
-)
 SCENARIO = """
 steps:
   - {at: 0, type: node.join, node: fake, capacity: {cpu: 8}}
@@ -44,47 +39,28 @@ steps:
 
 @pytest.fixture(scope="module")
 def images(tmp_path_factory):
-    context = tmp_path_factory.mktemp("nats")
-    shutil.copy(recent_server(), context / "nats-server")
     with private_podman("overlay"):
-        podman("import", "-c", "ENV PATH=/usr/bin", REPOSITORY / ".cache/bookworm-python.tar", BASE)
-        arguments = [f"BASE={BASE}", "PIP_NO_INDEX=1", "PIP_FIND_LINKS=/wheels"]
-        build(
-            IMAGE,
-            *(f"--build-arg={each}" for each in arguments),
-            f"--volume={REPOSITORY}/.cache/wheels:/wheels:ro",
-            f"--file={REPOSITORY}/deploy/Dockerfile",
-            REPOSITORY,
-        )
-        shutil.copy(shutil.which("busybox"), context / "wget")
-        (context / "Dockerfile").write_text(f"FROM {BASE}\nCOPY nats-server wget /usr/bin/\n")
-        build(NATS, context)
+        build_images(tmp_path_factory.mktemp("nats"))
         yield
-
-
-def build(tag, *arguments):
-    command = ["podman", "build", "--pull-never", "--network=host", "--tag", tag, *arguments]
-    subprocess.run(command, check=True, timeout=600)
 
 
 class Stack:
     def __init__(self, folder, project, files):
         self.project = project
         paths = [REPOSITORY / "deploy" / name for name in files]
-        changes = yaml.safe_dump(on_loopback(paths)).replace(
-            "healthcheck:", "healthcheck: !override"
-        )
+        self.services = on_loopback(paths)
+        changes = yaml.safe_dump({"services": self.services})
+        changes = changes.replace("healthcheck:", "healthcheck: !override")
         (folder / "loopback.yaml").write_text(changes)
         self._options = [f"--file={path}" for path in (*paths, folder / "loopback.yaml")]
         self._options += [f"--project-name={project}", "--in-pod=false"]
-        self._env = os.environ | {"ROTA_IMAGE": IMAGE, "ROTA_NATS_IMAGE": NATS}
+        self._env = os.environ | {"ROTA_IMAGE": ROTA_IMAGE, "ROTA_NATS_IMAGE": NATS_IMAGE}
         self._env |= {"ROTA_ALLOW_TEST_EVENTS": "true", "ROTA_NODE_MEM_LIMIT": "300m"}
 
     def compose(self, *arguments, status=0, **options):
         command = ["podman-compose", *self._options, *arguments]
-        result = subprocess.run(
-            command, env=self._env, capture_output=True, text=True, timeout=PATIENCE, **options
-        )
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+        result = subprocess.run(command, env=self._env, text=True, timeout=PATIENCE, **options)
         assert status in (None, result.returncode), result.stderr
         return result
 
@@ -115,10 +91,13 @@ class Stack:
             command = ["podman", "healthcheck", "run", name]
             eventually(lambda c=command: subprocess.run(c).returncode == 0, name, PATIENCE)
 
+    def metrics(self, service):
+        address = self.services[service]["environment"]["ROTA_LISTEN"]
+        return fetch(f"http://{address}", "/metrics").decode()
+
     def copy_log(self, service, path):
-        name = self.container(service)
-        podman("exec", name, "rota", "log", "backup", "/data/log.db", "-o", "/tmp/copy.db")
-        podman("cp", f"{name}:/tmp/copy.db", path)
+        with path.open("wb") as copy:
+            self.compose("exec", "-T", service, "rota", "log", "backup", "-o", "-", stdout=copy)
         with LogReader(path) as log:
             assert check(log.entries()).violations == []
             return [entry.fact for entry in log.entries()]
@@ -127,15 +106,18 @@ class Stack:
 def on_loopback(paths):
     names = {name for path in paths for name in yaml.safe_load(path.read_text())["services"]}
     services = {name: {"network_mode": "host"} for name in names}
-    ports = free_ports(3)
+    ports = free_ports(6)
     servers = dict(zip(sorted(n for n in names if n.startswith("nats")), ports, strict=False))
     for name, port in servers.items():
         url = f"http://127.0.0.1:{port + MONITOR_ABOVE}/healthz"
         services[name]["healthcheck"] = {"test": f"wget -q -O /dev/null {url}"}
     addresses = " ".join(f"127.0.0.1:{port}" for port in servers.values())
     services["set-up"]["environment"] = {"ROTA_SERVERS": addresses}
-    services["node-manager"] |= {"entrypoint": ["sh", "-c"], "command": [NAMED_BY_CONTAINER]}
-    return {"services": services}
+    for name, port in zip(("scheduler", "queue-watcher", "standby"), ports[3:], strict=True):
+        if name in services:
+            services[name]["environment"] = {"ROTA_LISTEN": f"127.0.0.1:{port}"}
+    services["node-manager"]["environment"] = {"ROTA_LISTEN": "0"}
+    return services
 
 
 @contextmanager
@@ -166,6 +148,8 @@ def test_the_stack_runs_jobs_and_outlives_its_containers(images, tmp_path):
         limits = {"cpu_milli": 1000, "memory_bytes": 300 << 20}
         assert [node["capacity"] for node in stack.view("nodes")] == [limits, limits]
         stack.await_health()
+        assert 'rota_nodes{state="up"} 2.0' in stack.metrics("scheduler")
+        assert "rota_submissions_in_hand" in stack.metrics("queue-watcher")
 
         stack.rota("submit", "--wait", "--name=who", "--", "sh", "-c", "id -u; ls /keys/*")
         assert stack.rota("logs", "who").split() == [
@@ -193,13 +177,28 @@ def test_the_stack_runs_jobs_and_outlives_its_containers(images, tmp_path):
         stack.await_state("once", "failed")
         assert len(stack.view("nodes")) == 2
 
-        stack.rota("cluster", "add", "ann", status=1)
-        podman("exec", stack.container("nats"), "sh", "-c", "kill -HUP 1; sleep 1; kill -HUP 1")
-        as_ann = ["exec", "--env=ROTA_CREDENTIALS=/work/ann.rota", nodes[0], "rota"]
-        assert "survivor" in podman(*as_ann, "jobs", "--all")
+        first_copy = stack.copy_log("scheduler", tmp_path / "log.db")
+
+        old = set(podman("ps", "--quiet").split())
+        stack.compose("down")
+        stack.compose("up", "--detach", "--scale=node-manager=2")
+        assert old.isdisjoint(podman("ps", "--quiet").split())
+        stack.await_health()
+        states = {node["node"]: node["state"] for node in stack.view("nodes")}
+        assert states == {"node-1": "up", "node-2": "up"}
+        assert stack.rota("logs", "who").startswith("10001")
+
+        write_private(tmp_path / "ann.rota", stack.rota("cluster", "add", "ann"))
+        assert ".rota" not in podman("exec", nodes[0], "ls", "/work")
+        ann = Cluster(tmp_path / "ann")
+        ann.env["ROTA_CREDENTIALS"] = str(tmp_path / "ann.rota")
+        assert "survivor" in ann.rota("jobs", "--all").stdout
+        stack.rota("cluster", "revoke", "ann")
+        assert "revoked" in ann.rota("jobs", status=3).stderr
 
         assert "published seq" in stack.rota("publish", "--wait", "/dev/stdin", input=SCENARIO)
         facts = stack.copy_log("scheduler", tmp_path / "log.db")
+        assert facts[: len(first_copy)] == first_copy
         names = [fact.name for fact in facts if fact.type == "job.submitted"]
         assert names[:4] == ["who", "survivor", "again", "once"]
         assert "pretend" in names[4]
@@ -219,6 +218,7 @@ def test_three_servers_and_a_standby_lose_one_of_each(images, tmp_path):
         await_node_on_three_servers(stack)
         stack.await_health()
         stack.rota("submit", "--wait", "--name=before", "--", "true")
+        assert json.loads(stack.rota("cluster", "add", "ann"))["name"] == "ann"
 
         def leads(service):
             command = ["podman", "logs", stack.container(service)]

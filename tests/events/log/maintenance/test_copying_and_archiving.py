@@ -81,6 +81,12 @@ def test_a_backup_beside_the_writer_is_one_whole_file(tmp_path):
         assert log.restore().snapshot == state.snapshot
 
 
+def test_a_backup_can_go_to_standard_output(busy, tmp_path):
+    (copy := tmp_path / "piped.db").write_bytes(rota("log", "backup", busy, "-o", "-").stdout)
+    assert assert_clean(copy) == busy_entries()
+    assert rota("log", "backup", busy, "-o", "-", "--json", status=2).stdout == b""
+
+
 def test_archives_replay_and_a_scheduler_needs_none(busy, tmp_path):
     path, state, moved = tmp_path / "live/log.db", State(), []
     away = tmp_path / "away"

@@ -1,0 +1,1 @@
+../helm/rota/files/alerts.yaml
