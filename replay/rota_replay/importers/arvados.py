@@ -26,20 +26,20 @@ _ROUTINE = (
     *("shutdown requested", "request", "response", "error starting crunch-run"),
 )
 _NOT_TEXT = {"PID": int, "Priority": int, "Signal": int, "isQuotaError": bool}
-_NO_LOCKS = "locks, which the dispatcher logs only at the level `debug`"
+_NO_LOCKS = "when containers are locked, which the dispatcher logs only at the level `debug`"
 _UNLOCK_FAILED = ("error unlocking", "error requeueing container")
 _AFTER_AN_UNLOCK = (*_UNLOCK_FAILED, "lock succeeded", "unlock because", "requeueing", "dropping")
 
 
 @dataclass(slots=True)
 class _Container:
-    """A container in the dispatcher's queue.
+    """A container in the dispatcher's queue. One that came before the log has the `priority` 0.
 
     `end` is the state in which it left the queue, if its process has yet to end. `lock_unlogged`
     says that it started before its lock was logged.
     """
 
-    priority: int
+    priority: int = 0
     end: str = ""
     lock_unlogged: bool = False
 
@@ -125,39 +125,52 @@ class ArvadosReader(Reader):
         container = self._containers.get(uuid)
         if container and container.lock_unlogged:
             container.lock_unlogged = False
-        elif self.log.is_live(uuid) or not self.log.has_seen(uuid):
+        elif not self._has_finished(uuid):
             # The API server locks only what is queued, so there was an unlock that has no line.
             self.log.unlocked(uuid, "lost")
             self.log.locked(uuid)
 
     def _unlocking(self, line: Line) -> None:
         uuid = line.fields["ContainerUUID"]
-        if not self.log.is_locked(uuid) or _unlock_fails(line, uuid):
+        if _unlock_fails(line, uuid):
             return
+        displaced = line.message.startswith("unlock because")
+        if displaced and _NO_LOCKS in self.log.limits and not self.log.is_locked(uuid):
+            self._lock_without_a_line(uuid)
         container = self._containers.get(uuid)
-        if line.message.startswith("unlock because"):
+        if displaced:
             self.log.unlocked(uuid, "displaced", for_=self._outranking(container))
         else:
             self.log.unlocked(uuid, "held" if line.fields.get("Priority") == 0 else "exited")
         if container:
             container.lock_unlogged = False
 
+    def _lock_without_a_line(self, uuid: str) -> None:
+        """Enter the lock that an unlock proves, since the API server unlocks nothing else."""
+        if not self._has_finished(uuid):
+            self.log.cannot_show(_NO_LOCKS)  # The unlocks are enough for the rules.
+            self.log.locked(uuid)
+
+    def _has_finished(self, uuid: str) -> bool:
+        return self.log.has_seen(uuid) and not self.log.is_live(uuid)
+
     def _outranking(self, loser: _Container | None) -> str:
-        """Return the container of the highest priority, if that is above the loser's.
+        """Return the container of the highest priority, unless the loser's is known to be as high.
 
         The line says that there is such a container, and does not name it.
         """
         priority, uuid = self._by_priority[-1] if self._by_priority else (0, "")
-        return uuid if loser and priority > loser.priority else ""
+        return uuid if priority > (loser.priority if loser else 0) else ""
 
     def _starting(self, line: Line) -> None:
         uuid, instance = line.fields["ContainerUUID"], line.fields["Instance"]
         if instance in self.log.nodes_of(uuid) and line.message != "starting container":
             return
         self._booted(line)
-        if self.log.has_seen(uuid) and not self.log.is_live(uuid):
+        if self._has_finished(uuid):
             return  # It was cancelled as it started, and the dispatcher kills the process next.
-        if line.message == "starting container" and (container := self._containers.get(uuid)):
+        if line.message == "starting container":
+            container = self._containers.setdefault(uuid, _Container())
             container.lock_unlogged = not self.log.is_locked(uuid)
         self.log.allocated(uuid, instance, adopted=line.message != "starting container")
 
@@ -184,7 +197,7 @@ class ArvadosReader(Reader):
     def _dropped(self, line: Line) -> None:
         uuid, state = line.fields["ContainerUUID"], str(line.fields["State"])
         if self.log.is_live(uuid):
-            self._containers.setdefault(uuid, _Container(0)).end = state
+            self._containers.setdefault(uuid, _Container()).end = state
             if not self.log.nodes_of(uuid):  # A container's state is final before its process ends.
                 self._finish(uuid)
 

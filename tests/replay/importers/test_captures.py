@@ -78,6 +78,15 @@ def test_the_locks_are_those_that_the_api_server_recorded(case):
     assert Counter(each.job for each in result.facts("job.unlocked")) == unlocks
 
 
+@cases("arvados/[eq]*")
+def test_the_unlocks_alone_show_the_same_flapping(case, tmp_path):
+    lines = text_of(file(case, "dispatch.log")).splitlines(keepends=True)
+    # This is what today's dispatcher writes at its default level.
+    shown = (e if '"level":"debug"' not in e or "unlock because" in e else "\n" for e in lines)
+    (tmp_path / "log").write_text("".join(shown))
+    assert read(tmp_path / "log").broken == read(file(case, "dispatch.log")).broken
+
+
 @pytest.mark.parametrize("names", ["slurmctld.log", "jobcomp.txt", "slurmctld.log jobcomp.txt"])
 def test_slurms_jobs_end_as_scontrol_says(names):
     folder, expected = CAPTURES / "slurm", {}
