@@ -39,8 +39,7 @@ class ForeignLog(LogFormat):
         translated = False
         log = Translator()
         with closing(self._reader(self._files, log)) as reader:
-            for line in with_lookahead(reader.lines()):
-                lines[line.file] += line.counted
+            for line in with_lookahead(_worth_reading(reader.lines(), lines)):
                 log.begin(line)
                 try:
                     reader.read(line)
@@ -71,6 +70,17 @@ class ForeignLog(LogFormat):
         unjudged = [rule for rules in log.limits.values() for rule in rules]
         unjudged += [] if log.ordered else ["first-seen-order"]
         self.reading = Reading(self.reading.format, lines, unknown, limits, unjudged)
+
+
+def _worth_reading(lines: Iterator[Line], counts: Counter[str]) -> Iterator[Line]:
+    """Count each file's lines, and leave out the routine ones that have no message.
+
+    A log at the level DEBUG is mostly those, and they would use up a reader's look ahead.
+    """
+    for line in lines:
+        counts[line.file] += line.counted
+        if line.message or not line.routine:
+            yield line
 
 
 class _UnknownLines:

@@ -64,6 +64,7 @@ OLD_RELEASE = (
     "removing allocation from application",
     {"appID": "app", "allocationId": "u-a", "terminationType": "STOPPED_BY_RM"},
 )
+OLD_RECOVERED = "recovered allocation", {"appID": "app", "allocKey": "a", "allocationUid": "u-a"}
 RECOVERED = [
     (
         "node allocation processed",
@@ -80,6 +81,13 @@ LOGS = {
     "the same in 1.4": [START, pod("a", uuid="u-a"), removing(), capacity_gone(), DRAIN, OLD_GONE,
                         ask_removed("a"), OLD_RELEASE],
     "the same in a log that begins there": [removing(), capacity_gone(), DRAIN, OLD_GONE],
+    "the same in a log that begins a line later": [capacity_gone(), DRAIN, OLD_GONE],
+    "the same for a pod that 1.4 has recovered": [START, OLD_RECOVERED, removing(),
+                                                  capacity_gone(), DRAIN, OLD_GONE],
+    "a recovered pod is drained in time": [START, OLD_RECOVERED, removing(), OLD_GONE,
+                                           capacity_gone()],
+    "the same for a placeholder from before the log": [SWAP, removing(), capacity_gone(), DRAIN,
+                                                       gone_with("ph")],
     "1.4 removes the ask first": [START, pod("a", uuid="u-a"), ask_removed("a"), OLD_RELEASE,
                                   pod("b"), pod("c")],
     "overfull": [START, pod("a"), pod("b"), pod("c"), "!node-capacity"],
@@ -159,6 +167,8 @@ EVENTS = {
     "removed, then drained": [UP, running("a", "u-a"), cordon(), ROOT, DRAIN,
                               ("2/3/504", "app", "u-a"), REMOVED],
     "the same in records that begin there": [ROOT, DRAIN, ("2/3/504", "app", "a"), REMOVED],
+    "the same for a victim from before them": [CHOSEN, ROOT, DRAIN, ("2/3/504", "app", "a"),
+                                               REMOVED],
     "a node is added during a cordon": [UP, running("a"), cordon(), ROOT, ("3/2/0", "n2")],
     "on a cordoned node": [UP, cordon(), faulty("!node-in-service", "a")],
     "recovered before the node is open": [JOINED, running("a")[1:], cordon(open_=True)],
@@ -176,6 +186,10 @@ EVENTS = {
     "timed out, then a victim": [UP, running("a"), ("2/3/102", "app", "a"), CHOSEN, FATE],
     "leaked in a removal": [UP, running("a"), cordon(), ("2/3/500", "app", "a"), "!final-is-final",
                             ROOT, DRAIN, REMOVED],
+    "the removal overtakes the release": [UP, running("a"), ("2/3/500", "app", "a"),
+                                          "!final-is-final", cordon(), ROOT, DRAIN, REMOVED],
+    "the release is just in time": [UP, running("a"), ("2/3/500", "app", "a"), cordon(),
+                                    ("3/3/303", "n1", "a"), ROOT, REMOVED],
     "ends on a cordoned node": [UP, running("a"), cordon(), ("2/3/500", "app", "a"),
                                 ("3/3/303", "n1", "a"), ROOT, REMOVED],
 }
@@ -232,6 +246,30 @@ def test_limits_hold_until_a_reload_and_then_come_from_the_next_file(tmp_path):
     assert alone.broken == marks
     assert any("after the reload at line 8" in each for each in alone.reading.limits)
     assert read(second, first, tmp_path / "log").broken == [*marks, ("queue-max", 12)]
+
+
+def test_an_allocation_in_flight_is_not_judged_by_the_max_that_a_reload_lowers(tmp_path):
+    app = APP[0], APP[1] | {"placed queue": "root.Batch"}
+    story = [node_added(new=9), app, pod("a"), ask("b"), RELOAD, placed("b"), pod("c")]
+    marks = write(tmp_path / "log", [story, "!queue-max"], zap)
+    first, second = config(tmp_path / "q.yaml", 3), config(tmp_path / "q-2.yaml", 1)
+    assert read(tmp_path / "log", first, second).broken == marks
+
+
+def test_debug_lines_do_not_hide_the_line_that_follows(tmp_path):
+    write(tmp_path / "log", LOGS["an allocation is logged after its release"], zap)
+    debug = zap(0, ("checking", {})).replace("INFO", "DEBUG") + "\n"
+    (tmp_path / "noisy").write_text((tmp_path / "log").read_text().replace("\n", "\n" + debug * 99))
+    plain, noisy = read(tmp_path / "log"), read(tmp_path / "noisy")
+    assert (noisy.entries, noisy.reading.lines) == (plain.entries, 100 * plain.reading.lines)
+
+
+def test_a_victim_that_is_passed_over_is_named_as_beyond_the_log(tmp_path):
+    skipped = "allocation is already released, ignoring it", {"allocationKey": "ph"}
+    write(tmp_path / "log", [GANG, SWAP, skipped, CONFIRMED, SWAPPED], zap)
+    result = read(tmp_path / "log")
+    assert result.broken == []
+    assert any("such as ph at line 8" in each for each in result.reading.limits)
 
 
 @pytest.mark.parametrize(

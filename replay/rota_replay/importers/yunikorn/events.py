@@ -16,7 +16,7 @@ from rota_replay.importers.yunikorn.partition import Partition
 ALLOCATED, PUT_ON_NODE, OFF_THE_NODE = "2/2/200", "3/2/303", "3/3/303"
 NODE_ADDED, NODE_REMOVED, SCHEDULABLE, RESIZED = "3/2/0", "3/3/300", "3/1/302", "3/1/304"
 QUEUE_MAX, QUEUE_GUARANTEED = "4/1/403", "4/1/404"
-_REPLACED, _GONE_WITH_ITS_NODE = "2/3/503", "2/3/504"
+_ASK_REMOVED, _REPLACED, _GONE_WITH_ITS_NODE = "2/3/100", "2/3/503", "2/3/504"
 _REASONS = {"2/3/500": "exited", "2/3/501": "preempted", "2/3/502": "timeout"}
 _ROUTINE = re.compile(r"5/\d/60\d|2/1/2\d\d|2/2/(0|203)|2/3/(0|202)|3/1/30[15]|4/\d/(0|40[0127])")
 VICTIM = "Preempted by"
@@ -51,7 +51,7 @@ class Events:
             "4/2/405": self._app_added,
             "4/3/405": self._app_removed,
             "2/2/201": self._asked,
-            "2/3/100": self._ask_removed,
+            _ASK_REMOVED: self._ask_removed,
             "2/3/102": self._ask_timed_out,
             "3/2/306": self._reserved,
             "3/3/306": self._reserved,
@@ -123,15 +123,17 @@ class Events:
             elif later.message == NODE_REMOVED:
                 node = later.fields["objectID"]
                 for each in still_on_it:
-                    self._adopt_if_new(each, node)
+                    self._enter_on(each, node)
                 self._node_removed(later)
                 return
 
-    def _adopt_if_new(self, line: Line, node: str) -> None:
-        """Enter the allocation that a line is about, if it was made before the first record."""
-        if not self._log.has_seen(key := self._key(line)):
-            app, amounts = line.fields["objectID"], amounts_of(line)
-            with self._log.citing(line):
+    def _enter_on(self, line: Line, node: str) -> None:
+        """Enter the allocation that a line is about, if no record has put it on its node."""
+        key, app, amounts = self._key(line), line.fields["objectID"], amounts_of(line)
+        with self._log.citing(line):
+            if self._log.has_seen(key):
+                self._partition.found_on(key, node)
+            else:
                 self._partition.allocated(app, key, node, amounts, adopted=True)
 
     def _node_removed(self, line: Line) -> None:
@@ -233,7 +235,7 @@ class Events:
 
     def _never_leaves(self, line: Line, key: str, node: str) -> bool:
         """Return whether the node is removed, and no record takes the allocation off it."""
-        if self._log.state_of(node) == "open":
+        if self._log.state_of(node) == "open" and not _closes_during_release(line, key, node):
             return False
         removed = not self._log.state_of(node)
         for later in line.ahead(_EVENTS_OF_A_REMOVAL):
@@ -242,6 +244,16 @@ class Events:
                     return False
                 removed |= later.message == NODE_REMOVED
         return removed
+
+
+def _closes_during_release(line: Line, key: str, node: str) -> bool:
+    """Return whether the node's removal may begin before the release has reached the node."""
+    for later in line.ahead(_EVENTS_IN_FLIGHT):
+        if later.message in (OFF_THE_NODE, _ASK_REMOVED) and later.fields.get("referenceID") == key:
+            break
+        if later.message == SCHEDULABLE and later.fields.get("objectID") == node:
+            return True
+    return False
 
 
 def _next_of_nodes(line: Line, node: str) -> str:

@@ -35,7 +35,7 @@ _ROUTINE_LOGGERS = (
 )
 _ROUTINE = (
     *("added new request", "added partitions", "adding new foreign", "adding node to partition"),
-    *("adding recovered", "allocation is already", "allocation is not found"),
+    *("adding recovered", "allocation is already preempted", "allocation is not found"),
     *("application not found while", "application is already reserved", "application state"),
     *("configured queue added", "dynamic queue added", "failed to add application", "filtering"),
     *("found outstanding requests", "found victims for quota", "guaranteed resources setting"),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from rota_replay.importers.amounts import Amounts
-from rota_replay.importers.translator import Translator
+from rota_replay.importers.translator import UNKNOWN_NODE, Translator
 
 UNKNOWN_QUEUE = "root.(unknown)"
 STOPS = ("preempted", "replaced", "timeout")
@@ -97,6 +97,13 @@ class Partition:
         self.log.allocated(
             key, node, resources, placeholder=ask.placeholder, replaces=replaces, adopted=adopted
         )
+
+    def found_on(self, key: str, node: str) -> None:
+        """Move an allocation whose node was unknown to the node that a line now names."""
+        if self.log.nodes_of(key) == [UNKNOWN_NODE] and key in self.asks:
+            reason = self.log.stopping_as(key) or "replaced"
+            self.log.released(key, reason, detail="the log now names its node")
+            self.log.allocated(key, node, placeholder=self.asks[key].placeholder, adopted=True)
 
     def stopping(self, key: str, reason: str, for_: str = "", detail: str = "") -> None:
         """Pass on the core's decision, unless the pod has just ended by itself or with its node."""

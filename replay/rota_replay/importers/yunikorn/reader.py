@@ -10,6 +10,7 @@ from itertools import chain
 from pathlib import PurePath
 
 from rota_events.log.formats import LogInput
+from rota_replay.importers.amounts import Amounts, to_resources
 from rota_replay.importers.lines import Line, by_time, in_order
 from rota_replay.importers.reader import CONFIGURE, Files, Reader, with_configuring
 from rota_replay.importers.translator import Translator
@@ -40,6 +41,9 @@ class YuniKornReader(Reader):
         self._unlogged: dict[str, int] = {}
         """When the events put each ask on a node, if the log has yet to say so."""
         self._waiting: dict[tuple[str, str], Line] = {}
+        self._lowered: dict[str, Line] = {}
+        """The queues whose max a reload has lowered, until that is sure to be in force."""
+        self._reloaded_us = 0
         log.cannot_show("priorities, exit codes, or when a pod's process starts")
         if not self._configs:
             log.cannot_show("the queues' first limits, unless you give queues.yaml too")
@@ -67,11 +71,8 @@ class YuniKornReader(Reader):
         outside, since_the_log, has_begun = 0, 0, False
         for line in lines:
             if line.unit == "line" and line.at_us is not None:
-                outside, since_the_log, has_begun = (
-                    outside + since_the_log * (not has_begun),
-                    0,
-                    True,
-                )
+                outside += 0 if has_begun else since_the_log
+                since_the_log, has_begun = 0, True
             since_the_log += line.message == events.ALLOCATED
             yield line
         if outside := outside + since_the_log:
@@ -81,6 +82,8 @@ class YuniKornReader(Reader):
             )
 
     def read(self, line: Line) -> None:
+        if self._lowered and (line.at_us or 0) >= self._reloaded_us + _LONGEST_LAG_US:
+            self._apply_lowered()
         if line.message == CONFIGURE:
             self._configure()
         elif line.unit == "line":
@@ -91,18 +94,34 @@ class YuniKornReader(Reader):
             self._events.read(line)
 
     def _configure(self) -> None:
-        """Apply the next configuration. If there is none, no limit is known any more."""
+        """Apply the next configuration. If there is none, no limit is known any more.
+
+        A reload is logged before it acts, and an allocation after, so for a moment each queue has
+        the higher of its old and new max.
+        """
         from rota_replay.importers.yunikorn.config import queue_limits  # YAML is slow to import.
 
         limits, file = self._events.limits, self._configs.popleft() if self._configs else None
         new = queue_limits(file) if file else {}
+        self._lowered.clear()
         for queue in [queue for queue in limits if queue not in new]:
             if any(limits.pop(queue).values()):
                 self.log.queue_configured(queue)
         for queue, (line, amounts) in new.items():
+            most = amounts["max"]
+            if self._reloaded_us:
+                most = _higher(limits.get(queue, {}).get("max"), most)
+            if most != amounts["max"]:
+                self._lowered[queue] = line
             limits[queue] = amounts
             with self.log.citing(line):
-                self.log.queue_configured(queue, **amounts)
+                self.log.queue_configured(queue, most, amounts["guaranteed"])
+
+    def _apply_lowered(self) -> None:
+        for queue, line in self._lowered.items():
+            with self.log.citing(line):
+                self.log.queue_configured(queue, **self._events.limits.get(queue, {}))
+        self._lowered.clear()
 
     def _read_log(self, line: Line) -> None:
         if line.message == "updating partitions":
@@ -113,6 +132,7 @@ class YuniKornReader(Reader):
                 return
             if self._events.limits and not self._configs:
                 self.log.cannot_show(f"the limits after the reload at {line.citation().place}")
+            self._reloaded_us = line.at_us or 0
             self._configure()
             return
         node = line.fields.get("targetNode", "")
@@ -158,6 +178,12 @@ class YuniKornReader(Reader):
                 if is_queue or self.log.state_of(subject):
                     with self.log.citing(event):
                         self._events.read(event)
+
+
+def _higher(one: Amounts | None, other: Amounts) -> Amounts:
+    """Return the max that allows whatever either does. A resource left out has no bound."""
+    first, second = to_resources(one), to_resources(other)
+    return {name: max(amount, second[name]) for name, amount in first.items() if name in second}
 
 
 def _first_config_first(files: list[LogInput]) -> list[LogInput]:

@@ -42,6 +42,7 @@ class SchedulerLog:
         self._found = ""
         self._read_early: dict[str, None] = {}
         self._unnamed_victims: list[Line] = []
+        self._has_passed_over = False
         self._replacing: tuple[str, str] = "", ""
         self._handlers: dict[str, Callable[[Line], None]] = {
             "servicecontext start all services": self._starts,
@@ -88,6 +89,8 @@ class SchedulerLog:
             handler(line)
         elif line.message.startswith("placeholder timeout, releasing"):
             self._timed_out(line)
+        elif line.message.startswith("allocation is already released"):
+            self._victim_passed_over(line)
         elif line.message.startswith("found victims for") and "quota" not in line.message:
             self._unnamed_victims += [line] * min(int(line.fields.get("no.of victims", 1)), 1_000)
             del self._unnamed_victims[:-10_000]
@@ -132,7 +135,7 @@ class SchedulerLog:
 
     def _node_leaving(self, line: Line) -> None:
         node, partition = line.fields["nodeID"], self._partition
-        draining, drained = True, []
+        draining, drained = line.message == _LEAVING, []
         for later in line.ahead(_LINES_OF_A_REMOVAL):
             draining &= not later.message.startswith(_CAPACITY_CHANGED)
             is_over = later.message in (_LEAVING, "adding node to partition")
@@ -141,10 +144,12 @@ class SchedulerLog:
             if later.message in _GONE_WITH_ITS_NODE and later.fields.get("nodeID") == node:
                 if not (key := self._key_if_any(later)):
                     continue
-                if not self._log.nodes_of(key) and not partition.was_released(key):
-                    # It came before the log, or its own line is still to come.
-                    with self._log.citing(later):
+                with self._log.citing(later):
+                    if not self._log.nodes_of(key) and not partition.was_released(key):
+                        # It came before the log, or its own line is still to come.
                         self._adopt(later.fields.get("appID", ""), key, node)
+                    elif not draining:
+                        partition.found_on(key, node)
                 drained += [later] * draining
         self._log.node_leaving(node)
         for later in drained:  # Its queue may give the room to another pod before this is logged.
@@ -181,6 +186,8 @@ class SchedulerLog:
                 return
 
     def _node_removed(self, line: Line) -> None:
+        if self._log.state_of(line.fields["nodeID"]) != "leaving":  # It began before the log.
+            self._node_leaving(line)
         self._log.node_removed(line.fields["nodeID"])
 
     def _gone_with_its_node(self, line: Line) -> None:
@@ -188,7 +195,7 @@ class SchedulerLog:
 
     def _app_added(self, line: Line) -> None:
         app = self._partition.app(line.fields["applicationID"])
-        app.queue, app.whole = line.fields["placed queue"], True
+        app.queue, app.whole = line.fields["placed queue"].lower(), True
 
     def _app_removed(self, line: Line) -> None:
         self._partition.app_removed(_first(line.fields, "applicationID", "appID"))
@@ -276,6 +283,15 @@ class SchedulerLog:
             self._adopt(app, key, node, _first(fields, *sizes))
         detail = "its queue is over its quota" if "quota" in line.message else ""
         self._partition.stopping(key, "preempted", fields.get("askAllocationKey", ""), detail)
+
+    def _victim_passed_over(self, line: Line) -> None:
+        """No line lists the notices that are sent, so this may or may not be a second fate."""
+        if not self._has_passed_over:
+            self._has_passed_over = True
+            self._log.cannot_show(
+                "whether the resource manager was still told to preempt a victim that was "
+                f"already being released, such as {self._key(line)} at {line.citation().place}"
+            )
 
     def victim_named(self, event: Line, key: str) -> None:
         """Take a victim from the events, if the log has only counted it."""
