@@ -18,8 +18,12 @@ def stamped(second, text):
     return f"[{clock(second)}.500] {text}"
 
 
-def submit(job):
-    return f"_slurm_rpc_submit_batch_job: JobId={job} InitPrio=9 usec=1"
+def submit(job, priority=9):
+    return f"_slurm_rpc_submit_batch_job: JobId={job} InitPrio={priority} usec=1"
+
+
+def hold(job, how=""):
+    return f"sched: _job_rec: {how}hold on JobId={job} by uid 0"
 
 
 def start(job, cpus=4, nodes="n1"):
@@ -58,6 +62,22 @@ STORIES = {
     "started twice": [FULL, start(1, 1, "n2"), "!one-live-attempt"],
     "cancelled": [FULL, kill(1), start(2)],
     "a cancel is denied": [FULL, kill(1), DENIED, start(2), OVER],
+    "a signal that ends nothing": [FULL, kill(1), start(2), OVER, complete(1)],
+    "a signal, and then the time limit": [FULL, kill(1), start(2), OVER,
+                                          "Time limit exhausted for JobId=1"],
+    "cancelled, and requeued by hand": [FULL, kill(1), start(2), complete(2), start(1),
+                                        complete(1)],
+    "a cancel is denied amid debug lines": [FULL, kill(1), ["debug2: x"] * 30, DENIED, start(2),
+                                            OVER],
+    "its reservation ends": [FULL, "Reservation ended for JobId=1", start(2)],
+    "its time is used up": [FULL, "JobId=1 timed out, assoc 2 is at or exceeds", start(2)],
+    "shrunk": [start(1, 8, "n[1-2]"), "sched: _update_job: set nodes to n1 for JobId=1",
+               start(2, 4, "n2"), start(3), OVER],
+    "started while held": [submit(1), hold(1), start(1), "!not-while-held"],
+    "a held array is released": [submit(1, 0), hold("1_*", "release "), start("1_0(1)")],
+    "the rest of an array is held": [submit(1), hold("1_*"), start("1_0(2)")],
+    "held as it runs": [FULL, hold(1), "_slurm_rpc_suspend(suspend) for 1 usec=1",
+                        "_slurm_rpc_suspend(resume) for 1 usec=1"],
     "one task is cancelled": [submit(1), start("1_0(2)", 2), start("1_1(1)", 2), kill("1_[0]"),
                               start(3, 2), start(4, 1), OVER],
     "preempted": [FULL, "preempted JobId=1 has been requeued to reclaim resources for JobId=2",
@@ -125,6 +145,16 @@ def test_the_records_tell_a_signal_from_a_cancel_and_add_what_the_log_lacks(tmp_
     assert [each.reason for each in result.facts("job.finished")] == ["OUT_OF_MEMORY"]
 
 
+def test_an_end_that_only_a_record_has_frees_the_node_for_the_next_start(tmp_path, conf):
+    write(tmp_path / "log", [FULL, submit(2), start(2)], stamped)
+    write(tmp_path / "records", [(7, "COMPLETED", 0, 0), (1, "TIMEOUT", 1, 3)], record)
+    result = read(tmp_path / "log", tmp_path / "records", conf)
+    assert result.broken == []
+    [end] = [each for each in result.entries if each.fact.type == "job.finished"]
+    assert (end.fact.job, end.citation.file, end.citation.line) == ("1", f"{tmp_path}/records", 2)
+    assert any("the runs in 1 of the completion records" in e for e in result.reading.limits)
+
+
 def test_lists_of_hosts():
     assert hosts("n[08-10,3],r[1-2]c[1-2],x") == [
         *("n08", "n09", "n10", "n3", "r1c1", "r1c2", "r2c1", "r2c2", "x")
@@ -143,9 +173,10 @@ def test_a_real_slurms_files_tell_what_it_did(tmp_path):
 
         long = sbatch("-c2", "-J", "long one", "--wrap", "sleep 600")
         eventually(lambda: slurm.jobs("RUNNING"), "the first job to start")
-        array = sbatch("--array=0-2", "--wrap", "exit $SLURM_ARRAY_TASK_ID")
+        array = sbatch("--array=0-2", "--hold", "--wrap", "exit $SLURM_ARRAY_TASK_ID")
         held = sbatch("--hold", "--wrap", "true")
         slurm.run("scontrol", "update", f"NodeName={host}", "State=DRAIN", "Reason=test")
+        slurm.run("scontrol", "release", array)
         slurm.run("scancel", long, held)
         slurm.run("scontrol", "update", f"NodeName={host}", "State=RESUME")
         eventually(lambda: len(records.read_text().splitlines()) == 5, "five records")

@@ -30,13 +30,21 @@ _START = re.compile(
     r"(?:NodeList=(?P<nodes>\S+)(?: #CPUs=(?P<cpus>\d{1,9}))?(?: Partition=(?P<partition>\S+))?"
     r"|(?:in (?P<in>\S+) )?on (?P<on>\S+))"
 )
+_TIMED_OUT = (
+    rf"(?:Time limit exhausted|inactivity time limit reached|Reservation ended) for {_JOB}",
+    rf"^{_JOB} timed out, ",
+)
+_ENDS_OF_A_RUN = [
+    re.compile(each)
+    for each in (rf"job_complete: {_JOB} WEXITSTATUS", rf"preempted {_JOB} ha", *_TIMED_OUT)
+]
 _REFUSED = re.compile(r"job_str_signal.* returned|Security violation|can't be sent signal")
 _ROUTINE = re.compile(
-    r"debug\d?: |(?:error: +)?(?:mpi/|MPI: |Couldn't load|Could not open|NOTE: |select/|mcs: )"
+    r"(?:error: +)?(?:mpi/|MPI: |Couldn't load|Could not open|NOTE: |select/|mcs: )"
     r"|No (?:memory enf|reservation state|job state|parameter for)|read_slurm_conf|Recovered "
     r"|SchedulerParameters=|Terminate signal|Saving all slurm state|_get_job_parts|_build_node_list"
     r"|_slurm_rpc_(?:submit_batch_job|update_job|kill_job|requeue|reconfigure)|update_node: "
-    r"|_pick_best_nodes|sched: _update_job|Processing Reconfig|restoring original state"
+    r"|_pick_best_nodes|(?:sched: )?_update_job|Processing Reconfig|restoring original state"
 )
 _LINES_TO_A_REFUSAL = 20
 
@@ -46,12 +54,23 @@ def parse_log(file: LogInput) -> Iterator[Line]:
     for line in text_lines(file):
         if found := _STAMPED.search(line.text) or _FROM_SYSLOG.match(line.text):
             with suppress(ValueError):
-                line.at_us, line.message = slurm_time(found[1]), found[2]
-                line.routine = bool(_ROUTINE.match(line.message))
+                line.at_us, is_debug = slurm_time(found[1]), found[2].startswith("debug")
+                line.message = "" if is_debug else found[2]
+                line.routine = is_debug or bool(_ROUTINE.match(line.message))
         yield line
 
 
-def start_in(line: Line) -> Attempt | None:
+def index_log(file: LogInput, index: JobIndex) -> None:
+    """Enter the starts that a log tells of, and the ends that a cancelled job never has."""
+    for line in parse_log(file):
+        if start := _start_in(line):
+            index.add_start(start)
+        for pattern in _ENDS_OF_A_RUN:
+            if found := pattern.search(line.message):
+                index.add_turn(found["job"], line.at_us or 0, is_end=True)
+
+
+def _start_in(line: Line) -> Attempt | None:
     """Return the start that the line tells of, if it does. A backfilled one has no CPUs."""
     if found := _START.search(line.message):
         nodes, partition = found["nodes"] or found["on"], found["partition"] or found["in"] or ""
@@ -75,14 +94,16 @@ class ControllerLog:
             r"REQUEST_KILL_JOB JobI[dD]=(\d+)([_+]\S+)? uid \d+(?! routed)": self._kill_requested,
             rf"preempted {_JOB} (?:has been|had to be) (?P<how>requeued|killed)"
             r"(?: to reclaim resources for JobI[dD]=(?P<for>\d+(?:[_+]\d+)?))?": self._preempted,
-            rf"(?:Time limit exhausted|inactivity time limit reached) for {_JOB}": self._timed_out,
+            **dict.fromkeys(_TIMED_OUT, self._timed_out),
             rf"[Rr]equeue (?:job )?{_JOB} due to": self._requeued_by_failure,
             rf"Requeuing {_JOB}": self._requeued,
             rf"(?:Killing|Aborting) {_JOB} (?:on (?:failed|DOWN|defunct)|due to)": self._killed,
             rf"dependency can't be satisfied, cancelling {_JOB}": self._cancelled,
             rf"{_JOB} with time_\w+ \d+ exceeded deadline": self._cancelled,
             r"_slurm_rpc_suspend\((suspend|resume)\) for (?:JobId=)?([\d_]+) usec": self._suspended,
-            rf"(?P<release>release )?hold on {_JOB} by": self._held,
+            rf"set nodes to (?P<nodes>\S+) for {_JOB}": self._resized,
+            rf"release hold on {_JOB}(?:_\*)? by": self._released_from_hold,
+            rf"hold on {_JOB}(?P<rest>_\*)? by": self._held,
             r"node (\S+) state set to (\w+)": self._node_state,
             r"Setting node (\S+) state to (\w+)": self._node_state,
             r"Nodes (\S+) not responding, setting (DOWN)": self._node_state,
@@ -95,9 +116,7 @@ class ControllerLog:
         self._handlers = [(re.compile(pattern), each) for pattern, each in handlers.items()]
 
     def read(self, line: Line) -> None:
-        if line.message.startswith("debug"):
-            return
-        if start := start_in(line):
+        if start := _start_in(line):
             self._started(start)
             return
         for pattern, handler in self._handlers:
@@ -121,7 +140,20 @@ class ControllerLog:
         if record and record.nodes == start.nodes:
             start = replace(record, cpus=start.cpus or record.cpus, started_us=start.started_us)
         self._log.assumed["job"] += not self._log.has_seen(start.job) and "_" not in start.job
+        for node in hosts(start.nodes):
+            self._end_as_recorded(node, start)
         self._jobs.started(start)
+
+    def _end_as_recorded(self, node: str, start: Attempt) -> None:
+        """End what the records say has left the node by now, though the log has no line of it."""
+        for job in self._log.jobs_on(node):
+            running = self._jobs.attempt_of(job)
+            if not (running and running.state and running.ended_us <= start.started_us):
+                continue
+            record = self._index.record(job, running.ended_us)
+            if record and not self._index.ends_later(job, start.started_us - 1):
+                with self._log.citing(Line(record.file, record.number, record.text)):
+                    self._jobs.ended_as_recorded(record, self._index.has_later_record(record))
 
     def _completed(self, line: Line, found: re.Match[str]) -> None:
         """A job that has been requeued or stopped gets these lines too, about its old processes."""
@@ -164,12 +196,15 @@ class ControllerLog:
             wanted = {array + tasks[0] + n for n in numbers(tasks[1:].strip("[]").split("%")[0])}
             members = [job for job in members if job in wanted]
         for job in members:
-            record = self._index.record(job, (line.at_us or 0) - RECORDS_LAG_US)
-            if record is None or (
-                record.state != "COMPLETED" and record.ended_us <= (line.at_us or 0) + SECOND
-            ):
+            if not self._outlives(job, line.at_us or 0):
                 self._jobs.stopping(job, "cancelled")
                 self._jobs.ended(job, "cancelled")
+
+    def _outlives(self, job: str, request_us: int) -> bool:
+        """Return whether either file shows that a request to kill the job was only a signal."""
+        if record := self._index.record(job, request_us - RECORDS_LAG_US):
+            return record.state == "COMPLETED" or record.ended_us > request_us + SECOND
+        return self._index.ends_later(job, request_us)
 
     def _preempted(self, line: Line, found: re.Match[str]) -> None:
         self._jobs.stopping(found["job"], "preempted", found["for"] or "")
@@ -199,9 +234,18 @@ class ControllerLog:
         for job in self._jobs.members(found[2]) or [found[2]]:
             (self._jobs.suspended if found[1] == "suspend" else self._jobs.resumed)(job)
 
+    def _resized(self, line: Line, found: re.Match[str]) -> None:
+        self._jobs.resized(found["job"], found["nodes"])
+
     def _held(self, line: Line, found: re.Match[str]) -> None:
+        """A hold does nothing to a job that runs, and `12_*` does not say which tasks it covers."""
+        job = found["job"]
+        if self._log.is_live(job) and not found["rest"] and not self._jobs.attempt_of(job):
+            self._log.held(job)
+
+    def _released_from_hold(self, line: Line, found: re.Match[str]) -> None:
         for job in filter(self._log.is_live, self._jobs.members(found["job"]) or [found["job"]]):
-            (self._log.resumed if found["release"] else self._log.held)(job)
+            self._log.resumed(job)
 
     def _node_state(self, line: Line, found: re.Match[str]) -> None:
         for node in hosts(found[1]):

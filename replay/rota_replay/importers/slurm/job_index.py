@@ -46,13 +46,14 @@ STEPS = ("submitted", "started", "ended")
 
 
 class JobIndex:
-    """The first start of each job in slurmctld.log, and all completion records."""
+    """The starts and ends of each job in slurmctld.log, and all completion records."""
 
     def __init__(self) -> None:
         self._database = sqlite3.connect("", check_same_thread=False)
         self._database.executescript(
             """
             CREATE TABLE starts (job TEXT PRIMARY KEY, data BLOB);
+            CREATE TABLE turns (job TEXT, at INT, is_end INT, PRIMARY KEY (job, at, is_end));
             CREATE TABLE records (
                 job TEXT, submitted INT, started INT, ended INT, state TEXT, data BLOB,
                 UNIQUE (job, ended, started, state)
@@ -66,6 +67,17 @@ class JobIndex:
     def add_start(self, start: Attempt) -> None:
         row = start.job, msgspec.json.encode(start)
         self._database.execute("INSERT OR IGNORE INTO starts VALUES (?, ?)", row)
+        self.add_turn(start.job, start.started_us, is_end=False)
+
+    def add_turn(self, job: str, at_us: int, is_end: bool) -> None:
+        """Add the time of a line that starts an attempt, or that ends one which was running."""
+        self._database.execute("INSERT OR IGNORE INTO turns VALUES (?, ?, ?)", (job, at_us, is_end))
+
+    def ends_later(self, job: str, after_us: int) -> bool:
+        """Return whether the log shows the end of the attempt that runs now, at a later time."""
+        query = "SELECT is_end FROM turns WHERE job = ? AND at > ? ORDER BY at, is_end DESC"
+        row = self._database.execute(query, (job, after_us)).fetchone()
+        return bool(row and row[0])
 
     def add_record(self, record: Attempt) -> None:
         """Add a record, unless another part of the file has had it."""
@@ -97,6 +109,11 @@ class JobIndex:
         query = " UNION ".join(f"SELECT job FROM {e} WHERE {within}" for e in ("starts", "records"))
         tasks = [row[0] for row in self._database.execute(query, (array,))]
         return sorted(tasks, key=lambda task: (len(task), task))
+
+    def runs_outside_the_log(self) -> int:
+        """Return how many records are of a run, and of a job that the log never starts."""
+        query = "SELECT data FROM records WHERE job NOT IN (SELECT job FROM starts)"
+        return sum(bool(_decode(data).nodes) for (data,) in self._database.execute(query))
 
     def moments(self) -> Iterator[Line]:
         """Yield each record three times, in the order of time, with one of `STEPS` as message."""

@@ -1,5 +1,7 @@
 """Follows Slurm's jobs, for the readers of both slurmctld.log and the completion file."""
 
+from msgspec.structs import replace
+
 from rota_events.model.config import DEFAULT_QUEUE
 from rota_replay.importers.slurm.job_index import Attempt
 from rota_replay.importers.slurm.nodes import hosts
@@ -91,6 +93,12 @@ class Jobs:
     def resumed(self, job: str) -> None:
         if attempt := self._suspended.pop(job, None):
             self.started(attempt, adopted=True)
+
+    def resized(self, job: str, nodes: str) -> None:
+        """A job that runs has other nodes now, and the log does not say how many CPUs."""
+        if attempt := self._running.get(job):
+            self.log.released(job, "replaced", detail="it was resized")
+            self.started(replace(attempt, nodes=nodes, cpus=0), adopted=True)
 
     def ended(self, job: str, reason: str, exit_code: int | None = None, words: str = "") -> None:
         if not self.log.is_live(job):

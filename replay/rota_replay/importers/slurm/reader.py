@@ -39,8 +39,8 @@ class SlurmReader(Reader):
             )
         elif "slurm-completions" not in files:
             log.cannot_show(
-                "names, the size of a backfilled job, or whether a request to kill a job was only "
-                "a signal, unless you give the completion file too"
+                "names, the size of a backfilled job, or whether each request to kill a job "
+                "cancelled it, unless you give the completion file too"
             )
 
     def lines(self) -> Iterator[Line]:
@@ -51,6 +51,11 @@ class SlurmReader(Reader):
                 else:
                     yield line
         yield from with_configuring(self._in_order())
+        if self._logs and (outside := self._index.runs_outside_the_log()):
+            self.log.cannot_show(
+                f"the runs in {outside:,} of the completion records, which the log "
+                "does not start, unless you check the completion file alone"
+            )
 
     def close(self) -> None:
         super().close()
@@ -60,9 +65,8 @@ class SlurmReader(Reader):
         if not self._logs:
             return self._index.moments()
         for file in self._logs:
-            for line in controller_log.parse_log(file) if file.path else ():
-                if start := controller_log.start_in(line):
-                    self._index.add_start(start)
+            if file.path:
+                controller_log.index_log(file, self._index)
         ends = (line for line in self._index.moments() if line.message == "ended")
         logged = in_order(self._logs, controller_log.parse_log)
         return by_time((logged, 0), (ends, controller_log.RECORDS_LAG_US))
