@@ -45,6 +45,11 @@ NODE_FILE = "node.json"
 SERVER_FILE = "server"
 FORBIDDEN, NOT_FOUND, CONFLICT = 403, 404, 409
 INVALID = (400, 413, 422)
+FORBIDDEN_FOR_NOW = (
+    *("exceeded quota", "status unknown for quota"),
+    *("cannot create resource", "not yet ready to handle request"),
+)
+"""A quota, a right and a server's start-up may pass. A policy would forbid the pod for ever."""
 
 
 class Site(NamedTuple):
@@ -255,8 +260,7 @@ class KubernetesBackend(Backend):
         try:
             made = await self._api.create_pod(record.namespace, pod)
         except ApiError as error:
-            # A quota passes, and a right can be granted. A policy would refuse the pod for ever.
-            passing = "exceeded quota" in str(error) or "cannot create resource" in str(error)
+            passing = any(words in str(error) for words in FORBIDDEN_FOR_NOW)
             if error.status in INVALID or (error.status == FORBIDDEN and not passing):
                 raise BadInput(str(error)) from None
             if error.status != CONFLICT:

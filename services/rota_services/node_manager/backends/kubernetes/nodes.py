@@ -114,7 +114,10 @@ class KubernetesNodes:
                     await self._check_settings()
                     checked = True
                 await self._list_and_watch()
-            except ApiError as error:
+            except (ApiError, BadInput) as error:
+                # An API server that has been away may deny rights until it has read them all.
+                if isinstance(error, BadInput) and not self._trouble:
+                    raise
                 if str(error) != self._trouble:
                     log.warning("cannot list the nodes", reason=str(error))
                 self._trouble = str(error)
@@ -128,7 +131,7 @@ class KubernetesNodes:
         try:
             missing = [right for right in RIGHTS if not await api.allows(right)]
         except ApiError as error:
-            if error.status in (UNAUTHORIZED, FORBIDDEN):
+            if error.status == UNAUTHORIZED:
                 raise BadInput(f"{error}. Check the kubeconfig's credentials") from None
             raise
         if missing:
