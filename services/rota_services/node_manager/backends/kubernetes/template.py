@@ -22,6 +22,8 @@ SET_BY_ROTA = {
 def read_template(path: str) -> Object:
     """Return the pod in a YAML or JSON file, or raise BadInput. Kubernetes checks the rest."""
     document = read_document(path)
+    if document.is_null:
+        raise document.error("the pod template is empty")
     for key, value in document.pairs():
         if key.text() not in ("apiVersion", "kind", "metadata", "spec"):
             raise key.error(f"a pod template has `metadata` and `spec`, and no {key.text()!r}")

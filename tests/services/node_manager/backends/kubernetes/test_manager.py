@@ -50,6 +50,7 @@ def test_a_template_keeps_yamls_types(tmp_path, encoding):
         ("spec:\n  nodeName: x", "t:2:3: Rota decides a pod's `nodeName`"),
         ("spec: {containers: [{image: x}]}", "Rota decides a pod's `image`"),
         ("spec: {containers: [{}, {}]}", "put a sidecar in `initContainers`"),
+        ("", "is empty"),
         ("kind: Job", "kind is Pod"),
         ("volumes: []", "has `metadata` and `spec`"),
         ("spec: [1]", "expected a mapping|not a list"),
