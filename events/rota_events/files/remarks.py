@@ -46,13 +46,18 @@ def looks_secret(name: str, value: str) -> bool:
 
 
 def remark_on(specs: list[JobSpec], note: Note) -> None:
-    """Note secrets that would enter the log, and `#SBATCH` lines that would be passed over."""
+    """Note secrets that would enter the log, gangs that could not meet, and unread directives."""
     for name, value in dict.fromkeys(each for spec in specs for each in spec.env.items()):
         if looks_secret(name, value):
             note(
                 f"{name} looks like a secret, and its value is stored in the log for good: put "
                 "secrets in a file, and give that as --env-file, or `env_file` in a jobs file"
             )
+    if any(spec.image and spec.count > 1 and not spec.one_per_node for spec in specs):
+        note(
+            "under podman and docker, a gang's containers can meet at ROTA_ADDRESSES only with "
+            "--one-per-node, or `one_per_node` in a jobs file, which gives them the nodes' network"
+        )
     _note_unread_directives(specs, note)
 
 

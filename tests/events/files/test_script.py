@@ -176,6 +176,12 @@ def test_what_may_surprise_is_noted_once(read, lines, body, remark):
     assert remark in note
 
 
+def test_a_gang_whose_containers_cannot_meet_is_noted(read):
+    assert read("-N2", image="work").one_per_node and not read.notes
+    assert read(count="2", image="work", data=b"true").count == 2
+    assert "only with --one-per-node" in read.notes[0]
+
+
 def test_mail_becomes_a_notice_where_there_is_a_mail_program(read, tmp_path, monkeypatch):
     lines = "--mail-type=FAIL --mail-user='a@b;c'"
     monkeypatch.setenv("PATH", str(tmp_path))

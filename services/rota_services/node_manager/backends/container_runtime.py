@@ -106,8 +106,8 @@ class ContainerRuntime(Value, frozen=True):
         create = [
             *(f"--name={name}", "--init", "--log-driver=none"),
             *(["--interactive", "--tty"] if spec.terminal else []),
-            # A gang's members reach each other at their nodes' addresses.
-            *(["--network=host"] if order.nodes else []),
+            # Members that share a node keep their own networks, or their ports could collide.
+            *(["--network=host"] if order.nodes and spec.one_per_node else []),
             *self._account_options(plan, spec),
             *([] if by_rota else self._limit_options(order)),
             *self._gpu_options(order),

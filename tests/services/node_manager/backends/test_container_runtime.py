@@ -4,12 +4,13 @@ from pathlib import Path
 import pytest
 
 from rota_events.model.resources import CPU, MEMORY
-from rota_events.model.spec import Inherited, Signal
+from rota_events.model.spec import Inherited, JobSpec, Signal
 from rota_events.times import HOUR, SECOND
 from rota_services.node_manager.backends.commands import Terminate
-from rota_services.node_manager.backends.container_runtime import find_runtime
+from rota_services.node_manager.backends.container_runtime import MARKER, find_runtime
+from rota_services.node_manager.supervisor.protocol import ProcessPlan
 from tests.support.cluster import until
-from tests.support.node import driving, supervisors
+from tests.support.node import driving, start, supervisors
 from tests.support.podman import IMAGE, podman, private_podman
 
 pytestmark = pytest.mark.containers
@@ -56,6 +57,17 @@ async def test_a_warning_reaches_its_handler_and_spares_the_shell_above(node):
     warned = {"time_limit_us": HOUR, "signal": Signal(name="USR1", before_us=HOUR - 3 * SECOND)}
     end, output = await node.run(command, image=IMAGE, **warned)
     assert (end.how, end.exit_code) == ("exited", 85), output
+
+
+@pytest.mark.parametrize("one_per_node", [True, False])
+def test_only_a_gang_with_a_node_for_each_member_gets_the_nodes_network(runtime, one_per_node):
+    spec = JobSpec(command="true", image=IMAGE, count=2, one_per_node=one_per_node)
+    order = start(spec=spec, nodes=["a", "b"], addresses=["", ""])
+    plan = ProcessPlan(
+        allocation="a1", token=1, env={}, cwd="", output="", grace_us=0, start_by_us=0
+    )
+    wrapped = runtime.wrap(plan, "name", order, {MARKER: "a1"}, {})
+    assert ("--network=host" in wrapped.prepare) == one_per_node
 
 
 async def test_a_folder_may_have_any_name_and_a_job_ask_for_little(node, tmp_path):
