@@ -1,7 +1,7 @@
 """The executor behind `snakemake --executor rota`, which runs each of Snakemake's jobs as a job."""
 
 import shlex
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Optional
 
@@ -17,6 +17,7 @@ from rota_events.model.spec import MAX_NAME_LENGTH
 
 OPTION_PREFIX = "rota_"
 GPU_RESOURCES = ("gpu", "gpus", "nvidia_gpu")
+SLURM_RESOURCES = ("cpus_per_task", "mem_mb_per_cpu", "gres", "gpu_model", "constraint", "nodes")
 MIB = 1 << 20
 SNAKEMAKES_PAUSE_S = 10
 PAUSE_S = 0.5
@@ -61,6 +62,11 @@ def job_options(threads: int, resources: Mapping[str, Any]) -> dict[str, object]
     } | own
 
 
+def meant_for_slurm(resources: Iterable[str]) -> set[str]:
+    """Return the names of the resources that Snakemake's Slurm executor obeys and this does not."""
+    return {name for name in resources if name.startswith("slurm_") or name in SLURM_RESOURCES}
+
+
 def _memory_bytes(resources: Mapping[str, Any]) -> int:
     """Return the memory that the rule asked for.
 
@@ -92,6 +98,7 @@ class Executor(RemoteExecutor):  # type: ignore[misc]
         # The base class's list of active jobs is empty while it checks them.
         self._unfinished: set[str] = set()
         self._reachable = True
+        self._noted: set[str] = set()
         super().__init__(workflow, logger)
         if workflow.remote_execution_settings.seconds_between_status_checks == SNAKEMAKES_PAUSE_S:
             self.next_seconds_between_status_checks = PAUSE_S
@@ -105,8 +112,12 @@ class Executor(RemoteExecutor):  # type: ignore[misc]
             "queue": self.executor_settings.queue,
             "cwd": self.workflow.workdir_init,
         }
+        resources = dict(job.resources.items())
+        for name in sorted(meant_for_slurm(resources) - self._noted):
+            self._noted.add(name)
+            self.logger.warning(f"Rota: the resource {name} is for Slurm, and has no effect.")
         try:
-            options = common | job_options(job.threads, dict(job.resources.items()))
+            options = common | job_options(job.threads, resources)
             spec = rota.job_spec([script], **options)
             submitted = self._client.submit(spec, timeout=None)
         except BadInput as error:

@@ -108,8 +108,9 @@ def test_a_workflow_runs_with_its_resources_through_a_preemption(snakemake, busy
 
 
 def test_the_cause_of_each_failure_is_shown(snakemake):
-    status, printed = ending(snakemake(FAILING, "--keep-going"))
-    assert status == 1
+    flags = "--keep-going", "--default-resources", "slurm_partition='short'"
+    status, printed = ending(snakemake(FAILING, *flags))
+    assert status == 1 and printed.count("slurm_partition is for Slurm, and has no effect") == 1
     assert "failed on local-1: exit code 1" in printed and "| the disk is on 42" in printed
     assert "failed on local-1: time limit" in printed
     assert "Rota refused the job" in printed and "'nowhere'" in printed
