@@ -154,6 +154,8 @@ class BlockingClient:
     hold = _blocking(Client.hold)
     resume = _blocking(Client.resume)
     set_priority = _blocking(Client.set_priority)
+    update = _blocking(Client.update)
+    retry = _blocking(Client.retry)
     hold_node = _blocking(Client.hold_node)
     drain_node = _blocking(Client.drain_node)
     resume_node = _blocking(Client.resume_node)

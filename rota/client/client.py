@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 from rota.client import submitting
 from rota.client.output import OutputReader
 from rota.client.session import Session
-from rota.client.specs import as_meant
+from rota.client.specs import as_meant, job_changes
 from rota.client.submitting import Submission
 from rota.client.waiting import finished_among, wait_for
 from rota_events import inputs
@@ -186,6 +186,23 @@ class Client:
     async def set_priority(self, priority: int, *jobs: str) -> Reply:
         """Set the jobs' priority, and return a `Reply` with the ids that changed."""
         return await self.send(inputs.Reprioritize(jobs=list(jobs), priority=priority))
+
+    async def update(self, *jobs: str, **changes: object) -> Reply:
+        """Change jobs that wait, as `update(job, memory="8Gi")`, and return a `Reply` with the ids.
+
+        The changes are `cpu`, `memory`, `gpu`, `resources`, `time_limit` and `retries`, written as
+        for `job_spec`. What is left out stays as it is, and an amount of 0 takes a resource away.
+        """
+        return await self.send(inputs.Update(jobs=list(jobs), **job_changes(changes)))
+
+    async def retry(self, *jobs: str, **changes: object) -> Reply:
+        """Submit failed or cancelled jobs again, with any of the changes that `update` takes.
+
+        The jobs that were cancelled because of them come too, unchanged. The `Reply` has the new
+        ids in `jobs`, and the old ones in the same order in `retry_of`. Its `notes` say why a job
+        was not retried. A job is retried at most once, so the call may be repeated.
+        """
+        return await self.send(inputs.Retry(jobs=list(jobs), **job_changes(changes)))
 
     async def hold_node(self, node: str, reason: str = "") -> Reply:
         """Give the node no new jobs until `resume_node`. `reason` is stored in the log."""

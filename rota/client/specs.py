@@ -9,6 +9,7 @@ import signal
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from numbers import Real
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -18,7 +19,7 @@ from rota_events.errors import BadInput, did_you_mean
 from rota_events.files.document_node import DocumentNode
 from rota_events.files.flags import Flag, as_mapping
 from rota_events.files.job_flags import job_from_flags
-from rota_events.files.jobs import JOB_FIELDS
+from rota_events.files.jobs import CHANGE_FIELDS, JOB_FIELDS
 from rota_events.files.units import STORED_AS, CompleteResources, job_resources
 from rota_events.model.spec import ArraySpec, JobSpec
 
@@ -37,9 +38,27 @@ def job_spec(command: Command | None = None, **options: object) -> JobSpec:
     """
     if isinstance(command, os.PathLike):
         command = [command]
+    fields = _fields({"command": command, **options})
+    words = fields["command"].texts() if "command" in fields else []
+    if not words and "script" not in fields:
+        raise BadInput("a job needs a command")
+    return job_from_flags(words, fields)
+
+
+def job_changes(options: Mapping[str, object]) -> dict[str, Any]:
+    """Return the fields of an `Update` or a `Retry`, from options like those of `job_spec`."""
+    known = [*STORED_AS, *CHANGE_FIELDS]
+    for word in options:
+        if word not in known:
+            raise BadInput(f"{word[:80]!r} cannot be changed, but these can: {', '.join(known)}")
+    return as_mapping("the changes", _fields(options)).fields(CHANGE_FIELDS)
+
+
+def _fields(options: Mapping[str, object]) -> dict[str, DocumentNode]:
+    """Return the options as the fields of a jobs file."""
     fields: dict[str, DocumentNode] = {}
     amounts: list[tuple[DocumentNode, DocumentNode]] = []
-    for word, value in {"command": command, **options}.items():
+    for word, value in options.items():
         field = _field_of(word)
         if value is None:
             continue
@@ -52,10 +71,7 @@ def job_spec(command: Command | None = None, **options: object) -> JobSpec:
     if amounts:
         # Keyed by position, so that the file's reader notices a resource that is named twice.
         fields["resources"] = Flag("resources", {str(n): pair for n, pair in enumerate(amounts)})
-    words = fields["command"].texts() if "command" in fields else []
-    if not words and "script" not in fields:
-        raise BadInput("a job needs a command")
-    return job_from_flags(words, fields)
+    return fields
 
 
 def option_names() -> list[str]:

@@ -51,6 +51,18 @@ def test_a_job_that_cannot_start_is_noted_once_and_can_be_cancelled(client, capl
     assert [view.state for view in client.poll(*jobs)] == ["cancelled"] * 2
 
 
+def test_a_job_is_updated_and_retried_in_the_command_lines_words(client):
+    job = client.submit("test $ROTA_CPUS = 2", gpu=1, timeout=None)
+    for wrong in ({"queue": "lab"}, {"memory": "lots"}, {}):
+        with pytest.raises(rota.BadInput):
+            client.update(job, **wrong)
+    assert client.update(job, gpu=0, time_limit="1h").jobs == [job]
+    assert job.wait(PATIENCE).state == "failed"
+    again = client.retry(job, cpu=2)
+    [view] = client.wait(*again.jobs, timeout=PATIENCE)
+    assert (again.retry_of, view.state, view.time_limit_us) == ([job], "succeeded", 3600 * 10**6)
+
+
 def test_a_refusal_adds_no_job(client):
     specs = [rota.job_spec("true"), rota.job_spec("true", queue="nowhere")]
     with pytest.raises(rota.BadInput, match="nowhere"):
