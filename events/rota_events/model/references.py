@@ -24,6 +24,7 @@ from rota_events.errors import did_you_mean
 MOST_NAMES_COMPARED = 2_000
 MOST_CHARACTERS_COMPARED = 300
 
+_SLURM_ID = re.compile(r"[0-9]{1,7}(_[0-9]{1,7})?")
 _JOB_ID = re.compile(r"j[0-9]+")
 _ANY_ID = re.compile(r"j[0-9]+(\.[0-9]+)?")
 _TASK_ID = re.compile(r"(.+)\.([0-9]{1,16})", re.DOTALL)
@@ -89,10 +90,12 @@ def top_level_id(job: str) -> str:
 
 
 def suggest(ref: str, names: Collection[str]) -> str:
-    """Return a hint that gives the nearest name, or "" if there is none.
+    """Return a hint that gives the nearest name, or Rota's form of a Slurm id, or else "".
 
     Among very many names there is no hint, because the search would hold up the scheduler.
     """
+    if _SLURM_ID.fullmatch(ref):
+        return f"; an id is written as j{ref.replace('_', '.')}"
     if len(names) > MOST_NAMES_COMPARED:
         return ""
     return did_you_mean(ref[:MOST_CHARACTERS_COMPARED], sorted(names))

@@ -26,11 +26,13 @@ def details_of(replayer: LogReplayer, ref: str, now_us: int = 0, user: str = "")
 
 
 def _history_of(replayer: LogReplayer, job: str) -> History:
-    """Return the history of a job, its array and its tasks, for a log that has no index."""
+    """Return the history of a job, its array, its tasks and their retries, for an unindexed log."""
     state, history, whole = State(), MemoryHistory(), top_level_id(job)
     for entry in replayer.entries():
-        if isinstance(entry.fact, facts.Submitted) and entry.fact.key == retry_key(job):
-            history.add([entry.fact], [])
-        if (ended := apply(state, *entry)) and whole in (ended.id, ended.array):
+        fact = entry.fact
+        if isinstance(fact, facts.Submitted) and top_level_id(fact.key) == retry_key(whole):
+            history.add([fact], [])
+        ended = apply(state, *entry)
+        if ended and whole in (ended.id, ended.array, top_level_id(ended.spec.retry_of)):
             history.add([], [ended])
     return history

@@ -212,10 +212,11 @@ def retry(
 ) -> None:
     """Submit failed or cancelled jobs again, as new jobs, and print the new ids.
 
-    Of an array, only the tasks that did not succeed are submitted. Jobs that were cancelled because
-    they depended on these jobs are submitted again too, but only the jobs that you name get the new
-    resources and limits. All of them are submitted or none is. Each job is retried at most once, so
-    repeating the command adds nothing.
+    Of an array, only the tasks that did not succeed are submitted, or while it still runs, those
+    that have failed so far. Jobs that were cancelled because they depended on these jobs are
+    submitted again too, but only the jobs that you name get the new resources and limits. All of
+    them are submitted or none is. Each job is retried at most once, so repeating the command adds
+    nothing.
 
     \b
     Example:
@@ -234,5 +235,5 @@ def retry(
     if wait:
         views = ask(folder, url, lambda client: client.wait(*retried.jobs.values()))
         print_notes(map(describe_job, views))
-        if any(view.state != "succeeded" for view in views):
+        if not all(view.went_well for view in views):
             raise typer.Exit(1)

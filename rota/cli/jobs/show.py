@@ -125,6 +125,8 @@ def _other_settings(found: JobDetails) -> Iterator[tuple[str, str]]:
     """Yield every other field of a jobs file that the job sets, by its name there."""
     given = msgspec.to_builtins(found.spec)
     given["env"] = {name: text for name, text in found.spec.env.items() if name not in CARRIED}
+    if signal := found.spec.signal:
+        given["signal"] = f"{signal.name}@{describe_duration(signal.before_us)}"
     for key, (attribute, _) in JOB_FIELDS.items():
         if attribute in given and attribute not in _SHOWN_APART:
             yield key.replace("_", " "), _as_text(attribute, given[attribute])
@@ -212,7 +214,7 @@ def _advice(found: JobDetails) -> str:
     failed = [each for each in failed if each.state == "failed"]
     if found.retried_as or found.spec.terminal or not failed:
         return ""
-    words = [view.job] if view.finished else [each.job for each in failed]
+    words = [view.job]
     short = [
         each.resources.get(MEMORY, 0) for each in failed if each.reason.startswith("out of memory")
     ]

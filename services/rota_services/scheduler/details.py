@@ -13,7 +13,7 @@ from rota_events.clock_steps import step_of
 from rota_events.facts import Entry
 from rota_events.log.sqlite.derived import CLOCK
 from rota_events.log.sqlite.reader import END
-from rota_events.model.references import retry_key, task_id
+from rota_events.model.references import task_id
 from rota_events.model.resources import CPU, MEMORY, MILLI
 from rota_events.policies import PolicyError
 from rota_events.protocol.details import AttemptView, JobDetails, TaskFailure, Use
@@ -21,6 +21,7 @@ from rota_events.protocol.views import JobView, view_job
 from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_events.state.finished import History
+from rota_events.state.retries import RetryLookup
 from rota_events.times import rfc3339
 from rota_services.scheduler.core.capacity.eligibility import never_fits
 from rota_services.scheduler.diagnosis.cause import MEANINGS
@@ -64,13 +65,14 @@ def job_details(
 ) -> JobDetails:
     """Return the details of a job. `about` gives the facts about an id, or the latest of them."""
     [view] = explain_waits(state, [view_job(state, job)])
+    retry = RetryLookup(state, history).retry_of(job) if job.outcome else None
     details = JobDetails(
         seq=state.seq,
         at=rfc3339(now_us),
         job=view,
         spec=job.spec,
         key=job.key,
-        retried_as=next(iter(history.keyed(job.user, retry_key(job.id))), None),
+        retried_as=retry.id if retry else None,
         use=_asked(job),
     )
     if job.tasks:

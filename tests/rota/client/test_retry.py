@@ -44,6 +44,17 @@ def test_parents_retried_one_at_a_time_still_lead_to_one_run_of_their_dependant(
     assert Path("ran").read_text() == "both\n"
 
 
+def test_a_job_that_is_skipped_does_not_make_a_retry_fail(rota):
+    Path("jobs.yaml").write_text("""
+    - {name: fit, command: [test, -e, ok]}
+    - {name: check, after: fit, command: 'true'}
+    - {name: undo, after: fit, after_failed: check, command: 'true'}
+    """)
+    rota("submit", "--wait", "-f", "jobs.yaml", status=1)
+    Path("ok").touch()
+    assert "skipped" in rota("retry", "fit", "--wait").err
+
+
 def test_a_task_for_each_line_and_the_retry_of_one(rota):
     Path("list").write_text("a b\n$(c)\n")
     job = rota("submit", "--wait", "--lines", "list", 'echo "$ROTA_LINE"; [ -e ok ]', status=1).out

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from rota_events.errors import BadInput
 from rota_events.inputs import Past, PlannedRetry, Retry, Submit
+from rota_events.model.ranges import size_of
 from rota_events.model.references import parse_task_id, retry_key, task_id, top_level_id
 from rota_events.model.spec import DEPENDENCY_FIELDS, JobSpec
 from rota_events.protocol.messages import MOST_NOTES, Reply
@@ -33,6 +34,7 @@ def retry(decision: DecisionBuilder, request: Retry) -> Reply:
         else:
             reply = _submit(decision, each, _with_new_ids(each.spec, made), request.past)
             new[each.job] = made[each.job] = reply.jobs[0]
+            made |= _tasks_retried_together(each.job, each.spec, reply.jobs[0])
             notes += reply.notes
     old = sorted(new, key=lambda job: (len(new[job]), new[job]))
     notes = request.notes + notes[:MOST_NOTES]
@@ -59,6 +61,17 @@ def _check(decision: DecisionBuilder, request: Retry) -> None:
                     resolve(decision, ref, request.past)
         except BadInput as error:
             raise BadInput(f"{job} cannot be retried, so no job is: {error}") from None
+
+
+def _tasks_retried_together(old: str, spec: JobSpec, new: str) -> dict[str, str]:
+    """Return the new ids by the old, if `new` is the retry of several tasks and not of an array."""
+    if not (spec.array and size_of(spec.array.ranges) > 1 and (task := parse_task_id(old))):
+        return {}
+    return {
+        task_id(task.array, index): task_id(new, index)
+        for first, last, step in spec.array.ranges
+        for index in range(first, last + 1, step)
+    }
 
 
 def _with_new_ids(spec: JobSpec, made: dict[str, str]) -> JobSpec:

@@ -31,6 +31,7 @@ from rota_events.protocol.messages import MOST_NOTES
 from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_events.state.finished import History
+from rota_events.state.retries import RetryLookup
 from rota_services.scheduler.core.handlers.ownership import forbidden
 from rota_services.scheduler.core.lifecycle.attempts import meets
 
@@ -60,7 +61,13 @@ class _Planner:
         self._chosen: dict[str, Job] = {}
         self._chosen_tasks: dict[str, list[Job]] = {}
         """By array."""
-        self._jobs: dict[str, Job | None] = {}
+        self._together: dict[str, list[IndexRange]] = {}
+        """The failed tasks of each array that still runs, by the first one's id."""
+        self._first_of: dict[str, str] = {}
+        """For each of those tasks, the one under whose key it is retried."""
+        self._repeated: dict[str, PlannedRetry] = {}
+        self._lookup = RetryLookup(state, history)
+        self._job, self._retry_of = self._lookup.job, self._lookup.retry_of
         self._left: dict[str, list[IndexRange]] = {}
         self._submissions: dict[tuple[str, str], range] = {}
         self._unmet: dict[tuple[object, ...], list[str]] = {}
@@ -72,12 +79,14 @@ class _Planner:
         self._choose_dependants()
         jobs = sorted(self._chosen.values(), key=lambda job: (job.seen, job.index or 0, job.id))
         planned = {job.id: each for job in jobs if (each := self._planned(job))}
+        planned = self._repeated | planned
         specs = {job: each.spec for job, each in planned.items() if each.spec}
         if specs:
             check_jobs(list(specs.values()))
         graph = TopologicalSorter[str](dict.fromkeys(planned, ()))
         for job, spec in specs.items():
-            graph.add(job, *(r if r in specs else top_level_id(r) for _, r in spec.dependencies))
+            refs = (self._first_of.get(ref, ref) for _, ref in spec.dependencies)
+            graph.add(job, *(ref if ref in specs else top_level_id(ref) for ref in refs))
         return [planned[job] for job in graph.static_order() if job in planned]
 
     # Which jobs
@@ -87,6 +96,7 @@ class _Planner:
         if request.all or request.queue or request.owner:
             raise BadInput("a retry takes jobs by id or name")
         _check_size(len(request.jobs))
+        running: dict[str, Job] = {}
         for ref in dict.fromkeys(request.jobs):
             if (match := resolve(state, self._history.finished, ref, request.user)) is None:
                 raise BadInput(f"there is no job {ref[:300]!r}{suggest(ref, state.named)}")
@@ -96,13 +106,35 @@ class _Planner:
             if job.outcome in UNSUCCESSFUL:
                 self._named[job.id] = job
                 self._choose(job)
+            elif job.tasks and job.tasks.failed:
+                running[job.id] = job
             else:
                 self.notes.append(_not_retried(job))
+        for array in running.values():
+            self._choose_failed_tasks(array)
         for old, spec in self._replacements.items():
             if old not in self._named or self._named[old].user != request.user:
                 raise BadInput(f"{old[:300]!r} is no job of yours that is named and can be retried")
             if self._named[old].test != (spec.fake is not None):
                 raise BadInput(f"{old} cannot change between a test job and a real one")
+
+    def _choose_failed_tasks(self, array: Job) -> None:
+        """Choose the tasks that have failed so far. As one array, they keep their throttle."""
+        failed = sorted(array.tasks.failed) if array.tasks else []
+        taken = self._taken_tasks(array)
+        due = [index for index in failed if index not in taken]
+        if first := self._job(task_id(array.id, due[0])) if due else None:
+            self._named[first.id] = first
+            self._choose(first)
+            self._together[first.id] = ranges_of(due)
+            self._first_of |= {task_id(array.id, index): first.id for index in due}
+        elif array.id not in self._chosen_tasks:
+            self._repeat(array)
+        self.notes.append(
+            f"{array.id} still runs, and its name now means the retry, so use its id. Once it has "
+            f"ended, `rota retry {array.id}` retries its later failures, and brings back the jobs "
+            "that needed it to succeed"
+        )
 
     def _choose(self, job: Job) -> None:
         _check_size(len(self._chosen) + 1)
@@ -116,7 +148,8 @@ class _Planner:
         An array whose unsuccessful tasks now all have retries of their own counts as chosen.
         """
         arrays = filter(None, map(self._job, self._chosen_tasks))
-        causes = [*self._chosen, *(a.id for a in arrays if a.outcome and not self._tasks_left(a))]
+        causes = [*self._chosen, *self._first_of]
+        causes += (array.id for array in arrays if array.outcome and not self._tasks_left(array))
         for cause in causes:  # It grows meanwhile.
             for job in sorted(self._history.cancelled_by(cause), key=lambda job: job.seen):
                 if job.array or job.spec.terminal or job.id in self._chosen:
@@ -132,13 +165,12 @@ class _Planner:
     def _planned(self, job: Job) -> PlannedRetry | None:
         key = retry_key(job.id)
         if earlier := self._retry_of(job):
-            self._check_repeat(job, earlier)
+            if job.id in self._named:
+                self._check_repeat(job, earlier)
             return PlannedRetry(job=job.id, user=job.user, key=key, earlier=[earlier.id])
         if job.tasks and not self._tasks_left(job):
             if job.id in self._named and job.id not in self._chosen_tasks:
-                for each in filter(None, map(self._job, self._task_retries(job).values())):
-                    self._check_repeat(job, each)
-                self.notes.append(f"each task of {job.id} that did not succeed is already retried")
+                self._repeat(job)
             return None
         whole = self._job(job.array) or job
         spec = self._replacements.get(job.id) or replace(job.spec, priority=job.own_priority)
@@ -153,10 +185,20 @@ class _Planner:
         )
         return PlannedRetry(job=job.id, user=job.user, key=key, spec=spec)
 
+    def _repeat(self, array: Job) -> None:
+        """Answer with the earlier retries of an array that has no task left to retry."""
+        for each in self._earlier_retries(array):
+            self._check_repeat(array, each)
+            old = each.spec.retry_of
+            self._repeated[old] = PlannedRetry(
+                job=old, user=each.user, key=each.key, earlier=[each.id]
+            )
+        self.notes.append(f"each task of {array.id} that did not succeed is already retried")
+
     def _check_repeat(self, job: Job, earlier: Job) -> None:
         """Raise BadInput if the request has changes that the job's earlier retry lacks."""
         same = self._request.applied_to(earlier.spec) == earlier.spec
-        if job.id in self._named and (job.id in self._replacements or not same):
+        if job.id in self._replacements or not same:
             command = "retry" if earlier.outcome else "update"
             raise BadInput(
                 f"{job.id} was already retried, as {earlier.id}, without these changes: its state "
@@ -167,6 +209,7 @@ class _Planner:
         if whole.tasks is None:
             return None
         indexes = self._tasks_left(job) if job.index is None else [(job.index, job.index, 1)]
+        indexes = self._together.get(job.id, indexes)
         # A task's line is found by its index, so those that are not needed stay as blanks.
         lines = [""] * min(len(whole.tasks.lines), max(last for _, last, _ in indexes) + 1)
         for first, last, step in indexes if lines else ():
@@ -176,35 +219,21 @@ class _Planner:
     def _tasks_left(self, array: Job) -> list[IndexRange]:
         """Return the array's tasks that did not succeed, and get no retry of their own."""
         if array.id not in self._left:
-            alone = {task.index or 0 for task in self._chosen_tasks.get(array.id, ())}
-            alone.update(self._task_retries(array))
-            self._left[array.id] = ranges.without(array.unsuccessful_tasks, ranges_of(alone))
+            taken = ranges_of(self._taken_tasks(array))
+            self._left[array.id] = ranges.without(array.unsuccessful_tasks, taken)
         return self._left[array.id]
+
+    def _taken_tasks(self, array: Job) -> set[int]:
+        """Return the indexes of the array's tasks that are chosen or retried apart from it."""
+        chosen = {task.index or 0 for task in self._chosen_tasks.get(array.id, ())}
+        return chosen.union(self._lookup.task_retries(array.user, array.id))
 
     # From a job to its retries
 
-    def _job(self, job: str) -> Job | None:
-        """Return the job with this id. It may be a task that its array only implies."""
-        if job and job not in self._jobs:
-            found = self._state.jobs.get(job) or self._history.finished(job)
-            if (found is None or found.id != job) and (task := parse_task(job)):
-                array = self._job(task.array)
-                found = array and array.implied_task(task.task)
-            self._jobs[job] = found if found and found.id == job else None
-        return self._jobs.get(job)
-
-    def _retry_of(self, job: Job) -> Job | None:
-        """Return the job's earlier retry. A task may have been retried alone, or with its array."""
-        for each in self._history.keyed(job.user, retry_key(job.id)):
-            return self._job(each)
-        for each in self._history.keyed(job.user, retry_key(job.array)) if job.array else ():
-            return self._job(task_id(each, job.index or 0))
-        return None
-
-    def _task_retries(self, array: Job) -> dict[int, str]:
-        """Return the earlier retries of single tasks of the array, by index."""
-        keyed = self._history.keyed_from(array.user, retry_key(f"{array.id}."))
-        return {task.task: job for key, job in keyed.items() if (task := parse_task(key))}
+    def _earlier_retries(self, array: Job) -> list[Job]:
+        """Return the earlier retries of some of the array's tasks."""
+        by_index = self._lookup.task_retries(array.user, array.id)
+        return list({retry.id: retry for retry in by_index.values()}.values())
 
     def _successors(self, job: Job) -> Iterator[tuple[Job, bool]]:
         """Yield the jobs that now stand for this one, each with whether this request retries it."""
@@ -215,9 +244,10 @@ class _Planner:
                 continue
             retry = self._retry_of(each)
             is_chosen = each.id in self._chosen or each.array in self._chosen
+            is_chosen |= each.id in self._first_of
             is_replaced = bool(retry or (each.tasks and not self._tasks_left(each)))
             if each.tasks and (is_chosen or is_replaced):
-                due += filter(None, map(self._job, self._task_retries(each).values()))
+                due += self._earlier_retries(each)
                 chosen = self._chosen_tasks.get(each.id, ())
                 yield from ((task, True) for task in chosen if not self._retry_of(task))
             if retry:
@@ -300,11 +330,8 @@ def _check_size(jobs: int) -> None:
 
 
 def _not_retried(job: Job) -> str:
-    if job.tasks and job.tasks.failed:
-        example = task_id(job.id, job.tasks.failed[0])
-        return (
-            f"{job.id} is not retried, because it still runs: name its failed tasks, as {example}"
-        )
+    if job.tasks and not job.outcome:
+        return f"{job.id} is not retried, because it still runs and none of its tasks has failed"
     return (
         f"{job.id} is not retried, because it did not fail and was not cancelled: its state is "
         f"{job.state}"

@@ -1,4 +1,4 @@
-"""Retrying jobs in one request. No node joins, so only requests end jobs."""
+"""Retrying jobs in one request. Unless a node joins, only requests end jobs."""
 
 import pytest
 
@@ -9,7 +9,9 @@ from rota_events.model.config import Config, QueueConfig
 from rota_events.model.resources import CPU, MEMORY
 from rota_events.model.spec import ArraySpec, Fake, JobSpec
 from rota_services.scheduler.core.handlers import retry_plan
+from rota_services.scheduler.details import job_details
 from tests.services.scheduler.core.bench import Bench
+from tests.services.scheduler.core.handlers.test_dependencies import exits
 
 MORE = {"resources": {MEMORY: 1 << 30}}
 
@@ -123,6 +125,37 @@ def test_retrying_the_last_of_an_arrays_tasks_brings_back_what_waited_for_it(lab
     assert lab.retry("j1.0") == {"j1.0": "j3"}
     assert lab.retry("j1.1") == {"j1.1": "j4", "j2": "j5"}
     assert sorted(lab.state.jobs["j5"].after) == ["j3", "j4"]
+
+
+def test_the_failed_tasks_of_a_running_array_are_retried_together_and_once(lab):
+    def fail(*tasks):
+        lab.decide(exits([a for a in lab.state.allocations.values() if a.job in tasks], 1))
+
+    def retried_as(task):
+        ended = lab.history.jobs[task]
+        return job_details(lab.state, lab.history, lambda _: (), ended, 0).retried_as
+
+    lab.decide(inputs.Join(node="n", incarnation=1, batch=1, home="h", capacity={CPU: 5000}))
+    lab.submit(job("sweep", 5, throttle=5), job("merge", after=["sweep"]))
+    lab.submit(job("plot", after=["sweep[3]"]))
+    assert lab.retry("j1") == {} and "none of its tasks has failed" in lab.reply.notes[0]
+    fail("j1.1", "j1.2", "j1.3")
+    assert lab.retry("j1", "j1.2", **MORE) == {"j1.2": "j5", "j1.1": "j4", "j3": "j6"}
+    assert lab.state.jobs["j4"].tasks.indexes == [(1, 1, 1), (3, 3, 1)]
+    assert lab.spec("j4").throttle == 5
+    assert (lab.spec("j4").resources[MEMORY], lab.spec("j6").after) == (1 << 30, ["j4.3"])
+    assert [retried_as(f"j1.{index}") for index in (1, 2, 3)] == ["j4.1", "j5", "j4.3"]
+    assert lab.retry("j1", **MORE) == {"j1.2": "j5", "j1.1": "j4"} and lab.last.facts == []
+    assert lab.retry("j1.3")["j1.3"] == "j4.3" and lab.last.facts == []
+    assert "without these changes" in lab.refusal("j1", retries=1)
+    fail("j1.0", "j1.4")
+    assert lab.retry("j1", **MORE) == {"j3": "j6", "j1": "j7", "j2": "j8"}
+    assert lab.pending("j7") == [(0, 0, 1), (4, 4, 1)]
+    assert sorted(lab.spec("j8").after) == ["j4", "j5", "j7"]
+
+
+def test_an_id_in_slurms_form_gets_a_hint(lab):
+    assert lab.refusal("7_3").endswith("an id is written as j7.3")
 
 
 def test_two_requests_in_one_decision_run_no_task_twice(lab):
