@@ -187,7 +187,7 @@ class Client:
         """Set the jobs' priority, and return a `Reply` with the ids that changed."""
         return await self.send(inputs.Reprioritize(jobs=list(jobs), priority=priority))
 
-    async def update(self, *jobs: str, **changes: object) -> Reply:
+    async def update(self, /, *jobs: str, **changes: object) -> Reply:
         """Change jobs that wait, as `update(job, memory="8Gi")`, and return a `Reply` with the ids.
 
         The changes are `cpu`, `memory`, `gpu`, `resources`, `time_limit` and `retries`, written as
@@ -195,7 +195,7 @@ class Client:
         """
         return await self.send(inputs.Update(jobs=list(jobs), **job_changes(changes)))
 
-    async def retry(self, *jobs: str, **changes: object) -> Reply:
+    async def retry(self, /, *jobs: str, **changes: object) -> Reply:
         """Submit failed or cancelled jobs again, with any of the changes that `update` takes.
 
         The jobs that were cancelled because of them come too, unchanged. The `Reply` has the new
