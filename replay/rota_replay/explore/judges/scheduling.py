@@ -125,6 +125,9 @@ class _Starvation:
     def follow(self, state: State, record: Record) -> None:
         changed = any(isinstance(fact, _CHANGES_THE_CLUSTER) for fact in record.facts)
         earlier, self._waits = {} if changed else self._waits, {}
+        for step in (fact for fact in record.facts if isinstance(fact, facts.ClockStepped)):
+            for each in earlier.values():
+                each.since_us += step.by_us
         for want, job in _oldest_jobs(state).items():
             wait = earlier.get(want)
             if wait is None or wait.job != job or job in _served_in(record):
