@@ -35,7 +35,7 @@ def test_a_new_back_end_runs_jobs_and_is_known_by_its_capabilities(tmp_path):
 def test_the_command_takes_its_choices_from_the_registry(tmp_path):
     command = [*ROTA_WITH_TOY, "node-manager", "--dir", tmp_path, "--backend=cloud"]
     refused = subprocess.run(command, capture_output=True, text=True)
-    assert refused.returncode == 2 and "slurm, fake or toy" in refused.stderr
+    assert refused.returncode == 2 and "kubernetes, fake or toy" in refused.stderr
 
 
 @pytest.mark.parametrize(("backend", "module"), [("process", "process"), ("fake", "live_fake")])
