@@ -8,7 +8,7 @@ ARG PIP_NO_INDEX
 COPY . /source
 RUN python3 -m venv --without-pip /opt/rota \
  && python3 -m pip --python /opt/rota/bin/python install --no-cache-dir \
-        --constraint /source/constraints.txt /source
+        --constraint /source/constraints.txt '/source[kubernetes]'
 
 FROM ${BASE}
 COPY --from=build /opt/rota /opt/rota

@@ -5,6 +5,7 @@
 
 It starts only under `isolate`, which is how `scripts/test-kubernetes` runs pytest. There is no
 kube-scheduler, controller manager or pod network: a pod names its node, and uses `hostNetwork`.
+`complete.CompleteKubernetes` adds those, for the chart.
 """
 
 from tests.support.kubernetes.cluster import ADDRESS, NAMESPACE, Kubernetes, needs_kubernetes

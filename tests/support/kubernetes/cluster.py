@@ -34,6 +34,7 @@ restrict_oom_score_adj = true
 disable_hugetlb_controller = true
 disable_apparmor = true
 [plugins."io.containerd.grpc.v1.cri".cni]
+bin_dir = "/usr/lib/cni"
 conf_dir = "{folder}/cni"
 """
 LOOPBACK = {"cniVersion": "0.3.1", "name": "loopback", "plugins": [{"type": "loopback"}]}
@@ -64,6 +65,10 @@ class Kubernetes:
     Each program's messages are in `folder`, as NAME.log. The namespace `NAMESPACE` exists, and
     every node has `IMAGE`.
     """
+
+    network = LOOPBACK
+    # Both need the controller manager, to make accounts and to lift taints.
+    admission_disabled = "ServiceAccount,TaintNodesByCondition"
 
     def __init__(self, folder):
         assert os.environ.get("TEST_KUBERNETES"), "Kubernetes starts only under `isolate`"
@@ -147,7 +152,7 @@ class Kubernetes:
         """Start containerd and a kubelet, and wait until their node is ready."""
         folder, run = self.folder / name, Path("/run", name)
         (folder / "cni").mkdir(parents=True)
-        (folder / "cni/loopback.conflist").write_text(json.dumps(LOOPBACK))
+        (folder / "cni/pods.conflist").write_text(json.dumps(self.network))
         settings = folder / "containerd.toml"
         settings.write_text(CONTAINERD.format(folder=folder, run=run, image=IMAGE))
         self.start(f"containerd-{name}", "containerd", f"--config={settings}")
@@ -205,8 +210,7 @@ class Kubernetes:
             "--service-cluster-ip-range=198.51.100.0/24",
             "--endpoint-reconciler-type=none",
             "--kubelet-preferred-address-types=InternalIP",
-            # Both need the controller manager, to make accounts and to lift taints.
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            f"--disable-admission-plugins={self.admission_disabled}",
             *apiserver_flags,
         )
         self.wait_for_apiserver()

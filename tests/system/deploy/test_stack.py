@@ -54,13 +54,14 @@ class Stack:
         (folder / "loopback.yaml").write_text(changes)
         self._options = [f"--file={path}" for path in (*paths, folder / "loopback.yaml")]
         self._options += [f"--project-name={project}", "--in-pod=false"]
-        self._env = os.environ | {"ROTA_IMAGE": ROTA_IMAGE, "ROTA_NATS_IMAGE": NATS_IMAGE}
-        self._env |= {"ROTA_ALLOW_TEST_EVENTS": "true", "ROTA_NODE_MEM_LIMIT": "300m"}
+        self.env = os.environ | {"ROTA_IMAGE": ROTA_IMAGE, "ROTA_NATS_IMAGE": NATS_IMAGE}
+        self.env |= {"ROTA_ALLOW_TEST_EVENTS": "true", "ROTA_NODE_MEM_LIMIT": "300m"}
+        self.env["CONTAINERS_HOST_NAME"] = "first"
 
     def compose(self, *arguments, status=0, **options):
         command = ["podman-compose", *self._options, *arguments]
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
-        result = subprocess.run(command, env=self._env, text=True, timeout=PATIENCE, **options)
+        result = subprocess.run(command, env=self.env, text=True, timeout=PATIENCE, **options)
         assert status in (None, result.returncode), result.stderr
         return result
 
@@ -116,6 +117,8 @@ def on_loopback(paths):
     for name, port in zip(("scheduler", "queue-watcher", "standby"), ports[3:], strict=True):
         if name in services:
             services[name]["environment"] = {"ROTA_LISTEN": f"127.0.0.1:{port}"}
+    for name in ("scheduler", "node-manager"):  # On a bridge, a new container has a new host name.
+        services[name]["hostname"] = "${CONTAINERS_HOST_NAME}"
     services["node-manager"]["environment"] = {"ROTA_LISTEN": "0"}
     return services
 
@@ -180,9 +183,12 @@ def test_the_stack_runs_jobs_and_outlives_its_containers(images, tmp_path):
         first_copy = stack.copy_log("scheduler", tmp_path / "log.db")
 
         old = set(podman("ps", "--quiet").split())
+        podman("rm", "--force", nodes[1])  # podman-compose forgets that it has scaled a service.
         stack.compose("down")
+        stack.env["CONTAINERS_HOST_NAME"] = "second"
         stack.compose("up", "--detach", "--scale=node-manager=2")
         assert old.isdisjoint(podman("ps", "--quiet").split())
+        assert podman("exec", nodes[0], "uname", "-n") == "second\n"
         stack.await_health()
         states = {node["node"]: node["state"] for node in stack.view("nodes")}
         assert states == {"node-1": "up", "node-2": "up"}
