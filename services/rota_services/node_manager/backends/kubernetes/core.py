@@ -123,8 +123,8 @@ class KubernetesCore:
 
     @property
     def running(self) -> int:
-        """How many allocations have not ended."""
-        return len(self._live())
+        """How many allocations have not ended. A placeholder runs nothing, and does not count."""
+        return sum(not each.record.order.placeholder for each in self._live())
 
     def handle(self, events: Iterable[KubernetesInput], now_us: int) -> KubernetesEffects:
         self._out, self._now_us = KubernetesEffects(), now_us
