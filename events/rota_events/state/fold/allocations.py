@@ -33,6 +33,7 @@ def _made(state: State, fact: facts.AllocationMade) -> None:
         gpus=fact.gpus,
         placeholder=fact.placeholder,
         replaces=fact.replaces,
+        preemptible=False,  # Until its job says otherwise. A faulty log may lack the job.
     )
     if job:
         _add_to_attempt(state, job, allocation)

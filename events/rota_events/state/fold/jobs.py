@@ -256,6 +256,10 @@ def _finished(state: State, fact: facts.Finished) -> Job | None:
         return None
     state.link_job(job, -1)
     discard(state.named, job.name, job.id)
+    for allocation in state.allocations_of(job):  # Only a faulty log has any left.
+        state.link_allocation(allocation, -1)
+        allocation.preemptible = False
+        state.link_allocation(allocation, 1)
     if job.after or job.after_groups:
         state.dependencies.stop_waiting(job)
     state.dependencies.finished(job)

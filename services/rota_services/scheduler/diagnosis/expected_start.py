@@ -20,6 +20,8 @@ def expected_start_us(state: State, job: Job) -> int | None:
     """Return when the job would start, or None if time limits do not tell within the bounds."""
     if len(state.jobs) > MOST_JOBS or not (state.time_limits or state.starting):
         return None
+    if _names_the_unknown(state):
+        return None
     copy = State(msgspec.json.decode(msgspec.json.encode(state.snapshot), type=Snapshot))
     scheduler, now_us = Scheduler(copy), state.at_us
     changed = list(copy.allocations)
@@ -42,6 +44,14 @@ def expected_start_us(state: State, job: Job) -> int | None:
                 return now_us
         changed = [fact.allocation for fact in facts if hasattr(fact, "allocation")]
     return None
+
+
+def _names_the_unknown(state: State) -> bool:
+    """Return whether the log lacks a job, node or pool, so that no scheduler could go on."""
+    return any(
+        each.job not in state.jobs or each.node not in state.nodes
+        for each in state.allocations.values()
+    ) or any(node.pool and node.pool not in state.pools for node in state.nodes.values())
 
 
 def _next_report(state: State, allocation: Allocation, now_us: int) -> Progress | None:

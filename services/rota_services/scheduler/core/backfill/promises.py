@@ -96,7 +96,8 @@ def _cause_of_delay(
 
 def _planned_end(state: State, allocation: Allocation) -> int:
     """Return when the allocation would reach its time limit, had it started as it was made."""
-    limit_us = state.jobs[allocation.job].spec.time_limit_us
+    job = state.jobs.get(allocation.job)  # `rota why` also reads faulty logs, which may lack it.
+    limit_us = job.spec.time_limit_us if job else None
     return NEVER if limit_us is None else allocation.made_us + limit_us
 
 

@@ -130,7 +130,8 @@ def never_fits(state: State, job: Job) -> str:
             return ""
         if node.mode != "leaving" and suits(shape, node):
             suitable.append(node)
-            counted = node.pool and members_on_new_node(job, shape, state.pools[node.pool])
+            pool = state.pools.get(node.pool)
+            counted = pool and members_on_new_node(job, shape, pool)
             room += 0 if counted else copies(job.resources, node.capacity, job.most_per_node)
     if room >= job.count:
         return ""

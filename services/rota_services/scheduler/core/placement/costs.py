@@ -20,7 +20,8 @@ _VAST = 2**62
 
 def is_stalled(state: State, node: Node) -> bool:
     """Return whether the node is yet to be asked for again from a blocked pool."""
-    return node.mode == "requested" and bool(state.pools[node.pool].blocked)
+    pool = state.pools.get(node.pool) if node.mode == "requested" else None
+    return bool(pool and pool.blocked)
 
 
 class CostComparison:
