@@ -30,6 +30,7 @@ from rota_events.protocol.queries import (
     Found,
     ListFinished,
     ListOutstanding,
+    Output,
     Pools,
     ReadRecords,
     ShowJob,
@@ -334,6 +335,24 @@ class Client:
         reader = OutputReader(self._session, await self.find(job), rank, tail)
         async for chunk in reader.follow(attempt) if follow else reader.read(attempt):
             yield chunk
+
+    async def output_chunk(
+        self,
+        job: str,
+        offset: int = 0,
+        *,
+        attempt: int | None = None,
+        rank: int = 0,
+        tail: int | None = None,
+    ) -> Output:
+        """Return one chunk of a job's output, from the byte `offset` on.
+
+        The chunk has its `data`, the `offset` at which that begins, and whether the output is
+        `complete` with it. The other arguments and the errors are those of `output`.
+        """
+        reader = OutputReader(self._session, await self.find(job), rank, tail)
+        chunk = await reader.read_chunk(attempt, offset)
+        return Output(data=chunk.data, complete=chunk.complete, offset=chunk.offset or offset)
 
     def links(self, first: int = 1, *, follow: bool = False) -> "AsyncGenerator[Link]":
         """Yield the log's records from number `first`, each with its stored bytes and hash.

@@ -6,7 +6,6 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from pathlib import Path
 
 from rota.client import Client
-from rota.client.output import OutputReader
 from rota.client.retry import retry_jobs
 from rota_events.errors import BadInput, RotaError, Unreachable
 from rota_events.log.chain import Link
@@ -86,11 +85,10 @@ class ClusterLink:
 
     async def read_output(self, query: OutputQuery) -> OutputPiece:
         tail = TAIL_LINES if query.offset is None else None
-        client = self._connected()
-        # Only a reader can begin at an offset, and the public client does not offer one.
-        reader = OutputReader(client._session, await client.find(query.job), query.rank, tail)
-        chunk = await reader.read_chunk(query.attempt, query.offset or 0)
-        return OutputPiece(chunk.offset or query.offset or 0, chunk.data, chunk.complete)
+        chunk = await self._connected().output_chunk(
+            query.job, query.offset or 0, attempt=query.attempt, rank=query.rank, tail=tail
+        )
+        return OutputPiece(chunk.offset or 0, chunk.data, chunk.complete)
 
 
 class _LogCopy:
