@@ -53,8 +53,11 @@ class TimelineBuilder:
     def _note_start(self) -> None:
         for name in self.state.nodes:
             self._note_node(name)
+        waiting: Counter[str] = Counter()
         for job in self.state.jobs.values():
-            self._note_waiting(job, _waiting_in(job))
+            waiting[job.queue] += _waiting_in(job)
+        for name, count in waiting.items():
+            self._note_waiting(name, count)
         for allocation in self.state.allocations.values():
             self._open(allocation)
         for name in self.state.queues if self.state.seq else ():
@@ -74,8 +77,10 @@ class TimelineBuilder:
         job = job or state.jobs.get(name)
         self._record(entry, job, name, node)
         if isinstance(fact, facts.JobFact):
-            self._note_waiting(job, _waiting_in(state.jobs.get(name)) - job_waited)
-            self._note_waiting(array, _waiting_in(array) - array_waited)
+            if job:
+                self._note_waiting(job.queue, _waiting_in(state.jobs.get(name)) - job_waited)
+            if array:
+                self._note_waiting(array.queue, _waiting_in(array) - array_waited)
         elif isinstance(fact, facts.AllocationMade) and not charged:
             self._open(state.allocations[allocation])
             self._note_usage(state.allocations[allocation].queue)
@@ -158,8 +163,8 @@ class TimelineBuilder:
             self.timeline.queues[-1].state.set(self.position, "open")
         return self.timeline.queues[self._queues[name]]
 
-    def _note_waiting(self, job: Job | None, change: int) -> None:
-        for name in lineage(job.queue) if job and change else ():
+    def _note_waiting(self, queue: str, change: int) -> None:
+        for name in lineage(queue) if change else ():
             self._waiting[name] += change
             self._queue(name).waiting.set(self.position, self._waiting[name])
 

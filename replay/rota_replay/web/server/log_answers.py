@@ -70,7 +70,7 @@ class LogAnswers:
         """Return the timeline of a stretch that has the point well inside it."""
         seq, half = self._points.find(query.at).seq, FACTS_IN_A_TIMELINE // 2
         last = min((round(seq / half) + 1) * half, self._points.last().seq)
-        after = max(last - FACTS_IN_A_TIMELINE, self._points.first.seq - 1, 0)
+        after = max(last - FACTS_IN_A_TIMELINE, self._points.first.seq - 1, self._points.earliest)
         last = max(last, after + FACTS_IN_A_TIMELINE)
         builder = TimelineBuilder("", self._replayer.state_at(Position(seq=after)))
         for entry in self._replayer.entries(after, Position(seq=last)):

@@ -21,21 +21,21 @@ class Point(NamedTuple):
 
 
 class Points:
-    """Finds points without folding anything. The end of a `live` log is the present."""
+    """Finds points without folding anything. The end of a `live` log is the present.
+
+    `earliest` is the first `seq` at which there is a state, which is 0 unless an archive is away.
+    """
 
     def __init__(self, replayer: LogReplayer, live: bool) -> None:
         self._replayer, self._live = replayer, live
-        self.first = self._first_entry()
         self._last = replayer.last()
-
-    def _first_entry(self) -> Entry:
-        """Return the first fact that can be read, which is later than 1 if an archive is away."""
         try:
-            return next(self._replayer.entries())
+            self.first, self.earliest = next(replayer.entries()), 0
         except MissingArchive:
-            if not (log := self._replayer.source.log):
+            if not (log := replayer.source.log):
                 raise
-            return next(iter(log.link(log.archived + 1).record.entries()))
+            self.earliest = log.link(log.archived + 1).head.seq  # Archiving left a snapshot here.
+            self.first = self.entry(self.earliest)
 
     def last(self) -> Entry:
         log = self._replayer.source.log

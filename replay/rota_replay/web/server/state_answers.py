@@ -32,7 +32,7 @@ class StateAnswers:
 
     def __init__(self, replayer: LogReplayer, points: Points, marks: MarkFinder) -> None:
         self._replayer, self._points, self._marks = replayer, points, marks
-        self._moments = Moments(replayer)
+        self._moments = Moments(replayer, points.earliest)
 
     def _at(self, query: queries.At) -> Moment:
         return self._moments.at(self._points.find(query.at).seq)

@@ -1,0 +1,64 @@
+"""The states that the server keeps in memory, and how it moves them."""
+
+from random import Random
+
+import msgspec
+import pytest
+
+from rota_events.log.maintenance.archiving import archive
+from rota_events.log.sqlite.reader import LogReader
+from rota_replay.check import Checker
+from rota_replay.inspect.time_travel import Position
+from rota_replay.web.server import moments
+from rota_replay.web.server.log_answers import LogAnswers
+from rota_replay.web.server.marks import MarkFinder
+from rota_replay.web.server.moments import Moment, Moments
+from rota_replay.web.server.points import Points
+from rota_replay.web.server.queries import At
+from rota_replay.web.server.state_answers import StateAnswers
+from tests.support.sample_logs import write_busy
+from tests.support.simulated_logs import replayer_of
+
+
+@pytest.fixture
+def log(tmp_path, monkeypatch):
+    monkeypatch.setattr(moments, "FACTS_BETWEEN_CHECKPOINTS", 30)
+    return write_busy(tmp_path / "log.db")
+
+
+def shown(moment):
+    parts = moment.state.snapshot, moment.nearby_lines(), moment.last_finished(5)
+    return msgspec.json.encode(parts)
+
+
+def test_a_moment_is_the_same_after_any_steps_and_leaps(log):
+    random, seq = Random(0), 100
+    with replayer_of(log) as replayer:
+        kept, last = Moments(replayer, 0), replayer.last().seq
+        for _ in range(40):
+            seq = min(max(seq + random.choice([-40, -9, -1, -1, 1, 9, 45]), 0), last)
+            assert shown(kept.at(seq)) == shown(Moment(replayer, seq, 0)), seq
+
+
+def test_steps_back_from_a_log_that_was_followed_restore_no_snapshot(log, monkeypatch):
+    with replayer_of(log) as replayer:
+        expected, kept = replayer.state_at(Position(seq=185)), Moments(replayer, 0)
+        kept.at(50)
+        monkeypatch.setattr(replayer, "state_at", pytest.fail)
+        for seq in [*range(51, 200), *range(200, 185, -1)]:
+            kept.at(seq)
+        assert kept.at(185).state.snapshot == expected.snapshot
+
+
+def test_the_facts_just_after_a_missing_archive_can_be_shown(log, tmp_path):
+    with LogReader(log) as reader:
+        archive(reader, 200, tmp_path / "old.db")
+    (tmp_path / "old.db").unlink()
+    with replayer_of(log) as replayer:
+        points, marks = Points(replayer, live=False), MarkFinder(replayer, Checker([]))
+        answers, first = StateAnswers(replayer, points, marks), points.first.seq
+        assert first > 1
+        for seq in (first + 1, first):
+            assert answers.moment(At(at=str(seq)))["seq"] == seq
+        timeline = LogAnswers(replayer, points, marks, dict).timeline(At())
+        assert timeline.facts.seq[0] == first + 1
