@@ -8,6 +8,7 @@ from http.client import HTTPConnection
 from urllib.parse import parse_qs, urlencode, urlsplit
 
 PATIENCE_S = 120
+LAPTOP = {"width": 1400, "height": 840}
 
 
 class WebServer:
@@ -53,11 +54,21 @@ def web_server(*arguments, env=None):
         raise AssertionError(f"rota web exited with {process.returncode}")
 
 
-@contextmanager
-def watched_page(browser, **options):
-    """Yield a page that may throw nothing, break no policy, and ask no other server."""
-    page = browser.new_page(**{"viewport": {"width": 1400, "height": 840}, **options})
+def new_page(browser, zone="UTC"):
+    page = browser.new_page(viewport=LAPTOP, timezone_id=zone)
     page.set_default_timeout(PATIENCE_S * 1000)
+    return page
+
+
+@contextmanager
+def watched_page(browser, zone="UTC"):
+    with new_page(browser, zone) as page, watched(page):
+        yield page
+
+
+@contextmanager
+def watched(page):
+    """Meanwhile the page may throw nothing, break no policy, and ask no other server."""
     complaints = []
 
     def note_message(message):  # The browser also logs each refusal, which the page handles.
@@ -68,11 +79,15 @@ def watched_page(browser, **options):
         if not request.url.startswith(("file:", "data:", "http://127.0.0.1:")):
             complaints.append(request.url)
 
-    page.on("pageerror", complaints.append)
-    page.on("console", note_message)
-    page.on("request", note_request)
+    def note_error(error):
+        complaints.append(error)
+
+    listeners = {"pageerror": note_error, "console": note_message, "request": note_request}
+    for event, listener in listeners.items():
+        page.on(event, listener)
     try:
-        yield page
+        yield
     finally:
-        page.close()
+        for event, listener in listeners.items():
+            page.remove_listener(event, listener)
     assert not complaints

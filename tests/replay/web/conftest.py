@@ -1,6 +1,7 @@
 """One browser for all the tests of the page, and each sample log as a report and as a server."""
 
 from contextlib import ExitStack
+from itertools import count
 
 import pytest
 
@@ -9,7 +10,9 @@ from rota_replay.web import chart, render
 from tests.replay.web.samples import write_sample
 from tests.support.browser import CHROMIUM, chromium, drawn
 from tests.support.cluster import eventually
-from tests.support.web import watched_page, web_server
+from tests.support.web import LAPTOP, new_page, watched, web_server
+
+VISITS = count()
 
 
 class Samples:
@@ -54,15 +57,25 @@ def browser():
         yield running
 
 
+@pytest.fixture(scope="module")
+def shared_page(browser):
+    """A new page costs more than most tests do."""
+    with new_page(browser) as page:
+        yield page
+
+
 @pytest.fixture
-def show(browser, samples):
+def show(shared_page, samples):
     """Opens a sample at an address. A report is opened with the network off."""
-    with ExitStack() as stack:
 
-        def open_page(name, address="", form="report", **options):
-            page = stack.enter_context(watched_page(browser, offline=form == "report", **options))
-            page.goto(f"{samples.url(name, form)}#{address}")
-            drawn(page)
-            return page
+    def open_page(name, address="", form="report", viewport=LAPTOP):
+        url = samples.url(name, form)
+        shared_page.context.set_offline(form == "report")
+        shared_page.set_viewport_size(viewport)
+        # An address that differed only after its # would not be loaded afresh.
+        shared_page.goto(f"{url}{'&' if '?' in url else '?'}{next(VISITS)}#{address}")
+        drawn(shared_page)
+        return shared_page
 
+    with watched(shared_page):
         yield open_page

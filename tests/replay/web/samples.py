@@ -1,12 +1,10 @@
 """The logs that the page's tests look at. They are made for the tests, or are the examples."""
 
-import subprocess
-import sys
-
 from rota_events.log.formats.jsonl import fact_lines
 from rota_events.times import HOUR
 from tests.support import stories as s
 from tests.support.paths import REPOSITORY
+from tests.support.simulated_logs import record
 
 EXAMPLES = REPOSITORY / "examples"
 INCIDENTS = sorted((EXAMPLES / "incidents").glob("*.jsonl"))
@@ -67,10 +65,7 @@ def _entries(name):
 
 def write_sample(name, folder):
     if name in SCENARIOS:
-        log, scenario = folder / f"{name}.db", EXAMPLES / SCENARIOS[name]
-        command = [sys.executable, "-m", "rota", "simulate", scenario, "--log", log]
-        subprocess.run(command, check=True, capture_output=True)
-        return log
+        return record(EXAMPLES / SCENARIOS[name], folder / f"{name}.db")
     if (incident := EXAMPLES / "incidents" / f"{name}.jsonl").exists():
         return incident
     log = folder / f"{name}.jsonl"

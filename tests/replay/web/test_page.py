@@ -128,6 +128,8 @@ def test_search_tells_users_and_equal_names_apart_and_goes_to_the_job(show):
     press(page, "ArrowDown", "Enter")
     expect(page.locator("#job-head header")).to_have_text(re.compile(r"twin\s*j1\s*running"))
     assert seq_of(page) == 7
+    press(page, "Escape")
+    expect(page.locator("#views [aria-current]")).to_be_focused()
 
 
 def test_the_list_filters_and_sorts_and_finds_the_preempted(show):
@@ -209,6 +211,22 @@ def test_the_address_holds_the_view_and_a_drag_is_one_step_back(show):
     expect(page.locator("#fact")).to_contain_text("#100 of")
 
 
+def test_times_are_shown_and_typed_in_the_readers_zone(browser, samples):
+    with watched_page(browser, "America/St_Johns") as page:
+        page.goto(f"{samples.url('night', 'report')}#view=jobs&job=j3&at=1970-01-01T00:30:00Z")
+        expect(page.locator("#job-details")).to_contain_text("1969-12-31 20:50:00 UTC-03:30")
+        assert page.input_value("#typed") == "1969-12-31 21:00:00"
+        assert page.inner_text("#zone") == "UTC-03:30"
+        for text, utc in (("21:10", "00:40"), ("1969-12-31 22:00", "01:30"), ("00:50Z", "00:50")):
+            type_in(page, "t", text)
+            expect(page).to_have_url(re.compile(f"at=1970-01-01T{utc}:00Z"))
+        page.fill("#filter-until", "20:45")
+        press(page, "Enter", "Escape", "Escape")
+        assert page.input_value("#filter-until") == "1969-12-31 20:45:00"
+        listed = " ".join(rows_of(page, "#job-list"))
+        assert "sweep" in listed and "evaluate" not in listed
+
+
 def test_a_violation_shows_its_allocation_and_a_long_log_its_dates(show):
     page = show("awkward", form="server")
     expect(page.locator("#violations [aria-current]")).to_contain_text("twin started")
@@ -263,7 +281,7 @@ def test_a_single_fact_makes_a_page(show):
 def test_users_text_stays_text(show):
     page = show("markup", "view=cluster&at=end")
     dialogs = []
-    page.on("dialog", dialogs.append)
+    page.once("dialog", lambda dialog: (dialogs.append(dialog), dialog.dismiss()))
     for text in MARKUP:
         page.locator("#nodes .work").get_by_role("link", name=text).click()
         expect(page.locator("#job-facts")).to_contain_text(f"was preempted: {text} · {text}")
@@ -278,7 +296,9 @@ def test_a_phone_scrolls_only_down_and_its_panel_has_whole_lines(show):
         assert page.locator("#content").evaluate("box => box.scrollWidth") <= 390
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
         assert page.locator("#panel .words:visible").last.bounding_box()["width"] > 250
+        page.locator("#content").evaluate("box => box.scrollTop = 200")
         press(page, next_view)
+        assert page.locator("#content").evaluate("box => box.scrollTop") == 0
 
 
 def test_a_long_log_needs_few_elements_and_its_last_node_can_be_reached(show):

@@ -42,6 +42,8 @@ const momentQuestion = new Question(byId("fact"), keepMoment, { refused: fallBac
 /** Shows the moment. Each part asks its own questions, and only if they are new. */
 function showAll() {
   const view = currentView();
+  // A view that was hidden starts at its top, since all of them share what scrolls.
+  if (byId(view).hidden) byId("content").scrollTop = byId(view).parentElement.scrollTop = 0;
   for (const name in VIEWS) byId(name).hidden = name !== view;
   showCursor();
   VIEWS[view]();

@@ -17,7 +17,7 @@ async function perform(action, job) {
   const called = job.name ? `${job.name} (${job.job})` : job.job;
   if (
     action === "cancel" &&
-    !confirm(`Cancel ${called}? Jobs that depend on it are cancelled too.`)
+    !confirm(`Cancel ${called}? Jobs that need it to succeed are cancelled too.`)
   )
     return;
   try {

@@ -7,7 +7,7 @@ import { cursor } from "rota/shell/cursor.js";
 import { Unknown } from "rota/sources/source.js";
 import { address, numberIn } from "rota/support/address.js";
 import { byId, h, patch } from "rota/support/dom.js";
-import { amount, counted, duration, fullTime, number, parseIsoTime } from "rota/support/format.js";
+import { amount, counted, duration, number, parseIsoTime, zonedTime } from "rota/support/format.js";
 import {
   asked,
   badge,
@@ -99,7 +99,7 @@ function fields({ job, spec = {}, line, retried_as, use = {} }) {
     ],
     ["Asks for", [asked(job), spec.time_limit_us && `, for up to ${duration(spec.time_limit_us)}`]],
     ["Used", used.filter(Boolean).join(", ")],
-    ["Submitted", `${fullTime(parseIsoTime(job.submitted))} UTC`],
+    ["Submitted", zonedTime(parseIsoTime(job.submitted))],
     ["Command", command && h("code", command)],
     ["Line", line && h("code", line)],
     ["Folder", spec.cwd && h("code", spec.cwd)],

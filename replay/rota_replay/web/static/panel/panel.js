@@ -21,11 +21,18 @@ export function showPanel() {
     closeJob();
     closeNode();
     byId("panel").scrollTop = byId("content").scrollTop = 0;
-    if (shown !== null)
-      (kind === "moment" ? opener : byId("panel"))?.focus({ preventScroll: kind !== "moment" });
+    if (shown !== null && kind === "moment") returnFocus();
+    else if (shown !== null) byId("panel").focus({ preventScroll: true });
     shown = subject;
   }
   ({ job: showJob, node: showNode, moment: showMoment })[kind]();
+}
+
+/** Gives the focus to what opened the panel, or to the view's tab if that cannot take it. */
+function returnFocus() {
+  opener?.focus();
+  if (opener === document.body || document.activeElement !== opener)
+    byId("views").querySelector("[aria-current]").focus();
 }
 
 byId("close").onclick = () => go(closing());

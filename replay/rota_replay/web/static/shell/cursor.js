@@ -2,7 +2,15 @@
 
 import { address, go } from "rota/support/address.js";
 import { byId, h, notify, patch, showValue } from "rota/support/dom.js";
-import { duration, fullTime, isoTime, number, parseIsoTime, SECOND } from "rota/support/format.js";
+import {
+  duration,
+  fullTime,
+  isoTime,
+  number,
+  parseIsoTime,
+  SECOND,
+  zoneAt,
+} from "rota/support/format.js";
 import { wordsOf } from "rota/support/parts.js";
 import { Question } from "rota/support/question.js";
 import { parsePoint } from "rota/support/typed_points.js";
@@ -115,6 +123,7 @@ export function showCursor() {
   const line = moment.lines.find((each) => each.seq === moment.seq);
   const shown = track().byTime ? fullTime(moment.at_us) : `${moment.seq}`;
   showValue(byId("typed"), shown);
+  byId("zone").textContent = track().byTime ? zoneAt(moment.at_us) : "";
   byId("slider").value = chosenShare() * TRACK_STEPS;
   byId("slider").ariaValueText = `${shown}, seq ${moment.seq}`;
   byId("end").textContent = status.live ? "Live" : "End";

@@ -3,7 +3,7 @@
 import { cursor, stepToMark } from "rota/shell/cursor.js";
 import { closing, currentView, go } from "rota/support/address.js";
 import { byId, h, patch } from "rota/support/dom.js";
-import { counted, fullTime } from "rota/support/format.js";
+import { counted, zonedTime } from "rota/support/format.js";
 import { link } from "rota/support/parts.js";
 
 const VIEWS = { cluster: "Cluster", jobs: "Jobs", timeline: "Timeline" };
@@ -48,7 +48,7 @@ function showTrouble(title, why) {
   patch(byId("banner"), [
     h("strong", `${title}: `),
     `${why}. `,
-    last && `The last fact is from ${fullTime(last.at_us)} UTC. `,
+    last && `The last fact is from ${zonedTime(last.at_us)}. `,
     "The page will go on by itself when that changes.",
   ]);
 }

@@ -1,4 +1,5 @@
-// Writes amounts, durations and times as the commands do. Times are microseconds, and shown in UTC.
+// Writes amounts, durations and times as the commands' tables do. Times are microseconds, and are
+// shown in the reader's zone.
 
 export const SECOND = 1e6;
 export const DAY = 86400 * SECOND;
@@ -61,12 +62,26 @@ export function parseIsoTime(text) {
   return Date.parse(text.replace(/\.\d+/, "")) * 1000 + +fraction.padEnd(6, "0").slice(0, 6);
 }
 
-export const fullTime = (time) => isoTime(time).slice(0, 19).replace("T", " ");
+/** Returns how far the reader's zone was ahead of UTC at this time. */
+export const offsetAt = (time) => -new Date(time / 1000).getTimezoneOffset() * 60 * SECOND;
+
+/** Returns the reader's zone at this time, such as UTC or UTC+05:30. */
+export function zoneAt(time) {
+  const offset = offsetAt(time);
+  const size = isoTime(Math.abs(offset)).slice(11, 16);
+  return offset ? `UTC${offset < 0 ? "-" : "+"}${size}` : "UTC";
+}
+
+/** Returns the local date and time, with no more digits than it needs. */
+export const exactTime = (time) => isoTime(time + offsetAt(time)).slice(0, -1).replace("T", " ");
+export const fullTime = (time) => exactTime(time).slice(0, 19);
+export const zonedTime = (time) => `${fullTime(time)} ${zoneAt(time)}`;
+export const dateOf = (time) => exactTime(time).slice(0, 10);
 
 let showsDates = false;
 
 export function showDatesIfNeeded(first, last) {
-  showsDates = Math.floor(first / DAY) !== Math.floor(last / DAY);
+  showsDates = dateOf(first) !== dateOf(last);
 }
 
 /** Returns the time of day, after the month and day if the log spans more than one. */

@@ -3,7 +3,7 @@
 import { go, hrefWith, opening } from "rota/support/address.js";
 import { colourOf } from "rota/support/colours.js";
 import { h } from "rota/support/dom.js";
-import { amounts, counted, duration, fullTime, number, shortTime } from "rota/support/format.js";
+import { amounts, counted, duration, number, shortTime, zonedTime } from "rota/support/format.js";
 
 /** Returns a link that changes the view. It can also be copied, or opened in a new tab. */
 export function link(changes, attributes, ...children) {
@@ -51,7 +51,7 @@ export const asked = (job) =>
     "\u00a0",
   );
 export const percent = (part, whole) => `${Math.min((100 * part) / (whole || 1), 100).toFixed(2)}%`;
-export const timeOf = (time) => h("time", { title: `${fullTime(time)} UTC` }, shortTime(time));
+export const timeOf = (time) => h("time", { title: zonedTime(time) }, shortTime(time));
 
 export function taskCounts(tasks) {
   const counts = Object.entries(tasks).filter(([, count]) => count);
@@ -114,7 +114,7 @@ export function wordsOf(line, ownJob = "") {
 export function factList(lines, seq, { ownJob = "", since = null, sources = {} } = {}) {
   const item = (line) => {
     const when = since === null ? shortTime(line.at_us) : `+${duration(line.at_us - since)}`;
-    const title = `Go to seq ${line.seq}, ${line.type}, at ${fullTime(line.at_us)} UTC`;
+    const title = `Go to seq ${line.seq}, ${line.type}, at ${zonedTime(line.at_us)}`;
     const classes = [line.notable && "notable", line.seq > seq && "later"]
       .filter(Boolean)
       .join(" ");

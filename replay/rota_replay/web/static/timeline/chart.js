@@ -2,7 +2,15 @@
 // A position is the index of a fact in the stretch. A place is where that fact lies on the axis.
 
 import { lastUpTo, NONE } from "rota/sources/stretch.js";
-import { DAY, fullTime, isoTime, SECOND } from "rota/support/format.js";
+import {
+  dateOf,
+  DAY,
+  exactTime,
+  fullTime,
+  isoTime,
+  offsetAt,
+  SECOND,
+} from "rota/support/format.js";
 
 const CLOCK_STEPS = [
   1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200,
@@ -65,16 +73,18 @@ export function ticks() {
     steps.find((each) => each >= least),
     byTime ? 1000 : 1,
   );
-  const first = Math.ceil(from / step);
-  return Array.from({ length: Math.floor(to / step) - first + 1 }, (_, i) => {
-    const place = (first + i) * step;
+  const offset = byTime ? offsetAt(from) : 0; // Ticks fall on the reader's round times.
+  const first = Math.ceil((from + offset) / step);
+  return Array.from({ length: Math.floor((to + offset) / step) - first + 1 }, (_, i) => {
+    const round = (first + i) * step;
+    const place = round - (step >= DAY && byTime ? offsetAt(round) : offset);
     return { x: xOfPlace(place), label: byTime ? timeLabel(place, step) : `#${place}` };
   });
 }
 
 function timeLabel(time, step) {
-  if (step >= DAY) return fullTime(time).slice(0, 10);
-  if (step < SECOND) return isoTime(time).slice(11, -1);
-  const spansDays = Math.floor(chart.from / DAY) !== Math.floor(chart.to / DAY);
+  if (step >= DAY) return dateOf(time);
+  if (step < SECOND) return exactTime(time).slice(11);
+  const spansDays = dateOf(chart.from) !== dateOf(chart.to);
   return fullTime(time).slice(spansDays ? 5 : 11, step < 60 * SECOND ? 19 : 16);
 }

@@ -2,7 +2,7 @@
 
 import { lastUpTo } from "rota/sources/stretch.js";
 import { byId } from "rota/support/dom.js";
-import { fullTime } from "rota/support/format.js";
+import { dateOf } from "rota/support/format.js";
 import { chart, MARGIN, placeOfX, positionAt, ticks, xOf } from "rota/timeline/chart.js";
 import { drawGrid, drawMarks, drawRule, freshPen, theme, write } from "rota/timeline/pen.js";
 
@@ -24,7 +24,7 @@ export function drawStrips() {
   const pen = freshPen(byId("strips"), height);
   const room = chart.gutter - MARGIN - 6;
   drawGrid(pen, 4, height);
-  if (chart.byTime) write(pen, fullTime(chart.from).slice(0, 10), MARGIN, 12, theme("faint"), room);
+  if (chart.byTime) write(pen, dateOf(chart.from), MARGIN, 12, theme("faint"), room);
   for (const { x, label } of ticks()) {
     if (x + 7 * label.length < chart.width) write(pen, label, x + 5, 12, theme("faint"), 105);
   }

@@ -19,7 +19,7 @@ import {
   timeOf,
 } from "rota/support/parts.js";
 import { Question } from "rota/support/question.js";
-import { parsePoint } from "rota/support/typed_points.js";
+import { asTyped, parsePoint } from "rota/support/typed_points.js";
 
 const JOBS_SHOWN = 50;
 const FINISHED_SEARCHED = 10000;
@@ -153,8 +153,7 @@ export function showJobs() {
   const { search, state, user, queue, on: node, array, since, until, sort, finished } = address;
   const filters = { search, state, user, queue, node, array, since, until, sort, finished };
   for (const name of TEXT_FILTERS) showValue(byId(`filter-${name}`), address[name]);
-  for (const name of TIME_FILTERS)
-    showValue(byId(`filter-${name}`), address[name]?.replace("T", " ").replace("Z", ""));
+  for (const name of TIME_FILTERS) showValue(byId(`filter-${name}`), asTyped(address[name]));
   const { seq: at, moment, status } = cursor;
   question.ask("jobs", { at, ...filters, offset: numberIn("jobs_from"), limit: JOBS_SHOWN }, [
     moment.seq,
