@@ -11,6 +11,7 @@ import yaml
 from rota_events.files.config import read_config
 from rota_events.files.jobs import read_jobs
 from rota_replay.scenario.reader import read_scenario
+from rota_services.node_manager.backends.kubernetes.template import read_template
 from tests.system.docs.manual import PAGES, blocks
 from tests.system.docs.reference import command_line, leaves
 
@@ -70,8 +71,8 @@ def test_a_stale_command_is_noticed(line):
 
 @pytest.mark.parametrize("text", FILES)
 def test_a_file_in_the_manual_loads(text, tmp_path):
-    fields = yaml.safe_load(text)
-    read = read_jobs if "jobs" in fields else read_scenario if "steps" in fields else read_config
+    readers = {"jobs": read_jobs, "steps": read_scenario, "spec": read_template}
+    read = next((readers[each] for each in yaml.safe_load(text) if each in readers), read_config)
     path = tmp_path / "example.yaml"
     path.write_text(text)
     assert read(path)
