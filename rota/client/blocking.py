@@ -172,6 +172,7 @@ class BlockingClient:
     show = _blocking(Client.show)
     config = _blocking(Client.config)
     output = _iterating(Client.output)
+    output_chunk = _blocking(Client.output_chunk)
     links = _iterating(Client.links)
     facts = _iterating(Client.facts)
 
