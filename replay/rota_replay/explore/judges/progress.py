@@ -71,7 +71,7 @@ class ProgressJudge:
         """
         world = self._world
         return (
-            all(isinstance(each, facts.JobReserved) for each in record.facts)
+            all(isinstance(each, facts.JobReserved | facts.JobUnreserved) for each in record.facts)
             and all(each.started_us is None for each in world.leader.state.allocations.values())
             and world.script.next_us() is None
             and not world.fleet.busy
