@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from rota_events.facts import ClockStepped, Entry, Fact
 
-DURATIONS = frozenset(("cpu_us", "by_us"))
+DURATIONS = frozenset(("cpu_us", "by_us", "time_limit_us"))
 """The fields of facts and of the state that end in `_us`, but measure how long something is."""
 _ZERO_MEANS_NONE = frozenset(
     (

@@ -331,13 +331,13 @@ def gang_churns_machines(patch):
 
 
 def seeds_to_find(each, first=1):
-    """Counting from `first`, to a seed that fails before the fault's own judge; or None."""
+    """Return a seed that fails before the fault's own judge, trying from `first`; or None."""
     with pytest.MonkeyPatch.context() as patch:
         each.put_back(patch)
-        for tried in range(MOST_SEEDS):
-            rejection = run_and_check(Case(first + tried).scenario(None)).rejection
+        for seed in [*range(first, MOST_SEEDS + 1), *range(1, first)]:
+            rejection = run_and_check(Case(seed).scenario(None)).rejection
             if rejection and rejection.judge == each.judge:
-                return tried + 1
+                return seed
     return None
 
 

@@ -46,7 +46,7 @@ def test_a_fixed_set_of_seeds_is_clean_and_reaches_nearly_everything():
     campaign.try_seeds(range(1, 251))
     assert [(each.case.seed, each.rejection) for each in campaign.failures] == []
     missed = unreached(campaign.reached)
-    assert (missed.facts, missed.faults) == ([], [])
+    assert (missed.facts, missed.faults) == ([], []), "let a workload or a fault bring each about"
     assert len(missed.reasons) <= 6, missed.reasons
 
 

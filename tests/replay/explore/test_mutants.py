@@ -24,13 +24,15 @@ from tests.replay.explore.mutants import (
 from tests.support.paths import REPOSITORY
 
 MANUAL = REPOSITORY / "docs/how-to/explore.md"
+# Where the rarest faults were last found. This only saves time: the other seeds are tried next.
+TRIED_FIRST = {"released_and_preempted": 89, "placeholders_leak_quota": 73, "placeholder_lost": 93}
 
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("mutant", MUTANTS, ids=lambda mutant: mutant.name)
 @pytest.mark.slow
 def test_a_fault_is_found_by_a_seed_that_is_clean_without_it(mutant):
-    seed = seeds_to_find(mutant)
+    seed = seeds_to_find(mutant, TRIED_FIRST.get(mutant.name, 1))
     assert seed is not None, f"not found in {MOST_SEEDS} seeds"
     assert run_and_check(Case(seed).scenario(None)).rejection is None
     assert f"| {mutant.fault} | {mutant.origin} | `{mutant.judge}` |" in MANUAL.read_text()

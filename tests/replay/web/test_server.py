@@ -102,7 +102,7 @@ def documented_routes():
 def test_every_route_that_the_page_asks_is_documented():
     static = Path(REPOSITORY, "replay/rota_replay/web/static")
     scripts = "".join(path.read_text() for path in static.rglob("*.js"))
-    asked = {f"/api/{route}" for route in re.findall(r'\bask\("([a-z-]+)"', scripts)}
+    asked = {f"/api/{route}" for route in re.findall(r'\bask\(\s*"([a-z-]+)"', scripts)}
     assert asked == {path for method, path in documented_routes() if method == "GET"}
 
 

@@ -1,7 +1,6 @@
 """Every place that must know of each type of fact handles it, or ignores it on purpose."""
 
 import re
-from functools import cache
 from pathlib import Path
 from typing import get_args
 
@@ -14,15 +13,11 @@ from rota_events.state.fold.table import STEPS
 from rota_events.state.lifecycles import LIFE_CYCLES
 from rota_events.vocabulary import KNOWN_VALUES
 from rota_replay.check.checker import HANDLERS
-from rota_replay.explore.campaign import Case
-from rota_replay.explore.run import run_and_check
 from rota_replay.scenario.patterns import FIELDS_NAMING_JOBS
 from rota_replay.transform.extract import extractor, provider, recorded_jobs
 from rota_replay.transform.redact import Redactor
 from tests.support.paths import REPOSITORY
 from tests.system.completeness.places import WORD, Place, fields_of, is_redacted_blindly, sample
-
-MOST_SEEDS = 150
 
 
 def missing_from(known):
@@ -57,19 +52,6 @@ def unknown_to_patterns(types):
             is_known = key in FIELDS_NAMING_JOBS or (name, key) in KNOWN_VALUES
             if sample(field.type) in (WORD, [WORD]) and not is_known:
                 yield f"{name}:{key}" if key == "reason" else key
-
-
-@cache
-def reached_by(seed):
-    return run_and_check(Case(seed).scenario(None)).reached
-
-
-def never_explored(types):
-    unreached = set(types)
-    for seed in range(1, MOST_SEEDS + 1):
-        if unreached & set(facts.FACT_TYPES):  # No run can write any other.
-            unreached -= reached_by(seed)
-    return unreached
 
 
 def undocumented(types):
@@ -142,12 +124,6 @@ PLACES = [
             "They only qualify a reason, which has its own list.": "blame spends",
             "A warning's is whichever the job asked for.": "signal",
         },
-    ),
-    Place(
-        "explore's coverage",
-        "let rota_replay/explore/workload.py or faults.py bring it about",
-        never_explored,
-        {"A policy that fails ends a simulation. Only a live scheduler goes on.": "policy.failed"},
     ),
     Place(
         "the reference",
