@@ -28,7 +28,7 @@ from rota_services.scheduler.core.lifecycle import attempts
 from rota_services.scheduler.core.placement import placement_pass, scale_up
 from rota_services.scheduler.core.placement.verdicts import Reason
 
-MOST_SEEDS = 200
+MOST_SEEDS = 400
 
 
 class Mutant(NamedTuple):

@@ -25,7 +25,12 @@ from tests.support.paths import REPOSITORY
 
 MANUAL = REPOSITORY / "docs/how-to/explore.md"
 # Where the rarest faults were last found. This only saves time: the other seeds are tried next.
-TRIED_FIRST = {"released_and_preempted": 89, "placeholders_leak_quota": 73, "placeholder_lost": 93}
+TRIED_FIRST = {
+    "released_and_preempted": 89,
+    "placeholders_leak_quota": 73,
+    "placeholder_lost": 93,
+    "silence_counted_while_deaf": 253,
+}
 
 
 @pytest.mark.timeout(600)
