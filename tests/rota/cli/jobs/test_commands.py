@@ -42,7 +42,9 @@ def test_every_flag_reaches_the_log(rota, cluster, here):
     result = rota("submit", *flags.split())
     job = result.out.strip()
     reason = "it is tied to far, and no such node has joined"
-    assert result.err == f"rota: {job} is queued, but cannot start: {reason}\n"
+    about_containers, about_node = result.err.splitlines()
+    assert "only with --one-per-node" in about_containers
+    assert about_node == f"rota: {job} is queued, but cannot start: {reason}"
     assert reason in rota("jobs", "--key", "flags").out
     assert submit(rota, *flags.split()) == job
     [fact] = [each for each in cluster.facts("array.submitted") if each.key == "flags"]
