@@ -30,8 +30,26 @@ def narrowed(today, released):
     return today
 
 
+def corrected(released):
+    """Return the released JSON with its one wrong result put right.
+
+    A parent queue counted the running jobs of its children, but not their queued ones.
+    """
+    if "queues" not in released:
+        return released
+    queues = [
+        parent | {"queued": sum(e["queued"] for e in released["queues"] if is_within(e, parent))}
+        for parent in released["queues"]
+    ]
+    return released | {"queues": queues}
+
+
+def is_within(queue, parent):
+    return f"{queue['queue']}.".startswith(f"{parent['queue']}.")
+
+
 def assert_prints(released, *arguments):
-    assert narrowed(rota_json(*arguments), released) == released
+    assert narrowed(rota_json(*arguments), released) == corrected(released)
 
 
 def sql(log, statement):

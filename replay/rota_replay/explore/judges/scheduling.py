@@ -89,13 +89,21 @@ class _Promises:
         if fact.delay != "overtaken":
             return True
         other = state.jobs[fact.cause]
-        seqs = [self._reserved_seq[n] for n in (other.id, other.array) if n in self._reserved_seq]
+        names = [other.id, other.array]
+        if other.tasks:  # It is a task that has just started, for which the array is named.
+            names += [name for name in other.tasks.live if _was_just_placed(state, name)]
+        seqs = [self._reserved_seq[name] for name in names if name in self._reserved_seq]
         if seqs and min(seqs) < self._reserved_seq[job.id]:
             return True
         if other.queue != job.queue:
             return any(state.queues[name].settings.guaranteed for name in lineage(other.queue))
         by_policy = policy_of(state).reorders and other.priority == job.priority
         return by_policy or rank_of(other) < rank_of(job)
+
+
+def _was_just_placed(state: State, job: str) -> bool:
+    made = (state.allocations[each].made_us for each in state.jobs[job].allocations)
+    return state.at_us in made
 
 
 def _has_claim(job: Job) -> bool:
