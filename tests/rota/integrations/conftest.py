@@ -1,4 +1,4 @@
-"""One busy cluster for all the tools: others' jobs always fill its cores, and more of them wait."""
+"""A busy cluster for each tool: others' jobs always fill its cores, and more of them wait."""
 
 from contextlib import contextmanager
 
@@ -15,7 +15,7 @@ queues:
 """
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def busy(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tools")
     (folder / "config.yaml").write_text(CONFIG)
