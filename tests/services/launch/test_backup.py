@@ -40,9 +40,10 @@ def test_a_lost_head_is_restored_and_its_members_and_running_jobs_go_on(tmp_path
 
 
 def test_a_head_on_a_new_machine_starts_though_its_own_node_must_wait(tmp_path):
-    (tmp_path / "config.yaml").write_text("node_timeout: 6s")
+    (tmp_path / "config.yaml").write_text("node_timeout: 1h")
     with Lab(tmp_path / "old").up("--config", tmp_path / "config.yaml") as old:
         old.rota("backup", "-o", tmp_path / "new")
     with Lab(tmp_path / "new").up() as new:
         assert "local-1 has not joined yet" in new.output.read_text()
+        new.rota("node", "remove", "local-1", "--force")
         new.rota("submit", "--wait", "--", "true")

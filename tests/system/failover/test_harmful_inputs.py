@@ -105,5 +105,5 @@ async def test_a_pending_submission_is_withdrawn_while_no_worker_runs(cluster):
         assert (await client.withdraw("other")).jobs == ["j1"]
         assert "no submission" in (await client.withdraw("misspelt")).notes[0]
     assert [fact.outcome for fact in cluster.facts("job.finished")] == ["cancelled"]
-    assert "was withdrawn" in cluster.rota("jobs", "--key", "k", status=None).stderr
+    assert "has been withdrawn" in cluster.rota("jobs", "--key", "k", status=None).stderr
     cluster.rota("replay", "--decide")
