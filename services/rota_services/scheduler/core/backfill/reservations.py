@@ -51,7 +51,6 @@ class Head:
         self.limits = limits
         self.blocking = [limit for limit in limits if limit.blocks(job)]
         self.want: Want = reach, self.blocking[0].usage if self.blocking else None
-        self.is_first = False
         self.window: BackfillWindow | None = None
 
 
@@ -114,7 +113,7 @@ class Reservations:
         if self._lines.setdefault(line, {}).setdefault(head.want, head) is not head:
             return
         self._heads.setdefault(queue_key, []).append(head)
-        head.is_first = self._first_heads.setdefault(head.want, head) is head
+        is_first = self._first_heads.setdefault(head.want, head) is head
         for _, window in list(self._older_than(job)):
             if self._takes_over(head, window):
                 self._end(window.job, f"{job.id} is ahead of it")
@@ -123,7 +122,7 @@ class Reservations:
             or line[1] is not None
             or len(state.waiting.by_queue[queue_key]) > 1
         )
-        if head.is_first and contested and job.id not in self._reserved:
+        if is_first and contested and job.id not in self._reserved:
             self._reserve(head)
 
     def binding(self, job: Job) -> list[BackfillWindow]:
@@ -231,6 +230,10 @@ class Reservations:
         older = takewhile(lambda each: each[0].job is not job, self._reserved.values())
         return (each for each in older if each[0].job.test == job.test)
 
+    def _leading_heads(self) -> list[Head]:
+        """Return the heads that have a reservation, and those that are first for what they want."""
+        return [head for head, _ in self._reserved.values()] + list(self._first_heads.values())
+
     def _heads_ahead(self, job: Job) -> Iterator[Head]:
         """Yield the heads of higher priority in the job's queue, and the others of its line."""
         state, now_us = self._state, self._decision.now_us
@@ -282,7 +285,7 @@ class Reservations:
         """Log a reservation for a first head, unless it needs none or may have none."""
         if len(self._reserved) >= MOST_RESERVATIONS:
             return
-        others = [each for each, _ in self._reserved.values()] + list(self._first_heads.values())
+        others = self._leading_heads()
         alone = not any(e.reach & head.reach and e.reach != head.reach for e in others)
         if (
             alone
@@ -343,9 +346,7 @@ class Reservations:
         older = [window for _, window in self._older_than(job)]
         if nodes is None and with_nodes and not self._needs_no_node(head):
             scarce = 0
-            for other in [each for each, _ in self._reserved.values()] + list(
-                self._first_heads.values()
-            ):
+            for other in self._leading_heads():
                 scarce |= other.reach if head.reach & ~other.reach else 0
             from_us = self._limits_free_us(head)
             nodes = NodeCandidates(self._decision, self._node_index, job).soonest(
