@@ -349,6 +349,18 @@ def scenario(
             help="Where the part ends, written like --from. Default: the log's end.",
         ),
     ] = None,
+    expect: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PATTERN",
+            help="Make the scenario fail unless this fact comes, written as for `replay --until`. "
+            "Repeat it for facts that must follow in order.",
+        ),
+    ] = None,
+    without: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TYPE", help="Leave out the steps of this type. May be repeated."),
+    ] = None,
     output: Output = "-",
     json: Json = False,
     format: LogFormatName = None,
@@ -360,6 +372,8 @@ def scenario(
 
     The scenario is then simulated, and the command says whether it repeats the log's decisions.
     """
+    from rota_replay.scenario.editing import with_expectation, without_steps
+    from rota_replay.scenario.writer import write_scenario
     from rota_replay.transform.extract import extract, stretch_of  # loads the simulator
 
     if json and output == "-":
@@ -371,6 +385,14 @@ def scenario(
         replayer = LogReplayer(source)
         stretch = stretch_of(replayer, replayer.position(start), replayer.position(upto))
         text, made, fidelity, notes = extract(stretch)
+    if without:
+        made = without_steps(made, without)
+        notes = [*notes, "the count of decisions is of the scenario with no step left out"]
+    if expect:
+        made = with_expectation(made, expect)
+    if expect or without:
+        comments = (line for line in text.splitlines(keepends=True) if line.startswith("#"))
+        text = "".join(comments) + write_scenario(made)
     save(output, text.encode())
     if json:
         fields = {"file": plain(output), "steps": len(made.steps), "notes": notes}

@@ -355,9 +355,9 @@ def test_a_live_incident_becomes_a_regression_test(reader, page):
     assert "config.set from omar" in preemptions and "job.submit from eve" in preemptions
     assert "no rule broken" in reader.saw("rota check")
     assert re.search(r"^train .* never -> \d", reader.saw("rota whatif"), re.MULTILINE)
-    assert "repeats all" in reader.saw("rota log scenario")
+    assert "repeats all" in reader.saw("rota log scenario -o incident")
     assert re.search(r"train +(running|locked)", reader.saw("rota jobs"))
-    for failing in ("simulate incident.yaml", "regression.yaml --config examples"):
+    for failing in ("simulate expected.yaml", "regression.yaml --config examples"):
         assert "expected " in reader.saw(failing) and "exit status 1" in reader.saw(failing)
 
 
