@@ -26,7 +26,7 @@ def start(allocation="a1", spec=None, **fields):
 
 def orders(*given, **fields):
     usual = {"cluster": "c1", "epoch": 1, "seq": 1, "incarnation": 1}
-    return Orders(orders=list(given), node_timeout_us=NODE_TIMEOUT_US, **usual | fields)
+    return Orders(orders=list(given), **usual | {"node_timeout_us": NODE_TIMEOUT_US} | fields)
 
 
 def supervisors(folder):

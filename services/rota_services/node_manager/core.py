@@ -199,6 +199,8 @@ class NodeManager:
         if orders.standing == "member" and not self._follow(orders, now_us, out):
             return
         self._heard = (orders.epoch, orders.seq)
+        if orders.node_timeout_us < self._node_timeout_us:
+            self._beat_at_us = 0  # The next beat was planned for the longer timeout.
         self._node_timeout_us = orders.node_timeout_us
         if orders.standing != "member":
             self._on_not_a_member(orders, now_us, out)

@@ -179,6 +179,14 @@ def test_a_lease_runs_from_the_sending_of_the_beat_even_with_no_core(node):
     assert node.held()["a2"].end is None
 
 
+def test_heartbeats_follow_a_lowered_timeout_at_once(node):
+    node.feed(orders(fake(on_disconnect="stop"), beat=1, node_timeout_us=3 * SECOND))
+    for half_seconds in range(1, 20):
+        node.run_to(half_seconds / 2)
+        node.feed(orders(beat=node.of(Heartbeat)[-1].beat, node_timeout_us=3 * SECOND))
+    assert node.held()["a1"].signals == []
+
+
 @pytest.mark.parametrize("event", [Resize({"x": 1}), orders(standing="unknown")])
 def test_it_joins_again_with_a_higher_batch(node, event):
     node.feed(event)

@@ -111,7 +111,8 @@ def test_a_wrapped_job_ignores_no_signal(start):
 
 
 def test_only_the_jobs_own_processes_count_as_handling_its_signal(batch):
-    task = "trap : USR1; echo $$; while :; do sleep 1; done"
+    # A child has its shell's handlers until it runs its program, so this one is made first.
+    task = "sleep 600 & trap : USR1; echo $$; wait"
     process = batch(f"srun sh -c '{task}'", tasks=2, cores=2, output="o")
     tasks = {int(process.stdout.readline()) for _ in range(2)}
     everyone = with_descendants([process.pid])
