@@ -1,0 +1,44 @@
+"""Gives release 0.1.0 as a baseline, unpacked from this repository's history."""
+
+import os
+import subprocess
+import sys
+import tarfile
+import tempfile
+from io import BytesIO
+from pathlib import Path
+
+from benchmarks.measuring import ROOT, Unavailable, output_of
+
+COMMIT = "9fc94a3"
+NAME = "release 0.1.0"
+SOURCE_ROOTS = (".", "events", "services", "replay")
+
+
+def released_environment(bench):
+    """Return the variables under which `python -P` imports the release, with today's libraries.
+
+    The benchmarks are on the path too, so a row can run its own module against the release.
+    """
+    folder = bench.cache / f"release-{COMMIT}"
+    if not folder.exists():
+        _unpack(folder)
+    path = [*(folder / each for each in SOURCE_ROOTS), ROOT]
+    return os.environ | {"PYTHONPATH": os.pathsep.join(map(str, path))}
+
+
+def todays_environment():
+    """Return the same for this tree."""
+    return os.environ | {"PYTHONPATH": str(ROOT)}
+
+
+def _unpack(folder):
+    command = ["git", "archive", COMMIT, "rota", *SOURCE_ROOTS[1:]]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True)
+    if done.returncode:
+        raise Unavailable(f"this clone lacks the commit {COMMIT}")
+    scratch = tempfile.mkdtemp(dir=folder.parent)
+    with tarfile.open(fileobj=BytesIO(done.stdout)) as archive:
+        archive.extractall(scratch, filter="data")
+    Path(scratch).rename(folder)
+    output_of(sys.executable, "-m", "compileall", "-q", folder)
