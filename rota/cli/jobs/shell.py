@@ -3,11 +3,13 @@
 import asyncio
 import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from msgspec.structs import replace
 
+from rota.cli.jobs import job_options
+from rota.cli.jobs.job_options import Text, Texts, option
 from rota.cli.support.options import Dir, Url
 from rota.cli.support.output import print_note
 from rota.cli.support.requests import print_notes
@@ -20,16 +22,9 @@ from rota_events.files.job_flags import fields_from_flags, job_from_flags
 from rota_events.model.spec import LEAST_DISCONNECT_US, MOST_DISCONNECT_US, JobSpec, Terminal
 from rota_events.times import describe_duration
 
-Text = str | None
-Texts = list[str] | None
-
 FIRST_SHELL = 'exec "$(command -v "$0" || command -v bash || echo sh)"'
 """Runs the user's own shell if the node or the image has it."""
 TERMINAL_VARIABLES = ("TERM", "COLORTERM")
-
-
-def _flag(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help, show_default=False)
 
 
 def shell(
@@ -41,44 +36,26 @@ def shell(
             show_default=False,
         ),
     ] = None,
-    name: Annotated[
-        Text, _flag("TEXT", "The job's name. Default: `shell`, or the program's name.")
-    ] = None,
-    cpu: Annotated[Text, _flag("N", "How many cores to set aside. Default: 1.")] = None,
-    memory: Annotated[Text, _flag("SIZE", "How much memory to set aside, such as 4Gi.")] = None,
-    gpu: Annotated[Text, _flag("N", "How many GPUs to set aside, or a share of one.")] = None,
-    resource: Annotated[
-        Texts, _flag("NAME=N", "How much of another resource to set aside. May be repeated.")
-    ] = None,
-    priority: Annotated[Text, _flag("N", "The job's priority. Default: 0.")] = None,
-    queue: Annotated[Text, _flag("NAME", "The queue in which the job waits.")] = None,
-    time_limit: Annotated[
-        Text, _flag("TIME", "Stop the job after this long. Default: the queue's limit, if any.")
-    ] = None,
-    grace: Annotated[
-        Text, _flag("TIME", "How long a job that is stopped has before KILL. Default: 10s.")
-    ] = None,
-    image: Annotated[Text, _flag("NAME", "Open the terminal in a container of this image.")] = None,
-    mount: Annotated[
-        Texts, _flag("OUTSIDE:INSIDE", "Mount a node's folder in the container. May be repeated.")
-    ] = None,
-    env: Annotated[
-        Texts, _flag("NAME[=VALUE]", "Set a variable, which is stored in the log. May be repeated.")
-    ] = None,
-    env_file: Annotated[
-        Text, _flag("FILE", "Set the variables in this file on the node, which keeps them secret.")
-    ] = None,
-    cwd: Annotated[Text, _flag("DIR", "The folder to begin in. Default: the current one.")] = None,
-    label: Annotated[
-        Texts, _flag("NAME=VALUE", "Use only nodes that have this label. May be repeated.")
-    ] = None,
-    node: Annotated[Text, _flag("NAME", "Use only this node.")] = None,
-    preemptible: Annotated[
-        bool, typer.Option(help="Whether the scheduler may end the job to make room for another.")
-    ] = True,
+    name: job_options.Name = None,
+    cpu: job_options.Cpu = None,
+    memory: job_options.Memory = None,
+    gpu: job_options.Gpu = None,
+    resource: job_options.Resource = None,
+    priority: job_options.Priority = None,
+    queue: job_options.Queue = None,
+    time_limit: job_options.TimeLimit = None,
+    grace: job_options.Grace = None,
+    image: job_options.Image = None,
+    mount: job_options.Mount = None,
+    env: job_options.Env = None,
+    env_file: job_options.EnvFile = None,
+    cwd: job_options.Cwd = None,
+    label: job_options.Label = None,
+    node: job_options.Node = None,
+    preemptible: job_options.Preemptible = True,
     disconnect_timeout: Annotated[
         Text,
-        _flag(
+        option(
             "TIME",
             "End the job once the cluster has heard nothing from this command for this long. "
             "Default: 20s.",
@@ -90,8 +67,8 @@ def shell(
     """Open an interactive terminal on a node, with resources set aside for it.
 
     This submits a job, says why it waits, and connects you once it starts. The job ends when you
-    leave, and the exit status is its command's. What you type and see is not stored. The options
-    mean what they do for `rota submit`.
+    leave, and the exit status is its command's. What you type and see is not stored. With no
+    command and no --name, the job is named `shell`.
 
     \b
     Examples:

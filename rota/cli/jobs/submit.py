@@ -2,10 +2,12 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from rota.cli.jobs import job_options
+from rota.cli.jobs.job_options import Text, Texts, option
 from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import print_json, print_note
 from rota.cli.support.requests import ask, describe_job, print_notes
@@ -20,13 +22,6 @@ from rota_events.protocol.views import JobView
 
 COMMAND_CLASS = HintingCommand
 
-Text = str | None
-Texts = list[str] | None
-
-
-def _flag(metavar: str, help: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help, show_default=False)
-
 
 def submit(
     command: Annotated[
@@ -40,7 +35,7 @@ def submit(
     ] = None,
     file: Annotated[
         Path | None,
-        _flag(
+        option(
             "JOBS",
             "Submit the jobs of this YAML or JSON file in place of a command. Give - for standard "
             "input.",
@@ -50,70 +45,23 @@ def submit(
     ] = None,
     script: Annotated[
         Text,
-        _flag(
+        option(
             "FILE",
             f"Run this script, with the words after -- as its arguments. It is stored now, up to "
             f"{MAX_SCRIPT_BYTES >> 10} KiB, so a later edit changes nothing. Its #SBATCH lines are "
             "read, and a flag wins over a line. Give - for standard input.",
         ),
     ] = None,
-    name: Annotated[
-        Text,
-        _flag(
-            "TEXT",
-            "A name that other commands accept in place of the job's id. Default: the program's "
-            "name.",
-        ),
-    ] = None,
-    cpu: Annotated[
-        Text,
-        _flag(
-            "N", "How many cores the job needs, such as 2, 0.5 or 500m (thousandths). Default: 1."
-        ),
-    ] = None,
-    memory: Annotated[
-        Text,
-        _flag(
-            "SIZE",
-            "How much memory the job needs, such as 4Gi or 512M. A bare number is bytes. Default: "
-            "none is set aside.",
-        ),
-    ] = None,
-    gpu: Annotated[
-        Text,
-        _flag(
-            "N",
-            "How many GPUs the job needs, or a share of one, such as 0.25. "
-            "A share is counted, and not enforced. Default: 0.",
-        ),
-    ] = None,
-    resource: Annotated[
-        Texts,
-        _flag(
-            "NAME=N",
-            "How much the job needs of another resource that nodes offer, such as licence=1. May "
-            "be repeated.",
-        ),
-    ] = None,
-    priority: Annotated[
-        Text,
-        _flag(
-            "N",
-            "A whole number, which may be negative. A job with a higher priority goes first. "
-            "Default: 0.",
-        ),
-    ] = None,
-    queue: Annotated[
-        Text,
-        _flag(
-            "NAME",
-            "The queue in which the job waits; `rota queues` lists them. Default: the queue named "
-            "`default`.",
-        ),
-    ] = None,
+    name: job_options.Name = None,
+    cpu: job_options.Cpu = None,
+    memory: job_options.Memory = None,
+    gpu: job_options.Gpu = None,
+    resource: job_options.Resource = None,
+    priority: job_options.Priority = None,
+    queue: job_options.Queue = None,
     array: Annotated[
         Text,
-        _flag(
+        option(
             "RANGE",
             "Run the command once for each index in a range (0-99), a list (1,5,9) or a range with "
             "a step (0-99:10). Each task finds its index in $ROTA_INDEX.",
@@ -121,7 +69,7 @@ def submit(
     ] = None,
     lines: Annotated[
         Text,
-        _flag(
+        option(
             "FILE",
             "Run the command once for each line of FILE that is not blank. Each task finds its "
             "line in $ROTA_LINE.",
@@ -129,7 +77,7 @@ def submit(
     ] = None,
     throttle: Annotated[
         Text,
-        _flag(
+        option(
             "N",
             "Run at most N tasks of the array at once. --array 0-99%4 is short for --array 0-99 "
             "--throttle 4.",
@@ -137,7 +85,7 @@ def submit(
     ] = None,
     count: Annotated[
         Text,
-        _flag(
+        option(
             "N",
             "Run N copies of the command as a gang: they all start together, or none does. Each "
             "copy gets the resources that you ask for, and finds its number in $ROTA_RANK. "
@@ -149,18 +97,18 @@ def submit(
     ] = False,
     after: Annotated[
         Texts,
-        _flag(
+        option(
             "JOB,...",
             "Start only after these jobs, given by id or name, have succeeded. If one of them does "
             "not succeed, this job is cancelled.",
         ),
     ] = None,
     after_any: Annotated[
-        Texts, _flag("JOB,...", "Start only after these jobs have ended, in whatever way.")
+        Texts, option("JOB,...", "Start only after these jobs have ended, in whatever way.")
     ] = None,
     after_failed: Annotated[
         Texts,
-        _flag(
+        option(
             "JOB,...",
             "Start only after all of these jobs have failed or been cancelled. If one of them "
             "succeeds, this job is skipped.",
@@ -168,7 +116,7 @@ def submit(
     ] = None,
     after_each: Annotated[
         Texts,
-        _flag(
+        option(
             "ARRAY,...",
             "Start each task of this array once the task with the same index has succeeded in "
             "these arrays. If that task does not succeed, this one is cancelled.",
@@ -176,7 +124,7 @@ def submit(
     ] = None,
     begin: Annotated[
         Text,
-        _flag(
+        option(
             "WHEN",
             "Start no earlier than this: after a delay (2h), at a local time of day (22:00), or on "
             "a date (2027-01-20T08:00).",
@@ -187,7 +135,7 @@ def submit(
     ] = False,
     signal: Annotated[
         Text,
-        _flag(
+        option(
             "NAME@TIME",
             "Send the job this signal so long before its time limit, such as USR1@2m, so that it "
             "can save its work.",
@@ -196,78 +144,41 @@ def submit(
     ] = None,
     requeue_on: Annotated[
         Text,
-        _flag(
+        option(
             "CODE",
             "Queue the job again whenever it exits with this code, such as 85. That spends no "
             "retry.",
         ),
     ] = None,
     max_requeues: Annotated[
-        Text, _flag("N", "How often --requeue-on may queue the job again. Default: 100.")
+        Text, option("N", "How often --requeue-on may queue the job again. Default: 100.")
     ] = None,
     notify: Annotated[
         Text,
-        _flag(
+        option(
             "COMMAND",
             "Run this shell command when the job, or the whole array, has ended in any way. It "
             "sees $ROTA_ENDED_JOB, $ROTA_OUTCOME and $ROTA_REASON.",
         ),
     ] = None,
     retries: Annotated[
-        Text, _flag("N", "How many more attempts the job gets after a failure. Default: 0.")
+        Text, option("N", "How many more attempts the job gets after a failure. Default: 0.")
     ] = None,
     backoff: Annotated[
         Text,
-        _flag(
+        option(
             "TIME", "How long to wait before the first retry. Later waits are longer. Default: 1s."
         ),
     ] = None,
-    time_limit: Annotated[
-        Text,
-        _flag(
-            "TIME",
-            "Stop an attempt that runs for longer than this. Default: the queue's time limit, if "
-            "it has one.",
-        ),
-    ] = None,
-    grace: Annotated[
-        Text,
-        _flag(
-            "TIME",
-            "When the job is stopped, how long it has between the TERM and KILL signals. Default: "
-            "10s.",
-        ),
-    ] = None,
-    image: Annotated[
-        Text, _flag("NAME", "Run the command in a container of this image, such as python:3.12.")
-    ] = None,
-    mount: Annotated[
-        Texts,
-        _flag(
-            "OUTSIDE:INSIDE",
-            "Mount the node's folder OUTSIDE at INSIDE in the container. Add :ro to make it "
-            "read-only. May be repeated.",
-        ),
-    ] = None,
-    env: Annotated[
-        Texts,
-        _flag(
-            "NAME[=VALUE]",
-            "Set a variable for the job. NAME alone copies its value from this shell. Values are "
-            "stored in the log, so pass secrets with --env-file. May be repeated.",
-        ),
-    ] = None,
-    env_file: Annotated[
-        Text,
-        _flag(
-            "FILE",
-            "Set the variables in this file of NAME=VALUE lines. The node reads it as the job "
-            "starts, so only its path is stored in the log.",
-        ),
-    ] = None,
+    time_limit: job_options.TimeLimit = None,
+    grace: job_options.Grace = None,
+    image: job_options.Image = None,
+    mount: job_options.Mount = None,
+    env: job_options.Env = None,
+    env_file: job_options.EnvFile = None,
     output: Annotated[
         Text,
-        _flag(
+        option(
             "PATH",
             "Also write the job's output and errors to this file on its node, such as "
             "logs/{name}-{index}.out. {job}, {name}, {index}, {attempt} and {rank} are filled in.",
@@ -275,7 +186,7 @@ def submit(
     ] = None,
     error: Annotated[
         Text,
-        _flag("PATH", "Write the job's standard error to this file, and not to that of --output."),
+        option("PATH", "Write the job's standard error to this file, and not to that of --output."),
     ] = None,
     append_output: Annotated[
         bool,
@@ -284,23 +195,13 @@ def submit(
             help="Add to the files of --output and --error, and never empty them.",
         ),
     ] = False,
-    cwd: Annotated[
-        Text, _flag("DIR", "The folder in which the command runs. Default: the current folder.")
-    ] = None,
-    label: Annotated[
-        Texts, _flag("NAME=VALUE", "Run only on nodes that have this label. May be repeated.")
-    ] = None,
-    node: Annotated[Text, _flag("NAME", "Run only on this node.")] = None,
-    preemptible: Annotated[
-        bool,
-        typer.Option(
-            help="Whether the scheduler may stop the job and queue it again, to make room for "
-            "another job."
-        ),
-    ] = True,
+    cwd: job_options.Cwd = None,
+    label: job_options.Label = None,
+    node: job_options.Node = None,
+    preemptible: job_options.Preemptible = True,
     on_disconnect: Annotated[
         Text,
-        _flag(
+        option(
             "HOW",
             "What happens if the job's node stops answering. `wait` waits for the node to return. "
             "`replace` runs the job elsewhere, so two attempts may overlap. `stop` runs it "
@@ -310,7 +211,7 @@ def submit(
     ] = None,
     key: Annotated[
         Text,
-        _flag(
+        option(
             "TEXT",
             "A text of your choice that makes the submission safe to repeat: submitting with the "
             "same key again adds no job, and prints the same ids.",
