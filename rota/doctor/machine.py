@@ -84,7 +84,7 @@ def check_secrets(folder: Path) -> Iterator[Finding]:
         message = f"anybody may read or change {abbreviate(exposed)}"
         yield Finding("secrets", "problem", message, f"chmod 600 {' '.join(map(quote, exposed))}")
     elif paths:
-        yield Finding("secrets", "ok", f"the {len(paths)} file(s) that hold secrets are private")
+        yield Finding("secrets", "ok", "every file that holds a secret is private")
 
 
 def check_log(folder: Path) -> Iterator[Finding]:

@@ -1,5 +1,8 @@
 """`rota up`."""
 
+import shlex
+import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -96,4 +99,14 @@ def up(
         stop_jobs=stop_jobs,
     )
     logs.set_up("up")
-    asyncio.run(run_cluster(plan, lambda: print("rota: ready", flush=True), print_note_if_able))
+    asyncio.run(run_cluster(plan, lambda: _say_ready(folder), print_note_if_able))
+
+
+def _say_ready(folder: Path | None) -> None:
+    print("rota: ready", flush=True)
+    if sys.stderr.isatty():
+        where = f" --dir {shlex.quote(str(folder.absolute()))}" if folder else ""
+        print_note_if_able(
+            f"in another terminal, try `rota submit{where} --follow -- echo hello`. "
+            "Ctrl-C stops the cluster."
+        )

@@ -13,6 +13,7 @@ from rota.cli.support.log_source import (
     ReaderFile,
     asking_user,
     open_log,
+    position_option,
 )
 from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import print_json, print_table
@@ -44,15 +45,11 @@ def history(
     at: At = None,
     since: Annotated[
         str | None,
-        typer.Option(
-            metavar="SEQ|TIME", help="List only the facts from this point on, written like --at."
-        ),
+        position_option(help="List only the facts from this point on, written like --at."),
     ] = None,
     until: Annotated[
         str | None,
-        typer.Option(
-            metavar="SEQ|TIME", help="List only the facts up to this point, as --at does."
-        ),
+        position_option(help="List only the facts up to this point, as --at does."),
     ] = None,
     types: Annotated[
         list[str] | None,

@@ -13,6 +13,7 @@ from rota.cli.support.log_source import (
     LogFormatName,
     ReaderFile,
     open_log,
+    position_option,
 )
 from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import plain, print_json, print_note, print_table
@@ -38,10 +39,9 @@ def replay(
     at: At = None,
     since: Annotated[
         str | None,
-        typer.Option(
+        position_option(
             "--since",
             "--from",
-            metavar="SEQ|TIME",
             help="Show only what changed between this point and --at.",
         ),
     ] = None,

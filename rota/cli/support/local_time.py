@@ -1,16 +1,19 @@
 """Times as people read them in tables, and type them in --since, which is in the local zone.
 
-JSON stays in UTC.
+JSON stays in UTC, and so does a position in a log, so that it means the same on every machine.
 """
 
+import re
 from contextlib import suppress
 from datetime import datetime, time, timedelta
 
+from rota.cli.support.output import print_note
 from rota_events.errors import BadInput
 from rota_events.files.units import parse_duration
 from rota_events.times import EPOCH, microseconds
 
 FORMS = "a time ago (2h, 30d), a date (2026-03-01), a time of day (09:00), or both, in local time"
+WITHOUT_ZONE = re.compile(r"(?:(\d{4}-\d\d-\d\d)[T ]?)?(\d?\d:\d\d(?::\d\d(?:\.\d+)?)?)?")
 
 
 def _local(at_us: int) -> datetime:
@@ -25,6 +28,21 @@ def local_time(utc: str | None) -> str:
 def local_rfc3339(at_us: int) -> str:
     """Return the exact time with its offset, which --at reads as the same time."""
     return _local(at_us).isoformat().replace("+00:00", "Z")
+
+
+def note_if_read_as_utc(position: str | None) -> str | None:
+    """Return the position, with a note if it names no zone and the local one is not UTC.
+
+    Tables show local times, so one that is copied from a table would mean another moment.
+    """
+    if position and (written := WITHOUT_ZONE.fullmatch(position)):
+        day, clock = written.groups()
+        with suppress(ValueError, OverflowError):  # The command itself refuses a bad date.
+            moment = datetime.fromisoformat(f"{day}T12:00") if day else datetime.now()
+            if (offset := moment.astimezone().isoformat()[-6:]) != "+00:00":
+                local = (position if clock else f"{day}T00:00") + offset
+                print_note(f"{position} is read as UTC; for your local time, write '{local}'")
+    return position
 
 
 def parse_past_time(flag: str, text: str, now_us: int) -> int:

@@ -10,10 +10,11 @@ from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
+from rota.cli.support.local_time import note_if_read_as_utc
 from rota.cli.support.output import print_note
 from rota.cli.support.run_logs import run_log_hint
 from rota_events.errors import BadInput, RotaError
@@ -69,11 +70,16 @@ ReaderFile = Annotated[
 Logs = str | Sequence[str] | None
 """One LOG or several. With none, the cluster's log is meant."""
 
+
+def position_option(*names: str, help: str) -> Any:
+    """Return an option whose value is a position in a log."""
+    return typer.Option(*names, metavar="SEQ|TIME", callback=note_if_read_as_utc, help=help)
+
+
 At = Annotated[
     str | None,
-    typer.Option(
+    position_option(
         "--at",
-        metavar="SEQ|TIME",
         help="The point of the log to look at: a fact's number (120), a time (2026-03-01T03:00 or "
         "03:00, in UTC), a time after the log's start (+5m) or one before its end (-5m). Default: "
         "the end.",

@@ -20,6 +20,7 @@ from rota.cli.support.log_source import (
     folder_log,
     local_log,
     open_log,
+    position_option,
 )
 from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import plain, print_note
@@ -142,8 +143,7 @@ def archive(
     log: LogArgument = None,
     before: Annotated[
         str | None,
-        typer.Option(
-            metavar="SEQ|TIME",
+        position_option(
             help="Move the records before this point: a fact's number, a time in UTC, or a time "
             "before the log's end, such as -30d. Default: all but the last record.",
         ),

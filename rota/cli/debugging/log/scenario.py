@@ -9,6 +9,7 @@ from rota.cli.support.log_source import (
     LogFormatName,
     ReaderFile,
     open_log,
+    position_option,
 )
 from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import plain, print_json, print_note
@@ -21,18 +22,16 @@ def scenario(
     log: LogArguments = None,
     start: Annotated[
         str | None,
-        typer.Option(
+        position_option(
             "--from",
-            metavar="SEQ|TIME",
             help="Where the part begins: a fact's number (120), a time in UTC (03:00), a time "
             "after the log's start (+5m) or one before its end (-5m). Default: the log's start.",
         ),
     ] = None,
     upto: Annotated[
         str | None,
-        typer.Option(
+        position_option(
             "--to",
-            metavar="SEQ|TIME",
             help="Where the part ends, written like --from. Default: the log's end.",
         ),
     ] = None,

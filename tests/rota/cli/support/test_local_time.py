@@ -4,7 +4,12 @@ import time
 
 import pytest
 
-from rota.cli.support.local_time import local_rfc3339, local_time, parse_past_time
+from rota.cli.support.local_time import (
+    local_rfc3339,
+    local_time,
+    note_if_read_as_utc,
+    parse_past_time,
+)
 from rota_events.errors import BadInput
 from rota_events.log.formats.timestamps import parse_timestamp
 from rota_events.times import from_rfc3339, rfc3339
@@ -41,6 +46,21 @@ def test_a_table_shows_local_time_and_an_exact_one_reads_back():
 )
 def test_a_past_time_is_read_in_the_local_zone(text, utc):
     assert rfc3339(parse_past_time("--since", text, NOW_US)) == utc
+
+
+@pytest.mark.parametrize(
+    ("position", "advice"),
+    [
+        ("2026-07-02 01:30:00", "'2026-07-02 01:30:00+02:00'"),
+        ("2026-01-05", "'2026-01-05T00:00+01:00'"),
+        ("3:00", "'3:00+0"),
+        *((each, "") for each in (None, "120", "+5m", "03:00Z", "03:00+01:00", "2026-13-01")),
+    ],
+)
+def test_a_position_with_no_zone_gets_a_note(position, advice, capsys):
+    assert note_if_read_as_utc(position) == position
+    note = capsys.readouterr().err
+    assert advice in note and bool(note) == bool(advice)
 
 
 @pytest.mark.parametrize("text", ["", "30", "soon", "25:00", "2026-13-01", "0001-01-01", "999999w"])
