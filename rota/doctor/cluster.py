@@ -19,6 +19,7 @@ from rota_events.model.capabilities import SLURM_LABEL
 from rota_events.protocol.queries import Pools
 from rota_events.protocol.views import JobView, NodeView
 from rota_events.times import rfc3339
+from rota_events.version import rota_version
 from rota_services.scheduler.replication.streams import OLDEST_SAFE_SERVER
 
 API_TIMEOUT_S = 5
@@ -82,7 +83,7 @@ class ClusterCheck:
                 "scheduler", "ok", f"the scheduler answers, and its log is at fact {view.seq:,}"
             ),
             *_check_clock(view.clock_set),
-            *_check_nodes(view.nodes, bool(live)),
+            *check_nodes(view.nodes, bool(live)),
             *_check_jobs(never_fit),
             *_check_pools(pools),
         ]
@@ -155,7 +156,7 @@ def _check_clock(clock_set: str) -> Iterator[Finding]:
         yield Finding("clock", "note", message, "check that its machine has the right time")
 
 
-def _check_nodes(nodes: list[NodeView], has_pools: bool) -> Iterator[Finding]:
+def check_nodes(nodes: list[NodeView], has_pools: bool) -> Iterator[Finding]:
     for node in nodes:
         name = quote(node.node)
         if node.state == "lost":
@@ -164,6 +165,10 @@ def _check_nodes(nodes: list[NodeView], has_pools: bool) -> Iterator[Finding]:
         elif node.state in ("held", "draining"):
             message = f"{node.node} is {node.state}: {node.reason}"
             yield Finding("nodes", "note", message, f"rota node resume {name}")
+    joined = (node for node in nodes if node.state in ("up", "held", "draining") and not node.test)
+    if others := [node.node for node in joined if node.version != rota_version()]:
+        message = f"another version of Rota than {rota_version()} runs on {abbreviate(others)}"
+        yield Finding("nodes", "note", message, "install one version everywhere, and restart there")
     if (serving := sum(node.state == "up" for node in nodes)) or has_pools:
         yield Finding("nodes", "ok", f"{serving:,} in service")
     else:

@@ -7,6 +7,9 @@ from collections import namedtuple
 from contextlib import closing
 
 from rota.doctor import machine
+from rota.doctor.cluster import check_nodes
+from rota_events.protocol.views import NodeView
+from rota_events.version import rota_version
 from rota_services.access.members import MemberRegistry
 from rota_services.access.servers import KEY_FILE
 from rota_services.monitoring.addresses import live_workers
@@ -55,6 +58,20 @@ def test_a_sound_cluster_passes_and_each_fault_is_named(tmp_path):
         assert "rota node remove local-2" in found["nodes"]
         assert "quota" in found["pools"] and "no more vCPUs" in found["pools"]
         assert found["secrets"].endswith(f"chmod 600 {cluster.folder / 'token'}")
+
+
+def test_a_real_node_of_another_version_gets_a_note():
+    def node(name, version, state="up", test=False):
+        empty = {"capacity": {}, "allocated": {}, "jobs": [], "labels": {}, "gpus": []}
+        return NodeView(
+            node=name, state=state, pool=None, reason="", test=test, version=version, **empty
+        )
+
+    nodes = [node("old", ""), node("same", rota_version()), node("next", "9.0")]
+    nodes += [node("fake", "", test=True), node("coming", "", state="booting")]
+    note, fine = check_nodes(nodes, has_pools=False)
+    assert (note.status, fine.status) == ("note", "ok")
+    assert note.message.endswith("runs on old, next")
 
 
 def test_missing_workers_and_a_damaged_log(tmp_path):

@@ -95,7 +95,7 @@ def test_a_file_runs_and_then_a_cluster(reader, page):
     assert (reader.clone / "timeline.html").read_text().startswith("<!doctype html>")
 
 
-@follows("how-to/fix-a-job.md")
+@follows("how-to/manage-jobs.md")
 def test_a_failed_task_is_retried_and_a_waiting_job_is_updated(reader, page):
     (reader.clone / "jobs.yaml").write_text("""
     - {name: sweep, array: 0-1, command: '[ $ROTA_INDEX = 0 -o -n "$ROTA_MEMORY_BYTES" ]'}
@@ -108,7 +108,7 @@ def test_a_failed_task_is_retried_and_a_waiting_job_is_updated(reader, page):
     assert "j2" in reader.saw("rota update") and "default" in reader.saw("rota usage")
 
 
-@follows("how-to/back-up-and-upgrade.md")
+@follows("how-to/back-up.md")
 def test_a_head_with_members_is_backed_up_and_restored(reader, page):
     back_up, *restore = blocks(page, "sh")
     reader.type(f"rota cluster init 127.0.0.1:{free_port()}")
@@ -140,6 +140,7 @@ def test_every_kind_of_submission_does_its_work(reader, page):
     digest, name = reader.saw("rota logs").split()
     assert digest == hashlib.sha256((folder / name).read_bytes()).hexdigest()
     assert {job["state"] for job in reader.json("jobs", "--all")} == {"succeeded"}
+    assert " has 1 core\n" in reader.saw("rota shell")
 
 
 @pytest.fixture
@@ -165,25 +166,12 @@ def test_an_array_follows_a_throttled_one(reader, page):
     assert gzip.decompress((reader.clone / "square-9.gz").read_bytes()) == b"81\n"
 
 
-@follows("how-to/shell.md")
-def test_a_shell_reads_a_pipe(reader, page):
-    reader.type("rota up")
-    reader.follow(page)
-    assert "j1 has 1 core\n" in reader.saw("rota shell")
-
-
 @follows("how-to/python-client.md")
-def test_the_client_submits_waits_and_reads(reader, page):
+def test_the_client_submits_and_the_executor_runs_functions(reader, page):
     reader.type("rota up")
     reader.follow(page)
     assert reader.saw("greet.py") == "succeeded 0\nhello\n"
     assert reader.saw("count.py") == "2\n"
-
-
-@follows("how-to/run-functions.md")
-def test_functions_run_as_jobs(reader, page):
-    reader.type("rota up")
-    reader.follow(page)
     assert reader.saw("squares.py") == "[0, 1, 4, 9]\nZeroDivisionError\n"
 
 
