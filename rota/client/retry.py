@@ -13,8 +13,7 @@ from rota.client import Client
 from rota_events.inputs import Retry
 from rota_events.model.references import retry_key
 from rota_events.state.entities import Job
-
-UNSUCCESSFUL = ("failed", "cancelled")
+from rota_events.state.retries import UNSUCCESSFUL
 
 
 class RetryResult(Struct):

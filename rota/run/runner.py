@@ -15,7 +15,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rota.client import Client
-from rota.client.retry import UNSUCCESSFUL, latest, retry_jobs
+from rota.client.retry import latest, retry_jobs
 from rota.run.identity import Resumption, check_log_is_for, key_of
 from rota.run.progress import ProgressTracker
 from rota.run.summary import RunSummary, summarize
@@ -30,6 +30,7 @@ from rota_events.model.resources import Resources
 from rota_events.model.spec import NOTICE_NAME, JobSpec
 from rota_events.model.validation import Invalid
 from rota_events.state.entities import Job
+from rota_events.state.retries import UNSUCCESSFUL
 from rota_services.launch.in_process import InProcess
 
 PATIENCE_S = 60

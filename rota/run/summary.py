@@ -7,10 +7,10 @@ from pathlib import Path
 from msgspec import Struct
 
 from rota.client import Client
-from rota.client.retry import UNSUCCESSFUL
 from rota_events.model.references import task_id
 from rota_events.protocol.views import JobView
 from rota_events.state.entities import Job
+from rota_events.state.retries import UNSUCCESSFUL
 from rota_services.launch.in_process import node_folder_of
 from rota_services.node_manager.output.files import output_path
 

@@ -9,6 +9,9 @@ from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_events.state.finished import History
 
+UNSUCCESSFUL = ("failed", "cancelled")
+"""The outcomes after which a job can be retried."""
+
 
 class RetryLookup:
     """Finds jobs by id, and their retries. It remembers answers, so the state must not change."""

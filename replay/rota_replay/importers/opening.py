@@ -17,7 +17,7 @@ from rota_events.log.source import Source
 SNIFFED_CHARACTERS = 1 << 18
 
 
-class Kind(NamedTuple):
+class FileKind(NamedTuple):
     """A kind of file: its scheduler, the `--format` that it has, and what gives it away."""
 
     scheduler: str
@@ -27,23 +27,23 @@ class Kind(NamedTuple):
 
 _Q = r'\\?"'  # Docker and journald wrap a line in JSON, which escapes its quotes and tabs.
 KINDS = {
-    "yunikorn-log": Kind(
+    "yunikorn-log": FileKind(
         "yunikorn",
         "yunikorn-log",
         r"(?:INFO|DEBUG|WARN|ERROR|DPANIC)(?:[\t ]+|#011|\\t)(?:core|shim)[\w.]*(?:[\t ]|#011|\\t)",
     ),
-    "yunikorn-events": Kind(
+    "yunikorn-events": FileKind(
         "yunikorn", "yunikorn-events", r'"(?:InstanceUUID|EventRecords|timestampNano)"\s*:'
     ),
-    "yunikorn-config": Kind("yunikorn", "", r'(?m)^\W{0,20}partitions"?[ \t]*:'),
-    "arvados": Kind("arvados", "arvados", rf"{_Q}(?:ClusterID|ContainerUUID|PID){_Q} ?:"),
-    "slurm-completions": Kind("slurm", "slurm", r"JobId=\d+ UserId=\S+ GroupId=\S+ Name="),
-    "slurm-log": Kind(
+    "yunikorn-config": FileKind("yunikorn", "", r'(?m)^\W{0,20}partitions"?[ \t]*:'),
+    "arvados": FileKind("arvados", "arvados", rf"{_Q}(?:ClusterID|ContainerUUID|PID){_Q} ?:"),
+    "slurm-completions": FileKind("slurm", "slurm", r"JobId=\d+ UserId=\S+ GroupId=\S+ Name="),
+    "slurm-log": FileKind(
         "slurm",
         "slurm",
         r"\[\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[\d:.+-]{0,16}\] |slurmctld\[\d+\]: ",
     ),
-    "slurm-config": Kind("slurm", "", r"(?mi)^\W{0,4}(?:ClusterName|SlurmctldHost|NodeName)="),
+    "slurm-config": FileKind("slurm", "", r"(?mi)^\W{0,4}(?:ClusterName|SlurmctldHost|NodeName)="),
 }
 READERS = {
     "yunikorn": "rota_replay.importers.yunikorn.reader:YuniKornReader",

@@ -41,7 +41,7 @@ class UsageRow(Struct, kw_only=True):
     cpu_efficiency: float | None
 
 
-class Usage(Struct, kw_only=True):
+class UsageReport(Struct, kw_only=True):
     """The answer of `rota usage`, which is also its JSON. The most core-hours come first."""
 
     by: GroupBy
@@ -103,7 +103,9 @@ class _Totals:
         return self.sums[work.user if self._by == "user" else work.queue, work.test]
 
 
-def sum_usage(replayer: LogReplayer, by: GroupBy, since_us: int | None, until_us: int) -> Usage:
+def sum_usage(
+    replayer: LogReplayer, by: GroupBy, since_us: int | None, until_us: int
+) -> UsageReport:
     """Return the usage from `since_us`, or from the log's start, until `until_us`."""
     if since_us is None:
         state, since_us = State(), min(next(replayer.entries()).at_us, until_us)
@@ -120,4 +122,4 @@ def sum_usage(replayer: LogReplayer, by: GroupBy, since_us: int | None, until_us
         totals.charge(allocation, until_us)
     rows = [sums.row(*key) for key, sums in sorted(totals.sums.items())]
     rows.sort(key=lambda row: -row.cpu_hours)
-    return Usage(by=by, since=rfc3339(since_us), until=rfc3339(until_us), rows=rows)
+    return UsageReport(by=by, since=rfc3339(since_us), until=rfc3339(until_us), rows=rows)

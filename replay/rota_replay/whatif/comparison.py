@@ -37,7 +37,7 @@ class BeforeAndAfter(Struct):
     after: WaitStatistics
 
 
-class JobChange(Struct, kw_only=True):
+class ChangedJob(Struct, kw_only=True):
     """How one job fared in each run. `job` is its id in the log.
 
     Times are in seconds from its submission, and None means that it never started or never ended.
@@ -66,8 +66,8 @@ class Comparison(Struct, kw_only=True):
     makespan_before: float
     makespan_after: float
     queues: dict[str, BeforeAndAfter]
-    gains: list[JobChange]
-    losses: list[JobChange]
+    gains: list[ChangedJob]
+    losses: list[ChangedJob]
     assumptions: list[Assumption]
 
 
@@ -133,7 +133,7 @@ def _times(run: SimulatedRun) -> dict[str, tuple[float | None, float | None]]:
 
 def _job_changes(
     transcript: Transcript, before: SimulatedRun, after: SimulatedRun
-) -> list[JobChange]:
+) -> list[ChangedJob]:
     recorded_jobs = {recorded_job.spec.name: recorded_job for recorded_job in transcript.jobs.all}
     old, new = _times(before), _times(after)
     changes = []
@@ -143,7 +143,7 @@ def _job_changes(
             task = None if name in recorded_jobs else parse_task_name(name)
             recorded_job = recorded_jobs[task.array if task else name]
             changes.append(
-                JobChange(
+                ChangedJob(
                     job=task_id(recorded_job.job, task.task) if task else recorded_job.job,
                     name=name,
                     queue=recorded_job.spec.queue,
@@ -156,7 +156,7 @@ def _job_changes(
     return changes
 
 
-def _delay(change: JobChange) -> float:
+def _delay(change: ChangedJob) -> float:
     """Return how much later the job ends, or else how much later it starts.
 
     The end comes first because it also shows the cost of a preemption.

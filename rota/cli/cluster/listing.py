@@ -11,7 +11,7 @@ from rota_events.model.capabilities import ignores_memory_limits
 def nodes(json: Json = False, folder: Dir = None, url: Url = None) -> None:
     """List the nodes, with each one's state, its capacity and what is allocated on it.
 
-    VERSION is that of the Rota which the node runs. It is blank for a node of the first release.
+    VERSION is that of the Rota which the node runs. It is blank for a node of Rota 0.1.0.
     A note names any node that cannot enforce memory limits. Outside a container, no node keeps a
     job from using more cores than it asked for.
     """

@@ -22,7 +22,7 @@ from rota_events.files.units import parse_amount
 from rota_events.times import describe_seconds
 from rota_replay.inspect.time_travel import LogReplayer
 from rota_replay.whatif import ClusterChange, NewNode, what_if
-from rota_replay.whatif.comparison import BeforeAndAfter, Comparison, JobChange, WaitStatistics
+from rota_replay.whatif.comparison import BeforeAndAfter, ChangedJob, Comparison, WaitStatistics
 
 _NEW_NODE = (
     "amounts such as cpu=8,memory=32Gi, with an optional NAME: in front, or the name of a node in "
@@ -139,7 +139,7 @@ def _print(comparison: Comparison) -> None:
         )
 
 
-def _shift(shift: JobChange) -> list[str]:
+def _shift(shift: ChangedJob) -> list[str]:
     wait = _arrow(_span(shift.wait_before), _span(shift.wait_after))
     end = _arrow(_span(shift.end_before), _span(shift.end_after))
     return [shift.name, shift.job, shift.queue, wait, end]

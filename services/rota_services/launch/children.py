@@ -20,6 +20,8 @@ import msgspec
 import psutil
 import structlog
 
+from rota_events.folder import write_private
+
 log = structlog.get_logger()
 
 FIRST_BACKOFF_S = 0.1
@@ -75,10 +77,8 @@ class PidFile:
     def add(self, name: str, pid: int) -> None:
         with suppress(psutil.Error, OSError):  # a full disk must not keep a worker down
             self._entries[name] = (pid, psutil.Process(pid).create_time())
-            scratch = self._path.with_suffix(".new")
             listing = _PidFileContents(self._path.parent.stat().st_ino, self._entries)
-            scratch.write_bytes(msgspec.json.encode(listing))
-            scratch.replace(self._path)
+            write_private(self._path, msgspec.json.encode(listing).decode())
 
 
 def _alive(process: psutil.Process) -> bool:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from rota_events.times import MINUTE, SECOND
 from rota_replay.importers.lines import Line
-from rota_replay.importers.slurm.job_index import Attempt
+from rota_replay.importers.slurm.job_index import SlurmAttempt
 
 # A name is not quoted and may hold anything, so it runs to the last place where the rest fits.
 _RECORD = re.compile(
@@ -16,7 +16,7 @@ _RECORD = re.compile(
 _SETTING = re.compile(r" (SubmitTime|ArrayJobId|ArrayTaskId|HetJobId|HetJobOffset|ExitCode)=(\S+)")
 
 
-def parse_record(line: Line) -> Attempt | None:
+def parse_record(line: Line) -> SlurmAttempt | None:
     """Return the line's record, or None if it is not one."""
     found = _RECORD.search(line.text)
     if found is None:
@@ -31,7 +31,7 @@ def parse_record(line: Line) -> Attempt | None:
         ended_us = slurm_time(end)
         started_us = min(_time(start, ended_us), ended_us)
         status, _, signal = more.get("ExitCode", "0:0").partition(":")
-        return Attempt(
+        return SlurmAttempt(
             job=job,
             partition=partition,
             nodes="" if nodes == "(null)" else nodes,

@@ -14,7 +14,7 @@ from rota_events.log.formats import LogInput
 from rota_events.times import SECOND
 from rota_replay.importers.lines import Line, text_lines
 from rota_replay.importers.slurm.completions import slurm_time
-from rota_replay.importers.slurm.job_index import Attempt, JobIndex
+from rota_replay.importers.slurm.job_index import JobIndex, SlurmAttempt
 from rota_replay.importers.slurm.jobs import Jobs
 from rota_replay.importers.slurm.nodes import hosts, numbers
 
@@ -70,14 +70,16 @@ def index_log(file: LogInput, index: JobIndex) -> None:
                 index.add_turn(found["job"], line.at_us or 0, is_end=True)
 
 
-def _start_in(line: Line) -> Attempt | None:
+def _start_in(line: Line) -> SlurmAttempt | None:
     """Return the start that the line tells of, if it does. A backfilled one has no CPUs."""
     if found := _START.search(line.message):
         nodes, partition = found["nodes"] or found["on"], found["partition"] or found["in"] or ""
         if nodes != "(null)":
             cpus, at_us = int(found["cpus"] or 0), line.at_us or 0
             job = found["job"]
-            return Attempt(job=job, partition=partition, nodes=nodes, cpus=cpus, started_us=at_us)
+            return SlurmAttempt(
+                job=job, partition=partition, nodes=nodes, cpus=cpus, started_us=at_us
+            )
     return None
 
 
@@ -131,11 +133,11 @@ class ControllerLog:
         for name in [*tasks, job]:
             # The tasks that never ran share one record, which has the array's own id.
             if (about := self._index.about(name, since_us)) or not tasks:
-                self._jobs.submitted(about or Attempt(job=name), int(found["priority"] or 0))
+                self._jobs.submitted(about or SlurmAttempt(job=name), int(found["priority"] or 0))
                 if found["priority"] == "0":
                     self._log.held(name)
 
-    def _started(self, start: Attempt) -> None:
+    def _started(self, start: SlurmAttempt) -> None:
         record = self._index.record(start.job, start.started_us - RECORDS_LAG_US)
         if record and record.nodes == start.nodes:
             start = replace(record, cpus=start.cpus or record.cpus, started_us=start.started_us)
@@ -144,7 +146,7 @@ class ControllerLog:
             self._end_as_recorded(node, start)
         self._jobs.started(start)
 
-    def _end_as_recorded(self, node: str, start: Attempt) -> None:
+    def _end_as_recorded(self, node: str, start: SlurmAttempt) -> None:
         """End what the records say has left the node by now, though the log has no line of it."""
         for job in self._log.jobs_on(node):
             running = self._jobs.attempt_of(job)
@@ -156,7 +158,7 @@ class ControllerLog:
                     self._jobs.ended_as_recorded(record, self._index.has_later_record(record))
 
     def _completed(self, line: Line, found: re.Match[str]) -> None:
-        """A job that has been requeued or stopped gets these lines too, about its old processes."""
+        """End a job. One that was requeued or stopped gets these lines too, for its old run."""
         job, how = found["job"], found["how"]
         if not self._jobs.attempt_of(job):
             if how.startswith("cancelled by interactive") and not self._has_run(line, job):
@@ -238,7 +240,7 @@ class ControllerLog:
         self._jobs.resized(found["job"], found["nodes"])
 
     def _held(self, line: Line, found: re.Match[str]) -> None:
-        """A hold does nothing to a job that runs, and `12_*` does not say which tasks it covers."""
+        """Hold a waiting job, unless the line has `12_*`, which does not say which tasks."""
         job = found["job"]
         if self._log.is_live(job) and not found["rest"] and not self._jobs.attempt_of(job):
             self._log.held(job)

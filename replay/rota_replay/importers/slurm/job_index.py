@@ -12,7 +12,7 @@ import msgspec
 from rota_replay.importers.lines import Line
 
 
-class Attempt(msgspec.Struct, kw_only=True):
+class SlurmAttempt(msgspec.Struct, kw_only=True):
     """What is known of one attempt. Only a completion record has a `state`, times and a line."""
 
     job: str
@@ -32,7 +32,7 @@ class Attempt(msgspec.Struct, kw_only=True):
     text: str = ""
 
 
-_decode = msgspec.json.Decoder(Attempt).decode
+_decode = msgspec.json.Decoder(SlurmAttempt).decode
 
 # Times are whole seconds. Within one, what was running ends first, and a job that both starts and
 # ends there comes before those that go on, so that no two jobs overlap unless they must have.
@@ -64,7 +64,7 @@ class JobIndex:
     def close(self) -> None:
         self._database.close()
 
-    def add_start(self, start: Attempt) -> None:
+    def add_start(self, start: SlurmAttempt) -> None:
         row = start.job, msgspec.json.encode(start)
         self._database.execute("INSERT OR IGNORE INTO starts VALUES (?, ?)", row)
         self.add_turn(start.job, start.started_us, is_end=False)
@@ -79,24 +79,24 @@ class JobIndex:
         row = self._database.execute(query, (job, after_us)).fetchone()
         return bool(row and row[0])
 
-    def add_record(self, record: Attempt) -> None:
+    def add_record(self, record: SlurmAttempt) -> None:
         """Add a record, unless another part of the file has had it."""
         times = record.submitted_us, record.started_us, record.ended_us
         row = record.job, *times, record.state, msgspec.json.encode(record)
         self._database.execute("INSERT OR IGNORE INTO records VALUES (?, ?, ?, ?, ?, ?)", row)
 
-    def record(self, job: str, since_us: int) -> Attempt | None:
+    def record(self, job: str, since_us: int) -> SlurmAttempt | None:
         """Return the job's first record that ends at this time or later."""
         query = "SELECT data FROM records WHERE job = ? AND ended >= ? ORDER BY ended, rowid"
         row = self._database.execute(query, (job, since_us)).fetchone()
         return _decode(row[0]) if row else None
 
-    def has_later_record(self, record: Attempt) -> bool:
+    def has_later_record(self, record: SlurmAttempt) -> bool:
         query = "SELECT count(*) FROM records WHERE job = ? AND ended >= ? AND started >= ?"
         found = self._database.execute(query, (record.job, record.ended_us, record.started_us))
         return bool(found.fetchone()[0] > 1)
 
-    def about(self, job: str, since_us: int) -> Attempt | None:
+    def about(self, job: str, since_us: int) -> SlurmAttempt | None:
         """Return the job's next record, or else its first start."""
         if record := self.record(job, since_us):
             return record

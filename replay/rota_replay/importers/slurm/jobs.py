@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from rota_events.model.config import DEFAULT_QUEUE
-from rota_replay.importers.slurm.job_index import Attempt
+from rota_replay.importers.slurm.job_index import SlurmAttempt
 from rota_replay.importers.slurm.nodes import hosts
 from rota_replay.importers.translator import Translator
 
@@ -25,8 +25,8 @@ class Jobs:
     def __init__(self, log: Translator, cpus: dict[str, int]) -> None:
         self.log, self._cpus = log, cpus
         self._members: dict[str, dict[str, None]] = {}
-        self._running: dict[str, Attempt] = {}
-        self._suspended: dict[str, Attempt] = {}
+        self._running: dict[str, SlurmAttempt] = {}
+        self._suspended: dict[str, SlurmAttempt] = {}
 
     def members(self, array: str) -> list[str]:
         """Return the live jobs that have this id, or that are tasks of the array with it."""
@@ -35,12 +35,12 @@ class Jobs:
     def all(self) -> list[str]:
         return [job for members in self._members.values() for job in members]
 
-    def attempt_of(self, job: str) -> Attempt | None:
+    def attempt_of(self, job: str) -> SlurmAttempt | None:
         """Return the attempt that has started and not ended, even if it is suspended."""
         return self._running.get(job) or self._suspended.get(job)
 
-    def submitted(self, about: Attempt, priority: int = 0) -> None:
-        """A job arrives. Slurm can requeue a finished job, which then arrives under a new id."""
+    def submitted(self, about: SlurmAttempt, priority: int = 0) -> None:
+        """Introduce a job. Slurm can requeue a finished job, which then gets a new id."""
         count = len(hosts(about.nodes)) or 1
         self._members.setdefault(_array_of(about.job), {})[about.job] = None
         self.log.submitted(
@@ -54,8 +54,8 @@ class Jobs:
             time_limit_us=about.time_limit_us,
         )
 
-    def started(self, attempt: Attempt, adopted: bool = False) -> None:
-        """A job starts. Only its total of CPUs is told, so each node is charged its least share."""
+    def started(self, attempt: SlurmAttempt, adopted: bool = False) -> None:
+        """Start a job. Only its total of CPUs is told, so each node is charged its least share."""
         self.submitted(attempt)
         nodes, total = hosts(attempt.nodes), attempt.cpus
         if all(node in self._cpus for node in nodes):
@@ -85,7 +85,7 @@ class Jobs:
             self.log.unlocked(job, reason)
 
     def suspended(self, job: str) -> None:
-        """A suspended job keeps its processes, and others may have its CPUs."""
+        """Free a suspended job's CPUs, which others may have though its processes remain."""
         if attempt := self._running.pop(job, None):
             self.log.released(job, "replaced", detail="it was suspended")
             self._suspended[job] = attempt
@@ -95,7 +95,7 @@ class Jobs:
             self.started(attempt, adopted=True)
 
     def resized(self, job: str, nodes: str) -> None:
-        """A job that runs has other nodes now, and the log does not say how many CPUs."""
+        """Move a running job to other nodes. The log does not say how many CPUs it has there."""
         if attempt := self._running.get(job):
             self.log.released(job, "replaced", detail="it was resized")
             self.started(replace(attempt, nodes=nodes, cpus=0), adopted=True)
@@ -115,7 +115,7 @@ class Jobs:
             words = words or ("" if reason == "exited" else reason)
             self.log.finished(job, outcome, words, exit_code)
 
-    def ended_as_recorded(self, record: Attempt, again: bool) -> None:
+    def ended_as_recorded(self, record: SlurmAttempt, again: bool) -> None:
         """End an attempt by its record. `again` says that the job has a later record."""
         job, reason = record.job, _REASONS.get(record.state, "exited")
         if reason in ("preempted", "timeout") or record.state == "CANCELLED":

@@ -10,7 +10,7 @@ from rota_replay.importers.lines import Line, by_time, in_order, text_lines
 from rota_replay.importers.reader import CONFIGURE, Files, Reader, with_configuring
 from rota_replay.importers.slurm import controller_log
 from rota_replay.importers.slurm.completions import parse_record
-from rota_replay.importers.slurm.job_index import Attempt, JobIndex
+from rota_replay.importers.slurm.job_index import JobIndex, SlurmAttempt
 from rota_replay.importers.slurm.jobs import Jobs
 from rota_replay.importers.slurm.nodes import read_conf
 from rota_replay.importers.translator import Translator
@@ -83,7 +83,7 @@ class SlurmReader(Reader):
         else:
             self._controller.read(line)
 
-    def _read_record(self, step: str, record: Attempt) -> None:
+    def _read_record(self, step: str, record: SlurmAttempt) -> None:
         if step == "submitted":
             self._jobs.submitted(record)
         elif step == "started":
@@ -93,7 +93,7 @@ class SlurmReader(Reader):
         elif not self._logs or self._is_left_to_the_record(record):
             self._jobs.ended_as_recorded(record, self._index.has_later_record(record))
 
-    def _is_left_to_the_record(self, record: Attempt) -> bool:
+    def _is_left_to_the_record(self, record: SlurmAttempt) -> bool:
         """Return whether the log has not ended the attempt that the record is about."""
         if running := self._jobs.attempt_of(record.job):
             return running.started_us <= record.started_us + controller_log.RECORDS_LAG_US

@@ -112,7 +112,7 @@ class Events:
             self._log.queue_configured(line.fields["objectID"])
 
     def _root_max_changed(self, line: Line) -> None:
-        """If a node's removal ends next, this is the moment at which its capacity leaves."""
+        """Remove a node whose removal ends next, since its capacity leaves at this moment."""
         still_on_it = []
         for later in line.ahead(_EVENTS_OF_A_REMOVAL):
             is_root = later.message == QUEUE_MAX and later.fields.get("objectID") == "root"

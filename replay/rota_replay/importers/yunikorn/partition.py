@@ -138,7 +138,7 @@ class Partition:
                 self.withdrawn(key, ask.withdrawn)
 
     def withdrawn(self, key: str, reason: str) -> None:
-        """An ask is removed. Its allocation, if it has one, is released by a line of its own."""
+        """Remove an ask. Its allocation, if it has one, is released by a line of its own."""
         if ask := self.asks.get(key):
             ask.withdrawn = reason
             if ask.evicted:
@@ -165,14 +165,14 @@ class Partition:
         return list(self.apps[app].asks) if app in self.apps else []
 
     def app_removed(self, app: str) -> None:
-        """An application has left its queue, which frees all that it still had."""
+        """Free all that an application still had when it left its queue."""
         for key in self.keys_of(app):
             self.released(key, "exited", "its application was removed")
             self.finish(key, "cancelled", "its application was removed")
         self.apps.pop(app, None)
 
     def restarted(self) -> None:
-        """The core keeps no state, so its nodes and pods are all reported to it again."""
+        """Forget all nodes and pods. YuniKorn keeps no state, and is told of them again."""
         self.log.restarted()
         for node in self.log.nodes():
             self.log.node_leaving(node, "the scheduler restarted")

@@ -285,7 +285,7 @@ class SchedulerLog:
         self._partition.stopping(key, "preempted", fields.get("askAllocationKey", ""), detail)
 
     def _victim_passed_over(self, line: Line) -> None:
-        """No line lists the notices that are sent, so this may or may not be a second fate."""
+        """Note that this may be a second fate. No line lists the notices that are sent."""
         if not self._has_passed_over:
             self._has_passed_over = True
             self._log.cannot_show(

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from rota_events.clocks import steady_us
 from rota_events.errors import BadInput
+from rota_events.files.units import STORED_AS
 from rota_events.inputs import Join, Request
-from rota_events.model.resources import CPU, GPU, MEMORY
 from rota_events.protocol.messages import Reply
 from rota_events.protocol.publishing import (
     KEEPER_PREFIX,
@@ -21,7 +21,6 @@ KEPT = (
     "{user} keeps fakes on this cluster, and can go on with `rota publish --keep`. "
     "`rota publish --clear` removes them."
 )
-_WITH_UNIT = {"cpu": CPU, "memory": MEMORY, "gpu": GPU}
 
 
 class TestEventLease:
@@ -68,7 +67,5 @@ class TestEventLease:
         if node and not node.test:
             raise BadInput(f"{event.type} concerns {node.name}, which is a real node")
         for name in event.capacity if isinstance(event, Join) else ():
-            if name in _WITH_UNIT:
-                raise BadInput(
-                    f"an amount has its unit in its name: {_WITH_UNIT[name]}, not {name}"
-                )
+            if name in STORED_AS:
+                raise BadInput(f"an amount has its unit in its name: {STORED_AS[name]}, not {name}")

@@ -31,11 +31,10 @@ from rota_events.protocol.messages import MOST_NOTES
 from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_events.state.finished import History
-from rota_events.state.retries import RetryLookup
+from rota_events.state.retries import UNSUCCESSFUL, RetryLookup
 from rota_services.scheduler.core.handlers.ownership import forbidden
 from rota_services.scheduler.core.lifecycle.attempts import meets
 
-UNSUCCESSFUL = ("failed", "cancelled")
 MOST_DEPENDENCIES = 250_000
 """Each retried job lists its own by id, so two stages of many jobs cost their product."""
 
