@@ -82,12 +82,17 @@ class OutputPrinter:
         self.exit_status = max(self.exit_status, error.exit_status)
 
     def end(self, view: JobView, selection: Selection) -> None:
-        """Finish the job or array that was asked for, and say why if there was nothing to print."""
+        """Finish the job or array that was asked for, and say what was not printed."""
         self.flush()
         if selection.failed and not self._begun:
             print_note(f"nothing has failed: {describe_job(view)}")
         elif not selection.follow and not (self._begun if view.tasks else view.attempt):
             print_note(f"there is no output, because the job has not started: {describe_job(view)}")
+        elif view.count > 1 and selection.rank == 0:
+            print_note(
+                f"that is the output of the first of {view.count:,} members; "
+                f"`rota logs {view.job} --rank 1` prints that of the next"
+            )
 
 
 async def print_output(

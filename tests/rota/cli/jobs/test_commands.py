@@ -104,6 +104,13 @@ def test_logs_follows_to_the_end(rota, cluster):
     assert follower.wait(PATIENCE) == 0
 
 
+def test_a_gangs_output_is_said_to_be_one_members(rota):
+    job = submit(rota, "--wait", "--count", "2", "--cpu", "0.1", "echo $ROTA_RANK")
+    first, second = rota("logs", job), rota("logs", job, "--rank", "1")
+    assert (first.out, second.out) == ("0\n", "1\n")
+    assert f"rota logs {job} --rank 1" in first.err and not second.err
+
+
 def test_a_task_can_be_named_before_it_starts_and_after_it_was_dropped(rota, cluster):
     rota("submit", "--wait", "--name", "sweep", "--array", "0-2", "true")
     gate = submit(rota, "until [ -e go ]; do sleep 0.05; done")
