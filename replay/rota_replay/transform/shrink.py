@@ -175,13 +175,13 @@ class _Reduction:
         """
         while len(candidate) < len(self.entries):
             broken = {(each.rule, each.seq) for each in check(candidate, self.rules).violations}
-            orphans = {seq for _, seq in broken - self.tolerated}
-            if (self.target.rule, self.target.seq) not in broken or orphans & self.pinned:
+            at_fault = {seq for _, seq in broken - self.tolerated}
+            if (self.target.rule, self.target.seq) not in broken or at_fault & self.pinned:
                 break
-            if not orphans:
+            if not at_fault:
                 self.entries, self.tolerated = candidate, broken
                 return True
-            candidate = [entry for entry in candidate if entry.seq not in orphans]
+            candidate = [entry for entry in candidate if entry.seq not in at_fault]
         return False
 
 

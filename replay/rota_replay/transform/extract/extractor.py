@@ -59,7 +59,7 @@ class _Extractor:
         self._recent: deque[tuple[int, int]] = deque(maxlen=_SEQS_REMEMBERED)
         self._provider = ProviderExtractor(transcript)
         self._last: dict[str, int] = {}
-        """Where each node's latest removal or restart stands among the cues."""
+        """Where each node's latest removal or restart stands among the actions."""
         self._sizes = UnknownSizes(state)
         self._placed = self._preempts = False
         self._failed_starts: dict[RecordedJob, list[tuple[int, str]]] = {}

@@ -37,7 +37,7 @@ class TimedAction(NamedTuple):
 
 
 EARLIER = -1
-"""The batch of a cue that must be in place before the fact that revealed it."""
+"""The batch of an action that must be in place before the fact that revealed it."""
 
 
 class Transcript:
