@@ -12,6 +12,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks import (
+    asking,
     commit,
     latency,
     memory,
@@ -21,6 +22,7 @@ from benchmarks import (
     simulation,
     submit,
     throughput,
+    watched,
     web,
 )
 from benchmarks.measuring import CACHE, BenchmarkRun, Figure, Unavailable, say
@@ -34,6 +36,8 @@ ROWS = {
     "check": reading.measure_check,
     "history": reading.measure_history,
     "web": web.measure,
+    "watched": watched.measure,
+    "asking": asking.measure,
     "memory": memory.measure,
     "nodes": nodes.measure,
     "submit": submit.measure,

@@ -68,13 +68,13 @@ class SteadyCluster:
         ]
         jobs = nodes * CORES + backlog
         first = min(jobs, JOBS_A_SUBMISSION)
-        self._decide([Lead(cluster="bench"), *joins, self._submit(first)])
+        self.decide([Lead(cluster="bench"), *joins, self._submit(first)])
         for left in range(jobs - first, 0, -JOBS_A_SUBMISSION):
-            self._decide([*self._progress(0), self._submit(min(left, JOBS_A_SUBMISSION))])
+            self.decide([*self._progress(0), self._submit(min(left, JOBS_A_SUBMISSION))])
         while self._core.state.seq < facts:
             ending = min(JOBS_A_RECORD, len(self._running))
-            self._decide([*self._progress(ending), self._submit(ending or 1)])
-        self._decide(self._progress(0))
+            self.decide([*self._progress(ending), self._submit(ending or 1)])
+        self.decide(self._progress(0))
 
     def _submit(self, jobs):
         names = [f"step-{next(self._numbers)}" for _ in range(jobs)]
@@ -96,7 +96,7 @@ class SteadyCluster:
             for node, own in reports.items()
         ]
 
-    def _decide(self, inputs):
+    def decide(self, inputs):
         head = self._log.head
         decision = self._core.decide(inputs, head.at_us + SECOND)
         record = self._core.record(inputs, decision, head)

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -73,6 +73,22 @@ def seconds_of(*command, **options):
     began = time.perf_counter()
     output_of(*command, **options)
     return time.perf_counter() - began
+
+
+def cpu_seconds(processes, work):
+    """Do the work, and return the CPU time that these psutil processes used meanwhile."""
+    import psutil
+
+    def used():
+        seconds = {}
+        for process in processes:
+            with suppress(psutil.Error):
+                seconds[process] = sum(process.cpu_times()[:2])
+        return seconds
+
+    before = used()
+    work()
+    return sum(seconds - before[process] for process, seconds in used().items())
 
 
 @contextmanager

@@ -3,19 +3,21 @@
 The figures are CPU time, since the server runs at a low priority and yields to any other work.
 """
 
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 from statistics import median
 
 import psutil
 
 from benchmarks.long_logs import CORES, long_log
-from benchmarks.measuring import Figure, Goal, Unavailable, medians
+from benchmarks.measuring import Figure, Goal, Unavailable, cpu_seconds, medians
+from rota.pytest_plugin.live import eventually
 from tests.support.browser import CHROMIUM, chromium, drawn
 from tests.support.web import watched_page, web_server
 
 PLACES = (0.5, 0.6, 0.7, 0.8, 0.9)
 USABLE_S = 1
+PATIENCE_S = 600
 
 
 def measure(bench):
@@ -55,7 +57,7 @@ def _long_logs(bench):
 
     def trial(view, server, shares):
         at = int(server.get("status")["last"]["seq"] * next(shares))
-        return _cpu_seconds([psutil.Process(server.pid)], partial(view, server, at))
+        return cpu_seconds([psutil.Process(server.pid)], partial(view, server, at))
 
     with ExitStack() as stack:
         servers = [stack.enter_context(web_server(long_log(n, bench.cache))) for n in (few, many)]
@@ -74,11 +76,11 @@ def _large_cluster(bench):
     nodes, jobs, facts = bench.size((5000, 100_000, 260_000), (10, 200, 1000))
     log = long_log(facts, bench.cache, nodes, backlog=jobs - nodes * CORES)
     with web_server(log) as server, chromium() as browser, watched_page(browser) as page:
-        page.set_default_timeout(600_000)
+        page.set_default_timeout(PATIENCE_S * 1000)
 
-        def until_shown(gesture, *arguments):
+        def until_shown(gesture, *arguments, shown=lambda: drawn(page)):
             everything = psutil.Process().children(recursive=True)
-            return _cpu_seconds(everything, lambda: (gesture(*arguments), drawn(page)))
+            return cpu_seconds(everything, lambda: (gesture(*arguments), shown()))
 
         def figure(work, seconds, most_s=USABLE_S):
             goal = Goal(f"under {most_s} s", seconds < most_s)
@@ -89,23 +91,21 @@ def _large_cluster(bench):
         def pressing(key):
             return median(until_shown(page.keyboard.press, key) for _ in range(bench.size(3, 1)))
 
-        yield figure("opening the page", until_shown(page.goto, f"{server.url}#at={facts}"), 5)
+        yield figure("opening the page", until_shown(page.goto, f"{server.url}#at={facts}"), 3)
+        # Or the server's one pass over the log for its marks would count as part of a gesture.
+        eventually(server.has_checked_all, timeout=PATIENCE_S)
         yield figure("a step forward", pressing("ArrowRight"))
         yield figure("a step back", pressing("ArrowLeft"))
         yield figure("the list of jobs", until_shown(page.keyboard.press, "2"))
         yield figure("a search in it", until_shown(page.fill, "#filter-search", "step-19"))
-        yield figure("the timeline", until_shown(page.click, "#views a:text('Timeline')"), 5)
+        [job] = server.get("waiting", at=facts, limit=1)["items"]
+        opening = partial(page.evaluate, "job => { location.hash += `&job=${job}` }", job["job"])
+        causes = partial(page.wait_for_selector, "#job-why .cause")
+        yield figure("a waiting job's causes", until_shown(opening, shown=causes))
+        yield figure("then where its time went", until_shown(lambda: None), 3)
+        until_shown(page.click, "#close")
+        yield figure("the timeline", until_shown(page.click, "#views a:text('Timeline')"), 3)
         yield figure("zooming it", pressing("+"))
-
-
-def _cpu_seconds(processes, work):
-    def used():
-        seconds = {}
-        for process in processes:
-            with suppress(psutil.Error):
-                seconds[process] = sum(process.cpu_times()[:2])
-        return seconds
-
-    before = used()
-    work()
-    return sum(seconds - before[process] for process, seconds in used().items())
+        until_shown(page.keyboard.press, "1")
+        page.focus("#slider")
+        yield figure("a leap back by a twentieth", pressing("PageDown"), 3)

@@ -4,7 +4,6 @@ The tree is built from the parser's events, with no recursion, so nesting and th
 aliases are refused at their limits before they cost anything.
 """
 
-import gc
 import json
 import re
 from pathlib import Path
@@ -15,6 +14,7 @@ from rota_events.errors import BadInput, did_you_mean
 from rota_events.files.document_node import DocumentNode
 from rota_events.files.text import read_text, source_name
 from rota_events.files.value_count import Loader, has_more_values_than
+from rota_events.garbage import collector_paused
 
 __all__ = ["DocumentNode", "Node", "parse_document", "read_document", "refuse_other_kinds"]
 
@@ -51,13 +51,8 @@ def parse_document(text: str, source: str, first_line: int = 1) -> DocumentNode:
     if has_more_values_than(MAX_VALUES, text):
         raise BadInput(f"{source}: the file is over the limit of {MAX_VALUES:,} values")
     tree = _TreeBuilder(source)
-    collecting = gc.isenabled()
-    gc.disable()  # Passes over a million new nodes would take longer than making them.
-    try:
+    with collector_paused():
         (_read_json if _is_json(text) else _read_yaml)(text, tree, first_line)
-    finally:
-        if collecting:
-            gc.enable()
     return tree.root or DocumentNode("", source, first_line, 1)
 
 

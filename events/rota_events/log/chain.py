@@ -65,11 +65,17 @@ def require_format(source: object, version: int) -> None:
         )
 
 
-def decode_link(source: object, number: int, stored: bytes, expected: str | None = None) -> Link:
-    """Decode the bytes that should be record `number`, and should have the `expected` hash."""
+def checked_hash(source: object, number: int, stored: bytes, expected: str | None) -> str:
+    """Return the hash of a record's bytes. Raises `DamagedLog` if another was `expected`."""
     digest = hash_of(stored)
     if expected is not None and digest != expected:
         raise DamagedLog(source, "its bytes do not match its hash", number)
+    return digest
+
+
+def decode_link(source: object, number: int, stored: bytes, expected: str | None = None) -> Link:
+    """Decode the bytes that should be record `number`, and should have the `expected` hash."""
+    digest = checked_hash(source, number, stored, expected)
     try:
         record = decode_record(stored)
     except (ValueError, RecursionError) as error:

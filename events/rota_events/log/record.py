@@ -42,8 +42,16 @@ class Record(Value, frozen=True, kw_only=True):
             yield Entry(seq, self.at_us, fact)
 
 
+class RecordStart(Value, frozen=True, kw_only=True):
+    """The `seq` and the time of a record's first fact, which are much quicker to decode."""
+
+    seq: int
+    at_us: int
+
+
 encode_record = msgspec.json.Encoder().encode
 decode_record = msgspec.json.Decoder(Record).decode
+decode_start = msgspec.json.Decoder(RecordStart).decode
 
 
 def hash_of(stored: bytes) -> str:

@@ -1,23 +1,22 @@
 """Takes a state back to an earlier fact, which the fold cannot do.
 
-Most of a restore's time goes into linking every job and allocation. Two states a few facts apart
-share nearly all of them, so only those that differ are linked again.
+Most of a restore's time goes into decoding and linking every job and allocation. Two states a few
+facts apart share nearly all of them, so only those whose bytes differ are decoded and linked again.
 """
 
 from collections.abc import Callable
-from functools import cached_property
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from rota_events.state.cluster import Snapshot, State
-from rota_events.state.dependencies import Dependencies
+from rota_events.state.dependencies import Dependencies, discard
+from rota_events.state.entities import Allocation, Job, Node
 
 _Entity = TypeVar("_Entity")
 
 _encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(Snapshot).decode
 
 
 class Checkpoint:
@@ -25,53 +24,65 @@ class Checkpoint:
 
     def __init__(self, state: State) -> None:
         self.seq = state.seq
-        self._encoded = _encode(state.snapshot)
-
-    @cached_property
-    def _snapshot(self) -> Snapshot:
-        encoded, self._encoded = self._encoded, b""
-        return _decode(encoded)
+        self._nodes = _EncodedTable(state.nodes, Node)
+        self._jobs = _EncodedTable(state.jobs, Job)
+        self._allocations = _EncodedTable(state.allocations, Allocation)
+        self._rest = _encode(replace(state.snapshot, nodes={}, jobs={}, allocations={}))
 
     def restore(self, state: State) -> None:
         """Change the state into this one. The checkpoint can be used again."""
-        kept = self._snapshot
-        differing = replace(
-            kept,
-            allocations=_unlink_changed(state.allocations, kept.allocations, state.link_allocation),
-            jobs=_unlink_changed(state.jobs, kept.jobs, state.link_job),
-            nodes=_unlink_changed(state.nodes, kept.nodes, state.link_node),
-        )
-        copy = state.snapshot = _decode(_encode(differing))
-        state.queues, state.pools = copy.queues, copy.pools
-        state.nodes = copy.nodes = _link(copy.nodes, state.nodes, kept.nodes, state.link_node)
-        state.jobs = copy.jobs = _link(copy.jobs, state.jobs, kept.jobs, state.link_job)
-        state.allocations = copy.allocations = _link(
-            copy.allocations, state.allocations, kept.allocations, state.link_allocation
-        )
-        # The `link_*` methods do not keep these indexes, which are quick to build.
-        state.named, state.dependencies = {}, Dependencies(copy.jobs, copy.groups)
-        for job in copy.jobs.values():
-            state.name_job(job)
+        self._allocations.remove_changed(state.allocations, state.link_allocation)
+        for job in self._jobs.remove_changed(state.jobs, state.link_job):
+            discard(state.named, job.name, job.id)
+        self._nodes.remove_changed(state.nodes, state.link_node)
+
+        kept = state.snapshot = msgspec.json.decode(self._rest, type=Snapshot)
+        state.queues, state.pools = kept.queues, kept.pools
+        kept.nodes, kept.jobs, kept.allocations = state.nodes, state.jobs, state.allocations
+        self._nodes.add_lacking(state.nodes, state.link_node)
+        names = {job.name for job in self._jobs.add_lacking(state.jobs, state.link_job)}
+        self._allocations.add_lacking(state.allocations, state.link_allocation)
+
+        # The `link_*` methods do not keep these indexes.
+        state.dependencies = Dependencies(state.jobs, kept.groups)
+        for name in names:
+            state.named.pop(name, None)
+        for job in state.jobs.values():
+            if job.name in names:
+                state.name_job(job)
             if job.after or job.after_groups or job.after_each:
                 state.dependencies.inheritance.link(job, 1)
 
 
-def _unlink_changed(
-    present: dict[str, _Entity], kept: dict[str, _Entity], link: Callable[[_Entity, int], None]
-) -> dict[str, _Entity]:
-    """Remove from `present` what is not as it was kept, and return what it then lacks."""
-    for key in [key for key, each in present.items() if each != kept.get(key)]:
-        link(present.pop(key), -1)
-    return {key: each for key, each in kept.items() if key not in present}
+class _EncodedTable(Generic[_Entity]):
+    """The bytes of each entity in one of a state's tables."""
 
+    def __init__(self, table: dict[str, _Entity], kind: type[_Entity]) -> None:
+        self._encoded = dict(zip(table, map(_encode, table.values()), strict=True))
+        self._decode = msgspec.json.Decoder(kind).decode
 
-def _link(
-    lacking: dict[str, _Entity],
-    present: dict[str, _Entity],
-    kept: dict[str, _Entity],
-    link: Callable[[_Entity, int], None],
-) -> dict[str, _Entity]:
-    """Link what was lacking, and return it with what is present, in the order of `kept`."""
-    for each in lacking.values():
-        link(each, 1)
-    return kept | present | lacking
+    def remove_changed(
+        self, table: dict[str, _Entity], link: Callable[[_Entity, int], None]
+    ) -> list[_Entity]:
+        """Unlink and return what is not as it was kept."""
+        kept = self._encoded.get
+        keys = [key for key, each in table.items() if _encode(each) != kept(key)]
+        changed = list(map(table.pop, keys))
+        for each in changed:
+            link(each, -1)
+        return changed
+
+    def add_lacking(
+        self, table: dict[str, _Entity], link: Callable[[_Entity, int], None]
+    ) -> list[_Entity]:
+        """Link and return what the table lacks, and put the table in the order that was kept."""
+        kept = self._encoded
+        lacking = {key: self._decode(each) for key, each in kept.items() if key not in table}
+        if lacking:
+            table.update(lacking)
+            entities = list(map(table.__getitem__, kept))
+            table.clear()
+            table.update(zip(kept, entities, strict=True))
+        for each in lacking.values():
+            link(each, 1)
+        return list(lacking.values())

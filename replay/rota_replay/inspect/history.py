@@ -1,6 +1,7 @@
 """Lists the facts about one id or about the whole cluster, each with its origin."""
 
 from collections.abc import Iterable, Iterator
+from heapq import merge
 from typing import NamedTuple
 
 import msgspec
@@ -229,7 +230,11 @@ def history_of(
 def _around(replayer: LogReplayer, job: str, own: list[Entry], upto: Position) -> Iterator[Entry]:
     """Yield each change of scheduler in the job's life, and each trouble of its nodes."""
     nodes: dict[str, str] = {}
-    for entry in replayer.entries(next(e.seq for e in own if _is_about(e, job)), upto):
+    first = next(each.seq for each in own if _is_about(each, job))
+    ends = (e.seq for e in own if isinstance(e.fact, facts.Finished) and e.fact.job == job)
+    last = next(ends, None) or replayer.seq_at(upto)
+    others = replayer.entries_of((facts.LeaderElected, *_NODE_TROUBLES), first, last)
+    for entry in merge(own, others, key=lambda each: each.seq):
         fact = entry.fact
         if isinstance(fact, AllocationMade) and fact.job == job:
             nodes[fact.allocation] = fact.node
@@ -239,8 +244,6 @@ def _around(replayer: LogReplayer, job: str, own: list[Entry], upto: Position) -
             isinstance(fact, _NODE_TROUBLES) and fact.node in nodes.values()
         ):
             yield entry
-        elif isinstance(fact, facts.Finished) and fact.job == job:
-            return
 
 
 def _facts_about_other(replayer: LogReplayer, ref: str, upto: Position) -> list[Entry]:

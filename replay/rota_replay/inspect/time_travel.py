@@ -15,14 +15,15 @@ from typing import NamedTuple
 
 from rota_events.clock_steps import step_of
 from rota_events.errors import BadInput
-from rota_events.facts import Entry
+from rota_events.facts import Entry, Fact
 from rota_events.files.units import parse_duration
+from rota_events.garbage import collector_paused
 from rota_events.inputs import AnyInput
-from rota_events.log.about import facts_about, indexed_facts_about
+from rota_events.log.about import facts_about, facts_of_types, indexed_facts_about
 from rota_events.log.chain import DamagedLog
 from rota_events.log.formats import FactsOnly
 from rota_events.log.formats.timestamps import parse_timestamp
-from rota_events.log.record import Record
+from rota_events.log.record import Record, RecordStart
 from rota_events.log.source import Source
 from rota_events.log.sqlite.derived import CLOCK
 from rota_events.log.sqlite.reader import END
@@ -48,7 +49,7 @@ class Position(NamedTuple):
     at_us: int = END
     clock_set: int = 0
 
-    def reaches(self, entry: Entry) -> bool:
+    def reaches(self, entry: Entry | RecordStart) -> bool:
         """Return whether the fact comes at or before this position."""
         return entry.seq <= self.seq and (entry.at_us <= self.at_us or entry.seq < self.clock_set)
 
@@ -134,6 +135,19 @@ class LogReplayer:
             entries = (entry for entry in entries if entry.seq > after)
         return entries if upto == LATEST else takewhile(upto.reaches, entries)
 
+    def entries_of(self, types: tuple[type[Fact], ...], after: int, upto: int) -> Iterator[Entry]:
+        """Return the facts of these types whose `seq` is above `after`, and at most `upto`."""
+        if self._log:
+            return facts_of_types(self._log, types, after, upto)
+        return (e for e in self.entries(after, Position(seq=upto)) if isinstance(e.fact, types))
+
+    def seq_at(self, position: Position) -> int:
+        """Return the `seq` of the last fact at the position, or 0, without folding anything."""
+        if not self._log:
+            return next((each.seq for each in deque(self.entries(0, position), maxlen=1)), 0)
+        number = self._log.last_number_where(position.reaches)
+        return min(self._log.link(number).head.seq, position.seq) if number else 0
+
     def state_at(self, position: Position = LATEST) -> State:
         """Return the state at the position, folded from the nearest snapshot if the log has one."""
         state = self._log.snapshot_before(*position[:2])[0] if self._log else State()
@@ -141,9 +155,10 @@ class LogReplayer:
 
     def _fold(self, state: State, upto: Position, keep: Callable[[int, Job], None]) -> State:
         """Fold facts into the state up to the position, passing each finished job to `keep`."""
-        for seq, at_us, fact in self.entries(state.seq, upto):
-            if (job := apply(state, seq, at_us, fact)) is not None:
-                keep(seq, job)
+        with collector_paused():
+            for seq, at_us, fact in self.entries(state.seq, upto):
+                if (job := apply(state, seq, at_us, fact)) is not None:
+                    keep(seq, job)
         return state
 
     def state_and_finished(

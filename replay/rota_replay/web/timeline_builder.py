@@ -4,6 +4,7 @@ It can begin at any state, so a stretch of a long log costs no more than a short
 """
 
 from collections import Counter
+from functools import lru_cache
 
 from rota_events import facts
 from rota_events.clock_steps import step_of
@@ -53,9 +54,9 @@ class TimelineBuilder:
     def _note_start(self) -> None:
         for name in self.state.nodes:
             self._note_node(name)
-        waiting: Counter[str] = Counter()
+        waiting: dict[str, int] = {}
         for job in self.state.jobs.values():
-            waiting[job.queue] += _waiting_in(job)
+            waiting[job.queue] = waiting.get(job.queue, 0) + _waiting_in(job)
         for name, count in waiting.items():
             self._note_waiting(name, count)
         for allocation in self.state.allocations.values():
@@ -108,17 +109,17 @@ class TimelineBuilder:
         """Return the index of the job's row, which is filled in from the job once that is known."""
         if not name:
             return NONE
-        if name not in self._jobs:
-            self.timeline.jobs.append(JobRow(name))
-        row = self.timeline.jobs[self._jobs[name]]
+        rows = self.timeline.jobs
+        if (index := self._jobs.setdefault(name, len(rows))) == len(rows):
+            rows.append(JobRow(name))
+        row = rows[index]
         if row.queue == NONE and (job := job or self.state.jobs.get(name)):
-            gang = f"{job.count} members of " if job.count > 1 else ""
-            parts = (job.user, f"priority {job.priority}", gang + describe(job.resources))
-            row.name, row.about = job.name, " · ".join(filter(None, parts))
+            row.name = job.name
+            row.about = _about(job.user, job.priority, job.count, tuple(job.resources.items()))
             self._queue(job.queue)
             row.queue = self._queues[job.queue]
             row.array = self.job_row(job.array)
-        return self._jobs[name]
+        return index
 
     def _subjects(self, fact: Fact) -> tuple[str, str]:
         """Return the job and the node that a fact is about. Either may be empty."""
@@ -230,6 +231,13 @@ class TimelineBuilder:
         if isinstance(fact, facts.AllocationReleased):
             self._open_bars.pop(allocation.id, None)
             self._note_usage(allocation.queue)
+
+
+@lru_cache(maxsize=1_000)
+def _about(user: str, priority: int, members: int, resources: tuple[tuple[str, int], ...]) -> str:
+    gang = f"{members} members of " if members > 1 else ""
+    parts = (user, f"priority {priority}", gang + describe(dict(resources)))
+    return " · ".join(filter(None, parts))
 
 
 def _waiting_in(job: Job | None) -> int:

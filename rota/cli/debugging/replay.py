@@ -145,7 +145,7 @@ def _find(replayer: LogReplayer, text: str, since: str | None) -> Position:
     from rota_replay.scenario.reader import parse_pattern
 
     pattern = parse_pattern(text, "--until")
-    after = 0 if since is None else replayer.state_at(replayer.position(since)).seq
+    after = 0 if since is None else replayer.seq_at(replayer.position(since))
     entry = first_match(replayer.entries(), pattern, after)
     if entry is None:
         print_note(f"no fact{f' after seq {after}' if after else ''} matches {text}")

@@ -193,7 +193,7 @@ def _from_log(wanted: _Wanted, log: str) -> tuple[list[JobView], int]:
         raise BadInput("--key finds your submission in a cluster, so it cannot be used with --log")
     with open_log(log, None, None, again=True) as source:
         replayer = LogReplayer(source)
-        after = 0 if since_us is None else replayer.state_at(replayer.at_time(since_us - 1)).seq
+        after = 0 if since_us is None else replayer.seq_at(replayer.at_time(since_us - 1))
         state, ended = replayer.state_and_finished(
             after=after, last=None if finished or named else 0
         )

@@ -23,13 +23,14 @@ def test_every_moment_is_the_same_with_and_without_snapshots(replayers):
         view = agreed(
             replayers, lambda t, seq=seq: view_cluster(*t.state_and_finished(Position(seq)))
         )
-        assert view.seq == seq
+        assert view.seq == seq == agreed(replayers, lambda t, seq=seq: t.seq_at(Position(seq)))
         ended = {e.fact.job for e in entries[:seq] if isinstance(e.fact, JobFinished)}
         live = ("queued", "locked", "running")
         assert {job.job for job in view.jobs if job.state not in live and not job.tasks} == ended
     for at_us in range(-SECOND, 80 * SECOND, 4 * SECOND):
         state = agreed(replayers, lambda t, at=at_us: t.state_at(Position(at_us=at)).snapshot)
         assert state.seq == sum(entry.at_us <= at_us for entry in entries)
+        assert agreed(replayers, lambda t, at=at_us: t.seq_at(Position(at_us=at))) == state.seq
     assert (
         len(
             agreed(

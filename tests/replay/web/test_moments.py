@@ -1,6 +1,8 @@
 """The states that the server keeps in memory, and how it moves them."""
 
+from contextvars import copy_context
 from random import Random
+from threading import Event
 
 import msgspec
 import pytest
@@ -10,11 +12,12 @@ from rota_events.log.sqlite.reader import LogReader
 from rota_replay.check import Checker
 from rota_replay.inspect.time_travel import Position
 from rota_replay.web.server import moments
+from rota_replay.web.server.abandoning import AbandonableReplayer, Abandoned, abandoned
 from rota_replay.web.server.log_answers import LogAnswers
 from rota_replay.web.server.marks import MarkFinder
 from rota_replay.web.server.moments import Moment, Moments
 from rota_replay.web.server.points import Points
-from rota_replay.web.server.queries import At
+from rota_replay.web.server.queries import At, JobQuery
 from rota_replay.web.server.state_answers import StateAnswers
 from tests.support.sample_logs import write_busy
 from tests.support.simulated_logs import replayer_of
@@ -50,15 +53,40 @@ def test_steps_back_from_a_log_that_was_followed_restore_no_snapshot(log, monkey
         assert kept.at(185).state.snapshot == expected.snapshot
 
 
+def answers_of(replayer):
+    points, marks = Points(replayer, live=False), MarkFinder(replayer, Checker([]))
+    state = StateAnswers(replayer, points, marks)
+    return state, LogAnswers(replayer, points, marks, dict, state.standing)
+
+
+def test_a_jobs_causes_come_from_the_state_in_memory(log, monkeypatch):
+    query = JobQuery(job="secret-huge")
+    with replayer_of(log) as replayer:
+        state, whole_life = answers_of(replayer)
+        causes = whole_life.why(query).causes
+        monkeypatch.setattr(replayer, "state_at", pytest.fail)
+        assert causes and state.causes(query)["causes"] == causes
+
+
+def test_an_abandoned_explanation_reads_no_further(log):
+    context, is_over = copy_context(), Event()
+    context.run(abandoned.set, is_over)
+    with replayer_of(log) as replayer:
+        _, answers = answers_of(AbandonableReplayer(replayer.source))
+        assert context.run(answers.why, JobQuery(job="j1")).job == "j1"
+        is_over.set()
+        with pytest.raises(Abandoned):
+            context.run(answers.why, JobQuery(job="j1"))
+
+
 def test_the_facts_just_after_a_missing_archive_can_be_shown(log, tmp_path):
     with LogReader(log) as reader:
         archive(reader, 200, tmp_path / "old.db")
     (tmp_path / "old.db").unlink()
     with replayer_of(log) as replayer:
-        points, marks = Points(replayer, live=False), MarkFinder(replayer, Checker([]))
-        answers, first = StateAnswers(replayer, points, marks), points.first.seq
+        (state, stretches), first = answers_of(replayer), Points(replayer, live=False).first.seq
         assert first > 1
         for seq in (first + 1, first):
-            assert answers.moment(At(at=str(seq)))["seq"] == seq
-        timeline = LogAnswers(replayer, points, marks, dict).timeline(At())
+            assert state.moment(At(at=str(seq)))["seq"] == seq
+        timeline = stretches.timeline(At())
         assert timeline.facts.seq[0] == first + 1

@@ -11,6 +11,9 @@ from rota_events.log.formats.log_input import LogInput
 from rota_events.log.sqlite.database import SQLITE_MAGIC, is_database
 from rota_events.log.sqlite.reader import LogReader
 
+RECORDS_KEPT = 8
+"""An explanation comes back to the same few records again and again, and they may be large."""
+
 
 class SqliteLog(LogFormat):
     """Reads the file in place, or from a temporary copy if it is gzipped or piped."""
@@ -20,7 +23,7 @@ class SqliteLog(LogFormat):
     def __init__(self, file: LogInput) -> None:
         super().__init__(file)
         path = file.path if file.path and is_database(file.path) else file.copy_to_disk()
-        self.database = file.resources.enter_context(LogReader(path))
+        self.database = file.resources.enter_context(LogReader(path, records_kept=RECORDS_KEPT))
 
     @staticmethod
     def sniff(file: LogInput) -> bool:

@@ -143,6 +143,15 @@ def _other_ids(fact: JobFact) -> list[str]:
     return fact.awaited if isinstance(fact, JobDeferred) else []
 
 
+def places_of_ids(record: Record) -> dict[str, list[int]]:
+    """Return, for each id, the indexes of the record's facts that name it."""
+    places: dict[str, list[int]] = {}
+    for place, fact in enumerate(record.facts):
+        for name in mentioned(fact):
+            places.setdefault(name, []).append(place)
+    return places
+
+
 def mentions_in(records: Iterable[Record]) -> dict[str, list[int]]:
     """Return, for each id, the numbers of the records that name it."""
     found: dict[str, list[int]] = {}

@@ -1,14 +1,16 @@
 """Reading a SQLite log, from any thread, whether or not a scheduler is writing it.
 
-Every record that is read is checked against its hash and its neighbour. Reading records holds no
-transaction open, so a slow reader never keeps the write-ahead file from being folded in.
+Every record is checked against its hash, and in a walk against its neighbour too. Reading records
+holds no transaction open, so a slow reader never keeps the write-ahead file from being folded in.
 """
 
 import sqlite3
 import sys
-from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
+from functools import lru_cache
+from itertools import chain, starmap
 from pathlib import Path
 from threading import Lock
 from typing import Any, Self
@@ -17,8 +19,9 @@ import msgspec
 
 from rota_events.errors import BadInput
 from rota_events.facts import Entry, InputRefused
-from rota_events.log.chain import DamagedLog, Head, Link, decode_link, extend
-from rota_events.log.record import Record
+from rota_events.garbage import collector_paused
+from rota_events.log.chain import DamagedLog, Head, Link, checked_hash, decode_link, extend
+from rota_events.log.record import Record, RecordStart, decode_start
 from rota_events.log.sqlite.database import (
     CAUSE,
     HAS_CAUSE,
@@ -26,15 +29,18 @@ from rota_events.log.sqlite.database import (
     read_error,
     remove_side_files,
 )
-from rota_events.log.sqlite.derived import unpack_job, unpack_snapshot
+from rota_events.log.sqlite.derived import places_of_ids, unpack_job, unpack_snapshot
 from rota_events.state import State
 from rota_events.state.entities import Job
 
 END = 2**63 - 1
 BATCH_ROWS = 512
 BATCH_BYTES = 4 << 20
+STARTS_KEPT = 1_000
 
 Row = tuple[Any, ...]
+_Stored = tuple[Path, int, bytes, str]
+"""A record's file, number, bytes and stated hash."""
 
 
 class MissingArchive(BadInput):
@@ -42,14 +48,20 @@ class MissingArchive(BadInput):
 
 
 class LogReader:
-    """An open SQLite log: its records, snapshots and indexes. It implements `History`."""
+    """An open SQLite log: its records, snapshots and indexes. It implements `History`.
 
-    def __init__(self, path: str | Path, *, untouched: bool = False) -> None:
+    Of the records that were asked for singly, the last `records_kept` stay decoded in memory.
+    """
+
+    def __init__(self, path: str | Path, *, untouched: bool = False, records_kept: int = 0) -> None:
         self.path = Path(path)
         self.connection = open_reader(self.path)
         self._untouched = untouched
         self._lock = Lock()
         self._archives: dict[str, LogReader] = {}
+        self._decode_kept = lru_cache(records_kept)(decode_link)
+        self.facts_by_id = lru_cache(records_kept)(self._facts_by_id)
+        self._start_of = lru_cache(STARTS_KEPT)(self._read_start)
 
     def __enter__(self) -> Self:
         return self
@@ -62,6 +74,8 @@ class LogReader:
             archive.close()
         with self._lock:
             self.connection.close()
+        self._decode_kept.cache_clear()
+        self.facts_by_id.cache_clear()
         if not self._untouched:
             remove_side_files(self.path)
 
@@ -114,17 +128,34 @@ class LogReader:
             head = Head(first - 1, start.previous, start.seq - 1, start.at_us)
         else:
             head = self.link(first - 1).head if first > 1 else Head()
-        while head.number < last:
-            for link in self._batch(head.number + 1, last):
-                head = extend(self.path, head, link)
-                if end and head.number == end.number and head != end:
-                    raise DamagedLog(self.path, "it does not match the log's head table", last)
-                yield link
+        # Many a walk ends in its first record.
+        for link in chain([self.link(first)], starmap(decode_link, self._stored(first + 1, last))):
+            head = extend(self.path, head, link)
+            if end and head.number == end.number and head != end:
+                raise DamagedLog(self.path, "it does not match the log's head table", last)
+            yield link
 
     def link(self, number: int) -> Link:
-        return next(self._batch(number, number))
+        return self._decode_kept(*next(self._batch(number, number)))
 
-    def _batch(self, first: int, last: int) -> Iterator[Link]:
+    def _facts_by_id(self, number: int) -> tuple[Record, dict[str, list[int]]]:
+        """Return a record, and for each id the indexes of the facts that name it."""
+        record = self.link(number).record
+        return record, places_of_ids(record)
+
+    def undecoded(self, first: int, last: int | None = None) -> Iterator[tuple[int, bytes]]:
+        """Yield each record's number and bytes, checked against its hash but not its neighbour."""
+        for row in self._stored(first, self.head.number if last is None else last):
+            checked_hash(*row)
+            yield row[1:3]
+
+    def _stored(self, first: int, last: int) -> Iterator[_Stored]:
+        while first <= last:
+            for row in self._batch(first, last):
+                first = row[1] + 1
+                yield row
+
+    def _batch(self, first: int, last: int) -> Iterator[_Stored]:
         """Yield at least one record, from `first` on."""
         rows = self._rows(first, min(last, first + BATCH_ROWS - 1))
         if not rows or rows[0][0] != first:
@@ -135,7 +166,7 @@ class LogReader:
                 return
             if not isinstance(body, bytes) or not isinstance(digest, bytes):
                 raise DamagedLog(self.path, "its row is unreadable", number)
-            yield decode_link(self.path, number, body, digest.decode("latin-1"))
+            yield self.path, number, body, digest.decode("latin-1")
 
     def _rows(self, first: int, last: int) -> list[Row]:
         sql = "SELECT number, CAST(hash AS BLOB), body FROM records WHERE number BETWEEN ? AND ?"
@@ -198,10 +229,22 @@ class LogReader:
 
     def number_at(self, seq: int) -> int:
         """Return the number of the last record that begins at or before `seq`, or 0."""
+        return self.last_number_where(lambda start: start.seq <= seq)
+
+    def last_number_where(self, is_reached: Callable[[RecordStart], bool]) -> int:
+        """Return the last record whose start passes the test, or 0. All before it must pass too."""
         numbers = range(1, self.head.number + 1)
         kept = self.archived
-        low = kept if kept < len(numbers) and self.link(kept + 1).record.seq <= seq else 0
-        return bisect_right(numbers, seq, low, key=lambda number: self.link(number).record.seq)
+        low = kept if kept < len(numbers) and is_reached(self._start_of(kept + 1)) else 0
+        return bisect_left(numbers, True, low, key=lambda n: not is_reached(self._start_of(n)))
+
+    def _read_start(self, number: int) -> RecordStart:
+        [(_, stored)] = self.undecoded(number, number)
+        try:
+            return decode_start(stored)
+        except (ValueError, RecursionError):
+            self.link(number)  # This raises an error that says what is wrong with the record.
+            raise
 
     def snapshot_before(self, seq: int = END, at_us: int = END) -> tuple[State, int]:
         """Return the last undamaged snapshot within both bounds, and its record's number."""
@@ -221,12 +264,11 @@ class LogReader:
 
     def snapshot_after(self, number: int) -> State | None:
         """Return the snapshot taken after this record, unless it is missing or damaged."""
-        try:
+        with collector_paused(), suppress(DamagedLog):
             rows = self.query("SELECT checksum, body FROM snapshots WHERE number = ?", number)
             snapshot = rows and unpack_snapshot(rows[0][0], rows[0][1], self.link(number).hash)
-        except DamagedLog:
-            return None
-        return State(snapshot) if snapshot else None
+            return State(snapshot) if snapshot else None
+        return None
 
     @property
     def indexes_jobs(self) -> bool:

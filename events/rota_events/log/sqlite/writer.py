@@ -13,6 +13,7 @@ from sqlite3 import Connection
 
 import msgspec
 
+from rota_events.garbage import collector_paused
 from rota_events.log.chain import DamagedLog, Head, Link, chain_error
 from rota_events.log.record import Record, hash_of
 from rota_events.log.sqlite.database import (
@@ -76,9 +77,10 @@ class LogWriter(LogReader):
 
     def restore(self) -> State:
         """Return the state at the log's end, from a snapshot and the records after it."""
-        state, number = self.snapshot_before()
-        for record in self.records(number + 1):
-            fold_record(state, record)
+        with collector_paused():
+            state, number = self.snapshot_before()
+            for record in self.records(number + 1):
+                fold_record(state, record)
         return state
 
     def append(self, stored: bytes, record: Record, finished: Sequence[Job] = ()) -> Head:

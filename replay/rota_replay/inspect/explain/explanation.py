@@ -1,13 +1,15 @@
 """Puts together the explanation of one job: its state, its causes, its wait and its setbacks."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from rota_events.facts import ArrayTrimmed, Fact, JobHeld, JobUpdated
 from rota_events.model import ranges
-from rota_events.model.references import task_id
+from rota_events.model.references import Match, task_id
 from rota_events.policies.registry import describe_fallback
 from rota_events.protocol.views import count_tasks
 from rota_events.state import State
@@ -16,7 +18,11 @@ from rota_events.times import describe_duration, rfc3339
 from rota_replay.inspect.explain.limits import lowered_maxima
 from rota_replay.inspect.explain.lookup import FactLookup
 from rota_replay.inspect.explain.setbacks import MOST_TASKS_TRACED, Setback, SetbackFinder
-from rota_replay.inspect.explain.unknown_room import has_unsized_nodes, without_room
+from rota_replay.inspect.explain.unknown_room import (
+    causes_without_room,
+    has_unsized_nodes,
+    wait_without_room,
+)
 from rota_replay.inspect.explain.waits import TaskWaits, WaitBreakdown, divide_time
 from rota_replay.inspect.time_travel import LATEST, LogReplayer, Position
 from rota_replay.wording import phrase
@@ -50,6 +56,29 @@ class Explanation(Struct, kw_only=True):
     notes: list[str] = []
 
 
+class Standing(NamedTuple):
+    """The part of an explanation that rests on the state at the fact `seq`.
+
+    Its jobs are copies, so that state may move on. A task that the log has not introduced shares
+    the causes and setbacks of its `array`.
+    """
+
+    subject: Job
+    array: Job | None
+    seq: int
+    now_us: int
+    summary: str
+    causes_by_the_rules: list[Cause]
+    fallback: str
+    has_unsized_nodes: bool
+
+    @property
+    def causes(self) -> list[Cause]:
+        """The causes, without those that rest on sizes which the log does not give."""
+        causes = self.causes_by_the_rules
+        return causes_without_room(causes) if self.has_unsized_nodes else causes
+
+
 def explain(
     replayer: LogReplayer, ref: str, position: Position = LATEST, now_us: int = 0, user: str = ""
 ) -> Explanation:
@@ -57,39 +86,54 @@ def explain(
 
     A wait that is not over is counted until `now_us`, if that is after the last fact.
     """
-    state, (subject, array) = replayer.find_job(ref, position, user)
-    # A task that the log has not introduced shares its array's causes and setbacks.
+    found = standing_of(replayer, *replayer.find_job(ref, position, user), now_us)
+    return explain_standing(replayer, found)
+
+
+def standing_of(replayer: LogReplayer, state: State, match: Match[Job], now_us: int) -> Standing:
+    """Return what the job is doing in this state, and what keeps it waiting."""
+    subject, array = match
     job, index = (array, subject.index) if array else (subject, None)
     now_us = max(now_us, state.at_us)
     lookup = FactLookup(replayer, Position(seq=state.seq))
+    causes = [] if subject.outcome else _causes(state, job, index)
+    return Standing(
+        *msgspec.json.decode(msgspec.json.encode([subject, array]), type=tuple[Job, Job | None]),
+        seq=state.seq,
+        now_us=now_us,
+        summary=f"{called(subject)} {_describe_state(state, subject, now_us)}",
+        causes_by_the_rules=[_completed(each, lookup, job) for each in causes],
+        fallback=describe_fallback(state),
+        has_unsized_nodes=has_unsized_nodes(replayer, lookup.upto),
+    )
+
+
+def explain_standing(replayer: LogReplayer, standing: Standing) -> Explanation:
+    """Add where the job's time went and what set it back, which means reading its whole life."""
+    subject, array = standing.subject, standing.array
+    job, index = (array, subject.index) if array else (subject, None)
+    lookup = FactLookup(replayer, Position(seq=standing.seq))
     finder = SetbackFinder(lookup)
     setbacks = [each for each in finder.setbacks_of(job) if _bears_on(each.fact, index)]
-    causes = [] if subject.outcome else _causes(state, job, index)
-    lowered = lowered_maxima(lookup, job, causes)
-    divided = divide_time(lookup, subject, now_us)
+    lowered = lowered_maxima(lookup, job, standing.causes_by_the_rules)
+    divided = divide_time(lookup, subject, standing.now_us)
     total = len(setbacks) + len(divided.task_unlocks)
     setbacks = sorted([*setbacks, *divided.task_unlocks[-MOST_TASKS_TRACED:]])[-MOST_SETBACKS:]
-    wait = divided.wait
-    if has_unsized_nodes(replayer, lookup.upto):
-        causes, wait = without_room(causes, wait)
+    notes = [standing.fallback, *_changes(lookup, job), *lowered, *divided.outages]
     return Explanation(
         job=subject.id,
         name=subject.name,
         state=subject.state,
-        seq=state.seq,
-        at=rfc3339(now_us),
-        summary=f"{called(subject)} {_describe_state(state, subject, now_us)}",
-        causes=[_completed(each, lookup, job) for each in causes],
-        wait=wait,
+        seq=standing.seq,
+        at=rfc3339(standing.now_us),
+        summary=standing.summary,
+        causes=standing.causes,
+        wait=wait_without_room(divided.wait) if standing.has_unsized_nodes else divided.wait,
         life=divided.life,
         task_waits=divided.task_waits,
         setbacks=[finder.trace(each) for each in setbacks],
         earlier_setbacks=total - len(setbacks),
-        notes=list(
-            filter(
-                None, [describe_fallback(state), *_changes(lookup, job), *lowered, *divided.outages]
-            )
-        ),
+        notes=list(filter(None, notes)),
     )
 
 

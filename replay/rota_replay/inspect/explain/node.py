@@ -57,7 +57,13 @@ def explain_node(
     replayer: LogReplayer, name: str, position: Position, now_us: int = 0
 ) -> NodeExplanation | None:
     """Explain the node as it stood at the position, or return None if there has been none."""
-    state = replayer.state_at(position)
+    return explain_node_in(replayer, replayer.state_at(position), name, now_us)
+
+
+def explain_node_in(
+    replayer: LogReplayer, state: State, name: str, now_us: int
+) -> NodeExplanation | None:
+    """Return what `explain_node` does, given the state at the position."""
     lookup = FactLookup(replayer, Position(seq=state.seq))
     now_us = max(now_us, state.at_us)
     if node := state.nodes.get(name):

@@ -17,12 +17,17 @@ def has_unsized_nodes(replayer: LogReplayer, upto: Position) -> bool:
     return any(isinstance(each.fact, NodeJoined) and not each.fact.capacity for each in entries)
 
 
-def without_room(causes: list[Cause], wait: WaitBreakdown) -> tuple[list[Cause], WaitBreakdown]:
-    """Return the causes and the wait, with all that is about room put down as not shown."""
+def causes_without_room(causes: list[Cause]) -> list[Cause]:
+    """Return the causes, with all that is about room put down as not shown."""
     kept = [each for each in causes if each.kind not in _ABOUT_ROOM]
     if len(kept) < len(causes):
         kept.append(Cause(kind="nothing", text=_NOT_SHOWN))
+    return kept
+
+
+def wait_without_room(wait: WaitBreakdown) -> WaitBreakdown:
+    """Return the wait, with all that is about room put down as not shown."""
     parts = [each for each in wait.parts if each.kind not in _ABOUT_ROOM]
     if seconds := sum(each.seconds for each in wait.parts if each.kind in _ABOUT_ROOM):
         parts.append(WaitPart("nothing", _NOT_SHOWN, seconds))
-    return kept, replace(wait, parts=sorted(parts, key=lambda each: -each.seconds))
+    return replace(wait, parts=sorted(parts, key=lambda each: -each.seconds))

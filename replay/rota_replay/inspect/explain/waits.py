@@ -18,6 +18,7 @@ from msgspec import Struct
 from rota_events import facts
 from rota_events.clock_steps import step_of
 from rota_events.facts import Entry
+from rota_events.garbage import collector_paused
 from rota_events.model.ranges import size_of
 from rota_events.model.resources import fits
 from rota_events.state import State
@@ -84,12 +85,13 @@ def divide_time(lookup: FactLookup, job: Job, now_us: int) -> DividedTime:
         return DividedTime(WaitBreakdown(0, []), WaitBreakdown(0, []), None, [], [])
     state = lookup.replayer.state_at(Position(seq=first.seq))
     counter = _TimeCounter(state, job)
-    for entry in lookup.replayer.entries(state.seq, lookup.upto):
-        if counter.current() is None:
-            break
-        counter.follow(entry)
-    else:
-        counter.count(now_us - state.at_us)
+    with collector_paused():
+        for entry in lookup.replayer.entries(state.seq, lookup.upto):
+            if job.id not in state.jobs and counter.current() is None:
+                break
+            counter.follow(entry)
+        else:
+            counter.count(now_us - state.at_us)
     return counter.result()
 
 
@@ -156,19 +158,14 @@ class _TimeCounter:
     def follow(self, entry: Entry) -> None:
         """Count the time up to this fact, and fold it."""
         state, fact = self._state, entry.fact
-        length_us = entry.at_us - step_of(fact) - state.at_us
-        outage = isinstance(fact, facts.LeaderElected) and length_us > 0
-        if outage:
-            self._outages.append(
-                f"a scheduler began to lead at {rfc3339(entry.at_us)} (seq {entry.seq}), and there "
-                f"was none for some or all of the {describe_duration(length_us)} before that"
-            )
-        self.count(length_us, MAYBE_OUTAGE if outage else "")
-        allocation = state.allocations.get(getattr(fact, "allocation", ""))
+        if (length_us := entry.at_us - step_of(fact) - state.snapshot.at_us) > 0:
+            self._count_before(entry, length_us)
+        allocation = self._job.tasks and state.allocations.get(getattr(fact, "allocation", ""))
         apply(state, *entry)
-        if isinstance(fact, facts.NodeFact | facts.JobUpdated):
+        if isinstance(fact, facts.JobUpdated):
             self._away_remark = None
         if isinstance(fact, facts.NodeFact):
+            self._away_remark = None
             node = state.nodes.get(fact.node)
             (self._lost.add if node and node.lost_us is not None else self._lost.discard)(fact.node)
             is_away = node and node.state in _OUT_OF_SERVICE
@@ -177,6 +174,15 @@ class _TimeCounter:
             self._follow_task(allocation.job if allocation else getattr(fact, "job", ""))
             if isinstance(fact, facts.JobUnlocked) and fact.job in self._unstarted:
                 self._task_unlocks.append(entry)
+
+    def _count_before(self, entry: Entry, length_us: int) -> None:
+        outage = isinstance(entry.fact, facts.LeaderElected)
+        if outage:
+            self._outages.append(
+                f"a scheduler began to lead at {rfc3339(entry.at_us)} (seq {entry.seq}), and there "
+                f"was none for some or all of the {describe_duration(length_us)} before that"
+            )
+        self.count(length_us, MAYBE_OUTAGE if outage else "")
 
     def _follow_task(self, task_id: str) -> None:
         task = self._state.jobs.get(task_id)

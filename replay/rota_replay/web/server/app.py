@@ -12,6 +12,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from socket import socket
+from threading import Event
 from typing import Any, get_args, get_type_hints
 
 import msgspec
@@ -25,6 +26,7 @@ from rota_replay.check import Checker
 from rota_replay.inspect.time_travel import LogReplayer, UnknownId
 from rota_replay.web.page import render_for_server
 from rota_replay.web.server import queries
+from rota_replay.web.server.abandoning import AbandonableReplayer, abandoned
 from rota_replay.web.server.guards import HEADERS, Guard
 from rota_replay.web.server.live import ActionName, LiveCluster
 from rota_replay.web.server.log_answers import Cite, LogAnswers
@@ -89,13 +91,19 @@ class _Server:
     def application(self) -> web.Application:
         app = web.Application(middlewares=[self._guarded], client_max_size=MOST_BODY_BYTES)
         state = StateAnswers(self._replayer, self._points, self._marks)
-        log = LogAnswers(self._replayer, self._points, self._marks, self._site.cite)
+        log = LogAnswers(
+            AbandonableReplayer(self._site.source),
+            self._points,
+            self._marks,
+            self._site.cite,
+            lambda query: self._state_thread.submit(state.standing, query).result(),
+        )
         add = partial(self._add_question, app)
-        for answer in (state.moment, state.nodes, state.node, state.queues):
+        for answer in (state.moment, state.nodes, state.node, state.why_node, state.queues):
             add(answer, self._state_thread)
-        for of_jobs in (state.waiting, state.jobs, state.job):
+        for of_jobs in (state.waiting, state.jobs, state.job, state.causes):
             add(of_jobs, self._state_thread)
-        for of_log in (log.why, log.why_node, log.history, log.violations, log.timeline):
+        for of_log in (log.why, log.history, log.violations, log.timeline):
             add(of_log, self._log_threads)
         for quick in (log.marks, log.next_mark, self.status):
             add(quick, None)
@@ -111,18 +119,23 @@ class _Server:
         """Add the route that is named after `answer`, whose parameters are those of its query."""
 
         async def on_its_thread(query: object) -> bytes:
+            is_over = Event()
+
+            def encoded_answer() -> bytes:
+                abandoned.set(is_over)
+                # An answer shares parts of a state, so it is encoded before that can move on.
+                return msgspec.json.encode(answer(query))
+
             self._questions += 1
             try:
-                # An answer shares parts of a state, so it is encoded before that can move on.
-                return await asyncio.get_running_loop().run_in_executor(
-                    threads, lambda: msgspec.json.encode(answer(query))
-                )
+                return await asyncio.get_running_loop().run_in_executor(threads, encoded_answer)
             except KeyError as error:
                 if not self._marks.violations:
                     raise
                 raise BadInput(f"the log breaks rules, and contradicts itself on {error}") from None
             finally:
                 self._questions -= 1
+                is_over.set()
 
         path = f"/api/{answer.__name__.replace('_', '-')}"
         app.router.add_get(path, _answering(get_type_hints(answer)["query"], on_its_thread))

@@ -5,11 +5,11 @@ from threading import Lock
 from typing import Any
 
 from rota_events.facts import Entry
+from rota_events.garbage import collector_paused
 from rota_replay.check import Violation
-from rota_replay.inspect.explain import Explanation, explain
-from rota_replay.inspect.explain.node import NodeExplanation, explain_node
+from rota_replay.inspect.explain.explanation import Explanation, Standing, explain_standing
 from rota_replay.inspect.history import fields_of, history_of
-from rota_replay.inspect.time_travel import LogReplayer, Position, UnknownId
+from rota_replay.inspect.time_travel import LogReplayer, Position
 from rota_replay.web.lines import Line, LineWriter
 from rota_replay.web.server import queries
 from rota_replay.web.server.marks import MarkFinder
@@ -27,20 +27,18 @@ class LogAnswers:
     """Each method answers the route of its name."""
 
     def __init__(
-        self, replayer: LogReplayer, points: Points, marks: MarkFinder, cite: Cite
+        self,
+        replayer: LogReplayer,
+        points: Points,
+        marks: MarkFinder,
+        cite: Cite,
+        standing: Callable[[queries.JobQuery], Standing],
     ) -> None:
         self._replayer, self._points, self._marks = replayer, points, marks
-        self._cite, self._citing = cite, Lock()
+        self._cite, self._citing, self._standing = cite, Lock(), standing
 
     def why(self, query: queries.JobQuery) -> Explanation:
-        seq, now_us = self._points.find(query.at)
-        return explain(self._replayer, query.job, Position(seq=seq), now_us)
-
-    def why_node(self, query: queries.NodeQuery) -> NodeExplanation:
-        seq, now_us = self._points.find(query.at)
-        if found := explain_node(self._replayer, query.node, Position(seq=seq), now_us):
-            return found
-        raise UnknownId(f"there is no node {query.node[:80]!r} as of seq {seq}")
+        return explain_standing(self._replayer, self._standing(query))
 
     def history(self, query: queries.HistoryQuery) -> dict[str, Any]:
         seq = self._points.find(query.at).seq
@@ -72,9 +70,10 @@ class LogAnswers:
         last = min((round(seq / half) + 1) * half, self._points.last().seq)
         after = max(last - FACTS_IN_A_TIMELINE, self._points.first.seq - 1, self._points.earliest)
         last = max(last, after + FACTS_IN_A_TIMELINE)
-        builder = TimelineBuilder("", self._replayer.state_at(Position(seq=after)))
-        for entry in self._replayer.entries(after, Position(seq=last)):
-            builder.add(entry)
+        with collector_paused():
+            builder = TimelineBuilder("", self._replayer.state_at(Position(seq=after)))
+            for entry in self._replayer.entries(after, Position(seq=last)):
+                builder.add(entry)
         timeline = builder.finish()
         timeline.violations = self._marks.violations_within(after + 1, last)
         return timeline

@@ -1,13 +1,12 @@
 """Finds the point of the log that a query names, and cuts answers into pages."""
 
-from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from rota_events.clocks import wall_us
 from rota_events.facts import Entry
 from rota_events.log.sqlite.reader import END, MissingArchive
-from rota_replay.inspect.time_travel import LATEST, LogReplayer, Position
+from rota_replay.inspect.time_travel import LATEST, LogReplayer
 from rota_replay.web.server.queries import Paged
 
 T = TypeVar("T")
@@ -50,7 +49,7 @@ class Points:
             return Point(self.last().seq, wall_us() if self._live else 0)
         if position.at_us == END:
             return Point(min(position.seq, self.last().seq), 0)
-        return Point(self._seq_at(position), position.at_us)
+        return Point(self._replayer.seq_at(position), position.at_us)
 
     def time_of(self, text: str | None) -> int | None:
         if text is None:
@@ -61,14 +60,6 @@ class Points:
     def entry(self, seq: int) -> Entry:
         """Return the fact with this `seq`, or the first after it."""
         return next(self._replayer.entries(max(seq - 1, 0)), self._last)
-
-    def _seq_at(self, position: Position) -> int:
-        after = 0
-        if log := self._replayer.source.log:
-            sql = "SELECT seq FROM snapshots WHERE at_us <= ? ORDER BY seq DESC LIMIT 1"
-            after = next((seq for (seq,) in log.query(sql, position.at_us)), 0)
-        last = deque(self._replayer.entries(after, position), maxlen=1)
-        return last[0].seq if last else after
 
 
 def page_of(query: Paged, items: Sequence[T]) -> list[T]:

@@ -8,7 +8,7 @@ from heapq import nsmallest
 from typing import Any
 
 from rota_events.model.ranges import size_of
-from rota_events.model.references import resolve
+from rota_events.model.references import Match, resolve
 from rota_events.model.resources import Resources, add
 from rota_events.protocol.details import JobDetails
 from rota_events.protocol.views import JobView, view_job, view_node, view_queues
@@ -16,6 +16,8 @@ from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_events.state.finished import MemoryHistory
 from rota_events.state.waiting import rank_of
+from rota_replay.inspect.explain.explanation import Standing, standing_of
+from rota_replay.inspect.explain.node import NodeExplanation, explain_node_in
 from rota_replay.inspect.time_travel import LogReplayer, Position, UnknownId
 from rota_replay.web.server import job_list, queries
 from rota_replay.web.server.marks import MarkFinder
@@ -110,16 +112,16 @@ class StateAnswers:
     def _older_match(self, state: State, ref: str, listed: list[Job]) -> list[Job]:
         """Return the job that has this very id or name, however long ago it finished."""
         with suppress(UnknownId):
-            job = self._find(state, ref)
+            job = self._find(state, ref).job
             return [] if (job.array and not job.token) or job in listed else [job]
         return []
 
-    def _find(self, state: State, ref: str) -> Job:
+    def _find(self, state: State, ref: str) -> Match[Job]:
         log = self._replayer.source.log
         if not (log and log.indexes_jobs):
-            return self._replayer.job(ref, Position(seq=state.seq))[1]
+            return self._replayer.find_job(ref, Position(seq=state.seq))[1]
         if match := resolve(state, partial(log.finished, upto=state.seq), ref, ""):
-            return match.job
+            return match
         raise UnknownId(f"there is no job {ref[:80]!r} as of seq {state.seq}")
 
     def job(self, query: queries.JobQuery) -> JobDetails:
@@ -127,8 +129,25 @@ class StateAnswers:
         state, log = self._moments.at(point.seq).state, self._replayer.source.log
         history = log if log and log.indexes_jobs else MemoryHistory()
         about = partial(self._replayer.about, upto=Position(seq=state.seq))
-        job = self._find(state, query.job)
+        job = self._find(state, query.job).job
         return job_details(state, history, about, job, max(point.now_us, state.at_us))
+
+    def standing(self, query: queries.JobQuery) -> Standing:
+        """Return the part of a job's explanation that needs the state. This is no route."""
+        point = self._points.find(query.at)
+        state = self._moments.at(point.seq).state
+        return standing_of(self._replayer, state, self._find(state, query.job), point.now_us)
+
+    def causes(self, query: queries.JobQuery) -> Json:
+        standing = self.standing(query)
+        return {"seq": standing.seq, "state": standing.subject.state, "causes": standing.causes}
+
+    def why_node(self, query: queries.NodeQuery) -> NodeExplanation:
+        seq, now_us = self._points.find(query.at)
+        state = self._moments.at(seq).state
+        if found := explain_node_in(self._replayer, state, query.node, now_us):
+            return found
+        raise UnknownId(f"there is no node {query.node[:80]!r} as of seq {seq}")
 
     def node(self, query: queries.NodeQuery) -> Json:
         state = self._at(query).state

@@ -179,9 +179,7 @@ def archive(
                 "writers: keep a backup, or archive while the scheduler is stopped"
             )
         replayer = LogReplayer(source)
-        moved = archiving.archive(
-            source.log, replayer.state_at(replayer.position(before)).seq, output
-        )
+        moved = archiving.archive(source.log, replayer.seq_at(replayer.position(before)), output)
     if moved is None:
         print_result(
             json, {"file": None, "first": None, "last": None}, "nothing is old enough to move"

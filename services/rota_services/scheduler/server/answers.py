@@ -203,9 +203,9 @@ class QueryHandler:
         head = self._history.head
         first = max(1, query.number if query.seq is None else self._history.number_at(query.seq))
         stored, size = [], 0
-        for link in self._history.links(first):
-            stored.append(link.stored)
-            size += len(link.stored)
+        for _, record in self._history.undecoded(first):  # The asker checks the chain.
+            stored.append(record)
+            size += len(record)
             if size >= page_bytes:
                 break
         return Records(first=first, stored=stored, last_number=head.number, last_seq=head.seq)

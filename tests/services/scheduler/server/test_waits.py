@@ -94,6 +94,7 @@ async def test_ids_are_sent_once_and_each_end_once(
     named = [each["refs"] for each in running.bus.queries if "refs" in each]
     assert [job for refs in named for job in refs] == ids and max(map(len, named)) <= page
     assert sum(running.bus.views_sent()) == count and max(running.bus.views_sent()) == 4
+    assert sum(len(each["value"]["jobs"]) for each in running.bus.answers) == count
 
 
 async def test_lost_answers_and_a_restart_lose_no_end(running, quick_renewals, monkeypatch):

@@ -179,22 +179,18 @@ function showAbsence(error, { job }) {
   return [h("header.subject", h("h2.name", job)), h("p.faint", why)];
 }
 
-function showWhy(explanation) {
-  patch(byId("job-time"), explanation ? whereTimeWent(explanation) : []);
-  return explanation ? whyItWaits(explanation) : [];
-}
-
 function keepHistory(answer) {
   history = answer;
   showHistory();
 }
 
+const showTrouble = (error) => [details && h("p.trouble", error.message)];
+
 const questions = {
   details: new Question(byId("job-head"), keepDetails, { refused: showAbsence }),
-  why: new Question(byId("job-why"), showWhy, {
-    abandons: true,
-    refused: (error) => [showWhy(null), details && h("p.trouble", error.message)],
-  }),
+  causes: new Question(byId("job-why"), whyItWaits, { refused: () => [] }),
+  // This reads the job's whole life, which on a large cluster takes much longer than its causes.
+  why: new Question(byId("job-time"), whereTimeWent, { abandons: true, refused: showTrouble }),
   history: new Question(byId("job-facts"), keepHistory, { abandons: true, refused: () => [] }),
 };
 
@@ -203,6 +199,7 @@ export function showJob() {
   const hasEnded = details?.job.finished && !at;
   const version = hasEnded ? "ended" : cursor.version;
   questions.details.ask("job", { at, job }, cursor.version);
+  questions.causes.ask("causes", { at, job }, version);
   questions.why.ask("why", { at, job }, version);
   questions.history.ask("history", { job, offset: numberIn("facts_from"), limit: FACTS_SHOWN }, [
     hasEnded || status.last.seq,
@@ -214,6 +211,6 @@ export function showJob() {
 export function closeJob() {
   details = history = null;
   for (const question of Object.values(questions)) question.forget();
-  for (const id of ["job-details", "job-time"]) patch(byId(id), []);
+  patch(byId("job-details"), []);
   closeOutput();
 }

@@ -231,6 +231,10 @@ class Report {
     return this.lives.explain(this.#job(point, query.job), point);
   }
 
+  causes(point, query) {
+    return this.why(point, query);
+  }
+
   history(point, query) {
     const { facts, jobs } = this.stretch;
     const known = jobs.findIndex((job) => job.id === query.job);
