@@ -1,19 +1,33 @@
-"""Measures `rota submit` as a whole process, beside Python loading the libraries that it needs."""
+"""Measures `rota submit` and `rota jobs` as whole processes, beside those of release 0.1.0."""
 
 import sys
+from functools import partial
 
-from benchmarks.measuring import ROTA, Figure, Goal, cluster_in, medians, seconds_of
+from benchmarks.measuring import Figure, Goal, cluster_in, medians, seconds_of
+from benchmarks.released import NAME, released_environment, todays_environment
 
-IMPORTS = "import nats, msgspec, typer"
+JOBS_LISTED = 10
+MAIN = "from rota.cli.main import main; main()"
+# The release did not come with aiohttp, and would be slowed by it, since nats-py loads it.
+WITHOUT_AIOHTTP = "import sys; sys.modules['aiohttp'] = None"
 
 
 def measure(bench):
+    sides = [
+        (MAIN, todays_environment()),
+        (f"{WITHOUT_AIOHTTP}; {MAIN}", released_environment(bench)),
+    ]
     with cluster_in(bench.scratch / "up") as cluster:
         cluster.up()
-        ours, bare = medians(
-            bench.size(15, 1),
-            lambda: 1000 * seconds_of(*ROTA, "submit", "--", "/bin/true", env=cluster.env),
-            lambda: 1000 * seconds_of(sys.executable, "-c", IMPORTS),
-        )
-    goal = Goal("1.5", ours <= 1.5 * bare)
-    yield Figure("`rota submit`", ours, "ms", f'`python -c "{IMPORTS}"`', bare, goal)
+        for _ in range(bench.size(JOBS_LISTED, 1)):
+            cluster.rota("submit", "--hold", "--", "/bin/true")
+
+        def trial(arguments, program, environment):
+            env = cluster.env | {"PYTHONPATH": environment["PYTHONPATH"]}
+            return 1000 * seconds_of(sys.executable, "-P", "-c", program, *arguments, env=env)
+
+        for arguments in (["jobs"], ["submit", "--", "/bin/true"]):
+            trials = [partial(trial, arguments, *side) for side in sides]
+            ours, theirs = medians(bench.size(15, 1), *trials)
+            goals = Goal("1", ours <= theirs), Goal("0.5", ours <= theirs / 2)
+            yield Figure(f"`rota {arguments[0]}`", ours, "ms", NAME, theirs, *goals)

@@ -6,6 +6,7 @@ Only the work queue of submissions stores anything. Bodies are JSON, of any size
 - `base`: `Bus`, with its messages, limits and errors.
 - `memory`: the bus within one event loop.
 - `nats`: the bus over NATS, which reconnects for ever. It is built from:
+    - `nats_import`: importing nats-py without its slow parts;
     - `login`: opening one connection to a server;
     - `permissions`: turning a server's denial into an error for the request that caused it;
     - `outbox` and `parts`: sending in order, and in parts where a message is too large;

@@ -14,6 +14,9 @@ from itertools import cycle
 from math import ceil
 from typing import Self
 
+import rota_events.bus.nats_import  # noqa: F401
+
+# isort: split
 from nats import errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg

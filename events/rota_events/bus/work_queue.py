@@ -6,6 +6,7 @@ so it enters the queue whole or not at all, and goes to a single queue-watcher.
 """
 
 import asyncio
+import json
 import os
 import re
 from collections.abc import Callable
@@ -14,11 +15,9 @@ from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
-from nats import errors
+from nats import errors, js
 from nats.aio.client import Client
 from nats.aio.msg import Msg
-from nats.js import api
-from nats.js.errors import APIError, NoStreamResponseError, NotFoundError
 
 from rota_events.bus.base import (
     MAX_QUEUED_BYTES,
@@ -63,7 +62,7 @@ def lost_its_files(error: BaseException) -> bool:
 
     A server whose store was removed under it keeps such a stream, and can never write it again.
     """
-    return isinstance(error, APIError) and bool(
+    return isinstance(error, js.errors.APIError) and bool(
         re.search(r"\bopen .*: no such file or directory", error.description or "")
     )
 
@@ -75,19 +74,19 @@ async def ensure_stream(client: Client, copies: int = 1) -> None:
     """
     try:
         await client.jetstream(timeout=BRIEF_TIMEOUT_S).stream_info(STREAM)
-    except NotFoundError:
+    except js.errors.NotFoundError:
         await client.jetstream(timeout=API_TIMEOUT_S).add_stream(
             name=STREAM,
             subjects=[subjects.ALL_SUBMIT, subjects.ALL_PARTS],
-            retention=api.RetentionPolicy.WORK_QUEUE,
-            discard=api.DiscardPolicy.NEW,
+            retention=js.api.RetentionPolicy.WORK_QUEUE,
+            discard=js.api.DiscardPolicy.NEW,
             max_msgs=MAX_QUEUED_SUBMISSIONS,
             max_bytes=MAX_QUEUED_BYTES,
             num_replicas=copies,
         )
 
 
-async def declare_consumer(client: Client) -> api.ConsumerInfo:
+async def declare_consumer(client: Client) -> "js.api.ConsumerInfo":
     """Create the queue-watchers' consumer, or leave it as it is.
 
     The server writes to the stream's folder either way, so this also tests its store.
@@ -96,7 +95,7 @@ async def declare_consumer(client: Client) -> api.ConsumerInfo:
         STREAM,
         durable_name=CONSUMER,
         filter_subject=subjects.ALL_SUBMIT,
-        ack_policy=api.AckPolicy.EXPLICIT,
+        ack_policy=js.api.AckPolicy.EXPLICIT,
         ack_wait=ACK_WAIT_S,
         max_ack_pending=MAX_UNSETTLED,
     )
@@ -108,12 +107,12 @@ async def has_queued(client: Client, subject: str) -> bool:
     A submitter may not use JetStream's API. So this sends a message with a condition that cannot
     hold, and the refusal names the subject's last sequence, which is 0 if there is none.
     """
-    never = {api.Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value: str(1 << 62)}
+    never = {js.api.Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value: str(1 << 62)}
     try:
         await client.jetstream(timeout=BRIEF_TIMEOUT_S).publish(subject, b"", headers=never)
-    except NoStreamResponseError:
+    except js.errors.NoStreamResponseError:
         return False
-    except APIError as error:
+    except js.errors.APIError as error:
         return error.err_code != WRONG_LAST_SEQUENCE or not str(error.description).endswith(": 0")
     except NATS_ERRORS:
         pass
@@ -139,7 +138,7 @@ async def store(client: Client, message: Message, part_bytes: int, may_create: b
             headers[PARTS_HEADER] = f"{whole} {index + 1}"
             data = b""
         await append(subject, data, headers)
-    except APIError as error:
+    except js.errors.APIError as error:
         if error.err_code == STORE_FAILED and "maximum" in str(error.description):
             raise QueueFull from None
         reason = error.description or "JetStream is not enabled"
@@ -152,14 +151,20 @@ async def store(client: Client, message: Message, part_bytes: int, may_create: b
 async def _append(
     client: Client, may_create: bool, subject: str, data: bytes, headers: dict[str, str] | None
 ) -> None:
-    streams = client.jetstream(timeout=BRIEF_TIMEOUT_S + len(data) / SLOWEST_BYTES_PER_S)
+    """Do as JetStream's `publish` does. That would load all of `js`, which is slow."""
+    timeout_s = BRIEF_TIMEOUT_S + len(data) / SLOWEST_BYTES_PER_S
     try:
-        await streams.publish(subject, data, headers=headers)
-    except NoStreamResponseError:
+        answer = await client.request(subject, data, timeout_s, headers=headers)
+    except errors.NoRespondersError:
         if not may_create:
             raise NobodyListening("no queue-watcher has made the work queue yet") from None
         await ensure_stream(client)
-        await streams.publish(subject, data, headers=headers)
+        answer = await client.request(subject, data, timeout_s, headers=headers)
+    receipt = json.loads(answer.data)
+    if "error" in receipt:
+        raise js.errors.APIError.from_error(receipt["error"])
+    if "seq" not in receipt:
+        raise errors.Error("the answer is not JetStream's")
 
 
 class _Unsettled(NamedTuple):
@@ -248,7 +253,7 @@ class Consumer:
         self._single_copy = (await streams.stream_info(STREAM)).config.num_replicas == 1
         try:
             consumer = await declare_consumer(client)
-        except APIError as error:
+        except js.errors.APIError as error:
             if self._single_copy and lost_its_files(error):
                 await self._replace_stream(client)
             raise
@@ -349,7 +354,7 @@ async def _read_parts(client: Client, subject: str, whole: str, total: str) -> b
     for index in range(int(total)):
         try:
             part = await streams.get_last_msg(STREAM, subjects.part(subject, whole, index))
-        except NotFoundError:
+        except js.errors.NotFoundError:
             raise BadInput(f"part {index + 1} of {total} is missing") from None
         data += part.data or b""
     return bytes(data)

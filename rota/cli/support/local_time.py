@@ -4,6 +4,7 @@ JSON stays in UTC, and so does a position in a log, so that it means the same on
 """
 
 import re
+import sys
 from contextlib import suppress
 from datetime import datetime, time, timedelta
 
@@ -31,18 +32,28 @@ def local_rfc3339(at_us: int) -> str:
 
 
 def note_if_read_as_utc(position: str | None) -> str | None:
-    """Return the position, with a note if it names no zone and the local one is not UTC.
+    """Return the position, with a note if it is a time that names no zone.
 
-    Tables show local times, so one that is copied from a table would mean another moment.
+    Tables show local times, so one that is copied from a table would mean another moment. The web
+    page shows those of the browser, which may be elsewhere. So a person at a terminal gets the note
+    even where the local zone is UTC.
     """
-    if position and (written := WITHOUT_ZONE.fullmatch(position)):
+    text = (position or "").strip()
+    if text and (written := WITHOUT_ZONE.fullmatch(text)):
         day, clock = written.groups()
         with suppress(ValueError, OverflowError):  # The command itself refuses a bad date.
-            moment = datetime.fromisoformat(f"{day}T12:00") if day else datetime.now()
-            if (offset := moment.astimezone().isoformat()[-6:]) != "+00:00":
-                local = (position if clock else f"{day}T00:00") + offset
-                print_note(f"{position} is read as UTC; for your local time, write '{local}'")
+            moment = datetime.fromisoformat(f"{day}T{_padded(clock or '0:00')}") if day else None
+            offset = (moment or datetime.now()).astimezone().isoformat()[-6:]
+            exact = text if clock else f"{day}T00:00"
+            if offset != "+00:00":
+                print_note(f"{text} is read as UTC; for your local time, write '{exact}{offset}'")
+            elif sys.stderr.isatty():
+                print_note(f"{text} is read as UTC; for another zone, write it as '{exact}+01:00'")
     return position
+
+
+def _padded(clock: str) -> str:
+    return clock if clock[2:3] == ":" else f"0{clock}"
 
 
 def parse_past_time(flag: str, text: str, now_us: int) -> int:
@@ -52,7 +63,7 @@ def parse_past_time(flag: str, text: str, now_us: int) -> int:
         if text[:4].isdecimal() and text[4:5] == "-":
             return microseconds(datetime.fromisoformat(text))
         if ":" in text:
-            clock = time.fromisoformat(text if text[2:3] == ":" else f"0{text}")
+            clock = time.fromisoformat(_padded(text))
             today = _local(now_us).date()
             days = (today + timedelta(days=ahead) for ahead in (1, 0, -1, -2))
             moments = (microseconds(datetime.combine(day, clock)) for day in days)

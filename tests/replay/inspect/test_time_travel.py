@@ -60,9 +60,13 @@ def test_positions(replayers):
         "0:01": Position(at_us=60 * SECOND),
         "23:00": Position(at_us=-3600 * SECOND),
         "1970-01-01T01:00:30+01:00": Position(at_us=30 * SECOND),
+        # As the web page writes a time with its zone.
+        "1970-01-01 05:30:30 UTC+05:30": Position(at_us=30 * SECOND),
+        "1969-12-31 19:00:30 UTC-05:00": Position(at_us=30 * SECOND),
+        "1970-01-01 00:00:30 UTC": Position(at_us=30 * SECOND),
     }.items():
         assert agreed(replayers, lambda t, text=text: t.position(text)) == position
-    for text in ("", "soon", "25:00", "-x", "3 parsecs"):
+    for text in ("", "soon", "25:00", "-x", "3 parsecs", "01-01 00:00:30"):
         with pytest.raises(BadInput):
             replayers[0].position(text)
 

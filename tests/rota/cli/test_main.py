@@ -87,11 +87,10 @@ def test_a_name_cannot_steer_the_terminal(rota):
 def test_submit_loads_nothing_that_it_does_not_use(cluster, here):
     command = [sys.executable, "-X", "importtime", *ROTA[1:], "submit", "--wait", "true"]
     result = subprocess.run(command, env=cluster.env, capture_output=True, text=True, check=True)
-    loaded = {
-        line.rpartition("|")[2].strip().partition(".")[0] for line in result.stderr.split("\n")
-    }
-    assert "nats" in loaded
-    assert not loaded & {
+    modules = {line.rpartition("|")[2].strip() for line in result.stderr.split("\n")}
+    assert "nats.errors" in modules and "nats.js.api" not in modules
+    assert not {each.partition(".")[0] for each in modules} & {
+        "aiohttp",
         "yaml",
         "rich",
         "pydantic",

@@ -53,6 +53,7 @@ def test_a_past_time_is_read_in_the_local_zone(text, utc):
     [
         ("2026-07-02 01:30:00", "'2026-07-02 01:30:00+02:00'"),
         ("2026-01-05", "'2026-01-05T00:00+01:00'"),
+        (" 2026-03-29 01:30:00 ", "'2026-03-29 01:30:00+01:00'"),  # The clocks go on at 02:00.
         ("3:00", "'3:00+0"),
         *((each, "") for each in (None, "120", "+5m", "03:00Z", "03:00+01:00", "2026-13-01")),
     ],
@@ -61,6 +62,15 @@ def test_a_position_with_no_zone_gets_a_note(position, advice, capsys):
     assert note_if_read_as_utc(position) == position
     note = capsys.readouterr().err
     assert advice in note and bool(note) == bool(advice)
+
+
+@pytest.mark.parametrize("at_a_terminal", [True, False])
+def test_where_the_zone_is_utc_only_a_person_gets_the_note(at_a_terminal, monkeypatch, capsys):
+    monkeypatch.setenv("TZ", "UTC")
+    time.tzset()
+    monkeypatch.setattr("sys.stderr.isatty", lambda: at_a_terminal)
+    note_if_read_as_utc("04:00:00")
+    assert ("04:00:00 is read as UTC" in capsys.readouterr().err) == at_a_terminal
 
 
 @pytest.mark.parametrize("text", ["", "30", "soon", "25:00", "2026-13-01", "0001-01-01", "999999w"])
