@@ -202,9 +202,9 @@ class NodeJoined(NodeFact, frozen=True, kw_only=True, tag="node.joined"):
     """A node has joined the cluster, and its capacity can be used.
 
     If it has an `ends_us`, it takes no job whose time limit would run past that time. `version` is
-    that of the Rota which its node-manager runs.
-    If it has an `ends_us`, it takes no job whose time limit would run past that time. With
-    `capacity_unknown`, which is for other schedulers' logs, it may have more than `capacity`.
+    that of the Rota which its node-manager runs, and with `takes_ahead` tasks may be sent ahead to
+    it. With `capacity_unknown`, which is for other schedulers' logs, it may have more than
+    `capacity`.
     """
 
     capacity: Resources
@@ -219,6 +219,7 @@ class NodeJoined(NodeFact, frozen=True, kw_only=True, tag="node.joined"):
     location: Location | None = None
     version: str = ""
     capacity_unknown: bool = False
+    takes_ahead: bool = False
 
 
 class NodeResized(NodeFact, frozen=True, kw_only=True, tag="node.resized"):
@@ -244,6 +245,7 @@ class NodeRestarted(NodeFact, frozen=True, kw_only=True, tag="node.restarted"):
     address: str = ""
     location: Location | None = None
     version: str = ""
+    takes_ahead: bool = False
 
 
 class NodeHeld(NodeFact, frozen=True, kw_only=True, tag="node.held"):
@@ -501,6 +503,30 @@ class JobLocked(JobFact, frozen=True, kw_only=True, tag="job.locked"):
     overdue: str = ""
 
 
+class JobSent(JobFact, frozen=True, kw_only=True, tag="job.sent"):
+    """A locked task has been sent ahead to a `node`, which may start it in the room of the next
+    task of its array that exits there.
+
+    Nothing is charged for it until then. If it does start, its `allocation.made` has the id
+    `allocation`. Otherwise it is unlocked.
+    """
+
+    node: str
+    allocation: str
+
+
+class JobRecalled(JobFact, frozen=True, kw_only=True, tag="job.recalled"):
+    """The scheduler has asked for a task back from the node to which it was sent ahead.
+
+    The task was `held`, `cancelled` or `changed`; its `node` or the `config` has changed; the room
+    is `contested` by the job `for`; or there is free `room` for it. The node may have started the
+    task before it hears this.
+    """
+
+    reason: str
+    for_: str = field(default="", name="for")
+
+
 class JobUnlocked(JobFact, frozen=True, kw_only=True, tag="job.unlocked"):
     """An attempt has ended without finishing its job, and the job is queued again.
 
@@ -559,8 +585,11 @@ class AllocationMade(AllocationFact, frozen=True, kw_only=True, tag="allocation.
     """An attempt, or one member of a gang, has been given resources on a node.
 
     They count as used from here until `allocation.released`, even before the process starts and
-    while it is stopping. In another scheduler's log, it is `adopted` if its room was not chosen
-    here: it was found running, or it takes over from a placeholder.
+    while it is stopping. A task that was sent ahead has taken over the room of its `predecessor`.
+
+    It is `adopted` if it was found running where the scheduler would not put it now, as when a task
+    that was sent ahead started just before its node was drained. In another scheduler's log, that
+    also marks one that takes over from a placeholder.
     """
 
     job: str
@@ -572,6 +601,7 @@ class AllocationMade(AllocationFact, frozen=True, kw_only=True, tag="allocation.
     rank: int = 0
     gpus: list[str] = []
     adopted: bool = False
+    predecessor: str = ""
 
 
 class AllocationPrepared(AllocationFact, frozen=True, kw_only=True, tag="allocation.prepared"):

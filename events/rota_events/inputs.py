@@ -293,7 +293,8 @@ class Join(FromNode, frozen=True, kw_only=True, tag="node.join"):
     `orphans` lists the allocations that have any process on its machine.
 
     `closed` says why the node's back end wants no new work, which drains the node until a later
-    join says otherwise. With `leaving`, the node's jobs are stopped and the node is removed.
+    join says otherwise. With `leaving`, the node's jobs are stopped and the node is removed. With
+    `takes_ahead`, the node can keep tasks that are sent ahead until it has room for them.
     """
 
     home: str
@@ -310,6 +311,7 @@ class Join(FromNode, frozen=True, kw_only=True, tag="node.join"):
     version: Annotated[str, Meta(max_length=64)] = ""
     closed: str = ""
     leaving: bool = False
+    takes_ahead: bool = False
 
 
 class End(Value, frozen=True, kw_only=True):
@@ -335,6 +337,8 @@ class Report(Value, frozen=True, kw_only=True):
     """All that has happened to one allocation so far.
 
     It holds the whole history, so it does no harm if reports are repeated or overtake each other.
+    When a task that was sent ahead takes over the room of one that has exited, each names the
+    other: as its `successor`, and as its `predecessor`.
     """
 
     allocation: str
@@ -346,6 +350,8 @@ class Report(Value, frozen=True, kw_only=True):
     signals: list[Literal["TERM", "KILL"]] = []
     end: End | None = None
     warned: bool = False
+    predecessor: str = ""
+    successor: str = ""
 
 
 class Progress(FromNode, frozen=True, kw_only=True, tag="node.progress"):

@@ -18,7 +18,11 @@ KNOWN_VALUES = {
         *("displaced", "held", "no-room", "preempted", "cancelled", "timeout"),
         *_ENDS,
         *_POOL_FAILURES,
-        *("removed", "requeued"),
+        *("removed", "requeued", "returned"),
+    ),
+    ("job.recalled", "reason"): (
+        *("held", "cancelled", "changed"),
+        *("node", "config", "contested", "room"),
     ),
     ("job.reserved", "delay"): ("overtaken", "claim", "reservation", "overrun", "node", "capacity"),
     ("job.locked", "overdue"): ("patience", "guarantee"),

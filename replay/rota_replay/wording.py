@@ -147,6 +147,8 @@ PHRASES: dict[type[Fact], Callable[[Any], str | Phrase]] = {
         f"was locked with token {fact.token}{_if(', to run on ', _some(fact.nodes))}"
         + (", ahead of others because it was overdue" if fact.overdue else "")
     ),
+    facts.JobSent: lambda fact: f"was sent ahead to {fact.node}, to start as a task there exits",
+    facts.JobRecalled: lambda fact: _recalled(fact),
     facts.JobUnlocked: lambda fact: _unlocked(fact),
     facts.JobCancelling: lambda fact: _cancelled("was to be cancelled", fact),
     facts.JobFinished: lambda fact: _finished(fact),
@@ -256,6 +258,23 @@ def _trimmed(fact: facts.ArrayTrimmed) -> Phrase:
     return Phrase(f"had {tasks} cancelled, because {theirs} in ", fact.cause, " did not succeed")
 
 
+_RECALL_REASONS = {
+    "held": "it was held",
+    "cancelled": "it was cancelled",
+    "changed": "it was changed",
+    "node": "its node had changed",
+    "config": "the configuration had changed",
+    "room": "there was free room for it",
+}
+
+
+def _recalled(fact: facts.JobRecalled) -> Phrase:
+    text = "was recalled from its node"
+    if fact.for_:
+        return Phrase(f"{text}, because ", fact.for_, " could use the room")
+    return Phrase(text + _if(", because ", _RECALL_REASONS.get(fact.reason, fact.reason)))
+
+
 _COSTS = {"start": "counted as a failed start", "node": "counted as a failure of its node"}
 
 
@@ -289,6 +308,7 @@ def _made(fact: facts.AllocationMade) -> str:
     return (
         f"{verb} {describe(fact.resources)} under token {fact.token}{rank}"
         f"{_if(', on GPU ', _some(fact.gpus))}{_if(', in place of ', fact.replaces)}"
+        f"{_if(', in the room of ', fact.predecessor)}"
     )
 
 

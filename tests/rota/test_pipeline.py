@@ -44,7 +44,13 @@ def test_under_up_with_one_of_two_nodes_removed_half_way(machine):
     Path("jobs.yaml").write_text(Path("jobs.yaml").read_text().replace("set -e", gate))
     machine.up("--nodes", "2", "--cpu", "2")
     assert machine.rota("submit", "-f", "jobs.yaml").stdout == "j1\nj2\nj3\n"
-    eventually(lambda: len(machine.facts("allocation.started")) == 1 + 150 + 4, "half of the tasks")
+
+    def gated():
+        started = {each.allocation for each in machine.facts("allocation.started")}
+        jobs = (each.job for each in machine.facts("allocation.made") if each.allocation in started)
+        return sum(int(job.partition(".")[2] or 0) >= 150 for job in jobs)
+
+    eventually(lambda: gated() == 4, "half of the tasks")
     machine.rota("node", "remove", "local-2")
     eventually(lambda: machine.facts("node.removed"), "the node to leave")
     Path("go").touch()
@@ -52,7 +58,7 @@ def test_under_up_with_one_of_two_nodes_removed_half_way(machine):
 
     assert_totals_are_right()
     unlocks = [(fact.reason, fact.spends) for fact in machine.facts("job.unlocked")]
-    assert unlocks == [("node-removed", "")] * 2
+    assert [each for each in unlocks if each != ("returned", "")] == [("node-removed", "")] * 2
     assert machine.json("check")["violations"] == []
     replayed = machine.json("replay")
     assert [node["node"] for node in replayed["nodes"]] == ["local-1"]

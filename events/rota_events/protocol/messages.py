@@ -30,6 +30,9 @@ class Start(Order, frozen=True, kw_only=True, tag="start"):
     The node forgets the placeholder that this allocation `replaces`. It gives up on a start that
     takes longer than `within_us`, unless an outside system has accepted the work. `nodes` and
     `addresses` are those of a gang's members, by rank, and `port` is where they can meet.
+
+    A task that is sent `ahead` has no room yet. It starts when a task like it exits on the node,
+    and ends as `stopped` if none has done so `within_us`.
     """
 
     job: str
@@ -51,6 +54,7 @@ class Start(Order, frozen=True, kw_only=True, tag="start"):
     port: int = 0
     command: str | list[str] | None = None
     """The job's command, if that in `spec` is only there to stop a node of an older Rota."""
+    ahead: bool = False
 
 
 class Stop(Order, frozen=True, kw_only=True, tag="stop"):
@@ -58,6 +62,12 @@ class Stop(Order, frozen=True, kw_only=True, tag="stop"):
 
     A node that never had the allocation reports it as stopped.
     """
+
+    token: int
+
+
+class Recall(Order, frozen=True, kw_only=True, tag="recall"):
+    """Report a task that was sent ahead as stopped, unless it has started already."""
 
     token: int
 
@@ -72,7 +82,7 @@ class Renice(Order, frozen=True, kw_only=True, tag="renice"):
     priority: int
 
 
-AnyOrder = Start | Stop | Discard | Renice
+AnyOrder = Start | Stop | Recall | Discard | Renice
 
 
 class Orders(Value, frozen=True, kw_only=True):

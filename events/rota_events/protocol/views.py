@@ -202,6 +202,8 @@ def _reason(state: State, job: Job) -> str:
         return job.reason
     if job.held:
         return "held"
+    if job.ahead:
+        return f"sent ahead to {job.ahead.node}"
     if job.after or job.after_groups:
         named = list(islice(state.dependencies.parents(job), len(job.after) + MOST_NAMED_OF_GROUPS))
         more = state.dependencies.count_parents(job) - len(named)

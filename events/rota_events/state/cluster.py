@@ -23,6 +23,7 @@ from rota_events.state.entities import (
     Pool,
     Queue,
     RecentRuns,
+    SentAhead,
     Term,
 )
 from rota_events.state.inheritance import Lenders, owner_of
@@ -137,6 +138,10 @@ class State:
         self.changed_arrays: set[str] = set()
         """Those with `throttle` or `after_each` whose readiness a scheduler has yet to review."""
         self.reserved: dict[str, Job] = {}
+        self.sent_ahead: dict[str, dict[str, Job]] = {}
+        """The tasks that have been sent ahead to each node, by the ids of their allocations."""
+        self.unrecalled: dict[str, dict[str, Job]] = {}
+        """Those of each array that have not been recalled."""
         self.protected: dict[str, Job] = {}
         """The overdue jobs that have been started."""
         self.preparing: dict[str, Allocation] = {}
@@ -219,6 +224,14 @@ class State:
         """Return the node's allocations, oldest first."""
         return oldest_first(self.on_node(node).allocations.values())
 
+    def sent_to(self, node: str) -> list[tuple[Job, SentAhead]]:
+        """Return the tasks that have been sent ahead to the node, oldest first."""
+        return in_sent_order(self.sent_ahead.get(node, {}).values())
+
+    def expected_on(self, node: str) -> set[str]:
+        """Return the ids of what the node may run: its allocations, and the tasks sent ahead."""
+        return {*self.on_node(node).allocations, *self.sent_ahead.get(node, ())}
+
     def best_lenders(self, job: Job) -> Lenders | None:
         """Return the lenders with the highest priority for the job, its array or their groups."""
         dependencies, owner = self.dependencies, owner_of(job)
@@ -270,6 +283,10 @@ class State:
             (self.backoffs.add if sign > 0 else self.backoffs.remove)(entry)
         if job.protected_until_us:
             _enter(self.protected, job.id, job, sign)
+        if ahead := job.ahead:
+            _enter_under(self.sent_ahead, ahead.node, ahead.allocation, job, sign)
+            if not ahead.recalled:
+                _enter_under(self.unrecalled, job.array, job.id, job, sign)
         reservation = job.reservation
         if job.locked or (reservation and reservation.kept):
             for usage in self.charged_to(job.queue, job.user):
@@ -326,6 +343,20 @@ def _enter(index: MutableMapping[_Key, _Item], key: _Key, item: _Item, sign: int
         index[key] = item
     else:
         index.pop(key, None)
+
+
+def _enter_under(
+    index: dict[str, dict[str, Job]], group: str, key: str, job: Job, sign: int
+) -> None:
+    _enter(members := index.setdefault(group, {}), key, job, sign)
+    if not members:
+        del index[group]
+
+
+def in_sent_order(tasks: Iterable[Job]) -> list[tuple[Job, SentAhead]]:
+    """Return those of the tasks that have been sent ahead, each with where to, oldest first."""
+    sent = ((task, task.ahead) for task in tasks if task.ahead)
+    return sorted(sent, key=lambda each: each[1].seq)
 
 
 def oldest_first(allocations: Iterable[Allocation]) -> list[Allocation]:

@@ -17,7 +17,9 @@ from rota_events.model.references import task_id, task_name
 from rota_events.model.resources import Resources
 from rota_events.model.spec import IndexRange, JobSpec
 from rota_events.state.lifecycles import ALLOCATION, ARRAY, CONTACT, JOB, NODE
-from rota_events.times import HOUR
+from rota_events.times import HOUR, SECOND
+
+SHORT_RUN_US = SECOND // 2
 
 # Another program's log may treat an array as a job, or the reverse, so each has both tables.
 _JOB_TARGETS = ARRAY.targets | JOB.targets
@@ -61,11 +63,21 @@ class Reservation(Entity, kw_only=True):
     chosen_seq: int = 0
 
 
+class SentAhead(Entity, kw_only=True):
+    """Where a task was sent ahead by the fact `seq`, and the id that its allocation will have."""
+
+    node: str
+    allocation: str
+    seq: int
+    recalled: bool = False
+
+
 class Tasks(Entity, kw_only=True):
     """The progress of an array's tasks.
 
     The log has yet to introduce the `pending` ones, and will never introduce the `dropped` ones.
     Under `after_each`, the `eligible` ones are those pending that wait for no counterpart.
+    `short_runs` counts the tasks in a row that have ended within `SHORT_RUN_US` of their start.
     """
 
     size: int
@@ -79,6 +91,7 @@ class Tasks(Entity, kw_only=True):
     first_exit_code: int | None = None
     indexes: list[IndexRange] = []
     eligible: list[IndexRange] | None = None
+    short_runs: int = 0
 
     @property
     def next_up(self) -> list[IndexRange]:
@@ -94,7 +107,8 @@ class Job(Entity, kw_only=True):
     nodes still hold the output. It is `preempted` while it waits after making way for another job.
     `failed_on` has the nodes where it failed to start, and `tried_on` the last where it ran and
     failed. `conditions` has those of `after` and `after_groups` that must do other than succeed.
-    `backoff_until_us` is also the end of a wait for `begin`.
+    `backoff_until_us` is also the end of a wait for `begin`. `ahead` is set from when a task is
+    sent ahead until it is allocated or unlocked.
     """
 
     id: str
@@ -126,6 +140,7 @@ class Job(Entity, kw_only=True):
 
     token: int = 0
     locked: bool = False
+    ahead: SentAhead | None = None
     displaced_seq: int = 0
     protected_until_us: int = 0
     preempted: bool = False
@@ -258,6 +273,7 @@ class Allocation(Entity, kw_only=True):
     gpus: list[str] = []
     placeholder: bool = False
     replaces: str | None = None
+    sent_ahead: bool = False
     prepared: bool = False
     dispatched: bool = False
     waiting: str = ""
@@ -325,6 +341,7 @@ class Node(Entity, kw_only=True):
     start_failure: str = ""
     location: Location | None = None
     version: str = ""
+    takes_ahead: bool = False
 
     @property
     def joined(self) -> bool:

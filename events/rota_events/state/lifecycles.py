@@ -51,6 +51,7 @@ class LifeCycle:
 
 _JOB_CONTROL = ("job.held", "job.resumed", "job.cancelling")
 _WAITING = ("job.deferred", "job.ready", "job.reserved", "job.unreserved")
+_AHEAD = ("job.sent", "job.recalled")
 _ARRAY_CHANGES = ("array.reprioritized", "job.updated", "array.trimmed")
 
 JOB = LifeCycle(
@@ -68,7 +69,7 @@ JOB = LifeCycle(
     },
     stays={
         "queued": (*_JOB_CONTROL, "job.reprioritized", "job.updated", *_WAITING),
-        "locked": (*_JOB_CONTROL, "job.reprioritized", "job.reserved", "allocation.made"),
+        "locked": (*_JOB_CONTROL, "job.reprioritized", "job.reserved", *_AHEAD, "allocation.made"),
         "running": (*_JOB_CONTROL, "job.reprioritized", "allocation.started"),
     },
 )

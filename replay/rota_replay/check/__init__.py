@@ -11,6 +11,7 @@ It keeps its own books and shares no accounting with the scheduler, so that the 
 | waiting                  | The waiting jobs of each class, for `first-seen-order`   |
 | dependencies             | What each job waits for, for `dependencies-first`        |
 | requests                 | The checks that a job gets what its spec asks for        |
+| ahead                    | The checks of the tasks that are sent ahead              |
 | preemption               | The checks of victim rules and claims                    |
 | custom                   | Users' own rules                                         |
 """

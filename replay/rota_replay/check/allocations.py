@@ -2,7 +2,7 @@
 
 from rota_events import facts
 from rota_events.model.resources import GPU, MILLI, add, describe_amount
-from rota_replay.check import changes, placeholders, preemption, requests, waiting
+from rota_replay.check import ahead, changes, placeholders, preemption, requests, waiting
 from rota_replay.check.books import (
     AllocationAccount,
     Books,
@@ -47,6 +47,8 @@ def made(books: Books, fact: facts.AllocationMade) -> None:
         _charge_node(books, allocation, node)
     if job is not None:
         _charge_job(books, allocation, job, fact)
+        if job.sent or fact.predecessor:
+            ahead.allocated(books, allocation, job, fact)
         if job.updated_seq:
             changes.allocated(books, job, fact)
         if job.spec and job.spec.one_per_node:
@@ -269,6 +271,7 @@ def released(books: Books, fact: facts.AllocationReleased) -> None:
         _report_not_allocated(books, name, "released again")
         return
     books.released[name] = books.seq
+    books.vacated = allocation if reason == "exited" else None
     if allocation.stopping_seq and reason != allocation.stopping and reason in _STOPPING_REASONS:
         _report_second_fate(books, allocation, f"released as {reason}")
     if reason == "preempted" and not allocation.stopping_seq:

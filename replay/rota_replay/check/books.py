@@ -50,6 +50,18 @@ class QueueAccount(Struct, gc=False):
         return self.used.get(resource, 0) - self.stopping.get(resource, 0)
 
 
+class SentAccount(Struct, gc=False):
+    """A task that has been sent ahead. `cause` is the first thing that called for its recall."""
+
+    seq: int
+    node: str
+    allocation: str
+    recalled: bool = False
+    cause: str = ""
+    cause_seq: int = 0
+    cause_us: int = 0
+
+
 class NodeAccount(Struct, gc=False):
     """A node's capacity and usage.
 
@@ -67,6 +79,7 @@ class NodeAccount(Struct, gc=False):
     used: Resources = {}
     allocations: dict[str, int] = {}
     capacity_unknown: bool = False
+    sent: dict[str, SentAccount] = {}
 
 
 class Kind(NamedTuple):
@@ -126,6 +139,7 @@ class JobAccount(Struct, gc=False):
     requeues: int = 0
     requeue_seq: int = 0
     held_seq: int = 0
+    sent: SentAccount | None = None
 
 
 class AllocationAccount(Struct, gc=False):
@@ -194,6 +208,8 @@ class Books:
         self.allocations: dict[str, AllocationAccount] = {}
         self.finished: dict[str, int] = {}
         self.released: dict[str, int] = {}
+        self.vacated: AllocationAccount | None = None
+        """The last allocation to be released, if it exited and nothing has taken over its room."""
         self.groups: dict[str, set[str]] = {}
         self.awaited: dict[str, list[set[str]]] = {}
         """For each job, the sets of unmet dependencies that it is in."""

@@ -12,7 +12,16 @@ from rota_events import facts
 from rota_events.errors import BadInput, did_you_mean
 from rota_events.facts import FACT_TYPES, ClockStepped, Entry, Fact
 from rota_events.vocabulary import KNOWN_VALUES
-from rota_replay.check import allocations, changes, dependencies, jobs, nodes, preemption, signals
+from rota_replay.check import (
+    ahead,
+    allocations,
+    changes,
+    dependencies,
+    jobs,
+    nodes,
+    preemption,
+    signals,
+)
 from rota_replay.check.books import Books, Violation
 from rota_replay.check.custom import Rule, started_afresh
 from rota_replay.check.needs import NEEDS
@@ -61,6 +70,8 @@ HANDLERS: dict[type[Fact], Handler] = {
     facts.JobReserved: jobs.reservation_changed,
     facts.JobUnreserved: jobs.reservation_changed,
     facts.JobLocked: jobs.locked,
+    facts.JobSent: ahead.sent,
+    facts.JobRecalled: ahead.recalled,
     facts.JobUnlocked: jobs.unlocked,
     facts.JobFinished: jobs.finished,
     facts.ArrayFinished: jobs.finished,

@@ -4,7 +4,7 @@ import msgspec
 
 from rota_events import facts
 from rota_events.model.ranges import size_of
-from rota_replay.check import changes, dependencies, preemption, requests, waiting
+from rota_replay.check import ahead, changes, dependencies, preemption, requests, waiting
 from rota_replay.check.books import Books, JobAccount, Kind, first_few, name_allocations
 
 MOST_IDLE_UNLOCKS = 3
@@ -100,6 +100,8 @@ def changed(books: Books, fact: facts.JobFact) -> None:
             job.pending = max(job.pending - size_of(fact.indexes), 0)
         case facts.JobCancelling():
             job.cancelling = True
+    if job.sent and (job.held or job.cancelling):
+        ahead.note_cause(books, job.sent, "it was held" if job.held else "it was cancelled")
     waiting.update(books, job)
 
 
@@ -200,6 +202,8 @@ def unlocked(books: Books, fact: facts.JobUnlocked) -> None:
     if job is None:
         report_not_live(books, fact.job, "unlocked")
         return
+    if job.sent:
+        ahead.close(books, job, job.sent)
     if fact.token == job.token:
         job.token, job.unlocked_seq = None, books.seq
         waiting.update(books, job)
@@ -260,6 +264,8 @@ def finished(books: Books, fact: facts.Finished) -> None:
             f"Job {job.id} finishes with {name_allocations(job.allocations)} not released.",
             *first_few(job.allocations.values()),
         )
+    if job.sent:
+        ahead.finished(books, job, job.sent)
     books.finished[job.id] = books.seq
     if job.array:
         requests.lock_ended(books, job)

@@ -3,6 +3,7 @@
 A need is a type of fact, or a phrase that a handler adds to the books' `met` when it comes upon it.
 """
 
+SENT_AHEAD = "`job.sent`, or `allocation.made` with a `predecessor`"
 _MADE = "allocation.made"
 _DISPLACED = "`job.unlocked` as `displaced`"
 
@@ -32,6 +33,8 @@ NEEDS: dict[str, tuple[str, ...]] = {
     "array-throttle": ("an array with `throttle`",),
     "not-before-begin": ("a job with `begin`",),
     "not-while-held": ("job.held", "job.locked"),
+    "ahead-takes-over": (SENT_AHEAD,),
+    "ahead-is-recalled": ("job.sent",),
     "one-per-node": ("a gang with `one_per_node`",),
     "signal-as-asked": ("allocation.warned",),
     "requeue-as-asked": ("a job with `requeue_on`",),

@@ -1,6 +1,7 @@
 """Checks the facts about nodes, queues and pools."""
 
 from rota_events import facts
+from rota_replay.check import ahead
 from rota_replay.check.allocations import count_as_stopping
 from rota_replay.check.books import Books, NodeAccount, first_few, name_allocations
 
@@ -103,6 +104,8 @@ def changed(books: Books, fact: facts.NodeFact) -> None:
                 count_as_stopping(books.allocations[name])
         case facts.NodeRemoved():
             _remove(books, node)
+    for sent in node.sent.values() if node.closed or node.lost_seq else ():
+        ahead.note_cause(books, sent, f"that node was {node.closed or 'lost'}")
 
 
 def _remove(books: Books, node: NodeAccount) -> None:

@@ -35,6 +35,9 @@ NEED_THE_WHOLE_LOG = frozenset(
 """These rules go by totals or by introductions, which a part of a log does not have."""
 
 
+_NAMES_A_NODE = facts.NodeFact | facts.AllocationMade | facts.JobSent
+
+
 class _AnyCapacity(dict[str, int]):
     def get(self, resource: str, default: Any = None, /) -> int:
         return 2**63
@@ -44,7 +47,7 @@ def assume_earlier_facts(books: Books, fact: facts.Fact) -> None:
     """Open an account for each job, node and allocation that the fact takes for granted."""
     if isinstance(fact, facts.Submitted | facts.NodeJoined | facts.NodeRequested):
         return
-    if isinstance(fact, facts.NodeFact | facts.AllocationMade) and fact.node not in books.nodes:
+    if isinstance(fact, _NAMES_A_NODE) and fact.node not in books.nodes:
         books.nodes[fact.node] = NodeAccount(fact.node, _AnyCapacity(), 0)
     if isinstance(fact, facts.JobFact | facts.AllocationMade):
         _assume_job(books, fact)

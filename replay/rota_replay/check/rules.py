@@ -68,6 +68,15 @@ RULES = {
     "array-throttle": "A task is locked while `throttle` other tasks of its array are locked.",
     "not-before-begin": "A job is first locked before the time that its `begin` gives.",
     "not-while-held": "A job is locked while it is held.",
+    "ahead-takes-over": (
+        "A task that was sent ahead is allocated, and does not take over the room of an allocation "
+        "of its size that has just exited on that node. One that is `adopted` need name none. The "
+        "rule is also broken if a task is sent ahead unlocked, or to a node that is out of service."
+    ),
+    "ahead-is-recalled": (
+        "A task that was sent ahead is not recalled when it is held or cancelled, or when its node "
+        "goes out of service. The rule is also broken if it finishes while it is still sent ahead."
+    ),
     "one-per-node": "Two members of a gang with `one_per_node` are allocated on the same node.",
     "signal-as-asked": (
         "An allocation is warned of its time limit twice, or with a signal that its job did not "

@@ -8,6 +8,7 @@
 | workload      | A seed's random cluster, jobs and requests                   |
 | streams       | A workload of steady streams, which could starve large jobs  |
 | shortages     | A workload of gangs under a lasting quota                    |
+| short_tasks   | A workload of short tasks, which are sent ahead and recalled |
 | workflows     | Throttles, conditions, checkpoints and notices for its jobs  |
 | fixes         | Updates and retries of a workload's jobs                     |
 | faults        | A seed's random faults                                       |

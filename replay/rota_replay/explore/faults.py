@@ -42,6 +42,7 @@ class FaultTargets:
         joined = {each.node for each in joins}
         self.slurms = sorted({each.node for each in joins if SLURM_LABEL in each.labels})
         self.kubernetes_nodes = [each for each in joins if PODS_LABEL in each.labels]
+        self.sends_ahead = any(each.takes_ahead for each in joins)
         self._nodes = [*sorted(joined), *(f"{pool}-1" for pool in self.pools)] or ["none"]
         self._follow_ups: list[Occurrence] = []
         self._aimed = Occurrence(0)
@@ -57,6 +58,9 @@ class FaultTargets:
     def aim(self, kinds: tuple[str, ...]) -> int:
         """Choose when the next fault begins, which is most often near a fact of these kinds."""
         rng = self.rng
+        if self.sends_ahead:  # An earlier fault would keep the array from proving short in time.
+            self._aimed = self.dry_run.pick(rng, *(kinds if kinds == RECALLS else AHEAD))
+            return self._aimed.at_us + rng.seconds(-0.1, -0.1, 0, 0.1, 0.5, 1)
         if self._follow_ups and kinds != EXPOSED and rng.chance(35):
             self._aimed, miss_us = rng.among(self._follow_ups), rng.seconds(-5, -1, 0, 1, 3, 5)
         elif rng.chance(85):
@@ -111,6 +115,30 @@ def _storm(at: FaultTargets) -> TimedActions:
         seed=rng.between(0, 999),
     )
     yield 0, storm
+
+
+def _lag(at: FaultTargets) -> TimedActions:
+    """Delay messages by about as long as a short task runs, so that starts and recalls cross."""
+    rng = at.rng
+    lag = model.Storm(
+        for_us=rng.seconds(5, 30),
+        node=at.node_or_any(),
+        drop=rng.one_of(0, 0, 10),
+        repeat=rng.one_of(0, 20),
+        delay=rng.one_of(30, 60),
+        by_us=rng.seconds(0.3, 1),
+        seed=rng.between(0, 999),
+    )
+    yield 0, lag
+
+
+def _late_recall(at: FaultTargets) -> TimedActions:
+    yield 0, model.Delay(message="order", times=2, by_us=at.rng.seconds(0.5, 1))
+
+
+def _late_exit(at: FaultTargets) -> TimedActions:
+    """Have a task's reports overtake that of the exit which made room for it."""
+    yield 0, model.Delay(message="report", by_us=at.rng.seconds(0.5, 1))
 
 
 def _partition(at: FaultTargets) -> TimedActions:
@@ -290,6 +318,8 @@ EXPOSED = ("expose",)
 PLACINGS = ("allocation.made", "placeholder")
 SUBMISSIONS = ("job.submitted",)
 REQUESTS = ("node.requested",)
+RECALLS = ("job.recalled",)
+AHEAD = ("job.sent", *RECALLS)
 FAULTS = [  # Those that are followed up come first, and those that seldom apply come often.
     *[Fault(_partition, 1, EXPOSED)] * 3,
     Fault(_partition, 3),
@@ -326,6 +356,11 @@ KUBERNETES_FAULTS = [
     Fault(_eviction, 3, ("allocation.stopping", "allocation.started")),
     Fault(_cordon, 2, STARTS),
 ]
+AHEAD_FAULTS = [
+    Fault(_lag, 2),
+    Fault(_late_recall, 3, RECALLS),
+    Fault(_late_exit, 3),
+]
 
 
 def with_faults(scenario: Scenario, seed: int) -> Scenario:
@@ -333,8 +368,11 @@ def with_faults(scenario: Scenario, seed: int) -> Scenario:
     rng = SeededRandom(seed, "faults")
     targets = FaultTargets(scenario, rng)
     steps: list[Step] = []
-    faults = rng.some(FAULTS, rng.one_of(10, 25, 50, 50))
-    for fault in faults + (rng.some(KUBERNETES_FAULTS, 75) if targets.kubernetes_nodes else []):
+    percents = (0, 5, 10, 25) if targets.sends_ahead else (10, 25, 50, 50)
+    faults = rng.some(FAULTS, rng.among(percents))
+    faults += rng.some(KUBERNETES_FAULTS, 75) if targets.kubernetes_nodes else []
+    faults += rng.some(AHEAD_FAULTS, 60) if targets.sends_ahead else []
+    for fault in faults:
         for _ in range(rng.between(1, fault.most)):
             at_us = targets.aim(fault.near)
             for after_us, action in fault.steps(targets):

@@ -19,6 +19,7 @@ from rota_events.times import SECOND
 from rota_replay.explore.dry_run import DryRun, Occurrence
 from rota_replay.explore.fixes import with_fixes
 from rota_replay.explore.seeded_random import SeededRandom
+from rota_replay.explore.short_tasks import short_task_workload
 from rota_replay.explore.shortages import shortage_workload
 from rota_replay.explore.streams import stream_workload
 from rota_replay.explore.workflows import Workflows
@@ -46,6 +47,8 @@ ONE_SEED_IN = 16
 have one of a lasting quota."""
 KUBERNETES_SEED = 13
 """Of each `ONE_SEED_IN` seeds, this one has its first node on Kubernetes."""
+SHORT_TASKS_SEED = 11
+"""And this one has a workload of short tasks."""
 TREE = ("a", "a.x", "a.y", "b")
 USERS = ("ann", "bob")
 FAST = {"disk": "fast"}
@@ -63,6 +66,8 @@ def random_workload(seed: int) -> Scenario:
         return stream_workload(seed)
     if seed % (2 * ONE_SEED_IN) == ONE_SEED_IN // 2:
         return shortage_workload(seed)
+    if seed % ONE_SEED_IN == SHORT_TASKS_SEED:
+        return short_task_workload(seed)
     workflows = Workflows(SeededRandom(seed, "workflows"))
     scenario = _Workload(SeededRandom(seed, "workload"), workflows).scenario()
     if seed % ONE_SEED_IN == KUBERNETES_SEED:

@@ -118,7 +118,8 @@ def _describe_order(order: AnyOrder) -> str:
     text = f"{order.__struct_config__.tag} {order.allocation}"
     if isinstance(order, Start):
         kind = "a placeholder of " * order.placeholder
-        return f"{text} for {kind}{order.job} {describe_value('resources', order.resources)}"
+        needs = describe_value("resources", order.resources)
+        return f"{text} for {kind}{order.job} {needs}{', ahead' * order.ahead}"
     return text
 
 
@@ -139,6 +140,7 @@ def _describe_report(report: inputs.Report) -> str:
     if end := report.end:
         code = "" if end.exit_code is None else f" with code {end.exit_code}"
         news = f"{end.how}{code}{': ' * bool(end.detail)}{end.detail}"
+        news += f", and {report.successor} took its room" * bool(report.successor)
     elif report.signals:
         news = f"got {report.signals[-1]}"
     elif report.started or report.prepared:

@@ -37,11 +37,15 @@ class NodeEvent(Event, frozen=True, kw_only=True):
 
 
 class NodeJoins(NodeEvent, frozen=True, kw_only=True, tag="node.join"):
-    """A node joins. If it is already there, or silent, or removed, a new node-manager starts."""
+    """A node joins. If it is already there, or silent, or removed, a new node-manager starts.
+
+    With `takes_ahead`, short tasks may be sent ahead to it, as to a node that runs processes.
+    """
 
     capacity: Resources
     labels: dict[str, str] = {}
     lifetime_us: int | None = None
+    takes_ahead: bool = False
 
 
 class NodeResizes(NodeEvent, frozen=True, kw_only=True, tag="node.resize"):

@@ -134,6 +134,7 @@ STEP_FORMATS = {
             **_SIZED,
             "labels": ("labels", DocumentNode.text_mapping),
             "lifetime": ("lifetime_us", DocumentNode.duration),
+            "takes_ahead": ("takes_ahead", DocumentNode.boolean),
         },
         ("node", "capacity"),
     ),

@@ -246,6 +246,7 @@ class Fleet:
             labels=join.labels,
             gpus=join.gpus,
             lifetime_us=join.lifetime_us,
+            takes_ahead=event.takes_ahead and not isinstance(machine, RemoteMachine),
         )
         self.network.silent.discard(event.node)
         self._past_lifetime.discard(event.node)

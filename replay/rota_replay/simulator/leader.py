@@ -71,7 +71,7 @@ class SimulatedLeader:
     def begin_forgetting(self) -> None:
         """Write to a copy of the log, which nobody follows. Call it only while it is idle."""
         self._kept_store, self._store = self._store, self._store.copy()
-        self.charged_at_copy.update(self.state.allocations)
+        self.charged_at_copy.update(self.state.allocations, *self.state.sent_ahead.values())
 
     def go_back(self) -> None:
         """Restart from the log as it was at `begin_forgetting`."""

@@ -133,6 +133,7 @@ class SimulatedMachine:
             heard = self.core.position and replace(self.core.position, seq=0)
             self.join = replace(self.join, cluster=self.core.cluster, heard=heard)
         self.core, self._paused_until_us, self._unread = None, 0, []
+        self.backend.lose_manager(self.now_us)
 
     def power_off(self) -> None:
         self.stop()

@@ -95,6 +95,8 @@ def _obstacle(state: State, job: Job) -> str:
         return f"it waits for {', '.join(names)} to finish"
     if job.deferred:
         return next(unreadiness(state, job)).text
+    if job.ahead:
+        return f"it was sent ahead to {job.ahead.node}, which never started it"
     if job.locked:
         return f"it was given to {', '.join(job.nodes) or 'a node'}, which never started it"
     if not any(node.in_service for node in state.nodes.values()) and not state.pools:

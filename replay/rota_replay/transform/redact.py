@@ -40,6 +40,7 @@ _OWN_WORDS = frozenset(
     guarantee shortfall priority max drain idle unneeded undersized held removed
     overtaken claim reservation overrun patience
     evicted begin throttle counterparts requeued requeue HUP INT USR1 USR2 XCPU
+    returned changed config contested room
     """.split()  # noqa: SIM905
 )
 _CHOICES = {"type", "placement", "provider", "on_disconnect", "how"}
@@ -47,6 +48,7 @@ _WORDS = {"reason", "outcome", "signal", "signals", "blame", "spends", "law", "d
 _JOBS = {"job", "jobs", "name", "array", "after", "for", "cause", "earlier", "retry_of"}
 _GROUPS = {"group", "after_groups"}
 _ALLOCATIONS = {"allocation", "replaces", "absent", "running", "ended", "orphans"}
+_ALLOCATIONS |= {"predecessor", "successor"}
 _AMOUNTS = {"resources", "capacity", "max", "guaranteed", "user_max"}
 _INPUT_TYPES = {kind.__struct_config__.tag for kind in get_args(AnyInput)}
 _REFERENCES = {"jobs", *DEPENDENCY_FIELDS, "retry_of"}

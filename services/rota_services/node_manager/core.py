@@ -18,7 +18,7 @@ from rota_events.inputs import End, Join, Progress, Report
 from rota_events.model.node_memory import LogPosition
 from rota_events.model.resources import Resources
 from rota_events.model.spec import Value
-from rota_events.protocol.messages import AnyOrder, Discard, Heartbeat, Orders, Start, Stop
+from rota_events.protocol.messages import AnyOrder, Discard, Heartbeat, Orders, Recall, Start, Stop
 from rota_events.times import SECOND
 from rota_services.node_manager.backends.commands import (
     Command,
@@ -309,6 +309,8 @@ class NodeManager:
             self._start(order, now_us, out)
         elif isinstance(order, Stop):
             self._stop(order, out)
+        elif isinstance(order, Recall):
+            self._recall(order, out)
         elif isinstance(order, Discard):
             self._discard(order.allocation, out)
         elif entry := self._allocations.get(order.allocation):
@@ -339,9 +341,18 @@ class NodeManager:
         if entry := self._allocations.get(order.allocation):
             self._terminate(order.allocation, entry, out)
         else:
-            self._allocations[order.allocation] = NodeAllocation(ended=True)
-            end = End(how="stopped")
-            self._outbox.put(Report(allocation=order.allocation, token=order.token, end=end))
+            self._report_never_had(order)
+
+    def _recall(self, order: Recall, out: NodeEffects) -> None:
+        if order.allocation not in self._allocations:
+            self._report_never_had(order)
+        else:
+            out.commands.append(order)
+
+    def _report_never_had(self, order: Stop | Recall) -> None:
+        self._allocations[order.allocation] = NodeAllocation(ended=True)
+        end = End(how="stopped")
+        self._outbox.put(Report(allocation=order.allocation, token=order.token, end=end))
 
     def _discard(self, allocation: str, out: NodeEffects) -> None:
         entry = self._allocations.get(allocation)

@@ -142,6 +142,7 @@ class NodeShell:
             address=self._node.address,
             test=self._backend.test,
             version=rota_version(),
+            takes_ahead=self._backend.takes_ahead,
         )
 
     def _step(self, core: NodeManager, identity: NodeIdentity) -> None:

@@ -61,6 +61,11 @@ def share(name, gpu_milli, *gpus):
     return allocate(name, job="a", resources={"gpu_milli": gpu_milli}, gpus=gpus)
 
 
+SENT = [*A, submit("b"), lock("b"), job("sent", "b", node="n", allocation="b")]
+TAKES_OVER, ASTRAY = allocate("b", predecessor="a"), "!ahead-takes-over"
+RECALLED, LEFT = job("recalled", "b", reason="held"), "!ahead-is-recalled"
+
+
 def look(as_of, name="n", ok=True, absent=("a",)):
     return on("observed", name, ok=ok, as_of=as_of, absent=absent)
 
@@ -443,6 +448,21 @@ LAW_CASES = {
     "adopted room is charged, and not judged": [
         node(cpu=1), on("held"), submit("a"), lock("a"), allocate("a", 2, adopted=True),
         on("resumed"), submit("b"), lock("b"), allocate("b"), "!node-capacity"],
+    "a task takes over": [*SENT, release("a"), TAKES_OVER],
+    "a task takes over from one that runs": [*SENT, TAKES_OVER, ASTRAY],
+    "a task takes over from a victim": [*SENT, stop("a"), release("a", "preempted"), TAKES_OVER,
+                                        ASTRAY],
+    "a task takes over less room": [*SENT, release("a"), allocate("b", 2, predecessor="a"), ASTRAY],
+    "a task takes over from none": [*SENT, allocate("b"), ASTRAY],
+    "a task takes over unsent": [*A, submit("b"), lock("b"), release("a"), TAKES_OVER, ASTRAY],
+    "a task is sent unlocked": [*A, submit("b"), SENT[-1], ASTRAY],
+    "a task is sent to a held node": [*SENT[:-1], on("held"), SENT[-1], ASTRAY],
+    "a start crosses its recall": [*SENT, on("draining"), RECALLED, release("a"),
+                                   allocate("b", predecessor="a", adopted=True)],
+    "a held task is recalled": [*SENT, job("held", "b"), RECALLED, unlock("b", reason="returned")],
+    "a held task is left ahead": [*SENT, job("held", "b"), release("a"), TAKES_OVER, LEFT],
+    "a task is left on a lost node": [*SENT, on("lost"), unlock("b", reason="returned"), LEFT],
+    "a task finishes while ahead": [*SENT, job("finished", "b", outcome="cancelled"), LEFT],
     "replaces nothing": [node(), submit("g"), lock("g"), MEMBER, "!replace-once"],
     "locks churn": [submit("a"), *churn(1, 4, reason="quota"), "!no-lock-churn",
                     *churn(5, 9, reason="error")],

@@ -24,7 +24,8 @@ from rota_services.scheduler.core import liveness
 from rota_services.scheduler.core.backfill import reservations
 from rota_services.scheduler.core.capacity import devices, node_index
 from rota_services.scheduler.core.handlers import membership, reports, routing
-from rota_services.scheduler.core.lifecycle import attempts
+from rota_services.scheduler.core.lifecycle import ahead, attempts
+from rota_services.scheduler.core.placement import ahead as sending
 from rota_services.scheduler.core.placement import placement_pass, scale_up
 from rota_services.scheduler.core.placement.verdicts import Reason
 
@@ -328,6 +329,49 @@ def gang_churns_machines(patch):
     @wrap(patch, scale_up, "nodes_left")
     def _(real, pool, job, now_us):
         return real(replace(pool, capped_until_us=0), job, now_us)
+
+
+@mutant("Sending ahead", "node-overfull")
+def room_is_given_twice(patch):
+    """The room of a task that exits is given away, although its successor has taken it"""
+
+    @wrap(patch, reports, "_take")
+    def _(real, decision, allocation, report):
+        real(decision, allocation, replace(report, successor=""))
+
+
+@mutant("Sending ahead", "ran-after-release")
+def recall_is_not_awaited(patch):
+    """A task that is recalled goes back to its queue before its node has answered"""
+
+    @wrap(patch, ahead, "recall")
+    def _(real, decision, task, *why):
+        real(decision, task, *why)
+        if task.ahead:
+            ahead.take_back(decision, task, task.ahead, "returned")
+
+
+@mutant("Sending ahead", "result-lost")
+def restart_forgets_tasks_ahead(patch):
+    """A node-manager that restarts is taken to have started none of the tasks that it was sent"""
+
+    @wrap(patch, membership, "_take_inventory")
+    def _(real, decision, asked):
+        for task, sent in decision.state.sent_to(asked.node):
+            ahead.give_up(decision, task, sent, "lost")
+        real(decision, asked)
+
+
+@mutant("Sending ahead", "ahead-is-recalled")
+def drain_recalls_nothing(patch):
+    """A node that goes out of service keeps the tasks that it was sent"""
+    patch.setattr(sending, "_CHANGES_OF_A_NODE", frozenset())
+
+
+@mutant("Sending ahead", "left-ahead")
+def rivals_recall_nothing(patch):
+    """Tasks keep a node's slots, although another job waits or another node has room"""
+    patch.setattr(sending.AheadSender, "_obstacle", lambda sender, array: None)
 
 
 def seeds_to_find(each, first=1):

@@ -30,6 +30,9 @@ TRIED_FIRST = {
     "placeholders_leak_quota": 73,
     "placeholder_lost": 93,
     "silence_counted_while_deaf": 253,
+    "room_is_given_twice": 75,
+    "restart_forgets_tasks_ahead": 203,
+    "drain_recalls_nothing": 107,
 }
 
 

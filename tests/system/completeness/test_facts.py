@@ -100,7 +100,8 @@ PLACES = [
         {
             "A simulation decides these afresh.": """input.refused queue.dropped pool.unblocked
                 node.abandoned node.destroyed job.ready job.unreserved job.unlocked
-                array.finished policy.failed pool.capped array.trimmed allocation.warned""",
+                array.finished policy.failed pool.capped array.trimmed allocation.warned job.sent
+                job.recalled""",
             "The records that the log has forgotten cannot be played.": "log.rewound",
             "A stretch has elapsed times, without the steps.": "clock.stepped",
             "Its jobs are read from the state, at each `job.deferred`.": "group.formed",
@@ -117,7 +118,7 @@ PLACES = [
             "They are names or ids, matched as they are.": """absent address after allocation array
                 boot class cluster external gpus home input key name node nodes pool queue replaces
                 scheduler user group jobs after_groups policy policies version after_any
-                after_failed after_each""",
+                after_failed after_each predecessor""",
             "They are free text.": """detail input.refused:reason node.held:reason
                 node.draining:reason node.leaving:reason job.unreserved:reason job.cancelling:reason
                 job.finished:reason array.finished:reason allocation.waiting:reason""",

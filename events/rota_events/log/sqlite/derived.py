@@ -19,7 +19,9 @@ from rota_events.facts import (
     JobDeferred,
     JobFact,
     JobLocked,
+    JobRecalled,
     JobReserved,
+    JobSent,
     JobSubmitted,
     JobUnlocked,
     NodeFact,
@@ -138,7 +140,9 @@ def _other_ids(fact: JobFact) -> list[str]:
         return [fact.queue, fact.array]
     if isinstance(fact, Submitted):
         return [fact.queue]
-    if isinstance(fact, JobUnlocked):
+    if isinstance(fact, JobSent):
+        return [fact.node]
+    if isinstance(fact, (JobUnlocked, JobRecalled)):
         return [fact.for_]
     return fact.awaited if isinstance(fact, JobDeferred) else []
 

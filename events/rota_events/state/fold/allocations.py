@@ -35,9 +35,10 @@ def _made(state: State, fact: facts.AllocationMade) -> None:
         replaces=fact.replaces,
         preemptible=False,  # Until its job says otherwise. A faulty log may lack the job.
     )
+    if not (job and job.ahead):  # or else it has had its number since it was sent
+        state.snapshot.allocations_numbered += 1
     if job:
         _add_to_attempt(state, job, allocation)
-    state.snapshot.allocations_numbered += 1
     _remember_usage(state, allocation)
     state.allocations[allocation.id] = allocation
     state.link_allocation(allocation, 1)
@@ -62,9 +63,10 @@ def _add_to_attempt(state: State, job: Job, allocation: Allocation) -> None:
     allocation.preemptible, allocation.test = job.spec.preemptible, job.test
     if job.spec.time_limit_us is not None:
         allocation.ends_us = state.at_us + job.spec.time_limit_us
-    if job.reservation:
+    if job.reservation or job.ahead:
+        allocation.sent_ahead = job.ahead is not None
         state.link_job(job, -1)
-        job.reservation = None
+        job.reservation = job.ahead = None
         state.link_job(job, 1)
     if not allocation.placeholder:
         if allocation.rank == 0 and all(each.placeholder for each in state.allocations_of(job)):

@@ -9,7 +9,7 @@ from rota_events.model.resources import GPU
 from rota_events.model.spec import CONDITIONS, JobSpec
 from rota_events.state.cluster import State
 from rota_events.state.dependencies import discard
-from rota_events.state.entities import Job, Reservation, Tasks
+from rota_events.state.entities import SHORT_RUN_US, Job, Reservation, SentAhead, Tasks
 from rota_events.state.fold.cluster import introduce_queue
 from rota_events.state.fold.table import on, on_job
 from rota_events.state.gpu_demand import remember
@@ -223,8 +223,23 @@ def _locked(state: State, job: Job, fact: facts.JobLocked) -> None:
     )
 
 
+@on_job(facts.JobSent)
+def _sent(state: State, job: Job, fact: facts.JobSent) -> None:
+    job.ahead = SentAhead(node=fact.node, allocation=fact.allocation, seq=state.seq)
+    state.snapshot.allocations_numbered += 1
+
+
+@on_job(facts.JobRecalled)
+def _recalled(state: State, job: Job, fact: facts.JobRecalled) -> None:
+    if job.ahead:
+        job.ahead.recalled = True
+
+
 @on_job(facts.JobUnlocked)
 def _unlocked(state: State, job: Job, fact: facts.JobUnlocked) -> None:
+    if job.ahead and fact.reason != "returned":  # It may have run there, unheard.
+        job.attempt, job.nodes = job.attempt + 1, [job.ahead.node]
+    job.ahead = None
     job.reservation = None
     job.protected_until_us = 0
     job.preempted = fact.reason == "preempted" and bool(fact.for_) and state.snapshot.decisions > 1
@@ -275,6 +290,9 @@ def _finished(state: State, fact: facts.Finished) -> Job | None:
     array = state.jobs.get(job.array)
     if array and array.tasks and job.index is not None:
         _count_task(array.tasks, job, job.index)
+        if job.started_us is not None and state.snapshot.decisions > 1:
+            is_short = state.at_us - job.started_us < SHORT_RUN_US
+            array.tasks.short_runs = array.tasks.short_runs + 1 if is_short else 0
         if job.outcome == "succeeded":
             _release_followers(state, job, job.index)
     return job

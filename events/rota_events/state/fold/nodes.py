@@ -69,6 +69,7 @@ def _joined(state: State, fact: facts.NodeJoined) -> None:
         ends_us=fact.ends_us,
         location=fact.location,
         version=fact.version,
+        takes_ahead=fact.takes_ahead,
         test=fact.test,
     )
     _put(state, node)
@@ -93,6 +94,7 @@ def _restarted(state: State, node: Node, fact: facts.NodeRestarted) -> None:
     node.address = fact.address
     node.location = fact.location
     node.version = fact.version
+    node.takes_ahead = fact.takes_ahead
     node.join_batch = fact.batch
 
 

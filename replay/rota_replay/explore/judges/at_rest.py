@@ -83,6 +83,8 @@ def _stuck_jobs(state: State) -> Iterator[str]:
     """
     for job in state.jobs.values():
         called = f"{job.name} ({job.id})" if job.name else job.id
+        if job.ahead:
+            yield f"{called} is still sent ahead to {job.ahead.node}"
         if job.allocations or job.held or job.after or job.after_groups:
             continue
         if job.tasks and job.tasks.live and not job.tasks.pending:

@@ -50,6 +50,10 @@ JUDGES = {
         "A queue's oldest job for some nodes is still passed over, long after its `patience` has "
         "run out."
     ),
+    "left-ahead": (
+        "A task that was sent ahead is not recalled, although another job waits that could run on "
+        "its node, or a node has free room for it."
+    ),
     "request-unanswered": (
         "With `--full`: a minute after the faults, a request has no answer, or a `wait` goes on "
         "although its jobs have finished."

@@ -2,6 +2,7 @@
 
 The scheduler may *give up* an allocation that it cannot hear of: that of a `replace` job on a
 silent node, or that of any but a `stop` job on a node that is removed while silent or by force.
+The same goes for a task that was sent ahead, which is judged as an allocation from then on.
 Only then may a process run unknown to the log, or its job run again. A log that goes back gives up
 whatever happened meanwhile, and must never take a forgotten process for one of its own.
 """
@@ -39,6 +40,7 @@ class LoggedAllocation:
     room: Resources
     released: bool = False
     given_up: bool = False
+    sent_ahead: bool = False
 
 
 @dataclass(slots=True)
@@ -101,6 +103,9 @@ class ProcessJudge(MachineObserver):
         self._silent: set[str] = set()
         self._policy: dict[str, str] = {}
         self._finished: set[str] = set()
+        self._resources: dict[str, Resources] = {}
+        self._sent: dict[str, str] = {}
+        """The allocation of each task that has been sent ahead, and is not yet allocated."""
         self._forgotten: set[tuple[JudgedMachine, str]] = set()
 
     def ordered(self, machine: JudgedMachine, order: Start) -> None:
@@ -152,6 +157,13 @@ class ProcessJudge(MachineObserver):
                     self._follow_node(fact)
                 case facts.JobSubmitted(array=array) if array:
                     self._policy[fact.job] = self._policy[array]
+                    self._resources[fact.job] = fact.resources
+                case facts.JobSent():
+                    self._follow_sent(fact)
+                case facts.JobUnlocked() if fact.job in self._sent:
+                    name = self._sent.pop(fact.job)
+                    release = facts.AllocationReleased(allocation=name, reason=fact.reason)
+                    self._judge_release(release, self._logged[name], link.record)
                 case facts.Submitted(spec=spec) if spec:
                     self._policy[fact.job] = spec.when_disconnected
                 case facts.JobFinished():
@@ -196,9 +208,23 @@ class ProcessJudge(MachineObserver):
             case facts.NodeReturned() | facts.NodeRemoved():
                 self._silent.discard(fact.node)
 
+    def _follow_sent(self, fact: facts.JobSent) -> None:
+        self._sent[fact.job] = name = fact.allocation
+        made = facts.AllocationMade(
+            allocation=name,
+            job=fact.job,
+            token=0,
+            node=fact.node,
+            resources=self._resources[fact.job],
+        )
+        self._logged[name] = LoggedAllocation(made, self._capacity[fact.node], sent_ahead=True)
+
     def _follow_allocation(self, fact: facts.AllocationFact, record: Record) -> None:
         name = fact.allocation
         match fact:
+            case facts.AllocationMade() if fact.job in self._sent:
+                del self._sent[fact.job]
+                self._logged[name].sent_ahead = False
             case facts.AllocationMade():
                 self._logged[name] = LoggedAllocation(fact, self._capacity[fact.node])
             case facts.AllocationStarted() if name not in self._ran:
@@ -218,6 +244,7 @@ class ProcessJudge(MachineObserver):
         logged.given_up = out_of_touch and (
             policy != "stop" if fact.reason == "node-removed" else policy == "replace"
         )
+        logged.given_up |= logged.sent_ahead and self._excuses.was_charged_at_copy(fact.allocation)
         process = self._processes.get(fact.allocation)
         end = process.report.end if process else None
         exit_code = end.exit_code if end and end.how == "exited" else None

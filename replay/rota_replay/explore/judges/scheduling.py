@@ -13,6 +13,7 @@ from rota_events.state import Snapshot, State
 from rota_events.state.entities import Job
 from rota_events.state.fold import apply
 from rota_events.state.waiting import QueueKey, arrival_of, rank_of, shape_of
+from rota_replay.explore.judges.ahead import judge_tasks_ahead
 from rota_replay.explore.judges.names import Rejected
 from rota_services.scheduler.core import Scheduler
 from rota_services.scheduler.core.capacity.limits import limits_of
@@ -35,6 +36,8 @@ def judge_scheduling(records: Sequence[Record]) -> None:
             apply(state, *entry)
         promises.check_none_has_passed(state)
         starvation.follow(state, record)
+        if state.sent_ahead:
+            judge_tasks_ahead(state)
         if state.waiting.class_of or state.reserved:
             _check_complete(state)
 

@@ -248,6 +248,7 @@ class _Extractor:
                         capacity=fact.capacity,
                         labels=fact.labels,
                         lifetime_us=lifetime_us,
+                        takes_ahead=fact.takes_ahead,
                     )
                 )
             case _ if node is None or not node.joined:

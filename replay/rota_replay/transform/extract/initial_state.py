@@ -71,7 +71,11 @@ class InitialStateBuilder:
             self._transcript.notes["pools' nodes that were already up join as ordinary nodes"] += 1
         lifetime_us = None if node.ends_us is None else max(node.ends_us - self._now_us, 1)
         return model.NodeJoins(
-            node=node.name, capacity=node.capacity, labels=node.labels, lifetime_us=lifetime_us
+            node=node.name,
+            capacity=node.capacity,
+            labels=node.labels,
+            lifetime_us=lifetime_us,
+            takes_ahead=node.takes_ahead,
         )
 
     def _leave_open(self, wanted: set[str]) -> None:

@@ -10,7 +10,7 @@ The tags are sent to the supervisor and kept in its journal, so they must not ch
 
 from rota_events.model.resources import Resources
 from rota_events.model.spec import Value
-from rota_events.protocol.messages import Renice, Start
+from rota_events.protocol.messages import Recall, Renice, Start
 
 
 class Launch(Value, frozen=True):
@@ -19,6 +19,9 @@ class Launch(Value, frozen=True):
     One that is not started, prepared or dispatched by `start_by_us` ends as `start-timeout`. One
     with a lease is stopped when the lease runs out, and is not started after that. `terminal`
     is the device of the terminal that the shell has made for it, if it asks for one.
+
+    Only a back end that `takes_ahead` is given an order that is `ahead`, or a `Recall`. It keeps
+    such a task as `ahead.py` says, and gives it back at `start_by_us` or when its manager goes.
     """
 
     cluster: str
@@ -57,4 +60,4 @@ class Offer(Value, frozen=True, kw_only=True):
     leaving: bool = False
 
 
-Command = Launch | Terminate | Forget | Renew | Renice
+Command = Launch | Terminate | Forget | Renew | Renice | Recall

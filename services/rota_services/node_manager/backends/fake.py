@@ -12,6 +12,8 @@ from msgspec.structs import replace
 
 from rota_events.inputs import End, Report
 from rota_events.model.spec import Fake
+from rota_events.protocol.messages import Recall, Start
+from rota_services.node_manager.backends.ahead import NO_SLOT, RECALLED, TasksAhead, slot_of
 from rota_services.node_manager.backends.commands import Command, Forget, Launch, Renew, Terminate
 
 TERMINATED = End(how="stopped", exit_code=128 + 15)
@@ -26,6 +28,7 @@ BAD_COMMAND = End(how="start-failed", exit_code=127, detail="its command is bad"
 class FakeAllocation(Struct, gc=False):
     """One fake allocation. At `due_us`, its `report` becomes `upcoming`."""
 
+    order: Start
     fake: Fake
     grace_us: int
     lease_until_us: int | None
@@ -40,18 +43,19 @@ class FakeAllocation(Struct, gc=False):
 class FakeBackend:
     """Runs fake jobs. Call `handle` at each `next_deadline_us()`, even while no core is alive."""
 
-    __slots__ = ("_changed", "_jobs", "_timers", "starts_to_fail")
+    __slots__ = ("_ahead", "_changed", "_jobs", "_timers", "starts_to_fail")
 
     def __init__(self) -> None:
         self.starts_to_fail = 0
         self._jobs: dict[str, FakeAllocation] = {}
+        self._ahead: TasksAhead[Launch] = TasksAhead()
         self._timers: list[tuple[int, str]] = []
         self._changed: dict[str, Report] = {}
 
     @property
     def busy(self) -> bool:
         """Whether any job has a next step of its own. The end of a lease does not count."""
-        return any(job.due_us is not None for job in self._jobs.values())
+        return bool(self._ahead) or any(job.due_us is not None for job in self._jobs.values())
 
     def reports(self) -> list[Report]:
         """Return the newest report of every allocation that it has."""
@@ -62,12 +66,14 @@ class FakeBackend:
         self._advance(now_us)
         for command in commands:
             if isinstance(command, Launch):
-                self._launch(command, now_us)
+                (self._keep if command.order.ahead else self._launch)(command, now_us)
             elif isinstance(command, Forget):
                 self._jobs.pop(command.allocation, None)
                 self._changed.pop(command.allocation, None)
-            elif isinstance(command, Terminate):
-                if job := self._jobs.get(command.allocation):
+            elif isinstance(command, Terminate | Recall):
+                if launch := self._ahead.remove(command.allocation):
+                    self._give_back(launch, RECALLED, now_us)
+                elif (job := self._jobs.get(command.allocation)) and type(command) is Terminate:
                     self._terminate(job, now_us)
             elif isinstance(command, Renew):
                 for job in self._jobs.values():
@@ -77,6 +83,11 @@ class FakeBackend:
         changed = list(self._changed.values())
         self._changed.clear()
         return changed
+
+    def lose_manager(self, now_us: int) -> None:
+        """Give back the tasks that were sent ahead, since nobody could recall them now."""
+        for launch in self._ahead.take_all():
+            self._give_back(launch, RECALLED, now_us)
 
     def end(self, allocation: str, end: End, now_us: int) -> None:
         """End a running job now, or fail a bad command's start. The next `handle` reports it."""
@@ -91,7 +102,9 @@ class FakeBackend:
         while self._timers:
             at_us, allocation = self._timers[0]
             job = self._jobs.get(allocation)
-            if job and at_us in (job.due_us, job.lease_until_us):
+            if at_us in (
+                (job.due_us, job.lease_until_us) if job else (self._ahead.next_expiry_us,)
+            ):
                 return at_us
             heappop(self._timers)
         return None
@@ -101,18 +114,31 @@ class FakeBackend:
             at_us, allocation = heappop(self._timers)
             job = self._jobs.get(allocation)
             if job is None:
-                continue
-            if at_us == job.lease_until_us:
+                for launch in self._ahead.take_expired(at_us):
+                    self._give_back(launch, NO_SLOT, at_us)
+            elif at_us == job.lease_until_us:
                 self._terminate(job, at_us)
             elif at_us == job.due_us and job.upcoming:
                 self._step(job, job.upcoming, at_us)
 
-    def _launch(self, launch: Launch, now_us: int) -> None:
+    def _keep(self, launch: Launch, now_us: int) -> None:
+        order = launch.order
+        if order.allocation not in self._jobs:
+            self._ahead.add(order.allocation, launch, slot_of(order), launch.start_by_us)
+            heappush(self._timers, (launch.start_by_us, order.allocation))
+
+    def _give_back(self, launch: Launch, end: End, now_us: int) -> None:
+        order = launch.order
+        report = Report(allocation=order.allocation, token=order.token, end=end)
+        job = self._jobs[order.allocation] = FakeAllocation(order, Fake(), 0, None, report)
+        self._step(job, report, now_us)
+
+    def _launch(self, launch: Launch, now_us: int, predecessor: str = "") -> None:
         order, fake = launch.order, launch.order.spec.fake
         if order.allocation in self._jobs:
             return
-        report = Report(allocation=order.allocation, token=order.token)
-        job = FakeAllocation(fake or Fake(), order.spec.grace_us, None, report)
+        report = Report(allocation=order.allocation, token=order.token, predecessor=predecessor)
+        job = FakeAllocation(order, fake or Fake(), order.spec.grace_us, None, report)
         job.warn_after_us = order.spec.signal_after_us
         if order.attempt <= job.fake.checkpoints:
             job.checkpoint_code = order.spec.requeue_on
@@ -124,7 +150,7 @@ class FakeBackend:
         elif self.starts_to_fail:
             self.starts_to_fail -= 1
             self._plan(job, now_us, replace(report, end=BROKEN))
-        elif ready_us > launch.start_by_us:
+        elif ready_us > launch.start_by_us and not predecessor:
             self._plan(job, launch.start_by_us, replace(report, end=TOO_SLOW))
         elif fake.bad_command and not order.placeholder:
             self._plan(job, ready_us, replace(report, end=BAD_COMMAND))
@@ -154,8 +180,19 @@ class FakeBackend:
         job.upcoming = job.due_us = None
         if report.end:
             job.lease_until_us = None
+            if self._ahead and report.end.how == "exited":
+                self._hand_over(job, now_us)
         elif report.started and not report.signals:
             self._run_on(job, report, now_us)
+
+    def _hand_over(self, job: FakeAllocation, now_us: int) -> None:
+        """Start the next task that was sent ahead in the slot of one that has exited."""
+        if launch := self._ahead.take_for(slot_of(job.order), now_us):
+            name = job.order.allocation
+            job.report = self._changed[name] = replace(
+                job.report, successor=launch.order.allocation
+            )
+            self._launch(launch, now_us, predecessor=name)
 
     def _run_on(self, job: FakeAllocation, report: Report, now_us: int) -> None:
         """Plan the next step of a job that has just started, or has just been warned."""

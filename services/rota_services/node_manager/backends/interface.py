@@ -66,6 +66,9 @@ class Backend(ABC):
     takes_terminals = False
     """Whether it can run a job on a terminal of the node-manager's machine."""
 
+    takes_ahead = False
+    """Whether it can keep tasks that are sent ahead. This is read after `open`."""
+
     member_of = ""
     """The cluster that has accepted the node, or "". The shell keeps it up to date."""
 

@@ -3,8 +3,9 @@
 The two differ only in that `container` refuses to start without a container runtime.
 
 If the supervisor dies, another is started and takes over from the journal. A plan that the new one
-does not know, and that was never reported on, has never run. It is sent again. A supervisor of an
-earlier revision is let go in the same way, as soon as it has no job.
+does not know, and that was never reported on, has never run. It is sent again, or given back if it
+was sent ahead. A supervisor of an earlier revision is let go in the same way, as soon as it has no
+job.
 """
 
 import asyncio
@@ -24,6 +25,7 @@ from rota_events.model.resources import MEMORY
 from rota_events.protocol.messages import Renice
 from rota_services.monitoring.monitor import watch_memory_limits
 from rota_services.node_manager import cgroups
+from rota_services.node_manager.backends.ahead import RECALLED, slot_of
 from rota_services.node_manager.backends.commands import Command, Forget, Launch, Terminate
 from rota_services.node_manager.backends.container_runtime import ContainerRuntime, find_runtime
 from rota_services.node_manager.backends.interface import (
@@ -150,6 +152,7 @@ class ProcessBackend(Backend):
         )
         self._deliver, self._supervisor_pid = deliver, hello.pid
         self._note_revision(hello)
+        self.takes_ahead = not self._outdated
         self._supervised = {
             kept.report.allocation: SupervisedAllocation(kept.report) for kept in hello.kept
         }
@@ -249,6 +252,8 @@ class ProcessBackend(Backend):
             terminal=TerminalDevice(launch.terminal, os.getpid()) if launch.terminal else None,
             warning=spec.signal.name if spec.signal else "",
             warn_after_us=spec.signal_after_us or 0,
+            slot=slot_of(order),
+            ahead=order.ahead,
         )
         if not spec.image:
             if scratch:
@@ -303,9 +308,17 @@ class ProcessBackend(Backend):
             Forget(each) for each in known if each not in self._supervised
         ]
         reports = []
+        forgotten = any(
+            not (each in known or supervised.unconfirmed_plan)
+            for each, supervised in self._supervised.items()
+        )
         for allocation, supervised in self._supervised.items():
             if allocation in known:
                 reports.append(known[allocation])
+            elif supervised.unconfirmed_plan and supervised.unconfirmed_plan.ahead:
+                # Only a journal that is whole shows that it never ran.
+                end = UNACCOUNTED if forgotten else RECALLED
+                reports.append(replace(supervised.report, end=end))
             elif supervised.unconfirmed_plan:
                 requests.append(supervised.unconfirmed_plan)
             elif not supervised.report.end:

@@ -59,7 +59,8 @@ class ManagerConnection:
         return bool(data)
 
     def write(self) -> None:
-        while self.unsent or self._jobs.unsent_reports:
+        jobs = self._jobs
+        while self.unsent or (jobs.unsent_reports and jobs.report_at_us <= uptime_us()):
             if not self.unsent:
                 self.unsent = encode(list(self._jobs.unsent_reports.values())) + b"\n"
                 self._jobs.unsent_reports.clear()
@@ -74,13 +75,16 @@ def serve(listener: socket.socket, jobs: JobRunner, child_exits: int) -> None:
     while True:
         jobs.reap()
         deadline_us = jobs.run_timers()
+        if manager:
+            manager.write()
+            if jobs.unsent_reports and not manager.unsent:
+                deadline_us = min(deadline_us or jobs.report_at_us, jobs.report_at_us)
         wait_ms = None
         if deadline_us is not None:
             wait_ms = min(max(0, (deadline_us - uptime_us() + 999) // 1000), LONGEST_SLEEP_MS)
         poll = select.poll()
         poll.register(child_exits, select.POLLIN)
         if manager:
-            manager.write()
             poll.register(manager.connection, select.POLLIN | select.POLLOUT * bool(manager.unsent))
         else:
             poll.register(listener, select.POLLIN)
@@ -96,6 +100,7 @@ def serve(listener: socket.socket, jobs: JobRunner, child_exits: int) -> None:
             elif not manager.read():
                 manager.connection.close()
                 manager = None
+                jobs.lose_manager()
 
 
 def reset_signals() -> None:

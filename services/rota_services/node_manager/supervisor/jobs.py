@@ -19,9 +19,11 @@ from msgspec.structs import replace
 from rota_events.clocks import uptime_us
 from rota_events.inputs import End, Report
 from rota_events.model.resources import MEMORY, describe_amount
+from rota_events.protocol.messages import Recall
 from rota_events.times import SECOND
 from rota_services.node_manager import cgroups
-from rota_services.node_manager.backends.commands import Forget, Terminate
+from rota_services.node_manager.backends.ahead import NO_SLOT, RECALLED, TasksAhead
+from rota_services.node_manager.backends.commands import Forget, Renew, Terminate
 from rota_services.node_manager.backends.interface import KeptAllocation
 from rota_services.node_manager.output import files as output
 from rota_services.node_manager.supervisor import groups
@@ -45,6 +47,7 @@ MAX_CLEANUPS = 5
 LATE_CGROUP_US = SECOND
 DRAIN_LIMIT_US = 5 * SECOND
 MOST_UNREAD_PIPES = 32
+HOLD_REPORTS_US = SECOND // 25
 EXIT_KILLED = 128 + signal.SIGKILL
 MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
@@ -59,11 +62,14 @@ UNRECORDED = End(how="start-failed", detail="the node's folder is full or cannot
 class JobRunner:
     """Runs the supervisor's jobs.
 
-    `unsent_reports` are those that the manager has yet to be sent.
+    `unsent_reports` are those that the manager has yet to be sent. While each exit is followed by
+    a task that was sent ahead, nothing waits for them, and they are held until `report_at_us`.
     """
 
     def __init__(self, journal: Journal) -> None:
         self.unsent_reports: dict[str, Report] = {}
+        self.report_at_us = 0
+        self._ahead: TasksAhead[ProcessPlan] = TasksAhead()
         self._journal = journal
         self._jobs = journal.jobs
         self._leaders: dict[int, SupervisedJob] = {}
@@ -94,11 +100,19 @@ class JobRunner:
 
     def handle(self, request: SupervisorRequest) -> None:
         if isinstance(request, ProcessPlan):
-            if request.allocation not in self._jobs:
-                self._launch(request)
+            if request.allocation in self._jobs:
+                return
+            if request.ahead:
+                self._ahead.add(request.allocation, request, request.slot, request.start_by_us)
+                return
+            self._launch(request)
             if self._relay.unread > MOST_UNREAD_PIPES:  # or a large batch runs out of files
                 self.reap()
                 self._relay.start_copiers(uptime_us())
+        elif isinstance(request, Terminate | Recall) and (
+            plan := self._ahead.remove(request.allocation)
+        ):
+            self._give_back(plan, RECALLED)
         elif isinstance(request, Terminate):
             self.reap()  # a job that has just exited was not stopped
             if job := self._jobs.get(request.allocation):
@@ -108,13 +122,23 @@ class JobRunner:
             if job and job.stage in ("ready", "ended"):
                 self.unsent_reports.pop(request.allocation, None)
                 self._journal.write(request)
-        else:
+        elif isinstance(request, Renew):
             self.run_timers()  # a lease that has run out is not revived
             self._journal.write(request)
 
+    def lose_manager(self) -> None:
+        """Give back the tasks that were sent ahead, since nobody could recall them now."""
+        for plan in self._ahead.take_all():
+            self._give_back(plan, RECALLED)
+
     def reap(self) -> None:
-        """Collect the children that have exited, and move their jobs on."""
-        while True:
+        """Collect the children that have exited, and move their jobs on.
+
+        Short tasks that follow each other must not keep the supervisor from hearing a recall. So it
+        stops once it has reaped one that it started meanwhile, whose exit will wake it again.
+        """
+        left = len(self._leaders) + 1
+        while left:
             try:
                 pid, status, usage = os.wait4(-1, os.WNOHANG)
             except ChildProcessError:
@@ -122,6 +146,7 @@ class JobRunner:
             if pid == 0:
                 return
             if job := self._leaders.pop(pid, None):
+                left -= 1
                 code = os.waitstatus_to_exitcode(status)
                 self._leader_exited(job, code if code >= 0 else 128 - code, usage)
             elif pid in self._relay.copiers:
@@ -144,7 +169,11 @@ class JobRunner:
             for meter in self._meters.values():
                 meter.read()
             self._watch_the_running(now)
+        for plan in self._ahead.take_expired(now):
+            self._give_back(plan, NO_SLOT)
         deadlines = [at_us for at_us, _ in self._timers[:1]]
+        if (expiry_us := self._ahead.next_expiry_us) is not None:
+            deadlines.append(expiry_us)
         if (copier_us := self._relay.start_copiers(now)) is not None:
             deadlines.append(copier_us)
         watched = (self._lingering, self._bounded, self._meters, self._unmoved, self._draining)
@@ -167,8 +196,12 @@ class JobRunner:
         for allocation in [each for each, due_us in self._draining.items() if due_us <= now]:
             self._drained(allocation)
 
-    def _launch(self, plan: ProcessPlan) -> None:
-        report = Report(allocation=plan.allocation, token=plan.token)
+    def _give_back(self, plan: ProcessPlan, end: End) -> None:
+        report = Report(allocation=plan.allocation, token=plan.token, end=end)
+        self._report(SupervisedJob(plan=plan, report=report, stage="ended", end=end), report)
+
+    def _launch(self, plan: ProcessPlan, predecessor: str = "") -> None:
+        report = Report(allocation=plan.allocation, token=plan.token, predecessor=predecessor)
         job = SupervisedJob(
             plan=plan,
             report=report,
@@ -361,7 +394,13 @@ class JobRunner:
         if self._bounded.pop(job.plan.allocation, None):
             output.trim(job.plan.output, job.plan.max_output_bytes)
         job.stage, job.lease_until_us = "ended", None
-        self._report(job, replace(job.report, end=job.end))
+        exited = self._ahead and end.how == "exited"
+        successor = self._ahead.take_for(job.plan.slot, uptime_us()) if exited else None
+        if successor is None:
+            self._report(job, replace(job.report, end=end))
+        else:  # The journal has the exit first, so no task runs in room that seems to be free.
+            self._report(job, replace(job.report, end=end, successor=successor.allocation))
+            self._launch(successor, predecessor=job.plan.allocation)
 
     def _stop(self, job: SupervisedJob, end: End) -> None:
         if job.end is not None:
@@ -455,6 +494,12 @@ class JobRunner:
             heappush(self._timers, (due_us, job.plan.allocation))
 
     def _report(self, job: SupervisedJob, report: Report) -> None:
+        may_wait = report.successor or (report.predecessor and not (report.end or report.signals))
+        if not may_wait or len(self.unsent_reports) > len(self._ahead):
+            self.report_at_us = 0
+        elif not self.unsent_reports:
+            self.report_at_us = uptime_us() + HOLD_REPORTS_US
+        self.unsent_reports.pop(report.allocation, None)  # so that it follows its predecessor's
         job.report = self.unsent_reports[report.allocation] = report
         self._journal.write(job)
 

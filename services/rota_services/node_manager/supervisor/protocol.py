@@ -7,12 +7,13 @@ and of the journal's format.
 """
 
 from rota_events.model.spec import Inherited, Value
+from rota_events.protocol.messages import Recall
 from rota_services.node_manager.backends.commands import Forget, Renew, Terminate
 from rota_services.node_manager.backends.interface import KeptAllocation
 
 VERSION = 1
 
-REVISION = 2
+REVISION = 3
 """Rises when plans gain a field that an older supervisor ignores. Such a one is soon replaced."""
 
 MARKER = "ROTA_ALLOCATION"
@@ -55,7 +56,8 @@ class ProcessPlan(Value, frozen=True, kw_only=True, tag="Plan"):
     that is done elsewhere, and is not measured. That work is measured if `prepare` leaves the id of
     a container's process in `pid_file`. If there is a `started_file`, the work has started only
     once that file exists. With a `terminal`, `argv` reads and writes that and not `output`.
-    `warning` names a signal to send `warn_after_us` after `argv` starts.
+    `warning` names a signal to send `warn_after_us` after `argv` starts. A plan that is `ahead`
+    waits until `start_by_us` for the exit of a job with the same `slot`.
 
     Entering a cgroup takes longer than a short job does. So a job that needs no limit is moved into
     its `late_cgroup` after a second. With `proxy`, it is the container's process that is moved.
@@ -84,9 +86,11 @@ class ProcessPlan(Value, frozen=True, kw_only=True, tag="Plan"):
     terminal: TerminalDevice | None = None
     warning: str = ""
     warn_after_us: int = 0
+    slot: str = ""
+    ahead: bool = False
 
 
-SupervisorRequest = ProcessPlan | Terminate | Forget | Renew
+SupervisorRequest = ProcessPlan | Terminate | Forget | Renew | Recall
 
 
 class HelloHeader(Value, frozen=True):

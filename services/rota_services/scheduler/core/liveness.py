@@ -5,12 +5,12 @@ pause, a restart or a lost connection starts that count again.
 """
 
 from rota_events.inputs import AnyInput, LoseNode, Observe, ReturnNode
-from rota_events.protocol.messages import AnyOrder, Discard, Heartbeat, Orders, Renice, Stop
+from rota_events.protocol.messages import AnyOrder, Discard, Heartbeat, Orders, Recall, Renice, Stop
 from rota_events.state import State
 from rota_events.times import SECOND
 from rota_services.scheduler.core.handlers.membership import notice_for
 from rota_services.scheduler.core.handlers.reports import began_after
-from rota_services.scheduler.core.orders import envelope, start_order
+from rota_services.scheduler.core.orders import ahead_order, envelope, start_order
 
 TICKS_IN_A_TIMEOUT = 10
 TICKS_THAT_MAKE_A_GAP = 3
@@ -78,9 +78,9 @@ class Liveness:
         node = state.nodes[beat.node]
         self._due_us[node.name] = (node.incarnation, now_us + state.config.node_timeout_us)
 
-        charged = state.on_node(node.name).allocations
+        expected = state.expected_on(node.name)
         running, stopping, ended = set(beat.running), set(beat.stopping), set(beat.ended)
-        strays = [each for each in beat.running if each not in charged]
+        strays = [each for each in beat.running if each not in expected]
         orders: list[AnyOrder] = [Discard(allocation=each) for each in strays]
         absent = []
         for allocation in state.allocations_on(node.name):
@@ -98,6 +98,13 @@ class Liveness:
                 priority = state.jobs[allocation.job].priority
                 if beat.priorities.get(allocation.id) != priority:
                     orders.append(Renice(allocation=allocation.id, priority=priority))
+        for task, sent in state.sent_to(node.name):
+            if sent.allocation in ended:
+                continue
+            if sent.recalled:
+                orders.append(Recall(allocation=sent.allocation, token=task.token))
+            elif sent.allocation not in running:
+                orders.append(ahead_order(state, task, sent.allocation))
 
         conclusions: list[AnyInput] = []
         if absent:

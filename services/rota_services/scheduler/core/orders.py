@@ -7,8 +7,9 @@ from msgspec.structs import replace
 from rota_events.model.node_memory import LogPosition
 from rota_events.protocol.messages import AnyOrder, Discard, Orders, PoolOrder, Start
 from rota_events.state import State
-from rota_events.state.entities import Allocation
+from rota_events.state.entities import Allocation, Job
 from rota_events.state.waiting import rank_of
+from rota_events.times import SECOND
 from rota_services.scheduler.core.decision import DecisionBuilder, Notice
 
 TOO_OLD = (
@@ -18,32 +19,51 @@ TOO_OLD = (
 """What a node runs if it would pass over those fields, in place of doing the job without them."""
 
 
+AHEAD_WITHIN_US = 2 * SECOND
+"""How long a node keeps a task that was sent ahead, before it gives it back unstarted."""
+
+
 def start_order(state: State, allocation: Allocation) -> Start:
     """Return the order that starts the allocation, or prepares for it if it is a placeholder."""
     job = state.jobs[allocation.job]
+    order = _start(state, job, allocation.id, job.attempt + allocation.placeholder)
+    if job.count == 1 and not allocation.gpus:
+        return order
     nodes = list(job.nodes) if job.count > 1 and not allocation.placeholder else []
-    array = state.jobs.get(job.array)
-    lines = array.tasks.lines if array and array.tasks else []
-    return Start(
-        allocation=allocation.id,
-        job=job.id,
-        token=allocation.token,
-        attempt=job.attempt + allocation.placeholder,
-        user=job.user,
-        priority=job.priority,
-        resources=allocation.resources,
-        spec=replace(job.spec, command=TOO_OLD) if job.spec.needs_launcher else job.spec,
-        command=job.spec.command if job.spec.needs_launcher else None,
-        within_us=state.config.start_timeout_us,
+    return replace(
+        order,
         gpus=allocation.gpus,
-        index=job.index,
-        line=lines[job.index] if lines and job.index is not None else None,
         rank=allocation.rank,
         nodes=nodes,
         addresses=[state.nodes[name].address if name in state.nodes else "" for name in nodes],
         placeholder=allocation.placeholder,
         replaces=allocation.replaces,
         port=job.port if nodes else 0,
+    )
+
+
+def ahead_order(state: State, task: Job, allocation: str) -> Start:
+    """Return the order that sends a task ahead."""
+    order = _start(state, task, allocation, task.attempt + 1)
+    return replace(order, ahead=True, within_us=AHEAD_WITHIN_US)
+
+
+def _start(state: State, job: Job, allocation: str, attempt: int) -> Start:
+    array = state.jobs.get(job.array)
+    lines = array.tasks.lines if array and array.tasks else []
+    return Start(
+        allocation=allocation,
+        job=job.id,
+        token=job.token,
+        attempt=attempt,
+        user=job.user,
+        priority=job.priority,
+        resources=job.resources,
+        spec=replace(job.spec, command=TOO_OLD) if job.spec.needs_launcher else job.spec,
+        command=job.spec.command if job.spec.needs_launcher else None,
+        within_us=state.config.start_timeout_us,
+        index=job.index,
+        line=lines[job.index] if lines and job.index is not None else None,
     )
 
 
@@ -104,7 +124,7 @@ def _still_wanted(state: State, orders: Iterable[AnyOrder]) -> Iterator[AnyOrder
     """Yield the orders, without the starts that the same decision went on to stop."""
     for order in orders:
         allocation = state.allocations.get(order.allocation)
-        if not isinstance(order, Start) or (allocation and not allocation.stopping):
+        if not isinstance(order, Start) or order.ahead or (allocation and not allocation.stopping):
             yield order
         elif order.replaces:  # Only the start would have told the node to drop the placeholder.
             yield Discard(allocation=order.replaces)

@@ -13,6 +13,7 @@ from rota_services.scheduler.core.handlers.routing import handle
 from rota_services.scheduler.core.lifecycle.priorities import inherit
 from rota_services.scheduler.core.lifecycle.readiness import review_changed
 from rota_services.scheduler.core.orders import orders_by_node, pool_orders
+from rota_services.scheduler.core.placement.ahead import AheadSender
 from rota_services.scheduler.core.placement.placement_pass import place
 
 # These neither free room nor change who waits, so at one instant they call for no placing.
@@ -94,6 +95,7 @@ class Scheduler:
         """Place jobs, and again if that changes which nodes, priorities or tasks there are."""
         inherit(decision)
         review_changed(decision)
+        sender = AheadSender(decision, self._node_index)
         while True:
             place(decision, self._node_index)
             self._node_index.refresh()
@@ -101,6 +103,7 @@ class Scheduler:
             self._deadlines.fire_after_placing(decision)
             inherit(decision)
             review_changed(decision)
+            sender.review()
             if len(decision.facts) == placed:
                 return
 

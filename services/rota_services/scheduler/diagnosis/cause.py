@@ -35,6 +35,7 @@ Kind = Literal[
     "preparing",
     "outside",
     "starting",
+    "sent-ahead",
     "stopping",
     "nothing",
 ]
@@ -63,6 +64,7 @@ MEANINGS = {
     "preparing": "its members were preparing",
     "outside": "in an outside system's queue",
     "starting": "starting",
+    "sent-ahead": "sent ahead to a node, to start as a task there exits",
     "stopping": "an attempt was being stopped before it began",
     "nothing": "nothing in the log kept it",
 }

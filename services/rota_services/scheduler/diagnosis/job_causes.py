@@ -6,7 +6,7 @@ from rota_events.files.begin import begin_us
 from rota_events.model.ranges import size_of
 from rota_events.state import State
 from rota_events.state.cluster import oldest_first
-from rota_events.state.entities import Allocation, Job, Pool
+from rota_events.state.entities import Allocation, Job, Pool, SentAhead
 from rota_events.state.waiting import arrival_of
 from rota_events.times import describe_duration, rfc3339
 from rota_services.scheduler.core.capacity.limits import limits_of
@@ -127,6 +127,8 @@ def under_way(state: State, job: Job) -> list[Cause]:
         return [own, *out_of_contact(state, nodes)]
     if allocations:
         return list(_starting(state, job, allocations))
+    if job.ahead:
+        return [_sent_ahead(job, job.ahead), *out_of_contact(state, [job.ahead.node])]
     nodes = list(dict.fromkeys(claimed_nodes(job)))
     coming = [name for name in nodes if name in state.nodes and not state.nodes[name].joined]
     if coming:
@@ -134,6 +136,14 @@ def under_way(state: State, job: Job) -> list[Cause]:
     if nodes:
         return [_clearing(state, job, nodes)]
     return [Cause(kind="starting", text="it is locked, and has no allocation yet")]
+
+
+def _sent_ahead(task: Job, sent: SentAhead) -> Cause:
+    text = f"it was sent ahead to {sent.node}"
+    remedy = f"a task of {task.array} exits there, or else the node gives it back"
+    if sent.recalled:
+        text, remedy = f"{text}, and has been recalled", f"{sent.node} says whether it has started"
+    return Cause(kind="sent-ahead", text=text, remedy=remedy, nodes=[sent.node])
 
 
 def _nodes(allocations: list[Allocation]) -> list[str]:

@@ -77,7 +77,12 @@ def _cause_of_delay(
         stopping = each.stopping and window.until_us == now_us
         # A gang's member takes over its placeholder's room, so it overtakes nobody.
         slow_to_prepare = each.replaces and each.made_us == now_us
-        if stopping or slow_to_prepare or _planned_end(state, each) <= promised_us:
+        if (
+            stopping
+            or slow_to_prepare
+            or each.sent_ahead
+            or _planned_end(state, each) <= promised_us
+        ):
             return "overrun", each.job
     moved = {each.job for each in decision.facts if type(each) is facts.JobReserved}
     for rival in window.rivals:

@@ -45,9 +45,15 @@ def hold(decision: DecisionBuilder, request: inputs.Hold) -> Reply:
     for job in _with_tasks(decision.state, jobs):
         if not job.held:
             decision.emit(facts.JobHeld(job=job.id, user=request.user))
-        if job.locked and not job.allocations:
+        if job.locked and not (job.allocations or job.ahead):
             attempts.unlock(decision, job, "held")
-    notes += [f"{job.id} is under way: only a next attempt is held" for job in jobs if job.locked]
+    notes += [
+        f"{job.id} was sent ahead to {job.ahead.node}, and is held unless it has started"
+        if job.ahead
+        else f"{job.id} is under way: only a next attempt is held"
+        for job in jobs
+        if job.locked
+    ]
     return _reply(decision, jobs, notes)
 
 
@@ -90,11 +96,16 @@ def update(decision: DecisionBuilder, request: inputs.Update) -> Reply:
     waiting = []
     for each in chosen:
         family = [each.job] if each.task is not None else list(_with_tasks(state, [each.job]))
-        if changeable := [job for job in family if _can_be_updated(job)]:
+        if changeable := [job for job in family if _can_be_updated(state, job)]:
             waiting.append(each)
         for job in changeable:
             _check_update(state, job, request)
-        if busy := sum(job.locked for job in family) or not changeable:
+        if sent := sum(job.ahead is not None for job in family[1:]):
+            notes.append(
+                f"{sent:,} of {each.job.id}'s tasks were sent ahead to their nodes, and are changed"
+                " unless they have started"
+            )
+        if busy := sum(job.locked for job in family) - sent or not changeable:
             what = (
                 f"{busy:,} of {each.job.id}'s tasks are" if each.job.tasks else f"{each.job.id} is"
             )
@@ -102,14 +113,19 @@ def update(decision: DecisionBuilder, request: inputs.Update) -> Reply:
     if notes and not waiting:
         raise BadInput("; ".join(notes[:MOST_NOTES]))
     jobs = [introduce(decision, each) for each in waiting]
-    for job in filter(_can_be_updated, _with_tasks(state, jobs)):
-        _update(decision, job, request)
+    for job in _with_tasks(state, jobs):
+        if _can_be_updated(state, job):
+            _update(decision, job, request)
     warnings = start_warnings(state, [job.id for job in jobs])
     return _reply(decision, jobs, notes[:MOST_NOTES] + warnings)
 
 
-def _can_be_updated(job: Job) -> bool:
-    return not (job.locked or job.cancelling) and (job.tasks is None or bool(job.tasks.pending))
+def _can_be_updated(state: State, job: Job) -> bool:
+    """Return whether the job waits. A task that was sent ahead comes back to its array's values."""
+    if job.locked or job.cancelling:
+        return False
+    tasks = job.tasks
+    return tasks is None or bool(tasks.pending) or any(state.jobs[e].ahead for e in tasks.live)
 
 
 def _check_update(state: State, job: Job, request: inputs.Update) -> None:

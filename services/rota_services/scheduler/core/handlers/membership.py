@@ -10,7 +10,7 @@ from rota_events.state.entities import FORGOTTEN, Node
 from rota_events.state.fold.nodes import ANY_HOME
 from rota_services.scheduler.core.decision import DecisionBuilder, Notice
 from rota_services.scheduler.core.handlers.rewinds import highest_number, is_forgotten, term_at
-from rota_services.scheduler.core.lifecycle import attempts, gangs
+from rota_services.scheduler.core.lifecycle import ahead, attempts, gangs
 from rota_services.scheduler.core.lifecycle.nodes import leave
 
 SUPERSEDED = "another node-manager has taken this node over"
@@ -120,7 +120,7 @@ def _turn_away(state: State, asked: Join, reason: str) -> Notice:
     rival = node and (node.home, node.incarnation) != (asked.home, asked.incarnation)
     if not (rival and asked.running and _is_ours(state, asked)):
         return Notice(asked.incarnation, "refused", reason)
-    released = state.on_node(asked.node).allocations.keys().isdisjoint(asked.running)
+    released = state.expected_on(asked.node).isdisjoint(asked.running)
     return Notice(asked.incarnation, "removed" if released else "refused", reason)
 
 
@@ -149,7 +149,7 @@ def _follows_a_dead_manager(state: State, node: Node, asked: Join) -> bool:
     if node.home != asked.home:
         if asked.orphans is None or not _is_in_place_of(node, asked):
             return False
-        return state.on_node(node.name).allocations.keys().isdisjoint(asked.orphans)
+        return state.expected_on(node.name).isdisjoint(asked.orphans)
     if asked.incarnation == node.incarnation or not (asked.location and node.location):
         return True
     return asked.location.shares_lock_with(node.location)
@@ -159,7 +159,7 @@ def _check_takeover(state: State, node: Node, asked: Join) -> None:
     """Raise BadInput unless the node's manager is silent, and none of its jobs would run twice."""
     name, is_copy = repr(node.name), node.home == asked.home
     taken_over = set(asked.running if is_copy else ())
-    left_behind = state.on_node(node.name).allocations.keys() - taken_over
+    left_behind = state.expected_on(node.name) - taken_over
     if not is_copy and left_behind and _is_in_place_of(node, asked):
         raise BadInput(
             f"the folder of node {name} is new, and the jobs of the old one may still run:"
@@ -193,6 +193,7 @@ def _restart(decision: DecisionBuilder, node: Node, asked: Join) -> None:
             address=asked.address,
             location=asked.location,
             version=asked.version,
+            takes_ahead=asked.takes_ahead,
         )
     )
     _resize(decision, node, asked)
@@ -230,8 +231,11 @@ def _release_namesakes(decision: DecisionBuilder, asked: Join) -> None:
     """Release each allocation whose id the node may know as that of a forgotten one.
 
     That is none from a term that the node's own history shares, and none that the log has seen on
-    the node, since no report of the node's has been believed since the log went back.
+    the node, since no report of the node's has been believed since the log went back. Every task
+    that was sent ahead is given up, since the log may have forgotten whose room it took.
     """
+    for task, sent in decision.state.sent_to(asked.node):
+        ahead.give_up(decision, task, sent, "lost")
     term = term_at(decision.state, asked.heard) if asked.heard else None
     is_shared = term and term.leader != decision.state.snapshot.leader
     shared_seq = term.seq if term and is_shared else 0
@@ -256,6 +260,7 @@ def _enter(decision: DecisionBuilder, asked: Join) -> None:
             test=asked.test,
             location=asked.location,
             version=asked.version,
+            takes_ahead=asked.takes_ahead,
         )
     )
 
@@ -288,6 +293,9 @@ def _take_inventory(decision: DecisionBuilder, asked: Join) -> None:
     """
     state, name = decision.state, asked.node
     inventory = {*asked.running, *asked.ended} if _is_ours(state, asked) else set()
+    for task, sent in state.sent_to(name):
+        if sent.allocation not in inventory:
+            ahead.give_up(decision, task, sent, "lost", FORGOTTEN)
     for allocation in state.allocations_on(name):
         if allocation.id not in inventory:
             attempts.release(decision, allocation, "lost", detail=FORGOTTEN)
@@ -300,7 +308,7 @@ def _stop_strays(decision: DecisionBuilder, asked: Join) -> None:
     node = state.nodes.get(name)
     if node is None:
         return
-    held = state.on_node(name).allocations
+    held = state.expected_on(name)
     strays = [each for each in asked.running if each not in held]
     for each in strays:
         decision.order(name, Discard(allocation=each))
@@ -324,6 +332,9 @@ def lose(decision: DecisionBuilder, finding: LoseNode) -> None:
     if node.mode == "leaving":
         leave(decision, node, node.reason, confirmed=False)
         return
+    for task, sent in state.sent_to(node.name):
+        if task.spec.when_disconnected == "replace":
+            ahead.give_up(decision, task, sent, "lost")
     for allocation in state.allocations_on(node.name):
         job = state.jobs.get(allocation.job)
         if job and (allocation.placeholder or job.spec.when_disconnected == "replace"):

@@ -2,37 +2,63 @@
 
 from rota_events import facts
 from rota_events.inputs import End, Observe, Progress, Report
-from rota_events.state.entities import Allocation
+from rota_events.state import State
+from rota_events.state.entities import Allocation, Job
 from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.handlers.membership import notice_for
-from rota_services.scheduler.core.lifecycle import attempts, gangs
+from rota_services.scheduler.core.lifecycle import ahead, attempts, gangs
 
 FAILED_STARTS_TO_HOLD_A_NODE = 3
 
 
 def progress(decision: DecisionBuilder, news: Progress) -> None:
-    """Log a node's reports, and acknowledge them. Reports on what it no longer has are refused."""
+    """Log a node's reports, and acknowledge them. Reports on what it no longer has are refused.
+
+    If a task's report has overtaken that of its predecessor's exit, the batch is not acknowledged,
+    so the node repeats it.
+    """
     state = decision.state
     notice = notice_for(state, news)
     if notice.standing != "member":
         decision.notices[news.node] = notice
         return
-    decision.receipts.setdefault(news.node, []).append(news.batch)
-    stale = []
+    stale, complete = [], True
     for report in news.reports:
         allocation = state.allocations.get(report.allocation)
         if allocation and allocation.node == news.node and allocation.token == report.token:
             _take(decision, allocation, report)
+        elif task := _sent_ahead(state, news.node, report.allocation):
+            complete &= _take_of_sent(decision, task, report)
         else:
             stale.append(f"{report.allocation} (token {report.token})")
+    if complete:
+        decision.receipts.setdefault(news.node, []).append(news.batch)
     if stale:
         reason = f"{news.node} reported on what it no longer holds: {', '.join(stale[:20])}"
         decision.emit(facts.InputRefused(input=news.type, reason=reason))
 
 
+def _sent_ahead(state: State, node: str, allocation: str) -> Job | None:
+    return state.sent_ahead.get(node, {}).get(allocation)
+
+
+def _take_of_sent(decision: DecisionBuilder, task: Job, report: Report) -> bool:
+    """Log a report on a task that has no allocation yet, or return False if it must wait."""
+    state, sent, end = decision.state, task.ahead, report.end
+    assert sent
+    if end and end.how == "stopped" and not (report.predecessor or report.started):
+        ahead.take_back(decision, task, sent, "returned", end.detail)
+    elif report.predecessor in state.expected_on(sent.node):
+        return False
+    else:  # Its predecessor was released without the node's word.
+        _take(decision, ahead.allocate(decision, task, sent), report)
+    return True
+
+
 def _take(decision: DecisionBuilder, allocation: Allocation, report: Report) -> None:
     """Log what is new in the report, in the order in which it must have happened."""
-    job, name = decision.state.jobs[allocation.job], allocation.id
+    state = decision.state
+    job, name = state.jobs[allocation.job], allocation.id
     if allocation.placeholder:
         if report.prepared and not report.end and not allocation.prepared:
             decision.emit(facts.AllocationPrepared(allocation=name))
@@ -61,6 +87,9 @@ def _take(decision: DecisionBuilder, allocation: Allocation, report: Report) -> 
         attempts.release(
             decision, allocation, _reason(decision, allocation, report.end), report.end
         )
+        successor = report.successor and _sent_ahead(state, allocation.node, report.successor)
+        if successor and successor.ahead:
+            ahead.allocate(decision, successor, successor.ahead, predecessor=name)
         _hold_if_broken(decision, allocation.node)
 
 

@@ -115,7 +115,7 @@ def remove_if_emptied(decision: DecisionBuilder, name: str) -> None:
     This is the only way in which a node leaves, so its capacity never goes before its allocations.
     """
     node = decision.state.nodes.get(name)
-    if node and node.mode == "leaving" and not decision.state.on_node(name).allocations:
+    if node and node.mode == "leaving" and not decision.state.expected_on(name):
         decision.emit(facts.NodeRemoved(node=name))
         decision.dismiss(node)
 
@@ -149,6 +149,11 @@ def cancel(
 def cancel_for(decision: DecisionBuilder, job: Job, parent: Past) -> None:
     """Cancel the job because a dependency has not ended as it had to."""
     _follow_through(decision, _begin_cancel(decision, job, _cancelling_for(job, parent, "")))
+
+
+def finish_cancelled(decision: DecisionBuilder, job: Job) -> None:
+    """Finish a job that is being cancelled, and has turned out to have started nothing."""
+    _finish(decision, job, "cancelled", None, job.reason, job.cause)
 
 
 def finish_if_over(decision: DecisionBuilder, array: Job) -> None:
@@ -350,6 +355,8 @@ def _begin_cancel(decision: DecisionBuilder, job: Job, why: facts.JobCancelling)
         for task in [decision.state.jobs[task] for task in job.tasks.live]:
             due += _begin_cancel(decision, task, replace(why, job=task.id))
         return due + followers_due
+    if job.ahead:
+        return []  # It is recalled, and its node says whether it has started.
     if job.allocations:
         stop(decision, job, "cancelled")
         return []

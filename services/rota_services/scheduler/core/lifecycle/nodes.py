@@ -6,7 +6,7 @@ from rota_events.state import State
 from rota_events.state.entities import Job, Node
 from rota_events.state.waiting import arrival_of
 from rota_services.scheduler.core.decision import DecisionBuilder
-from rota_services.scheduler.core.lifecycle import attempts
+from rota_services.scheduler.core.lifecycle import ahead, attempts
 
 
 def leave(decision: DecisionBuilder, node: Node, reason: str, *, confirmed: bool = True) -> None:
@@ -19,6 +19,9 @@ def leave(decision: DecisionBuilder, node: Node, reason: str, *, confirmed: bool
     state = decision.state
     if node.mode != "leaving":
         decision.emit(facts.NodeLeaving(node=node.name, reason=reason))
+    if not confirmed or node.silent_us is not None:
+        for task, sent in state.sent_to(node.name):
+            ahead.give_up(decision, task, sent, "node-removed")
     for allocation in state.allocations_on(node.name):
         if allocation.id not in state.allocations:
             continue

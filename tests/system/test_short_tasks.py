@@ -1,0 +1,34 @@
+"""Short tasks are sent ahead on a real cluster, and each runs once whichever worker dies."""
+
+from tests.support.cluster import Cluster, eventually
+
+UNDER_WAY = ("locked", "running")
+TASKS = 100_000
+"""More than can have run by the end of the test."""
+
+
+def test_tasks_run_once_although_the_workers_are_killed(tmp_path):
+    ran = tmp_path / "ran"
+    with Cluster(tmp_path / "c").up("--cpu", "4") as cluster:
+
+        def successors():
+            return sum(bool(made.predecessor) for made in cluster.facts("allocation.made"))
+
+        def await_more_successors():
+            before = successors()
+            eventually(lambda: successors() >= before + 20)
+
+        command = f"echo $ROTA_INDEX >> {ran}; sleep 0.02"
+        cluster.rota("submit", "--array", f"1-{TASKS}", "--", "sh", "-c", command)
+        for name, its_return in (("local", "node.restarted"), ("scheduler", "leader.elected")):
+            await_more_successors()
+            returns = len(cluster.facts(its_return))
+            [worker] = [each for key, each in cluster.children().items() if key.startswith(name)]
+            worker.kill()
+            eventually(lambda kind=its_return, n=returns: len(cluster.facts(kind)) > n)
+        await_more_successors()
+        cluster.rota("hold", "j1")
+        eventually(lambda: not any(map(cluster.json("jobs")[0]["tasks"].get, UNDER_WAY)))
+        finished = cluster.facts("job.finished")
+        assert {each.outcome for each in finished} == {"succeeded"}
+        assert sorted(f"j1.{n}" for n in ran.read_text().split()) == sorted(e.job for e in finished)
