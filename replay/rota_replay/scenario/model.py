@@ -145,6 +145,12 @@ class JobExits(Event, frozen=True, kw_only=True, tag="job.exit"):
     exit_code: int = 0
 
 
+class JobIsEvicted(Event, frozen=True, kw_only=True, tag="job.evict"):
+    """The system behind the job's node takes its room away at once, or refuses to start it."""
+
+    name: str
+
+
 class JobVanishes(Event, frozen=True, kw_only=True, tag="job.vanish"):
     """The job's running processes are gone, and their exit status is unknown."""
 
@@ -325,6 +331,7 @@ FleetEvent = (
     | KubernetesEvent
     | StartsFail
     | JobExits
+    | JobIsEvicted
     | JobVanishes
     | Drop
     | Delay

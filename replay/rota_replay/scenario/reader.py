@@ -197,6 +197,7 @@ STEP_FORMATS = {
         {**_JOB, "exit_code": ("exit_code", lambda node: node.integer(0, 255))},
         ("name",),
     ),
+    "job.evict": StepFormat(model.JobIsEvicted, _JOB, ("name",)),
     "job.vanish": StepFormat(model.JobVanishes, _JOB, ("name",)),
     "config.set": StepFormat(
         inputs.Configure, {**_USER, "config": ("config", config_from)}, ("config",)

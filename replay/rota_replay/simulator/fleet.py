@@ -207,6 +207,8 @@ class Fleet:
                 self.network.start_storm(event)
             case model.JobExits():
                 self._end_job(event.name, End(how="exited", exit_code=event.exit_code))
+            case model.JobIsEvicted():
+                self._end_job(event.name, End(how="evicted"))
             case model.JobVanishes():
                 self._end_job(event.name, End(how="vanished"))
             case model.ProviderFails():

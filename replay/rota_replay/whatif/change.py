@@ -29,6 +29,7 @@ from rota_replay.whatif.simulation import simulate_run
 
 _FAULTS = (
     model.StartsFail,
+    model.JobIsEvicted,
     model.JobVanishes,
     model.NodeIsPolled,
     model.ProviderFails,

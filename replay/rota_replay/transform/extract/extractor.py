@@ -217,6 +217,8 @@ class _Extractor:
                     self._add(
                         Exit(recorded_job, model.JobExits(name=name, exit_code=attempt.exit_code))
                     )
+            case facts.AllocationReleased(reason="evicted"):
+                self._add(model.JobIsEvicted(name=name))
             case facts.AllocationReleased(reason="vanished"):
                 self._add(model.JobVanishes(name=name))
             case facts.AllocationReleased(reason="start-failed"):

@@ -90,11 +90,11 @@ class FakeBackend:
             self._give_back(launch, RECALLED, now_us)
 
     def end(self, allocation: str, end: End, now_us: int) -> None:
-        """End a running job now, or fail a bad command's start. The next `handle` reports it."""
+        """End a job that runs or is evicted, or fail a bad command's start. `handle` reports it."""
         job = self._jobs.get(allocation)
         if job and job.upcoming and job.upcoming.end == BAD_COMMAND:
             self._step(job, job.upcoming, now_us)
-        elif job and job.report.started and not job.report.end:
+        elif job and (job.report.started or end.how == "evicted") and not job.report.end:
             how = "stopped" if job.report.signals and end.how == "exited" else end.how
             self._step(job, replace(job.report, end=replace(end, how=how)), now_us)
 

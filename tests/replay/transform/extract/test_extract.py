@@ -75,7 +75,9 @@ def test_a_whole_log_comes_back_fact_for_fact(seed, tmp_path):
     assert sorted(timed_facts(play(scenario))) == sorted(timed_facts(play(busy_day(seed))))
 
 
-@pytest.mark.parametrize("name", ["pool", "restarts", "lost-and-back", "stale-poll", "requests"])
+@pytest.mark.parametrize(
+    "name", ["pool", "restarts", "lost-and-back", "stale-poll", "requests", "as-pods", "evictions"]
+)
 def test_mishaps_recur(name, tmp_path):
     original = REPOSITORY / f"tests/replay/simulator/scenarios/{name}.yaml"
     scenario, fidelity = extracted(record(original, tmp_path / "log.db"))
