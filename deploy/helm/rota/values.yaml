@@ -14,7 +14,7 @@ config: ""
 # Whether to accept the fake nodes and jobs that `rota publish` sends.
 allowTestEvents: false
 
-# The classes of all three kinds of volume. Empty means the cluster's default class.
+# The class of all three kinds of volume. Empty means the cluster's default class.
 storageClass: ""
 
 # Where Rota's own pods run. These do not apply to jobs.

@@ -71,6 +71,7 @@ class KubernetesMachine(RemoteMachine):
         self._orders: dict[str, Start] = {}
         self._containers: dict[str, str] = {}
         """By allocation, the uid of the pod that the kubelet runs."""
+        self._with_finalizer: set[str] = set()
         self._unheard_exits: set[str] = set()
         self._uids = map(str, count(1))
         self._watch: object = None
@@ -233,7 +234,11 @@ class KubernetesMachine(RemoteMachine):
     ) -> None:
         uid = self._create(record) if record else ""
         if isinstance(call, BindPod | DeletePod) and (pod := self._pods.get(call.uid)):
-            (self._bind if isinstance(call, BindPod) else self._delete)(pod)
+            if isinstance(call, BindPod):
+                self._bind(pod)
+            else:
+                self._with_finalizer.discard(pod.uid)
+                self._delete(pod)
         result = CallResult(call, uid=uid)
         self._later(self._delay_us() // CALL_SPEEDUP, partial(self._hear, asker, result))
 
@@ -243,6 +248,7 @@ class KubernetesMachine(RemoteMachine):
                 return pod.uid
         uid, owner = next(self._uids), owner_of(record.cluster, self.join.node)
         self._orders[uid] = record.order
+        self._with_finalizer.add(uid)
         self._pods[uid] = PodView(
             uid=uid, name=record.name, owner=owner, bound=False, requests=record.order.resources
         )
@@ -268,17 +274,19 @@ class KubernetesMachine(RemoteMachine):
         self._drive([Launch(self.join.cluster, order, self.now_us + DAY)])
 
     def _delete(self, pod: PodView) -> None:
-        if pod.deleted_us is not None:
+        over = pod.finished or not pod.bound
+        if pod.deleted_us is None:
+            # Just after any exit of this instant, since Kubernetes's times are not so fine.
+            pod = replace(pod, deleted_us=self.now_us + pod.finished + 1)
+        elif not over:
             return
-        # Just after any exit of this instant, since Kubernetes's times are not so fine.
-        pod = replace(pod, deleted_us=self.now_us + pod.finished + 1)
-        self._change(pod, gone=pod.finished or not pod.bound)
-        if pod.uid in self._pods:
+        self._change(pod, gone=over)
+        if not over:
             self._drive([Terminate(self._orders[pod.uid].allocation)])
 
     def _change(self, pod: PodView, gone: bool = False) -> None:
         self._pods[pod.uid] = pod
-        if gone:
+        if gone := gone and pod.uid not in self._with_finalizer:
             del self._pods[pod.uid]
             if pod.uid in self._unheard_exits:
                 self._observer.exit_forgotten(self._orders[pod.uid].allocation)
@@ -306,8 +314,10 @@ def _ended(pod: PodView, report: Report, now_us: int) -> PodView:
     at_us = max(now_us + 1, pod.deleted_us or 0)
     if end.how == "start-failed" and end.blame == "job":
         return replace(pod, exit=ContainerExit(code=128, reason="StartError", message=end.detail))
+    if end.how == "evicted":
+        pod = replace(pod, reason="Preempting")
     if not report.started:
         return replace(pod, message=end.detail)
     code = 137 if end.exit_code is None else end.exit_code
     ended = ContainerExit(code=code, reason="Error", started_us=at_us, finished_us=at_us)
-    return replace(pod, exit=ended, reason="Evicted" if end.how == "vanished" else "")
+    return replace(pod, exit=ended, reason="Evicted" if end.how == "vanished" else pod.reason)

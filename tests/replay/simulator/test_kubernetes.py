@@ -52,6 +52,21 @@ STORIES = {
     type: expect
     facts: [node.leaving, {type: allocation.released, reason: node-removed}, node.removed]
 """,
+    "an exit outlasts an eviction while the node-manager is down": """
+  - {at: 1, type: job.submit, name: a, duration: 5}
+  - {at: 3, type: node.restart, node: k, down_for: 10}
+  - {at: 8, type: kubernetes.evict, node: k}
+  - {at: 8, type: expect, facts: [{type: job.finished, outcome: succeeded}]}
+  - {at: 1, type: expect, never: job.unlocked}
+""",
+    "one job is refused and then evicted": """
+  - {at: 1, type: job.submit, name: a, duration: 20, start_delay: 2}
+  - {at: 2, type: job.evict, name: a}
+  - {at: 15, type: job.evict, name: a}
+  - at: 1
+    type: expect
+    facts: [{type: job.unlocked, reason: evicted}, {type: job.unlocked, reason: evicted}]
+""",
     "an eviction crosses a preemption": """
   - {at: 1, type: job.submit, name: a, resources: {cpu: 2}, duration: 30, stop_delay: 5}
   - {at: 5, type: kubernetes.evict, node: k}

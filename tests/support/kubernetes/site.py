@@ -58,6 +58,11 @@ class Site:
         self.manager.kill()
         self.manager.wait()
 
+    def restart_manager(self, template):
+        self.kill_manager()
+        self.template.write_text(template)
+        self.start_manager()
+
     def submit(self, command, **fields):
         fields = {"resources": {"cpu_milli": 100}, "image": IMAGE, **fields}
         return self.client.submit(JobSpec(command=command, **fields))

@@ -6,6 +6,7 @@ The tests use one release in turn, with the commands of docs/how-to/helm.md.
 import json
 import subprocess
 import time
+from contextlib import contextmanager
 
 import pytest
 import yaml
@@ -102,12 +103,29 @@ class Release:
             "submit", f"--name={name}", f"--image={IMAGE}", "--cpu=0.1", *options, "--", script
         )
 
+    def running_job(self):
+        """Return the pod of the one job that runs."""
+        running = ("get", "pods", "-n", "jobs", "-o=name", "--field-selector=status.phase=Running")
+        return self.wait(lambda: self.kubernetes.kubectl(*running), "the job's pod").strip()
+
     def checked_log(self, path, pod):
         with path.open("wb") as copy:
             self.rota("log", "backup", "-o", "-", pod=pod, stdout=copy)
         with LogReader(path) as log:
             assert check(log.entries()).violations == []
             return [entry.fact for entry in log.entries()]
+
+    @contextmanager
+    def forwarded(self):
+        """Forward the clients' Service to port 4222 of the tests' own network namespace."""
+        command = ["kubectl", *self._place, "port-forward", f"service/{self.name}-clients", "4222"]
+        command.append(f"--cache-dir={self.kubernetes.folder}/cache")
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as forwarding:
+            try:
+                assert b"Forwarding" in forwarding.stdout.readline()
+                yield "tls://127.0.0.1:4222"
+            finally:
+                forwarding.kill()
 
     def keys(self):
         data = self.kubernetes.get("secret", f"{self.name}-keys")["data"]
@@ -157,16 +175,7 @@ class TestOneServer:
     def test_a_job_outlives_the_schedulers_pod_and_the_log_checks(self, release, tmp_path):
         kubectl = release.kubernetes.kubectl
         release.submit("long", "echo ran; until [ -e /tmp/go ]; do sleep 1; done", "--queue=lab")
-        running = (
-            "get",
-            "pods",
-            "-n",
-            "jobs",
-            "-o",
-            "name",
-            "--field-selector=status.phase=Running",
-        )
-        pod = release.wait(lambda: kubectl(*running), "the job's pod").strip()
+        pod = release.running_job()
         first_copy = release.checked_log(tmp_path / "copy.db", "scheduler-0")
 
         release.kill("scheduler-0")
@@ -212,9 +221,9 @@ class TestOneServer:
         assert release.keys() == keys
         ann = Cluster(tmp_path / "ann")
         ann.env["ROTA_CREDENTIALS"] = str(tmp_path / "ann.rota")
-        ann.env["ROTA_URL"] = f"tls://{release.pods()['nats-0']['status']['podIP']}:4222"
-        assert ann.rota("logs", "long", status=2).stdout == ""  # It is the admin's job.
-        assert "long" in ann.rota("jobs", "--all").stdout
+        with release.forwarded() as ann.env["ROTA_URL"]:
+            assert ann.rota("logs", "long", status=2).stdout == ""  # It is the admin's job.
+            assert "long" in ann.rota("jobs", "--all").stdout
 
         release.kill(release.leader())
         release.leader()
@@ -234,6 +243,17 @@ class TestOneServer:
         release.kubernetes.kubectl("delete", "job/rota-configure")
         # That upgrade also went back to one scheduler.
         release.submit("still", "true", "--wait", "--queue=lab")
+
+    def test_a_new_release_goes_on_from_the_secret_and_the_volumes(self, release):
+        keys = release.keys()
+        release.submit("across", "until [ -e /tmp/go ]; do sleep 1; done; exit 4")
+        pod = release.running_job()
+        release.uninstall()
+        release.kubernetes.kubectl("exec", "-n", "jobs", pod, "--", "touch", "/tmp/go")
+        release.upgrade()
+        assert release.keys() == keys
+        assert "exit code 4" in release.rota("wait", "across", status=1)
+        assert release.rota("logs", "long") == "ran\n"
 
 
 def test_three_servers_and_a_standby_lose_one_of_each(kubernetes, tmp_path):

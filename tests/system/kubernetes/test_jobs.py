@@ -1,5 +1,7 @@
 """Jobs as pods on a real Kubernetes: what reaches them, and what comes back."""
 
+import json
+
 import pytest
 
 from rota_events.model.spec import Signal
@@ -25,14 +27,35 @@ def test_arguments_variables_output_and_the_exit_code(site):
 
 
 def test_much_output_comes_back_whole(site):
-    # On a busy machine, containerd drops what it has not logged soon after the container's exit.
-    flag = site.shared / "logged"
-    write = "seq 30000; head -c 70000 /dev/zero | tr '\\0' x"
-    job = site.submit(f"{write}; until [ -e {flag} ]; do sleep 0.2; done")
-    site.wait_for_line(job, "x" * 60000)
-    flag.touch()
-    assert job.wait(PATIENCE).state == "succeeded"
-    assert job.output() == "".join(f"{n}\n" for n in range(1, 30001)) + "x" * 70000
+    jobs = [site.submit("seq 30000; head -c 70000 /dev/zero | tr '\\0' x") for _ in range(6)]
+    whole = "".join(f"{n}\n" for n in range(1, 30001)) + "x" * 70000
+    assert {job.wait(PATIENCE).state for job in jobs} == {"succeeded"}
+    assert [job.output() == whole for job in jobs] == [True] * 6, "containerd must be recent"
+
+
+def test_a_shell_leaves_its_jobs_peak_memory_and_cpu_time(site):
+    job = site.submit("dd if=/dev/zero of=/dev/null bs=40M count=5; exit 9")
+    assert job.wait(PATIENCE).exit_code == 9
+    (released,) = site.facts_of(job, "allocation.released")
+    assert 40 << 20 <= released.peak_memory_bytes < 80 << 20
+    assert 1000 < released.cpu_us < 60 * SECOND
+
+
+def test_a_job_can_have_all_that_a_node_offers_beside_a_sidecar(site):
+    plain, cores = site.template.read_text(), site.node("one").capacity["cpu_milli"]
+    sidecar = {"name": "side", "image": IMAGE, "restartPolicy": "Always"}
+    sidecar["resources"] = {"requests": {"cpu": "250m"}}
+    template = json.loads(plain)
+    template["spec"]["initContainers"] = [sidecar]
+    try:
+        site.restart_manager(json.dumps(template))
+        site.wait(lambda: site.node("one").capacity["cpu_milli"] == cores - 250, "less room")
+        job = site.submit("exit 8", resources={"cpu_milli": cores - 250}, grace_us=SECOND)
+        view = job.wait(PATIENCE)
+        assert (view.exit_code, view.attempt) == (8, 1)
+    finally:
+        site.restart_manager(plain)
+    site.wait(lambda: {n.capacity["cpu_milli"] for n in site.client.nodes()} == {cores}, "the room")
 
 
 def test_ways_to_fail_are_told_apart(site):

@@ -2,16 +2,18 @@
 
 import json
 import signal
+import time
 from datetime import datetime
 
 from rota_events.times import SECOND
+from rota_services.node_manager.backends.kubernetes.api import connect
 from tests.support.kubernetes import NAMESPACE, needs_kubernetes
 from tests.support.kubernetes.cluster import PATIENCE
 
 pytestmark = needs_kubernetes
 
 FIRST_ATTEMPT_STAYS = 'echo "began $ROTA_ATTEMPT"; [ "$ROTA_ATTEMPT" != 1 ] || '
-LEAVES_ON_TERM = FIRST_ATTEMPT_STAYS + "{ trap 'echo bye; exit 0' TERM; sleep 900 & wait; }"
+LEAVES_ON_TERM = "trap 'echo bye; exit 0' TERM; " + FIRST_ATTEMPT_STAYS + "{ sleep 900 & wait; }"
 
 
 def until_told(site, name):
@@ -140,7 +142,7 @@ def test_a_deleted_node_releases_its_allocations_before_its_capacity(site):
 def test_a_pod_that_is_evicted_while_it_is_preempted_has_one_fate(site):
     everything = {"cpu_milli": all_cores(site, "one")}
     wait, flag = until_told(site, "one-fate")
-    lingers = FIRST_ATTEMPT_STAYS + f"{{ trap 'echo term' TERM; {wait}; }}"
+    lingers = f"trap 'echo term' TERM; {FIRST_ATTEMPT_STAYS}{wait}"
     victim = site.submit(lingers, resources=everything, node="one", grace_us=600 * SECOND)
     site.wait_for_line(victim, "began 1")
     urgent = site.submit("true", resources=everything, node="one", priority=10)
@@ -157,7 +159,7 @@ def test_stopping_is_term_then_kill_and_the_room_is_charged_until_the_pod_is_gon
     job = site.submit(["sh", "-c", stubborn], node="one", grace_us=4 * SECOND)
     site.wait_for_line(job, "up")
     pod = site.pod_of(job)
-    patch = ("patch", "pod", pod, "--type=merge", "--patch")
+    patch = ("patch", "pod", pod, "--patch")
     site.kubernetes.kubectl(*patch, '{"metadata": {"finalizers": ["example.com/keep"]}}')
     job.cancel()
     try:
@@ -203,17 +205,49 @@ def test_an_api_server_that_is_away_is_no_look(site):
     assert (view.exit_code, view.attempt, job.output()) == (4, 1, "before\nduring\n")
 
 
+async def test_a_watch_that_has_expired_ends_and_shows_nothing(site):
+    site.create_stranger("before-the-watch", "one", "0")
+    async with connect(site.cluster.env["KUBECONFIG"], NAMESPACE) as api:
+        assert (await api.list("pods"))[0]
+        assert [event async for event in api.watch("pods", "1")] == []
+
+
+def test_pods_that_are_deleted_while_the_manager_is_down_keep_their_own_fates(site):
+    wait, flag = until_told(site, "ended-unseen")
+    ended = site.submit(f"echo began 1; {wait}; exit 6", node="one")
+    stopped = site.submit(LEAVES_ON_TERM, node="one")
+    for job in (ended, stopped):
+        site.wait_for_line(job, "began 1")
+    pods = [site.pod_of(job) for job in (ended, stopped)]
+
+    def wait_for(pod, condition):
+        site.kubernetes.kubectl("wait", f"--for=jsonpath={condition}", "pod", pod, "--timeout=170s")
+
+    site.kill_manager()
+    try:
+        flag.touch()
+        wait_for(pods[0], "{.status.phase}=Failed")
+        time.sleep(1)  # Kubernetes's times are in whole seconds.
+        site.kubernetes.kubectl("delete", "pod", "--wait=false", *pods)
+        wait_for(pods[1], "{.metadata.deletionGracePeriodSeconds}=0")
+    finally:
+        site.start_manager()
+    view = ended.wait(PATIENCE)
+    assert (view.exit_code, view.attempt) == (6, 1)
+    # It exited with 0, and its pod now says that it was deleted after that.
+    assert stopped.wait(PATIENCE).attempt == 2
+    assert reasons(site.facts_of(stopped, "job.unlocked")) == ["evicted"]
+
+
 def test_a_restarted_manager_takes_back_its_pods_and_clears_only_its_orphans(site):
     (wait, flag), (wait_longer, later) = until_told(site, "down"), until_told(site, "up-again")
     ends = site.submit(f"echo one; {wait}; echo two; exit 5", node="one")
     stays = site.submit(f"echo one; {wait}; echo two; {wait_longer}; echo three", node="one")
-    deleted = site.submit(LEAVES_ON_TERM, node="one")
-    for job in (ends, stays, deleted):
+    for job in (ends, stays):
         site.wait_for_line(job, "\n")
     site.kill_manager()
     try:
         flag.touch()
-        site.kubernetes.kubectl("delete", "pod", site.pod_of(deleted))
         owner = site.kubernetes.get("pod", site.pod_of(stays))["metadata"]["labels"]["rota/owner"]
         site.create_stranger(f"rota-{owner}-orphan", "one", "0", {"rota/owner": owner})
         site.create_stranger("copied-labels", "one", "0", {"rota/owner": owner})
@@ -221,7 +255,6 @@ def test_a_restarted_manager_takes_back_its_pods_and_clears_only_its_orphans(sit
     finally:
         site.start_manager()
     assert (ends.wait(PATIENCE).exit_code, ends.output()) == (5, "one\ntwo\n")
-    assert deleted.wait(PATIENCE).attempt == 2
     later.touch()
     assert (stays.wait(PATIENCE).attempt, stays.output()) == (1, "one\ntwo\nthree\n")
 

@@ -20,7 +20,7 @@ metadata:
   labels: {{- include "rota.labels" $this | nindent 4 }}
 rules:
   {{- if eq $kind "Role" }}
-  - {apiGroups: [""], resources: [pods], verbs: [create, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [create, delete, patch]}
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   {{- else }}

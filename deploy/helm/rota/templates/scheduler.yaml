@@ -4,7 +4,9 @@
 {{- /* A scheduler without --replicas refuses a log that was kept with them. */}}
 {{- $installed := lookup "apps/v1" "StatefulSet" .Release.Namespace (printf "%s-scheduler" $name) }}
 {{- $hadFailover := eq (dig "metadata" "annotations" "rota/failover" "" $installed) "true" }}
-{{- $failover := or $own.failover $hadFailover (gt (int $own.replicas) 1) (gt (int .Values.nats.replicas) 1) }}
+{{- /* After an uninstall, only a standby's claim is left to tell of that. */}}
+{{- $hadStandby := lookup "v1" "PersistentVolumeClaim" .Release.Namespace (printf "data-%s-scheduler-1" $name) | empty | not }}
+{{- $failover := or $own.failover $hadFailover $hadStandby (gt (int $own.replicas) 1) (gt (int .Values.nats.replicas) 1) }}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata: {{- include "rota.metadata" $this | nindent 2 }}

@@ -17,7 +17,7 @@ from kubernetes_asyncio import client, config
 from kubernetes_asyncio.config.incluster_config import SERVICE_TOKEN_FILENAME
 
 from rota_events.errors import BadInput
-from rota_services.node_manager.backends.kubernetes.objects import Object
+from rota_services.node_manager.backends.kubernetes.objects import FINALIZER, Object
 from rota_services.node_manager.backends.kubernetes.rights import Right
 
 CALL_TIMEOUT_S = 20
@@ -25,6 +25,8 @@ WATCH_S = 120
 """A watch ends after this long, so that a connection which died in silence is not trusted."""
 PAGE = 500
 CALLS_AT_ONCE = 32
+_MERGE = {"Content-Type": "application/strategic-merge-patch+json"}
+_REMOVE_FINALIZERS = "$deleteFromPrimitiveList/finalizers"
 NO_KUBECONFIG = (
     "--backend kubernetes finds no cluster: there is no kubeconfig at {paths}. "
     "Set KUBECONFIG to one, or run the node-manager in a pod with a service account"
@@ -128,7 +130,9 @@ class Api:
         await self._call("POST", f"{_pods(namespace)}/{name}/binding", binding)
 
     async def delete_pod(self, namespace: str, name: str, uid: str) -> None:
-        await self._call("DELETE", f"{_pods(namespace)}/{name}", {"preconditions": {"uid": uid}})
+        path = f"{_pods(namespace)}/{name}"
+        await self._call("DELETE", path, {"preconditions": {"uid": uid}})
+        await self._call("PATCH", path, {"metadata": {_REMOVE_FINALIZERS: [FINALIZER]}})
 
     async def read_log(self, namespace: str, name: str, **query: str) -> AsyncIterator[bytes]:
         timeout = aiohttp.ClientTimeout(
@@ -160,6 +164,7 @@ class Api:
                 path,
                 method,
                 query_params=list(query.items()),
+                header_params=_MERGE if method == "PATCH" else None,
                 body=body,
                 auth_settings=["BearerToken"],
                 _preload_content=False,

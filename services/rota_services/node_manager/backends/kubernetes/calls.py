@@ -26,7 +26,7 @@ class BindPod(Value, frozen=True):
 
 
 class DeletePod(Value, frozen=True):
-    """Delete this very pod, with the grace that it was made with."""
+    """Delete this very pod, with the grace that it was made with, and take its finalizer off."""
 
     namespace: str
     name: str

@@ -6,6 +6,8 @@ fails once its pod has been deleted.
 
 An allocation ends only when its pod is gone: when the watch says so, or when the pod is absent from
 a list that began after the bind or the delete had returned. A list that fails shows nothing.
+
+A finalizer keeps a pod that somebody else deletes, until its record has what the pod showed.
 """
 
 from collections.abc import Iterable
@@ -41,6 +43,7 @@ from rota_services.node_manager.backends.kubernetes.views import (
 
 RETRY_US = 2 * SECOND
 LONGEST_PAUSE_US = 8 * SECOND
+SLOW_START_US = 10 * SECOND
 FREE_REFUSALS = 3
 """After so many refusals in a row that no change in the node's room explains, it is to blame."""
 STOPPED = End(how="stopped")
@@ -62,7 +65,8 @@ class PodAllocation(Struct, gc=False):
     """An allocation's record, and what the core need not save about it.
 
     `fresh_from` numbers the first list from which the pod's absence counts. `due_us` is when a pod
-    that is bound must have started, or when a running job is warned of its time limit.
+    that is bound must have started, or when a running job is warned of its time limit. From
+    `slow_us` on, a pod that has neither started nor given a reason is reported as slow.
     """
 
     record: PodRecord
@@ -71,6 +75,7 @@ class PodAllocation(Struct, gc=False):
     seen: bool = False
     fresh_from: int | None = None
     due_us: int | None = None
+    slow_us: int = 0
     waiting: tuple[str, str] | None = None
     following: bool = False
     output_done: bool = False
@@ -115,6 +120,7 @@ class KubernetesCore:
         self._watching = False
         self._list_at_us = 0
         self._refusals = 0
+        self._room: Offer | None = None
         self._paused_until_us = 0
         self._now_us = 0
 
@@ -151,7 +157,7 @@ class KubernetesCore:
     def next_deadline_us(self) -> int | None:
         times = [self._list_at_us] if self._needs_a_list() else []
         for entry in self._live():
-            times += [entry.retry_at_us, entry.due_us or 0, self._paused_until_us]
+            times += [entry.retry_at_us, entry.due_us or 0, entry.slow_us, self._paused_until_us]
         return min((each for each in times if each > self._now_us), default=None)
 
     def _live(self) -> list[PodAllocation]:
@@ -204,6 +210,10 @@ class KubernetesCore:
                 self._report(entry, warned=True)
             elif not (record.stopping or record.end):
                 self._stop(entry, records.end_of_waiting(entry.waiting))
+        if 0 < entry.slow_us <= self._now_us:
+            entry.slow_us = 0
+            if not (report.started or entry.waiting or record.stopping or record.end):
+                self._report(entry, waiting=records.describe_slow_start(record))
         if not record.uid and record.stopping:
             self._report(entry, end=record.stopping)
         elif entry.busy or self._now_us < entry.retry_at_us or record.order.placeholder:
@@ -214,7 +224,7 @@ class KubernetesCore:
             self._call(FinishOutput(report.allocation), entry)
         elif entry.gone:
             self._report(entry, end=record.end or record.stopping or records.MISSING)
-        elif entry.finished or record.stopping:
+        elif entry.finished or record.stopping or record.deleted_us is not None:
             if not entry.deleted:
                 self._call(DeletePod(record.namespace, record.name, record.uid), entry)
         elif entry.fresh_from is None:
@@ -320,6 +330,7 @@ class KubernetesCore:
             entry.seen, entry.fresh_from = True, 0
             if not record.report.started:
                 entry.due_us = self._now_us + record.order.within_us
+                entry.slow_us = self._now_us + SLOW_START_US
         entry.gone, entry.finished = gone, pod.finished
         before = (record.deleted_us, record.end)
         if record.deleted_us is None:
@@ -338,7 +349,7 @@ class KubernetesCore:
         order = entry.record.order
         warn_us = order.spec.signal_after_us
         if not entry.following:
-            entry.following, self._refusals = True, 0
+            entry.following, entry.slow_us, self._refusals = True, 0, 0
             entry.due_us = None if warn_us is None else self._now_us + warn_us
             self._out.calls.append(FollowOutput(order.allocation))
             self._report(entry, started=True)
@@ -362,21 +373,21 @@ class KubernetesCore:
         over = entry.finished or entry.gone
         # A kubelet that evicts a pod gives its reason only with the final phase.
         if over and (end := records.own_end(record, pod)):
-            record.end = end
+            record.end = records.with_usage(end, pod)
             return
         stopped = record.stopping == STOPPED and record.deleted_us is not None
         if stopped and (pod.running or (over and records.has_run(pod))):
             killed = pod.exit and (pod.exit.code, pod.exit.reason) == (records.EXIT_KILLED, "Error")
             self._report(entry, signals=["TERM", "KILL"] if killed else ["TERM"])
         if over:
-            record.end = records.forced_end(record, pod)
+            record.end = records.with_usage(records.forced_end(record, pod), pod)
             if pod.reason and record.end.how == "evicted" and not record.report.started:
                 record.end = self._refusal(record.end)
 
     def _delete_orphans(self) -> None:
         ours = self._by_uid()
         for pod in self._pods.values():
-            if pod.owner and pod.uid not in ours and pod.deleted_us is None:
+            if pod.owner and pod.uid not in ours:
                 self._delete_if_orphan(pod)
 
     def _delete_if_orphan(self, pod: PodView) -> None:
@@ -396,8 +407,11 @@ class KubernetesCore:
         idle = not self._allocations  # Each is forgotten once the log has released it.
         offer = offer_of(self._node, self._pods.values(), charged, self.trouble, idle)
         if offer != self.offer:
-            self._refusals = 0
             self.offer = self._out.offer = offer
+            # What a refused pod of ours took for a moment does not explain its refusal.
+            others = (pod for pod in self._pods.values() if not pod.owner)
+            if (room := offer_of(self._node, others, {}, self.trouble, idle)) != self._room:
+                self._room, self._refusals = room, 0
 
     def _call(self, call: PodCall, entry: PodAllocation | None) -> None:
         if call not in self._calls:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from rota_events.bus import Bus
 from rota_events.errors import BadInput
+from rota_events.model.resources import Resources
 from rota_events.model.spec import JobSpec
 from rota_events.protocol.messages import Start
 from rota_services.monitoring.monitor import MONITOR, watch_node
@@ -24,7 +25,12 @@ from rota_services.node_manager.backends.kubernetes.backend import (
     KubernetesBackend,
     Site,
 )
-from rota_services.node_manager.backends.kubernetes.objects import Object, read_node
+from rota_services.node_manager.backends.kubernetes.objects import (
+    Object,
+    drops_output,
+    read_node,
+    requests_of,
+)
 from rota_services.node_manager.backends.kubernetes.pods import pod_of
 from rota_services.node_manager.backends.kubernetes.rights import RIGHTS, describe_missing
 from rota_services.node_manager.backends.kubernetes.views import NodeView
@@ -39,6 +45,10 @@ RETRY_S = 2
 UNAUTHORIZED = 401
 DELETED = "its Kubernetes node was deleted"
 DESELECTED = "its Kubernetes node no longer matches the selector"
+OLD_CONTAINERD = (
+    "this node's containerd drops the last output of a job that ends while it writes much: "
+    "upgrade it to 1.6.22, 1.7.3 or later"
+)
 SAMPLE = Start(
     allocation="a0",
     job="j0",
@@ -69,6 +79,8 @@ class KubernetesNodes:
         self._tasks = asyncio.TaskGroup()
         self._site = Site(api, template, settings.labels, settings.max_output_bytes, self._tasks)
         self._tolerations = template.get("spec", {}).get("tolerations", [])
+        self._added: Resources = {}
+        """What a pod takes beyond its job's resources, as for a sidecar."""
         self._folders = settings.folder.parent
         self._authenticated = settings.authenticated
         self._nodes: dict[str, RunningNode] = {}
@@ -141,7 +153,7 @@ class KubernetesNodes:
         except (AttributeError, KeyError, TypeError) as error:
             raise BadInput(f"--pod-template is not laid out as a pod is: {error}") from None
         try:
-            await api.create_pod(api.namespace, pod, dryRun="All")
+            pod = await api.create_pod(api.namespace, pod, dryRun="All")
         except ApiError as error:
             if error.status == NOT_FOUND:
                 raise BadInput(f"{error}. Create it, or give another --namespace") from None
@@ -150,6 +162,19 @@ class KubernetesNodes:
             if error.status != FORBIDDEN:
                 raise
             log.warning("Kubernetes would refuse a sample job's pod", reason=str(error))
+        taken = requests_of(pod["spec"])
+        self._added = {name: max(n - SAMPLE.resources.get(name, 0), 0) for name, n in taken.items()}
+
+    def _read(self, node: Object) -> NodeView:
+        """Return a node's view, less the room that the next pod needs beyond its job's resources.
+
+        The kubelet would otherwise refuse every job that asked for all that is offered.
+        """
+        view = read_node(node, self._tolerations)
+        if view.name not in self._nodes and drops_output(node):
+            log.warning(OLD_CONTAINERD, node=view.name)
+        room = {name: max(n - self._added.get(name, 0), 0) for name, n in view.allocatable.items()}
+        return replace(view, allocatable=room)
 
     async def _list_and_watch(self) -> None:
         try:
@@ -164,12 +189,12 @@ class KubernetesNodes:
         for name in self._views.keys() - {each["metadata"]["name"] for each in listed}:
             await self._withdraw(name)
         for each in listed:
-            self._update(read_node(each, self._tolerations))
+            self._update(self._read(each))
         async for each, gone in self._api.watch("nodes", version, labelSelector=self._selector):
             if gone:
                 await self._withdraw(each["metadata"]["name"])
             else:
-                self._update(read_node(each, self._tolerations))
+                self._update(self._read(each))
 
     async def _withdraw(self, name: str) -> None:
         """Have a node leave: at once if it has been deleted, and otherwise when its jobs end."""

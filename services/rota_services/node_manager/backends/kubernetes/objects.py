@@ -14,6 +14,8 @@ from rota_services.node_manager.backends.kubernetes.views import ContainerExit, 
 Object = dict[str, Any]
 
 OWNER_LABEL = "rota/owner"
+FINALIZER = "rota/exit-status"
+"""It keeps a pod that somebody else has deleted until the node-manager has seen how it ended."""
 CONTAINER = "job"
 RESOURCE_NAMES = {"cpu": CPU, "memory": MEMORY, "nvidia.com/gpu": GPU}
 """Any other resource with a slash in its name, as a device plug-in's has, keeps that name."""
@@ -77,9 +79,6 @@ def read_pod(pod: Object, namespace: str) -> PodView:
     )
     waiting = next((each for each in waits if each.get("reason") not in (None, *_ON_THE_WAY)), None)
     disruption = _true_conditions(status).get("DisruptionTarget", {})
-    deleted_us = None
-    if deadline := metadata.get("deletionTimestamp"):
-        deleted_us = _time_us(deadline) - metadata.get("deletionGracePeriodSeconds", 0) * SECOND
     labels = metadata.get("labels", {}) if metadata["namespace"] == namespace else {}
     return PodView(
         uid=metadata["uid"],
@@ -93,9 +92,22 @@ def read_pod(pod: Object, namespace: str) -> PodView:
         waiting=(waiting["reason"], waiting.get("message", "")) if waiting else None,
         running="running" in state,
         exit=_exit(state["terminated"]) if "terminated" in state else None,
-        deleted_us=deleted_us,
+        deleted_us=_deleted_us(metadata, status),
         disruption=disruption.get("message") or disruption.get("reason", ""),
     )
+
+
+def _deleted_us(metadata: Object, status: Object) -> int | None:
+    """Return when the pod's deletion was asked for, or 0 if that can no longer be told.
+
+    A kubelet that has stopped a pod deletes it again, with no grace, which moves the time past the
+    exit. A status of the first generation shows that the kubelet had not heard of any deletion.
+    """
+    if not (deadline := metadata.get("deletionTimestamp")):
+        return None
+    grace_s: int = metadata.get("deletionGracePeriodSeconds", 0)
+    is_first = grace_s or status.get("observedGeneration") == 1
+    return _time_us(deadline) - grace_s * SECOND if is_first else 0
 
 
 def _failed_init(status: Object) -> str:
@@ -147,6 +159,14 @@ def read_node(node: Object, tolerations: Iterable[Object]) -> NodeView:
         trouble=f"its Kubernetes node {troubles[0]}" if troubles else "",
         withdrawn="its Kubernetes node is cordoned" if spec.get("unschedulable") else "",
     )
+
+
+def drops_output(node: Object) -> bool:
+    """Return whether the node's containerd is one that closes a log before it has read it all."""
+    runtime = node.get("status", {}).get("nodeInfo", {}).get("containerRuntimeVersion", "")
+    found = re.match(r"containerd://(\d+)\.(\d+)\.(\d+)", runtime)
+    version = tuple(map(int, found.groups())) if found else ()
+    return (1, 6, 0) <= version < (1, 6, 22) or (1, 7, 0) <= version < (1, 7, 3)
 
 
 def _tolerates(toleration: Object, taint: Object) -> bool:

@@ -20,10 +20,13 @@ log = structlog.get_logger()
 
 RETRY_S = 1
 LAST_TRIES = 10
-NOT_FOUND = 404
+REMOVED, NOT_FOUND = 400, 404
+"""The answers for a container that has been removed, and for a pod that has."""
 LONGEST_STAMP = 40
+LONGEST_COMPLAINT = 300
 ROTATED = b"[rota: the kubelet may have dropped output here before it was copied]\n"
 UNREAD = "[rota: the end of the output may be missing. {}]\n"
+_NO_LOG = ("unable to retrieve container logs", "no such file or directory")
 _STAMP = re.compile(rb"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)\.\d+(Z|[+-]\d\d:\d\d) ")
 
 
@@ -47,7 +50,10 @@ class LogPosition(msgspec.Struct):
 
 
 class LogParser:
-    """Takes the times off one reading of a log, and drops what `position` has already."""
+    """Takes the times off one reading of a log, and drops what `position` has already.
+
+    A kubelet that cannot go on reading ends a good answer with a line that has no time.
+    """
 
     def __init__(self, position: LogPosition) -> None:
         self._position = position
@@ -55,6 +61,12 @@ class LogParser:
         self._to_skip = position.copied
         self._unread = b""
         self._stamp: bytes | None = None
+        self._complaint = b""
+
+    @property
+    def complaint(self) -> str:
+        """What the kubelet has said after the last of the job's lines, or ""."""
+        return (self._complaint + self._unread)[:LONGEST_COMPLAINT].decode(errors="replace").strip()
 
     def feed(self, chunk: bytes) -> bytes:
         """Return the new output in the next bytes of the log."""
@@ -69,6 +81,9 @@ class LogParser:
                 self._stamp, start = (stamp[0], stamp.end()) if stamp else (b"", start)
             if self._stamp:
                 output.append(self._take(self._stamp, data[start:end]))
+                self._complaint = b""
+            else:
+                self._complaint = (self._complaint + data[start:end])[:LONGEST_COMPLAINT]
             if data[end - 1 : end] == b"\n":
                 self._stamp = None
             start = end
@@ -120,7 +135,7 @@ class OutputCopier:
                 await self._copy()
                 return
             except (ApiError, OSError) as error:
-                deleted = isinstance(error, ApiError) and error.status == NOT_FOUND
+                deleted = isinstance(error, ApiError) and error.status in (REMOVED, NOT_FOUND)
                 if deleted or not tries_left:
                     with suppress(OSError):
                         self._append(b"" if complete else UNREAD.format(error).encode())
@@ -138,7 +153,7 @@ class OutputCopier:
                 await self._copy(follow="true")
                 complete = True
             except ApiError as error:
-                complete &= error.status in (400, NOT_FOUND)  # Its container has been removed.
+                complete &= error.status in (REMOVED, NOT_FOUND)
             except OSError as error:
                 complete = False
                 log.warning("cannot save a job's output", pod=self._pod, reason=str(error))
@@ -156,6 +171,9 @@ class OutputCopier:
         async for chunk in self._api.read_log(self._namespace, self._pod, **query):
             if output := parser.feed(chunk):
                 self._append(output, position)
+        if said := parser.complaint:
+            removed = any(words in said for words in _NO_LOG)
+            raise ApiError(f"The kubelet says: {said}", REMOVED if removed else 0)
 
     def _append(self, output: bytes, position: LogPosition | None = None) -> None:
         """Write after the saved position, so that a crash in between repeats nothing."""

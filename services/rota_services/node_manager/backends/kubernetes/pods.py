@@ -14,6 +14,7 @@ from rota_services.node_manager.backends import container_scripts
 from rota_services.node_manager.backends.container_runtime import container_variables
 from rota_services.node_manager.backends.kubernetes.objects import (
     CONTAINER,
+    FINALIZER,
     OWNER_LABEL,
     RESOURCE_NAMES,
     Object,
@@ -25,6 +26,18 @@ from rota_services.slurm.requests import whole
 SCHEDULER = "rota"
 """No scheduler of Kubernetes's has this name, so none binds these pods."""
 SHARED_MEMORY = "/dev/shm"
+# The kubelet's own figures need a right that would also allow running commands in any pod.
+LEAVES_ITS_USAGE = """
+leave_usage() {
+  cd /sys/fs/cgroup || return
+  if read -r peak <memory.peak; then
+    read -r _ cpu <cpu.stat && echo "rota: $peak bytes, $cpu us"
+  elif read -r peak <memory/memory.max_usage_in_bytes && [ ! -e memory/release_agent ]; then
+    read -r cpu <cpuacct/cpuacct.usage && echo "rota: $peak bytes, $cpu ns"
+  fi
+}
+trap 'leave_usage 2>/dev/null >/dev/termination-log || :' EXIT
+"""
 
 
 def pod_of(template: Object, name: str, owner: str, cluster: str, order: Start) -> Object:
@@ -34,6 +47,8 @@ def pod_of(template: Object, name: str, owner: str, cluster: str, order: Start) 
     container = (spec.get("containers") or [{}])[0]
     metadata["name"] = name
     _merge(metadata, "labels", {"app.kubernetes.io/managed-by": "rota", OWNER_LABEL: owner})
+    if (finalizers := metadata.get("finalizers")) != []:
+        metadata["finalizers"] = [*(finalizers or ()), FINALIZER]
     about = {"job": order.job, "allocation": order.allocation, "user": order.user}
     _merge(metadata, "annotations", {f"rota/{key}": value for key, value in about.items()})
 
@@ -64,6 +79,7 @@ def pod_of(template: Object, name: str, owner: str, cluster: str, order: Start) 
     spec.setdefault("enableServiceLinks", False)
     if job.count > 1:  # Its members meet at their nodes' addresses.
         spec["hostNetwork"] = True
+        spec.setdefault("dnsPolicy", "ClusterFirstWithHostNet")  # or it would lose Services' names
     return pod | {"apiVersion": "v1", "kind": "Pod"}
 
 
@@ -86,7 +102,7 @@ def _command(order: Start) -> list[str]:
     if not _needs_shell(job):
         return argv
     lines = [f"umask {job.inherited.umask:04o}"] if job.inherited else []
-    lines.append("warned=")
+    lines += [LEAVES_ITS_USAGE, "warned="]
     if job.signal and (after_us := job.signal_after_us) is not None:
         number = LINUX_SIGNALS[job.signal.name]
         lines += [container_scripts.WARNS, f"trap 'pass_on {number}' {number}"]

@@ -1,9 +1,11 @@
 """Defines what is saved of an allocation, and reads how it ended from its pod."""
 
+import re
 from hashlib import sha256
 from typing import Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rota_events.inputs import End, Report
 from rota_events.model.resources import MEMORY, describe_amount
@@ -17,6 +19,8 @@ EXIT_KILLED = 137
 BAD_IMAGE = ("InvalidImageName", "ErrImageNeverPull")
 PULL_FAILED = ("ErrImagePull", "ImagePullBackOff", *BAD_IMAGE)
 MISSING = End(how="evicted", detail="its pod was deleted while Rota was not watching")
+USAGE = re.compile(r"rota: (?P<peak>\d{1,18}) bytes, (?P<cpu>\d{1,18}) (?P<unit>[un]s)\n")
+"""What `pods.LEAVES_ITS_USAGE` makes the container's termination message."""
 
 
 class PodRecord(Struct, kw_only=True):
@@ -100,6 +104,14 @@ def forced_end(record: PodRecord, pod: PodView) -> End:
     return End(how="evicted", exit_code=code, detail=said or pod.disruption)
 
 
+def with_usage(end: End, pod: PodView) -> End:
+    """Return the end with the job's peak memory and CPU time, if its shell has left them."""
+    if not (used := pod.exit and USAGE.fullmatch(pod.exit.message)):
+        return end
+    cpu_us = int(used["cpu"]) // (1000 if used["unit"] == "ns" else 1)
+    return replace(end, peak_memory_bytes=int(used["peak"]), cpu_us=cpu_us)
+
+
 def end_of_waiting(waiting: tuple[str, str] | None) -> End:
     """Return the end of a job whose container has not started in time, or never can."""
     if waiting and waiting[0] in PULL_FAILED:
@@ -113,3 +125,9 @@ def describe_waiting(waiting: tuple[str, str]) -> str:
     reason, message = waiting
     what = "its image cannot be pulled" if reason in PULL_FAILED else reason
     return f"{what}: {message}" if message else what
+
+
+def describe_slow_start(record: PodRecord) -> str:
+    """Return where to look, since a slow pull or a missing volume shows only in a pod's events."""
+    command = f"kubectl describe pod --namespace {record.namespace} {record.name}"
+    return f"the kubelet has not started its pod yet; `{command}` says why"

@@ -18,6 +18,7 @@ RIGHTS = (
     Right("watch", "pods", everywhere=True),
     Right("create", "pods"),
     Right("delete", "pods"),
+    Right("patch", "pods"),
     Right("create", "pods/binding"),
     Right("get", "pods/log"),
 )

@@ -15,7 +15,15 @@ SET_BY_ROTA = {
         *("restartPolicy", "terminationGracePeriodSeconds", "activeDeadlineSeconds"),
         *("hostPID", "shareProcessNamespace", "resources"),
     ),
-    "container": ("image", "command", "args", "workingDir", "tty", "stdin"),
+    "container": (
+        "image",
+        "command",
+        "args",
+        "workingDir",
+        "tty",
+        "stdin",
+        "terminationMessagePath",
+    ),
 }
 
 

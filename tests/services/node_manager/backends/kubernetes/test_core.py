@@ -179,10 +179,34 @@ def test_an_exit_code_survives_a_crash_between_the_delete_and_the_report():
     assert node.store.load() == []
 
 
-def test_refusals_that_nothing_explains_become_the_nodes_fault():
+def test_a_pod_that_somebody_deletes_loses_its_finalizer_only_once_that_is_saved():
+    node = Node()
+    pod = replace(node.running(), deleted_us=4 * SECOND)
+    node.step(PodChanged(pod))
+    assert node.asked(DeletePod) and node.store.load()[0].deleted_us == 4 * SECOND
+
+
+@pytest.mark.parametrize(
+    ("message", "used"),
+    [
+        ("rota: 4096 bytes, 7000 us\n", (4096, 7000)),
+        ("rota: 4096 bytes, 7000 ns\n", (4096, 7)),
+        (f"rota: {'9' * 30} bytes, 1 us\n", (None, None)),
+        ("the job's own last words", (None, None)),
+    ],
+)
+def test_usage_is_read_from_the_termination_message(message, used):
+    node = Node()
+    node.finish(replace(node.running(), exit=replace(exited(0), message=message)))
+    assert (node.end().peak_memory_bytes, node.end().cpu_us) == used
+
+
+@pytest.mark.parametrize("requests", [CORE, {"cpu_milli": 1250}])
+def test_refusals_that_nothing_explains_become_the_nodes_fault(requests):
     node, ends = Node(), []
     for allocation in ("a1", "a2", "a3", "a4"):
-        node.finish(replace(node.bound(allocation), reason="OutOfcpu"))
+        node.step(PodChanged(pod := replace(node.bound(allocation), requests=requests)))
+        node.finish(replace(pod, reason="OutOfcpu"))
         ends.append(node.end(allocation).how)
         node.step(after_s=10)
     assert ends == ["evicted"] * 3 + ["start-failed"]
@@ -192,13 +216,22 @@ def test_an_image_that_is_never_pulled_fails_the_start_with_the_kubelets_words()
     node = Node()
     pod = replace(node.bound(), waiting=("ErrImagePull", "not found"))
     node.step(PodChanged(pod), PodChanged(replace(pod, waiting=("ImagePullBackOff", "later"))))
-    assert node.core.next_deadline_us() == 60 * SECOND
-    node.step(after_s=60)
+    node.step(after_s=10)
+    assert node.core.next_deadline_us() == 60 * SECOND and "pulled" in node.reports["a1"].waiting
+    node.step(after_s=50)
     node.finish(replace(pod, deleted_us=60 * SECOND))
     assert (node.end().exit_code, node.end().detail) == (
         125,
         "its image cannot be pulled: not found",
     )
+
+
+def test_a_pod_that_is_slow_for_no_given_reason_says_where_to_look():
+    node = Node()
+    node.step(PodChanged(pod := node.bound()))
+    assert not node.reports["a1"].waiting
+    node.step(after_s=node.core.next_deadline_us() // SECOND)
+    assert f"kubectl describe pod --namespace ns {pod.name}" in node.reports["a1"].waiting
 
 
 def test_a_job_waits_while_the_kubelet_has_its_most_pods():

@@ -2,7 +2,9 @@ import pytest
 
 from rota_services.node_manager.backends.kubernetes.objects import (
     amounts_of,
+    drops_output,
     read_node,
+    read_pod,
     requests_of,
 )
 
@@ -37,6 +39,31 @@ def cpu(cores, **fields):
 )
 def test_a_pod_takes_what_a_kubelet_counts(spec, cores):
     assert requests_of(spec) == {"cpu_milli": cores * 1000}
+
+
+@pytest.mark.parametrize(
+    ("grace_s", "status", "at_s"),
+    [
+        (30, {"observedGeneration": 2}, 20),
+        (0, {"observedGeneration": 1}, 50),
+        (0, {"observedGeneration": 2}, 0),
+        (0, {}, 0),
+    ],
+)
+def test_the_time_of_a_deletion_counts_only_if_the_kubelet_has_not_moved_it(grace_s, status, at_s):
+    metadata = {"uid": "u", "name": "p", "namespace": "n", "deletionGracePeriodSeconds": grace_s}
+    metadata["deletionTimestamp"] = "1970-01-01T00:00:50Z"
+    pod = read_pod({"metadata": metadata, "spec": {}, "status": status}, "n")
+    assert pod.deleted_us == at_s * 1_000_000
+
+
+def test_the_containerds_that_drop_output_are_known():
+    def drops(runtime):
+        return drops_output({"status": {"nodeInfo": {"containerRuntimeVersion": runtime}}})
+
+    assert all(drops(f"containerd://{each}") for each in ("1.6.20~ds1", "1.7.2"))
+    assert not any(drops(f"containerd://{each}") for each in ("1.6.22", "1.7.24-k3s1", "2.0.0"))
+    assert not drops("cri-o://1.6.0")
 
 
 def test_only_taints_that_bar_the_templates_pods_count():

@@ -4,7 +4,12 @@ import pytest
 
 pytest.importorskip("kubernetes_asyncio")
 
-from rota_services.node_manager.backends.kubernetes.output import ROTATED, LogParser, LogPosition
+from rota_services.node_manager.backends.kubernetes.output import (
+    ROTATED,
+    LogParser,
+    LogPosition,
+    OutputCopier,
+)
 
 
 def stamped(nanosecond, text):
@@ -35,6 +40,20 @@ def test_a_log_that_is_cut_anywhere_and_read_again_is_copied_once():
 def test_a_gap_is_noted_and_the_kubelets_complaint_is_not_output():
     position = LogPosition()
     LogParser(position).feed(stamped(1, b"a\n"))
-    assert LogParser(position).feed(b"unable to retrieve container logs for containerd://1a") == b""
+    parser = LogParser(position)
+    assert parser.feed(b"unable to retrieve container logs for containerd://1a") == b""
+    assert parser.complaint.startswith("unable")
     assert LogParser(position).feed(stamped(8, b"z\n")) == ROTATED + b"z\n"
     assert position.since == "2027-01-01T00:00:00Z"
+
+
+async def test_a_log_that_the_kubelet_broke_off_is_not_taken_for_whole(tmp_path):
+    class Kubelet:
+        async def read_log(self, *_, **query):
+            if "follow" in query:
+                yield stamped(1, b"a\n") + b"failed to create fsnotify watcher: too many open files"
+            else:
+                yield b"unable to retrieve container logs for containerd://1a"
+
+    await OutputCopier(Kubelet(), "ns", "pod", tmp_path / "out", tmp_path / "saved", 0).finish()
+    assert (tmp_path / "out").read_text().startswith("a\n[rota: the end of the output may be miss")

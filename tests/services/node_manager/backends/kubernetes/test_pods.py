@@ -25,6 +25,14 @@ def test_the_jobs_settings_go_over_the_templates():
     assert HOME | {"mountPath": "/data", "subPath": "users/ada/data"} in container["volumeMounts"]
 
 
+def test_a_template_can_decline_the_finalizer_and_a_gang_keeps_the_clusters_dns():
+    order = start(spec=JobSpec(command=["x"], image="i", count=2))
+    for given, kept in [(["a.org/b"], ["a.org/b", "rota/exit-status"]), ([], [])]:
+        pod = pod_of({"metadata": {"finalizers": given}}, "name", "owner", "c", order)
+        assert pod["metadata"]["finalizers"] == kept
+    assert pod["spec"]["dnsPolicy"] == "ClusterFirstWithHostNet"
+
+
 @pytest.mark.parametrize(
     "fields",
     [
