@@ -279,6 +279,8 @@ _COSTS = {"start": "counted as a failed start", "node": "counted as a failure of
 
 
 def _unlocked(fact: facts.JobUnlocked) -> Phrase:
+    if fact.reason == "returned":
+        return Phrase(f"came back unstarted from its node to its queue{_if(': ', fact.detail)}")
     text = f"gave up token {fact.token} and went back to its queue ({fact.reason}"
     cost = _COSTS.get(fact.spends) or _if("spent a ", fact.spends)
     rest = f"){_if(', which ', cost)}{_if(': ', fact.detail)}"

@@ -100,7 +100,7 @@ PLACES = [
         {
             "A simulation decides these afresh.": """input.refused queue.dropped pool.unblocked
                 node.abandoned node.destroyed job.ready job.unreserved job.unlocked
-                array.finished policy.failed pool.capped array.trimmed allocation.warned job.sent
+                array.finished policy.failed pool.capped array.trimmed allocation.warned
                 job.recalled""",
             "The records that the log has forgotten cannot be played.": "log.rewound",
             "A stretch has elapsed times, without the steps.": "clock.stepped",

@@ -159,6 +159,8 @@ class SetbackFinder:
         return self._first_trouble(fact.job, seq)
 
     def _before_the_unlock(self, fact: facts.JobUnlocked, entry: Entry) -> Entry | None:
+        if fact.reason == "returned":
+            return self._last(fact.job, (facts.JobSent, facts.JobRecalled), entry.seq)
         if trouble := self._first_trouble(fact.job, entry.seq):
             return trouble
         if fact.for_:

@@ -172,8 +172,11 @@ class _TimeCounter:
             (self._away.add if is_away else self._away.discard)(fact.node)
         elif self._job.tasks:
             self._follow_task(allocation.job if allocation else getattr(fact, "job", ""))
-            if isinstance(fact, facts.JobUnlocked) and fact.job in self._unstarted:
-                self._task_unlocks.append(entry)
+            match fact:
+                case facts.JobUnlocked() if (
+                    fact.job in self._unstarted and fact.reason != "returned"
+                ):
+                    self._task_unlocks.append(entry)
 
     def _count_before(self, entry: Entry, length_us: int) -> None:
         outage = isinstance(entry.fact, facts.LeaderElected)

@@ -62,6 +62,8 @@ class _Extractor:
         """Where each node's latest removal or restart stands among the actions."""
         self._sizes = UnknownSizes(state)
         self._placed = self._preempts = False
+        self._returned = ""
+        """The job that the last fact unlocked. If it was ahead, it now follows its array's update."""
         self._failed_starts: dict[RecordedJob, list[tuple[int, str]]] = {}
 
     def read(self, entry: Entry) -> None:
@@ -91,6 +93,7 @@ class _Extractor:
         else:
             self._of_cluster(fact)
         self._placed |= isinstance(fact, _PLACING)
+        self._returned = fact.job if isinstance(fact, facts.JobUnlocked) else ""
 
     def close(self) -> None:
         self._blame_nodes()
@@ -184,7 +187,9 @@ class _Extractor:
                 if ("priority", job.array) not in self._requested or not array:
                     self._add(inputs.Reprioritize(jobs=names, priority=fact.priority))
                     self._requested.add(("priority", job.id))
-            case facts.JobUpdated():
+            case facts.JobSent():
+                recorded_job.sent_ahead = True
+            case facts.JobUpdated() if not (array and job.id == self._returned):
                 self._add(_as_request(fact, job, names))
             case facts.JobCancelling() if not (array and array.cancelling):
                 parent = self._jobs.name(fact.cause)

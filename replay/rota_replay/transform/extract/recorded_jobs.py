@@ -49,6 +49,7 @@ class RecordedJob:
     user: str
     attempts: list[Attempt] = field(default_factory=list)
     cancelled: bool = False
+    sent_ahead: bool = False
 
     def name_of(self, index: int | None) -> str:
         return self.spec.name if index is None else task_name(self.spec.name, index)

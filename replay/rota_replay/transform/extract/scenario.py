@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import groupby
+from statistics import mode
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -17,6 +18,8 @@ from rota_replay.transform.extract.fidelity import Fidelity, fidelity_of
 from rota_replay.transform.extract.recorded_jobs import RecordedJob
 from rota_replay.transform.extract.stretch import Stretch
 from rota_replay.transform.extract.transcript import Exit, TimedAction, Transcript
+
+AVERAGED = "tasks that were sent ahead all take their array's mean run time and usual exit code"
 
 
 class Extract(NamedTuple):
@@ -55,6 +58,10 @@ def scenario_of(transcript: Transcript) -> Scenario:
     }
     while _keep_exits_in_order(transcript.actions, fakes):
         pass
+    for recorded_job, fake in fakes.items():
+        if recorded_job.sent_ahead and fake.duration_us is None:
+            fakes[recorded_job] = _with_mean_run(recorded_job, fake)
+            transcript.notes[AVERAGED] += 1
     actions = list(actions_of(transcript, fakes.__getitem__))
     for timed in transcript.actions:
         if isinstance(timed.what, Exit) and fakes[timed.what.recorded_job].duration_us is None:
@@ -103,6 +110,13 @@ def _fake(recorded_job: RecordedJob, ended_us: int) -> Fake:
         if cut_short and until_us - (each.started_us or 0) >= duration_us:
             return delays
     return replace(delays, duration_us=duration_us, exit_code=exit_code)
+
+
+def _with_mean_run(array: RecordedJob, fake: Fake) -> Fake:
+    """Return a fake for an array whose exits cannot be steps, since nodes chose when tasks ran."""
+    runs = [(each.ran_us, each.exit_code) for each in array.attempts if each.ran_us is not None]
+    mean_us = sum(ran_us for ran_us, _ in runs) // max(len(runs), 1)
+    return replace(fake, duration_us=mean_us, exit_code=mode([code for _, code in runs] or [0]))
 
 
 def _keep_exits_in_order(actions: list[TimedAction], fakes: dict[RecordedJob, Fake]) -> bool:

@@ -171,3 +171,24 @@ def test_a_jobs_script_and_files_stay_out_of_the_scenario(tmp_path):
     story = f"steps:\n  - {{type: job.submit, name: kept, duration: 1, {private}}}\n"
     scenario, _ = extracted(export(record(story, tmp_path / "private.db")))
     assert "kept" in repr(scenario) and "private" not in repr(scenario)
+
+
+SHORT_TASKS = """
+- {at: 0, type: node.join, node: n1, capacity: {cpu: 2}, takes_ahead: true}
+- {at: 0, type: node.join, node: n2, capacity: {cpu: 1}, takes_ahead: true}
+- {at: 1, type: job.submit, name: t, array: 1-90, duration: 0.2}
+- {at: 4.1, type: job.update, name: t, retries: 1}
+"""
+
+
+def test_tasks_that_were_sent_ahead_are_sent_ahead_again(tmp_path):
+    scenario, fidelity = extracted(record(SHORT_TASKS, tmp_path / "log.db"))
+    assert fidelity.same == fidelity.decisions and len(scenario.steps) == 4
+    assert "job.recalled" in {entry.fact.type for entry in entries(play(scenario))}
+
+
+def test_tasks_that_were_sent_ahead_and_ran_unevenly_all_end(tmp_path):
+    uneven = SHORT_TASKS + "- {at: 3.55, type: job.exit, name: t}\n"
+    scenario, _ = extracted(record(uneven, tmp_path / "log.db"))
+    assert "job.exit" not in {step.action.type for step in scenario.steps}
+    assert entries(play(scenario))[-1].fact.type == "array.finished"
