@@ -99,7 +99,7 @@ PLACES = [
         not_extracted,
         {
             "A simulation decides these afresh.": """input.refused queue.dropped pool.unblocked
-                node.abandoned node.destroyed job.ready job.unreserved job.unlocked
+                node.abandoned node.destroyed job.ready job.unreserved
                 array.finished policy.failed pool.capped array.trimmed allocation.warned
                 job.recalled""",
             "The records that the log has forgotten cannot be played.": "log.rewound",

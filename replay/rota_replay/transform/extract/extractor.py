@@ -63,7 +63,7 @@ class _Extractor:
         self._sizes = UnknownSizes(state)
         self._placed = self._preempts = False
         self._returned = ""
-        """The job that the last fact unlocked. If it was ahead, it now follows its array's update."""
+        """The job that the last fact unlocked. If it was ahead, its array's update comes next."""
         self._failed_starts: dict[RecordedJob, list[tuple[int, str]]] = {}
 
     def read(self, entry: Entry) -> None:
