@@ -75,7 +75,8 @@ def _large_cluster(bench):
         raise Unavailable("chromium is not on PATH")
     nodes, jobs, facts = bench.size((5000, 100_000, 260_000), (10, 200, 1000))
     log = long_log(facts, bench.cache, nodes, backlog=jobs - nodes * CORES)
-    with web_server(log) as server, chromium() as browser, watched_page(browser) as page:
+    # The server starts last, or it would restore its first state before the measuring begins.
+    with chromium() as browser, watched_page(browser) as page, web_server(log) as server:
         page.set_default_timeout(PATIENCE_S * 1000)
 
         def until_shown(gesture, *arguments, shown=lambda: drawn(page)):
@@ -91,14 +92,14 @@ def _large_cluster(bench):
         def pressing(key):
             return median(until_shown(page.keyboard.press, key) for _ in range(bench.size(3, 1)))
 
-        yield figure("opening the page", until_shown(page.goto, f"{server.url}#at={facts}"), 3)
+        yield figure("opening the page", until_shown(page.goto, server.url), 3)
         # Or the server's one pass over the log for its marks would count as part of a gesture.
         eventually(server.has_checked_all, timeout=PATIENCE_S)
-        yield figure("a step forward", pressing("ArrowRight"))
         yield figure("a step back", pressing("ArrowLeft"))
+        yield figure("a step forward", pressing("ArrowRight"))
         yield figure("the list of jobs", until_shown(page.keyboard.press, "2"))
         yield figure("a search in it", until_shown(page.fill, "#filter-search", "step-19"))
-        [job] = server.get("waiting", at=facts, limit=1)["items"]
+        [job] = server.get("waiting", limit=1)["items"]
         opening = partial(page.evaluate, "job => { location.hash += `&job=${job}` }", job["job"])
         causes = partial(page.wait_for_selector, "#job-why .cause")
         yield figure("a waiting job's causes", until_shown(opening, shown=causes))

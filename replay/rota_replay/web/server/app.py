@@ -8,7 +8,7 @@ marks goes on only while no question is being answered.
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from socket import socket
@@ -63,7 +63,7 @@ async def serving(site: Site, listener: socket) -> AsyncIterator[None]:
         server.application(), access_log=None, handler_cancellation=True, shutdown_timeout=1
     )
     await runner.setup()
-    search = asyncio.create_task(server.find_marks())
+    search = asyncio.create_task(server.read_ahead())
     try:
         await web.SockSite(runner, listener).start()
         yield
@@ -79,6 +79,7 @@ class _Server:
         self._guard = Guard(site.token, site.hosts)
         self._points = Points(self._replayer, live=site.cluster is not None)
         self._marks = MarkFinder(self._replayer, site.checker)
+        self._state = StateAnswers(self._replayer, self._points, self._marks)
         self._state_thread, self._log_threads = map(ThreadPoolExecutor, (1, LOG_THREADS))
         self._questions = 0
         self._html = render_for_server()
@@ -90,7 +91,7 @@ class _Server:
 
     def application(self) -> web.Application:
         app = web.Application(middlewares=[self._guarded], client_max_size=MOST_BODY_BYTES)
-        state = StateAnswers(self._replayer, self._points, self._marks)
+        state = self._state
         log = LogAnswers(
             AbandonableReplayer(self._site.source),
             self._points,
@@ -140,7 +141,10 @@ class _Server:
         path = f"/api/{answer.__name__.replace('_', '-')}"
         app.router.add_get(path, _answering(get_type_hints(answer)["query"], on_its_thread))
 
-    async def find_marks(self) -> None:
+    async def read_ahead(self) -> None:
+        """Restore the last state, which a page asks for first, and then search for marks."""
+        with suppress(BadInput, KeyError):  # The page's own question will meet the same error.
+            await asyncio.wrap_future(self._state_thread.submit(self._state.moment, queries.At()))
         while True:
             if self._questions:
                 await asyncio.sleep(POLL_S / 10)
