@@ -5,6 +5,7 @@ A record holds one decision, is stored whole or not at all, and names the hash o
 
 from collections.abc import Iterator
 from hashlib import sha256
+from itertools import count, repeat
 
 import msgspec
 
@@ -38,8 +39,9 @@ class Record(Value, frozen=True, kw_only=True):
         return self.seq + len(self.facts) - 1
 
     def entries(self) -> Iterator[Entry]:
-        for seq, fact in enumerate(self.facts, self.seq):
-            yield Entry(seq, self.at_us, fact)
+        # Calling `Entry` would run Python code for each fact, which slows every pass over a log.
+        fields = zip(count(self.seq), repeat(self.at_us), self.facts)
+        return map(tuple.__new__, repeat(Entry), fields)
 
 
 class RecordStart(Value, frozen=True, kw_only=True):
