@@ -14,6 +14,7 @@ from rota_events.bus.connection import Connection, find_connection, forget_secre
 from rota_events.bus.nats import NatsBus
 from rota_events.errors import BadInput, Unreachable
 from rota_events.folder import cluster_folder
+from rota_events.garbage import skip_young_collections
 from rota_events.model.spec import MAX_NAME_LENGTH
 from rota_services import logs
 from rota_services.monitoring.monitor import MONITOR, NOT_CONNECTED, watch_bus
@@ -35,6 +36,7 @@ def run_worker(
 ) -> None:
     """Wait for the server, then run `work` until it returns or TERM or INT cancels it."""
     logs.set_up(name)
+    skip_young_collections()  # A pass over all that was imported would delay a restart by a tenth.
 
     async def monitored() -> None:
         MONITOR.probes["bus"] = lambda: NOT_CONNECTED

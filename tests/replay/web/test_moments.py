@@ -3,21 +3,23 @@
 from contextvars import copy_context
 from random import Random
 from threading import Event
+from weakref import WeakSet
 
 import msgspec
 import pytest
 
+from rota_events.garbage import collector_paused
 from rota_events.log.maintenance.archiving import archive
 from rota_events.log.sqlite.reader import LogReader
 from rota_replay.check import Checker
-from rota_replay.inspect.time_travel import Position
+from rota_replay.inspect.time_travel import LogReplayer, Position
 from rota_replay.web.server import moments
 from rota_replay.web.server.abandoning import AbandonableReplayer, Abandoned, abandoned
 from rota_replay.web.server.log_answers import LogAnswers
 from rota_replay.web.server.marks import MarkFinder
 from rota_replay.web.server.moments import Moment, Moments
 from rota_replay.web.server.points import Points
-from rota_replay.web.server.queries import At, JobQuery
+from rota_replay.web.server.queries import At, JobQuery, JobsQuery
 from rota_replay.web.server.state_answers import StateAnswers
 from tests.support.sample_logs import write_busy
 from tests.support.simulated_logs import replayer_of
@@ -66,6 +68,22 @@ def test_a_jobs_causes_come_from_the_state_in_memory(log, monkeypatch):
         causes = whole_life.why(query).causes
         monkeypatch.setattr(replayer, "state_at", pytest.fail)
         assert causes and state.causes(query)["causes"] == causes
+
+
+def test_a_state_is_freed_without_the_collector_once_its_question_is_answered(log, monkeypatch):
+    def state_at(position):
+        states.add(state := LogReplayer.state_at(replayer, position))
+        return state
+
+    states = WeakSet()
+    with replayer_of(log) as replayer, collector_paused():
+        state, stretches = answers_of(replayer)
+        state.moment(At())
+        monkeypatch.setattr(replayer, "state_at", state_at)
+        for job in state.jobs(JobsQuery())["items"][:20]:
+            stretches.why(JobQuery(job=job.job))
+        stretches.timeline(At())
+        assert not states
 
 
 def test_an_abandoned_explanation_reads_no_further(log):

@@ -6,6 +6,7 @@ marks goes on only while no question is being answered.
 """
 
 import asyncio
+import gc
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
@@ -36,6 +37,7 @@ from rota_replay.web.server.points import Points
 from rota_replay.web.server.state_answers import StateAnswers
 
 POLL_S = 0.2
+COLLECT_EVERY_S = 600
 LOG_THREADS = 3
 MOST_BODY_BYTES = 16 * 1024
 
@@ -63,14 +65,22 @@ async def serving(site: Site, listener: socket) -> AsyncIterator[None]:
         server.application(), access_log=None, handler_cancellation=True, shutdown_timeout=1
     )
     await runner.setup()
-    search = asyncio.create_task(server.read_ahead())
+    chores = [asyncio.create_task(each) for each in (server.read_ahead(), _collect_garbage())]
     try:
         await web.SockSite(runner, listener).start()
         yield
     finally:
-        search.cancel()
+        for chore in chores:
+            chore.cancel()
         await runner.cleanup()
         server.close()
+
+
+async def _collect_garbage() -> None:
+    """Run full collections, which each restore of a large state puts off."""
+    while True:
+        await asyncio.sleep(COLLECT_EVERY_S)
+        gc.collect()
 
 
 class _Server:
