@@ -50,8 +50,10 @@ def fits(need: Mapping[str, int], room: Mapping[str, int]) -> bool:
 def copies(need: Mapping[str, int], room: Mapping[str, int], at_most: int) -> int:
     """Return how many times `need` fits in `room`, up to `at_most`, device by device."""
     for name, amount in need.items():
-        if amount > 0:
-            at_most = min(at_most, room.get(name, 0) // amount)
+        if amount > 0 and (times := room.get(name, 0) // amount) < at_most:
+            if times <= 0:
+                return 0
+            at_most = times
     if at_most > 0 and (gpu := need.get(GPU)):
         whole, parts = free_gpus(room)
         if gpu >= MILLI or whole < 0:
@@ -59,7 +61,7 @@ def copies(need: Mapping[str, int], room: Mapping[str, int], at_most: int) -> in
         else:
             shares = sum(part // gpu for part in (*parts, whole % MILLI) if part > 0)
             at_most = min(at_most, whole // MILLI * (MILLI // gpu) + shares)
-    return max(at_most, 0)
+    return at_most if at_most > 0 else 0
 
 
 def is_share(need: Mapping[str, int]) -> bool:
@@ -95,7 +97,5 @@ WHOLE = 1 << 48
 
 def dominant(amounts: Resources, capacity: Resources) -> int:
     """Return the largest share that `amounts` take of any resource, where `WHOLE` is all of it."""
-    return max(
-        (amount * WHOLE // capacity[name] for name, amount in amounts.items() if name in capacity),
-        default=0,
-    )
+    shares = [n * WHOLE // capacity[name] for name, n in amounts.items() if name in capacity]
+    return max(shares) if shares else 0

@@ -37,6 +37,12 @@ class Policy:
     backfills = True
     """Whether later jobs may start while the first job of their queue is blocked."""
 
+    depth: int | None = None
+    """How many of the oldest classes, and of those with the shortest time limits, are sorted first.
+
+    The others come after these. With None, all are sorted together.
+    """
+
     def order(self, job: Job, state: State, now_us: int) -> int:
         """Return the job's position in its queue. The lowest goes first."""
         return 0
@@ -56,6 +62,11 @@ class Policy:
     def scores(self) -> bool:
         """Whether `score` is overridden. If it is not, nodes need not be compared."""
         return type(self).score is not Policy.score
+
+    @property
+    def backfills_by_arrival(self) -> bool:
+        """Whether neither order is overridden. Then jobs that backfill need not be sorted."""
+        return type(self).backfill_order is Policy.backfill_order and not self.reorders
 
     @property
     def reorders(self) -> bool:

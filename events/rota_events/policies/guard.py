@@ -34,6 +34,7 @@ class GuardedPolicy(Policy):
         self._policy = policy
         self._left_to_watch = CALLS_WATCHED
         self.backfills = bool(policy.backfills)
+        self.depth = None if policy.depth is None else max(int(policy.depth), 1)
 
     @property
     def reorders(self) -> bool:

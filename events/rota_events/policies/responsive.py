@@ -30,6 +30,8 @@ class Responsive(Policy):
     windows go by time limits, so a wrong estimate breaks no promise.
     """
 
+    depth = 128
+
     def order(self, job: Job, state: State, now_us: int) -> int:
         patience_us, position_us = state.config.patience_us, job.ready_us
         if now_us - job.ready_us > patience_us:

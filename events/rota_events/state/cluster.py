@@ -14,6 +14,7 @@ from sortedcontainers import SortedDict, SortedList
 
 from rota_events.model.config import DEFAULT_QUEUE, Config, lineage
 from rota_events.model.resources import GPU, MILLI, Resources, add, is_share
+from rota_events.state.changes import RecentChanges
 from rota_events.state.dependencies import Dependencies
 from rota_events.state.entities import (
     Allocation,
@@ -30,7 +31,7 @@ from rota_events.state.inheritance import Lenders, owner_of
 from rota_events.state.past_usage import average_of
 from rota_events.state.recent_runs import expected_run_us
 from rota_events.state.throttles import Throttle
-from rota_events.state.waiting import QueueKey, WaitingJobs
+from rota_events.state.waiting import JobClass, QueueKey, WaitingJobs
 
 TERMS_REMEMBERED = 1_000
 
@@ -127,11 +128,14 @@ class State:
         self.nodes = self.snapshot.nodes
         self.queues = self.snapshot.queues
         self.pools = self.snapshot.pools
+        self.usage_changes: RecentChanges[tuple[str, str]] = RecentChanges()
+        """The queues and users whose charges or claims have changed."""
+        self._class_changes: RecentChanges[JobClass] = RecentChanges()
         self.reindex()
 
     def reindex(self) -> None:
         """Build every index afresh from the snapshot."""
-        self.waiting = WaitingJobs()
+        self.waiting = WaitingJobs(self._class_changes)
         self.named: dict[str, dict[str, None]] = {}
         self.dependencies = Dependencies(self.jobs, self.snapshot.groups)
         self.throttles: dict[str, Throttle] = defaultdict(Throttle)
@@ -157,10 +161,16 @@ class State:
         """Of the real nodes, and of the test nodes."""
         self.changed_nodes: dict[str, None] = {}
         """A scheduler empties this as it brings its own indexes of nodes up to date."""
+        self.enforcing: dict[str, Queue] = {}
+        """The queues that preempt to get back within their max."""
+        self.preempting: dict[str, Queue] = {}
+        """The queues that have a guarantee, or preempt by priority."""
         self._node_usage: dict[str, Usage] = {}
         self._queue_usage: dict[tuple[str, str | None], Usage] = {}
         self._charged_to: dict[tuple[str, str], list[Usage]] = {}
 
+        for queue in self.queues.values():
+            self.queue_changed(queue)
         for node in self.nodes.values():
             self.link_node(node, 1)
         for job in self.jobs.values():
@@ -260,6 +270,14 @@ class State:
         if not usage.allocations and not usage.claimed:
             del self._node_usage[name]
 
+    def queue_changed(self, queue: Queue) -> None:
+        """Index the queue by its settings. They may change every line and every share."""
+        settings = queue.settings
+        _enter(self.enforcing, queue.name, queue, settings.enforce_max_after_us is not None)
+        preempts = bool(settings.guaranteed or settings.preempt_lower_priority)
+        _enter(self.preempting, queue.name, queue, preempts)
+        self.waiting.changes.forget()
+
     def link_node(self, node: Node, sign: int) -> None:
         """Enter the node in the indexes (`sign` 1), or take it out of them (-1)."""
         if node.joined:
@@ -295,6 +313,7 @@ class State:
             return
         _enter(self.reserved, job.id, job, sign)
         if reservation.kept:
+            self.usage_changes.note((job.queue, job.user), len(self._queue_usage))
             for usage in self.charged_to(job.queue, job.user):
                 add(usage.claimed, job.resources, sign * len(reservation.nodes))
             for node in reservation.nodes:
@@ -306,6 +325,7 @@ class State:
     def link_allocation(self, allocation: Allocation, sign: int) -> None:
         """Charge the allocation and index it (`sign` 1), or undo that (-1)."""
         charged_to = self.charged_to(allocation.queue, allocation.user)
+        self.usage_changes.note((allocation.queue, allocation.user), len(self._queue_usage))
         for usage in (self.on_node(allocation.node), *charged_to):
             add(usage.used, allocation.resources, sign)
             if allocation.stopping:

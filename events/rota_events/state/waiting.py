@@ -7,13 +7,15 @@ same of a node share a `Shape`, and each queue's classes are sorted by their fir
 
 from bisect import insort
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 from sortedcontainers import SortedDict, SortedList
 
-from rota_events.model.resources import Resources, is_share
+from rota_events.model.resources import MEMORY, Resources, is_share
+from rota_events.state.changes import RecentChanges
 from rota_events.state.entities import Job
 
 Arrival = tuple[int, int, str]
@@ -42,6 +44,19 @@ class Shape(Struct, frozen=True, cache_hash=True, dict=True):
     def need(self) -> Resources:
         return dict(self.resources)
 
+    @cached_property
+    def memory(self) -> int:
+        return self.need.get(MEMORY, -1)
+
+    @cached_property
+    def family(self) -> "Shape":
+        """This shape without its memory."""
+        return replace(self, resources=tuple(each for each in self.resources if each[0] != MEMORY))
+
+
+_shape = lru_cache(maxsize=4096)(Shape)
+"""Gives equal shapes one object, which keeps what has been worked out about it."""
+
 
 class QueueKey(NamedTuple):
     """A queue, and whether the jobs are test jobs.
@@ -61,7 +76,7 @@ def shape_of(job: Job) -> Shape:
     supervised = spec.on_disconnect == "stop" or is_share(job.resources) or bool(spec.terminal)
     direct, apart = supervised or job.count > 1, job.most_per_node < job.count
     image = bool(spec.image)
-    return Shape(resources, labels, spec.node, image, job.test, direct, apart, supervised)
+    return _shape(resources, labels, spec.node, image, job.test, direct, apart, supervised)
 
 
 def arrival_of(job: Job) -> Arrival:
@@ -106,14 +121,19 @@ class JobClass:
 class WaitingJobs:
     """The classes of waiting jobs, indexed by queue, by shape and by job."""
 
-    def __init__(self) -> None:
+    def __init__(self, changes: RecentChanges[JobClass]) -> None:
         self.by_queue: dict[QueueKey, SortedDict[Rank, JobClass]] = {}
         self.by_shape: dict[Shape, dict[JobClass, None]] = {}
-        self.tied: dict[JobClass, None] = {}
-        """The classes whose jobs must run on one named node."""
+        self.changes = changes
+        """The classes whose rank has changed."""
         self.class_of: dict[str, JobClass] = {}
         self._classes: dict[object, JobClass] = {}
         self._emptied: JobClass | None = None
+
+    def shape_of(self, job: Job) -> Shape:
+        """Return the job's shape, which is at hand if it is waiting."""
+        job_class = self.class_of.get(job.id)
+        return job_class.shape if job_class else shape_of(job)
 
     def add(self, job: Job) -> None:
         """Enter a job that is ready to run."""
@@ -127,8 +147,6 @@ class WaitingJobs:
                 job_class = JobClass(key, QueueKey(job.queue, job.test), shape)
             self._classes[key] = job_class
             self.by_shape.setdefault(shape, {})[job_class] = None
-            if shape.node:
-                self.tied[job_class] = None
         self.class_of[job.id] = job_class
         if job.reservation and job.reservation.kept:
             insort(job_class.claimants, arrival_of(job))
@@ -148,7 +166,6 @@ class WaitingJobs:
             self._rerank(job_class, job.priority)
         if not job_class.unclaimed and not job_class.claimants:
             self._emptied = job_class
-            self.tied.pop(job_class, None)
             del self._classes[job_class.key], self.by_shape[job_class.shape][job_class]
             if not self.by_shape[job_class.shape]:
                 del self.by_shape[job_class.shape]
@@ -165,3 +182,4 @@ class WaitingJobs:
         if rank is not None:
             queue_key[rank] = job_class
         job_class.rank = rank
+        self.changes.note(job_class, len(self._classes))

@@ -15,6 +15,7 @@ def introduce_queue(state: State, queue: str) -> Queue:
     for name in lineage(queue):
         if name not in state.queues:
             state.queues[name] = Queue(name=name)
+            state.queue_changed(state.queues[name])
     return state.queues[queue]
 
 
@@ -88,12 +89,14 @@ def _queue_configured(state: State, fact: facts.QueueConfigured) -> None:
         fact.settings or QueueConfig(), max=fact.max or {}, guaranteed=fact.guaranteed or {}
     )
     queue.dropped = False
+    state.queue_changed(queue)
 
 
 @on(facts.QueueDropped)
 def _queue_dropped(state: State, fact: facts.QueueDropped) -> None:
     if queue := state.queues.get(fact.queue):
         queue.dropped = True
+        state.queue_changed(queue)
 
 
 @on(facts.PoolBlocked)

@@ -81,9 +81,10 @@ class Deadlines:
     def next_placement_us(self, node_index: NodeIndex, after_us: int) -> int | None:
         """Return the first placement time after `after_us`."""
         state = self._state
+        node_index.lines.refresh()
         times = chain(
             (due_us for _, due_us in queues_above_max(state)),
-            preemption_times(state),
+            preemption_times(state, node_index.lines),
             (pool.capped_until_us for pool in state.pools.values() if state.waiting.class_of),
             review_times(state, node_index),
             self._outlasting_times(after_us),

@@ -26,21 +26,20 @@ from rota_services.scheduler.core.capacity.limits import limits_of, room_after_s
 from rota_services.scheduler.core.capacity.shares import diverging_queues, stays_within_guarantee
 
 
-def line_of(state: State, job: Job) -> tuple[QueueKey, str | None]:
-    """Return the jobs that shares treat as one: a queue's, or under `fair_users` a user's there."""
-    fair = state.queues[job.queue].settings.fair_users
-    return QueueKey(job.queue, job.test), job.user if fair else None
-
-
 def is_ahead(state: State, now_us: int, job: Job, other: Job) -> bool:
     """Return whether the job comes before the other in one queue, whatever the shares are."""
     if job.queue != other.queue:
         return False
     if job.priority != other.priority:
         return job.priority > other.priority
-    if line_of(state, job) != line_of(state, other):
+    if job.test != other.test or (
+        job.user != other.user and state.queues[job.queue].settings.fair_users
+    ):
         return False
-    order = policy_of(state).order
+    policy = policy_of(state)
+    if job.seen != other.seen and not policy.reorders:
+        return job.seen < other.seen
+    order = policy.order
     return (order(job, state, now_us), rank_of(job)) < (order(other, state, now_us), rank_of(other))
 
 

@@ -118,9 +118,6 @@ def review_times(state: State, node_index: NodeIndex) -> Iterator[int]:
         overtaken = any(each.made_seq > had.chosen_seq for each in running)
         if had.review_us - had.since_us < LAST_REVIEW_US and any(
             may_move or overtaken or state.jobs[each.next_id].spec.time_limit_us
-            for shape, classes in state.waiting.by_shape.items()
-            if node_index.fits_anywhere(shape)
-            for each in classes
-            if each.unclaimed
+            for each in node_index.lines.by_size.that_fit(node_index.fits_anywhere)
         ):
             yield had.review_us

@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import takewhile
 
 from rota_events import facts
+from rota_events.model.config import lineage
 from rota_events.model.resources import add, fits, scaled
 from rota_events.policies import policy_of
 from rota_events.state.cluster import Usage
@@ -21,7 +22,6 @@ from rota_services.scheduler.core.backfill.precedence import (
     is_ahead,
     is_overdue,
     is_owed_more,
-    line_of,
     may_borrow,
     past_patience,
 )
@@ -31,6 +31,7 @@ from rota_services.scheduler.core.backfill.windows import BackfillWindow, delays
 from rota_services.scheduler.core.capacity.devices import charge_of
 from rota_services.scheduler.core.capacity.forecast import NEVER
 from rota_services.scheduler.core.capacity.limits import Limit, limits_of
+from rota_services.scheduler.core.capacity.lines import LineKey, line_of
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
 from rota_services.scheduler.core.capacity.node_types import NodeSet
 from rota_services.scheduler.core.decision import DecisionBuilder
@@ -45,8 +46,9 @@ Want = tuple[NodeSet, Usage | None]
 class Head:
     """A blocked job that others must not delay. Its `window` is worked out when first needed."""
 
-    def __init__(self, job: Job, reach: NodeSet, limits: list[Limit]) -> None:
+    def __init__(self, job: Job, line: LineKey, reach: NodeSet, limits: list[Limit]) -> None:
         self.job = job
+        self.line = line
         self.reach = reach
         self.limits = limits
         self.blocking = [limit for limit in limits if limit.blocks(job)]
@@ -65,9 +67,10 @@ class Reservations:
         self._reserved: dict[str, tuple[Head, BackfillWindow]] = {}
         """The oldest first."""
         self._heads: dict[QueueKey, list[Head]] = {}
-        self._lines: dict[object, dict[Want, Head]] = {}
+        self._lines: dict[LineKey, dict[Want, Head]] = {}
         self._first_heads: dict[Want, Head] = {}
         self._unlogged: list[BackfillWindow] = []
+        node_index.lines.refresh()
         self._impatient = list(self._longest_waiting())
         for job in sorted(state.reserved.values(), key=_seniority):
             if job.reservation and not job.reservation.kept:
@@ -81,10 +84,9 @@ class Reservations:
             if window.job.id in self._firm:
                 self._firm.update(each.job.id for each in window.rivals)
 
-    def holders(self, queue_key: QueueKey) -> Iterator[Job]:
-        """Yield the jobs of the queue that have a reservation."""
-        jobs = (head.job for head, _ in self._reserved.values())
-        return (job for job in jobs if (job.queue, job.test) == queue_key)
+    def holders(self, line: LineKey) -> Iterator[Job]:
+        """Yield the jobs of the line that have a reservation."""
+        return (head.job for head, _ in self._reserved.values() if head.line == line)
 
     def involves_others_than(self, job: Job) -> bool:
         """Return whether any other job is a head or has a reservation."""
@@ -92,9 +94,13 @@ class Reservations:
             return True
         return any(head.job is not job for heads in self._heads.values() for head in heads)
 
-    def has_head(self, job: Job, reach: NodeSet) -> bool:
-        """Return whether the job's line has a head that waits for room on these nodes."""
-        return (reach, None) in self._lines.get(line_of(self._state, job), ())
+    def has_head(self, line: LineKey, want: Want) -> bool:
+        """Return whether the line has a head that wants this."""
+        return want in self._lines.get(line, ())
+
+    def has_heads_for(self, reaches: Collection[NodeSet]) -> bool:
+        """Return whether some head waits for room on each of these sets of nodes."""
+        return all((reach, None) in self._first_heads for reach in reaches)
 
     def head_before(self, job: Job) -> Job | None:
         """Return the first head that the job must not overtake under a policy with no backfill."""
@@ -106,15 +112,16 @@ class Reservations:
 
         A job that has room, but is `held_by` the window of a job ahead of it, is no head.
         """
-        state, head = self._state, self._head(job, limits)
-        if any(is_ahead(state, self._decision.now_us, each.job, job) for each in held_by):
+        state, now_us = self._state, self._decision.now_us
+        if held_by and any(is_ahead(state, now_us, each.job, job) for each in held_by):
             return
-        queue_key, _ = line = line_of(state, job)
+        head = self._head(job, limits)
+        queue_key, _ = line = head.line
         if self._lines.setdefault(line, {}).setdefault(head.want, head) is not head:
             return
         self._heads.setdefault(queue_key, []).append(head)
         is_first = self._first_heads.setdefault(head.want, head) is head
-        for _, window in list(self._older_than(job)):
+        for _, window in self._older_than(job):
             if self._takes_over(head, window):
                 self._end(window.job, f"{job.id} is ahead of it")
         contested = (
@@ -127,8 +134,7 @@ class Reservations:
 
     def binding(self, job: Job) -> list[BackfillWindow]:
         """Return the windows that the job must fit around, but for those that it ends within."""
-        backfills = policy_of(self._state).backfills
-        end_us = end_of(job, self._decision.now_us) if backfills else NEVER
+        end_us = self._end_of(job)
         windows = [
             window
             for head, window in self._older_than(job)
@@ -154,13 +160,20 @@ class Reservations:
         It is False while a window is yet to be worked out: when that happens must not depend on
         a cache.
         """
-        if any(head.window is None for head in self._unreserved_heads_ahead(job)):
+        unreserved = [head.window for head in self._unreserved_heads_ahead(job)]
+        if None in unreserved:
             return False
-        windows = self.binding(job)
-        return all(
-            any(name in w.spare_on and not fits(job.resources, w.spare_on[name]) for w in windows)
-            for name in nodes
-        )
+        end_us, shut = self._end_of(job), set()
+        for head, window in [*self._older_than(job), *[(None, w) for w in unreserved if w]]:
+            too_small = [
+                name
+                for name, spare in window.spare_on.items()
+                if name in nodes and name not in shut and not fits(job.resources, spare)
+            ]
+            outlasted = too_small and window.is_outlasted_by(end_us)
+            if outlasted and (head is None or self._binds(head, window, job)):
+                shut.update(too_small)
+        return shut.issuperset(nodes)
 
     def log_heads_ahead(self, job: Job) -> None:
         """Reserve for the heads ahead of a job that preempts, so that they still bind its claim."""
@@ -191,44 +204,51 @@ class Reservations:
                     self._decision.overtakers[window.job.id] = job.id
                 window.charge(job, nodes, limits, made)
 
+    def _end_of(self, job: Job) -> int:
+        """Return when the job would end, as far as the policy lets a window count on that."""
+        return end_of(job, self._decision.now_us) if policy_of(self._state).backfills else NEVER
+
     def _longest_waiting(self) -> Iterator[Job]:
         """Yield the jobs that have waited for `patience` and could ever start.
 
         Of a queue's jobs that want the same nodes, only the oldest is yielded. A user at their own
         cap counts apart, since they hold up nobody else.
         """
-        state, now_us = self._state, self._decision.now_us
-        oldest = next(iter(state.jobs.values()), None)
-        if oldest and now_us - oldest.submitted_us >= state.config.patience_us:
-            for queue_key in sorted(
-                key for key, classes in state.waiting.by_queue.items() if classes
-            ):
-                wanted: set[tuple[NodeSet, str | None]] = set()
-                for job in past_patience(state, now_us, queue_key):
-                    own = [each for each in limits_of(state, job) if each.user is not None]
-                    capped = any(each.blocks(job) for each in own)
-                    want = self._reach(job), job.user if capped else None
-                    if want not in wanted and self._could_start(job):
-                        wanted.add(want)
-                        yield job
-                    if wanted and not own and len(self._types) < 2 and not state.waiting.tied:
-                        break
+        state, now_us, lines = self._state, self._decision.now_us, self._node_index.lines
+        oldest = lines.oldest()
+        if oldest is None or now_us - oldest.submitted_us < state.config.patience_us:
+            return
+        for queue_key in sorted(key for key, classes in state.waiting.by_queue.items() if classes):
+            wanted: set[tuple[NodeSet, str | None]] = set()
+            caps = (state.queues[name].settings for name in lineage(queue_key.queue))
+            by_user = any(each.user_max or each.user_max_running is not None for each in caps)
+            for job in past_patience(state, now_us, queue_key):
+                own = [e for e in limits_of(state, job) if e.user is not None] if by_user else []
+                want = self._reach(job), job.user if any(e.blocks(job) for e in own) else None
+                if want not in wanted and self._could_start(job):
+                    wanted.add(want)
+                    yield job
+                if len(wanted) >= len(lines.reaches[queue_key]) and not (by_user or state.pools):
+                    break
 
     def _could_start(self, job: Job) -> bool:
         return self._node_index.could_start(job, limits_of(self._state, job), self._decision.now_us)
 
     def _head(self, job: Job, limits: list[Limit] | None = None) -> Head:
-        return Head(
-            job, self._reach(job), limits_of(self._state, job) if limits is None else limits
-        )
+        limits = limits_of(self._state, job) if limits is None else limits
+        return Head(job, line_of(self._state, job), self._reach(job), limits)
 
     def _reach(self, job: Job) -> NodeSet:
-        job_class = self._state.waiting.class_of.get(job.id)
-        return self._types.reach(job_class.shape if job_class else shape_of(job))
+        return self._types.reach(self._state.waiting.shape_of(job))
 
-    def _older_than(self, job: Job) -> Iterator[tuple[Head, BackfillWindow]]:
-        older = takewhile(lambda each: each[0].job is not job, self._reserved.values())
-        return (each for each in older if each[0].job.test == job.test)
+    def _older_than(self, job: Job) -> list[tuple[Head, BackfillWindow]]:
+        older = []
+        for each in self._reserved.values():
+            if each[0].job is job:
+                break
+            if each[0].job.test == job.test:
+                older.append(each)
+        return older
 
     def _leading_heads(self) -> list[Head]:
         """Return the heads that have a reservation, and those that are first for what they want."""
@@ -253,21 +273,22 @@ class Reservations:
         state = self._state
         if may_borrow(window, job, self._decision.now_us):
             return False
-        if self._may_go_first(job, holder):
+        if self._may_go_first(job, holder.job):
             return holder.job.id in self._firm and is_overdue(state, window)
         return not is_owed_more(state, job, holder.job) or is_overdue(state, window)
 
-    def _may_go_first(self, job: Job, holder: Head) -> bool:
+    def _may_go_first(self, job: Job, holder: Job) -> bool:
         """Return whether the job is ahead, by priority or else with nowhere else to run."""
-        return is_ahead(self._state, self._decision.now_us, job, holder.job) and (
-            job.priority > holder.job.priority or not self._reach(job) & ~holder.reach
+        return is_ahead(self._state, self._decision.now_us, job, holder) and (
+            job.priority > holder.priority or not self._reach(job) & ~self._reach(holder)
         )
 
     def _takes_over(self, head: Head, window: BackfillWindow) -> bool:
         """Return whether a head keeps the window's job, which is behind it, from a reservation."""
         return (
-            window.job not in self._impatient
-            and self._may_go_first(head.job, self._head(window.job, []))
+            head.job.queue == window.job.queue
+            and self._may_go_first(head.job, window.job)
+            and window.job not in self._impatient
             and self._compete(head, window)
         )
 
@@ -355,7 +376,7 @@ class Reservations:
         # A user who is at their own cap holds up nobody else, unless the time to start is known.
         own_cap = not nodes and head.blocking and head.blocking[0].user is not None
         limits = [each for each in head.limits if each.user is not None or not own_cap]
-        window = BackfillWindow(state, now_us, job, nodes, limits, older)
+        window = BackfillWindow(self._node_index.forecasts, now_us, job, nodes, limits, older)
         if own_cap and self._limits_free_us(head) == NEVER:
             window.until_us = NEVER  # A limit that the window leaves out still holds the job.
         if head.blocking and window.until_us == NEVER:
@@ -367,8 +388,10 @@ class Reservations:
         return window
 
     def _limits_free_us(self, head: Head) -> int:
-        state, now_us = self._state, self._decision.now_us
-        return BackfillWindow(state, now_us, head.job, None, head.blocking, []).until_us
+        forecasts, now_us = self._node_index.forecasts, self._decision.now_us
+        if not head.blocking:
+            return now_us
+        return BackfillWindow(forecasts, now_us, head.job, None, head.blocking, []).until_us
 
     def _needs_no_node(self, head: Head) -> bool:
         """Return whether a limit would make the job keep free nodes idle for an unknown time."""

@@ -1,14 +1,15 @@
 """Chooses the nodes that a blocked job waits for."""
 
-from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
 
 from rota_events.state.entities import Job
-from rota_events.state.waiting import shape_of
-from rota_services.scheduler.core.backfill.windows import BackfillWindow, planned_use
+from rota_services.scheduler.core.backfill.windows import (
+    BackfillWindow,
+    members_by_node,
+    planned_use,
+)
 from rota_services.scheduler.core.capacity.eligibility import nodes_to_avoid, would_outlast
-from rota_services.scheduler.core.capacity.forecast import node_forecast
 from rota_services.scheduler.core.capacity.limits import Limit
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
 from rota_services.scheduler.core.capacity.node_types import NodeSet
@@ -24,14 +25,15 @@ class NodeCandidates:
         self._state, self._now_us = decision.state, decision.now_us
         self._node_index = node_index
         self._job = job
-        self._capable = node_index.capable(shape_of(job))
+        self._shape = self._state.waiting.shape_of(job)
+        self._capable = node_index.capable(self._shape)
         self._avoided = nodes_to_avoid(self._state, job, self._now_us)
 
     def still_serve(self, nodes: list[str]) -> bool:
         """Return whether these nodes, one for each member, could still hold the job."""
         return len(nodes) == self._job.count and all(
             self._serves(name) and members <= self._capable[name]
-            for name, members in Counter(nodes).items()
+            for name, members in members_by_node(nodes).items()
         )
 
     def soonest(
@@ -46,16 +48,20 @@ class NodeCandidates:
         """
         state, job, now_us = self._state, self._job, self._now_us
         slots, stay_us = [], job.spec.time_limit_us or state.config.patience_us
+        forecasts, taken_places = self._node_index.forecasts, {u for e in older for u in e.needs}
         for name in self._worth_comparing(blocking):
             usage = state.on_node(name)
-            forecast = node_forecast(state, name, now_us, planned_use(older, usage))
-            running = usage.allocations.values()
+            running, taken = usage.allocations.values(), usage in taken_places
+            forecast = forecasts.of(name, now_us, planned_use(older, usage)) if taken else None
             needed = bool(scarce and scarce & self._node_index.types.set_of([name]))
-            taken = any(usage in each.needs for each in older)
-            ours = sum(a.id in limit.usage.allocations for limit in blocking for a in running)
-            oldest_us = min((each.made_us for each in running), default=now_us)
+            ours = sum([a.id in limit.usage.allocations for limit in blocking for a in running])
+            oldest_us = min([each.made_us for each in running], default=now_us)
             for members in range(1, min(self._capable[name], job.count) + 1):
-                at_us = forecast.when(job.resources, members, from_us) + needed * stay_us
+                if forecast:
+                    at_us = forecast.when(job.resources, members, from_us)
+                else:
+                    at_us = max(forecasts.fits_us(name, now_us, self._shape, members), from_us)
+                at_us += needed * stay_us
                 slots.append((at_us, needed, taken, -ours, -oldest_us, len(running), name))
         return sorted(slot[-1] for slot in sorted(slots)[: job.count])
 

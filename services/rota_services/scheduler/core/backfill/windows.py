@@ -10,16 +10,15 @@ from collections.abc import Sequence
 
 from rota_events.model.resources import Resources, add, copies, fits, plus, scaled
 from rota_events.policies import policy_of
-from rota_events.state import State
 from rota_events.state.cluster import Usage
 from rota_events.state.entities import Allocation, Job
 from rota_services.scheduler.core.capacity.devices import charge_of, common_room, taken_by
 from rota_services.scheduler.core.capacity.forecast import (
     NEVER,
     CapacityForecast,
+    NodeForecasts,
     Release,
     limit_forecast,
-    node_forecast,
 )
 from rota_services.scheduler.core.capacity.limits import Limit
 
@@ -33,25 +32,25 @@ class BackfillWindow:
 
     def __init__(
         self,
-        state: State,
+        node_forecasts: NodeForecasts,
         now_us: int,
         job: Job,
         nodes: list[str] | None,
         limits: list[Limit],
         older: Sequence["BackfillWindow"],
     ) -> None:
-        self.job = job
+        self.job, state = job, node_forecasts.state
         short_of_nodes = nodes is not None and len(nodes) < job.count
         self.nodes = nodes = nodes or []
         self._backfills = policy_of(state).backfills
         self.needs: dict[Usage, Resources] = {}
         self._state = state
-        self._members = {state.on_node(name): n for name, n in Counter(nodes).items()}
+        self._members: dict[Usage, int] = {}
         forecasts: dict[Usage, CapacityForecast] = {}
-        for name, members in Counter(nodes).items():
+        for name, members in members_by_node(nodes).items():
             usage = state.on_node(name)
-            self.needs[usage] = scaled(job.resources, members)
-            forecasts[usage] = node_forecast(state, name, now_us, planned_use(older, usage))
+            self._members[usage], self.needs[usage] = members, scaled(job.resources, members)
+            forecasts[usage] = node_forecasts.of(name, now_us, planned_use(older, usage))
         for limit in limits:
             if demand := limit.demand(job):
                 planned = planned_use(older, limit.usage)
@@ -101,10 +100,14 @@ class BackfillWindow:
     def _start(self, forecasts: dict[Usage, CapacityForecast], at_us: int) -> int:
         """Return the first time at which the job fits everywhere and delays no older window."""
         while True:
-            times = (each.when(*self._need(usage), at_us) for usage, each in forecasts.items())
-            fits_us = max(times, default=at_us)
-            delayed = (e.until_us for e in self.rivals if self._would_delay(e, forecasts, fits_us))
-            next_us = min(delayed, default=fits_us)
+            next_us = at_us
+            for usage, each in forecasts.items():
+                next_us = max(next_us, each.when(*self._need(usage), at_us))
+            if self.rivals:
+                delayed = [e for e in self.rivals if self._would_delay(e, forecasts, next_us)]
+                next_us = min([each.until_us for each in delayed], default=next_us)
+            elif len(forecasts) == 1:
+                return next_us
             if next_us in (at_us, NEVER):
                 return next_us
             at_us = next_us
@@ -129,15 +132,18 @@ class BackfillWindow:
     def _spare(self, usage: Usage, forecast: CapacityForecast) -> Resources:
         """Return what is left beside the job, also as older jobs start while it runs."""
         rooms = [forecast.room_at(self.until_us)]
-        rooms += (
-            each.spare[usage]
-            for each in self.rivals
-            if usage in each.spare and self._straddles(each, self.until_us)
-        )
+        for each in self.rivals:
+            if usage in each.spare and self._straddles(each, self.until_us):
+                rooms.append(each.spare[usage])
         least = common_room(rooms)
         if usage in self._members:
             self.needs[usage] = taken_by(self.job, self._members[usage], least)
         return plus(least, self.needs[usage], -1)
+
+
+def members_by_node(nodes: list[str]) -> dict[str, int]:
+    """Return how many members each node has. Most jobs have one, for which `Counter` is slow."""
+    return {nodes[0]: 1} if len(nodes) == 1 else Counter(nodes)
 
 
 def end_of(job: Job, start_us: int) -> int:
@@ -168,6 +174,8 @@ def members_allowed(binding: list[BackfillWindow], job: Job, node: str, at_most:
 def members_now(binding: list[BackfillWindow], job: Job, node: str, free: Resources) -> int:
     """Return how many members fit both in the node's free room and in what the windows allow."""
     spare = [window.spare_on[node] for window in binding if node in window.spare_on]
+    if not all(fits(job.resources, each) for each in spare):
+        return 0
     return copies(job.resources, common_room([free, *spare]) if spare else free, job.most_per_node)
 
 
@@ -186,5 +194,5 @@ def delays_any(
     """Return whether the job would take room that a window protects, if it ran on these nodes."""
     return any(delays_under_limit(binding, job, limit) for limit in limits) or any(
         members_allowed(binding, job, name, members) < members
-        for name, members in Counter(nodes).items()
+        for name, members in members_by_node(nodes).items()
     )

@@ -3,14 +3,17 @@
 from collections.abc import Iterable, Iterator, Sequence
 from heapq import merge
 from operator import itemgetter
+from typing import NamedTuple
 
 from rota_events.model.resources import DEVICE, Resources, copies
 from rota_events.state import State
 from rota_events.state.entities import Allocation, Node
+from rota_events.state.waiting import Shape
 from rota_services.scheduler.core.capacity.devices import charge_of, settled_room
 from rota_services.scheduler.core.capacity.limits import SLOT, Limit, room_after_stops
 
 NEVER = 2**63
+_SHAPES_KEPT = 64
 
 Release = tuple[int, Resources]
 """A time, and the room that comes free then. Room that a reservation takes is negative."""
@@ -41,8 +44,8 @@ class CapacityForecast:
     """The room on one node or under one limit as time passes. It only moves forward."""
 
     def __init__(self, room: Resources, releases: Iterable[Release], now_us: int) -> None:
-        self._present = dict(room)
-        self._room = room
+        self._present = room
+        self._room = dict(room)
         self._at_us = now_us
         self._releases: Iterator[Release] = iter(releases)
         self._coming = next(self._releases, None)
@@ -65,23 +68,66 @@ class CapacityForecast:
 
     def _move_to(self, at_us: int) -> None:
         self._at_us = at_us
-        room = self._room
-        while self._coming is not None and self._coming[0] <= at_us:
-            for name, amount in self._coming[1].items():
+        room, coming = self._room, self._coming
+        while coming is not None and coming[0] <= at_us:
+            for name, amount in coming[1].items():
                 if name in room or name.startswith(DEVICE):
                     room[name] = room.get(name, 0) + amount
-            self._coming = next(self._releases, None)
+            coming = self._coming = next(self._releases, None)
 
 
-def node_forecast(
-    state: State, name: str, now_us: int, planned: Sequence[Release] = ()
-) -> CapacityForecast:
-    """Return the forecast for one node, with the changes that are `planned` there."""
-    room = settled_room(state, name)
-    releases = _soonest_first(state.on_node(name).allocations.values(), now_us, state.nodes[name])
-    return CapacityForecast(
-        room, sorted([*releases, *planned], key=_when) if planned else releases, now_us
-    )
+def node_forecast(state: State, name: str, now_us: int) -> CapacityForecast:
+    """Return the forecast for one node."""
+    return NodeForecasts(state).of(name, now_us)
+
+
+class _NodeBasis(NamedTuple):
+    """A node's settled room and its releases, and when so many members of a shape will fit.
+
+    It holds only `at_us`, if that is given: a time limit that has yet to begin moves with the time.
+    """
+
+    room: Resources
+    releases: list[Release]
+    at_us: int | None
+    fits_us: dict[tuple[Shape, int], int]
+
+
+class NodeForecasts:
+    """Keeps what the forecasts of nodes are made from. Call `forget` when a node changes."""
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self._bases: dict[str, _NodeBasis] = {}
+
+    def forget(self, name: str) -> None:
+        self._bases.pop(name, None)
+
+    def of(self, name: str, now_us: int, planned: Sequence[Release] = ()) -> CapacityForecast:
+        """Return the forecast for one node, with the changes that are `planned` there."""
+        room, releases, _, _ = self._basis(name, now_us)
+        releases = sorted([*releases, *planned], key=_when) if planned else releases
+        return CapacityForecast(room, releases, now_us)
+
+    def fits_us(self, name: str, now_us: int, shape: Shape, members: int) -> int:
+        """Return when so many members will fit on the node, if nothing is planned there."""
+        known = self._basis(name, now_us).fits_us
+        if (shape, members) not in known:
+            if len(known) >= _SHAPES_KEPT:
+                known.clear()
+            known[shape, members] = self.of(name, now_us).when(shape.need, members)
+        return max(known[shape, members], now_us)
+
+    def _basis(self, name: str, now_us: int) -> _NodeBasis:
+        state, known = self.state, self._bases.get(name)
+        if known and known.at_us in (None, now_us) and name not in state.changed_nodes:
+            return known
+        running = state.on_node(name).allocations.values()
+        releases = _soonest_first(running, now_us, state.nodes[name])
+        moves = not state.starting.keys().isdisjoint(state.on_node(name).allocations.keys())
+        known = _NodeBasis(settled_room(state, name), releases, now_us if moves else None, {})
+        self._bases[name] = known
+        return known
 
 
 def limit_forecast(

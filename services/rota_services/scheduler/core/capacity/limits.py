@@ -49,6 +49,14 @@ class Limit(NamedTuple):
             if (short := need - room_now(self.usage, self.max[name], name)) > 0
         }
 
+    def admits(self, need: Resources) -> bool:
+        """Return whether what is left now covers one member's need."""
+        return all(
+            need[name] <= room_now(self.usage, most, name)
+            for name, most in self.max.items()
+            if name in need
+        )
+
     def blocks(self, job: Job) -> bool:
         """Return whether the limit keeps the job from starting now."""
         return self.full_of_jobs or bool(self.lacks(job))

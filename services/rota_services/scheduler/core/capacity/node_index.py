@@ -14,13 +14,16 @@ from msgspec import Struct
 from rota_events.model.resources import CPU, GPU, MILLI, Resources, copies, fits, free_gpus
 from rota_events.state import State
 from rota_events.state.entities import Job, Node
-from rota_events.state.waiting import Shape, shape_of
+from rota_events.state.waiting import Shape
 from rota_services.scheduler.core.capacity.by_free_capacity import NodesByFreeCapacity, Scarcity
 from rota_services.scheduler.core.capacity.devices import free_room, settled_room
 from rota_services.scheduler.core.capacity.eligibility import members_in_pools, suits, would_outlast
+from rota_services.scheduler.core.capacity.forecast import NodeForecasts
 from rota_services.scheduler.core.capacity.limits import Limit
+from rota_services.scheduler.core.capacity.lines import Lines
 from rota_services.scheduler.core.capacity.node_types import NodeTypes
 from rota_services.scheduler.core.capacity.scarcity import scarcity_of
+from rota_services.scheduler.core.capacity.share_order import ShareOrder
 
 GROUPS_SAMPLED = 8
 _FEW = 32
@@ -50,7 +53,11 @@ class NodeIndex:
         self._later: dict[str, Resources] = {}
         """Where more is stopping than is claimed: the room to come."""
         self._by_later = NodesByFreeCapacity()
+        self.forecasts = NodeForecasts(state)
         self.types = NodeTypes()
+        self.lines = Lines(state, self.types)
+        """The waiting jobs by the nodes that they want. Its readers refresh it."""
+        self.share_order = ShareOrder(state, self.lines)
         self._builds: dict[str, object] = {}
         self._scarcity: dict[str, Scarcity] = {}
         self._version = 0
@@ -146,10 +153,13 @@ class NodeIndex:
 
     def could_start(self, job: Job, limits: list[Limit], now_us: int) -> bool:
         """Return whether the job could start on idle nodes: those in service, or a pool's."""
-        if any(limit.never_admits(job) for limit in limits):
+        if limits and any(limit.never_admits(job) for limit in limits):
             return False
-        state, job_class = self._state, self._state.waiting.class_of.get(job.id)
-        shape = job_class.shape if job_class else shape_of(job)
+        state, shape = self._state, self._state.waiting.shape_of(job)
+        if job.count == 1:  # The first node that could hold it nearly always answers.
+            first = next(iter(self.capable(shape)), None) if self.types.reach(shape) else None
+            if first and state.nodes[first].ends_us is None:
+                return True
         capable = self.capable(shape).items() if self.types.reach(shape) else ()
         lasting = (n for name, n in capable if not would_outlast(job, state.nodes[name], now_us))
         enough = sum(islice(lasting, job.count)) >= job.count
@@ -175,6 +185,7 @@ class NodeIndex:
             self._few_nodes[shape] = _FewNodes(found, len(self._gains), self._version)
 
     def _update(self, name: str, node: Node | None) -> None:
+        self.forecasts.forget(name)
         before = self.free.pop(name, None)
         largest_before = self._by_free.keys.get(name, ((), 0))[1]
         self._by_free.discard(name)

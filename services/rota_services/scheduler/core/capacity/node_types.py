@@ -25,6 +25,8 @@ class NodeTypes:
         self._unused_bits: list[NodeSet] = []
         self.reaches: dict[Shape, NodeSet] = {}
         """A cache of `reach`, from which any entry may be dropped."""
+        self.version = 0
+        """Grows whenever a shape's reach may have changed."""
 
     def __len__(self) -> int:
         return len(self._sets)
@@ -32,6 +34,7 @@ class NodeTypes:
     def put(self, node: Node) -> None:
         """Enter a node that is in service, or note that it has changed."""
         self.discard(node.name)
+        self.version += 1
         bit = self._unused_bits.pop() if self._unused_bits else 1 << len(self._nodes)
         type_ = tuple(sorted(node.capacity.items())), tuple(sorted(node.labels.items())), node.test
         self._nodes[node.name] = node, type_, bit
@@ -46,6 +49,7 @@ class NodeTypes:
         if name not in self._nodes:
             return
         _, type_, bit = self._nodes.pop(name)
+        self.version += 1
         self._unused_bits.append(bit)
         del self._members[type_][name]
         self._sets[type_] &= ~bit

@@ -15,6 +15,8 @@ from rota_events.state.waiting import QueueKey
 from rota_services.scheduler.core.capacity.limits import settled_usage
 
 _LEAST_WEIGHT = WHOLE // 1000
+PERIODS_IN_A_HALF_LIFE = 1024
+"""Time alone changes shares only between periods, so that their order can be kept."""
 
 Share = tuple[bool, int]
 """Whether the guarantee is met, and usage over weight. The lowest goes first."""
@@ -42,11 +44,17 @@ def stays_within_guarantee(state: State, job: Job, queue: str) -> bool:
     )
 
 
+def period_began_us(state: State, now_us: int) -> int:
+    """Return the time as of which shares count the usage that has not changed since."""
+    period_us = state.config.half_life_us // PERIODS_IN_A_HALF_LIFE
+    return now_us - now_us % period_us if period_us else now_us * bool(state.config.half_life_us)
+
+
 class Shares:
-    """The shares of queues and users, cached for one pass. Call `forget` after any charge."""
+    """The shares of queues and users, cached for one period. Call `forget` after any charge."""
 
     def __init__(self, state: State, now_us: int) -> None:
-        self._now_us = now_us
+        self._now_us = period_began_us(state, now_us)
         self._state = state
         self._children: dict[str, list[str]] = {}
         self._weights: dict[tuple[str, bool], int] = {}

@@ -3,13 +3,17 @@
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from rota_events.model.resources import GPU
+from rota_events.model.resources import GPU, Resources
 from rota_events.policies import policy_of
 from rota_events.state import State
 from rota_events.state.entities import Job, Node
 from rota_events.state.waiting import Shape
 from rota_services.scheduler.core.backfill.windows import BackfillWindow, members_now
-from rota_services.scheduler.core.capacity.eligibility import avoidances, would_outlast
+from rota_services.scheduler.core.capacity.eligibility import (
+    avoidances,
+    nodes_to_avoid,
+    would_outlast,
+)
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
 from rota_services.scheduler.core.capacity.scarcity import UsableGpus, memory_size
 from rota_services.scheduler.core.decision import DecisionBuilder
@@ -33,6 +37,28 @@ def choose_nodes(
         if len(nodes) == job.count:
             break
     return nodes
+
+
+def rooms_for(
+    decision: DecisionBuilder,
+    node_index: NodeIndex,
+    job: Job,
+    shape: Shape,
+    windows: list[BackfillWindow],
+) -> dict[str, Resources]:
+    """Return the free room of enough nodes to tell whether the job fits around any of the windows.
+
+    This is far quicker than choosing among the nodes.
+    """
+    avoided, now_us = nodes_to_avoid(decision.state, job, decision.now_us), decision.now_us
+    rooms, lacking = {}, job.count
+    for node in node_index.fitting(shape):
+        if node.name not in avoided and not would_outlast(job, node, now_us):
+            rooms[node.name] = node_index.free[node.name]
+            lacking -= not any(node.name in each.spare_on for each in windows)
+            if not lacking:
+                break
+    return rooms
 
 
 def _choose(

@@ -1,197 +1,85 @@
-"""Gives the order in which job classes are considered, within a queue and among queues.
+"""Gives the order in which job classes are considered, by merging the lines by their shares."""
 
-A *line* is the jobs that shares treat as one: those of a queue, or under `fair_users` those of one
-user there. A `Cursor` walks one line, and `walk` merges the cursors by their shares.
-"""
-
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from heapq import heapify, heappop, heappush, heapreplace
-from typing import Any
+from heapq import heappop, heappush, heapreplace
 
-from rota_events.model.config import lineage
-from rota_events.policies import policy_of
 from rota_events.state import State
-from rota_events.state.waiting import JobClass, QueueKey, Rank
-from rota_services.scheduler.core.capacity.shares import Share, Shares
-
-Order = tuple[int, int, Rank]
-"""The priority negated, the policy's order, and the rank. The lowest goes first."""
-
-
-class Cursor:
-    """Walks one line: in order until its head is blocked, and then over what might backfill.
-
-    In first-seen order it follows the state's own index, and never looks past the head.
-    """
-
-    def __init__(
-        self,
-        state: State,
-        now_us: int,
-        queue_key: QueueKey,
-        user: str | None = None,
-        classes: Iterable[JobClass] = (),
-    ) -> None:
-        self._state = state
-        self._now_us = now_us
-        self._policy = policy_of(state)
-        self._index = state.waiting.by_queue[queue_key]
-        self._heap: list[tuple[Order, JobClass]] | None = None
-        self._passed: Rank | None = None
-        self.queue_key = queue_key
-        self.user = user
-        self.backfilling = False
-        if user is not None or self._policy.reorders:
-            self._sort(self._index.values() if user is None else classes)
-        self.next = self._peek()
-
-    def advance(self, job_class: JobClass, *, served: bool) -> None:
-        """Move past `next`. A class that was served comes up again with its next job."""
-        if self._heap is None:
-            self._passed = self._passed if served else job_class.rank
-        else:
-            heappop(self._heap)
-            if served and job_class.rank is not None:
-                heappush(self._heap, (self._order(job_class), job_class))
-        self.next = self._peek()
-
-    def rest(self) -> Iterable[JobClass]:
-        """Return the classes that are still to come, in no particular order."""
-        if self._heap is not None:
-            return [job_class for _, job_class in self._heap]
-        return map(
-            self._index.__getitem__, self._index.irange(self._passed, inclusive=(False, True))
-        )
-
-    def firsts(
-        self, classes: Iterable[JobClass], group: Callable[[JobClass], int]
-    ) -> list[JobClass]:
-        """Return the class that comes first in each group."""
-        found: dict[int, tuple[Order, JobClass]] = {}
-        for job_class in classes:
-            key, order = group(job_class), self._order(job_class, in_order=True)
-            if key not in found or order < found[key][0]:
-                found[key] = order, job_class
-        return [job_class for _, job_class in found.values()]
-
-    def backfill(self, wanted: Collection[JobClass], in_order: Collection[JobClass] = ()) -> None:
-        """From here on, offer only the classes `wanted`, by the policy's order for backfilling.
-
-        Those `in_order` are offered too, and keep their place.
-        """
-        if self._heap is not None:
-            behind = [each for each in self.rest() if each in wanted or each in in_order]
-        else:
-            passed, both = self._passed, {*wanted, *in_order}
-            behind = [each for each in both if each.rank and (not passed or each.rank > passed)]
-        self.backfilling = True
-        self._sort(behind, in_order)
-        self.next = self._peek()
-
-    def _sort(self, classes: Iterable[JobClass], in_order: Collection[JobClass] = ()) -> None:
-        self._heap = [(self._order(each, each in in_order), each) for each in classes]
-        heapify(self._heap)
-
-    def _peek(self) -> tuple[Order, JobClass] | None:
-        if self._heap is not None:
-            return self._heap[0] if self._heap else None
-        position = 0 if self._passed is None else self._index.bisect_right(self._passed)
-        if position == len(self._index):
-            return None
-        rank, job_class = self._index.peekitem(position)
-        return (rank[0], 0, rank), job_class
-
-    def _order(self, job_class: JobClass, in_order: bool = False) -> Order:
-        rank, policy = job_class.rank or (0, 0, 0, ""), self._policy
-        order = policy.backfill_order if self.backfilling and not in_order else policy.order
-        return rank[0], order(self._state.jobs[rank[3]], self._state, self._now_us), rank
+from rota_events.state.waiting import JobClass
+from rota_services.scheduler.core.capacity.lines import Line
+from rota_services.scheduler.core.capacity.node_index import NodeIndex
+from rota_services.scheduler.core.capacity.share_order import TOP, Key, Part, ShareOrder
+from rota_services.scheduler.core.placement.cursor import Cursor
 
 
-def walk(state: State, shares: Shares, now_us: int) -> Iterator[tuple[Cursor, JobClass]]:
+def walk(
+    state: State, node_index: NodeIndex, now_us: int, *, hopeless: bool
+) -> Iterator[tuple[Cursor, JobClass]]:
     """Yield the next class to consider, with its cursor, which the caller must move on.
 
     It descends the tree of queues along the lowest share. Equal shares go by priority, and then by
     first-seen order. Within a queue, priority comes before a user's share.
     """
-    cursors = list(_cursors(state, now_us))
-    top = cursors[0] if len(cursors) == 1 else _tree(cursors, shares)
-    while (cursor := _first(top)) and cursor.next:
+    lines, cursor_of = node_index.lines.by_key, partial(Cursor, state, now_us, hopeless=hopeless)
+    if len(lines) < 2:
+        for only in list(map(cursor_of, lines.values())):
+            while only.next:
+                yield only, only.next[1]
+        return
+    node_index.share_order.refresh(now_us)
+    top = _Branch(node_index.share_order, TOP, cursor_of)
+    while (cursor := top.first) and cursor.next:
         yield cursor, cursor.next[1]
-        if isinstance(top, _Branch):
-            top.sort_first_again()
-
-
-def _cursors(state: State, now_us: int) -> Iterator[Cursor]:
-    for queue_key, classes in state.waiting.by_queue.items():
-        if classes and state.queues[queue_key.queue].settings.fair_users:
-            by_user: dict[str, list[JobClass]] = {}
-            for rank, job_class in classes.items():
-                by_user.setdefault(state.jobs[rank[3]].user, []).append(job_class)
-            for user, theirs in by_user.items():
-                yield Cursor(state, now_us, queue_key, user, theirs)
-        elif classes:
-            yield Cursor(state, now_us, queue_key)
+        top.sort_first_again()
 
 
 class _Branch:
-    """A queue with all below it, or the jobs of a queue itself, as a heap of its parts."""
+    """A part of the tree, with a heap of the parts below it that may come next."""
 
-    def __init__(self, shares: Shares, share: Callable[[], Share]) -> None:
-        self._shares = shares
-        self._share = share
-        self.parts: list[_Branch | Cursor] = []
-        self.heap: list[tuple[Any, _Branch | Cursor]] = []
-
-    def sort(self) -> None:
-        for part in self.parts:
-            if isinstance(part, _Branch):
-                part.sort()
-        self.heap = [(key, part) for part in self.parts if (key := self._key(part))]
-        heapify(self.heap)
+    def __init__(self, order: ShareOrder, part: Part, cursor_of: Callable[[Line], Cursor]) -> None:
+        self._order = order
+        self._cursor_of = cursor_of
+        self._parts = order.below[part]
+        self._opened = 0
+        self._heap: list[tuple[Key, Part, _Branch | Cursor]] = []
+        self.first: Cursor | None = None
+        """The cursor that offers the next class."""
+        self._find_first()
 
     def sort_first_again(self) -> None:
         """Put the first cursor in its new place. Only its own shares can have changed."""
-        part = self.heap[0][1]
-        if isinstance(part, _Branch):
-            part.sort_first_again()
-        if key := self._key(part):
-            heapreplace(self.heap, (key, part))
+        _, part, below = self._heap[0]
+        if isinstance(below, _Branch):
+            below.sort_first_again()
+        if key := self._key(part, below):
+            heapreplace(self._heap, (key, part, below))
         else:
-            heappop(self.heap)
+            heappop(self._heap)
+        self._find_first()
 
-    def _key(self, part: "_Branch | Cursor") -> tuple[Any, ...]:
+    def _find_first(self) -> None:
+        heap, parts = self._heap, self._parts
+        while self._opened < len(parts) and (not heap or parts[self._opened][0] < heap[0][0]):
+            part = parts[self._opened][1]
+            self._opened += 1
+            line = self._order.line_at(part)
+            below = self._cursor_of(line) if line else _Branch(self._order, part, self._cursor_of)
+            if key := self._key(part, below):
+                heappush(heap, (key, part, below))
+        self.first = _first(heap[0][2]) if heap else None
+
+    def _key(self, part: Part, below: "_Branch | Cursor") -> Key:
         """Return the part's place, or nothing if it has no class left."""
-        cursor = _first(part)
+        cursor = _first(below)
         if cursor is None or cursor.next is None:
             return ()
         priority, order, rank = cursor.next[0]
-        if len(self.parts) == 1:
+        if len(self._parts) == 1:
             return (rank,)
-        if isinstance(part, _Branch):
-            return part._share(), rank
-        return priority, self._shares.of_user(cursor.queue_key, cursor.user or ""), order, rank
+        if part.user is None:
+            return self._order.share_of(part), rank
+        return priority, self._order.shares.of_user(cursor.line.queue_key, part.user), order, rank
 
 
-def _first(part: _Branch | Cursor) -> Cursor | None:
-    while isinstance(part, _Branch):
-        if not part.heap:
-            return None
-        part = part.heap[0][1]
-    return part
-
-
-def _tree(cursors: list[Cursor], shares: Shares) -> _Branch:
-    top = _Branch(shares, lambda: (True, 0))
-    branches: dict[tuple[str, bool, bool], _Branch] = {}
-    for cursor in cursors:
-        parent, (queue, test) = top, cursor.queue_key
-        for name, own in [*((name, False) for name in lineage(queue)), (queue, True)]:
-            if (name, test, own) not in branches:
-                share = partial(shares.of_own_jobs if own else shares.of_queue, name, test)
-                branches[name, test, own] = _Branch(shares, share)
-                parent.parts.append(branches[name, test, own])
-            parent = branches[name, test, own]
-        parent.parts.append(cursor)
-    top.sort()
-    return top
+def _first(below: _Branch | Cursor) -> Cursor | None:
+    return below.first if isinstance(below, _Branch) else below

@@ -6,33 +6,34 @@ it may. Otherwise it waits, and `Reservations` keeps the jobs behind it from del
 """
 
 from collections.abc import Iterator
-from itertools import islice
 
 from rota_events.policies import policy_of
 from rota_events.state.entities import Job
-from rota_events.state.waiting import JobClass, QueueKey, shape_of
-from rota_services.scheduler.core.backfill.reservations import Reservations
+from rota_events.state.waiting import JobClass, shape_of
+from rota_services.scheduler.core.backfill.reservations import Reservations, Want
 from rota_services.scheduler.core.backfill.windows import delays_any
 from rota_services.scheduler.core.capacity.limits import Limit, limits_of
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
-from rota_services.scheduler.core.capacity.node_types import NodeSet
-from rota_services.scheduler.core.capacity.shares import Shares
 from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle.dispatch import start
+from rota_services.scheduler.core.placement.backfill_candidates import BackfillCandidates
 from rota_services.scheduler.core.placement.claims import (
     claimant_can_start,
     claimed_nodes,
     serve_claims,
 )
+from rota_services.scheduler.core.placement.cursor import Cursor
 from rota_services.scheduler.core.placement.node_choice import choose_nodes
-from rota_services.scheduler.core.placement.ordering import Cursor, walk
+from rota_services.scheduler.core.placement.ordering import walk
 from rota_services.scheduler.core.placement.scale_up import lock_to_new_nodes
 from rota_services.scheduler.core.placement.verdicts import Reason, Verdict, judge
 from rota_services.scheduler.core.preemption.enforcement import enforce_queue_maxes
-from rota_services.scheduler.core.preemption.preemptor import PREEMPTORS_TRIED, Preemptor
+from rota_services.scheduler.core.preemption.preemptor import Preemptor
 
 MOST_IDLE_PASSES = 8
 """A bound on passes in a row that only move reservations. They settle within two or three."""
+MOST_BLOCKED_LINES = 16
+"""After so many, a pass goes on only if some job may yet start, preempt or be a first head."""
 
 
 def place(decision: DecisionBuilder, node_index: NodeIndex) -> None:
@@ -57,10 +58,10 @@ class PlacementPass:
         self._state = state = decision.state
         self._node_index = node_index
         self._policy = policy_of(state)
-        self._shares = Shares(state, decision.now_us)
         self.reservations = Reservations(decision, node_index)
         self._preemptor = Preemptor(decision, node_index, self.reservations)
-        self._with_room: dict[QueueKey, set[JobClass]] | None = None
+        self._candidates = BackfillCandidates(state, node_index, self._preemptor)
+        self._blocked_lines = 0
         self._claimed_free_room = False
         self.served_any = False
 
@@ -69,19 +70,26 @@ class PlacementPass:
         state, decision = self._state, self._decision
         unlocks, settled = decision.unlocks, True
         claims = any(map(claimed_nodes, state.reserved.values()))
-        for cursor, job_class in walk(state, self._shares, decision.now_us):
+        next_look = MOST_BLOCKED_LINES
+        for cursor, job_class in walk(
+            state, self._node_index, decision.now_us, hopeless=bool(state.pools)
+        ):
             verdict, emitted = self.verdict_of(state.jobs[job_class.next_id]), len(decision.facts)
             others = claims or self.reservations.involves_others_than(verdict.job)
             if self._serve(verdict, job_class):
-                cursor.advance(job_class, served=True)
+                cursor.advance(served=True)
                 claims |= verdict.reason is not Reason.FITS or verdict.scale_up is not None
             else:
                 self._leave_waiting(verdict, cursor, job_class)
             if decision.unlocks != unlocks or self._claimed_free_room:
                 return False
             settled &= not others or len(decision.facts) == emitted
-            while cursor.backfilling and cursor.next and self._surely_waits(cursor.next[1]):
-                cursor.advance(cursor.next[1], served=False)
+            while cursor.backfilling and cursor.next and self._surely_waits(cursor):
+                self._pass_over(cursor, has_head=True)
+            if self._blocked_lines >= next_look:
+                if self._nothing_is_left():
+                    break
+                next_look += MOST_BLOCKED_LINES
         return settled
 
     def preview(self) -> Iterator[Verdict]:
@@ -89,7 +97,9 @@ class PlacementPass:
 
         While a verdict is being read, the pass stands just before its job.
         """
-        for cursor, job_class in walk(self._state, self._shares, self._decision.now_us):
+        for cursor, job_class in walk(
+            self._state, self._node_index, self._decision.now_us, hopeless=True
+        ):
             yield (verdict := self.verdict_of(self._state.jobs[job_class.next_id]))
             self._leave_waiting(verdict, cursor, job_class, skip_none=True)
 
@@ -125,8 +135,9 @@ class PlacementPass:
         else:
             return False
         self.reservations.served(job, nodes, verdict.limits, made)
-        self._shares.forget(job_class.queue_key)
+        self._node_index.share_order.shares.forget(job_class.queue_key)
         self._preemptor.forget()
+        self._candidates.forget()
         self.served_any = True
         return True
 
@@ -146,67 +157,61 @@ class PlacementPass:
         self, verdict: Verdict, cursor: Cursor, job_class: JobClass, *, skip_none: bool = False
     ) -> None:
         """Move past a job that waits. Behind a line's first head, go on to what may backfill."""
-        cursor.advance(job_class, served=False)
-        job, blocking = verdict.job, verdict.blocking
+        job, blocking, line = verdict.job, verdict.blocking, cursor.line
         if verdict.reason is Reason.IMPOSSIBLE:
+            cursor.advance(served=False)
             return
         held_by = verdict.windows if verdict.reason is Reason.RESERVED else []
         if self._policy.backfills or not self.reservations.head_before(job):
             self.reservations.add_head(job, verdict.limits, held_by)
-        if cursor.backfilling or not cursor.next or (blocking and blocking[0].user is not None):
-            return
-        if any(limit.full_of_jobs for limit in blocking) and not skip_none:
-            cursor.backfill(())
-            return
-        class_of = self._state.waiting.class_of
-        holders = {class_of[each.id] for each in self.reservations.holders(cursor.queue_key)}
-        firsts, wanted = holders, set(cursor.rest()) if skip_none else set()
-        if self._policy.backfills:
-            unheaded = self._without_a_head(cursor, job_class, blocking)
-            firsts.update(cursor.firsts(unheaded, self._reach))
-            worth_trying = self._worth_trying(cursor.queue_key)
-            wanted = {*wanted, *unheaded, *worth_trying} if wanted or unheaded else worth_trying
-        cursor.backfill(wanted, firsts)
+        reach = self._node_index.types.reach(job_class.shape)
+        want = reach, blocking[0].usage if blocking else None
+        if blocking and blocking[0].user is not None:  # It holds up no other user.
+            cursor.advance(served=False)
+        elif cursor.backfilling:
+            self._pass_over(cursor, self.reservations.has_head(line.key, want) and not skip_none)
+        else:
+            self._blocked_lines += 1
+            self._begin_backfilling(cursor, want, blocking, skip_none)
 
-    def _reach(self, job_class: JobClass) -> NodeSet:
-        return self._node_index.types.reach(job_class.shape)
+    def _pass_over(self, cursor: Cursor, has_head: bool) -> None:
+        """Move past a class that waits. Its group is done if it has a head, and is listed."""
+        listed = cursor.group not in self._candidates.unlisted
+        cursor.advance(served=False, group_done=has_head and listed)
 
-    def _without_a_head(
-        self, cursor: Cursor, head: JobClass, blocking: list[Limit]
-    ) -> list[JobClass]:
-        """Return the classes behind a line's first head that might be heads too."""
-        if blocking:
-            return list(cursor.rest())
-        if len(self._node_index.types) < 2 and not self._state.waiting.tied:
-            return []
-        headed = (0, self._reach(head))
-        return [each for each in cursor.rest() if self._reach(each) not in headed]
+    def _begin_backfilling(
+        self, cursor: Cursor, want: Want, blocking: list[Limit], skip_none: bool
+    ) -> None:
+        """Have the cursor offer only what might start, preempt, or be a head for other nodes."""
+        line, class_of = cursor.line, self._state.waiting.class_of
+        holders = {class_of[each.id] for each in self.reservations.holders(line.key)}
+        wanted, groups = [], self._policy.backfills
+        if skip_none:
+            wanted = [each for group in line.groups.values() for _, each in group.by_rank]
+        elif any(limit.full_of_jobs for limit in blocking):
+            holders, groups = set(), False
+        elif groups:
+            wanted = self._candidates.behind(line, blocking)
+        self._pass_over(cursor, self.reservations.has_head(line.key, want))
+        cursor.backfill(wanted, holders, groups=groups)
 
-    def _worth_trying(self, queue_key: QueueKey) -> set[JobClass]:
-        """Return the classes of the queue that might have room, or find victims."""
-        state = self._state
-        if self._with_room is None:
-            self._with_room = {}
-            for shape, classes in state.waiting.by_shape.items():
-                if shape.node or state.pools or self._node_index.fits_anywhere(shape):
-                    for job_class in classes:
-                        self._with_room.setdefault(job_class.queue_key, set()).add(job_class)
-        found = self._with_room.setdefault(queue_key, set())
-        if self._preemptor.has_victims(queue_key):
-            found.update(islice(state.waiting.by_queue[queue_key].values(), PREEMPTORS_TRIED))
-        return found
-
-    def _surely_waits(self, job_class: JobClass) -> bool:
-        """Return True if it is quick to see that the class waits, and is no head.
+    def _surely_waits(self, cursor: Cursor) -> bool:
+        """Return True if it is quick to see that the cursor's next class waits, and is no head.
 
         Room only shrinks during a pass.
         """
-        state = self._state
-        if state.pools or self._preemptor.would_try(job_class):
+        state, node_index = self._state, self._node_index
+        if state.pools or not cursor.next or self._preemptor.would_try(job_class := cursor.next[1]):
             return False
-        few, job = self._node_index.few_that_may_fit(job_class.shape), state.jobs[job_class.next_id]
-        if few is None or not self.reservations.has_head(job, self._reach(job_class)):
+        few, job = node_index.few_that_may_fit(job_class.shape), state.jobs[cursor.next[0][2][3]]
+        want = node_index.types.reach(job_class.shape), None
+        if few is None or not self.reservations.has_head(cursor.line.key, want):
             return False
         if any(limit.blocks(job) for limit in limits_of(state, job)):
             return False
         return not few or self.reservations.shut_out(job, few)
+
+    def _nothing_is_left(self) -> bool:
+        """Return whether all the wanted nodes have a head, and no job has room or a victim."""
+        reaches = self._node_index.lines.all_reaches
+        return self.reservations.has_heads_for(reaches) and not self._candidates.any_left()

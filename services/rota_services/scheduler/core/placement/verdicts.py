@@ -5,16 +5,21 @@ The placement pass acts on these verdicts, and every explanation of a wait reads
 
 from collections.abc import Callable
 from enum import Enum, auto
+from functools import partial
 from typing import NamedTuple
 
+from rota_events.model.resources import Resources
 from rota_events.state.entities import Job
-from rota_events.state.waiting import shape_of
-from rota_services.scheduler.core.backfill.windows import BackfillWindow, delays_under_limit
+from rota_services.scheduler.core.backfill.windows import (
+    BackfillWindow,
+    delays_under_limit,
+    members_now,
+)
 from rota_services.scheduler.core.capacity.eligibility import members_in_pools
 from rota_services.scheduler.core.capacity.limits import Limit, limits_of
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
 from rota_services.scheduler.core.decision import DecisionBuilder
-from rota_services.scheduler.core.placement.node_choice import choose_nodes
+from rota_services.scheduler.core.placement.node_choice import choose_nodes, rooms_for
 from rota_services.scheduler.core.placement.scale_up import ScaleUp, plan_scale_up
 
 
@@ -58,6 +63,19 @@ def no_windows(job: Job) -> list[BackfillWindow]:
     return []
 
 
+def _has_room(
+    job: Job, limits: list[Limit], rooms: dict[str, Resources], windows: list[BackfillWindow]
+) -> bool:
+    """Return whether the job fits in these rooms of nodes, around the windows."""
+    if limits and any(delays_under_limit(windows, job, limit) for limit in limits):
+        return False
+    lacking = job.count
+    for name, free in rooms.items():
+        if (lacking := lacking - members_now(windows, job, name, free)) <= 0:
+            return True
+    return False
+
+
 def judge(
     decision: DecisionBuilder,
     node_index: NodeIndex,
@@ -70,7 +88,7 @@ def judge(
     """
     state = decision.state
     job_class = state.waiting.class_of.get(job.id)
-    shape = job_class.shape if job_class else shape_of(job)
+    shape = state.waiting.shape_of(job)
     limits = limits_of(state, job)
     blocking = [limit for limit in limits if limit.blocks(job)]
     in_pools = members_in_pools(state, job, shape) if state.pools else 0
@@ -88,11 +106,17 @@ def judge(
         if job_class and job_class.claimants:
             if fit_around([]):
                 return Verdict(job, Reason.BEHIND_CLAIMANT, limits)
-        elif verdict := fit_around(windows := windows_over(job)):
-            return verdict
-        elif windows and fit_around([]):
-            held_by = [each for each in windows if not fit_around([each])] if windows[1:] else []
-            return Verdict(job, Reason.RESERVED, limits, [], held_by or windows)
+        else:
+            windows = windows_over(job)
+            has_room: Callable[[list[BackfillWindow]], object] = fit_around
+            if windows and not state.pools:
+                rooms = rooms_for(decision, node_index, job, shape, windows)
+                has_room = partial(_has_room, job, limits, rooms)
+            if (has_room is fit_around or has_room(windows)) and (verdict := fit_around(windows)):
+                return verdict
+            if windows and has_room([]):
+                held_by = [each for each in windows if not has_room([each])] if windows[1:] else []
+                return Verdict(job, Reason.RESERVED, limits, [], held_by or windows)
 
     if not node_index.could_start(job, limits, decision.now_us):
         return Verdict(job, Reason.IMPOSSIBLE, limits, blocking)

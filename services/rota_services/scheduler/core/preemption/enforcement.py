@@ -18,7 +18,7 @@ from rota_services.scheduler.core.preemption.victims import (
 
 def queues_above_max(state: State) -> list[tuple[Queue, int]]:
     """Return the queues whose max is to be enforced, the deepest first, each with the time."""
-    over = [queue for queue in state.queues.values() if _excess(state, queue)]
+    over = [queue for queue in state.enforcing.values() if _excess(state, queue)]
     return [
         (queue, queue.max_since_us + (queue.settings.enforce_max_after_us or 0))
         for queue in sorted(over, key=lambda queue: queue.name, reverse=True)
@@ -34,8 +34,6 @@ def enforce_queue_maxes(decision: DecisionBuilder) -> None:
 
 
 def _excess(state: State, queue: Queue) -> Amounts:
-    if queue.settings.enforce_max_after_us is None:
-        return {}
     usage = state.in_queue(queue.name)
     return {
         (queue.name, name): excess

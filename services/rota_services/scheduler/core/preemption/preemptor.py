@@ -22,6 +22,7 @@ from rota_services.scheduler.core.lifecycle.arrays import next_to_run
 from rota_services.scheduler.core.preemption.candidates import CandidateNodes
 from rota_services.scheduler.core.preemption.planner import PreemptionPlan, PreemptionPlanner
 from rota_services.scheduler.core.preemption.rules import (
+    lowest_priority_on,
     may_preempt_from,
     may_preempt_now,
     rules_to_try,
@@ -102,10 +103,12 @@ class Preemptor:
 
     def would_try(self, job_class: JobClass) -> bool:
         """Return whether `plan` would look for victims for a job of this class."""
-        queue_key = job_class.queue_key
-        return bool(job_class.shape.node) or (
-            self._failures[queue_key] < PREEMPTORS_TRIED and self.has_victims(queue_key)
-        )
+        queue_key, node = job_class.queue_key, job_class.shape.node
+        if not node:
+            return self.has_victims(queue_key) and self._failures[queue_key] < PREEMPTORS_TRIED
+        lowest = lowest_priority_on(self._decision.state, node)
+        priority = -job_class.rank[0] if job_class.rank else 0
+        return (lowest is not None and lowest < priority) or self.has_victims(queue_key)
 
     def plan(self, job: Job, job_class: JobClass, limits: list[Limit]) -> PreemptionPlan | None:
         """Return a plan that the job may carry out now, or None."""

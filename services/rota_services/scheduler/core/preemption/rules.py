@@ -23,8 +23,9 @@ from rota_events.model.config import DEFAULT_PREEMPT_AFTER_US, lineage
 from rota_events.model.resources import CPU, MEMORY
 from rota_events.state import State
 from rota_events.state.entities import Allocation, Job
-from rota_events.state.waiting import QueueKey
+from rota_events.state.waiting import JobClass, QueueKey
 from rota_services.scheduler.core.capacity.limits import room_after_stops, settled_usage
+from rota_services.scheduler.core.capacity.lines import Group, Lines
 from rota_services.scheduler.core.capacity.shares import diverging_queues, stays_within_guarantee
 from rota_services.scheduler.core.preemption.victims import Budget
 
@@ -42,6 +43,8 @@ def may_ever_preempt(state: State, queue: str) -> bool:
 
 def may_preempt_now(state: State, queue_key: QueueKey) -> bool:
     """Return False if none of the queue's waiting, untied jobs has anybody to take from."""
+    if not state.preempting or not state.waiting.by_queue[queue_key]:
+        return False
     priority = -state.waiting.by_queue[queue_key].peekitem(0)[0][0]
     running = state.preemptible.get(queue_key)
     by_priority = state.queues[queue_key.queue].settings.preempt_lower_priority
@@ -99,12 +102,29 @@ def restrained_until(state: State, job: Job) -> int:
     return job.ready_us + state.config.patience_us if job.preempted else 0
 
 
-def preemption_times(state: State) -> Iterator[int]:
+def queues_with_victims(state: State) -> Iterator[QueueKey]:
+    """Yield the queues whose waiting, untied jobs may have somebody to take from."""
+    queues = state.waiting.by_queue if state.preempting else ()
+    return (queue_key for queue_key in queues if may_preempt_now(state, queue_key))
+
+
+def lowest_priority_on(state: State, node: str) -> int | None:
+    """Return the lowest priority among what could be preempted on the node, if anything could."""
+    running = state.on_node(node).allocations.values() if node in state.nodes else ()
+    return min((a.priority for a in running if a.preemptible and not a.stopping), default=None)
+
+
+def may_clear_their_node(state: State, tied: Group) -> Iterator[JobClass]:
+    """Yield the classes of a tied group that outrank something that runs on their node."""
+    lowest = lowest_priority_on(state, tied.node)
+    return iter(()) if lowest is None else tied.above(lowest)
+
+
+def preemption_times(state: State, lines: Lines) -> Iterator[int]:
     """Yield when the next job of each class that may find a victim is allowed to preempt."""
-    classes = [each for each in state.waiting.tied if each.unclaimed]
-    for queue_key, waiting in state.waiting.by_queue.items():
-        if waiting and may_preempt_now(state, queue_key):
-            classes += waiting.values()
+    classes = [each for group in lines.tied for each in may_clear_their_node(state, group)]
+    for queue_key in queues_with_victims(state):
+        classes += state.waiting.by_queue[queue_key].values()
     for each in classes:
         job = state.jobs[each.next_id]
         yield may_preempt_from(state, job)

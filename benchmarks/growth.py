@@ -1,0 +1,128 @@
+"""Measures how the CPU time of the scheduler's core grows when one thing is ten times as large.
+
+Each axis is a function of a size, which returns what a whole run costs, or what one exit costs.
+"""
+
+import gc
+from statistics import median
+
+from benchmarks.measuring import Figure, Goal, medians
+from benchmarks.timed_core import GIB, SECOND, TimedCore, job
+from rota_events.model.config import QueueConfig
+
+EXITS = 41
+HOUR = 3600 * SECOND
+PREEMPTING = {"default": QueueConfig(preempt_lower_priority=True, preempt_after_us=0)}
+FAIR = {"default": QueueConfig(fair_users=True)}
+
+
+def _an_exit(core):
+    return median(core.cost_of(core.end_oldest) for _ in range(EXITS))
+
+
+def _full(core, nodes=8, cores=8, **fields):
+    core.join(nodes, cores)
+    core.submit([job(**fields)] * nodes * cores)
+    return core
+
+
+def busy_queues(size):
+    names = [f"q{number}" for number in range(size)]
+    core = TimedCore(queues=dict.fromkeys(names, QueueConfig()))
+    core.join(size // 4, 4)
+    core.submit(job(queue=name) for name in names for _ in range(4))
+    return _an_exit(core)
+
+
+def memory_sizes(size):
+    core = _full(TimedCore())
+    core.submit(job(memory=GIB + number) for number in range(size))
+    return _an_exit(core)
+
+
+def memory_sizes_that_never_fit(size):
+    core = _full(TimedCore())
+    core.submit(job(memory=2048 * GIB + number) for number in range(size))
+    core.submit([job()] * 2 * EXITS)
+    return _an_exit(core)
+
+
+def time_limits(size):
+    core = _full(TimedCore(policy="responsive"), time_limit_us=HOUR)
+    core.submit(job(time_limit_us=HOUR + number * SECOND) for number in range(size))
+    return _an_exit(core)
+
+
+def tied_jobs(size):
+    core = _full(TimedCore())
+    core.submit(job(memory=GIB + number, node=f"n{number % 8}") for number in range(size))
+    return _an_exit(core)
+
+
+def waiting_users(size):
+    core = _full(TimedCore(queues=FAIR))
+    core.decide(*(core.submission([job()] * 2, f"u{number}") for number in range(size)))
+    return _an_exit(core)
+
+
+def cores_for_users(size):
+    core = _full(TimedCore(queues=FAIR), nodes=size // 4, cores=4)
+    core.decide(*(core.submission([job()] * 2, f"u{number}") for number in range(size)))
+    return core.cost_of(core.end_oldest, size)
+
+
+def gang(size):
+    core = TimedCore()
+    core.join(size // 4, 4)
+    return core.cost_of(core.submit, [job(count=size)])
+
+
+def preempting_gang(size):
+    core = _full(TimedCore(queues=PREEMPTING), nodes=size // 4, cores=4)
+    return core.cost_of(core.submit, [job(count=size, priority=1)])
+
+
+def preempting_on_one_node(size):
+    core = _full(TimedCore(queues=PREEMPTING), nodes=1, cores=size)
+    return core.cost_of(core.submit, [job(priority=1)] * size)
+
+
+def chain_of_one_name(size):
+    core = TimedCore()
+    core.submit([job(name="x")])
+    return sum(core.cost_of(core.submit, [job(name="x", after=["x"])]) for _ in range(size))
+
+
+EACH_EXIT = {
+    "busy queues": (busy_queues, 100),
+    "memory sizes waiting": (memory_sizes, 1000),
+    "memory sizes that never fit": (memory_sizes_that_never_fit, 1000),
+    "time limits waiting under `responsive`": (time_limits, 1000),
+    "different jobs tied to nodes": (tied_jobs, 1000),
+    "users waiting under `fair_users`": (waiting_users, 1000),
+}
+WHOLE_RUNS = {
+    "cores come free for as many users": (cores_for_users, 200),
+    "members of a gang start": (gang, 1000),
+    "members of a gang preempt": (preempting_gang, 200),
+    "jobs preempt on one node": (preempting_on_one_node, 50),
+    "jobs each wait for the last of one name": (chain_of_one_name, 300),
+}
+
+
+def measure(bench):
+    gc.freeze()
+    for name, (axis, size) in EACH_EXIT.items():
+        large, small, size = _ten_times(bench, axis, size)
+        goal = Goal("2", large <= 2 * small)
+        yield Figure(f"an exit, with {10 * size:,} {name}", large, "ms", "a tenth", small, goal)
+    for name, (axis, size) in WHOLE_RUNS.items():
+        large, small, size = _ten_times(bench, axis, size)
+        goals = Goal("20", large <= 20 * small), Goal("12", large <= 12 * small)
+        yield Figure(f"{10 * size:,} {name}", large, "ms", "a tenth", small, *goals)
+
+
+def _ten_times(bench, axis, size):
+    size = bench.size(size, min(size, 48))
+    large, small = medians(bench.size(3, 1), lambda: axis(10 * size), lambda: axis(size))
+    return 1000 * large, 1000 * small, size

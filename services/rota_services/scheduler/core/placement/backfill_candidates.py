@@ -1,0 +1,71 @@
+"""Finds the classes behind a line's blocked head that might start or preempt, and no others."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+from rota_events.policies import policy_of
+from rota_events.state import State
+from rota_events.state.waiting import JobClass, Shape
+from rota_services.scheduler.core.capacity.limits import Limit
+from rota_services.scheduler.core.capacity.lines import Group, Line
+from rota_services.scheduler.core.capacity.node_index import NodeIndex
+from rota_services.scheduler.core.preemption.preemptor import PREEMPTORS_TRIED, Preemptor
+from rota_services.scheduler.core.preemption.rules import may_clear_their_node, queues_with_victims
+
+MOST_LISTED = 128
+"""Where more classes of a group have room, it is quicker to go through the group in order."""
+
+
+class BackfillCandidates:
+    """The candidates of one placement pass. Call `forget` after anything is charged."""
+
+    def __init__(self, state: State, node_index: NodeIndex, preemptor: Preemptor) -> None:
+        self._state = state
+        self._node_index = node_index
+        self._preemptor = preemptor
+        self.unlisted: dict[Group, Callable[[Shape], bool]] = {}
+        """The groups whose candidates are too many to list, each with the test of a candidate."""
+
+    def forget(self) -> None:
+        """Drop the unlisted groups in which nothing has room any more."""
+        for group, fits in list(self.unlisted.items()):
+            if not any(group.by_size.that_fit(fits)):
+                del self.unlisted[group]
+
+    def behind(self, line: Line, blocking: list[Limit]) -> list[JobClass]:
+        """Return the line's candidates, given the limits that block its head."""
+
+        def passes_limits(shape: Shape) -> bool:
+            return all(limit.admits(shape.need) for limit in blocking)
+
+        state, found = self._state, list(self._may_preempt(line))
+        fits = passes_limits if blocking or state.pools else self._node_index.fits_anywhere
+        most = MOST_LISTED if policy_of(state).backfills_by_arrival else None
+        for group in line.groups.values():
+            fitting = list(islice(group.by_size.that_fit(fits), most))
+            if len(fitting) == most:
+                self.unlisted[group] = fits
+            else:
+                found += fitting
+        return found
+
+    def any_left(self) -> bool:
+        """Return False if no job of any line has room or a victim."""
+        state, lines = self._state, self._node_index.lines
+        return (
+            bool(state.pools)
+            or any(lines.by_size.that_fit(self._node_index.fits_anywhere))
+            or any(queues_with_victims(state))
+            or any(any(may_clear_their_node(state, group)) for group in lines.tied)
+        )
+
+    def _may_preempt(self, line: Line) -> Iterator[JobClass]:
+        state, lines = self._state, self._node_index.lines
+        if has_victims := self._preemptor.has_victims(line.queue_key):
+            first = islice(state.waiting.by_queue[line.queue_key].values(), PREEMPTORS_TRIED)
+            yield from (each for each in first if lines.is_in(line, each))
+        for group in line.groups.values() if lines.tied else ():
+            if group.node and has_victims:
+                yield from (each for _, each in group.by_rank)
+            elif group.node:
+                yield from may_clear_their_node(state, group)

@@ -1,0 +1,120 @@
+"""Walks over the classes of one line, in the order of the policy."""
+
+from bisect import insort
+from collections.abc import Collection, Iterable
+from heapq import heapify, heappop, heappush
+
+from rota_events.policies import policy_of
+from rota_events.state import State
+from rota_events.state.waiting import JobClass
+from rota_services.scheduler.core.capacity.lines import Group, Line, Order, Placed
+
+
+class _GroupQueue:
+    """What is left of a group, in order. The `unsorted` classes come after all the others."""
+
+    def __init__(self, group: Group, placed: list[Placed], unsorted: bool = False) -> None:
+        self.group = group
+        self.placed = placed
+        self.position = 0
+        self.unsorted = unsorted
+
+
+class Cursor:
+    """Offers a line's classes in order until its head is blocked, and then what might backfill.
+
+    It merges the line's groups, and takes the next class of a group only when it has passed the
+    one before. So it never looks far behind a head. Without `hopeless`, it leaves out the classes
+    that no node in service could hold.
+    """
+
+    def __init__(self, state: State, now_us: int, line: Line, *, hopeless: bool) -> None:
+        self._state = state
+        self._now_us = now_us
+        self._policy = policy_of(state)
+        self.line = line
+        self.backfilling = False
+        self._passed: set[JobClass] = set()
+        self._heap: list[tuple[Order, bool, JobClass, _GroupQueue | None]] = []
+        self.next: Placed | None = None
+        for group in line.groups.values():
+            if group.reach or hopeless:
+                self._offer_next(self._queue_of(group))
+        self._peek()
+
+    @property
+    def group(self) -> Group | None:
+        """The group whose turn `next` is, or None if it is offered only to backfill."""
+        queue = self._heap[0][3]
+        return queue.group if queue else None
+
+    def advance(self, *, served: bool, group_done: bool = False) -> None:
+        """Move past `next`. A class that was served comes up again with its next job.
+
+        With `group_done`, the rest of its group is offered only if `backfill` asks for it.
+        """
+        _, _, job_class, queue = heappop(self._heap)
+        if not served or job_class.rank is None:
+            self._passed.add(job_class)
+        elif queue and not self.backfilling:
+            insort(queue.placed, (self._order(job_class), job_class), queue.position)
+        else:
+            heappush(self._heap, (self._backfill_order(job_class), True, job_class, None))
+        if queue and not group_done:
+            self._offer_next(queue)
+        self._peek()
+
+    def backfill(
+        self, wanted: Iterable[JobClass], in_order: Collection[JobClass], *, groups: bool
+    ) -> None:
+        """From here on, offer the classes `wanted`, by the policy's order for backfilling.
+
+        Those `in_order` keep their place, and with `groups` so does the next class of each group.
+        """
+        self.backfilling = True
+        heap = self._heap = self._heap if groups else []
+        placed = {*self._passed, *in_order, *(each[2] for each in heap)}
+        heap += [(self._order(e), True, e, None) for e in in_order if e.rank]
+        heap += [(self._backfill_order(e), True, e, None) for e in set(wanted) - placed if e.rank]
+        heapify(heap)
+        self._peek()
+
+    def _peek(self) -> None:
+        heap = self._heap
+        while heap and self._is_stale(*heap[0][::2]):
+            if queue := heappop(heap)[3]:
+                self._offer_next(queue)
+        self.next = (heap[0][0], heap[0][2]) if heap else None
+
+    def _is_stale(self, order: Order, job_class: JobClass) -> bool:
+        """Return whether the class has come up already, since it was offered in two ways."""
+        return job_class in self._passed or job_class.rank != order[2]
+
+    def _offer_next(self, queue: _GroupQueue) -> None:
+        if queue.position == len(queue.placed) and queue.unsorted:
+            left = (each for _, each in queue.group.by_rank if each not in self._passed)
+            queue = _GroupQueue(queue.group, self._sorted(each for each in left if each.rank))
+        if queue.position < len(queue.placed):
+            order, job_class = queue.placed[queue.position]
+            queue.position += 1
+            heappush(self._heap, (order, False, job_class, queue))
+
+    def _queue_of(self, group: Group) -> _GroupQueue:
+        if not self._policy.reorders:
+            return _GroupQueue(group, group.by_rank.copy())
+        depth = self._policy.depth
+        if depth is None or len(group.by_rank) <= 2 * depth:
+            return _GroupQueue(group, self._sorted(each for _, each in group.by_rank))
+        first = {each for _, each in group.by_rank[:depth] + group.by_time_limit[:depth]}
+        return _GroupQueue(group, self._sorted(first), unsorted=True)
+
+    def _sorted(self, classes: Iterable[JobClass]) -> list[Placed]:
+        return sorted([(self._order(each), each) for each in classes])
+
+    def _order(self, job_class: JobClass) -> Order:
+        rank, state = job_class.rank or (0, 0, 0, ""), self._state
+        return rank[0], self._policy.order(state.jobs[rank[3]], state, self._now_us), rank
+
+    def _backfill_order(self, job_class: JobClass) -> Order:
+        rank, state = job_class.rank or (0, 0, 0, ""), self._state
+        return rank[0], self._policy.backfill_order(state.jobs[rank[3]], state, self._now_us), rank
