@@ -23,7 +23,12 @@ from rota_services.scheduler.core.capacity.node_types import NodeSet
 TURNOVERS_FOR_ONE_JOB = 3
 """What runs must end, then what overtook it meanwhile, and then the job itself."""
 
-_SERVES = (facts.JobLocked, facts.AllocationMade, facts.AllocationStopping)
+_SERVES_OR_UNDOES = (
+    facts.JobLocked,
+    facts.AllocationMade,
+    facts.AllocationStopping,
+    facts.JobUnreserved,
+)
 _CHANGES_THE_CLUSTER = (facts.NodeFact, facts.ConfigApplied, facts.PoolBlocked)
 
 
@@ -45,7 +50,7 @@ def judge_scheduling(records: Sequence[Record]) -> None:
 def _check_complete(state: State) -> None:
     copy = State(msgspec.json.decode(msgspec.json.encode(state.snapshot), type=Snapshot))
     for fact in Scheduler(copy).decide([Tick()], state.at_us).facts:
-        if isinstance(fact, _SERVES):
+        if isinstance(fact, _SERVES_OR_UNDOES):
             message = f"after seq {state.seq}, deciding again at the same instant gives {fact}"
             raise Rejected("incomplete-decision", message)
 

@@ -327,11 +327,13 @@ class Reservations:
                     and earlier.reach
                     and (shared or earlier.reach & head.reach)
                 ):
-                    self._log(earlier, self._plan(earlier))
+                    self._log_unless_taken_over(earlier, self._plan(earlier))
                     window = self._plan(head)
-        if not any(
-            self._takes_over(each, window) for each in self._unreserved_heads_ahead(head.job)
-        ):
+        self._log_unless_taken_over(head, window)
+
+    def _log_unless_taken_over(self, head: Head, window: BackfillWindow) -> None:
+        ahead = self._unreserved_heads_ahead(head.job)
+        if not any(self._takes_over(each, window) for each in ahead):
             self._log(head, window)
 
     def _renew(self, job: Job) -> None:

@@ -47,7 +47,7 @@ def _beyond_totals(node: Node, allocation: Allocation) -> Resources:
 def has_gpus_of(node: Node, allocation: Allocation) -> bool:
     """Return False if the node has stopped offering a GPU that the allocation was given."""
     unnamed = len(node.gpus) * MILLI < node.capacity.get(GPU, 0)
-    return unnamed or all(gpu in node.gpus for gpu in allocation.gpus)
+    return unnamed or set(allocation.gpus).issubset(node.gpus)
 
 
 def _take(room: Resources, amounts: Mapping[str, int], times: int = 1) -> None:

@@ -39,10 +39,14 @@ LEAST_VICTIMS_COMPARED = 32
 
 
 class PreemptionPlan(NamedTuple):
-    """A node for each member of the job, and the victims to stop, in that order."""
+    """A node for each member of the job, and the victims to stop, in that order.
+
+    On the nodes `with_surplus`, the victims free more than the job lacks.
+    """
 
     nodes: list[str]
     victims: list[Victim]
+    with_surplus: list[str] = []
 
 
 class PreemptionPlanner:
@@ -92,7 +96,15 @@ class PreemptionPlanner:
         short = {**self._short_on_nodes(Counter(plan.nodes)), **self.under_limits}
         # `guarantee` is judged by all of a queue's resources, so before `shortfall` takes any.
         victims = sorted(drop_redundant(short, plan.victims), key=lambda v: v.law == SHORTFALL)
-        return PreemptionPlan(plan.nodes, victims)
+        return PreemptionPlan(plan.nodes, victims, self._with_surplus(short, victims))
+
+    def _with_surplus(self, short: Amounts, victims: list[Victim]) -> list[str]:
+        state, freed = self._state, Counter[tuple[object, str]]()
+        for each in victims:
+            freed.update(each.frees)
+        used_up = {key[0] for key, amount in short.items() if freed[key] <= amount}
+        nodes = (each.node for victim in victims for each in state.allocations_of(victim.job))
+        return [name for name in dict.fromkeys(nodes) if state.on_node(name) not in used_up]
 
     def _member_by_member(
         self, candidates: CandidateNodes, roomy: Iterator[str]
@@ -149,7 +161,8 @@ class PreemptionPlanner:
         short = self._unmet({**self._short_on_nodes(members_on), **under_limits})
         if not short:
             return []
-        lacking = {name for _, name in under_limits} | self._lacking_on(members_on)
+        lacking = {name for _, name in under_limits}
+        lacking |= self._lacking_on(members_on) if self._rules.short else set()
         first = [
             victim
             for node in members_on
@@ -250,18 +263,17 @@ class PreemptionPlanner:
     def _weigh(self, job: Job, law: str) -> Victim:
         frees: Amounts = {}
         draws: Budget = {}
-        for member in self._state.allocations_of(job):
+        state = self._state
+        for member in state.allocations_of(job):
             if member.stopping:
                 continue
             for key, amount in (self._rules.draws(member, law) or {}).items():
                 draws[key] = draws.get(key, 0) + amount
-            under = [each.usage for each in self._limits if member.id in each.usage.allocations]
-            for usage in under:
+            usage = state.on_node(member.node)
+            for name, amount in freed_by(state.nodes[member.node], member).items():
+                frees[usage, name] = frees.get((usage, name), 0) + amount
+            for usage in [e.usage for e in self._limits if member.id in e.usage.allocations]:
                 frees[usage, SLOT] = 1
-            freed = {
-                self._state.on_node(member.node): freed_by(self._state.nodes[member.node], member)
-            }
-            for usage, amounts in (freed | dict.fromkeys(under, member.resources)).items():
-                for name, amount in amounts.items():
+                for name, amount in member.resources.items():
                     frees[usage, name] = frees.get((usage, name), 0) + amount
         return Victim(job, law, frees, draws, work_done(self._state, job, self._rules.now_us))

@@ -30,6 +30,8 @@ from rota_services.scheduler.core.preemption.rules import (
 
 PREEMPTORS_TRIED = 8
 """How many job classes of one queue may look for victims in vain in one pass."""
+SURPLUSES_COMPARED = 4
+"""On how many of the nodes last cleared a job may find the room that another has left over."""
 
 
 class PlanFinder:
@@ -42,7 +44,7 @@ class PlanFinder:
         self._shared: dict[Hashable, tuple[CandidateNodes, int]] = {}
         """Each with how many of `_cleared` it has been told of."""
         self._cleared: list[str] = []
-        """The nodes of all victims so far. A victim may free more than its preemptor takes."""
+        """The nodes on which victims have freed more than their preemptor takes."""
 
     def plan(
         self,
@@ -62,7 +64,7 @@ class PlanFinder:
             if job.count == 1 and not planner.under_limits and not job.failed_on:
                 key = shape, job.spec.time_limit_us, job.class_, rules.reach
                 candidates, told = self._shared.get(key, (candidates, len(self._cleared)))
-                for node in self._cleared[told:]:
+                for node in self._cleared[told:][-SURPLUSES_COMPARED:]:
                     candidates.reopen(node)
                 self._shared[key] = candidates, len(self._cleared)
             # Swapping one overtaker for another could keep an overdue job waiting for ever.
@@ -73,7 +75,7 @@ class PlanFinder:
                         candidates.close(name)
             plan = planner.plan(candidates)
             if plan and not delays_any(overdue, job, plan.nodes, limits):
-                self._cleared += (a.node for v in plan.victims for a in state.allocations_of(v.job))
+                self._cleared += plan.with_surplus
                 return plan
         return None
 

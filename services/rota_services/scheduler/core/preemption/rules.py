@@ -174,7 +174,7 @@ class VictimRules:
         self._state = state
         self._job = job
         self.now_us = now_us
-        self._short = short
+        self.short = short
         # Identical jobs start in first-seen order, so a victim acts for those behind it too.
         self.restrained = job.preempted and all(
             now_us < restrained_until(state, each) for each in (job, _last_alike(state, job))
@@ -224,7 +224,7 @@ class VictimRules:
             return ""
         if victim.queue == job.queue and self._by_priority and victim.priority < job.priority:
             return "priority"
-        if self._short in victim.resources and self._is_borrower(victim.queue):
+        if self.short in victim.resources and self._is_borrower(victim.queue):
             return "" if self.draws(victim, SHORTFALL) is None else SHORTFALL
         owed = self._is_owed_by(victim.queue)
         tied = (
@@ -250,9 +250,9 @@ class VictimRules:
             if name in lacking and name in victim.resources
         )
         return (
-            self._short in lacking
+            self.short in lacking
             and lacking.isdisjoint(self._exceeded)
-            and all(_scarcity(name) <= _scarcity(self._short) for name in guaranteed)
+            and all(_scarcity(name) <= _scarcity(self.short) for name in guaranteed)
         )
 
     def draws(self, victim: Allocation, law: str = "") -> Budget | None:
@@ -261,7 +261,7 @@ class VictimRules:
         """
         key = (victim.queue, law == SHORTFALL, *victim.resources.items())
         if key not in self._draws:
-            counted = [self._short] if law == SHORTFALL else list(victim.resources)
+            counted = [self.short] if law == SHORTFALL else list(victim.resources)
             self._draws[key] = self._compute_draws(victim, counted)
         return self._draws[key]
 
@@ -310,16 +310,16 @@ class VictimRules:
         return self._owed_by[queue]
 
     def _is_borrower(self, queue: str) -> bool:
-        if not self._short:
+        if not self.short:
             return False
         if queue not in self._borrowers:
             state, ours = self._state, diverging_queues(self._job.queue, queue)[0]
             self._borrowers[queue] = _has_borrowed(
-                state, self._job.queue, queue, self._short
+                state, self._job.queue, queue, self.short
             ) and all(
                 each in self._entitled
                 for each in ours
-                if self._short in state.queues[each].settings.guaranteed
+                if self.short in state.queues[each].settings.guaranteed
             )
         return self._borrowers[queue]
 

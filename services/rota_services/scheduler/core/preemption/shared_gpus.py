@@ -16,7 +16,7 @@ _VAST = 2**62
 def freed_by(node: Node, allocation: Allocation) -> Resources:
     """Return what the allocation's end frees on its node, in the terms of `short_on_devices`."""
     charge = charge_of(node, allocation)
-    unshared = GPU in charge and not any(name.startswith(DEVICE) for name in charge)
+    unshared = GPU in charge and len(charge) == len(allocation.resources)
     return {**charge, WHOLE_DEVICES: charge[GPU]} if unshared else charge
 
 
@@ -39,13 +39,15 @@ def short_on_devices(
         return {}
     room, short = settled_room(state, name), Resources()
     wanted = members + (copies(need, room, _VAST) if reserved else 0)
+    if copies(need, room, wanted) == wanted:
+        return {}
     holders: dict[str, list[tuple[Victim, Allocation]]] = {}
     for each in usage.allocations.values():
         if GPU in each.resources and (victim := victim_of(each)):
             entry = next(key for key in freed_by(node, each) if key.startswith(DEVICE))
             holders.setdefault(entry, []).append((victim, each))
     for held in holders.values():
-        held.sort(key=lambda pair: (cost_of([pair[0]]), -pair[1].made_seq))
+        held.sort(key=lambda pair: (pair[0].job.priority, pair[0].work, -pair[1].made_seq))
 
     def options() -> Iterator[tuple[str, int]]:
         """Yield each entry whose first so many holders would make more room."""

@@ -132,7 +132,7 @@ def _row(amounts: Mapping[_Key, int], keys: Iterable[_Key]) -> Row:
 
 
 def _less(row: Row, other: Row, times: int = 1) -> Row:
-    return tuple([max(a - b * times, 0) for a, b in zip(row, other, strict=True)])
+    return tuple([a - b * times if a > b * times else 0 for a, b in zip(row, other, strict=True)])
 
 
 def _most_within_budget(key: tuple[Hashable, str], victims: list[Victim], budget: Budget) -> int:
