@@ -14,6 +14,8 @@ from pathlib import Path
 from benchmarks import (
     asking,
     commit,
+    decisions,
+    growth,
     latency,
     memory,
     nodes,
@@ -32,6 +34,9 @@ ROWS = {
     "latency": latency.measure,
     "commit": commit.measure,
     "simulation": simulation.measure,
+    "growth": growth.measure,
+    "placement": decisions.measure_placement,
+    "decision": decisions.measure_longest,
     "packing": packing.measure,
     "check": reading.measure_check,
     "history": reading.measure_history,

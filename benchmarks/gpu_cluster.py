@@ -2,16 +2,16 @@
 
 The trace is cluster-trace-gpu-v2023 (Alibaba Group; Weng et al., USENIX ATC 2023). It has no
 contention at its recorded times, so all jobs wait from the start, with seeded run times in
-whole seconds, as the trace has them.
+whole seconds, as the trace has them. It imports only what release 0.1.0 had, which runs it too.
 """
 
 import csv
 import random
 from pathlib import Path
 
-from rota_events.model.config import Config, QueueConfig
-from rota_events.model.resources import CPU, GPU, MEMORY, MILLI, add
-from rota_events.model.spec import Fake, JobSpec
+from rota_events.config import Config, QueueConfig
+from rota_events.resources import CPU, GPU, MEMORY, MILLI, add
+from rota_events.spec import Fake, JobSpec
 from rota_events.times import MINUTE, SECOND
 from rota_replay.scenario.model import NodeJoins, Scenario, Step, submission
 

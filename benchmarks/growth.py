@@ -3,12 +3,11 @@
 Each axis is a function of a size, which returns what a whole run costs, or what one exit costs.
 """
 
-import gc
 from statistics import median
 
 from benchmarks.measuring import Figure, Goal, medians
 from benchmarks.timed_core import GIB, SECOND, TimedCore, job
-from rota_events.model.config import QueueConfig
+from rota_events.config import QueueConfig
 
 EXITS = 41
 HOUR = 3600 * SECOND
@@ -111,7 +110,6 @@ WHOLE_RUNS = {
 
 
 def measure(bench):
-    gc.freeze()
     for name, (axis, size) in EACH_EXIT.items():
         large, small, size = _ten_times(bench, axis, size)
         goal = Goal("2", large <= 2 * small)

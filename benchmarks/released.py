@@ -8,7 +8,7 @@ import tempfile
 from io import BytesIO
 from pathlib import Path
 
-from benchmarks.measuring import ROOT, Unavailable, output_of
+from benchmarks.measuring import ROOT, Unavailable, medians, output_of
 
 COMMIT = "9fc94a3"
 NAME = "release 0.1.0"
@@ -42,3 +42,13 @@ def _unpack(folder):
         archive.extractall(scratch, filter="data")
     Path(scratch).rename(folder)
     output_of(sys.executable, "-m", "compileall", "-q", folder)
+
+
+def on_both(bench, rounds, module, *arguments):
+    """Run a module that prints a number, today's and the release's in turn. Return the medians."""
+    command = [sys.executable, "-P", "-m", module, *arguments]
+    trials = [
+        lambda env=env: float(output_of(*command, env=env))
+        for env in (todays_environment(), released_environment(bench))
+    ]
+    return medians(rounds, *trials)

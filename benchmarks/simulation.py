@@ -1,45 +1,50 @@
-"""Measures the simulator, with the checker, on a large GPU cluster and on a tenth of it."""
+"""Measures the simulator, with the checker, on two public traces, beside release 0.1.0."""
 
 import gc
+import resource
 import sys
 import time
-from statistics import median
 
 from benchmarks.gpu_cluster import DATA, gpu_cluster
-from benchmarks.measuring import ROOT, Figure, Goal, Unavailable, output_of
+from benchmarks.measuring import ROTA, Figure, Goal, Unavailable, output_of
+from benchmarks.released import NAME, on_both
 from rota_replay.simulator.run import simulate
 
+KTH = DATA.parent / "swf" / "KTH-SP2-1996.swf.gz"
 JOBS_A_NODE = 20
 
 
 def measure(bench):
-    if not DATA.is_dir():
-        raise Unavailable("Alibaba's trace is not in ../shared/data/alibaba")
-    nodes = bench.size(5000, 20)
-
-    def rate(size):
-        return float(output_of(sys.executable, "-m", __name__, size, cwd=ROOT))
-
-    before, whole, after = rate(nodes // 10), rate(nodes), rate(nodes // 10)
-    tenth = median([before, after])
+    if not (DATA.is_dir() and KTH.exists()):
+        raise Unavailable("the public traces are not in ../shared/data")
+    if not bench.quick:
+        yield _figure("`rota simulate` on KTH-SP2", *on_both(bench, 1, __name__, "kth"))
+    nodes = bench.size(5000, 8)
     work = f"{nodes:,} nodes and {nodes * JOBS_A_NODE:,} jobs"
-    goals = Goal("2,000", whole >= 2000), Goal("10,000", whole >= 10_000)
-    yield Figure(work, whole, "jobs/s", "", None, *goals)
-    goal = Goal("1.5", tenth <= 1.5 * whole)
-    yield Figure("the cost of a job", 1e6 / whole, "µs", "at a tenth", 1e6 / tenth, goal)
+    yield _figure(work, *on_both(bench, 1, __name__, nodes))
 
 
-def _jobs_a_second(nodes):
-    jobs = nodes * JOBS_A_NODE
+def _figure(work, ours, theirs):
+    goals = Goal("0.5", 2 * ours <= theirs), Goal("0.2", 5 * ours <= theirs)
+    return Figure(work, ours, "s", NAME, theirs, *goals)
+
+
+def _seconds_for_kth():
+    output_of(ROTA[0], "-P", *ROTA[1:], "simulate", KTH)
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
+
+
+def _seconds_for_gpu_cluster(nodes):
     gc.disable()  # as `rota simulate` does
-    scenario = gpu_cluster(nodes, jobs)
-    began = time.perf_counter()
+    scenario = gpu_cluster(nodes, nodes * JOBS_A_NODE)
+    began = time.process_time()
     outcome = simulate(scenario, keep_records=False)
-    seconds = time.perf_counter() - began
     if outcome.violations:
         sys.exit(f"a rule broke: {outcome.violations[0]}")
-    return (jobs - len(outcome.never_ran)) / seconds
+    return time.process_time() - began
 
 
 if __name__ == "__main__":
-    print(_jobs_a_second(int(sys.argv[1])))
+    what = sys.argv[1]
+    print(_seconds_for_kth() if what == "kth" else _seconds_for_gpu_cluster(int(what)))

@@ -3,14 +3,14 @@
 It uses only what release 0.1.0 offered, so that the same work can be run against that.
 """
 
+import gc
 import time
 from collections import deque
 from itertools import count
 
+from rota_events import inputs
 from rota_events.config import Config
 from rota_events.spec import Fake, JobSpec
-
-from rota_events import inputs
 from rota_services.scheduler.core import Scheduler
 
 SECOND = 1_000_000
@@ -45,10 +45,12 @@ class TimedCore:
         """Decide on the batch a second later, and then on what the nodes answer, until none do."""
         self._now_us += SECOND
         while batch:
+            gc.disable()  # A collection would be charged to whichever decision it fell in.
             began = self.meter()
             decision = self.scheduler.decide(batch, self._now_us)
             self.scheduler.next_deadline_us()
             self.costs.append(self.meter() - began)
+            gc.enable()
             if errors := [reply.error for reply in decision.replies if reply and reply.error]:
                 raise RuntimeError(errors[0])
             batch = [

@@ -11,11 +11,11 @@ from functools import partial
 from pathlib import Path
 
 import stored
-from rota_events.log.reader import LogReader
-from rota_events.log.store import LogFile, fold_record
 from stored import FIXTURES, NODE_MANAGER, ROTA, RUN, rota, rota_json
 
 from rota.pytest_plugin.live import Cluster, eventually, is_gone
+from rota_events.log.reader import LogReader
+from rota_events.log.store import LogFile, fold_record
 from rota_events.state import State
 
 WORK = Path("/tmp/rota-fixture")

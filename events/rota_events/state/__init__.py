@@ -9,6 +9,7 @@
 | past_usage, recent_runs   | What queues and users have used, and how long their jobs ran    |
 | gpu_demand                | What jobs have asked of GPUs                                    |
 | finished, retries         | Lookups of the jobs that have left the state, and their retries |
+| changes                   | What has lately changed, for the indexes that others keep       |
 | checkpoint                | A way back to an earlier fact                                   |
 """
 

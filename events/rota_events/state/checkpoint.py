@@ -44,6 +44,7 @@ class Checkpoint:
         self._allocations.add_lacking(state.allocations, state.link_allocation)
 
         # The `link_*` methods do not keep these indexes.
+        state.index_queues()
         state.dependencies = Dependencies(state.jobs, kept.groups)
         for name in names:
             state.named.pop(name, None)

@@ -161,16 +161,11 @@ class State:
         """Of the real nodes, and of the test nodes."""
         self.changed_nodes: dict[str, None] = {}
         """A scheduler empties this as it brings its own indexes of nodes up to date."""
-        self.enforcing: dict[str, Queue] = {}
-        """The queues that preempt to get back within their max."""
-        self.preempting: dict[str, Queue] = {}
-        """The queues that have a guarantee, or preempt by priority."""
         self._node_usage: dict[str, Usage] = {}
         self._queue_usage: dict[tuple[str, str | None], Usage] = {}
         self._charged_to: dict[tuple[str, str], list[Usage]] = {}
 
-        for queue in self.queues.values():
-            self.queue_changed(queue)
+        self.index_queues()
         for node in self.nodes.values():
             self.link_node(node, 1)
         for job in self.jobs.values():
@@ -269,6 +264,15 @@ class State:
         usage = self.on_node(name)
         if not usage.allocations and not usage.claimed:
             del self._node_usage[name]
+
+    def index_queues(self) -> None:
+        """Index all the queues afresh."""
+        self.enforcing: dict[str, Queue] = {}
+        """The queues that preempt to get back within their max."""
+        self.preempting: dict[str, Queue] = {}
+        """The queues that have a guarantee, or preempt by priority."""
+        for queue in self.queues.values():
+            self.queue_changed(queue)
 
     def queue_changed(self, queue: Queue) -> None:
         """Index the queue by its settings. They may change every line and every share."""

@@ -1,6 +1,7 @@
 """Builds what nodes and providers are told. Orders derive from the state, so they can be resent."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -23,19 +24,33 @@ AHEAD_WITHIN_US = 2 * SECOND
 """How long a node keeps a task that was sent ahead, before it gives it back unstarted."""
 
 
-def start_order(state: State, allocation: Allocation) -> Start:
+class GangMembers(NamedTuple):
+    """The node and address of each member of a gang, by rank. All its orders share these lists."""
+
+    nodes: list[str]
+    addresses: list[str]
+
+
+def gang_members(state: State, job: Job) -> GangMembers:
+    """Return where the job's members run. It is empty for all but a gang that has them."""
+    started = job.count > 1 and not state.allocations[job.allocations[0]].placeholder
+    nodes = list(job.nodes) if started else []
+    return GangMembers(nodes, [state.nodes[e].address if e in state.nodes else "" for e in nodes])
+
+
+def start_order(state: State, allocation: Allocation, members: GangMembers | None = None) -> Start:
     """Return the order that starts the allocation, or prepares for it if it is a placeholder."""
     job = state.jobs[allocation.job]
     order = _start(state, job, allocation.id, job.attempt + allocation.placeholder)
     if job.count == 1 and not allocation.gpus:
         return order
-    nodes = list(job.nodes) if job.count > 1 and not allocation.placeholder else []
+    nodes, addresses = members or gang_members(state, job)
     return replace(
         order,
         gpus=allocation.gpus,
         rank=allocation.rank,
         nodes=nodes,
-        addresses=[state.nodes[name].address if name in state.nodes else "" for name in nodes],
+        addresses=addresses,
         placeholder=allocation.placeholder,
         replaces=allocation.replaces,
         port=job.port if nodes else 0,

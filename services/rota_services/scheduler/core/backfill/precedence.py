@@ -52,8 +52,13 @@ def is_owed_more(state: State, job: Job, other: Job) -> bool:
 
 
 def _is_covered(state: State, job: Job, queues: list[str]) -> bool:
-    named = [n for n in queues if state.queues[n].settings.guaranteed.keys() & job.resources.keys()]
-    return bool(named) and all(stays_within_guarantee(state, job, name) for name in named)
+    covered = False
+    for name in queues:
+        if not state.queues[name].settings.guaranteed.keys().isdisjoint(job.resources):
+            if not stays_within_guarantee(state, job, name):
+                return False
+            covered = True
+    return covered
 
 
 def is_overdue(state: State, window: BackfillWindow) -> bool:

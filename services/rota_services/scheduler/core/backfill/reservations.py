@@ -8,7 +8,7 @@ and never take one away. A job with a reservation is bound by older reservations
 never wait for each other.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import takewhile
 
 from rota_events import facts
@@ -66,8 +66,11 @@ class Reservations:
         self._types = node_index.types
         self._reserved: dict[str, tuple[Head, BackfillWindow]] = {}
         """The oldest first."""
+        self._by_node: dict[str, list[tuple[Head, BackfillWindow]]] | None = None
         self._heads: dict[QueueKey, list[Head]] = {}
         self._lines: dict[LineKey, dict[Want, Head]] = {}
+        self._held: set[tuple[LineKey, Want]] = set()
+        """Where the first job to want something waits only for a job ahead of it."""
         self._first_heads: dict[Want, Head] = {}
         self._unlogged: list[BackfillWindow] = []
         node_index.lines.refresh()
@@ -95,8 +98,8 @@ class Reservations:
         return any(head.job is not job for heads in self._heads.values() for head in heads)
 
     def has_head(self, line: LineKey, want: Want) -> bool:
-        """Return whether the line has a head that wants this."""
-        return want in self._lines.get(line, ())
+        """Return whether the line has a head that wants this, or has been found to need none."""
+        return want in self._lines.get(line, ()) or (line, want) in self._held
 
     def has_heads_for(self, reaches: Collection[NodeSet]) -> bool:
         """Return whether some head waits for room on each of these sets of nodes."""
@@ -110,15 +113,18 @@ class Reservations:
     def add_head(self, job: Job, limits: list[Limit], held_by: list[BackfillWindow]) -> None:
         """Note a blocked job, and reserve for it if it is the first head for what it wants.
 
-        A job that has room, but is `held_by` the window of a job ahead of it, is no head.
+        A job that has room, but is `held_by` the window of a job ahead of it, is no head. Nor are
+        those behind it that want the same.
         """
         state, now_us = self._state, self._decision.now_us
-        if held_by and any(is_ahead(state, now_us, each.job, job) for each in held_by):
-            return
         head = self._head(job, limits)
         queue_key, _ = line = head.line
-        if self._lines.setdefault(line, {}).setdefault(head.want, head) is not head:
+        if self.has_head(line, head.want):
             return
+        if any(is_ahead(state, now_us, each.job, job) for each in held_by):
+            self._held.add((line, head.want))
+            return
+        self._lines.setdefault(line, {})[head.want] = head
         self._heads.setdefault(queue_key, []).append(head)
         is_first = self._first_heads.setdefault(head.want, head) is head
         for _, window in self._older_than(job):
@@ -154,26 +160,35 @@ class Reservations:
         windows = (window for _, window in self._reserved.values() if window.job is not job)
         return [window for window in windows if window.is_outlasted_by(end_us)]
 
-    def shut_out(self, job: Job, nodes: Collection[str]) -> bool:
+    def shut_out(self, job: Job, nodes: Iterable[str]) -> bool:
         """Return True if it is quick to see that the job may use none of the nodes.
 
-        It is False while a window is yet to be worked out: when that happens must not depend on
-        a cache.
+        Only the reservations are looked at, and not the windows of other heads.
         """
-        unreserved = [head.window for head in self._unreserved_heads_ahead(job)]
-        if None in unreserved:
-            return False
-        end_us, shut = self._end_of(job), set()
-        for head, window in [*self._older_than(job), *[(None, w) for w in unreserved if w]]:
-            too_small = [
-                name
-                for name, spare in window.spare_on.items()
-                if name in nodes and name not in shut and not fits(job.resources, spare)
-            ]
-            outlasted = too_small and window.is_outlasted_by(end_us)
-            if outlasted and (head is None or self._binds(head, window, job)):
-                shut.update(too_small)
-        return shut.issuperset(nodes)
+        end_us, on_node = self._end_of(job), self._reserved_nodes()
+        for name in () if job.id in self._reserved else nodes:
+            for head, window in on_node.get(name, ()):
+                if (
+                    window.is_outlasted_by(end_us)
+                    and not fits(job.resources, window.spare_on[name])
+                    and self._binds(head, window, job)
+                ):
+                    break
+            else:
+                return False
+        return job.id not in self._reserved
+
+    def has_unplanned_heads_ahead(self, job: Job) -> bool:
+        """Return whether `binding` would work out a window. When that happens may not vary."""
+        return any(head.window is None for head in self._unreserved_heads_ahead(job))
+
+    def _reserved_nodes(self) -> dict[str, list[tuple[Head, BackfillWindow]]]:
+        if self._by_node is None:
+            self._by_node = {}
+            for head, window in self._reserved.values():
+                for name in window.spare_on:
+                    self._by_node.setdefault(name, []).append((head, window))
+        return self._by_node
 
     def log_heads_ahead(self, job: Job) -> None:
         """Reserve for the heads ahead of a job that preempts, so that they still bind its claim."""
@@ -196,7 +211,7 @@ class Reservations:
         self, job: Job, nodes: list[str], limits: list[Limit], made: Sequence[Allocation]
     ) -> None:
         """Take what the job was given out of the spare room of the windows that it outlasts."""
-        self._reserved.pop(job.id, None)
+        self._drop(job)
         end_us = end_of(job, self._decision.now_us)
         for window in [window for _, window in self._reserved.values()] + self._unlogged:
             if window.is_outlasted_by(end_us):
@@ -404,11 +419,15 @@ class Reservations:
 
     def _log(self, head: Head, window: BackfillWindow, *, reviewed: bool = False) -> None:
         log_promise(self._decision, window, reviewed=reviewed)
-        self._reserved[head.job.id] = head, window
+        self._reserved[head.job.id], self._by_node = (head, window), None
 
     def _end(self, job: Job, reason: str) -> None:
         self._decision.emit(facts.JobUnreserved(job=job.id, reason=reason))
-        self._reserved.pop(job.id, None)
+        self._drop(job)
+
+    def _drop(self, job: Job) -> None:
+        if self._reserved.pop(job.id, None):
+            self._by_node = None
 
 
 def _seniority(job: Job) -> tuple[int, int, int]:

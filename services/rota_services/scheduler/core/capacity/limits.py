@@ -80,7 +80,8 @@ def room_now(usage: Usage, most: int, name: str) -> int:
 
 def room_after_stops(usage: Usage, most: int, name: str) -> int:
     """Return what will be left once all that is stopping has gone and every claim is taken up."""
-    return most - settled_usage(usage, name) - usage.claimed.get(name, 0)
+    leaving = usage.stopping.get(name, 0) - usage.claimed.get(name, 0)
+    return most - usage.used.get(name, 0) + leaving
 
 
 def settled_usage(usage: Usage, name: str) -> int:

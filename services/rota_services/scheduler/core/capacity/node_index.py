@@ -2,11 +2,11 @@
 
 Nodes in service are sorted by scarcity, and then by their free GPUs, cores and memory. Packing
 takes the first that fits, and spreading the one with most free cores. For a shape that fitted on
-few nodes, only those and the nodes that have gained room since are looked at again.
+few nodes, only those and the nodes that have changed since are looked at again.
 All of this is a cache: a new `NodeIndex` over the same state gives the same answers.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 
 from msgspec import Struct
@@ -27,17 +27,16 @@ from rota_services.scheduler.core.capacity.share_order import ShareOrder
 
 GROUPS_SAMPLED = 8
 _FEW = 32
-_GAINS_KEPT = 4096
+_CHANGES_KEPT = 4096
 _IDLE_SHAPES_KEPT = 512
 _VAST = 2**70
 
 
 class _FewNodes(Struct):
-    """The only nodes that a shape may fit on, besides those that have gained room since."""
+    """The nodes on which a shape fitted, when so many changes of nodes had been noted."""
 
     nodes: list[str]
-    gains_seen: int
-    version: int
+    changes_seen: int
 
 
 class NodeIndex:
@@ -60,8 +59,7 @@ class NodeIndex:
         self.share_order = ShareOrder(state, self.lines)
         self._builds: dict[str, object] = {}
         self._scarcity: dict[str, Scarcity] = {}
-        self._version = 0
-        self._gains: list[str] = []
+        self._changes: list[str] = []
         self._few_nodes: dict[Shape, _FewNodes] = {}
         self._capable: dict[Shape, dict[str, int]] = {}
 
@@ -78,10 +76,10 @@ class NodeIndex:
         for name in state.changed_nodes:
             self._update(name, state.nodes.get(name))
             self._on_change(name)
+        self._changes += state.changed_nodes
         state.changed_nodes.clear()
-        self._version += 1
-        if len(self._gains) > _GAINS_KEPT:
-            self._gains.clear()
+        if len(self._changes) > _CHANGES_KEPT:
+            self._changes.clear()
             self._few_nodes.clear()
         for cache in (self._few_nodes, self._capable, self.types.reaches):
             if len(cache) > len(state.waiting.by_shape) + _IDLE_SHAPES_KEPT:
@@ -90,11 +88,17 @@ class NodeIndex:
 
     def fitting(self, shape: Shape) -> Iterator[Node]:
         """Yield the nodes with room for one member now, the most preferred first."""
-        few = [shape.node] if shape.node else self.few_that_may_fit(shape)
-        if few is None:
-            return self._search(shape)
-        names = [name for name in few if self._fits(shape, name)]
-        return map(self._state.nodes.__getitem__, sorted(names, key=self._by_free.keys.__getitem__))
+        names = self.names_fitting(shape)
+        if isinstance(names, list) and len(names) > 1:
+            names = sorted(names, key=self._by_free.keys.__getitem__)
+        return map(self._state.nodes.__getitem__, names)
+
+    def names_fitting(self, shape: Shape) -> Iterable[str]:
+        """Return the nodes with room for one member now, in no particular order."""
+        if shape.node:
+            return [shape.node] if self._fits(shape, shape.node) else []
+        few = self.few_that_fit(shape)
+        return self._search(shape) if few is None else few
 
     def sample(self, shape: Shape, first: Node) -> list[Node]:
         """Return the `first` node with room, and a bounded variety of others that are as scarce."""
@@ -111,27 +115,22 @@ class NodeIndex:
 
     def fits_anywhere(self, shape: Shape) -> bool:
         """Return whether any node has room for one member now."""
-        few = self.few_that_may_fit(shape)
-        if few is None:
-            return any(self.fitting(shape))
-        while few and not self._fits(shape, few[-1]):
-            few.pop()
-        return bool(few)
+        return any(self.names_fitting(shape))
 
-    def few_that_may_fit(self, shape: Shape) -> list[str] | None:
-        """Return a few nodes outside which the shape does not fit, or None if that is unknown.
+    def few_that_fit(self, shape: Shape) -> list[str] | None:
+        """Return the nodes on which the shape fits, if they are known to be few. Otherwise None.
 
         This is quick enough to ask of every shape.
         """
         known = self._few_nodes.get(shape)
         if known is None:
             return None
-        if known.version != self._version:
-            names = dict.fromkeys(known.nodes + self._gains[known.gains_seen :])
-            known.nodes = self._by_free.among(names, shape.need) if names else []
-            known.gains_seen, known.version = len(self._gains), self._version
-            if len(known.nodes) > _FEW:
-                known.nodes = [name for name in known.nodes if self._fits(shape, name)]
+        if known.changes_seen != len(self._changes):
+            changed = dict.fromkeys(self._changes[known.changes_seen :])
+            known.changes_seen = len(self._changes)
+            kept = [name for name in known.nodes if name not in changed] if known.nodes else []
+            roomy = self._by_free.among(changed, shape.need)
+            known.nodes = kept + [name for name in roomy if self._fits(shape, name)]
             if len(known.nodes) > _FEW:
                 del self._few_nodes[shape]
                 return None
@@ -175,19 +174,18 @@ class NodeIndex:
             return False
         return fits(shape.need, free) and suits(shape, self._state.nodes[name])
 
-    def _search(self, shape: Shape) -> Iterator[Node]:
+    def _search(self, shape: Shape) -> Iterator[str]:
         found: list[str] = []
         for name in self._by_free.with_room_for(shape.need):
             if self._fits(shape, name):
                 found.append(name)
-                yield self._state.nodes[name]
+                yield name
         if len(found) < _FEW:
-            self._few_nodes[shape] = _FewNodes(found, len(self._gains), self._version)
+            self._few_nodes[shape] = _FewNodes(found, len(self._changes))
 
     def _update(self, name: str, node: Node | None) -> None:
         self.forecasts.forget(name)
-        before = self.free.pop(name, None)
-        largest_before = self._by_free.keys.get(name, ((), 0))[1]
+        self.free.pop(name, None)
         self._by_free.discard(name)
         if self._later.pop(name, None) is not None:
             self._by_later.discard(name)
@@ -205,17 +203,13 @@ class NodeIndex:
             self._builds[name] = build
             self.types.put(node)
             self._scarcity.pop(name, None)
-            before = None
             for shape, capable in self._capable.items():
                 self._note_capable(shape, capable, name)
         if name not in self._scarcity:
             self._scarcity[name] = scarcity_of(self._state, node)
 
         free = self.free[name] = free_room(self._state, name)
-        largest = _largest_gpu_need(free)
-        self._by_free.put(name, free, largest, self._scarcity[name])
-        if before is None or largest > largest_before or not fits(free, before):
-            self._gains.append(name)
+        self._by_free.put(name, free, _largest_gpu_need(free), self._scarcity[name])
         usage = self._state.on_node(name)
         if usage.stopping and (usage.fractions or not fits(usage.stopping, usage.claimed)):
             later = self._later[name] = settled_room(self._state, name)

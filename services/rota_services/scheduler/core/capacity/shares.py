@@ -12,7 +12,7 @@ from rota_events.model.resources import WHOLE, Resources, dominant, plus
 from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_events.state.waiting import QueueKey
-from rota_services.scheduler.core.capacity.limits import settled_usage
+from rota_services.scheduler.core.capacity.limits import room_after_stops
 
 _LEAST_WEIGHT = WHOLE // 1000
 PERIODS_IN_A_HALF_LIFE = 1024
@@ -35,13 +35,11 @@ def below_guarantee(state: State, queue: str) -> bool:
 
 def stays_within_guarantee(state: State, job: Job, queue: str) -> bool:
     """Return whether the queue would stay within its guarantee of all that the job uses."""
-    usage = state.in_queue(queue)
-    return all(
-        settled_usage(usage, name) + usage.claimed.get(name, 0) + job.resources[name] * job.count
-        <= amount
-        for name, amount in state.queues[queue].settings.guaranteed.items()
-        if name in job.resources
-    )
+    usage, need = state.in_queue(queue), job.resources
+    for name, amount in state.queues[queue].settings.guaranteed.items():
+        if name in need and need[name] * job.count > room_after_stops(usage, amount, name):
+            return False
+    return True
 
 
 def period_began_us(state: State, now_us: int) -> int:

@@ -8,7 +8,7 @@ from rota_events.state.entities import Allocation, Job
 from rota_services.scheduler.core.capacity.devices import choose_gpus
 from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle.arrays import next_to_run
-from rota_services.scheduler.core.orders import start_order
+from rota_services.scheduler.core.orders import gang_members, start_order
 
 Spare = Sequence[Mapping[str, Resources]]
 """The room on nodes that each reservation leaves to a job."""
@@ -52,6 +52,7 @@ def allocate(
                 gpus=gpus[rank],
             )
         )
-    for allocation in state.allocations_of(job):
-        decision.order(allocation.node, start_order(state, allocation))
-    return state.allocations_of(job)
+    made, members = state.allocations_of(job), gang_members(state, job) if job.count > 1 else None
+    for allocation in made:
+        decision.order(allocation.node, start_order(state, allocation, members))
+    return made

@@ -6,6 +6,7 @@ from itertools import islice
 from rota_events.policies import policy_of
 from rota_events.state import State
 from rota_events.state.waiting import JobClass, Shape
+from rota_services.scheduler.core.backfill.reservations import Reservations
 from rota_services.scheduler.core.capacity.limits import Limit
 from rota_services.scheduler.core.capacity.lines import Group, Line
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
@@ -19,9 +20,12 @@ MOST_LISTED = 128
 class BackfillCandidates:
     """The candidates of one placement pass. Call `forget` after anything is charged."""
 
-    def __init__(self, state: State, node_index: NodeIndex, preemptor: Preemptor) -> None:
+    def __init__(
+        self, state: State, node_index: NodeIndex, reservations: Reservations, preemptor: Preemptor
+    ) -> None:
         self._state = state
         self._node_index = node_index
+        self._reservations = reservations
         self._preemptor = preemptor
         self.unlisted: dict[Group, Callable[[Shape], bool]] = {}
         """The groups whose candidates are too many to list, each with the test of a candidate."""
@@ -46,7 +50,7 @@ class BackfillCandidates:
             if len(fitting) == most:
                 self.unlisted[group] = fits
             else:
-                found += fitting
+                found += fitting if fits is passes_limits else filter(self._is_let_in, fitting)
         return found
 
     def any_left(self) -> bool:
@@ -58,6 +62,16 @@ class BackfillCandidates:
             or any(queues_with_victims(state))
             or any(any(may_clear_their_node(state, group)) for group in lines.tied)
         )
+
+    def _is_let_in(self, job_class: JobClass) -> bool:
+        """Return False if reservations keep the class from every node on which it has room."""
+        if job_class.rank is None:
+            return False
+        job, nodes = (
+            self._state.jobs[job_class.rank[3]],
+            self._node_index.names_fitting(job_class.shape),
+        )
+        return not self._reservations.shut_out(job, nodes)
 
     def _may_preempt(self, line: Line) -> Iterator[JobClass]:
         state, lines = self._state, self._node_index.lines

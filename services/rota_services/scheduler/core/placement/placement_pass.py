@@ -60,7 +60,7 @@ class PlacementPass:
         self._policy = policy_of(state)
         self.reservations = Reservations(decision, node_index)
         self._preemptor = Preemptor(decision, node_index, self.reservations)
-        self._candidates = BackfillCandidates(state, node_index, self._preemptor)
+        self._candidates = BackfillCandidates(state, node_index, self.reservations, self._preemptor)
         self._blocked_lines = 0
         self._claimed_free_room = False
         self.served_any = False
@@ -203,13 +203,16 @@ class PlacementPass:
         state, node_index = self._state, self._node_index
         if state.pools or not cursor.next or self._preemptor.would_try(job_class := cursor.next[1]):
             return False
-        few, job = node_index.few_that_may_fit(job_class.shape), state.jobs[cursor.next[0][2][3]]
+        few, job = node_index.few_that_fit(job_class.shape), state.jobs[cursor.next[0][2][3]]
         want = node_index.types.reach(job_class.shape), None
         if few is None or not self.reservations.has_head(cursor.line.key, want):
             return False
         if any(limit.blocks(job) for limit in limits_of(state, job)):
             return False
-        return not few or self.reservations.shut_out(job, few)
+        reservations = self.reservations
+        return not few or (
+            reservations.shut_out(job, few) and not reservations.has_unplanned_heads_ahead(job)
+        )
 
     def _nothing_is_left(self) -> bool:
         """Return whether all the wanted nodes have a head, and no job has room or a victim."""
