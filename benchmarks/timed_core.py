@@ -25,11 +25,8 @@ def job(cores=1, memory=0, **fields):
 class TimedCore:
     """A scheduler whose nodes start each allocation at once, and end it when they are told to.
 
-    `costs` has what each decision cost by the `meter`, which is CPU time in seconds unless a test
-    counts something steadier.
+    `costs` has the CPU time of each decision, in seconds.
     """
-
-    meter = staticmethod(time.process_time)
 
     def __init__(self, **config):
         self.scheduler = Scheduler()
@@ -46,10 +43,10 @@ class TimedCore:
         self._now_us += SECOND
         while batch:
             gc.disable()  # A collection would be charged to whichever decision it fell in.
-            began = self.meter()
+            began = time.process_time()
             decision = self.scheduler.decide(batch, self._now_us)
             self.scheduler.next_deadline_us()
-            self.costs.append(self.meter() - began)
+            self.costs.append(time.process_time() - began)
             gc.enable()
             if errors := [reply.error for reply in decision.replies if reply and reply.error]:
                 raise RuntimeError(errors[0])

@@ -61,7 +61,7 @@ def test_a_live_policy_orders_jobs_and_its_failure_loses_none(site, tmp_path):
 
 def test_a_scheduler_leads_although_the_policy_fails_at_once(site, tmp_path):
     with Cluster(tmp_path / "cluster") as cluster:
-        cluster.up("--nodes", "0").rota("submit", "--name", "poison", "--", "true")
+        cluster.up("--cpu", "1").rota("submit", "--name", "poison", "--count", "2", "--", "true")
         cluster.stop()
         cluster.bare().worker("scheduler", "--config", str(site / "config.yaml"))
         assert [job["name"] for job in cluster.json("jobs")] == ["poison"]
