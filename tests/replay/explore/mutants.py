@@ -365,13 +365,13 @@ def restart_forgets_tasks_ahead(patch):
 @mutant("Sending ahead", "ahead-is-recalled")
 def drain_recalls_nothing(patch):
     """A node that goes out of service keeps the tasks that it was sent"""
-    patch.setattr(sending, "_CHANGES_OF_A_NODE", frozenset())
+    patch.setattr(sending, "_CHANGES", sending._CHANGES - sending._CHANGES_OF_A_NODE)
 
 
 @mutant("Sending ahead", "left-ahead")
 def rivals_recall_nothing(patch):
-    """Tasks keep a node's slots, although another job waits or another node has room"""
-    patch.setattr(sending.AheadSender, "_obstacle", lambda sender, array: None)
+    """Tasks keep a node's slots, although another job waits for them"""
+    patch.setattr(sending.AheadSender, "_rivals", lambda sender, array: ())
 
 
 def seeds_to_find(each, first=1):

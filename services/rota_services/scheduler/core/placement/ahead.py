@@ -7,6 +7,7 @@ have the room. They are recalled in the very decision in which that stops being 
 """
 
 from collections import Counter
+from collections.abc import Iterator
 
 from rota_events import facts
 from rota_events.model.resources import GPU, fits
@@ -40,6 +41,7 @@ _CHANGES_OF_A_NODE = frozenset(
         *(facts.NodeLost, facts.NodeResized, facts.NodeRestarted),
     )
 )
+_CHANGES = {*_CHANGES_OF_A_JOB, *_CHANGES_OF_A_NODE, facts.ConfigApplied}
 
 
 class AheadSender:
@@ -57,10 +59,13 @@ class AheadSender:
         decision, state = self._decision, self._decision.state
         if state.unrecalled:
             for fact in decision.facts[self._reviewed :]:
-                self._recall_after(fact)
+                if type(fact) in _CHANGES:
+                    self._recall_after(fact)
             for array in sorted(map(state.jobs.__getitem__, state.unrecalled), key=arrival_of):
-                if obstacle := self._obstacle(array):
-                    self._recall_array(array.id, *obstacle)
+                if rival := min(self._rivals(array), key=arrival_of, default=None):
+                    self._recall_array(array.id, "contested", rival.id)
+                elif self._has_room(array):
+                    self._recall_array(array.id, "room")
         self._reviewed = len(decision.facts)
         exits = [
             (task.array, task.nodes[0])
@@ -73,14 +78,15 @@ class AheadSender:
 
     def _recall_after(self, fact: facts.Fact) -> None:
         decision, state = self._decision, self._decision.state
-        if isinstance(fact, facts.JobFact) and (reason := _CHANGES_OF_A_JOB.get(type(fact))):
+        if isinstance(fact, facts.JobFact):
+            reason = _CHANGES_OF_A_JOB[type(fact)]
             self._recall_array(fact.job, reason)
             if task := state.jobs.get(fact.job):
                 ahead.recall(decision, task, reason)
-        elif type(fact) in _CHANGES_OF_A_NODE and isinstance(fact, facts.NodeFact):
+        elif isinstance(fact, facts.NodeFact):
             for task, _ in state.sent_to(fact.node):
                 ahead.recall(decision, task, "node")
-        elif type(fact) is facts.ConfigApplied:
+        else:
             for array in sorted(state.unrecalled):
                 self._recall_array(array, "config")
 
@@ -88,21 +94,21 @@ class AheadSender:
         for task, _ in in_sent_order(self._decision.state.unrecalled.get(array, {}).values()):
             ahead.recall(self._decision, task, reason, for_)
 
-    def _obstacle(self, array: Job) -> tuple[str, str] | None:
-        """Return why none of the array's tasks may be ahead, with any job that wants their room."""
-        state, shape = self._decision.state, shape_of(array)
-        limits, reach = limits_of(state, array), self._node_index.types.reach
-        own = reach(shape)
-        rivals = [job for job in state.reserved.values() if job is not array]
-        for other, classes in state.waiting.by_shape.items():
-            if reach(other) & own or (limits and reach(other)):
+    def _rivals(self, array: Job) -> Iterator[Job]:
+        """Yield the other jobs that could use room which the array's tasks leave, in no order."""
+        state, reach = self._decision.state, self._node_index.types.reach
+        own, is_limited = reach(shape_of(array)), bool(limits_of(state, array))
+        yield from (job for job in state.reserved.values() if job is not array)
+        for shape, classes in state.waiting.by_shape.items():
+            if reach(shape) & own or (is_limited and reach(shape)):
                 heads = (state.jobs[each.head()] for each in classes)
-                rivals += (job for job in heads if array.id not in (job.id, job.array))
-        if rivals:
-            return "contested", min(rivals, key=arrival_of).id
-        if self._node_index.fits_anywhere(shape) and not any(e.blocks(array) for e in limits):
-            return "room", ""
-        return None
+                yield from (job for job in heads if array.id not in (job.id, job.array))
+
+    def _has_room(self, array: Job) -> bool:
+        """Return whether one of the array's tasks could start in room that is free."""
+        return self._node_index.fits_anywhere(shape_of(array)) and not any(
+            limit.blocks(array) for limit in limits_of(self._decision.state, array)
+        )
 
     def _replenish(self, array: Job, node: Node, exits: int) -> None:
         """Send the node enough tasks to last until its next report has been answered."""
@@ -110,7 +116,9 @@ class AheadSender:
         sent = state.sent_ahead.get(node.name, {}).values()
         if not (_is_next(state, array) and _may_be_sent(state, array, node, decision.now_us)):
             return
-        if any(task.ahead and task.ahead.recalled for task in sent) or self._obstacle(array):
+        if any(self._rivals(array)) or self._has_room(array):
+            return
+        if any(task.ahead and task.ahead.recalled for task in sent):
             return
         running = (state.jobs[each.job] for each in state.on_node(node.name).allocations.values())
         slots = sum(task.array == array.id and task.spec == array.spec for task in running)
@@ -137,6 +145,8 @@ def _may_be_sent(state: State, array: Job, node: Node, now_us: int) -> bool:
     """Return whether one task's room on the node is all that the next task needs to start."""
     spec, shape = array.spec, shape_of(array)
     if shape.direct or shape.image or GPU in array.resources or spec.throttle or spec.after_each:
+        return False
+    if state.dependencies.followers.get(array.id):  # Each exit would make a rival ready.
         return False
     for limit in limits_of(state, array):
         above = any(limit.usage.used.get(name, 0) > most for name, most in limit.max.items())

@@ -139,6 +139,12 @@ def test_a_job_that_could_not_use_the_room_recalls_nothing():
     assert not of_type(facts.JobRecalled, array.decide(submit(labels={"disk": "fast"})))
 
 
+def test_nothing_more_is_sent_once_each_exit_would_make_another_task_ready():
+    array = Array()
+    array.decide(submit(array=ArraySpec(ranges=[(90, 100, 1)]), after_each=["j1"]))
+    assert not of_type(facts.JobSent, array.report(*array.hand_over()))
+
+
 def test_an_update_reaches_an_array_whose_last_tasks_are_ahead():
     array = Array(size=35)
     [reply] = array.decide(inputs.Update(jobs=["j1"], resources={CPU: 500})).replies
