@@ -41,7 +41,7 @@ def advanced(past: PastUsage | None, used: Resources, now_us: int, half_life_us:
     """Return the average as of `now_us`, given that `used` has not changed since it was stored."""
     if past is None or not half_life_us:
         return PastUsage(at_us=now_us)
-    if past.at_us == now_us:
+    if past.at_us >= now_us:
         return past
     weight, average = _remaining(now_us - past.at_us, half_life_us), {}
     for name in sorted(past.average.keys() | used.keys()):

@@ -7,17 +7,13 @@ that has overtaken it. While a reservation has no known start, short jobs may al
 """
 
 from collections.abc import Iterator
-from heapq import merge
-from itertools import takewhile
-
-from sortedcontainers import SortedDict
 
 from rota_events.model.resources import add, fits
 from rota_events.policies import policy_of
 from rota_events.state import State
 from rota_events.state.cluster import Usage
 from rota_events.state.entities import Allocation, Job
-from rota_events.state.waiting import JobClass, QueueKey, Rank, rank_of
+from rota_events.state.waiting import rank_of
 from rota_services.scheduler.core.backfill.promises import stood_at_last_review
 from rota_services.scheduler.core.backfill.windows import BackfillWindow
 from rota_services.scheduler.core.capacity.devices import charge_of, settled_room
@@ -102,41 +98,3 @@ def _made_since(usage: Usage, seq: int) -> Iterator[Allocation]:
     return (
         each for each in usage.allocations.values() if each.made_seq > seq and not each.stopping
     )
-
-
-def past_patience(state: State, now_us: int, queue_key: QueueKey) -> Iterator[Job]:
-    """Yield the first jobs of the queue's classes that have waited for `patience`, oldest first.
-
-    For that long after one such job has been started out of order, only those are yielded that
-    were as old by then, and had a reservation. So an old backlog of low priority gets one start in
-    each `patience`, and neither takes the queue over nor ends the wait of a job for other nodes.
-    """
-    since_us = now_us - state.config.patience_us
-    last_us = state.queues[queue_key.queue].overdue_us
-    if last_us is not None and last_us > since_us:
-        holders = (
-            job
-            for job in state.reserved.values()
-            if (job.queue, job.test) == queue_key
-            and (job.reservation and job.reservation.since_us <= last_us)
-            and job.ready_us <= last_us - state.config.patience_us
-            and (job_class := state.waiting.class_of.get(job.id))
-            and job_class.next_id == job.id
-            and not job.reservation.kept
-        )
-        yield from sorted(holders, key=lambda job: rank_of(job)[1:])
-        return
-    classes = state.waiting.by_queue[queue_key]
-    ranks = merge(*_by_priority(classes), key=lambda rank: rank[1:])
-    jobs = (state.jobs[rank[3]] for rank in ranks)
-    for job in takewhile(lambda job: job.submitted_us <= since_us, jobs):
-        if job.ready_us <= since_us:
-            yield job
-
-
-def _by_priority(classes: "SortedDict[Rank, JobClass]") -> Iterator[Iterator[Rank]]:
-    start = 0
-    while start < len(classes):
-        end = classes.bisect_left((classes.peekitem(start)[0][0] + 1, -1, 0, ""))
-        yield classes.islice(start, end)
-        start = end

@@ -12,18 +12,17 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import takewhile
 
 from rota_events import facts
-from rota_events.model.config import lineage
 from rota_events.model.resources import add, fits, scaled
 from rota_events.policies import policy_of
 from rota_events.state.cluster import Usage
 from rota_events.state.entities import Allocation, Job
 from rota_events.state.waiting import QueueKey, shape_of
+from rota_services.scheduler.core.backfill.patience import longest_waiting
 from rota_services.scheduler.core.backfill.precedence import (
     is_ahead,
     is_overdue,
     is_owed_more,
     may_borrow,
-    past_patience,
 )
 from rota_services.scheduler.core.backfill.promises import log_promise
 from rota_services.scheduler.core.backfill.reserved_nodes import NodeCandidates
@@ -74,7 +73,7 @@ class Reservations:
         self._first_heads: dict[Want, Head] = {}
         self._unlogged: list[BackfillWindow] = []
         node_index.lines.refresh()
-        self._impatient = list(self._longest_waiting())
+        self._impatient = longest_waiting(state, node_index, decision.now_us)
         for job in sorted(state.reserved.values(), key=_seniority):
             if job.reservation and not job.reservation.kept:
                 self._renew(job)
@@ -93,6 +92,8 @@ class Reservations:
 
     def involves_others_than(self, job: Job) -> bool:
         """Return whether any other job is a head or has a reservation."""
+        if not (self._reserved or self._heads):
+            return False
         if len(self._reserved) > (job.id in self._reserved) or len(self._heads) > 1:
             return True
         return any(head.job is not job for heads in self._heads.values() for head in heads)
@@ -140,6 +141,8 @@ class Reservations:
 
     def binding(self, job: Job) -> list[BackfillWindow]:
         """Return the windows that the job must fit around, but for those that it ends within."""
+        if not (self._reserved or self._heads):
+            return []
         end_us = self._end_of(job)
         windows = [
             window
@@ -157,8 +160,9 @@ class Reservations:
     def outlasted_by(self, job: Job) -> list[BackfillWindow]:
         """Return the other jobs' reservations that the job would outlast, binding or not."""
         end_us = end_of(job, self._decision.now_us)
-        windows = (window for _, window in self._reserved.values() if window.job is not job)
-        return [window for window in windows if window.is_outlasted_by(end_us)]
+        return [
+            w for _, w in self._reserved.values() if w.job is not job and w.is_outlasted_by(end_us)
+        ]
 
     def shut_out(self, job: Job, nodes: Iterable[str]) -> bool:
         """Return True if it is quick to see that the job may use none of the nodes.
@@ -222,32 +226,6 @@ class Reservations:
     def _end_of(self, job: Job) -> int:
         """Return when the job would end, as far as the policy lets a window count on that."""
         return end_of(job, self._decision.now_us) if policy_of(self._state).backfills else NEVER
-
-    def _longest_waiting(self) -> Iterator[Job]:
-        """Yield the jobs that have waited for `patience` and could ever start.
-
-        Of a queue's jobs that want the same nodes, only the oldest is yielded. A user at their own
-        cap counts apart, since they hold up nobody else.
-        """
-        state, now_us, lines = self._state, self._decision.now_us, self._node_index.lines
-        oldest = lines.oldest()
-        if oldest is None or now_us - oldest.submitted_us < state.config.patience_us:
-            return
-        for queue_key in sorted(key for key, classes in state.waiting.by_queue.items() if classes):
-            wanted: set[tuple[NodeSet, str | None]] = set()
-            caps = (state.queues[name].settings for name in lineage(queue_key.queue))
-            by_user = any(each.user_max or each.user_max_running is not None for each in caps)
-            for job in past_patience(state, now_us, queue_key):
-                own = [e for e in limits_of(state, job) if e.user is not None] if by_user else []
-                want = self._reach(job), job.user if any(e.blocks(job) for e in own) else None
-                if want not in wanted and self._could_start(job):
-                    wanted.add(want)
-                    yield job
-                if len(wanted) >= len(lines.reaches[queue_key]) and not (by_user or state.pools):
-                    break
-
-    def _could_start(self, job: Job) -> bool:
-        return self._node_index.could_start(job, limits_of(self._state, job), self._decision.now_us)
 
     def _head(self, job: Job, limits: list[Limit] | None = None) -> Head:
         limits = limits_of(self._state, job) if limits is None else limits

@@ -174,7 +174,7 @@ def members_allowed(binding: list[BackfillWindow], job: Job, node: str, at_most:
 def members_now(binding: list[BackfillWindow], job: Job, node: str, free: Resources) -> int:
     """Return how many members fit both in the node's free room and in what the windows allow."""
     spare = [window.spare_on[node] for window in binding if node in window.spare_on]
-    if not all(fits(job.resources, each) for each in spare):
+    if spare and not all(fits(job.resources, each) for each in spare):
         return 0
     return copies(job.resources, common_room([free, *spare]) if spare else free, job.most_per_node)
 

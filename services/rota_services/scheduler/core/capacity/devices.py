@@ -67,7 +67,9 @@ def unused_room(state: State, name: str) -> Resources:
 def free_room(state: State, name: str) -> Resources:
     """Return what a new job may take on the node now."""
     usage, capacity = state.on_node(name), state.nodes[name].capacity
-    room = {each: max(room_now(usage, most, each), 0) for each, most in capacity.items()}
+    room = {}
+    for each, most in capacity.items():
+        room[each] = left if (left := room_now(usage, most, each)) > 0 else 0
     if usage.fractions or usage.share_claims:
         rooms = [unused_room(state, name)]
         rooms += [settled_room(state, name)] if usage.claimed else []

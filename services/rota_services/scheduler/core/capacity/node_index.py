@@ -60,6 +60,7 @@ class NodeIndex:
         self._builds: dict[str, object] = {}
         self._scarcity: dict[str, Scarcity] = {}
         self._changes: list[str] = []
+        self._last_found = ""
         self._few_nodes: dict[Shape, _FewNodes] = {}
         self._capable: dict[Shape, dict[str, int]] = {}
 
@@ -115,7 +116,9 @@ class NodeIndex:
 
     def fits_anywhere(self, shape: Shape) -> bool:
         """Return whether any node has room for one member now."""
-        return any(self.names_fitting(shape))
+        if (few := self.few_that_fit(shape)) is not None:
+            return bool(few)
+        return self._fits(shape, self._last_found) or any(self.names_fitting(shape))
 
     def few_that_fit(self, shape: Shape) -> list[str] | None:
         """Return the nodes on which the shape fits, if they are known to be few. Otherwise None.
@@ -179,6 +182,7 @@ class NodeIndex:
         for name in self._by_free.with_room_for(shape.need):
             if self._fits(shape, name):
                 found.append(name)
+                self._last_found = name
                 yield name
         if len(found) < _FEW:
             self._few_nodes[shape] = _FewNodes(found, len(self._changes))
@@ -225,8 +229,9 @@ class NodeIndex:
 
 def _ordering(state: State) -> object:
     """Return the settings on which the order of the nodes depends."""
-    prices = [(name, pool.config.price_micro) for name, pool in state.pools.items()]
-    return state.config.placement, prices
+    pools = state.pools
+    prices = [(name, pool.config.price_micro) for name, pool in pools.items()] if pools else None
+    return state.snapshot.config.placement, prices
 
 
 def _largest_gpu_need(room: Resources) -> int:

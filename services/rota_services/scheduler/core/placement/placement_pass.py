@@ -145,7 +145,7 @@ class PlacementPass:
         """Move a job that may delay a reservation to other nodes, if there it would delay none."""
         job = verdict.job
         windows = self.reservations.outlasted_by(job)
-        if not delays_any(windows, job, verdict.nodes, []):
+        if not windows or not delays_any(windows, job, verdict.nodes, []):
             return verdict
         windows += verdict.windows
         nodes = choose_nodes(self._decision, self._node_index, job, shape_of(job), windows)

@@ -94,7 +94,7 @@ def judge(
     in_pools = members_in_pools(state, job, shape) if state.pools else 0
 
     def fit_around(windows: list[BackfillWindow]) -> Verdict | None:
-        if windows and any(delays_under_limit(windows, job, limit) for limit in limits):
+        if windows and limits and any(delays_under_limit(windows, job, limit) for limit in limits):
             return None
         nodes = choose_nodes(decision, node_index, job, shape, windows)
         if len(nodes) == job.count:

@@ -18,6 +18,8 @@ from rota_services.scheduler.core.preemption.victims import (
 
 def queues_above_max(state: State) -> list[tuple[Queue, int]]:
     """Return the queues whose max is to be enforced, the deepest first, each with the time."""
+    if not state.enforcing:
+        return []
     over = [queue for queue in state.enforcing.values() if _excess(state, queue)]
     return [
         (queue, queue.max_since_us + (queue.settings.enforce_max_after_us or 0))
