@@ -29,7 +29,7 @@ def measure(bench):
         cluster.up("--cpu", str(SLOTS))
         bare, up, run = medians(bench.size(3, 1), xargs, under_up, under_run)
     for name, rate in (("up", up), ("run", run)):
-        goals = Goal("0.5", rate >= 0.5 * bare), Goal("1.0", rate >= bare)
+        goals = Goal("0.85", rate >= 0.85 * bare), Goal("1.0", rate >= bare)
         work = f"{tasks:,} `/bin/true` under `{name}`"
         yield Figure(work, rate, "tasks/s", f"`xargs -P{SLOTS}`", bare, *goals)
 

@@ -68,6 +68,7 @@ def test_a_node_manager_works_with_a_released_supervisor(tmp_path):
             assert_hears_as_recorded(manager, "Forget")
         [released] = cluster.facts("allocation.released")
         assert (released.reason, released.exit_code) == ("cancelled", 143)
+        assert not any(each.takes_ahead for each in cluster.facts("node.joined", "node.restarted"))
 
 
 def test_a_supervisor_works_with_a_released_node_manager(tmp_path):

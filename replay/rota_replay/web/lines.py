@@ -59,7 +59,8 @@ class LineWriter:
         seq, at_us, fact = entry
         self.follow(fact)
         job, node = getattr(fact, "job", ""), getattr(fact, "node", "")
-        if allocation := getattr(fact, "allocation", ""):
+        allocation = getattr(fact, "allocation", "")
+        if isinstance(fact, facts.AllocationFact):
             job, node = self._place(allocation)
         text, other, rest = phrase(fact)
         return Line(
