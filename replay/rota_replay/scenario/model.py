@@ -49,9 +49,10 @@ class NodeJoins(NodeEvent, frozen=True, kw_only=True, tag="node.join"):
 
 
 class NodeResizes(NodeEvent, frozen=True, kw_only=True, tag="node.resize"):
-    """The node's capacity changes."""
+    """The node's capacity changes, and so do its labels if they are given."""
 
     capacity: Resources
+    labels: dict[str, str] | None = None
 
 
 class NodeFallsSilent(NodeEvent, frozen=True, kw_only=True, tag="node.lose"):

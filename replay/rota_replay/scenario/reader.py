@@ -138,7 +138,11 @@ STEP_FORMATS = {
         },
         ("node", "capacity"),
     ),
-    "node.resize": StepFormat(model.NodeResizes, _SIZED, ("node", "capacity")),
+    "node.resize": StepFormat(
+        model.NodeResizes,
+        {**_SIZED, "labels": ("labels", DocumentNode.text_mapping)},
+        ("node", "capacity"),
+    ),
     "node.hold": StepFormat(inputs.HoldNode, _NODE_REQUEST, ("node",)),
     "node.drain": StepFormat(
         inputs.DrainNode,

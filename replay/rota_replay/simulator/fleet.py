@@ -272,8 +272,9 @@ class Fleet:
     def _on_machine(self, event: model.NodeEvent, machine: SimulatedMachine) -> None:
         match event:
             case model.NodeResizes():
-                machine.join = replace(machine.join, capacity=event.capacity)
-                machine.run(Resize(event.capacity))
+                labels = machine.join.labels if event.labels is None else event.labels
+                machine.join = replace(machine.join, capacity=event.capacity, labels=labels)
+                machine.run(Resize(event.capacity, event.labels))
             case model.NodeFallsSilent():
                 self.network.silent.add(event.node)
             case model.NodeReturns():

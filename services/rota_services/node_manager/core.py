@@ -38,9 +38,10 @@ MAX_UNANSWERED_BEATS = 64
 
 
 class Resize(Value, frozen=True):
-    """Tells the core that the node's capacity has changed."""
+    """Tells the core that the node's capacity has changed, and its labels if they are given."""
 
     capacity: Resources
+    labels: dict[str, str] | None = None
 
 
 class Orphans(Value, frozen=True):
@@ -151,7 +152,8 @@ class NodeManager:
             elif self.standing == "removed":
                 continue
             elif isinstance(event, Resize):
-                self._node = replace(self._node, capacity=event.capacity)
+                labels = self._node.labels if event.labels is None else event.labels
+                self._node = replace(self._node, capacity=event.capacity, labels=labels)
                 self._join_again(now_us)
             elif isinstance(event, Offer):
                 self._node = replace(self._node, **asdict(event))

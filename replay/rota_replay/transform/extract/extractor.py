@@ -261,7 +261,8 @@ class _Extractor:
             case _ if node is None or not node.joined:
                 pass
             case facts.NodeResized():
-                self._add(model.NodeResizes(node=name, capacity=fact.capacity))
+                labels = None if fact.labels == node.labels else fact.labels
+                self._add(model.NodeResizes(node=name, capacity=fact.capacity, labels=labels))
             case facts.NodeHeld():
                 self._add(inputs.HoldNode(node=name, reason=fact.reason))
             case facts.NodeDraining():

@@ -192,3 +192,14 @@ def test_tasks_that_were_sent_ahead_and_ran_unevenly_all_end(tmp_path):
     scenario, _ = extracted(record(uneven, tmp_path / "log.db"))
     assert "job.exit" not in {step.action.type for step in scenario.steps}
     assert entries(play(scenario))[-1].fact.type == "array.finished"
+
+
+def test_a_change_of_labels_recurs(tmp_path):
+    (tmp_path / "s.yaml").write_text("""
+steps:
+  - {at: 0, type: node.join, node: n, capacity: {cpu: 1}, labels: {rota/taints: ml}}
+  - {at: 1, type: job.submit, name: a, duration: 1}
+  - {at: 5, type: node.resize, node: n, capacity: {cpu: 1}, labels: {}}
+""")
+    _, fidelity = extracted(record(tmp_path / "s.yaml", tmp_path / "log.db"))
+    assert fidelity.same == fidelity.decisions == 4, fidelity
