@@ -11,7 +11,6 @@ so such a time counts only if it comes after the last placement.
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import chain
 
 from sortedcontainers import SortedList
 
@@ -41,7 +40,7 @@ def next_deadline_us(state: State, after_us: int) -> int | None:
 
 
 def earliest(*times: int | None) -> int | None:
-    return min((time for time in times if time is not None), default=None)
+    return min([time for time in times if time is not None], default=None)
 
 
 class Deadlines:
@@ -82,19 +81,18 @@ class Deadlines:
         """Return the first placement time after `after_us`."""
         state = self._state
         node_index.lines.refresh()
-        times = chain(
-            (due_us for _, due_us in queues_above_max(state)),
-            preemption_times(state, node_index.lines),
-            (pool.capped_until_us for pool in state.pools.values() if state.waiting.class_of),
-            review_times(state, node_index),
-            self._outlasting_times(after_us),
-        )
-        return min((time for time in times if time > after_us), default=None)
+        times = [due_us for _, due_us in queues_above_max(state)]
+        if state.waiting.class_of:
+            times += preemption_times(state, node_index.lines)
+            times += [pool.capped_until_us for pool in state.pools.values()]
+            times += review_times(state, node_index)
+            times += self._outlasting_times(after_us) if self._lifetime_ends_us else ()
+        return min([time for time in times if time > after_us], default=None)
 
     def _outlasting_times(self, after_us: int) -> Iterator[int]:
         """Yield when each waiting job next outlasts some node, and so stops waiting for it."""
         ends_us = sorted(self._lifetime_ends_us.values())
-        for classes in self._state.waiting.by_queue.values() if ends_us else ():
+        for classes in self._state.waiting.by_queue.values():
             for job_class in classes.values():
                 limit_us = self._state.jobs[job_class.next_id].spec.time_limit_us or 0
                 if (position := bisect_left(ends_us, after_us + limit_us)) < len(ends_us):
@@ -109,7 +107,7 @@ class Deadlines:
             attempts.stop(decision, job, "timeout", detail=f"time limit of {limit} reached")
         while state.backoffs and state.backoffs[0][0] <= now_us:
             decision.emit(facts.JobReady(job=state.backoffs[0][1]))
-        for first in oldest_first(state.preparing.values()):
+        for first in oldest_first(state.preparing.values()) if state.preparing else ():
             if self._placeholder_deadline(first) <= now_us:
                 detail = "its nodes did not all prepare in time"
                 attempts.stop(decision, state.jobs[first.job], "timeout", detail=detail)

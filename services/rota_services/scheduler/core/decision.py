@@ -1,6 +1,6 @@
 """A decision, and the builder that collects it."""
 
-from collections import Counter
+from collections import defaultdict
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -43,7 +43,7 @@ class DecisionBuilder:
         self.finished_named: dict[str, list[Job]] = {}
         self.withdrawn: set[tuple[str, str]] = set()
         self.keyed: dict[tuple[str, str], list[str]] = {}
-        self.claims_lost: Counter[str] = Counter()
+        self.claims_lost: dict[str, int] = defaultdict(int)
         self.overtakers: dict[str, str] = {}
         """For a job with a reservation, the last job to be given room that it was waiting for."""
         self.unlocks = 0

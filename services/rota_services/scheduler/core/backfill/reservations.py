@@ -74,14 +74,19 @@ class Reservations:
         self._unlogged: list[BackfillWindow] = []
         node_index.lines.refresh()
         self._impatient = longest_waiting(state, node_index, decision.now_us)
-        for job in sorted(state.reserved.values(), key=_seniority):
+        self._firm: set[str] = set()
+        """Those jobs, and the older reservations that they wait behind."""
+        if state.reserved or self._impatient:
+            self._renew_all()
+
+    def _renew_all(self) -> None:
+        for job in sorted(self._state.reserved.values(), key=_seniority):
             if job.reservation and not job.reservation.kept:
                 self._renew(job)
         for job in self._impatient:
             if job.id not in self._reserved:
                 self._log(head := self._head(job), self._plan(head))
-        self._firm = {job.id for job in self._impatient}
-        """Those jobs, and the older reservations that they wait behind."""
+        self._firm.update(job.id for job in self._impatient)
         for _, window in reversed(self._reserved.values()):
             if window.job.id in self._firm:
                 self._firm.update(each.job.id for each in window.rivals)

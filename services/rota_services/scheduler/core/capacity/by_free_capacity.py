@@ -41,6 +41,11 @@ class NodesByFreeCapacity:
             if not group:
                 del self._groups[level], self._levels[bisect_left(self._levels, level)]
 
+    def most_cores(self) -> int:
+        """Return the most cores that are free on any one node."""
+        most = 0 if self.most_first else -1
+        return max([abs(group[most][2]) for group in self._groups.values()], default=0)
+
     def with_room_for(self, need: Resources) -> Iterator[str]:
         """Yield, in order, the nodes with enough GPUs, cores and memory.
 

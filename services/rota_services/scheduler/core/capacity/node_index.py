@@ -61,6 +61,7 @@ class NodeIndex:
         self._scarcity: dict[str, Scarcity] = {}
         self._changes: list[str] = []
         self._last_found = ""
+        self._most_cores: int | None = None
         self._few_nodes: dict[Shape, _FewNodes] = {}
         self._capable: dict[Shape, dict[str, int]] = {}
 
@@ -78,6 +79,7 @@ class NodeIndex:
             self._update(name, state.nodes.get(name))
             self._on_change(name)
         self._changes += state.changed_nodes
+        self._most_cores = None
         state.changed_nodes.clear()
         if len(self._changes) > _CHANGES_KEPT:
             self._changes.clear()
@@ -116,7 +118,11 @@ class NodeIndex:
 
     def fits_anywhere(self, shape: Shape) -> bool:
         """Return whether any node has room for one member now."""
+        if self._most_cores is not None and shape.need.get(CPU, 0) > self._most_cores:
+            return False
         if (few := self.few_that_fit(shape)) is not None:
+            if not few and self._most_cores is None:  # Other shapes are likely to lack room too.
+                self._most_cores = self._by_free.most_cores()
             return bool(few)
         return self._fits(shape, self._last_found) or any(self.names_fitting(shape))
 

@@ -32,6 +32,8 @@ def end_dependencies(decision: DecisionBuilder, job: Job) -> None:
 def review_changed(decision: DecisionBuilder) -> None:
     """Review every array whose tasks or counterparts have changed."""
     state = decision.state
+    if not state.changed_arrays:
+        return
     for array in sorted(filter(None, map(state.jobs.get, state.changed_arrays)), key=arrival_of):
         review(decision, array)
     state.changed_arrays.clear()

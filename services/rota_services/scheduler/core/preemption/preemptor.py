@@ -1,6 +1,6 @@
 """Decides which blocked jobs of a placement pass try to preempt, and carries their plans out."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 
 from rota_events import facts
@@ -91,7 +91,7 @@ class Preemptor:
         self._reservations = reservations
         self._finder = PlanFinder(decision.state, decision.now_us, node_index)
         self._has_victims: dict[QueueKey, bool] = {}
-        self._failures: Counter[QueueKey] = Counter()
+        self._failures: dict[QueueKey, int] = defaultdict(int)
 
     def forget(self) -> None:
         """Drop what is known of the queues. Call it after anything is charged."""
