@@ -46,6 +46,22 @@ def memory_sizes_that_never_fit(size):
     return _an_exit(core)
 
 
+def memory_sizes_behind_a_head(size):
+    core = TimedCore(placement="spread")
+    core.join(8, 8)
+    core.submit([job(time_limit_us=HOUR)] * 8)
+    core.keep_running()
+    core.submit([*[job()] * 56, job(cores=8), *(job(memory=GIB + n) for n in range(size))])
+    return _an_exit(core)
+
+
+def memory_sizes_under_a_max(size):
+    core = TimedCore(queues={"default": QueueConfig(max={"cpu_milli": 32_000})})
+    core.join(8, 8)
+    core.submit(job(memory=GIB + number) for number in range(size + 32))
+    return _an_exit(core)
+
+
 def time_limits(size):
     core = _full(TimedCore(policy="responsive"), time_limit_us=HOUR)
     core.submit(job(time_limit_us=HOUR + number * SECOND) for number in range(size))
@@ -96,6 +112,8 @@ EACH_EXIT = {
     "busy queues": (busy_queues, 100),
     "memory sizes waiting": (memory_sizes, 1000),
     "memory sizes that never fit": (memory_sizes_that_never_fit, 1000),
+    "memory sizes behind a blocked job": (memory_sizes_behind_a_head, 1000),
+    "memory sizes at a queue's max": (memory_sizes_under_a_max, 1000),
     "time limits waiting under `responsive`": (time_limits, 1000),
     "different jobs tied to nodes": (tied_jobs, 1000),
     "users waiting under `fair_users`": (waiting_users, 1000),

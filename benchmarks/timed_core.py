@@ -68,6 +68,10 @@ class TimedCore:
     def submit(self, jobs, user="ann"):
         self.decide(self.submission(jobs, user))
 
+    def keep_running(self):
+        """Let nothing that runs now ever exit."""
+        self._running.clear()
+
     def end_oldest(self, how_many=1):
         """Let the oldest running allocations exit, in one decision."""
         batch = []

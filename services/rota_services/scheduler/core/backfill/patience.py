@@ -61,10 +61,10 @@ def _past_patience(state: State, now_us: int, queue_key: QueueKey) -> Iterator[J
             for job in state.reserved.values()
             if (job.queue, job.test) == queue_key
             and (job.reservation and job.reservation.since_us <= last_us)
+            and not job.reservation.kept
             and job.ready_us <= last_us - state.config.patience_us
             and (job_class := state.waiting.class_of.get(job.id))
             and job_class.next_id == job.id
-            and not job.reservation.kept
         )
         yield from sorted(holders, key=lambda job: rank_of(job)[1:])
         return

@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import takewhile
 
 from rota_events import facts
+from rota_events.model.config import lineage
 from rota_events.model.resources import add, fits, scaled
 from rota_events.policies import policy_of
 from rota_events.state.cluster import Usage
@@ -134,7 +135,8 @@ class Reservations:
         self._heads.setdefault(queue_key, []).append(head)
         is_first = self._first_heads.setdefault(head.want, head) is head
         for _, window in self._older_than(job):
-            if self._takes_over(head, window):
+            # Past a policy's `depth`, a job may come up after one that it is ahead of.
+            if self._takes_over(head, window) and not self._is_head(window.job):
                 self._end(window.job, f"{job.id} is ahead of it")
         contested = (
             len(state.queues) > 1
@@ -187,6 +189,19 @@ class Reservations:
                 return False
         return job.id not in self._reserved
 
+    def binding_all_behind(self, head: Job, shortest: Job) -> list[BackfillWindow]:
+        """Return reservations that bind all the jobs behind a head, given the `shortest`."""
+        state, now_us, end_us = self._state, self._decision.now_us, self._end_of(shortest)
+        guaranteed = any(state.queues[name].settings.guaranteed for name in lineage(head.queue))
+        return [
+            window
+            for _, window in self._reserved.values()
+            if window.is_outlasted_by(end_us)
+            and not may_borrow(window, shortest, now_us)
+            and not is_ahead(state, now_us, head, window.job)
+            and (window.job.queue == head.queue or not guaranteed)
+        ]
+
     def has_unplanned_heads_ahead(self, job: Job) -> bool:
         """Return whether `binding` would work out a window. When that happens may not vary."""
         return any(head.window is None for head in self._unreserved_heads_ahead(job))
@@ -227,6 +242,9 @@ class Reservations:
                 if delays_any([window], job, nodes, limits):
                     self._decision.overtakers[window.job.id] = job.id
                 window.charge(job, nodes, limits, made)
+
+    def _is_head(self, job: Job) -> bool:
+        return any(head.job is job for head in self._heads.get(QueueKey(job.queue, job.test), ()))
 
     def _end_of(self, job: Job) -> int:
         """Return when the job would end, as far as the policy lets a window count on that."""

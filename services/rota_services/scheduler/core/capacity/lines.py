@@ -72,6 +72,11 @@ class Group:
         self.by_time_limit: list[Placed] = []
         self.by_size = ClassesBySize()
 
+    def shortest(self) -> Rank | None:
+        """Return the rank of the class with the shortest time limit, if all have one priority."""
+        first, last = self.by_time_limit[0][0], self.by_time_limit[-1][0]
+        return first[2] if first[0] == last[0] else None
+
     def above(self, priority: int) -> Iterator[JobClass]:
         """Yield the classes of a higher priority than this."""
         higher = takewhile(lambda each: -each[0][0] > priority, self.by_rank)

@@ -1,12 +1,16 @@
 """Finds the classes behind a line's blocked head that might start or preempt, and no others."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 
+from rota_events.model.resources import fits
 from rota_events.policies import policy_of
 from rota_events.state import State
+from rota_events.state.entities import Job
 from rota_events.state.waiting import JobClass, Shape
 from rota_services.scheduler.core.backfill.reservations import Reservations
+from rota_services.scheduler.core.backfill.windows import BackfillWindow
 from rota_services.scheduler.core.capacity.limits import Limit
 from rota_services.scheduler.core.capacity.lines import Group, Line
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
@@ -32,26 +36,38 @@ class BackfillCandidates:
 
     def forget(self) -> None:
         """Drop the unlisted groups in which nothing has room any more."""
-        for group, fits in list(self.unlisted.items()):
-            if not any(group.by_size.that_fit(fits)):
+        for group, is_candidate in list(self.unlisted.items()):
+            if not any(group.by_size.that_fit(is_candidate)):
                 del self.unlisted[group]
 
-    def behind(self, line: Line, blocking: list[Limit]) -> list[JobClass]:
-        """Return the line's candidates, given the limits that block its head."""
-
-        def passes_limits(shape: Shape) -> bool:
-            return all(limit.admits(shape.need) for limit in blocking)
-
-        state, found = self._state, list(self._may_preempt(line))
-        fits = passes_limits if blocking or state.pools else self._node_index.fits_anywhere
-        most = MOST_LISTED if policy_of(state).backfills_by_arrival else None
+    def behind(self, head: Job, line: Line, blocking: list[Limit]) -> list[JobClass]:
+        """Return the line's candidates, given its head and the limits that block that."""
+        found = list(self._may_preempt(line))
         for group in line.groups.values():
-            fitting = list(islice(group.by_size.that_fit(fits), most))
-            if len(fitting) == most:
-                self.unlisted[group] = fits
-            else:
-                found += fitting if fits is passes_limits else filter(self._is_let_in, fitting)
+            if blocking or self._state.pools:
+                found += self._listed(group, lambda s: all(e.admits(s.need) for e in blocking))
+                continue
+            has_room: Callable[[Shape], bool] = self._node_index.fits_anywhere
+            if len(group.by_rank) >= MOST_LISTED and (shortest := group.shortest()):
+                windows = self._reservations.binding_all_behind(head, self._state.jobs[shortest[3]])
+                has_room = partial(self._has_room_around, windows)
+            found += filter(self._is_let_in, self._listed(group, has_room))
         return found
+
+    def _listed(self, group: Group, is_candidate: Callable[[Shape], bool]) -> list[JobClass]:
+        """Return the group's candidates, or none if it is left `unlisted`."""
+        most = MOST_LISTED if policy_of(self._state).backfills_by_arrival else None
+        candidates = list(islice(group.by_size.that_fit(is_candidate), most))
+        if len(candidates) != most:
+            return candidates
+        self.unlisted[group] = is_candidate
+        return []
+
+    def _has_room_around(self, windows: list[BackfillWindow], shape: Shape) -> bool:
+        return self._node_index.fits_anywhere(shape) and any(
+            all(fits(shape.need, each.spare_on[name]) for each in windows if name in each.spare_on)
+            for name in self._node_index.names_fitting(shape)
+        )
 
     def any_left(self) -> bool:
         """Return False if no job of any line has room or a victim."""

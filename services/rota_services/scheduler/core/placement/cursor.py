@@ -3,6 +3,7 @@
 from bisect import insort
 from collections.abc import Collection, Iterable
 from heapq import heapify, heappop, heappush
+from typing import NamedTuple
 
 from rota_events.policies import policy_of
 from rota_events.state import State
@@ -20,6 +21,21 @@ class _GroupQueue:
         self.unsorted = unsorted
 
 
+class _Offer(NamedTuple):
+    """A class that is to come up, with its group if it is that group's next in order.
+
+    Under a policy that reorders, one that only backfills comes `later` than the rest of its
+    priority. So the heads are known before anything is tried around them.
+    """
+
+    priority: int
+    later: bool
+    order: Order
+    out_of_turn: bool
+    job_class: JobClass
+    queue: _GroupQueue | None
+
+
 class Cursor:
     """Offers a line's classes in order until its head is blocked, and then what might backfill.
 
@@ -32,10 +48,11 @@ class Cursor:
         self._state = state
         self._now_us = now_us
         self._policy = policy_of(state)
+        self._reorders = self._policy.reorders
         self.line = line
         self.backfilling = False
         self._passed: set[JobClass] = set()
-        self._heap: list[tuple[Order, bool, JobClass, _GroupQueue | None]] = []
+        self._heap: list[_Offer] = []
         self.next: Placed | None = None
         for group in line.groups.values():
             if group.reach or hopeless:
@@ -45,7 +62,7 @@ class Cursor:
     @property
     def group(self) -> Group | None:
         """The group whose turn `next` is, or None if it is offered only to backfill."""
-        queue = self._heap[0][3]
+        queue = self._heap[0].queue
         return queue.group if queue else None
 
     def advance(self, *, served: bool, group_done: bool = False) -> None:
@@ -53,13 +70,13 @@ class Cursor:
 
         With `group_done`, the rest of its group is offered only if `backfill` asks for it.
         """
-        _, _, job_class, queue = heappop(self._heap)
+        *_, job_class, queue = heappop(self._heap)
         if not served or job_class.rank is None:
             self._passed.add(job_class)
         elif queue and not self.backfilling:
             insort(queue.placed, (self._order(job_class), job_class), queue.position)
         else:
-            heappush(self._heap, (self._backfill_order(job_class), True, job_class, None))
+            heappush(self._heap, self._to_backfill(job_class))
         if queue and not group_done:
             self._offer_next(queue)
         self._peek()
@@ -73,22 +90,23 @@ class Cursor:
         """
         self.backfilling = True
         heap = self._heap = self._heap if groups else []
-        placed = {*self._passed, *in_order, *(each[2] for each in heap)}
-        heap += [(self._order(e), True, e, None) for e in in_order if e.rank]
-        heap += [(self._backfill_order(e), True, e, None) for e in set(wanted) - placed if e.rank]
+        placed = {*self._passed, *in_order, *(each.job_class for each in heap)}
+        for order, each in self._sorted(each for each in in_order if each.rank):
+            heap.append(_Offer(order[0], False, order, True, each, None))
+        heap += [self._to_backfill(each) for each in set(wanted) - placed if each.rank]
         heapify(heap)
         self._peek()
 
     def _peek(self) -> None:
         heap = self._heap
-        while heap and self._is_stale(*heap[0][::2]):
-            if queue := heappop(heap)[3]:
+        while heap and self._is_stale(heap[0]):
+            if queue := heappop(heap).queue:
                 self._offer_next(queue)
-        self.next = (heap[0][0], heap[0][2]) if heap else None
+        self.next = (heap[0].order, heap[0].job_class) if heap else None
 
-    def _is_stale(self, order: Order, job_class: JobClass) -> bool:
+    def _is_stale(self, offer: _Offer) -> bool:
         """Return whether the class has come up already, since it was offered in two ways."""
-        return job_class in self._passed or job_class.rank != order[2]
+        return offer.job_class in self._passed or offer.job_class.rank != offer.order[2]
 
     def _offer_next(self, queue: _GroupQueue) -> None:
         if queue.position == len(queue.placed) and queue.unsorted:
@@ -97,10 +115,10 @@ class Cursor:
         if queue.position < len(queue.placed):
             order, job_class = queue.placed[queue.position]
             queue.position += 1
-            heappush(self._heap, (order, False, job_class, queue))
+            heappush(self._heap, _Offer(order[0], False, order, False, job_class, queue))
 
     def _queue_of(self, group: Group) -> _GroupQueue:
-        if not self._policy.reorders:
+        if not self._reorders:
             return _GroupQueue(group, group.by_rank.copy())
         depth = self._policy.depth
         if depth is None or len(group.by_rank) <= 2 * depth:
@@ -115,6 +133,7 @@ class Cursor:
         rank, state = job_class.rank or (0, 0, 0, ""), self._state
         return rank[0], self._policy.order(state.jobs[rank[3]], state, self._now_us), rank
 
-    def _backfill_order(self, job_class: JobClass) -> Order:
+    def _to_backfill(self, job_class: JobClass) -> _Offer:
         rank, state = job_class.rank or (0, 0, 0, ""), self._state
-        return rank[0], self._policy.backfill_order(state.jobs[rank[3]], state, self._now_us), rank
+        order = self._policy.backfill_order(state.jobs[rank[3]], state, self._now_us)
+        return _Offer(rank[0], self._reorders, (rank[0], order, rank), True, job_class, None)

@@ -12,7 +12,7 @@ from rota_events.state.entities import Job
 from rota_events.state.waiting import JobClass, shape_of
 from rota_services.scheduler.core.backfill.reservations import Reservations, Want
 from rota_services.scheduler.core.backfill.windows import delays_any
-from rota_services.scheduler.core.capacity.limits import Limit, limits_of
+from rota_services.scheduler.core.capacity.limits import limits_of
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
 from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle.dispatch import start
@@ -172,7 +172,7 @@ class PlacementPass:
             self._pass_over(cursor, self.reservations.has_head(line.key, want) and not skip_none)
         else:
             self._blocked_lines += 1
-            self._begin_backfilling(cursor, want, blocking, skip_none)
+            self._begin_backfilling(cursor, verdict, want, skip_none)
 
     def _pass_over(self, cursor: Cursor, has_head: bool) -> None:
         """Move past a class that waits. Its group is done if it has a head, and is listed."""
@@ -180,7 +180,7 @@ class PlacementPass:
         cursor.advance(served=False, group_done=has_head and listed)
 
     def _begin_backfilling(
-        self, cursor: Cursor, want: Want, blocking: list[Limit], skip_none: bool
+        self, cursor: Cursor, head: Verdict, want: Want, skip_none: bool
     ) -> None:
         """Have the cursor offer only what might start, preempt, or be a head for other nodes."""
         line, class_of = cursor.line, self._state.waiting.class_of
@@ -188,10 +188,10 @@ class PlacementPass:
         wanted, groups = [], self._policy.backfills
         if skip_none:
             wanted = [each for group in line.groups.values() for _, each in group.by_rank]
-        elif any(limit.full_of_jobs for limit in blocking):
+        elif any(limit.full_of_jobs for limit in head.blocking):
             holders, groups = set(), False
         elif groups:
-            wanted = self._candidates.behind(line, blocking)
+            wanted = self._candidates.behind(head.job, line, head.blocking)
         self._pass_over(cursor, self.reservations.has_head(line.key, want))
         cursor.backfill(wanted, holders, groups=groups)
 

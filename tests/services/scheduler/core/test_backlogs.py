@@ -1,0 +1,98 @@
+"""Under a long, mixed backlog no index changes a decision, and each decision is complete.
+
+The bounds of a pass are lowered, so that a small cluster takes the paths of a very large one.
+"""
+
+from random import Random
+
+import pytest
+
+from rota_events import facts, inputs
+from rota_events.model.config import Config, QueueConfig
+from rota_events.model.resources import CPU, MEMORY
+from rota_events.model.spec import Fake, JobSpec
+from rota_events.policies.responsive import Responsive
+from rota_events.times import HOUR, MINUTE, SECOND
+from rota_services.scheduler.core.placement import backfill_candidates, placement_pass
+from tests.services.scheduler.core import moves
+from tests.services.scheduler.core.bench import Bench
+
+QUEUES = ["a", "b", "c", "c.d", "c.e"]
+UNFINISHED = (facts.JobLocked, facts.AllocationStopping, facts.JobUnreserved)
+GIB = 1 << 30
+
+
+@pytest.fixture(autouse=True)
+def low_bounds(monkeypatch):
+    monkeypatch.setattr(backfill_candidates, "MOST_LISTED", 3)
+    monkeypatch.setattr(placement_pass, "MOST_BLOCKED_LINES", 2)
+    monkeypatch.setattr(Responsive, "depth", 2)
+
+
+def configuration(rng):
+    settings = [
+        *[{}] * 3,
+        {"fair_users": True},
+        {"guaranteed": {CPU: 3000}},
+        {"max": {CPU: 8000}},
+        {"user_max_running": 2},
+        {"preempt_lower_priority": True},
+    ]
+    return Config(
+        queues={name: QueueConfig(**rng.choice(settings)) for name in QUEUES if name != "c"},
+        policy=rng.choice(["easy", "easy", "fifo", "shortest-backfill", "responsive"]),
+        patience_us=rng.choice([HOUR, 100 * HOUR]),
+        half_life_us=rng.choice([HOUR, 1000 * HOUR]),
+    )
+
+
+def node(rng, name):
+    capacity = {CPU: rng.choice([4000, 8000]), MEMORY: rng.choice([8, 16]) * GIB}
+    return inputs.Join(node=name, home=name, incarnation=1, batch=1, capacity=capacity, test=True)
+
+
+def submission(rng, key):
+    jobs = [
+        JobSpec(
+            queue=rng.choice(QUEUES),
+            resources={
+                CPU: rng.choice([1, 1, 1, 2, 4, 8]) * 1000,
+                MEMORY: rng.randint(1, 12) * GIB,
+            },
+            time_limit_us=rng.choice([None, HOUR, 3 * HOUR]),
+            priority=int(rng.random() < 0.1),
+            node=rng.choice([""] * 12 + ["n0", "n1"]),
+            fake=Fake(),
+        )
+        for _ in range(8)
+    ]
+    return inputs.Submit(jobs=jobs, key=key, user=rng.choice("uvw"), test=True)
+
+
+def news(rng, state):
+    """Have the nodes start or stop what they were told to, and let some running jobs end."""
+    for each in list(state.allocations.values()):
+        if each.stopping or (each.started_us is not None and rng.random() < 0.2):
+            end = inputs.End(how="stopped" if each.stopping else "exited", exit_code=0)
+            yield moves.told(state, each, started=True, end=end)
+        elif each.started_us is None:
+            yield moves.told(state, each, started=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [*range(8), 13, 84, 119, 308])
+def test_a_backlog_is_served_alike_by_a_restarted_scheduler(seed):
+    rng, bench = Random(seed), Bench()
+    nodes = [node(rng, f"n{number}") for number in range(5)]
+    bench.decide(inputs.Configure(config=configuration(rng), test=True), *nodes)
+    for step in range(40):
+        bench.now_us += rng.choice([SECOND, MINUTE, 10 * MINUTE])
+        batch = list(news(rng, bench.state))
+        if step < 8 or rng.random() < 0.15:
+            batch.append(submission(rng, str(step)))
+        if rng.random() < 0.03:
+            batch.append(inputs.Configure(config=configuration(rng), test=True))
+        bench.decide(*batch or [inputs.Tick()], twins=[bench.restored()])
+        again = bench.decide(inputs.Tick()).facts
+        assert not [fact for fact in again if isinstance(fact, UNFINISHED)]
+    assert bench.state.snapshot.allocations_numbered > 20
