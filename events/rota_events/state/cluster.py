@@ -35,6 +35,7 @@ from rota_events.state.waiting import JobClass, QueueKey, WaitingJobs
 
 TERMS_REMEMBERED = 1_000
 
+Preemptible = dict[QueueKey, "SortedDict[tuple[int, int], Allocation]"]
 _Key = TypeVar("_Key")
 _Item = TypeVar("_Item")
 
@@ -150,8 +151,7 @@ class State:
         """The overdue jobs that have been started."""
         self.preparing: dict[str, Allocation] = {}
         """The first placeholder of each gang that has not yet started."""
-        self.preemptible: dict[QueueKey, SortedDict[tuple[int, int], Allocation]] = {}
-        """What could be preempted: the lowest priority first, and then the youngest."""
+        self._preemptible: Preemptible | None = None
         self.starting: dict[str, Allocation] = {}
         """Allocations whose time limit has not begun to run."""
         self.backoffs: SortedList[tuple[int, str]] = SortedList()
@@ -185,6 +185,18 @@ class State:
     @property
     def config(self) -> Config:
         return self.snapshot.config
+
+    @property
+    def preemptible(self) -> Preemptible:
+        """What could be preempted in each queue: the lowest priority first, then the youngest.
+
+        Most clusters never preempt, so this is kept only once it has been asked for.
+        """
+        if self._preemptible is None:
+            self._preemptible = {}
+            for allocation in self.allocations.values():
+                _link_preemptible(self._preemptible, allocation, 1)
+        return self._preemptible
 
     def on_node(self, node: str) -> Usage:
         """Return the usage of a node."""
@@ -343,12 +355,8 @@ class State:
         self.link_time_limit(allocation, sign)
         if allocation.placeholder and allocation.rank == 0:
             _enter(self.preparing, allocation.id, allocation, sign)
-        if allocation.preemptible and not allocation.stopping:
-            queue_key = QueueKey(allocation.queue, allocation.test)
-            if queue_key not in self.preemptible:
-                self.preemptible[queue_key] = SortedDict()
-            key = (allocation.priority, -allocation.made_seq)
-            _enter(self.preemptible[queue_key], key, allocation, sign)
+        if self._preemptible is not None:
+            _link_preemptible(self._preemptible, allocation, sign)
         self.changed_nodes[allocation.node] = None
 
     def link_time_limit(self, allocation: Allocation, sign: int) -> None:
@@ -360,6 +368,14 @@ class State:
         else:
             entry = (allocation.ends_us, allocation.id)
             (self.time_limits.add if sign > 0 else self.time_limits.remove)(entry)
+
+
+def _link_preemptible(index: Preemptible, allocation: Allocation, sign: int) -> None:
+    if allocation.preemptible and not allocation.stopping:
+        queue_key = QueueKey(allocation.queue, allocation.test)
+        if queue_key not in index:
+            index[queue_key] = SortedDict()
+        _enter(index[queue_key], (allocation.priority, -allocation.made_seq), allocation, sign)
 
 
 def _enter(index: MutableMapping[_Key, _Item], key: _Key, item: _Item, sign: int) -> None:
