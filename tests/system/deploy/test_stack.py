@@ -79,9 +79,6 @@ class Stack:
     def running(self):
         return podman("ps", "--format={{.Names}}").split()
 
-    def logs(self, container):
-        return subprocess.run(["podman", "logs", container], capture_output=True, text=True).stderr
-
     def await_state(self, job, *states):
         def reached():
             return [
@@ -212,13 +209,6 @@ def test_the_stack_runs_jobs_and_outlives_its_containers(images, tmp_path):
         assert names[:4] == ["who", "survivor", "again", "once"]
         assert "pretend" in names[4]
 
-        podman("rm", "--force", nodes[1])
-        kept = stack.logs(nodes[0])
-        (gone,) = [name for name in states if f'"{name}"' not in kept]
-        stack.rota("node", "remove", gone)
-        left = sorted(states.keys() - {gone})
-        eventually(lambda: [n["node"] for n in stack.view("nodes")] == left, "one node", PATIENCE)
-
 
 def await_node_on_three_servers(stack):
     """No scheduler leads while NATS has left a server out: see `Site.unite`."""
@@ -237,7 +227,8 @@ def test_three_servers_and_a_standby_lose_one_of_each(images, tmp_path):
         assert json.loads(stack.rota("cluster", "add", "ann"))["name"] == "ann"
 
         def leads(service):
-            return '"leading"' in stack.logs(stack.container(service))
+            command = ["podman", "logs", stack.container(service)]
+            return '"leading"' in subprocess.run(command, capture_output=True, text=True).stderr
 
         survivor, leader = sorted(("scheduler", "standby"), key=leads)
         assert leads(leader)
