@@ -79,6 +79,11 @@ def shape_of(job: Job) -> Shape:
     return _shape(resources, labels, spec.node, image, job.test, direct, apart, supervised)
 
 
+def class_key_of(job: Job) -> tuple[str, int, int, str, Shape]:
+    """Return what the jobs of one class have in common."""
+    return job.queue, job.priority, job.count, job.class_, shape_of(job)
+
+
 def arrival_of(job: Job) -> Arrival:
     """Return the job's place in first-seen order. An array comes after its introduced tasks."""
     return job.seen, _AFTER_ITS_TASKS if job.tasks else job.index or 0, job.id
@@ -137,8 +142,8 @@ class WaitingJobs:
 
     def add(self, job: Job) -> None:
         """Enter a job that is ready to run."""
-        shape = shape_of(job)
-        key = (job.queue, job.priority, job.count, job.class_, shape)
+        key = class_key_of(job)
+        shape = key[-1]
         job_class = self._classes.get(key)
         if job_class is None:
             # Each change unlinks a job and links it again; its class stays the same object.

@@ -6,7 +6,7 @@ This shares no code with the scheduler's own test, so that the two can disagree.
 from rota_events.model.resources import add, fits
 from rota_events.state import State
 from rota_events.state.entities import Job, Node
-from rota_events.state.waiting import rank_of, shape_of
+from rota_events.state.waiting import shape_of
 from rota_replay.explore.judges.names import Rejected
 from rota_services.scheduler.core.capacity.eligibility import suits
 from rota_services.scheduler.core.capacity.limits import limits_of
@@ -24,9 +24,10 @@ def _why_recall(state: State, task: Job) -> str:
     assert task.ahead
     its_node = state.nodes[task.ahead.node]
     for job in state.jobs.values():
-        if job.waiting and task.array not in (job.id, job.array) and _could_hold(its_node, job):
+        if job.waiting and _could_hold(its_node, job):
             is_alike = (job.queue, job.class_) == (task.queue, task.class_)
-            if not (is_alike and job.resources == task.resources and rank_of(job) > rank_of(task)):
+            is_behind = job.priority <= task.priority and job.seen >= task.seen
+            if not (is_alike and job.resources == task.resources and is_behind):
                 return f"{job.id} waits"
     if any(limit.blocks(task) for limit in limits_of(state, task)):
         return ""

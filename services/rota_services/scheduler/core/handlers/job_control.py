@@ -35,6 +35,7 @@ def cancel(decision: DecisionBuilder, request: inputs.Cancel) -> Reply:
     reason = "its terminal's client went away" if request.abandoned else reason
     for job in jobs:
         attempts.cancel(decision, job, reason, user=request.user)
+    notes += _notes_on_tasks_ahead(decision.state, jobs, "cancelled without running")
     return _reply(decision, jobs, notes)
 
 
@@ -48,13 +49,25 @@ def hold(decision: DecisionBuilder, request: inputs.Hold) -> Reply:
         if job.locked and not (job.allocations or job.ahead):
             attempts.unlock(decision, job, "held")
     notes += [
-        f"{job.id} was sent ahead to {job.ahead.node}, and is held unless it has started"
-        if job.ahead
-        else f"{job.id} is under way: only a next attempt is held"
+        f"{job.id} is under way: only a next attempt is held"
         for job in jobs
-        if job.locked
+        if job.locked and not job.ahead
     ]
+    notes += _notes_on_tasks_ahead(decision.state, jobs, "held")
     return _reply(decision, jobs, notes)
+
+
+def _notes_on_tasks_ahead(state: State, jobs: list[Job], fate: str) -> Iterator[str]:
+    """Yield a note on each job or array whose `fate` depends on a recall arriving in time."""
+    for job in jobs:
+        if job.ahead:
+            node = job.ahead.node
+            yield f"{job.id} was sent ahead to {node}, and is {fate} unless it has started"
+        elif job.tasks and (sent := sum(bool(state.jobs[each].ahead) for each in job.tasks.live)):
+            yield (
+                f"{sent:,} of {job.id}'s tasks were sent ahead to their nodes, and are {fate}"
+                " unless they have started"
+            )
 
 
 def resume(decision: DecisionBuilder, request: inputs.Resume) -> Reply:
@@ -101,10 +114,7 @@ def update(decision: DecisionBuilder, request: inputs.Update) -> Reply:
         for job in changeable:
             _check_update(state, job, request)
         if sent := sum(job.ahead is not None for job in family[1:]):
-            notes.append(
-                f"{sent:,} of {each.job.id}'s tasks were sent ahead to their nodes, and are changed"
-                " unless they have started"
-            )
+            notes += _notes_on_tasks_ahead(state, [each.job], "changed")
         if busy := sum(job.locked for job in family) - sent or not changeable:
             what = (
                 f"{busy:,} of {each.job.id}'s tasks are" if each.job.tasks else f"{each.job.id} is"

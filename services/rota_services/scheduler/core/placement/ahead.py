@@ -14,7 +14,7 @@ from rota_events.model.resources import GPU, fits
 from rota_events.state import State
 from rota_events.state.cluster import in_sent_order
 from rota_events.state.entities import Job, Node
-from rota_events.state.waiting import arrival_of, shape_of
+from rota_events.state.waiting import arrival_of, class_key_of, shape_of
 from rota_events.times import MINUTE
 from rota_services.scheduler.core.capacity.eligibility import suits, would_outlast
 from rota_services.scheduler.core.capacity.limits import limits_of
@@ -95,14 +95,14 @@ class AheadSender:
             ahead.recall(self._decision, task, reason, for_)
 
     def _rivals(self, array: Job) -> Iterator[Job]:
-        """Yield the other jobs that could use room which the array's tasks leave, in no order."""
+        """Yield the jobs that could use room which the array's tasks leave, in no order."""
         state, reach = self._decision.state, self._node_index.types.reach
         own, is_limited = reach(shape_of(array)), bool(limits_of(state, array))
         yield from (job for job in state.reserved.values() if job is not array)
         for shape, classes in state.waiting.by_shape.items():
-            if reach(shape) & own or (is_limited and reach(shape)):
+            if reach(shape) & own or (is_limited and (reach(shape) or state.pools)):
                 heads = (state.jobs[each.head()] for each in classes)
-                yield from (job for job in heads if array.id not in (job.id, job.array))
+                yield from (job for job in heads if not _is_in_line_with(array, job))
 
     def _has_room(self, array: Job) -> bool:
         """Return whether one of the array's tasks could start in room that is free."""
@@ -130,6 +130,11 @@ class AheadSender:
 
 def _has_proved_short(array: Job | None) -> bool:
     return bool(array and array.tasks and array.tasks.short_runs >= RUNS_TO_PROVE_SHORT)
+
+
+def _is_in_line_with(array: Job, job: Job) -> bool:
+    """Return whether the job is of the array's class, and is the array, its task or a later job."""
+    return job.seen >= array.seen and class_key_of(job) == class_key_of(array)
 
 
 def _is_next(state: State, array: Job) -> bool:

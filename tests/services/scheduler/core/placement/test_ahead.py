@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from rota_events import facts, inputs
-from rota_events.model.config import Config, QueueConfig
+from rota_events.model.config import Config, PoolConfig, QueueConfig
 from rota_events.model.resources import CPU, GPU
 from rota_events.model.spec import ArraySpec, JobSpec
 from rota_events.protocol.messages import Discard, Heartbeat, Recall, Start, Stop
@@ -137,6 +137,47 @@ def test_what_has_not_started_comes_back(reason, request_):
 def test_a_job_that_could_not_use_the_room_recalls_nothing():
     array = Array()
     assert not of_type(facts.JobRecalled, array.decide(submit(labels={"disk": "fast"})))
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [inputs.Reprioritize(jobs=["j1.90"], priority=1), submit(priority=1, after=["j1.90"])],
+    ids=["raised", "inherited"],
+)
+def test_a_task_that_outranks_its_array_gets_the_next_slot(request_):
+    array = Array()
+    recalled = of_type(facts.JobRecalled, array.decide(request_))
+    assert [(each.reason, each.for_) for each in recalled] == [("contested", "j1.90")] * 4
+    array.give_back()
+    decision = array.report(news(array.running, started=True, end=EXITED))
+    assert of_type(facts.AllocationMade, decision)[0].job == "j1.90"
+
+
+def test_a_job_for_a_pools_node_is_not_kept_from_the_max_that_an_array_fills():
+    pool = PoolConfig(provider="local", capacity={CPU: 1000}, labels={"disk": "fast"})
+    array = Array(
+        config=Config(queues={"default": QueueConfig(max={CPU: 1000})}, pools={"p": pool})
+    )
+    decision = array.decide(submit(priority=1, labels={"disk": "fast"}))
+    assert [each.for_ for each in of_type(facts.JobRecalled, decision)] == ["j2"] * 4
+
+
+def test_a_later_job_of_the_same_class_lets_the_last_tasks_stay_ahead():
+    array = Array(size=35)
+    assert not of_type(facts.JobRecalled, array.decide(submit()))
+    assert len(array.sent) == 2
+
+
+@pytest.mark.parametrize(
+    ("kind", "fate"), [(inputs.Hold, "held"), (inputs.Cancel, "cancelled without running")]
+)
+def test_the_user_is_told_of_tasks_that_may_yet_start(kind, fate):
+    [reply] = Array().decide(kind(jobs=["j1"])).replies
+    assert reply.notes == [
+        f"4 of j1's tasks were sent ahead to their nodes, and are {fate} unless they have started"
+    ]
+    [reply] = Array().decide(kind(jobs=["j1.34"])).replies
+    assert reply.notes == [f"j1.34 was sent ahead to n, and is {fate} unless it has started"]
 
 
 def test_nothing_more_is_sent_once_each_exit_would_make_another_task_ready():
