@@ -38,6 +38,8 @@ class Machine(Backend):
     `work` has the order behind each allocation that it really has, whatever the log says.
     """
 
+    takes_ahead = True
+
     def __init__(
         self, host: Host, folder: Path, node: NodeDescription, observer: MachineObserver
     ) -> None:
@@ -53,6 +55,10 @@ class Machine(Backend):
     @property
     def join(self) -> Join:
         return Join(node=self.node.name, incarnation=0, home="", capacity=self.node.capacity)
+
+    @property
+    def _now_us(self) -> int:
+        return self.host.kernel.now_us + self.host.uptime_ahead_us
 
     @property
     def busy(self) -> bool:
@@ -80,6 +86,9 @@ class Machine(Backend):
         def deliver_soon(reports: list[Report]) -> None:
             loop.call_soon(deliver, reports)
 
+        self._deliver = None
+        self.backend.lose_manager(self._now_us)
+        self.carry_out([])
         self._deliver = deliver_soon
         return [KeptAllocation(report) for report in self.backend.reports()]
 
@@ -87,8 +96,7 @@ class Machine(Backend):
         self._deliver = None
 
     def carry_out(self, commands: list[Command]) -> None:
-        kernel = self.host.kernel
-        now_us = kernel.now_us + self.host.uptime_ahead_us
+        kernel, now_us = self.host.kernel, self._now_us
         with kernel.judging():
             reports = self.backend.handle([self._noted(each) for each in commands], now_us)
             for report in reports:
