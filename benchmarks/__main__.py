@@ -47,6 +47,7 @@ ROWS = {
     "nodes": nodes.measure,
     "submit": submit.measure,
 }
+COLUMNS = ["Row", "Work", "Rota", "Baseline", "Ratio", "Must reach", "Then go for"]
 
 
 def main():
@@ -55,6 +56,7 @@ def main():
     parser.add_argument(
         "--quick", action="store_true", help="tiny sizes, whose figures mean little"
     )
+    parser.add_argument("--goals", action="store_true", help="also say which goals are met")
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--cache", type=Path, default=CACHE, help="for long logs and peers")
     options = parser.parse_args()
@@ -77,9 +79,9 @@ def main():
         print(json.dumps({"machine": machine, "figures": listed}))
     else:
         print(f"{machine}\n")
-        print("| Row | Work | Rota | Baseline | Ratio | Must reach | Then go for |")
-        print("|---|---|---|---|---|---|---|")
-        print(*(_line(row, figure) for row, figure in figures), sep="\n")
+        columns = COLUMNS if options.goals else COLUMNS[:-2]
+        print(_line(columns), "|---" * len(columns) + "|", sep="\n")
+        print(*(_line(_cells(*each)[: len(columns)]) for each in figures), sep="\n")
     sys.exit(1 if broken else 0)
 
 
@@ -88,7 +90,7 @@ def _run(row, bench, figures):
     try:
         for figure in ROWS[row](bench):
             figures.append((row, figure))
-            say(_line(row, figure))
+            say(_line(_cells(row, figure)))
     except Unavailable as missing:
         figures.append((row, Figure("not measured", beside=str(missing))))
     except Exception as error:
@@ -106,7 +108,7 @@ def _machine():
     )
 
 
-def _line(row, figure):
+def _cells(row, figure):
     baseline, ratio = figure.beside, ""
     if figure.baseline is not None:
         baseline += f": {_amount(figure.baseline, figure.unit)}"
@@ -116,7 +118,10 @@ def _line(row, figure):
         f"{goal.text}: {'met' if goal.met else '**missed**'}" if goal else ""
         for goal in (figure.must, figure.then)
     ]
-    cells = [row, figure.work, _amount(figure.rota, figure.unit), baseline, ratio, *goals]
+    return [row, figure.work, _amount(figure.rota, figure.unit), baseline, ratio, *goals]
+
+
+def _line(cells):
     return f"| {' | '.join(cells)} |"
 
 
