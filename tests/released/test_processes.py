@@ -49,6 +49,7 @@ def test_a_node_manager_works_with_a_released_supervisor(tmp_path):
         stored.supervisor_socket(cluster.folder / "nodes/n1/supervisor") as (listener, _),
     ):
         stored.start_workers(cluster)
+        eventually(lambda: not cluster.rota("doctor", "--quick", status=None).returncode, "workers")
         first = cluster.worker(*stored.NODE_MANAGER)
         with accepted(listener) as manager:
             say(manager, LINES["hello"])

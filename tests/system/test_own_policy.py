@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from tests.support.cluster import Cluster
+from tests.support.cluster import Cluster, eventually
 from tests.support.sample_logs import rota
 
 POLICY = """
@@ -64,6 +64,7 @@ def test_a_scheduler_leads_although_the_policy_fails_at_once(site, tmp_path):
         cluster.up("--cpu", "1").rota("submit", "--name", "poison", "--count", "2", "--", "true")
         cluster.stop()
         cluster.bare().worker("scheduler", "--config", str(site / "config.yaml"))
+        eventually(lambda: cluster.rota("jobs", status=None).returncode == 0, "the scheduler")
         assert [job["name"] for job in cluster.json("jobs")] == ["poison"]
         assert [fact.policy for fact in cluster.facts("policy.failed")] == [NAME]
 
