@@ -40,7 +40,7 @@ def memory_sizes(size):
 
 
 def memory_sizes_that_never_fit(size):
-    core = _full(TimedCore())
+    core = _full(TimedCore(patience_us=SECOND))  # Such jobs outlast any patience.
     core.submit(job(memory=2048 * GIB + number) for number in range(size))
     core.submit([job()] * 2 * EXITS)
     return _an_exit(core)

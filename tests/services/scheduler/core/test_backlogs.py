@@ -96,3 +96,33 @@ def test_a_backlog_is_served_alike_by_a_restarted_scheduler(seed):
         again = bench.decide(inputs.Tick()).facts
         assert not [fact for fact in again if isinstance(fact, UNFINISHED)]
     assert bench.state.snapshot.allocations_numbered > 20
+
+
+def test_a_users_place_in_a_queue_follows_their_exits_in_the_queues_below():
+    def submit(user, queue, jobs):
+        specs = [JobSpec(queue=queue, resources={CPU: 1000}, fake=Fake())] * jobs
+        return inputs.Submit(jobs=specs, key=f"{user} {queue} {jobs}", user=user, test=True)
+
+    bench, queues = Bench(), {"c": QueueConfig(fair_users=True), "c.d": QueueConfig()}
+    join = inputs.Join(node="n", home="n", incarnation=1, batch=1, capacity={CPU: 3000}, test=True)
+    bench.decide(inputs.Configure(config=Config(queues=queues), test=True), join)
+    bench.decide(submit("u", "c.d", 2), submit("v", "c", 1))
+    bench.decide(submit("u", "c", 1), submit("v", "c", 2))
+    end = inputs.End(how="exited", exit_code=0)
+    ours = [each for each in bench.state.allocations.values() if each.user == "u"]
+    decision = bench.decide(*(moves.told(bench.state, e, started=True, end=end) for e in ours))
+    made = [each.job for each in decision.facts if isinstance(each, facts.AllocationMade)]
+    assert [bench.state.jobs[each].user for each in made] == ["u", "v"]
+
+
+def test_a_gang_that_can_never_start_hides_no_head_whatever_is_known_of_its_shape():
+    def submit(user, cores, **spec):
+        job = JobSpec(resources={CPU: cores * 1000}, fake=Fake(), time_limit_us=HOUR, **spec)
+        return inputs.Submit(jobs=[job], key=f"{user} {cores}", user=user, test=True)
+
+    bench, config = Bench(), Config(queues={"default": QueueConfig(user_max={CPU: 6000})})
+    join = inputs.Join(node="n", home="n", incarnation=1, batch=1, capacity={CPU: 4000}, test=True)
+    bench.decide(inputs.Configure(config=config, test=True), join)
+    bench.decide(submit("u", 3), submit("v", 4, node="n"), submit("w", 2, count=3))
+    decision = bench.decide(submit("u", 4), twins=[bench.restored()])
+    assert [each.job for each in decision.facts if isinstance(each, facts.JobReserved)] == ["j4"]

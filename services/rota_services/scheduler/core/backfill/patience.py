@@ -1,15 +1,12 @@
 """Finds the jobs that get a reservation for no other reason than how long they have waited."""
 
-from collections.abc import Iterator
-from heapq import merge
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
-
-from sortedcontainers import SortedDict
 
 from rota_events.model.config import lineage
 from rota_events.state import State
 from rota_events.state.entities import Job
-from rota_events.state.waiting import JobClass, QueueKey, Rank, rank_of
+from rota_events.state.waiting import QueueKey, arrival_of
 from rota_services.scheduler.core.capacity.limits import limits_of
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
 from rota_services.scheduler.core.capacity.node_types import NodeSet
@@ -24,30 +21,39 @@ def longest_waiting(state: State, node_index: NodeIndex, now_us: int) -> list[Jo
     oldest = node_index.lines.oldest()
     if oldest is None or now_us - oldest.submitted_us < state.config.patience_us:
         return []
-    queues = sorted(key for key, classes in state.waiting.by_queue.items() if classes)
-    return [job for key in queues for job in _oldest_for_each_want(state, node_index, now_us, key)]
+    found: list[Job] = []
+    for queue_key in sorted(key for key, some in node_index.lines.by_reach.items() if some):
+        caps = (state.queues[name].settings for name in lineage(queue_key.queue))
+        by_user = any(each.user_max or each.user_max_running is not None for each in caps)
+        firsts = (
+            job
+            for jobs in _past_patience(state, node_index, now_us, queue_key)
+            for job in _oldest_for_each_want(state, node_index, now_us, jobs, by_user=by_user)
+        )
+        found += sorted(firsts, key=arrival_of)
+    return found
 
 
 def _oldest_for_each_want(
-    state: State, node_index: NodeIndex, now_us: int, queue_key: QueueKey
+    state: State, node_index: NodeIndex, now_us: int, jobs: Iterable[Job], *, by_user: bool
 ) -> Iterator[Job]:
-    caps = (state.queues[name].settings for name in lineage(queue_key.queue))
-    by_user = any(each.user_max or each.user_max_running is not None for each in caps)
-    most = None if by_user or state.pools else len(node_index.lines.reaches[queue_key])
-    wanted: set[tuple[NodeSet, str | None]] = set()
-    for job in _past_patience(state, now_us, queue_key):
-        own = [each for each in limits_of(state, job) if each.user is not None] if by_user else []
-        capped = any(each.blocks(job) for each in own)
-        want = node_index.types.reach(state.waiting.shape_of(job)), job.user if capped else None
-        if want not in wanted and node_index.could_start(job, limits_of(state, job), now_us):
+    """Of jobs for the same nodes, yield the first, and the first of each user at their cap."""
+    wanted: set[str | None] = set()
+    for job in jobs:
+        limits = limits_of(state, job)
+        capped = any(each.user is not None and each.blocks(job) for each in limits)
+        want = job.user if capped else None
+        if want not in wanted and node_index.could_start(job, limits, now_us):
             wanted.add(want)
             yield job
-        if len(wanted) == most:
-            return
+            if not by_user:
+                return
 
 
-def _past_patience(state: State, now_us: int, queue_key: QueueKey) -> Iterator[Job]:
-    """Yield the first jobs of the queue's classes that have waited for `patience`, oldest first.
+def _past_patience(
+    state: State, node_index: NodeIndex, now_us: int, queue_key: QueueKey
+) -> Iterator[Iterable[Job]]:
+    """Yield, for each set of nodes, the classes' first jobs that have waited for `patience`.
 
     For that long after one such job has been started out of order, only those are yielded that
     were as old by then, and had a reservation. So an old backlog of low priority gets one start in
@@ -56,29 +62,21 @@ def _past_patience(state: State, now_us: int, queue_key: QueueKey) -> Iterator[J
     since_us = now_us - state.config.patience_us
     last_us = state.queues[queue_key.queue].overdue_us
     if last_us is not None and last_us > since_us:
-        holders = (
-            job
-            for job in state.reserved.values()
-            if (job.queue, job.test) == queue_key
-            and (job.reservation and job.reservation.since_us <= last_us)
-            and not job.reservation.kept
-            and job.ready_us <= last_us - state.config.patience_us
-            and (job_class := state.waiting.class_of.get(job.id))
-            and job_class.next_id == job.id
-        )
-        yield from sorted(holders, key=lambda job: rank_of(job)[1:])
+        holders: dict[NodeSet, list[Job]] = {}
+        for job in sorted(state.reserved.values(), key=arrival_of):
+            if (
+                (job.queue, job.test) == queue_key
+                and (job.reservation and job.reservation.since_us <= last_us)
+                and not job.reservation.kept
+                and job.ready_us <= last_us - state.config.patience_us
+                and (job_class := state.waiting.class_of.get(job.id))
+                and job_class.next_id == job.id
+            ):
+                holders.setdefault(node_index.types.reach(job_class.shape), []).append(job)
+        yield from holders.values()
         return
-    classes = state.waiting.by_queue[queue_key]
-    ranks = merge(*_by_priority(classes), key=lambda rank: rank[1:])
-    jobs = (state.jobs[rank[3]] for rank in ranks)
-    for job in takewhile(lambda job: job.submitted_us <= since_us, jobs):
-        if job.ready_us <= since_us:
-            yield job
-
-
-def _by_priority(classes: "SortedDict[Rank, JobClass]") -> Iterator[Iterator[Rank]]:
-    start = 0
-    while start < len(classes):
-        end = classes.bisect_left((classes.peekitem(start)[0][0] + 1, -1, 0, ""))
-        yield classes.islice(start, end)
-        start = end
+    for reach, arrivals in node_index.lines.by_reach[queue_key].items():
+        if reach or state.pools:
+            jobs = (state.jobs[arrival[2]] for arrival in arrivals)
+            submitted = takewhile(lambda job: job.submitted_us <= since_us, jobs)
+            yield (job for job in submitted if job.ready_us <= since_us)

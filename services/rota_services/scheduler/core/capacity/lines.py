@@ -14,7 +14,7 @@ from typing import NamedTuple
 from rota_events.policies.base import NO_LIMIT_US
 from rota_events.state import State
 from rota_events.state.entities import Job
-from rota_events.state.waiting import JobClass, QueueKey, Rank, Shape
+from rota_events.state.waiting import Arrival, JobClass, QueueKey, Rank, Shape
 from rota_services.scheduler.core.capacity.node_types import NodeSet, NodeTypes
 
 LineKey = tuple[QueueKey, str | None]
@@ -116,13 +116,14 @@ class Lines:
         self.by_size = ClassesBySize()
         self.tied: dict[Group, Line] = {}
         """The groups whose jobs must run on one named node."""
-        self.reaches: dict[QueueKey, Counter[NodeSet]] = {}
-        """For each queue, how many of its groups could run on each set of nodes."""
+        self.by_reach: dict[QueueKey, dict[NodeSet, list[Arrival]]] = {}
+        """The first job of each class, oldest first, by queue and the nodes that could hold it."""
         self.all_reaches: Counter[NodeSet] = Counter()
+        """How many groups could run on each set of nodes, but for the empty set."""
         self.changed: set[LineKey] | None = None
         """The lines that changed since their one reader emptied this, or None for all of them."""
         self._entries: dict[JobClass, _Entry] = {}
-        self._arrivals: list[Rank] = []
+        self._arrivals: list[Arrival] = []
 
     def refresh(self) -> None:
         """Bring the index up to date with the classes, the queues' settings and the nodes."""
@@ -147,7 +148,7 @@ class Lines:
 
     def oldest(self) -> Job | None:
         """Return the job that was seen first."""
-        return self._state.jobs[self._arrivals[0][3]] if self._arrivals else None
+        return self._state.jobs[self._arrivals[0][2]] if self._arrivals else None
 
     def _add(self, job_class: JobClass, rank: Rank) -> None:
         job, shape = self._state.jobs[rank[3]], job_class.shape
@@ -163,7 +164,8 @@ class Lines:
         self._entries[job_class] = _Entry(line, group, rank, limit_us)
         insort(group.by_rank, ((rank[0], 0, rank), job_class))
         insort(group.by_time_limit, ((rank[0], limit_us, rank), job_class))
-        insort(self._arrivals, (0, *rank[1:]))
+        insort(self._arrivals, rank[1:])
+        insort(self.by_reach.setdefault(line.queue_key, {}).setdefault(reach, []), rank[1:])
         group.by_size.add(job_class)
         self.by_size.add(job_class)
         if self.changed is not None:
@@ -173,7 +175,11 @@ class Lines:
         line, group, rank, limit_us = self._entries.pop(job_class)
         del group.by_rank[bisect_left(group.by_rank, ((rank[0], 0, rank),))]
         del group.by_time_limit[bisect_left(group.by_time_limit, ((rank[0], limit_us, rank),))]
-        del self._arrivals[bisect_left(self._arrivals, (0, *rank[1:]))]
+        del self._arrivals[bisect_left(self._arrivals, rank[1:])]
+        alike = self.by_reach[line.queue_key][group.reach]
+        del alike[bisect_left(alike, rank[1:])]
+        if not alike:
+            del self.by_reach[line.queue_key][group.reach]
         group.by_size.remove(job_class)
         self.by_size.remove(job_class)
         if self.changed is not None:
@@ -189,9 +195,7 @@ class Lines:
             self.tied[group] = line
         elif group.node:
             del self.tied[group]
-        if line.queue_key not in self.reaches:
-            self.reaches[line.queue_key] = Counter()
-        for counts in (self.reaches[line.queue_key], self.all_reaches) if group.reach else ():
-            counts[group.reach] += sign
-            if not counts[group.reach]:
-                del counts[group.reach]
+        if group.reach:
+            self.all_reaches[group.reach] += sign
+            if not self.all_reaches[group.reach]:
+                del self.all_reaches[group.reach]

@@ -52,7 +52,8 @@ class ShareOrder:
             changed = set(lines.by_key)
         else:
             changed = lines.changed
-            for queue, owner in {each for each in charged if each[0] in state.queues}:
+            owners = {(name, owner) for queue, owner in set(charged) for name in lineage(queue)}
+            for queue, owner in (each for each in owners if each[0] in state.queues):
                 who = owner if state.queues[queue].settings.fair_users else None
                 changed.update((QueueKey(queue, test), who) for test in (False, True))
         self._read, self._basis, lines.changed = state.usage_changes.end, basis, set()

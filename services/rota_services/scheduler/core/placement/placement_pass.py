@@ -207,8 +207,11 @@ class PlacementPass:
         want = node_index.types.reach(job_class.shape), None
         if few is None or not self.reservations.has_head(cursor.line.key, want):
             return False
-        if any(limit.blocks(job) for limit in limits_of(state, job)):
+        limits = limits_of(state, job)
+        if any(limit.blocks(job) for limit in limits):
             return False
+        if cursor.group and not node_index.could_start(job, limits, self._decision.now_us):
+            return False  # Passing over it would end its group's turn, which its verdict does not.
         reservations = self.reservations
         return not few or (
             reservations.shut_out(job, few) and not reservations.has_unplanned_heads_ahead(job)
