@@ -3,8 +3,14 @@
 
 rota_fail() {
   printf 'rota: %s\n' "$1" >&2
-  command -p rm -rf "$rota_dir"
   exit 126
+}
+
+# Removes what has been set up for a job that will not start.
+rota_clear() {
+  trap '' TERM
+  kill -KILL $rota_copiers $! 2>/dev/null
+  command -p rm -rf "$rota_dir"
 }
 
 # Starts a `tee` from the new pipe $1 to the file $2, and to Rota's own copy of the output.
@@ -35,7 +41,9 @@ rota_copiers= rota_late=
 trap '' $rota_signals
 trap 'rota_late=1' ALRM
 export ROTA_LAUNCHER="$rota_dir" ROTA_LAUNCHER_PID=$$
-trap 'rota_interrupted=1; true 2>/dev/null >"$rota_dir/stopping"' TERM
+# TERM may interrupt the opening of a pipe, which ends this shell and leaves its `tee` waiting.
+trap rota_clear EXIT
+trap 'rota_clear; exit 143' TERM
 
 exec 3>&1 4>&2
 if [ "$rota_output" ]; then
@@ -47,7 +55,8 @@ if [ "$rota_error" ] && [ "$rota_error" != "$rota_output" ]; then
   exec 4>"$rota_dir/error"
 fi
 
-[ ! -e "$rota_dir/stopping" ] || { command -p rm -rf "$rota_dir"; exit 143; }
+trap 'rota_interrupted=1; true 2>/dev/null >"$rota_dir/stopping"' TERM
+trap - EXIT
 (trap - $rota_signals; exec $rota_background /bin/sh "$rota_dir/start" "$@") >&3 2>&4 3>&- 4>&- &
 exec 3>&- 4>&-
 rota_wait $!

@@ -20,6 +20,9 @@ if [ "$rota_slurm" ]; then
   [ -z "$rota_steps" ] || . "$rota_dir/member"
 fi
 
+# A TERM that came as this process was being made has reached only launch.sh.
+[ ! -e "$rota_dir/stopping" ] || exit 143
+
 if [ -e "$rota_dir/script" ]; then
   if [ ! -x "$rota_dir/script" ]; then
     printf 'rota: no program may run in %s; give the node another TMPDIR\n' "$rota_dir" >&2

@@ -19,14 +19,14 @@ from tests.support.cluster import PATIENCE, eventually
 def start(tmp_path):
     started = []
 
-    def start(cores=1, gpus=(), order=None, **fields):
+    def start(cores=1, gpus=(), order=None, edit=str, **fields):
         resources = {"cpu_milli": cores * 1000, "gpu_milli": len(gpus) * 1000}
         spec = JobSpec(**{"command": ["s"], "cwd": str(tmp_path), "name": "n"} | fields)
         known = {"allocation": "a1", "job": "j7", "token": 1, "attempt": 1, "user": "u"}
         known |= {"priority": 0, "resources": resources, "within_us": 1, "gpus": list(gpus)}
         order = Start(spec=spec, **known | (order or {}))
         process = subprocess.Popen(
-            wrapped_command(order, str(tmp_path / f"scratch {len(started)}")),
+            list(map(edit, wrapped_command(order, str(tmp_path / f"scratch {len(started)}")))),
             env={"PATH": os.defpath} | job_variables("c", order),
             cwd=tmp_path,
             stdout=subprocess.PIPE,
@@ -103,6 +103,18 @@ def test_a_stopped_job_has_its_last_words_and_its_exit_code(start, tmp_path):
     os.killpg(process.pid, signal.SIGTERM)
     assert ended(process) == (5, "saved\n")
     assert (tmp_path / "o").read_text() == "up\nsaved\n"
+
+
+def test_a_job_that_is_stopped_while_its_pipe_is_opened_leaves_nothing(start, tmp_path):
+    def stall(text):
+        return text.replace("command -p tee", "echo up; exec sleep 600; tee")
+
+    process = start(command="touch ran", output="o", edit=stall)
+    assert process.stdout.readline() == "up\n"
+    # Again and again, since this `tee` never ends an open that began just after the signal.
+    eventually(lambda: process.poll() is not None or process.terminate())
+    assert ended(process)[0] != 0
+    assert os.listdir(tmp_path) == ["o"]
 
 
 def test_a_wrapped_job_ignores_no_signal(start):
