@@ -80,6 +80,13 @@ def waiting_users(size):
     return _an_exit(core)
 
 
+def users_at_a_max(size):
+    core = TimedCore(queues={"default": QueueConfig(fair_users=True, max={"cpu_milli": 32_000})})
+    core.join(8, 8)
+    core.decide(*(core.submission([job()] * 2, f"u{number}") for number in range(size)))
+    return _an_exit(core)
+
+
 def cores_for_users(size):
     core = _full(TimedCore(queues=FAIR), nodes=size // 4, cores=4)
     core.decide(*(core.submission([job()] * 2, f"u{number}") for number in range(size)))
@@ -117,6 +124,7 @@ EACH_EXIT = {
     "time limits waiting under `responsive`": (time_limits, 1000),
     "different jobs tied to nodes": (tied_jobs, 1000),
     "users waiting under `fair_users`": (waiting_users, 1000),
+    "such users at their queue's max": (users_at_a_max, 1000),
 }
 WHOLE_RUNS = {
     "cores come free for as many users": (cores_for_users, 200),

@@ -71,13 +71,18 @@ class BackfillCandidates:
 
     def any_left(self) -> bool:
         """Return False if no job of any line has room or a victim."""
-        state, lines = self._state, self._node_index.lines
-        return (
-            bool(state.pools)
-            or any(lines.by_size.that_fit(self._node_index.fits_anywhere))
-            or any(queues_with_victims(state))
-            or any(any(may_clear_their_node(state, group)) for group in lines.tied)
-        )
+        with_room = self._node_index.lines.by_size.that_fit(self._node_index.fits_anywhere)
+        return bool(self._state.pools) or any(with_room) or self._any_may_preempt()
+
+    def any_under(self, limit: Limit) -> bool:
+        """Return False if the limit admits no job of any line, and none has a victim."""
+        admitted = self._node_index.lines.by_size.that_fit(lambda shape: limit.admits(shape.need))
+        return (not limit.full_of_jobs and any(admitted)) or self._any_may_preempt()
+
+    def _any_may_preempt(self) -> bool:
+        state, tied = self._state, self._node_index.lines.tied
+        clearing = (any(may_clear_their_node(state, group)) for group in tied)
+        return any(queues_with_victims(state)) or any(clearing)
 
     def _is_let_in(self, job_class: JobClass) -> bool:
         """Return False if reservations keep the class from every node on which it has room."""

@@ -51,6 +51,8 @@ class Cursor:
         self._reorders = self._policy.reorders
         self.line = line
         self.backfilling = False
+        self.ends_its_queue = False
+        """Once it is set, the other lines of the queue are passed over."""
         self._passed: set[JobClass] = set()
         self._heap: list[_Offer] = []
         self.next: Placed | None = None

@@ -51,6 +51,9 @@ class _Branch:
         _, part, below = self._heap[0]
         if isinstance(below, _Branch):
             below.sort_first_again()
+        elif below.ends_its_queue:
+            self._heap, self._opened, self.first = [], len(self._parts), None
+            return
         if key := self._key(part, below):
             heapreplace(self._heap, (key, part, below))
         else:

@@ -172,6 +172,8 @@ class PlacementPass:
             self._pass_over(cursor, self.reservations.has_head(line.key, want) and not skip_none)
         else:
             self._blocked_lines += 1
+            if blocking and line.user is not None and self._blocked_lines >= MOST_BLOCKED_LINES:
+                cursor.ends_its_queue = not (skip_none or self._candidates.any_under(blocking[0]))
             self._begin_backfilling(cursor, verdict, want, skip_none)
 
     def _pass_over(self, cursor: Cursor, has_head: bool) -> None:
