@@ -33,7 +33,7 @@ _POOL_ORDER = msgspec.json.Decoder(PoolOrder)
 _PROVIDED = msgspec.json.Decoder(inputs.Provided)
 
 
-class Line(NamedTuple):
+class TrafficLine(NamedTuple):
     """One thing that was said. `seq` is a fact's own, or the last one before an order."""
 
     sender: str
@@ -55,14 +55,14 @@ class TrafficReader:
         self._heard: deque[inputs.AnyInput] = deque(maxlen=MOST_REPORTS_REMEMBERED)
         self._heartbeats = heartbeats
 
-    def read(self, message: Message) -> list[Line]:
+    def read(self, message: Message) -> list[TrafficLine]:
         """Return the lines for a message, which are none if it is only a heartbeat or a receipt."""
         try:
             return list(self._lines(message))
         except BadInput as error:
-            return [Line("?", message.subject, f"malformed: {error}")]
+            return [TrafficLine("?", message.subject, f"malformed: {error}")]
 
-    def _lines(self, message: Message) -> Iterator[Line]:
+    def _lines(self, message: Message) -> Iterator[TrafficLine]:
         subject, data, _ = message
         if subject == subjects.RECORDS:
             yield from self._of_record(decode(data, _RECORD))
@@ -72,35 +72,37 @@ class TrafficReader:
             yield from self._of_orders(name, decode(data, _ORDERS))
         elif subject == subjects.provide(name):
             order = decode(data, _POOL_ORDER)
-            yield Line(SCHEDULER, f"pool {name}", f"{order.action} {order.node}", order)
+            yield TrafficLine(SCHEDULER, f"pool {name}", f"{order.action} {order.node}", order)
         elif subject == subjects.provided(name):
             provided = decode(data, _PROVIDED)
             self._heard.append(provided)
-            yield Line(f"pool {name}", SCHEDULER, describe_event(provided), provided)
+            yield TrafficLine(f"pool {name}", SCHEDULER, describe_event(provided), provided)
         elif not isinstance(report := decode(data, _REPORT), Heartbeat):
             self._heard.append(report)
-            yield Line(name, SCHEDULER, _describe_input(report), report)
+            yield TrafficLine(name, SCHEDULER, _describe_input(report), report)
         elif self._heartbeats:
             running = describe_value("running", report.running) if report.running else "nothing"
-            yield Line(name, SCHEDULER, f"heartbeat {report.beat}: it runs {running}", report)
+            yield TrafficLine(
+                name, SCHEDULER, f"heartbeat {report.beat}: it runs {running}", report
+            )
 
-    def _of_record(self, record: Record) -> Iterator[Line]:
+    def _of_record(self, record: Record) -> Iterator[TrafficLine]:
         if self.seq and record.seq > self.seq + 1:
             missed = f"facts {self.seq + 1} to {record.seq - 1} were not heard; the log has them"
-            yield Line(SCHEDULER, LOG, missed)
+            yield TrafficLine(SCHEDULER, LOG, missed)
         self.seq = record.last_seq
         for each in record.inputs:
             if isinstance(each, inputs.Request):
-                yield Line(each.user or "?", SCHEDULER, _describe_input(each), each)
+                yield TrafficLine(each.user or "?", SCHEDULER, _describe_input(each), each)
             elif isinstance(each, _FROM_NODE | inputs.Provided) and each not in reversed(
                 self._heard
             ):
                 sender = "provider" if isinstance(each, inputs.Provided) else each.node
-                yield Line(sender, SCHEDULER, _describe_input(each), each)
+                yield TrafficLine(sender, SCHEDULER, _describe_input(each), each)
         for seq, _, fact in record.entries():
-            yield Line(SCHEDULER, LOG, f"{seq} {describe_event(fact)}", fact, seq)
+            yield TrafficLine(SCHEDULER, LOG, f"{seq} {describe_event(fact)}", fact, seq)
 
-    def _of_orders(self, node: str, orders: Orders) -> Iterator[Line]:
+    def _of_orders(self, node: str, orders: Orders) -> Iterator[TrafficLine]:
         texts = [_describe_order(each) for each in orders.orders]
         if orders.standing != "member":
             texts.append(f"you are {orders.standing}{': ' * bool(orders.detail)}{orders.detail}")
@@ -111,7 +113,7 @@ class TrafficReader:
             batches = [f"batch {each}" for each in orders.acked]
             texts.append(f"receipt for {', '.join(beat + batches) or 'nothing'}")
         if texts:
-            yield Line(SCHEDULER, node, "; ".join(texts), orders, orders.seq)
+            yield TrafficLine(SCHEDULER, node, "; ".join(texts), orders, orders.seq)
 
 
 def _describe_order(order: AnyOrder) -> str:

@@ -17,7 +17,7 @@ from rota_events.clocks import wall_us
 from rota_events.errors import BadInput
 from rota_events.protocol import subjects
 from rota_events.times import rfc3339
-from rota_replay.inspect.traffic import LOG, Line, TrafficReader
+from rota_replay.inspect.traffic import LOG, TrafficLine, TrafficReader
 
 GATHER_S = 0.05
 MAX_UNPRINTED = 100_000
@@ -76,7 +76,9 @@ async def _watch(connection: Connection, reader: TrafficReader, json: bool) -> N
             batch = [await arrived.get()]
             await asyncio.sleep(GATHER_S)
             batch += (arrived.get_nowait() for _ in range(arrived.qsize()))
-            early: deque[tuple[int, Line]] = deque()  # Orders are sent just ahead of their record.
+            early: deque[tuple[int, TrafficLine]] = (
+                deque()
+            )  # Orders are sent just ahead of their record.
             for at_us, message in batch:
                 for line in reader.read(message):
                     if line.receiver != LOG and line.seq > reader.seq:
@@ -95,7 +97,7 @@ def _print_event(event: str, **details: object) -> None:
     print_note(": ".join([event, *map(str, details.values())]))
 
 
-def _print_line(at_us: int, line: Line, json: bool) -> None:
+def _print_line(at_us: int, line: TrafficLine, json: bool) -> None:
     if json:
         ends = {"at": rfc3339(at_us), "from": line.sender, "to": line.receiver}
         print_json(ends | {"seq": line.seq or None, "text": line.text, "body": line.body})
