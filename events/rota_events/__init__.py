@@ -12,7 +12,7 @@
 | files                      | The readers of the files that people write                     |
 | times, clocks, clock_steps | Units of time, the machine's clocks, and their being set       |
 | folder, locks, ulimits     | A cluster's folder, file locks, and this process's limits      |
-| garbage                    | When Python's garbage collector runs                          |
+| garbage                    | When Python's garbage collector runs                           |
 | errors, version, moved     | Errors for people, Rota's version, and released import paths   |
 """
 

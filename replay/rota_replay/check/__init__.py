@@ -13,6 +13,10 @@ It keeps its own books and shares no accounting with the scheduler, so that the 
 | requests                 | The checks that a job gets what its spec asks for        |
 | ahead                    | The checks of the tasks that are sent ahead              |
 | preemption               | The checks of victim rules and claims                    |
+| changes                  | The checks of updates and retries                        |
+| placeholders, signals    | The checks of replacements, and of TERM and KILL         |
+| partial                  | The accounts of a log that begins mid-stream             |
+| needs                    | What a log must hold to exercise each rule               |
 | custom                   | Users' own rules                                         |
 """
 

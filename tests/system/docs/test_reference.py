@@ -1,7 +1,9 @@
 """The reference says what the code does, and the manual's links lead somewhere."""
 
 import re
+from typing import get_args
 
+from rota_services.scheduler.diagnosis.cause import Kind
 from tests.system.docs.manual import DOCS, PAGES, REPOSITORY
 from tests.system.docs.reference import pages
 
@@ -40,6 +42,12 @@ def test_every_anchor_leads_to_a_heading():
         for target, anchor in re.findall(r"\]\(([^)#:]*)#([^)]+)\)", page.read_text())
         if anchor not in anchors(page.parent / target if target else page)
     ] == []
+
+
+def test_every_kind_of_cause_is_explained():
+    page = (DOCS / "how-to/debug-a-log.md").read_text()
+    table = page.partition("| Kind of cause |")[2].partition("\n\n")[0]
+    assert [kind for kind in get_args(Kind) if f"`{kind}`" not in table] == []
 
 
 def test_the_architecture_page_names_only_modules_that_exist():
