@@ -189,6 +189,13 @@ def _ending(allocation: Allocation, reason: str) -> Ending:
     )
 
 
+def _was_seen_to_time_out(state: State, allocation: Allocation) -> bool:
+    """Return whether it ran until its time limit. On a silent node it may have ended before."""
+    node = state.nodes.get(allocation.node)
+    in_touch = node is not None and node.lost_us is None and state.snapshot.decisions > 1
+    return in_touch and allocation.stopping == "timeout" and allocation.started_us is not None
+
+
 @on_allocation(facts.AllocationReleased)
 def _released(state: State, allocation: Allocation, fact: facts.AllocationReleased) -> None:
     _remember_usage(state, allocation)
@@ -212,6 +219,8 @@ def _released(state: State, allocation: Allocation, fact: facts.AllocationReleas
         job.cpu_us = (job.cpu_us or 0) + fact.cpu_us
     if fact.reason == "exited" and not fact.exit_code:
         job.members_succeeded += 1
+    elif fact.reason == "node-removed" and _was_seen_to_time_out(state, allocation):
+        return  # Its node's end gives it no further attempt, or it could have them for ever.
     elif fact.reason != "replaced" and (job.ending is None or job.count == 1):
         # The job may have ended before it could be stopped, so its release gives the reason.
         failure = _node_failure(state, allocation, fact.reason, fact.detail)
