@@ -1,10 +1,13 @@
 import os
+import signal
 import time
 
 pytest_plugins = ["tests.support.fast"]
 
 os.environ["TZ"] = "UTC"  # Tables are in local time.
 time.tzset()
+# A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

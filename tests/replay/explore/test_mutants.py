@@ -26,6 +26,9 @@ from tests.support.paths import REPOSITORY
 MANUAL = REPOSITORY / "docs/how-to/explore.md"
 # Where the rarest faults were last found. This only saves time: the other seeds are tried next.
 TRIED_FIRST = {
+    "strays_take_no_room": 99,
+    "leases_never_expire": 98,
+    "priorities_overtake_for_ever": 96,
     "released_and_preempted": 89,
     "placeholders_leak_quota": 73,
     "placeholder_lost": 93,
