@@ -14,6 +14,8 @@ CPU = "cpu_milli"
 MEMORY = "memory_bytes"
 GPU = "gpu_milli"
 MILLI = 1000
+COUNTLESS = 2**70
+"""More than any room holds of anything, for where `copies` is to have no bound."""
 DEVICE = "\0"
 """No job may have this character in the name of a resource."""
 

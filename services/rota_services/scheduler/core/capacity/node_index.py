@@ -11,7 +11,16 @@ from itertools import chain, islice
 
 from msgspec import Struct
 
-from rota_events.model.resources import CPU, GPU, MILLI, Resources, copies, fits, free_gpus
+from rota_events.model.resources import (
+    COUNTLESS,
+    CPU,
+    GPU,
+    MILLI,
+    Resources,
+    copies,
+    fits,
+    free_gpus,
+)
 from rota_events.state import State
 from rota_events.state.entities import Job, Node
 from rota_events.state.waiting import Shape
@@ -29,7 +38,6 @@ GROUPS_SAMPLED = 8
 _FEW = 32
 _CHANGES_KEPT = 4096
 _IDLE_SHAPES_KEPT = 512
-_VAST = 2**70
 
 
 class _FewNodes(Struct):
@@ -227,7 +235,7 @@ class NodeIndex:
 
     def _note_capable(self, shape: Shape, capable: dict[str, int], name: str) -> None:
         node = self._state.nodes[name]
-        if suits(shape, node) and (times := copies(shape.need, node.capacity, _VAST)):
+        if suits(shape, node) and (times := copies(shape.need, node.capacity, COUNTLESS)):
             capable[name] = 1 if shape.one_per_node else times
         else:
             capable.pop(name, None)

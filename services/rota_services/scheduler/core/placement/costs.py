@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from rota_events.model.resources import copies
+from rota_events.model.resources import COUNTLESS, copies
 from rota_events.state import State
 from rota_events.state.entities import Job, Node
 from rota_events.state.waiting import Shape
@@ -14,8 +14,6 @@ from rota_services.scheduler.core.capacity.node_index import NodeIndex
 from rota_services.scheduler.core.capacity.scarcity import price_of
 from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle.pools import can_grow, nodes_left
-
-_VAST = 2**62
 
 
 def is_stalled(state: State, node: Node) -> bool:
@@ -43,13 +41,13 @@ class CostComparison:
         if not price or self._cheapest is None:
             return False
         config = self._state.pools[self._cheapest].config
-        holds = copies(job.resources, config.capacity, _VAST)
+        holds = copies(job.resources, config.capacity, COUNTLESS)
         other_price = config.price_micro * -(-job.count // (1 if job.spec.one_per_node else holds))
         if price <= other_price:
             return False
         busy_us, limit_us = self._busy_until_us(node), job.spec.time_limit_us
         if busy_us == NEVER:
-            here = copies(job.resources, node.capacity, _VAST)
+            here = copies(job.resources, node.capacity, COUNTLESS)
             return price * holds > 2 * config.price_micro * here
         return limit_us is None or price * (now_us + limit_us - busy_us) > other_price * limit_us
 

@@ -2,7 +2,17 @@
 
 from collections.abc import Callable, Iterator
 
-from rota_events.model.resources import DEVICE, GPU, MILLI, Resources, add, copies, is_share, plus
+from rota_events.model.resources import (
+    COUNTLESS,
+    DEVICE,
+    GPU,
+    MILLI,
+    Resources,
+    add,
+    copies,
+    is_share,
+    plus,
+)
 from rota_events.state import State
 from rota_events.state.entities import Allocation, Job, Node
 from rota_services.scheduler.core.capacity.devices import charge_of, settled_room
@@ -10,7 +20,6 @@ from rota_services.scheduler.core.preemption.victims import Victim, cost_of
 
 WHOLE_DEVICES = DEVICE
 """Stands, beside the entries of shared devices, for those that victims have to themselves."""
-_VAST = 2**62
 
 
 def freed_by(node: Node, allocation: Allocation) -> Resources:
@@ -38,7 +47,7 @@ def short_on_devices(
     if not (need[GPU] and shared) or node.capacity[GPU] < MILLI:
         return {}
     room, short = settled_room(state, name), Resources()
-    wanted = members + (copies(need, room, _VAST) if reserved else 0)
+    wanted = members + (copies(need, room, COUNTLESS) if reserved else 0)
     if copies(need, room, wanted) == wanted:
         return {}
     holders: dict[str, list[tuple[Victim, Allocation]]] = {}
@@ -66,7 +75,7 @@ def short_on_devices(
             default=None,
         )
         if cheapest is None:
-            return {WHOLE_DEVICES: _VAST}
+            return {WHOLE_DEVICES: COUNTLESS}
         entry, count = cheapest
         for _, each in holders[entry][:count]:
             add(room, charge_of(node, each))
@@ -76,7 +85,7 @@ def short_on_devices(
 
 
 def _gains(need: Resources, before: Resources, after: Resources) -> bool:
-    return copies(need, after, _VAST) > copies(need, before, _VAST)
+    return copies(need, after, COUNTLESS) > copies(need, before, COUNTLESS)
 
 
 def _without_surplus(short: Resources, need: Resources, wanted: int, room: Resources) -> Resources:
