@@ -302,7 +302,8 @@ class Fleet:
             case model.StartsFail():
                 machine.backend.starts_to_fail += event.times
             case model.NodeIsPolled():
-                found = set(machine.work) if event.ok else set()
+                clone = self.clones.get(event.node, machine)  # It may have the node by now.
+                found = {*machine.work, *clone.work} if event.ok else set()
                 report = partial(self._report_look, event, self._cluster.seq, found)
                 self._clock.after(event.takes_us, report)
 

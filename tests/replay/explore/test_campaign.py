@@ -50,6 +50,10 @@ def test_a_fixed_set_of_seeds_is_clean_and_reaches_nearly_everything():
     assert len(missed.reasons) <= 6, missed.reasons
 
 
+def test_a_delay_by_a_tied_jobs_claim_is_not_called_overtaking():
+    assert run_and_check(Case(407).scenario(None)).rejection is None
+
+
 @scenarios_in(HERE / "finds")
 def test_what_was_once_found_stays_fixed(path):
     assert run_and_check(read_scenario(path)).rejection is None

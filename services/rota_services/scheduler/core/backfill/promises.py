@@ -60,7 +60,9 @@ def _cause_of_delay(
 ) -> tuple[str, str]:
     """Return the kind of delay, and the job that caused it."""
     state, now_us = decision.state, decision.now_us
-    if overtaker := decision.overtakers.get(window.job.id):
+    claimants = (job for job in state.reserved.values() if job.reservation and job.reservation.kept)
+    overtaker = decision.overtakers.get(window.job.id)
+    if overtaker and not any(overtaker in (job.id, job.array) for job in claimants):
         return "overtaken", overtaker
     for job in sorted(state.reserved.values(), key=lambda job: job.seen):
         if job.reservation and job.reservation.kept:
