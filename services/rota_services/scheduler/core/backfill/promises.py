@@ -60,18 +60,15 @@ def _cause_of_delay(
 ) -> tuple[str, str]:
     """Return the kind of delay, and the job that caused it."""
     state, now_us = decision.state, decision.now_us
-    claimants = (job for job in state.reserved.values() if job.reservation and job.reservation.kept)
+    claimants = [job for job in state.reserved.values() if job.reservation and job.reservation.kept]
     overtaker = decision.overtakers.get(window.job.id)
     if overtaker and not any(overtaker in (job.id, job.array) for job in claimants):
         return "overtaken", overtaker
-    for job in sorted(state.reserved.values(), key=lambda job: job.seen):
-        if job.reservation and job.reservation.kept:
-            places = [
-                *map(state.on_node, job.reservation.nodes),
-                *state.charged_to(job.queue, job.user),
-            ]
-            if not window.needs.keys().isdisjoint(places):
-                return "claim", job.id
+    for job in sorted(claimants, key=lambda job: job.seen):
+        nodes = job.reservation.nodes if job.reservation else []
+        places = [*map(state.on_node, nodes), *state.charged_to(job.queue, job.user)]
+        if not window.needs.keys().isdisjoint(places):
+            return "claim", job.id
     charged = {each.id: each for usage in window.needs for each in usage.allocations.values()}
     youngest_first = sorted(charged.values(), key=lambda each: -each.made_seq)
     late = [each for each in youngest_first if expected_end(each, now_us) > promised_us]

@@ -176,8 +176,10 @@ class Reservations:
 
         Only the reservations are looked at, and not the windows of other heads.
         """
+        if job.id in self._reserved:
+            return False
         end_us, on_node = self._end_of(job), self._reserved_nodes()
-        for name in () if job.id in self._reserved else nodes:
+        for name in nodes:
             for head, window in on_node.get(name, ()):
                 if (
                     window.is_outlasted_by(end_us)
@@ -187,7 +189,7 @@ class Reservations:
                     break
             else:
                 return False
-        return job.id not in self._reserved
+        return True
 
     def binding_all_behind(self, head: Job, shortest: Job) -> list[BackfillWindow]:
         """Return reservations that bind all the jobs behind a head, given the `shortest`."""

@@ -76,11 +76,6 @@ class CapacityForecast:
             coming = self._coming = next(self._releases, None)
 
 
-def node_forecast(state: State, name: str, now_us: int) -> CapacityForecast:
-    """Return the forecast for one node."""
-    return NodeForecasts(state).of(name, now_us)
-
-
 class _NodeBasis(NamedTuple):
     """A node's settled room and its releases, and when so many members of a shape will fit.
 

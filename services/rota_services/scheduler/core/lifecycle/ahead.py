@@ -9,7 +9,7 @@ recalled, until the node answers or the scheduler gives the node's work up.
 """
 
 from rota_events import facts
-from rota_events.model.resources import add, fits
+from rota_events.model.resources import fits, plus
 from rota_events.protocol.messages import Discard, Recall
 from rota_events.state import State
 from rota_events.state.entities import Allocation, Job, SentAhead
@@ -63,8 +63,7 @@ def allocate(
 
 def _has_room(state: State, task: Job, name: str) -> bool:
     """Return whether the node is in service, and the task within its capacity and its limits."""
-    node, used = state.nodes[name], dict(state.on_node(name).used)
-    add(used, task.resources)
+    node, used = state.nodes[name], plus(state.on_node(name).used, task.resources)
     lacking = any(limit.lacks(task) for limit in limits_of(state, task))
     return node.in_service and fits(used, node.capacity) and not lacking
 

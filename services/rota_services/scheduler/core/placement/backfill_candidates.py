@@ -88,11 +88,8 @@ class BackfillCandidates:
         """Return False if reservations keep the class from every node on which it has room."""
         if job_class.rank is None:
             return False
-        job, nodes = (
-            self._state.jobs[job_class.rank[3]],
-            self._node_index.names_fitting(job_class.shape),
-        )
-        return not self._reservations.shut_out(job, nodes)
+        nodes = self._node_index.names_fitting(job_class.shape)
+        return not self._reservations.shut_out(self._state.jobs[job_class.next_id], nodes)
 
     def _may_preempt(self, line: Line) -> Iterator[JobClass]:
         state, lines = self._state, self._node_index.lines

@@ -205,7 +205,7 @@ class PlacementPass:
         state, node_index = self._state, self._node_index
         if state.pools or not cursor.next or self._preemptor.would_try(job_class := cursor.next[1]):
             return False
-        few, job = node_index.few_that_fit(job_class.shape), state.jobs[cursor.next[0][2][3]]
+        few, job = node_index.few_that_fit(job_class.shape), state.jobs[job_class.next_id]
         want = node_index.types.reach(job_class.shape), None
         if few is None or not self.reservations.has_head(cursor.line.key, want):
             return False
