@@ -58,15 +58,9 @@ def check(
         bool,
         typer.Option("--list", help="List the rules and what breaks each one, and check nothing."),
     ] = False,
-    verbose: Annotated[
-        bool | None,
-        typer.Option(
-            "--verbose/--brief",
-            help="Name the rules that the log did not exercise, or only count them. Default: name "
-            "them if another program wrote the log.",
-            show_default=False,
-        ),
-    ] = None,
+    brief: Annotated[
+        bool, typer.Option("--brief", help="Only count the rules that the log did not exercise.")
+    ] = False,
     format: LogFormatName = None,
     reader: ReaderFile = None,
     folder: Dir = None,
@@ -110,9 +104,9 @@ def check(
             if reading and reading.limits:
                 print(_wrapped(f"These files do not show {'; '.join(reading.limits)}."))
             if findings.unexercised:
-                # Rota logs all that the rules need, so there it only means an unused feature.
-                named = not checker.books.written_by_rota if verbose is None else verbose
-                _print_unexercised(findings.unexercised, named)
+                idle = findings.unexercised
+                which = f"{len(idle)} of the rules" if brief else ", ".join(idle)
+                print(_wrapped(f"Not exercised by these facts: {which}."))
             if reading:
                 read = f"Read as {reading.format}: {reading.lines:,} lines"
                 print(plain(f"{read}, of which {reading.unknown_lines:,} not understood."))
@@ -149,11 +143,6 @@ def _follow(batches: Iterable[list[Entry]], checker: Checker, as_json: bool) -> 
                 sys.stdout.flush()
     print_note(summary(checker.events, broken))
     return broken
-
-
-def _print_unexercised(rules: list[str], named: bool) -> None:
-    which = ", ".join(rules) if named else f"{len(rules)} of the rules, which --verbose names"
-    print(_wrapped(f"Not exercised by these facts: {which}."))
 
 
 def _wrapped(text: str) -> str:

@@ -63,15 +63,15 @@ def test_a_clean_log_passes_and_an_empty_one_does_not():
     [
         (False, [], True),
         (False, ["--brief"], False),
-        (True, [], False),
-        (True, ["--verbose"], True),
+        (True, [], True),
+        (True, ["--brief"], False),
     ],
 )
-def test_unexercised_rules_are_named_for_another_programs_log(by_rota, flags, named):
+def test_unexercised_rules_are_named_whoever_wrote_the_log(by_rota, flags, named):
     text = '{"type": "leader.elected", "cluster": "c", "epoch": 1}\n' * by_rota
     text += '{"type": "node.joined", "node": "n1", "capacity": {"cpu_milli": 1000}}\n'
     printed = rota("check", "-", *flags, input=text).stdout
-    assert ("one-fate" in printed, "which --verbose names" in printed) == (named, not named)
+    assert ("one-fate" in printed, " of the rules." in printed) == (named, not named)
 
 
 def test_a_fact_of_an_unknown_type_is_among_the_warnings_of_the_json():
