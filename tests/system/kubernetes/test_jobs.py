@@ -121,6 +121,26 @@ def test_a_gang_meets_at_its_port(site):
     assert {each.address for each in site.cluster.facts("node.joined")} == {ADDRESS}
 
 
+def test_a_short_job_runs_around_a_blocked_one_and_a_long_one_waits(site):
+    cores, gate = site.node("one").capacity["cpu_milli"], site.shared / "gate"
+
+    def submit(command, cpu, hours):
+        limit_us = hours * 3600 * SECOND
+        return site.submit(
+            command, resources={"cpu_milli": cpu}, time_limit_us=limit_us, node="one"
+        )
+
+    first = submit(f"echo up; until [ -e {gate} ]; do sleep 0.1; done", cores - 200, 2)
+    site.wait_for_line(first, "up")
+    head, long, short = submit("true", cores, 1), submit("true", 100, 9), submit("true", 100, 1)
+    assert short.wait(PATIENCE).state == "succeeded"
+    assert (head.view().state, long.view().state) == ("queued", "queued")
+    gate.touch()
+    assert {job.wait(PATIENCE).state for job in (head, long)} == {"succeeded"}
+    made = [each.job for each in site.cluster.facts("allocation.made")]
+    assert made[-4:] == [first, short, head, long]
+
+
 def test_labels_taints_and_gpus_are_the_nodes(site):
     kubectl = site.kubernetes.kubectl
     kubectl("label", "node", "two", "disk=ssd")
