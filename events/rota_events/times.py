@@ -48,3 +48,8 @@ def describe_step(by_us: int) -> str:
 
 def describe_seconds(seconds: float) -> str:
     return describe_duration(round(seconds * SECOND))
+
+
+def earliest(one: int | None, other: int | None) -> int | None:
+    """Return the earlier of two times, of which None means never."""
+    return other if one is None or (other is not None and other < one) else one

@@ -7,8 +7,10 @@ each device that holds shares: `DEVICE` and its name, with the sum of those shar
 """
 
 from collections.abc import Mapping
+from typing import TypeVar
 
 Resources = dict[str, int]
+_Key = TypeVar("_Key")
 
 CPU = "cpu_milli"
 MEMORY = "memory_bytes"
@@ -20,7 +22,7 @@ DEVICE = "\0"
 """No job may have this character in the name of a resource."""
 
 
-def add(total: Resources, amounts: Mapping[str, int], times: int = 1) -> None:
+def add(total: dict[_Key, int], amounts: Mapping[_Key, int], times: int = 1) -> None:
     """Add `amounts` to `total` in place. Zeros are dropped, so that equal totals compare equal."""
     for name, amount in amounts.items():
         if result := total.get(name, 0) + amount * times:

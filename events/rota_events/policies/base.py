@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from rota_events.errors import BadInput
@@ -58,17 +59,17 @@ class Policy:
         """
         return 0
 
-    @property
+    @cached_property
     def scores(self) -> bool:
         """Whether `score` is overridden. If it is not, nodes need not be compared."""
         return type(self).score is not Policy.score
 
-    @property
+    @cached_property
     def backfills_by_arrival(self) -> bool:
         """Whether neither order is overridden. Then jobs that backfill need not be sorted."""
         return type(self).backfill_order is Policy.backfill_order and not self.reorders
 
-    @property
+    @cached_property
     def reorders(self) -> bool:
         """Whether `order` is overridden. If it is not, a queue need not be sorted."""
         return type(self).order is not Policy.order

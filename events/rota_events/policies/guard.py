@@ -34,15 +34,8 @@ class GuardedPolicy(Policy):
         self._policy = policy
         self._left_to_watch = CALLS_WATCHED
         self.backfills = bool(policy.backfills)
+        self.reorders, self.scores = policy.reorders, policy.scores
         self.depth = None if policy.depth is None else max(int(policy.depth), 1)
-
-    @property
-    def reorders(self) -> bool:
-        return self._policy.reorders
-
-    @property
-    def scores(self) -> bool:
-        return self._policy.scores
 
     def order(self, job: Job, state: State, now_us: int) -> int:
         return self._ask("order", job, state, now_us) if self.reorders else 0

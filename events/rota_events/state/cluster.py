@@ -7,7 +7,7 @@ links everything. So each total is kept in one place.
 
 from collections import defaultdict
 from collections.abc import Iterable, MutableMapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec import Struct, field
 from sortedcontainers import SortedDict, SortedList
@@ -46,10 +46,14 @@ class Usage:
     `stopping` is the part of `used` that has been told to stop. `claimed` is set aside for
     claimants, which do not use it yet. `jobs` counts the jobs that are locked or have a claim.
     On a node, `fractions` are the allocations with part of a GPU, and `share_claims` the claimants
-    of a share.
+    of a share. A scheduler keeps in a node's `cache` what it has worked out from the node, its
+    allocations and its claims. Any change to those empties it, but for an allocation's start.
     """
 
-    __slots__ = ("allocations", "claimed", "fractions", "jobs", "share_claims", "stopping", "used")
+    __slots__ = (
+        *("allocations", "cache", "claimed", "fractions"),
+        *("jobs", "share_claims", "stopping", "used"),
+    )
 
     def __init__(self) -> None:
         self.used: Resources = {}
@@ -59,6 +63,7 @@ class Usage:
         self.allocations: dict[str, Allocation] = {}
         self.fractions: dict[str, Allocation] = {}
         self.share_claims: dict[str, Job] = {}
+        self.cache: dict[object, Any] = {}
 
 
 class ClockStep(Struct, kw_only=True):
@@ -298,7 +303,7 @@ class State:
         """Enter the node in the indexes (`sign` 1), or take it out of them (-1)."""
         if node.joined:
             add(self.capacity[node.test], node.capacity, sign)
-        self.changed_nodes[node.name] = None
+        self._note_change_on(node.name)
 
     def link_job(self, job: Job, sign: int) -> None:
         """Enter the job in the indexes (`sign` 1), or take it out of them (-1)."""
@@ -336,13 +341,13 @@ class State:
                 add(self.on_node(node).claimed, job.resources, sign)
                 if is_share(job.resources):
                     _enter(self.on_node(node).share_claims, job.id, job, sign)
-                self.changed_nodes[node] = None
+                self._note_change_on(node)
 
     def link_allocation(self, allocation: Allocation, sign: int) -> None:
         """Charge the allocation and index it (`sign` 1), or undo that (-1)."""
-        charged_to = self.charged_to(allocation.queue, allocation.user)
+        on_node = self.on_node(allocation.node)
         self.usage_changes.note((allocation.queue, allocation.user), len(self._queue_usage))
-        for usage in (self.on_node(allocation.node), *charged_to):
+        for usage in (on_node, *self.charged_to(allocation.queue, allocation.user)):
             add(usage.used, allocation.resources, sign)
             if allocation.stopping:
                 add(usage.stopping, allocation.resources, sign)
@@ -351,13 +356,18 @@ class State:
             else:
                 del usage.allocations[allocation.id]
         if allocation.resources.get(GPU, 0) % MILLI:
-            _enter(self.on_node(allocation.node).fractions, allocation.id, allocation, sign)
+            _enter(on_node.fractions, allocation.id, allocation, sign)
         self.link_time_limit(allocation, sign)
         if allocation.placeholder and allocation.rank == 0:
             _enter(self.preparing, allocation.id, allocation, sign)
         if self._preemptible is not None:
             _link_preemptible(self._preemptible, allocation, sign)
-        self.changed_nodes[allocation.node] = None
+        self._note_change_on(allocation.node)
+
+    def _note_change_on(self, node: str) -> None:
+        self.changed_nodes[node] = None
+        if usage := self._node_usage.get(node):
+            usage.cache.clear()
 
     def link_time_limit(self, allocation: Allocation, sign: int) -> None:
         """Index when the allocation reaches its time limit (`sign` 1), or undo that (-1)."""

@@ -87,6 +87,10 @@ class Inheritance:
         """Mark every job and group that has had a lender."""
         self._stale.update(self._lenders)
 
+    @property
+    def has_changes(self) -> bool:
+        return bool(self._stale or self._before)
+
     def take_changes(self) -> Iterator[str]:
         """Yield, in no order, the jobs and groups that may inherit differently since last asked."""
         stale, changed, self._stale, self._before = self._stale, self._before, set(), {}

@@ -2,7 +2,7 @@
 
 Jobs that scheduling cannot tell apart form one `JobClass`, in first-seen order, and only the first
 of them is ever a candidate. First-seen order therefore holds by construction. Classes that need the
-same of a node share a `Shape`, and each queue's classes are sorted by their first jobs.
+same of a node share a `Shape`.
 """
 
 from bisect import insort
@@ -14,7 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from sortedcontainers import SortedDict, SortedList
 
-from rota_events.model.resources import MEMORY, Resources, is_share
+from rota_events.model.resources import CPU, GPU, MEMORY, Resources, is_share
 from rota_events.state.changes import RecentChanges
 from rota_events.state.entities import Job
 
@@ -45,6 +45,11 @@ class Shape(Struct, frozen=True, cache_hash=True, dict=True):
         return dict(self.resources)
 
     @cached_property
+    def size(self) -> tuple[int, int, int]:
+        """Its GPUs, cores and memory."""
+        return self.need.get(GPU, 0), self.need.get(CPU, 0), self.need.get(MEMORY, 0)
+
+    @cached_property
     def memory(self) -> int:
         return self.need.get(MEMORY, -1)
 
@@ -72,9 +77,9 @@ def shape_of(job: Job) -> Shape:
     """Return what one member of the job needs of a node."""
     spec = job.spec
     resources = tuple(sorted(job.resources.items()))
-    labels = tuple(sorted(spec.labels.items()))
+    labels = tuple(sorted(spec.labels.items())) if spec.labels else ()
     supervised = spec.on_disconnect == "stop" or is_share(job.resources) or bool(spec.terminal)
-    direct, apart = supervised or job.count > 1, job.most_per_node < job.count
+    direct, apart = supervised or job.count > 1, job.count > 1 and spec.one_per_node
     image = bool(spec.image)
     return _shape(resources, labels, spec.node, image, job.test, direct, apart, supervised)
 
@@ -97,10 +102,11 @@ def rank_of(job: Job) -> Rank:
 class JobClass:
     """Waiting jobs that scheduling cannot tell apart.
 
-    Room is being cleared for the `claimants`. `rank` is that of the first `unclaimed` job.
+    Room is being cleared for the `claimants`. `next_id` and `rank` are those of the first
+    `unclaimed` job, which is the one that a placement pass considers.
     """
 
-    __slots__ = ("claimants", "key", "queue_key", "rank", "shape", "unclaimed")
+    __slots__ = ("claimants", "key", "next_id", "queue_key", "rank", "shape", "unclaimed")
 
     def __init__(self, key: object, queue_key: QueueKey, shape: Shape) -> None:
         self.key = key
@@ -108,12 +114,8 @@ class JobClass:
         self.shape = shape
         self.claimants: list[Arrival] = []
         self.unclaimed: SortedList[Arrival] = SortedList()
+        self.next_id = ""
         self.rank: Rank | None = None
-
-    @property
-    def next_id(self) -> str:
-        """The first job that has no claim, which is the one that a placement pass considers."""
-        return self.unclaimed[0][2]
 
     def head(self) -> str:
         """Return the id of the job that was seen first, claimant or not."""
@@ -127,7 +129,9 @@ class WaitingJobs:
     """The classes of waiting jobs, indexed by queue, by shape and by job."""
 
     def __init__(self, changes: RecentChanges[JobClass]) -> None:
-        self.by_queue: dict[QueueKey, SortedDict[Rank, JobClass]] = {}
+        self.by_queue: dict[QueueKey, dict[JobClass, None]] = {}
+        """The classes that have a rank, in no order."""
+        self._ranked: dict[QueueKey, SortedDict[Rank, JobClass]] = {}
         self.by_shape: dict[Shape, dict[JobClass, None]] = {}
         self.changes = changes
         """The classes whose rank has changed."""
@@ -139,6 +143,13 @@ class WaitingJobs:
         """Return the job's shape, which is at hand if it is waiting."""
         job_class = self.class_of.get(job.id)
         return job_class.shape if job_class else shape_of(job)
+
+    def ranked(self, queue_key: QueueKey) -> "SortedDict[Rank, JobClass]":
+        """Return the queue's classes by rank. They are kept sorted only once this is asked."""
+        if queue_key not in self._ranked:
+            classes = self.by_queue.get(queue_key, ())
+            self._ranked[queue_key] = SortedDict({e.rank: e for e in classes if e.rank})
+        return self._ranked[queue_key]
 
     def add(self, job: Job) -> None:
         """Enter a job that is ready to run."""
@@ -153,38 +164,42 @@ class WaitingJobs:
             self._classes[key] = job_class
             self.by_shape.setdefault(shape, {})[job_class] = None
         self.class_of[job.id] = job_class
+        arrival = arrival_of(job)
         if job.reservation and job.reservation.kept:
-            insort(job_class.claimants, arrival_of(job))
-        else:
-            job_class.unclaimed.add(arrival_of(job))
-            self._rerank(job_class, job.priority)
+            insort(job_class.claimants, arrival)
+            return
+        job_class.unclaimed.add(arrival)
+        if job_class.rank is None or arrival < job_class.rank[1:]:
+            self._rerank(job_class, (-job.priority, *arrival))
 
     def discard(self, job: Job) -> None:
         """Remove the job, if it is waiting."""
         job_class = self.class_of.pop(job.id, None)
         if job_class is None:
             return
-        if job.reservation and job.reservation.kept:
+        unclaimed = job_class.unclaimed
+        if job.id == job_class.next_id:
+            unclaimed.pop(0)
+            self._rerank(job_class, (-job.priority, *unclaimed[0]) if unclaimed else None)
+        elif job.reservation and job.reservation.kept:
             job_class.claimants.remove(arrival_of(job))
         else:
-            job_class.unclaimed.remove(arrival_of(job))
-            self._rerank(job_class, job.priority)
-        if not job_class.unclaimed and not job_class.claimants:
+            unclaimed.remove(arrival_of(job))
+        if job_class.rank is None and not job_class.claimants:
             self._emptied = job_class
             del self._classes[job_class.key], self.by_shape[job_class.shape][job_class]
             if not self.by_shape[job_class.shape]:
                 del self.by_shape[job_class.shape]
 
-    def _rerank(self, job_class: JobClass, priority: int) -> None:
-        rank = (-priority, *job_class.unclaimed[0]) if job_class.unclaimed else None
-        if rank == job_class.rank:
-            return
-        queue_key = self.by_queue.get(job_class.queue_key)
-        if queue_key is None:
-            queue_key = self.by_queue[job_class.queue_key] = SortedDict()
-        if job_class.rank is not None:
-            del queue_key[job_class.rank]
-        if rank is not None:
-            queue_key[rank] = job_class
-        job_class.rank = rank
+    def _rerank(self, job_class: JobClass, rank: Rank | None) -> None:
+        if rank is None:
+            del self.by_queue[job_class.queue_key][job_class]
+        elif job_class.rank is None:
+            self.by_queue.setdefault(job_class.queue_key, {})[job_class] = None
+        if (ranked := self._ranked.get(job_class.queue_key)) is not None:
+            if job_class.rank is not None:
+                del ranked[job_class.rank]
+            if rank is not None:
+                ranked[rank] = job_class
+        job_class.rank, job_class.next_id = rank, rank[3] if rank else ""
         self.changes.note(job_class, len(self._classes))

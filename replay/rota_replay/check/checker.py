@@ -154,6 +154,8 @@ class Checker:
             if handler := handler_of(type(fact)):
                 handler(books, fact)
         self.events += events
+        if not books.found:
+            return []
         found, books.found = books.found, []
         return [e for e in found if e.rule in self._chosen and e.rule not in self._impossible]
 

@@ -2,8 +2,11 @@
 
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from heapq import heappop, heappush
 from itertools import count
+
+from rota_events.times import earliest
 
 Callback = Callable[[], None]
 
@@ -31,7 +34,8 @@ class Clock:
         self.at(self.now_us + delay_us, callback)
 
     def next_us(self) -> int | None:
-        return min((each[0][0] for each in (self._later, self._at_once) if each), default=None)
+        later_us = self._later[0][0] if self._later else None
+        return earliest(later_us, self._at_once[0][0] if self._at_once else None)
 
     def run_due(self) -> None:
         """Run every callback that is due, including any that those add for the present instant."""
@@ -60,7 +64,7 @@ class Timer:
         self.at_us = at_us
         if at_us is not None and at_us not in self._queued_us:
             self._queued_us.add(at_us)
-            self._clock.at(at_us, lambda: self._fire(at_us))
+            self._clock.at(at_us, partial(self._fire, at_us))
 
     def _fire(self, at_us: int) -> None:
         self._queued_us.discard(at_us)

@@ -41,6 +41,8 @@ class SimulatedLeader:
         self._clock = network.clock
         self._store = store
         self._kept_store: Store | None = None
+        self.forgetting = False
+        """Whether the records that it writes will be forgotten."""
         self.charged_at_copy: set[str] = set()
         """The allocations whose later history the log may have forgotten."""
         self.forgotten_starts: list[Start] = []
@@ -63,19 +65,16 @@ class SimulatedLeader:
         """Whether the process is running, and all of its state is committed."""
         return self.up and self._appending is None and self._clock.now_us >= self._paused_until_us
 
-    @property
-    def forgetting(self) -> bool:
-        """Whether the records that it writes will be forgotten."""
-        return self._kept_store is not None
-
     def begin_forgetting(self) -> None:
         """Write to a copy of the log, which nobody follows. Call it only while it is idle."""
         self._kept_store, self._store = self._store, self._store.copy()
+        self.forgetting = True
         self.charged_at_copy.update(self.state.allocations, *self.state.sent_ahead.values())
 
     def go_back(self) -> None:
         """Restart from the log as it was at `begin_forgetting`."""
         self._store, self._kept_store = self._kept_store or self._store, None
+        self.forgetting = False
         self.crash(RESTORE_TAKES_US)
 
     def allocations_on(self, node: str) -> list[str]:

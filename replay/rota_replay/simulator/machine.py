@@ -9,6 +9,7 @@ from rota_events.inputs import End, Join, Progress, Report
 from rota_events.model.references import task_name
 from rota_events.model.resources import Resources
 from rota_events.protocol.messages import Heartbeat, Start
+from rota_events.times import earliest
 from rota_replay.simulator.clock import Clock, Timer
 from rota_services.node_manager.backends.commands import Command, Forget, Launch, Terminate
 from rota_services.node_manager.backends.fake import FakeBackend
@@ -179,9 +180,7 @@ class SimulatedMachine:
         deadline_us = self._backend_deadline_us()
         core = None if self._paused else self.core
         if core and (self._heartbeats or not (cut_off or core.standing == "refused")):
-            core_us = core.next_deadline_us()
-            if deadline_us is None or (core_us is not None and core_us < deadline_us):
-                deadline_us = core_us
+            deadline_us = earliest(deadline_us, core.next_deadline_us())
         self._timer.set(None if deadline_us is None else self._true_us(deadline_us))
 
     def _true_us(self, deadline_us: int) -> int:

@@ -19,7 +19,7 @@ from rota_events.inputs import AnyRequest, Configure, Progress, RemoveNode, Requ
 from rota_events.log.chain import Link
 from rota_events.protocol.messages import Reply
 from rota_events.state.entities import Job
-from rota_events.times import SECOND
+from rota_events.times import SECOND, earliest
 from rota_replay.scenario import model
 from rota_replay.scenario.model import Scenario, Step
 from rota_replay.scenario.script import Script
@@ -83,8 +83,8 @@ class World:
             self.leader.start(*self._opening())
         while True:
             self._play_instant()
-            times = (self.clock.next_us(), self.script.next_us(), self.leader.next_us())
-            next_us = min((each for each in times if each is not None), default=None)
+            next_us = earliest(self.clock.next_us(), self.script.next_us())
+            next_us = earliest(next_us, self.leader.next_us())
             if next_us is None or (done or self._makes_no_progress)() or self.at_rest():
                 return
             if until_us is not None and next_us > until_us:
@@ -275,8 +275,10 @@ class World:
         return not (self.fleet.busy or state.time_limits or state.backoffs)
 
     def _show_script(self, link: Link, finished: list[Job]) -> None:
-        self._note_activity()
-        self.script.see(link.record.entries(), self.clock.now_us)
+        if self.intake:
+            self._note_activity()
+        if self.script.watches:
+            self.script.see(link.record.entries(), self.clock.now_us)
 
     def _note_reply(self, step: Step, reply: Reply) -> None:
         if reply.error:

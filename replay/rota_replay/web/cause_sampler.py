@@ -47,7 +47,8 @@ class CauseSampler:
         state = self._state
         self._node_index.refresh()
         self.causes.samples.append(position)
-        classes = [each for queue in state.waiting.by_queue.values() for each in queue.values()]
+        queues = map(state.waiting.ranked, state.waiting.by_queue)
+        classes = [each for queue in queues for each in queue.values()]
         firsts = dict.fromkeys(each.next_id for each in classes)
         due, self._changed, self._singled_out = self._changed | self._singled_out | firsts, {}, {}
         for name in due:

@@ -19,7 +19,7 @@ from rota_events.model.node_memory import LogPosition
 from rota_events.model.resources import Resources
 from rota_events.model.spec import Value
 from rota_events.protocol.messages import AnyOrder, Discard, Heartbeat, Orders, Recall, Start, Stop
-from rota_events.times import SECOND
+from rota_events.times import SECOND, earliest
 from rota_services.node_manager.backends.commands import (
     Command,
     Forget,
@@ -166,13 +166,10 @@ class NodeManager:
 
     def next_deadline_us(self) -> int | None:
         """Return when `handle` must next be called. That may be in the past."""
-        deadline = self._join_at_us
-        if self.standing == "member":
-            beat_at_us = self._beat_at_us if self._heartbeats else None
-            for other in (beat_at_us, self._outbox.next_deadline_us()):
-                if other is not None and (deadline is None or other < deadline):
-                    deadline = other
-        return deadline
+        if self.standing != "member":
+            return self._join_at_us
+        deadline_us = earliest(self._join_at_us, self._outbox.next_deadline_us())
+        return earliest(deadline_us, self._beat_at_us) if self._heartbeats else deadline_us
 
     def _on_report(self, report: Report, out: NodeEffects) -> None:
         entry = self._allocations.get(report.allocation)

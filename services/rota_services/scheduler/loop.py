@@ -23,9 +23,8 @@ wall clock has been set, the decision opens with a `StepClock`, which moves the 
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import islice
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from rota_events.inputs import AnyInput, DropPolicy, Lead, Reject, StepClock, Tick
@@ -47,7 +46,7 @@ SMALLEST_STEP_US = SECOND
 OnReplies = Callable[[list[Reply]], None]
 
 
-class InputBatch(NamedTuple):
+class InputBatch(Struct, frozen=True):
     """Holds the inputs of one message, and what to do with their replies after the commit."""
 
     inputs: list[AnyInput]
@@ -63,7 +62,7 @@ It returns the batches of each decision to make, or None to leave that to the lo
 _TICK = InputBatch([Tick()])
 
 
-class Plan(NamedTuple):
+class Plan(Struct, frozen=True):
     """Holds the inputs and the time of the next decision, and whether a deadline is `due`."""
 
     inputs: list[AnyInput]
@@ -72,7 +71,7 @@ class Plan(NamedTuple):
     due: bool
 
 
-class Uncommitted(NamedTuple):
+class Uncommitted(Struct, frozen=True):
     """Holds a decision that waits for its commit. `link` is None if there is no fact to log."""
 
     inputs: list[AnyInput]
@@ -80,7 +79,7 @@ class Uncommitted(NamedTuple):
     link: Link | None
 
 
-class Outgoing(NamedTuple):
+class Outgoing(Struct, frozen=True):
     """Holds what a committed decision sends: orders by node, orders for providers, and replies."""
 
     orders: dict[str, Orders]
@@ -128,6 +127,7 @@ class SchedulerLoop:
     ) -> None:
         self.waiting: list[InputBatch] = []
         """The batches that no decision has been planned for, in order of arrival."""
+        self.state = state
         self._core = Scheduler(state)
         self._liveness = Liveness()
         self._history = history
@@ -138,15 +138,13 @@ class SchedulerLoop:
         self._planned: deque[list[InputBatch]] = deque()
         self._suspects: deque[_Suspect] = deque()
         self._deciding: list[InputBatch] | _Suspect = []
+        self._stepped = False
+        """Whether the decision opens with a `StepClock` that no batch has."""
         self._deadline_us: int | None = None
         self._deadline_passed_over = False
         self._retry_tick_at_us: int | None = None
         self._check_nodes_at_us = 0
         self._resend_at_us = 0
-
-    @property
-    def state(self) -> State:
-        return self._core.state
 
     @property
     def has_backlog(self) -> bool:
@@ -201,7 +199,7 @@ class SchedulerLoop:
         Raises Undecidable, after which the driver must call `recover`.
         """
         plan = self.plan(wall_us, steady_us, slept_us)
-        return plan and self.decide_on(plan, head)
+        return None if plan is None else self.decide_on(plan, head)
 
     def plan(self, wall_us: int, steady_us: int, slept_us: int = 0) -> Plan | None:
         """Take the inputs of the next decision, or return None if none is needed.
@@ -215,7 +213,7 @@ class SchedulerLoop:
         due = self._is_deadline_due(wall_us - step_us, steady_us)
         if self._suspects and not self._first:
             self._deciding = self._suspects[0]
-            inputs = [self._deciding.next_input]
+            inputs: list[AnyInput] = [self._deciding.next_input]
         elif due or self.waiting or self._first or self._planned:
             self._deciding = self._take_batches(due)
             inputs = [each for batch in self._deciding for each in batch.inputs]
@@ -223,52 +221,53 @@ class SchedulerLoop:
             self._deciding, inputs = [], []
         else:
             return None
-        inputs = [
-            replace(each, boot=self._boot, booted_us=booted_us) if type(each) is Lead else each
-            for each in ([StepClock(by_us=step_us), *inputs] if step_us else inputs)
-        ]
+        self._stepped = bool(step_us)
+        if step_us:
+            inputs.insert(0, StepClock(by_us=step_us))
+        for position, each in enumerate(inputs):
+            if type(each) is Lead:
+                inputs[position] = replace(each, boot=self._boot, booted_us=booted_us)
         return Plan(inputs, wall_us, steady_us, due)
 
     def decide_on(self, plan: Plan, head: Head) -> Uncommitted:
         """Make the decision that was planned last. Raises Undecidable."""
-        inputs, wall_us, steady_us, due = plan
         try:
-            uncommitted = self._run_core(inputs, head, wall_us)
+            uncommitted = self._run_core(plan.inputs, head, plan.wall_us)
         except PolicyError as error:
             self._retry_without_policy(error)
             raise Undecidable(str(error)) from error
         except Exception as error:
             reason = repr(error)[:500]
-            self._note_failure(reason, steady_us)
+            self._note_failure(reason, plan.steady_us)
             raise Undecidable(reason) from error
-        self._deadline_passed_over = due and self._is_deadline_due(wall_us, steady_us)
+        self._deadline_passed_over = plan.due and self._is_deadline_due(
+            plan.wall_us, plan.steady_us
+        )
         return uncommitted
 
     def recover(self, state: State) -> None:
         """Go on from a state that was rebuilt from the log."""
-        self._core = Scheduler(state)
+        self.state, self._core = state, Scheduler(state)
         self._deadline_us = self._core.next_deadline_us()
 
     def committed(self, uncommitted: Uncommitted) -> Outgoing:
         """Return what to send, now that the last decision is in the log."""
         decision, deciding = uncommitted.decision, self._deciding
-        replies = (
-            self._reply_to(each, reply)
-            for each, reply in zip(uncommitted.inputs, decision.replies, strict=True)
-            if type(each) is not StepClock
-        )
-        if not isinstance(deciding, _Suspect):
-            answered = [(batch, list(islice(replies, len(batch.inputs)))) for batch in deciding]
-        else:
-            deciding.replies += replies
+        answered: list[tuple[OnReplies, list[Reply]]] = []
+        first = int(self._stepped)
+        if isinstance(deciding, _Suspect):
+            deciding.replies += self._replies(uncommitted, first, 1)
             deciding.reject = None
-            complete = len(deciding.replies) == len(deciding.batch.inputs)
-            answered = [(self._suspects.popleft().batch, deciding.replies)] if complete else []
-        return Outgoing(
-            decision.orders,
-            decision.pool_orders,
-            [(batch.on_replies, own) for batch, own in answered if batch.on_replies],
-        )
+            if len(deciding.replies) == len(deciding.batch.inputs):
+                batch = self._suspects.popleft().batch
+                answered += [(batch.on_replies, deciding.replies)] if batch.on_replies else []
+        else:
+            for batch in deciding:
+                if batch.on_replies:
+                    replies = self._replies(uncommitted, first, len(batch.inputs))
+                    answered.append((batch.on_replies, replies))
+                first += len(batch.inputs)
+        return Outgoing(decision.orders, decision.pool_orders, answered)
 
     def pool_orders_due(self, steady_us: int) -> list[PoolOrder]:
         """Return the orders that providers have yet to carry out, if it is time to repeat them."""
@@ -373,7 +372,11 @@ class SchedulerLoop:
                 key=getattr(failed, "key", ""),
             )
 
-    def _reply_to(self, each: AnyInput, reply: Reply | None) -> Reply:
-        if isinstance(each, Reject):
-            return Reply(seq=self.state.seq, error=each.reason)
-        return reply or Reply(seq=self.state.seq)
+    def _replies(self, uncommitted: Uncommitted, first: int, count: int) -> list[Reply]:
+        replies = []
+        for position in range(first, first + count):
+            each, reply = uncommitted.inputs[position], uncommitted.decision.replies[position]
+            if isinstance(each, Reject):
+                reply = Reply(seq=self.state.seq, error=each.reason)
+            replies.append(reply or Reply(seq=self.state.seq))
+        return replies

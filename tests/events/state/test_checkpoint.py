@@ -16,7 +16,7 @@ from tests.support.sample_logs import busy_entries
 NOT_OF_THE_SNAPSHOT = {
     *("changed_nodes", "changed_arrays", "_before", "_stale"),  # A scheduler's work to do.
     *("changes", "_class_changes", "usage_changes"),  # Work for the indexes that follow the state.
-    *("_charged_to", "_emptied", "_highest", "_best"),  # Caches.
+    *("_charged_to", "_emptied", "_highest", "_best", "_ranked", "cache"),  # Caches.
 }
 
 WORKFLOW = [

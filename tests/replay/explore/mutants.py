@@ -182,7 +182,7 @@ def hopeless_reservation(patch):
     def _(real, *args):
         verdict = real(*args)
         impossible = verdict.reason is Reason.IMPOSSIBLE
-        return verdict._replace(reason=Reason.NO_ROOM) if impossible else verdict
+        return replace(verdict, reason=Reason.NO_ROOM) if impossible else verdict
 
 
 @mutant("YuniKorn's ties", "decides-differently")
@@ -301,7 +301,9 @@ def priorities_overtake_for_ever(patch):
 @mutant("Rota 0.1.0", "promise-broken")
 def other_queues_ignore_reservations(patch):
     """A reservation does not bind the jobs of other queues"""
-    patch.setattr(reservations, "is_owed_more", lambda state, job, other: job.queue != other.queue)
+    patch.setattr(
+        reservations.Guarantees, "owe_more", lambda _, job, other: job.queue != other.queue
+    )
 
 
 @mutant("Rota 0.1.0", "released-while-running")

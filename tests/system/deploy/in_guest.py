@@ -134,6 +134,14 @@ async def test_rootless_podman_has_limits_and_groups_with_no_login_session(tmp_p
         assert (end.exit_code, end.detail) == (137, "out of memory (it asked for memory 32Mi)")
 
 
+@pytest.fixture
+def units_journal():
+    """A failure shows what the units logged."""
+    yield
+    print(sh("journalctl -u 'rota-*' -n 150"))
+
+
+@pytest.mark.usefixtures("units_journal")
 async def test_the_units_enforce_memory_and_restart_while_jobs_run(monkeypatch):
     """Without `DelegateSubgroup`, the unit starts as it does before systemd 254."""
     for unit in (REPOSITORY / "deploy/systemd").iterdir():

@@ -52,7 +52,8 @@ def _remember_usage(state: State, allocation: Allocation) -> None:
     now_us, half_life_us = snapshot.at_us, snapshot.config.half_life_us
     for name in lineage(allocation.queue):
         queue = state.queues[name]
-        queue.past = advanced(queue.past, state.in_queue(name).used, now_us, half_life_us)
+        if not (queue.past and queue.past.at_us == now_us and half_life_us):
+            queue.past = advanced(queue.past, state.in_queue(name).used, now_us, half_life_us)
     past, user = queue.users_past, allocation.user
     if queue.settings.fair_users or user in past:
         used = state.in_queue(queue.name, user).used
@@ -62,14 +63,14 @@ def _remember_usage(state: State, allocation: Allocation) -> None:
 def _add_to_attempt(state: State, job: Job, allocation: Allocation) -> None:
     allocation.preemptible, allocation.test = job.spec.preemptible, job.test
     if job.spec.time_limit_us is not None:
-        allocation.ends_us = state.at_us + job.spec.time_limit_us
+        allocation.ends_us = allocation.made_us + job.spec.time_limit_us
     if job.reservation or job.ahead:
         allocation.sent_ahead = job.ahead is not None
         state.link_job(job, -1)
         job.reservation = job.ahead = None
         state.link_job(job, 1)
     if not allocation.placeholder:
-        if allocation.rank == 0 and all(each.placeholder for each in state.allocations_of(job)):
+        if allocation.rank == 0 and (not job.allocations or _has_only_placeholders(state, job)):
             if job.nodes and job.nodes != [allocation.node]:
                 job.moves.append((job.attempt, job.nodes))
             job.attempt += 1
@@ -78,6 +79,10 @@ def _add_to_attempt(state: State, job: Job, allocation: Allocation) -> None:
                 job.port = _choose_port(state, job, allocation.node)
         job.nodes.append(allocation.node)
     job.allocations.append(allocation.id)
+
+
+def _has_only_placeholders(state: State, job: Job) -> bool:
+    return all(each.placeholder for each in state.allocations_of(job))
 
 
 def _choose_port(state: State, gang: Job, node: str) -> int:

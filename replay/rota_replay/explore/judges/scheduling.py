@@ -173,7 +173,7 @@ def _oldest_jobs(state: State) -> dict[tuple[QueueKey, NodeSet], str]:
     node_index = index_nodes(state)
     oldest: dict[tuple[QueueKey, NodeSet], str] = {}
     for queue_key, classes in state.waiting.by_queue.items():
-        for job in sorted((state.jobs[each.next_id] for each in classes.values()), key=arrival_of):
+        for job in sorted((state.jobs[each.next_id] for each in classes), key=arrival_of):
             want = queue_key, node_index.types.reach(shape_of(job))
             if want not in oldest and node_index.could_start(
                 job, limits_of(state, job), state.at_us

@@ -79,7 +79,10 @@ class FakeBackend:
                 for job in self._jobs.values():
                     if job.lease_until_us is not None:
                         self._lease(job, max(job.lease_until_us, command.lease_until_us))
-        self._advance(now_us)
+        if commands:
+            self._advance(now_us)
+        if not self._changed:
+            return []
         changed = list(self._changed.values())
         self._changed.clear()
         return changed

@@ -10,7 +10,7 @@ so such a time counts only if it comes after the last placement.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from sortedcontainers import SortedList
 
@@ -18,12 +18,13 @@ from rota_events import facts
 from rota_events.state import State
 from rota_events.state.cluster import oldest_first
 from rota_events.state.entities import Allocation, Node
-from rota_events.times import SECOND, describe_duration
+from rota_events.times import SECOND, describe_duration, earliest
 from rota_services.scheduler.core.backfill.promises import review_times
 from rota_services.scheduler.core.capacity.node_index import NodeIndex, index_nodes
 from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle import attempts, pools
 from rota_services.scheduler.core.lifecycle.nodes import leave
+from rota_services.scheduler.core.placement.budget import GO_ON_AFTER_US, starts_left
 from rota_services.scheduler.core.preemption.enforcement import queues_above_max
 from rota_services.scheduler.core.preemption.rules import preemption_times
 
@@ -37,10 +38,6 @@ def next_deadline_us(state: State, after_us: int) -> int | None:
     for name in state.nodes:
         deadlines.node_changed(name)
     return earliest(deadlines.next_us(), deadlines.next_placement_us(index_nodes(state), after_us))
-
-
-def earliest(*times: int | None) -> int | None:
-    return min([time for time in times if time is not None], default=None)
 
 
 class Deadlines:
@@ -71,29 +68,34 @@ class Deadlines:
         """Return the next deadline that emits a fact."""
         state = self._state
         times = [each[0][0] for each in (state.backoffs, state.time_limits, self._nodes) if each]
-        times += map(self._placeholder_deadline, state.preparing.values())
-        times += [
-            p.blocked_until_us for p in state.pools.values() if p.blocked_until_us is not None
-        ]
-        return min(times, default=None)
+        if state.preparing:
+            times += map(self._placeholder_deadline, state.preparing.values())
+        for pool in state.pools.values():
+            if pool.blocked_until_us is not None:
+                times.append(pool.blocked_until_us)
+        return min(times) if times else None
 
     def next_placement_us(self, node_index: NodeIndex, after_us: int) -> int | None:
         """Return the first placement time after `after_us`."""
         state = self._state
-        node_index.lines.refresh()
-        times = [due_us for _, due_us in queues_above_max(state)]
+        times = [due_us for _, due_us in queues_above_max(state)] if state.enforcing else []
         if state.waiting.class_of:
-            times += preemption_times(state, node_index.lines)
-            times += [pool.capped_until_us for pool in state.pools.values()]
+            node_index.lines.refresh()
+            if state.preempting or node_index.lines.tied:
+                times += preemption_times(state, node_index.lines)
+            for pool in state.pools.values():
+                times.append(pool.capped_until_us)
             times += review_times(state, node_index)
+            if starts_left(state, state.at_us) <= 0:
+                times.append(state.at_us + GO_ON_AFTER_US)
             times += self._outlasting_times(after_us) if self._lifetime_ends_us else ()
-        return min([time for time in times if time > after_us], default=None)
+        return min((time for time in times if time > after_us), default=None) if times else None
 
     def _outlasting_times(self, after_us: int) -> Iterator[int]:
         """Yield when each waiting job next outlasts some node, and so stops waiting for it."""
         ends_us = sorted(self._lifetime_ends_us.values())
         for classes in self._state.waiting.by_queue.values():
-            for job_class in classes.values():
+            for job_class in classes:
                 limit_us = self._state.jobs[job_class.next_id].spec.time_limit_us or 0
                 if (position := bisect_left(ends_us, after_us + limit_us)) < len(ends_us):
                     yield ends_us[position] - limit_us + 1
@@ -111,7 +113,7 @@ class Deadlines:
             if self._placeholder_deadline(first) <= now_us:
                 detail = "its nodes did not all prepare in time"
                 attempts.stop(decision, state.jobs[first.job], "timeout", detail=detail)
-        for _, pool in sorted(state.pools.items()):
+        for _, pool in sorted(state.pools.items()) if state.pools else ():
             if pool.blocked_until_us is not None and pool.blocked_until_us <= now_us:
                 pools.unblock(decision, pool)
         for node in self._due_nodes(now_us):
@@ -124,11 +126,11 @@ class Deadlines:
             if idle_us is not None and idle_us <= decision.now_us:
                 leave(decision, node, "idle" if node.lost_us is None else "lost")
 
-    def _due_nodes(self, now_us: int) -> Iterator[Node]:
-        if self._nodes and self._nodes[0][0] <= now_us:
-            for _, name in list(self._nodes.irange(maximum=(now_us + 1, ""))):
-                if node := self._state.nodes.get(name):
-                    yield node
+    def _due_nodes(self, now_us: int) -> Iterable[Node]:
+        if not self._of_node or self._nodes[0][0] > now_us:
+            return ()
+        names = [name for _, name in self._nodes.irange(maximum=(now_us + 1, ""))]
+        return filter(None, map(self._state.nodes.get, names))
 
     def _fire_for_node(self, decision: DecisionBuilder, node: Node) -> None:
         state, now_us = self._state, decision.now_us

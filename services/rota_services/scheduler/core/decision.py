@@ -1,7 +1,7 @@
 """A decision, and the builder that collects it."""
 
 from collections import defaultdict
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from msgspec import Struct
 
@@ -15,7 +15,7 @@ from rota_events.state.fold import apply
 Standing = Literal["member", "unknown", "removed", "refused"]
 
 
-class Notice(NamedTuple):
+class Notice(Struct, frozen=True):
     """Tells a node-manager how it stands, mostly that it is not a member."""
 
     incarnation: int
@@ -29,7 +29,7 @@ class DecisionBuilder:
 
     def __init__(self, state: State, now_us: int, step_us: int = 0) -> None:
         self.state = state
-        self.previous_us = state.at_us + step_us
+        self.previous_us = state.snapshot.at_us + step_us
         """The time of the record before, by the clock as it is after a step of `step_us`."""
         self.now_us = max(now_us, self.previous_us)
         self.facts: list[AnyFact] = []

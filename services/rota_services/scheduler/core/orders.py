@@ -65,7 +65,7 @@ def ahead_order(state: State, task: Job, allocation: str) -> Start:
 
 def _start(state: State, job: Job, allocation: str, attempt: int) -> Start:
     array = state.jobs.get(job.array)
-    lines = array.tasks.lines if array and array.tasks else []
+    lines, launched = array.tasks.lines if array and array.tasks else [], job.spec.needs_launcher
     return Start(
         allocation=allocation,
         job=job.id,
@@ -74,9 +74,9 @@ def _start(state: State, job: Job, allocation: str, attempt: int) -> Start:
         user=job.user,
         priority=job.priority,
         resources=job.resources,
-        spec=replace(job.spec, command=TOO_OLD) if job.spec.needs_launcher else job.spec,
-        command=job.spec.command if job.spec.needs_launcher else None,
-        within_us=state.config.start_timeout_us,
+        spec=replace(job.spec, command=TOO_OLD) if launched else job.spec,
+        command=job.spec.command if launched else None,
+        within_us=state.snapshot.config.start_timeout_us,
         index=job.index,
         line=lines[job.index] if lines and job.index is not None else None,
     )
@@ -98,9 +98,9 @@ def envelope(
     return Orders(
         cluster=state.snapshot.cluster,
         epoch=state.snapshot.epoch,
-        seq=state.seq,
+        seq=state.snapshot.seq,
         incarnation=notice.incarnation,
-        node_timeout_us=state.config.node_timeout_us,
+        node_timeout_us=state.snapshot.config.node_timeout_us,
         standing=notice.standing,
         detail=notice.detail,
         acked=acked,
@@ -121,7 +121,9 @@ def orders_by_node(decision: DecisionBuilder) -> dict[str, Orders]:
     state = decision.state
     messages = {}
     for name in {**decision.receipts, **decision.orders, **decision.notices}:
-        orders = list(_still_wanted(state, decision.orders.get(name, ())))
+        orders = (
+            list(_still_wanted(state, decision.orders[name])) if name in decision.orders else []
+        )
         acked = decision.receipts.get(name, [])
         node = state.nodes.get(name)
         if node and (orders or acked):

@@ -6,8 +6,9 @@ from rota_events import facts, inputs
 from rota_events.log.chain import Head
 from rota_events.log.record import FORMAT, Record
 from rota_events.state import State
+from rota_events.times import earliest
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
-from rota_services.scheduler.core.deadlines import Deadlines, earliest
+from rota_services.scheduler.core.deadlines import Deadlines
 from rota_services.scheduler.core.decision import Decision, DecisionBuilder
 from rota_services.scheduler.core.handlers.routing import handle
 from rota_services.scheduler.core.lifecycle.priorities import inherit
@@ -56,7 +57,7 @@ class Scheduler:
         state = self.state
         step_us = batch[0].by_us if batch and type(batch[0]) is inputs.StepClock else 0
         decision = DecisionBuilder(state, now_us, step_us)
-        first_seq = state.seq + 1
+        first_seq = state.snapshot.seq + 1
         # Shares, waits and backfill windows all change with time alone.
         may_have_changed = decision.now_us > decision.previous_us and bool(state.waiting.class_of)
         caused, replies = [], []
@@ -71,15 +72,15 @@ class Scheduler:
         self._deadlines.fire_before_placing(decision)
         if (
             may_have_changed
-            or any(type(fact) not in _QUIET for fact in decision.facts)
-            or any(type(each) is inputs.Tick for each in batch)
+            or not _QUIET.issuperset(map(type, decision.facts))
+            or inputs.Tick in map(type, batch)
         ):
             self._place(decision)
             self._placement_us = self._deadlines.next_placement_us(
                 self._node_index, decision.now_us
             )
 
-        pool_news = state.pools and any(type(fact) in _POOL_NEWS for fact in decision.facts)
+        pool_news = state.pools and not _POOL_NEWS.isdisjoint(map(type, decision.facts))
         return Decision(
             at_us=decision.now_us,
             seq=first_seq,

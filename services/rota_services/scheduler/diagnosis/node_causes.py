@@ -139,7 +139,7 @@ class NodeSurvey:
             text += self._in_parts(first) if GPU in short else ""
             text += using and f": {using}"
             ends_us = max(
-                self._node_index.forecasts.of(name, self._now_us).when(job.resources, members)
+                forecast.node_forecast(self._state, name, self._now_us).when(job.resources, members)
                 for name, members in wanted.items()
             )
             known = self._now_us < ends_us < forecast.NEVER

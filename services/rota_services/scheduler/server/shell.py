@@ -182,7 +182,7 @@ class SchedulerShell:
         submissions = [(each.user, each.key) for each in plan.inputs if type(each) is Submit]
         with self._deaths.working_on(submissions):
             uncommitted = await self._decide_in_a_thread(plan)
-            _, decision, link = uncommitted
+            decision, link = uncommitted.decision, uncommitted.link
             if link:
                 with self._meter.committing(decision.facts):
                     await self._commit.commit(link.stored, link.record, decision.finished)
@@ -242,7 +242,7 @@ class SchedulerShell:
             await asyncio.sleep(LISTEN_MEANWHILE_S)
 
     def _send_results(self, uncommitted: Uncommitted) -> None:
-        _, decision, link = uncommitted
+        decision, link = uncommitted.decision, uncommitted.link
         outgoing = self._loop.committed(uncommitted)
         for node, orders in outgoing.orders.items():
             self._bus.publish(subjects.orders(node), encode(orders))

@@ -39,12 +39,28 @@ def is_ahead(state: State, now_us: int, job: Job, other: Job) -> bool:
     return (order(job, state, now_us), rank_of(job)) < (order(other, state, now_us), rank_of(other))
 
 
-def is_owed_more(state: State, job: Job, other: Job) -> bool:
-    """Return whether a guarantee covers the job, and none that it lacks covers the other."""
-    if job.queue == other.queue:
-        return False
-    ours, theirs = diverging_queues(job.queue, other.queue)
-    return _is_covered(state, job, ours) and not _is_covered(state, other, theirs)
+class Guarantees:
+    """Says whose guarantee lets it overtake whom. Call `forget` after anything is charged."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._covered: dict[tuple[str, str], bool] = {}
+
+    def forget(self) -> None:
+        self._covered.clear()
+
+    def owe_more(self, job: Job, other: Job) -> bool:
+        """Return whether a guarantee covers the job, and none that it lacks covers the other."""
+        if not self._state.preempting or job.queue == other.queue:
+            return False
+        return self._cover(job, other.queue) and not self._cover(other, job.queue)
+
+    def _cover(self, job: Job, against: str) -> bool:
+        covered = self._covered.get((job.id, against))
+        if covered is None:
+            queues = diverging_queues(job.queue, against)[0]
+            covered = self._covered[job.id, against] = _is_covered(self._state, job, queues)
+        return covered
 
 
 def _is_covered(state: State, job: Job, queues: list[str]) -> bool:

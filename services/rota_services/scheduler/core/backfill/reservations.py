@@ -13,23 +13,28 @@ from itertools import takewhile
 
 from rota_events import facts
 from rota_events.model.config import lineage
-from rota_events.model.resources import add, fits, scaled
+from rota_events.model.resources import add, fits, is_share, scaled
 from rota_events.policies import policy_of
 from rota_events.state.cluster import Usage
-from rota_events.state.entities import Allocation, Job
+from rota_events.state.entities import Allocation, Job, Reservation
 from rota_events.state.waiting import QueueKey, shape_of
 from rota_services.scheduler.core.backfill.patience import longest_waiting
 from rota_services.scheduler.core.backfill.precedence import (
+    Guarantees,
     is_ahead,
     is_overdue,
-    is_owed_more,
     may_borrow,
 )
 from rota_services.scheduler.core.backfill.promises import log_promise
 from rota_services.scheduler.core.backfill.reserved_nodes import NodeCandidates
-from rota_services.scheduler.core.backfill.windows import BackfillWindow, delays_any, end_of
+from rota_services.scheduler.core.backfill.windows import (
+    BackfillWindow,
+    delays_any,
+    end_of,
+    rivals_among,
+)
 from rota_services.scheduler.core.capacity.devices import charge_of
-from rota_services.scheduler.core.capacity.forecast import NEVER
+from rota_services.scheduler.core.capacity.forecast import NEVER, moves_with_time
 from rota_services.scheduler.core.capacity.limits import Limit, limits_of
 from rota_services.scheduler.core.capacity.lines import LineKey, line_of
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
@@ -46,12 +51,14 @@ Want = tuple[NodeSet, Usage | None]
 class Head:
     """A blocked job that others must not delay. Its `window` is worked out when first needed."""
 
+    __slots__ = ("blocking", "job", "limits", "line", "reach", "want", "window")
+
     def __init__(self, job: Job, line: LineKey, reach: NodeSet, limits: list[Limit]) -> None:
         self.job = job
         self.line = line
         self.reach = reach
         self.limits = limits
-        self.blocking = [limit for limit in limits if limit.blocks(job)]
+        self.blocking = [limit for limit in limits if limit.blocks(job)] if limits else limits
         self.want: Want = reach, self.blocking[0].usage if self.blocking else None
         self.window: BackfillWindow | None = None
 
@@ -64,6 +71,11 @@ class Reservations:
         self._state = state = decision.state
         self._node_index = node_index
         self._types = node_index.types
+        self._backfills = policy_of(state).backfills
+        self._guarantees = Guarantees(state)
+        self._overdue: dict[BackfillWindow, bool] = {}
+        self.disturbances = 0
+        """How often a reservation has ended, or may have been delayed."""
         self._reserved: dict[str, tuple[Head, BackfillWindow]] = {}
         """The oldest first."""
         self._by_node: dict[str, list[tuple[Head, BackfillWindow]]] | None = None
@@ -87,22 +99,26 @@ class Reservations:
         for job in self._impatient:
             if job.id not in self._reserved:
                 self._log(head := self._head(job), self._plan(head))
-        self._firm.update(job.id for job in self._impatient)
-        for _, window in reversed(self._reserved.values()):
-            if window.job.id in self._firm:
+            self._firm.add(job.id)
+        for _, window in reversed(self._reserved.values()) if self._firm else ():
+            if window.rivals and window.job.id in self._firm:
                 self._firm.update(each.job.id for each in window.rivals)
 
-    def holders(self, line: LineKey) -> Iterator[Job]:
-        """Yield the jobs of the line that have a reservation."""
-        return (head.job for head, _ in self._reserved.values() if head.line == line)
+    def holders(self, line: LineKey) -> list[Job]:
+        """Return the jobs of the line that have a reservation."""
+        return [head.job for head, _ in self._reserved.values() if head.line == line]
 
     def involves_others_than(self, job: Job) -> bool:
         """Return whether any other job is a head or has a reservation."""
-        if not (self._reserved or self._heads):
-            return False
         if len(self._reserved) > (job.id in self._reserved) or len(self._heads) > 1:
             return True
-        return any(head.job is not job for heads in self._heads.values() for head in heads)
+        heads = next(iter(self._heads.values()), [])
+        return len(heads) > (bool(heads) and heads[0].job is job)
+
+    def all_heads_are_logged(self) -> bool:
+        """Return whether every head so far has a reservation, and none has been found needless."""
+        heads = (head for heads in self._heads.values() for head in heads)
+        return not self._held and all(head.job.id in self._reserved for head in heads)
 
     def has_head(self, line: LineKey, want: Want) -> bool:
         """Return whether the line has a head that wants this, or has been found to need none."""
@@ -128,7 +144,7 @@ class Reservations:
         queue_key, _ = line = head.line
         if self.has_head(line, head.want):
             return
-        if any(is_ahead(state, now_us, each.job, job) for each in held_by):
+        if held_by and any(is_ahead(state, now_us, each.job, job) for each in held_by):
             self._held.add((line, head.want))
             return
         self._lines.setdefault(line, {})[head.want] = head
@@ -154,21 +170,23 @@ class Reservations:
         windows = [
             window
             for head, window in self._older_than(job)
-            if window.is_outlasted_by(end_us) and self._binds(head, window, job)
+            if end_us > window.not_before_us and self._binds(head, window, job)
         ]
         for head in self._unreserved_heads_ahead(job):
             if head.window is None:
                 head.window = self._plan(head, with_nodes=not head.blocking)
                 self._unlogged.append(head.window)
-            if head.window.is_outlasted_by(end_us):
+            if end_us > head.window.not_before_us:
                 windows.append(head.window)
         return windows
 
     def outlasted_by(self, job: Job) -> list[BackfillWindow]:
         """Return the other jobs' reservations that the job would outlast, binding or not."""
+        if not self._reserved:
+            return []
         end_us = end_of(job, self._decision.now_us)
         return [
-            w for _, w in self._reserved.values() if w.job is not job and w.is_outlasted_by(end_us)
+            w for _, w in self._reserved.values() if w.job is not job and end_us > w.not_before_us
         ]
 
     def shut_out(self, job: Job, nodes: Iterable[str]) -> bool:
@@ -182,7 +200,7 @@ class Reservations:
         for name in nodes:
             for head, window in on_node.get(name, ()):
                 if (
-                    window.is_outlasted_by(end_us)
+                    end_us > window.not_before_us
                     and not fits(job.resources, window.spare_on[name])
                     and self._binds(head, window, job)
                 ):
@@ -198,7 +216,7 @@ class Reservations:
         return [
             window
             for _, window in self._reserved.values()
-            if window.is_outlasted_by(end_us)
+            if end_us > window.not_before_us
             and not may_borrow(window, shortest, now_us)
             and not is_ahead(state, now_us, head, window.job)
             and (window.job.queue == head.queue or not guaranteed)
@@ -231,18 +249,26 @@ class Reservations:
         passed = [head.job for head in heads if self._compete(head, window)]
         if passed and job in self._impatient:
             return "patience"
-        return "guarantee" if any(is_owed_more(self._state, e, job) for e in passed) else ""
+        return "guarantee" if any(self._guarantees.owe_more(e, job) for e in passed) else ""
 
     def served(
         self, job: Job, nodes: list[str], limits: list[Limit], made: Sequence[Allocation]
     ) -> None:
         """Take what the job was given out of the spare room of the windows that it outlasts."""
+        if not (self._reserved or self._unlogged):
+            return
         self._drop(job)
+        self._guarantees.forget()
+        self._overdue.clear()
         end_us = end_of(job, self._decision.now_us)
         for window in [window for _, window in self._reserved.values()] + self._unlogged:
-            if window.is_outlasted_by(end_us):
-                if delays_any([window], job, nodes, limits):
+            if end_us > window.not_before_us and (
+                limits or not window.spare_on.keys().isdisjoint(nodes)
+            ):
+                delays = delays_any([window], job, nodes, limits)
+                if delays:
                     self._decision.overtakers[window.job.id] = job.id
+                self.disturbances += delays or is_share(job.resources)
                 window.charge(job, nodes, limits, made)
 
     def _is_head(self, job: Job) -> bool:
@@ -250,7 +276,7 @@ class Reservations:
 
     def _end_of(self, job: Job) -> int:
         """Return when the job would end, as far as the policy lets a window count on that."""
-        return end_of(job, self._decision.now_us) if policy_of(self._state).backfills else NEVER
+        return end_of(job, self._decision.now_us) if self._backfills else NEVER
 
     def _head(self, job: Job, limits: list[Limit] | None = None) -> Head:
         limits = limits_of(self._state, job) if limits is None else limits
@@ -288,12 +314,18 @@ class Reservations:
         return (head for head in heads if head.job.id not in self._reserved)
 
     def _binds(self, holder: Head, window: BackfillWindow, job: Job) -> bool:
-        state = self._state
-        if may_borrow(window, job, self._decision.now_us):
+        if window.until_us == NEVER and may_borrow(window, job, self._decision.now_us):
             return False
+        if job.queue != holder.job.queue:
+            return not self._guarantees.owe_more(job, holder.job) or self._is_overdue(window)
         if self._may_go_first(job, holder.job):
-            return holder.job.id in self._firm and is_overdue(state, window)
-        return not is_owed_more(state, job, holder.job) or is_overdue(state, window)
+            return holder.job.id in self._firm and self._is_overdue(window)
+        return True
+
+    def _is_overdue(self, window: BackfillWindow) -> bool:
+        if window not in self._overdue:
+            self._overdue[window] = is_overdue(self._state, window)
+        return self._overdue[window]
 
     def _may_go_first(self, job: Job, holder: Job) -> bool:
         """Return whether the job is ahead, by priority or else with nowhere else to run."""
@@ -366,6 +398,8 @@ class Reservations:
         if job_class.next_id != job.id:
             return self._end(job, f"{job_class.next_id} is ahead of it")
         head = self._head(job)
+        if window := self._unchanged_window(head, had):
+            return self._log(head, window)
         if not self._node_index.could_start(job, head.limits, self._decision.now_us):
             return self._end(job, "it could not start even on an idle cluster")
         candidates = NodeCandidates(self._decision, self._node_index, job)
@@ -377,14 +411,40 @@ class Reservations:
             window = soonest
         elif reviewed and window.until_us == NEVER:
             window = self._plan(head, candidates.after(had.nodes))
-        return self._log(head, window, reviewed=reviewed)
+        self._log(head, window, reviewed=reviewed)
+        return self._keep_window(head, window)
+
+    def _keep_window(self, head: Head, window: BackfillWindow) -> None:
+        """Keep a window for later passes, if it follows from one node and from its rivals alone."""
+        state, job, now_us = self._state, head.job, self._decision.now_us
+        if job.count == len(window.nodes) == 1 and not (head.limits or job.failed_on):
+            name = window.nodes[0]
+            stale = moves_with_time(state, name, now_us) or state.nodes[name].ends_us is not None
+            holds_us = now_us if stale else window.room_from_us
+            state.on_node(name).cache[job.id] = window, job.reservation, self._backfills, holds_us
+
+    def _unchanged_window(self, head: Head, had: Reservation) -> BackfillWindow | None:
+        now_us = self._decision.now_us
+        kept = self._state.on_node(had.nodes[0]).cache.get(head.job.id) if had.nodes else None
+        if kept is None or head.limits or (had.review_us or 0) <= now_us:
+            return None
+        window: BackfillWindow = kept[0]
+        same = kept[1] is had and kept[2] == self._backfills and now_us <= kept[3]
+        return (
+            window
+            if same and window.rivals == rivals_among(self._older_windows(head.job), window.needs)
+            else None
+        )
+
+    def _older_windows(self, job: Job) -> list[BackfillWindow]:
+        return [window for _, window in self._older_than(job)] if self._reserved else []
 
     def _plan(
         self, head: Head, nodes: list[str] | None = None, *, with_nodes: bool = True
     ) -> BackfillWindow:
         """Return the head's window behind the older reservations, on `nodes` or the best ones."""
         state, now_us, job = self._state, self._decision.now_us, head.job
-        older = [window for _, window in self._older_than(job)]
+        older = self._older_windows(job)
         if nodes is None and with_nodes and not self._needs_no_node(head):
             scarce = 0
             for other in self._leading_heads():
@@ -395,8 +455,8 @@ class Reservations:
             )
         # A user who is at their own cap holds up nobody else, unless the time to start is known.
         own_cap = not nodes and head.blocking and head.blocking[0].user is not None
-        limits = [each for each in head.limits if each.user is not None or not own_cap]
-        window = BackfillWindow(self._node_index.forecasts, now_us, job, nodes, limits, older)
+        limits = [each for each in head.limits if each.user is not None] if own_cap else head.limits
+        window = BackfillWindow(state, now_us, job, nodes, limits, older)
         if own_cap and self._limits_free_us(head) == NEVER:
             window.until_us = NEVER  # A limit that the window leaves out still holds the job.
         if head.blocking and window.until_us == NEVER:
@@ -408,10 +468,10 @@ class Reservations:
         return window
 
     def _limits_free_us(self, head: Head) -> int:
-        forecasts, now_us = self._node_index.forecasts, self._decision.now_us
+        now_us = self._decision.now_us
         if not head.blocking:
             return now_us
-        return BackfillWindow(forecasts, now_us, head.job, None, head.blocking, []).until_us
+        return BackfillWindow(self._state, now_us, head.job, None, head.blocking, []).until_us
 
     def _needs_no_node(self, head: Head) -> bool:
         """Return whether a limit would make the job keep free nodes idle for an unknown time."""
@@ -423,6 +483,7 @@ class Reservations:
     def _log(self, head: Head, window: BackfillWindow, *, reviewed: bool = False) -> None:
         log_promise(self._decision, window, reviewed=reviewed)
         self._reserved[head.job.id], self._by_node = (head, window), None
+        self._overdue.clear()
 
     def _end(self, job: Job, reason: str) -> None:
         self._decision.emit(facts.JobUnreserved(job=job.id, reason=reason))
@@ -431,6 +492,7 @@ class Reservations:
     def _drop(self, job: Job) -> None:
         if self._reserved.pop(job.id, None):
             self._by_node = None
+            self.disturbances += 1
 
 
 def _seniority(job: Job) -> tuple[int, int, int]:

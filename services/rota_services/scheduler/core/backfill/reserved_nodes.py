@@ -2,20 +2,23 @@
 
 from collections.abc import Sequence
 from itertools import islice
+from operator import attrgetter
 
 from rota_events.state.entities import Job
 from rota_services.scheduler.core.backfill.windows import (
     BackfillWindow,
-    members_by_node,
     planned_use,
 )
+from rota_services.scheduler.core.capacity.devices import members_by_node
 from rota_services.scheduler.core.capacity.eligibility import nodes_to_avoid, would_outlast
+from rota_services.scheduler.core.capacity.forecast import fits_us, node_forecast
 from rota_services.scheduler.core.capacity.limits import Limit
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
 from rota_services.scheduler.core.capacity.node_types import NodeSet
 from rota_services.scheduler.core.decision import DecisionBuilder
 
 NODES_COMPARED = 16
+_made_us = attrgetter("made_us")
 
 
 class NodeCandidates:
@@ -31,10 +34,10 @@ class NodeCandidates:
 
     def still_serve(self, nodes: list[str]) -> bool:
         """Return whether these nodes, one for each member, could still hold the job."""
-        return len(nodes) == self._job.count and all(
-            self._serves(name) and members <= self._capable[name]
-            for name, members in members_by_node(nodes).items()
-        )
+        for name, members in members_by_node(nodes).items():
+            if not self._serves(name) or members > self._capable[name]:
+                return False
+        return len(nodes) == self._job.count
 
     def soonest(
         self, older: Sequence[BackfillWindow], scarce: NodeSet, blocking: list[Limit], from_us: int
@@ -48,19 +51,21 @@ class NodeCandidates:
         """
         state, job, now_us = self._state, self._job, self._now_us
         slots, stay_us = [], job.spec.time_limit_us or state.config.patience_us
-        forecasts, taken_places = self._node_index.forecasts, {u for e in older for u in e.needs}
+        taken_places = {usage for each in older for usage in each.needs}
         for name in self._worth_comparing(blocking):
             usage = state.on_node(name)
             running, taken = usage.allocations.values(), usage in taken_places
-            forecast = forecasts.of(name, now_us, planned_use(older, usage)) if taken else None
+            forecast = (
+                node_forecast(state, name, now_us, planned_use(older, usage)) if taken else None
+            )
             needed = bool(scarce and scarce & self._node_index.types.set_of([name]))
-            ours = sum([a.id in limit.usage.allocations for limit in blocking for a in running])
-            oldest_us = min([each.made_us for each in running], default=now_us)
+            ours = sum([a.id in e.usage.allocations for e in blocking for a in running])
+            oldest_us = min(map(_made_us, running), default=now_us)
             for members in range(1, min(self._capable[name], job.count) + 1):
                 if forecast:
                     at_us = forecast.when(job.resources, members, from_us)
                 else:
-                    at_us = max(forecasts.fits_us(name, now_us, self._shape, members), from_us)
+                    at_us = max(fits_us(state, name, now_us, self._shape, members), from_us)
                 at_us += needed * stay_us
                 slots.append((at_us, needed, taken, -ours, -oldest_us, len(running), name))
         return sorted(slot[-1] for slot in sorted(slots)[: job.count])

@@ -5,20 +5,25 @@ Another job may start if it ends by that time, or fits in what will be spare eve
 time is unknown, only what is spare already counts, so the blocked job still starts in the end.
 """
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from rota_events.model.resources import Resources, add, copies, fits, plus, scaled
 from rota_events.policies import policy_of
+from rota_events.state import State
 from rota_events.state.cluster import Usage
 from rota_events.state.entities import Allocation, Job
-from rota_services.scheduler.core.capacity.devices import charge_of, common_room, taken_by
+from rota_services.scheduler.core.capacity.devices import (
+    charge_of,
+    common_room,
+    members_by_node,
+    taken_by,
+)
 from rota_services.scheduler.core.capacity.forecast import (
     NEVER,
     CapacityForecast,
-    NodeForecasts,
     Release,
     limit_forecast,
+    node_forecast,
 )
 from rota_services.scheduler.core.capacity.limits import Limit
 
@@ -32,48 +37,52 @@ class BackfillWindow:
 
     def __init__(
         self,
-        node_forecasts: NodeForecasts,
+        state: State,
         now_us: int,
         job: Job,
         nodes: list[str] | None,
         limits: list[Limit],
         older: Sequence["BackfillWindow"],
     ) -> None:
-        self.job, state = job, node_forecasts.state
+        self.job = job
         short_of_nodes = nodes is not None and len(nodes) < job.count
         self.nodes = nodes = nodes or []
-        self._backfills = policy_of(state).backfills
         self.needs: dict[Usage, Resources] = {}
         self._state = state
         self._members: dict[Usage, int] = {}
-        forecasts: dict[Usage, CapacityForecast] = {}
+        names: dict[Usage, str] = {}
         for name, members in members_by_node(nodes).items():
             usage = state.on_node(name)
-            self._members[usage], self.needs[usage] = members, scaled(job.resources, members)
-            forecasts[usage] = node_forecasts.of(name, now_us, planned_use(older, usage))
+            names[usage], self._members[usage], self.needs[usage] = name, members, job.resources
         for limit in limits:
             if demand := limit.demand(job):
-                planned = planned_use(older, limit.usage)
                 self.needs[limit.usage] = demand
-                forecasts[limit.usage] = limit_forecast(state, limit, now_us, planned)
-        self.rivals = [each for each in older if not self.needs.keys().isdisjoint(each.needs)]
+        self.rivals = rivals = rivals_among(older, self.needs)
         """The older windows that want room in the same places."""
+        forecasts: dict[Usage, CapacityForecast] = {}
+        for usage, name in names.items():
+            forecasts[usage] = node_forecast(state, name, now_us, planned_use(rivals, usage))
+        for limit in limits:
+            if limit.usage in self.needs:
+                planned = planned_use(rivals, limit.usage)
+                forecasts[limit.usage] = limit_forecast(state, limit, now_us, planned)
+        self.room_from_us = NEVER
+        """When the job first fits in one of its places. No earlier time changes the window."""
         self.until_us = NEVER if short_of_nodes else self._start(forecasts, now_us)
-        self._not_before_us = self.until_us
-        if self.until_us == NEVER:
-            known = (each.until_us for each in self.rivals if each.until_us != NEVER)
-            self._not_before_us = max(known, default=now_us)
-        self.spare: dict[Usage, Resources] = {
-            usage: self._spare(usage, forecast) for usage, forecast in forecasts.items()
-        }
-        self.spare_on = {name: self.spare[state.on_node(name)] for name in nodes}
-
-    def is_outlasted_by(self, end_us: int) -> bool:
-        """Return whether a job that ends then may still be running when this one is to start.
+        self.not_before_us = self.until_us
+        """A job that ends later *outlasts* the window, and may still run when this one is to start.
 
         With no time known, it is still not to start before the older windows that it waits behind.
         """
-        return end_us > self._not_before_us
+        if self.until_us == NEVER:
+            known = (each.until_us for each in rivals if each.until_us != NEVER)
+            self.not_before_us = max(known, default=now_us)
+        self.spare: dict[Usage, Resources] = {}
+        self.spare_on: dict[str, Resources] = {}
+        for usage, forecast in forecasts.items():
+            self.spare[usage] = self._spare(usage, forecast)
+            if usage in names:
+                self.spare_on[names[usage]] = self.spare[usage]
 
     def fits_in(self, usage: Usage, room: Resources) -> bool:
         """Return whether the job has enough in this room of a node or a limit."""
@@ -102,7 +111,8 @@ class BackfillWindow:
         while True:
             next_us = at_us
             for usage, each in forecasts.items():
-                next_us = max(next_us, each.when(*self._need(usage), at_us))
+                fits_us = each.when(*self._need(usage), at_us)
+                next_us, self.room_from_us = max(next_us, fits_us), min(self.room_from_us, fits_us)
             if self.rivals:
                 delayed = [e for e in self.rivals if self._would_delay(e, forecasts, next_us)]
                 next_us = min([each.until_us for each in delayed], default=next_us)
@@ -126,8 +136,8 @@ class BackfillWindow:
         )
 
     def _straddles(self, older: "BackfillWindow", start_us: int) -> bool:
-        end_us = end_of(self.job, start_us) if self._backfills else NEVER
-        return start_us < older.until_us and older.is_outlasted_by(end_us)
+        end_us = end_of(self.job, start_us) if policy_of(self._state).backfills else NEVER
+        return start_us < older.until_us and end_us > older.not_before_us
 
     def _spare(self, usage: Usage, forecast: CapacityForecast) -> Resources:
         """Return what is left beside the job, also as older jobs start while it runs."""
@@ -141,9 +151,9 @@ class BackfillWindow:
         return plus(least, self.needs[usage], -1)
 
 
-def members_by_node(nodes: list[str]) -> dict[str, int]:
-    """Return how many members each node has. Most jobs have one, for which `Counter` is slow."""
-    return {nodes[0]: 1} if len(nodes) == 1 else Counter(nodes)
+def rivals_among(older: Sequence[BackfillWindow], places: Iterable[Usage]) -> list[BackfillWindow]:
+    """Return the windows that want room on any of these nodes, or under any of these limits."""
+    return [each for each in older if not each.needs.keys().isdisjoint(places)] if older else []
 
 
 def end_of(job: Job, start_us: int) -> int:
@@ -173,10 +183,13 @@ def members_allowed(binding: list[BackfillWindow], job: Job, node: str, at_most:
 
 def members_now(binding: list[BackfillWindow], job: Job, node: str, free: Resources) -> int:
     """Return how many members fit both in the node's free room and in what the windows allow."""
-    spare = [window.spare_on[node] for window in binding if node in window.spare_on]
-    if spare and not all(fits(job.resources, each) for each in spare):
-        return 0
-    return copies(job.resources, common_room([free, *spare]) if spare else free, job.most_per_node)
+    rooms = [free]
+    for window in binding:
+        if node in window.spare_on:
+            if not fits(job.resources, window.spare_on[node]):
+                return 0
+            rooms.append(window.spare_on[node])
+    return copies(job.resources, common_room(rooms), job.most_per_node)
 
 
 def delays_under_limit(binding: list[BackfillWindow], job: Job, limit: Limit) -> bool:
@@ -192,7 +205,7 @@ def delays_any(
     binding: list[BackfillWindow], job: Job, nodes: list[str], limits: list[Limit]
 ) -> bool:
     """Return whether the job would take room that a window protects, if it ran on these nodes."""
-    return any(delays_under_limit(binding, job, limit) for limit in limits) or any(
-        members_allowed(binding, job, name, members) < members
-        for name, members in members_by_node(nodes).items()
-    )
+    for name, members in members_by_node(nodes).items():
+        if members_allowed(binding, job, name, members) < members:
+            return True
+    return bool(limits) and any(delays_under_limit(binding, job, limit) for limit in limits)

@@ -10,6 +10,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain, count
 
+from msgspec import Struct
+
 from rota_events.model.resources import (
     DEVICE,
     GPU,
@@ -39,8 +41,9 @@ def charge_of(node: Node, allocation: Allocation) -> Resources:
 def _beyond_totals(node: Node, allocation: Allocation) -> Resources:
     """Return a share's entry. A fraction on no device of the node closes a whole device."""
     amount, capacity = allocation.resources[GPU], node.capacity.get(GPU, 0)
-    if amount < MILLI and allocation.gpus and has_gpus_of(node, allocation):
-        return {DEVICE + allocation.gpus[0]: amount}
+    gpus = allocation.gpus
+    if amount < MILLI and gpus and (gpus[0] in node.gpus or has_gpus_of(node, allocation)):
+        return {DEVICE + gpus[0]: amount}
     return {} if capacity % MILLI else {GPU: -amount % MILLI}
 
 
@@ -58,10 +61,12 @@ def _take(room: Resources, amounts: Mapping[str, int], times: int = 1) -> None:
 def unused_room(state: State, name: str) -> Resources:
     """Return what no allocation has on the node. Claims are ignored."""
     node, usage = state.nodes[name], state.on_node(name)
-    room = {each: most - usage.used.get(each, 0) for each, most in node.capacity.items()}
-    for each in usage.fractions.values():
-        _take(room, _beyond_totals(node, each))
-    return room
+    if "unused" not in usage.cache:
+        room = {each: most - usage.used.get(each, 0) for each, most in node.capacity.items()}
+        for each in usage.fractions.values():
+            _take(room, _beyond_totals(node, each))
+        usage.cache["unused"] = room
+    return dict(usage.cache["unused"])
 
 
 def free_room(state: State, name: str) -> Resources:
@@ -71,9 +76,11 @@ def free_room(state: State, name: str) -> Resources:
     for each, most in capacity.items():
         room[each] = left if (left := room_now(usage, most, each)) > 0 else 0
     if usage.fractions or usage.share_claims:
-        rooms = [unused_room(state, name)]
-        rooms += [settled_room(state, name)] if usage.claimed else []
-        gpus = _common_gpus(rooms)
+        unused = unused_room(state, name)
+        if usage.claimed:
+            gpus = _common_gpus([unused, settled_room(state, name)])
+        else:
+            gpus = {e: n for e, n in unused.items() if e == GPU or e.startswith(DEVICE)}
         room |= gpus if free_gpus(gpus)[0] >= 0 else {GPU: 0}
     return room
 
@@ -83,13 +90,25 @@ def settled_room(state: State, name: str, without: Collection[Job] = ()) -> Reso
 
     The claims of the jobs `without` are left out.
     """
-    return _settle(state, name, without)[0]
+    return _settle(state, name, without).room if without else dict(_settled(state, name).room)
 
 
-def _settle(
-    state: State, name: str, without: Collection[Job] = ()
-) -> tuple[Resources, dict[str, list[str]]]:
-    """Return the settled room, and the entry of each member of the claimants of shares."""
+class _Settled(Struct):
+    """A node's settled room, and the entry of each member of the claimants of shares."""
+
+    room: Resources
+    entries: dict[str, list[str]]
+
+
+def _settled(state: State, name: str) -> _Settled:
+    cache = state.on_node(name).cache
+    found: _Settled | None = cache.get(_Settled)
+    if found is None:
+        found = cache[_Settled] = _settle(state, name, ())
+    return found
+
+
+def _settle(state: State, name: str, without: Collection[Job]) -> _Settled:
     node, usage = state.nodes[name], state.on_node(name)
     room = {each: room_after_stops(usage, most, each) for each, most in node.capacity.items()}
     for each in usage.fractions.values():
@@ -98,7 +117,7 @@ def _settle(
     for job in without:
         _take(room, job.resources, -_members_claimed(job, name))
     if not usage.share_claims:
-        return room, {}
+        return _Settled(room, {})
     left_out = {job.id for job in without}
     by_rank = sorted((e for e in usage.share_claims.values() if e.id not in left_out), key=rank_of)
     members = {job.id: _members_claimed(job, name) for job in by_rank}
@@ -110,7 +129,7 @@ def _settle(
         entries = {job.id: _fill(left, job, members[job.id]) for job in order}
         if _is_possible(left):
             break
-    return left, entries
+    return _Settled(left, entries)
 
 
 def _claimed_at(job: Job) -> tuple[int, int]:
@@ -153,8 +172,9 @@ def _fill(room: Resources, job: Job, members: int) -> list[str]:
 
 def taken_by(job: Job, members: int, room: Resources) -> Resources:
     """Return what so many of the job's members would take out of this room of a node."""
-    entries = _fill(dict(room), job, members) if is_share(job.resources) else []
-    return _with_entries(job, members, entries)
+    if not is_share(job.resources):
+        return scaled(job.resources, members)
+    return _with_entries(job, members, _fill(dict(room), job, members))
 
 
 def _with_entries(job: Job, members: int, entries: list[str]) -> Resources:
@@ -210,14 +230,14 @@ def _common_gpus(rooms: Sequence[Resources]) -> Resources:
 
 def claim_can_be_met(state: State, job: Job, name: str) -> bool:
     """Return whether the node will have enough for all its claims, of what the job needs."""
-    return _covers(settled_room(state, name), job) and fits(
+    return _covers(_settled(state, name).room, job) and fits(
         job.resources, state.nodes[name].capacity
     )
 
 
 def claim_is_clear(state: State, job: Job, name: str, members: int) -> bool:
     """Return whether the room that the job has claimed on the node is free now."""
-    entries = _settle(state, name)[1].get(job.id, []) if is_share(job.resources) else []
+    entries = _settled(state, name).entries.get(job.id, []) if is_share(job.resources) else []
     room = unused_room(state, name)
     _take(room, _with_entries(job, members, entries))
     return _covers(room, job)
@@ -228,6 +248,11 @@ def _covers(left: Resources, job: Job) -> bool:
     return enough and (GPU not in job.resources or _is_possible(left))
 
 
+def members_by_node(nodes: list[str]) -> dict[str, int]:
+    """Return how many members each node has. Most jobs have one, for which `Counter` is slow."""
+    return {nodes[0]: 1} if len(nodes) == 1 else Counter(nodes)
+
+
 def choose_gpus(
     state: State, job: Job, nodes: list[str], spare: Sequence[Mapping[str, Resources]]
 ) -> list[list[str]]:
@@ -236,7 +261,7 @@ def choose_gpus(
         return [[] for _ in nodes]
     on_node = {
         name: _gpus_on(state, job, name, members, [each[name] for each in spare if name in each])
-        for name, members in Counter(nodes).items()
+        for name, members in members_by_node(nodes).items()
     }
     return [next(on_node[name]) for name in nodes]
 
@@ -250,7 +275,7 @@ def _gpus_on(
         idle, each = [gpu for gpu in node.gpus if gpu not in held], job.resources[GPU] // MILLI
         yield from (idle[member * each : (member + 1) * each] for member in range(members))
         return
-    entries = _settle(state, name)[1].get(job.id, [])
+    entries = _settled(state, name).entries.get(job.id, [])
     if len(entries) != members or not claim_is_clear(state, job, name, members):
         room = common_room([free_room(state, name), *spare])
         if copies(job.resources, room, members) < members:  # It takes over an equal job's claim.

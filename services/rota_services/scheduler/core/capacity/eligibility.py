@@ -122,8 +122,8 @@ def never_fits(state: State, job: Job) -> str:
         if limit.never_admits(job):
             need = describe(limit.bounded(job))
             return f"it needs {need}, and the max of {limit} is {describe(limit.max)}"
-    shape = shape_of(job)
-    room = members_in_pools(state, job, shape)
+    shape = state.waiting.shape_of(job)
+    room = members_in_pools(state, job, shape) if state.pools else 0
     suitable = []
     for node in state.nodes.values():
         if room >= job.count:

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from heapq import merge
 from operator import itemgetter
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from rota_events.model.resources import DEVICE, Resources, copies
 from rota_events.state import State
-from rota_events.state.entities import Allocation, Node
+from rota_events.state.entities import Allocation
 from rota_events.state.waiting import Shape
 from rota_services.scheduler.core.capacity.devices import charge_of, settled_room
 from rota_services.scheduler.core.capacity.limits import SLOT, Limit, room_after_stops
@@ -29,17 +30,6 @@ def expected_end(allocation: Allocation, now_us: int) -> int:
     return max(allocation.ends_us, now_us)
 
 
-def _soonest_first(
-    allocations: Iterable[Allocation], now_us: int, node: Node | None = None
-) -> list[Release]:
-    timed = [each for each in allocations if each.ends_us is not None and not each.stopping]
-    releases = [
-        (expected_end(each, now_us), charge_of(node, each) if node else each.resources)
-        for each in timed
-    ]
-    return sorted(releases, key=_when)
-
-
 class CapacityForecast:
     """The room on one node or under one limit as time passes. It only moves forward."""
 
@@ -52,7 +42,7 @@ class CapacityForecast:
 
     def when(self, need: Resources, times: int = 1, from_us: int = 0) -> int:
         """Move on to the first moment from `from_us` at which `need` fits so many times."""
-        self._move_to(max(from_us, self._at_us))
+        self._move_to(from_us if from_us > self._at_us else self._at_us)
         while copies(need, self._room, times) < times:
             if self._coming is None:
                 return NEVER
@@ -71,12 +61,14 @@ class CapacityForecast:
         room, coming = self._room, self._coming
         while coming is not None and coming[0] <= at_us:
             for name, amount in coming[1].items():
-                if name in room or name.startswith(DEVICE):
-                    room[name] = room.get(name, 0) + amount
+                if name in room:
+                    room[name] += amount
+                elif name.startswith(DEVICE):
+                    room[name] = amount
             coming = self._coming = next(self._releases, None)
 
 
-class _NodeBasis(NamedTuple):
+class _NodeBasis(Struct):
     """A node's settled room and its releases, and when so many members of a shape will fit.
 
     It holds only `at_us`, if that is given: a time limit that has yet to begin moves with the time.
@@ -88,41 +80,44 @@ class _NodeBasis(NamedTuple):
     fits_us: dict[tuple[Shape, int], int]
 
 
-class NodeForecasts:
-    """Keeps what the forecasts of nodes are made from. Call `forget` when a node changes."""
+def node_forecast(
+    state: State, name: str, now_us: int, planned: Sequence[Release] = ()
+) -> CapacityForecast:
+    """Return the forecast for one node, with the changes that are `planned` there."""
+    basis = _basis(state, name, now_us)
+    releases = sorted([*basis.releases, *planned], key=_when) if planned else basis.releases
+    return CapacityForecast(basis.room, releases, now_us)
 
-    def __init__(self, state: State) -> None:
-        self.state = state
-        self._bases: dict[str, _NodeBasis] = {}
 
-    def forget(self, name: str) -> None:
-        self._bases.pop(name, None)
+def fits_us(state: State, name: str, now_us: int, shape: Shape, members: int) -> int:
+    """Return when so many members will fit on the node, if nothing is planned there."""
+    known = _basis(state, name, now_us).fits_us
+    if (shape, members) not in known:
+        if len(known) >= _SHAPES_KEPT:
+            known.clear()
+        known[shape, members] = node_forecast(state, name, now_us).when(shape.need, members)
+    return max(known[shape, members], now_us)
 
-    def of(self, name: str, now_us: int, planned: Sequence[Release] = ()) -> CapacityForecast:
-        """Return the forecast for one node, with the changes that are `planned` there."""
-        room, releases, _, _ = self._basis(name, now_us)
-        releases = sorted([*releases, *planned], key=_when) if planned else releases
-        return CapacityForecast(room, releases, now_us)
 
-    def fits_us(self, name: str, now_us: int, shape: Shape, members: int) -> int:
-        """Return when so many members will fit on the node, if nothing is planned there."""
-        known = self._basis(name, now_us).fits_us
-        if (shape, members) not in known:
-            if len(known) >= _SHAPES_KEPT:
-                known.clear()
-            known[shape, members] = self.of(name, now_us).when(shape.need, members)
-        return max(known[shape, members], now_us)
+def moves_with_time(state: State, name: str, now_us: int) -> bool:
+    """Return whether the node's forecast holds only now."""
+    return _basis(state, name, now_us).at_us is not None
 
-    def _basis(self, name: str, now_us: int) -> _NodeBasis:
-        state, known = self.state, self._bases.get(name)
-        if known and known.at_us in (None, now_us) and name not in state.changed_nodes:
-            return known
-        running = state.on_node(name).allocations.values()
-        releases = _soonest_first(running, now_us, state.nodes[name])
-        moves = not state.starting.keys().isdisjoint(state.on_node(name).allocations.keys())
-        known = _NodeBasis(settled_room(state, name), releases, now_us if moves else None, {})
-        self._bases[name] = known
+
+def _basis(state: State, name: str, now_us: int) -> _NodeBasis:
+    usage = state.on_node(name)
+    known: _NodeBasis | None = usage.cache.get(_NodeBasis)
+    if known and known.at_us in (None, now_us):
         return known
+    node, releases, at_us = state.nodes[name], [], None
+    for each in usage.allocations.values():
+        if (ends_us := each.ends_us) is not None and not each.stopping:
+            if each.started_us is None:
+                ends_us, at_us = expected_end(each, now_us), now_us
+            releases.append((ends_us, charge_of(node, each) if usage.fractions else each.resources))
+    releases.sort(key=_when)
+    known = usage.cache[_NodeBasis] = _NodeBasis(settled_room(state, name), releases, at_us, {})
+    return known
 
 
 def limit_forecast(
@@ -131,10 +126,8 @@ def limit_forecast(
     """Return the forecast for the resources that the limit names, and for its slots."""
     charged = limit.usage.allocations
     room = {name: room_after_stops(limit.usage, most, name) for name, most in limit.max.items()}
-    others = [
-        *_soonest_first((a for a in state.starting.values() if a.id in charged), now_us),
-        *planned,
-    ]
+    starting = (each for each in state.starting.values() if each.id in charged)
+    others = [*((expected_end(each, now_us), each.resources) for each in starting), *planned]
     if limit.max_running is not None:
         room[SLOT] = limit.slots_after_stops()
         others += _slots_freed(charged.values(), now_us)

@@ -9,7 +9,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import takewhile
 from operator import attrgetter
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from rota_events.policies.base import NO_LIMIT_US
 from rota_events.state import State
@@ -27,7 +29,10 @@ _memory = attrgetter("memory")
 def line_of(state: State, job: Job) -> LineKey:
     """Return the job's queue, and under `fair_users` its user."""
     fair = state.queues[job.queue].settings.fair_users
-    return QueueKey(job.queue, job.test), job.user if fair else None
+    job_class = state.waiting.class_of.get(job.id)
+    return job_class.queue_key if job_class else QueueKey(
+        job.queue, job.test
+    ), job.user if fair else None
 
 
 class ClassesBySize:
@@ -95,7 +100,7 @@ class Line:
         return min(group.by_rank[0][0][2] for group in self.groups.values())
 
 
-class _Entry(NamedTuple):
+class _Entry(Struct):
     line: Line
     group: Group
     rank: Rank
@@ -133,7 +138,7 @@ class Lines:
         changed = waiting.changes.since(self._read)
         if changed is None or self._types_version != self._types.version:
             self._clear()
-            changed = [each for queue in waiting.by_queue.values() for each in queue.values()]
+            changed = [each for queue in waiting.by_queue.values() for each in queue]
         self._read, self._types_version = waiting.changes.end, self._types.version
         changed = list(dict.fromkeys(changed))
         for job_class in changed:  # A rank may have passed from one class to another.
@@ -172,7 +177,7 @@ class Lines:
             self.changed.add(key)
 
     def _remove(self, job_class: JobClass) -> None:
-        line, group, rank, limit_us = self._entries.pop(job_class)
+        line, group, rank, limit_us = astuple(self._entries.pop(job_class))
         del group.by_rank[bisect_left(group.by_rank, ((rank[0], 0, rank),))]
         del group.by_time_limit[bisect_left(group.by_time_limit, ((rank[0], limit_us, rank),))]
         del self._arrivals[bisect_left(self._arrivals, rank[1:])]

@@ -13,7 +13,6 @@ from msgspec import Struct
 
 from rota_events.model.resources import (
     COUNTLESS,
-    CPU,
     GPU,
     MILLI,
     Resources,
@@ -27,7 +26,6 @@ from rota_events.state.waiting import Shape
 from rota_services.scheduler.core.capacity.by_free_capacity import NodesByFreeCapacity, Scarcity
 from rota_services.scheduler.core.capacity.devices import free_room, settled_room
 from rota_services.scheduler.core.capacity.eligibility import members_in_pools, suits, would_outlast
-from rota_services.scheduler.core.capacity.forecast import NodeForecasts
 from rota_services.scheduler.core.capacity.limits import Limit
 from rota_services.scheduler.core.capacity.lines import Lines
 from rota_services.scheduler.core.capacity.node_types import NodeTypes
@@ -47,6 +45,13 @@ class _FewNodes(Struct):
     changes_seen: int
 
 
+class _Changes(Struct):
+    """The nodes that have changed since some point, and the free sizes of those in service."""
+
+    names: set[str]
+    sizes: list[tuple[int, int, int, str]]
+
+
 class NodeIndex:
     """The free room of each node in service. Call `refresh` after any fact that may change it."""
 
@@ -60,7 +65,6 @@ class NodeIndex:
         self._later: dict[str, Resources] = {}
         """Where more is stopping than is claimed: the room to come."""
         self._by_later = NodesByFreeCapacity()
-        self.forecasts = NodeForecasts(state)
         self.types = NodeTypes()
         self.lines = Lines(state, self.types)
         """The waiting jobs by the nodes that they want. Its readers refresh it."""
@@ -68,6 +72,7 @@ class NodeIndex:
         self._builds: dict[str, object] = {}
         self._scarcity: dict[str, Scarcity] = {}
         self._changes: list[str] = []
+        self._changes_since: dict[int, _Changes] = {}
         self._last_found = ""
         self._most_cores: int | None = None
         self._few_nodes: dict[Shape, _FewNodes] = {}
@@ -88,12 +93,14 @@ class NodeIndex:
             self._on_change(name)
         self._changes += state.changed_nodes
         self._most_cores = None
+        self._changes_since.clear()
         state.changed_nodes.clear()
         if len(self._changes) > _CHANGES_KEPT:
             self._changes.clear()
             self._few_nodes.clear()
+        most = len(state.waiting.by_shape) + _IDLE_SHAPES_KEPT
         for cache in (self._few_nodes, self._capable, self.types.reaches):
-            if len(cache) > len(state.waiting.by_shape) + _IDLE_SHAPES_KEPT:
+            if len(cache) > most:
                 for shape in [shape for shape in cache if shape not in state.waiting.by_shape]:
                     del cache[shape]
 
@@ -113,20 +120,15 @@ class NodeIndex:
 
     def sample(self, shape: Shape, first: Node) -> list[Node]:
         """Return the `first` node with room, and a bounded variety of others that are as scarce."""
-        scarcity, gpu, cpu = (
-            self._scarcity[first.name],
-            shape.need.get(GPU, 0),
-            shape.need.get(CPU, 0),
-        )
+        scarcity, (gpu, cpu, _) = self._scarcity[first.name], shape.size
         starts = {gpu, max(gpu, MILLI)}
         found = (self._by_free.sample(scarcity, least, cpu, GROUPS_SAMPLED) for least in starts)
-        names = self._by_free.among({first.name, *chain(*found)}, shape.need)
-        names.sort(key=self._by_free.keys.__getitem__)
+        names = sorted({first.name, *chain(*found)}, key=self._by_free.keys.__getitem__)
         return [self._state.nodes[name] for name in names if self._fits(shape, name)]
 
     def fits_anywhere(self, shape: Shape) -> bool:
         """Return whether any node has room for one member now."""
-        if self._most_cores is not None and shape.need.get(CPU, 0) > self._most_cores:
+        if self._most_cores is not None and shape.size[1] > self._most_cores:
             return False
         if (few := self.few_that_fit(shape)) is not None:
             if not few and self._most_cores is None:  # Other shapes are likely to lack room too.
@@ -142,15 +144,25 @@ class NodeIndex:
         known = self._few_nodes.get(shape)
         if known is None:
             return None
-        if known.changes_seen != len(self._changes):
-            changed = dict.fromkeys(self._changes[known.changes_seen :])
+        if (seen := known.changes_seen) != len(self._changes):
             known.changes_seen = len(self._changes)
-            kept = [name for name in known.nodes if name not in changed] if known.nodes else []
-            roomy = self._by_free.among(changed, shape.need)
-            known.nodes = kept + [name for name in roomy if self._fits(shape, name)]
-            if len(known.nodes) > _FEW:
-                del self._few_nodes[shape]
-                return None
+            if (changes := self._changes_since.get(seen)) is None:
+                names = set(self._changes[seen:])
+                changes = self._changes_since[seen] = _Changes(names, self._by_free.sizes(names))
+            if not changes.names.isdisjoint(known.nodes):
+                known.nodes = [name for name in known.nodes if name not in changes.names]
+            need_gpu, need_cpu, need_memory = shape.size
+            for gpu, cpu, memory, name in changes.sizes:
+                if (
+                    gpu >= need_gpu
+                    and cpu >= need_cpu
+                    and memory >= need_memory
+                    and self._fits(shape, name)
+                ):
+                    known.nodes = [*known.nodes, name]
+                    if len(known.nodes) > _FEW:
+                        del self._few_nodes[shape]
+                        return None
         return known.nodes
 
     def clearing(self, need: Resources) -> list[str]:
@@ -187,7 +199,7 @@ class NodeIndex:
 
     def _fits(self, shape: Shape, name: str) -> bool:
         free = self.free.get(name)
-        if free is None or shape.need.get(GPU, 0) > self._by_free.keys[name][1]:
+        if free is None or shape.size[0] > self._by_free.keys[name][1]:
             return False
         return fits(shape.need, free) and suits(shape, self._state.nodes[name])
 
@@ -202,7 +214,6 @@ class NodeIndex:
             self._few_nodes[shape] = _FewNodes(found, len(self._changes))
 
     def _update(self, name: str, node: Node | None) -> None:
-        self.forecasts.forget(name)
         self.free.pop(name, None)
         self._by_free.discard(name)
         if self._later.pop(name, None) is not None:

@@ -1,6 +1,7 @@
 """Says which nodes are scarce, and how much of a node's free GPUs the usual work could use."""
 
 from bisect import bisect_right
+from functools import lru_cache
 from itertools import accumulate
 
 from rota_events.model.resources import CPU, GPU, MEMORY, MILLI, Resources, free_gpus
@@ -36,6 +37,16 @@ def price_of(state: State, node: Node) -> int:
     return pool.config.price_micro if pool else 0
 
 
+def usable_gpus(demand: GpuDemand) -> "UsableGpus":
+    """Return the measure for this demand. It is kept until the demand changes."""
+    return _usable_gpus(tuple(demand.items()))
+
+
+@lru_cache(maxsize=2)
+def _usable_gpus(demand: tuple[tuple[int, tuple[int, int, int]], ...]) -> "UsableGpus":
+    return UsableGpus(dict(demand))
+
+
 class UsableGpus:
     """Measures a node's free GPUs by how much of them jobs like those seen so far could use.
 
@@ -49,6 +60,8 @@ class UsableGpus:
         self._means = [(jobs, cpu // jobs, memory // jobs) for jobs, cpu, memory in rows]
         jobs, self._cpu, self._memory = map(sum, zip((0, 0, 0), *rows, strict=True))
         self._scale = jobs * sum([size * row[0] for size, row in demand.items()])
+        self._jobs_up_to: dict[tuple[int, int], list[int]] = {}
+        self._cpus, self._memories = (sorted(mean[n] for mean in self._means) for n in (1, 2))
 
     def lost(self, room: Resources, need: Resources) -> int:
         """Return by how much the usable GPUs fall if a job takes `need` out of this room."""
@@ -64,9 +77,13 @@ class UsableGpus:
         return before - self._usable(cpu, memory, [whole, *parts])
 
     def _usable(self, cpu: int, memory: int, amounts: list[int]) -> int:
-        fitting = [jobs if c <= cpu and m <= memory else 0 for jobs, c, m in self._means]
-        jobs_up_to, sizes = [0, *accumulate(fitting)], self._sizes
-        usable = sum([amount * jobs_up_to[bisect_right(sizes, amount)] for amount in amounts])
+        level = bisect_right(self._cpus, cpu), bisect_right(self._memories, memory)
+        if (jobs_up_to := self._jobs_up_to.get(level)) is None:
+            fitting = [jobs if c <= cpu and m <= memory else 0 for jobs, c, m in self._means]
+            jobs_up_to = self._jobs_up_to[level] = [0, *accumulate(fitting)]
+        usable = 0
+        for amount in amounts:
+            usable += amount * jobs_up_to[bisect_right(self._sizes, amount)]
         if self._cpu:
             usable = min(usable, cpu * self._scale // self._cpu)
         return min(usable, memory * self._scale // self._memory) if self._memory else usable

@@ -101,4 +101,6 @@ class ShareOrder:
             return ()
         if len(self.below[part]) > 1 or not self.below[part][0][1].own:
             return (self.share_of(part),)
-        return self.share_of(part), state.waiting.by_queue[queue_key].peekitem(0)[0]
+        only = self._lines.by_key.get((queue_key, None))
+        first = only.first_rank() if only else state.waiting.ranked(queue_key).peekitem(0)[0]
+        return self.share_of(part), first

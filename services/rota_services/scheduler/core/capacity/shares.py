@@ -8,7 +8,7 @@ that wait in a parent queue itself count as one more such sibling.
 from functools import lru_cache
 
 from rota_events.model.config import lineage
-from rota_events.model.resources import WHOLE, Resources, dominant, plus
+from rota_events.model.resources import WHOLE, Resources, add, dominant, plus
 from rota_events.state import State
 from rota_events.state.entities import Job
 from rota_events.state.waiting import QueueKey
@@ -25,8 +25,10 @@ Share = tuple[bool, int]
 def below_guarantee(state: State, queue: str) -> bool:
     """Return whether the queue uses less than its guarantee of every guaranteed resource."""
     guaranteed = state.queues[queue].settings.guaranteed
+    if not any(guaranteed.values()):
+        return False
     usage = state.in_queue(queue)
-    return any(guaranteed.values()) and all(
+    return all(
         usage.used.get(name, 0) + usage.claimed.get(name, 0) < amount
         for name, amount in guaranteed.items()
         if amount
@@ -56,6 +58,7 @@ class Shares:
         self._state = state
         self._children: dict[str, list[str]] = {}
         self._weights: dict[tuple[str, bool], int] = {}
+        self._leftovers: dict[tuple[str, bool], int] = {}
         self._shares: dict[tuple[str, bool], Share] = {}
 
     def forget(self, queue_key: QueueKey) -> None:
@@ -86,11 +89,11 @@ class Shares:
         return dominant(self._charged(queue_key.queue, user), self._state.capacity[queue_key.test])
 
     def _charged(self, queue: str, user: str | None = None) -> Resources:
-        usage, past = (
-            self._state.in_queue(queue, user),
-            self._state.past_usage(queue, user, self._now_us),
-        )
-        return plus(plus(past, usage.used), usage.claimed)
+        usage = self._state.in_queue(queue, user)
+        charged = self._state.past_usage(queue, user, self._now_us)
+        add(charged, usage.used)
+        add(charged, usage.claimed)
+        return charged
 
     def _children_of(self, parent: str) -> list[str]:
         if not self._children:
@@ -103,15 +106,18 @@ class Shares:
         return dominant(self._state.queues[queue].settings.guaranteed, self._state.capacity[test])
 
     def _weight(self, queue: str, test: bool) -> int:
-        return self._guaranteed(queue, test) or self._leftover(queue.rpartition(".")[0], test)
+        if (queue, test) not in self._weights:
+            weight = self._guaranteed(queue, test) or self._leftover(queue.rpartition(".")[0], test)
+            self._weights[queue, test] = weight
+        return self._weights[queue, test]
 
     def _leftover(self, parent: str, test: bool) -> int:
-        if (parent, test) not in self._weights:
+        if (parent, test) not in self._leftovers:
             weights = [self._guaranteed(child, test) for child in self._children_of(parent)]
             whole = (parent and self._guaranteed(parent, test)) or WHOLE
             each = (whole - sum(weights)) // max(weights.count(0), 1)
-            self._weights[parent, test] = max(each, _LEAST_WEIGHT)
-        return self._weights[parent, test]
+            self._leftovers[parent, test] = max(each, _LEAST_WEIGHT)
+        return self._leftovers[parent, test]
 
 
 @lru_cache(maxsize=4096)

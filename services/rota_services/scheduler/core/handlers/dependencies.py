@@ -55,6 +55,8 @@ def find_parents(decision: DecisionBuilder, request: Submit, ids: list[str]) -> 
     A name means every job of that name in this submission, or else the user's latest job of that
     name.
     """
+    if not any(spec.dependencies for spec in request.jobs):
+        return {}
     beside: dict[str, _Namesakes] = defaultdict(_Namesakes)
     for job, spec in zip(ids, request.jobs, strict=True):
         if spec.name:

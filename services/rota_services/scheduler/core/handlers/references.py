@@ -94,7 +94,8 @@ def _latest_named(state: State, name: str, user: str) -> list[Live]:
 def _dependencies(
     state: State, history: History, specs: list[JobSpec], user: str
 ) -> dict[str, Past]:
-    refs = [ref for spec in specs for _, ref in spec.dependencies]
+    if not (refs := [ref for spec in specs for _, ref in spec.dependencies]):
+        return {}
     followed = [ref for spec in specs for ref in spec.after_each]
     past = _look_up(state, history, refs, user)
     return past | _look_up(state, history, followed, user, tasks=True)

@@ -51,7 +51,7 @@ def submit(decision: DecisionBuilder, request: Submit) -> Reply:
         if spec.hold:
             decision.emit(facts.JobHeld(job=job, user=request.user))
     defer(decision, ids, parents)
-    notes = _cancelled_at_once(decision, ids) + notes
+    notes = _cancelled_at_once(decision, ids) + notes if parents else notes
     decision.keyed[request.user, request.key] = ids
     return Reply(seq=state.seq, jobs=ids, notes=notes)
 
@@ -98,7 +98,7 @@ def admit(state: State, spec: JobSpec, test: bool, position: int) -> JobSpec:
     called = f"job {spec.name!r}" if spec.name else "the job"
     if (spec.fake is not None) != test:
         raise BadInput(f"{called}: test events take fake jobs only, and fakes must be test events")
-    if spec.queue == DEFAULT_QUEUE and (named := _queue_of_partition(state, spec)):
+    if spec.sbatch and spec.queue == DEFAULT_QUEUE and (named := _queue_of_partition(state, spec)):
         spec = replace(spec, queue=named)
     queue = state.queues.get(spec.queue)
     if queue is None or queue.dropped:

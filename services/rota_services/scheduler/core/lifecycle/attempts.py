@@ -324,6 +324,8 @@ def _affected_dependants(
     wait for it. `broken_groups` collects the groups whose dependants are already being cancelled.
     """
     dependencies = state.dependencies
+    if not (job.id in dependencies.of_job or job.id in dependencies.groups_of or job.skipped):
+        return []
     met = {
         each: meets(state.jobs[each].conditions.get(job.id, "succeeded"), outcome, job.skipped)
         for each in dependencies.of_job.get(job.id, ())

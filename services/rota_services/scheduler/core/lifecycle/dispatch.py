@@ -37,7 +37,7 @@ def allocate(
 ) -> list[Allocation]:
     """Make one allocation on each of `nodes`, by rank. A gang gets placeholders first."""
     state = decision.state
-    gpus = [each.gpus for each in replacing] or choose_gpus(state, job, nodes, spare)
+    gpus = [each.gpus for each in replacing] if replacing else choose_gpus(state, job, nodes, spare)
     for rank, node in enumerate(nodes):
         decision.emit(
             facts.AllocationMade(

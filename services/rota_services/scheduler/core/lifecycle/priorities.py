@@ -34,7 +34,7 @@ def inherit(decision: DecisionBuilder) -> None:
     """
     state = decision.state
     due: list[tuple[int, Arrival]] = []
-    while True:
+    while due or state.dependencies.inheritance.has_changes:
         for job in _changed_jobs(state):
             if (priority := _priority_due(state, job)) != job.priority:
                 heappush(due, (-priority, arrival_of(job)))

@@ -4,5 +4,6 @@
 `ordering` gives among the lines, and `cursor` within each. Behind a blocked job it looks only at
 `backfill_candidates`. `verdicts` says of each job whether it can start and why not, with the help
 of `node_choice` for the nodes that exist and `scale_up` for those that a pool could add. `costs`
-tells both which nodes are too costly for a job. `ahead` then sends short tasks ahead of free slots.
+tells both which nodes are too costly for a job. `budget` bounds what one instant may start.
+`ahead` then sends short tasks ahead of free slots.
 """

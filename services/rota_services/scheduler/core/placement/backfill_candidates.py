@@ -36,13 +36,14 @@ class BackfillCandidates:
 
     def forget(self) -> None:
         """Drop the unlisted groups in which nothing has room any more."""
-        for group, is_candidate in list(self.unlisted.items()):
+        for group, is_candidate in list(self.unlisted.items()) if self.unlisted else ():
             if not any(group.by_size.that_fit(is_candidate)):
                 del self.unlisted[group]
 
     def behind(self, head: Job, line: Line, blocking: list[Limit]) -> list[JobClass]:
         """Return the line's candidates, given its head and the limits that block that."""
-        found = list(self._may_preempt(line))
+        preempts = self._state.preempting or self._node_index.lines.tied
+        found = list(self._may_preempt(line)) if preempts else []
         for group in line.groups.values():
             if blocking or self._state.pools:
                 found += self._listed(group, lambda s: all(e.admits(s.need) for e in blocking))
@@ -94,7 +95,7 @@ class BackfillCandidates:
     def _may_preempt(self, line: Line) -> Iterator[JobClass]:
         state, lines = self._state, self._node_index.lines
         if has_victims := self._preemptor.has_victims(line.queue_key):
-            first = islice(state.waiting.by_queue[line.queue_key].values(), PREEMPTORS_TRIED)
+            first = islice(state.waiting.ranked(line.queue_key).values(), PREEMPTORS_TRIED)
             yield from (each for each in first if lines.is_in(line, each))
         for group in line.groups.values() if lines.tied else ():
             if group.node and has_victims:

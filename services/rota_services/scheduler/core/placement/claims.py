@@ -4,14 +4,16 @@ A claimant either has preempted, and waits unlocked for its victims to go, or is
 for a pool's node to boot. Either kind takes other room that comes free sooner.
 """
 
-from collections import Counter
-
 from rota_events import facts
 from rota_events.state import State
 from rota_events.state.entities import Ending, Job
 from rota_events.state.waiting import JobClass, rank_of, shape_of
 from rota_services.scheduler.core.backfill.reservations import Reservations
-from rota_services.scheduler.core.capacity.devices import claim_can_be_met, claim_is_clear
+from rota_services.scheduler.core.capacity.devices import (
+    claim_can_be_met,
+    claim_is_clear,
+    members_by_node,
+)
 from rota_services.scheduler.core.capacity.eligibility import suits, would_outlast
 from rota_services.scheduler.core.capacity.limits import limits_of, room_after_stops
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
@@ -23,7 +25,7 @@ from rota_services.scheduler.core.placement.node_choice import choose_nodes
 
 def claimants(state: State) -> list[Job]:
     """Return the jobs that have a claim, by rank."""
-    jobs = (job for job in state.reserved.values() if job.reservation and job.reservation.kept)
+    jobs = [job for job in state.reserved.values() if job.reservation and job.reservation.kept]
     return sorted(jobs, key=rank_of)
 
 
@@ -109,7 +111,7 @@ def _within_limits(state: State, job: Job) -> bool:
 def _is_clear(state: State, job: Job) -> bool:
     return all(
         state.nodes[name].in_service and claim_is_clear(state, job, name, members)
-        for name, members in Counter(claimed_nodes(job)).items()
+        for name, members in members_by_node(claimed_nodes(job)).items()
     )
 
 

@@ -3,7 +3,6 @@
 from bisect import insort
 from collections.abc import Collection, Iterable
 from heapq import heapify, heappop, heappush
-from typing import NamedTuple
 
 from rota_events.policies import policy_of
 from rota_events.state import State
@@ -21,19 +20,13 @@ class _GroupQueue:
         self.unsorted = unsorted
 
 
-class _Offer(NamedTuple):
-    """A class that is to come up, with its group if it is that group's next in order.
+_Offer = tuple[int, bool, Order, bool, JobClass, _GroupQueue | None]
+"""A class that is to come up, after the key that sorts it, and its group if it is next there.
 
-    Under a policy that reorders, one that only backfills comes `later` than the rest of its
-    priority. So the heads are known before anything is tried around them.
-    """
-
-    priority: int
-    later: bool
-    order: Order
-    out_of_turn: bool
-    job_class: JobClass
-    queue: _GroupQueue | None
+The key is its negated priority, whether it comes later, its order, and whether it is out of turn.
+Under a policy that reorders, one that only backfills comes later than the rest of its priority. So
+the heads are known before anything is tried around them.
+"""
 
 
 class Cursor:
@@ -56,23 +49,19 @@ class Cursor:
         self._passed: set[JobClass] = set()
         self._heap: list[_Offer] = []
         self.next: Placed | None = None
+        self.group: Group | None = None
+        """The group whose turn `next` is, or None if it is offered only to backfill."""
         for group in line.groups.values():
             if group.reach or hopeless:
                 self._offer_next(self._queue_of(group))
         self._peek()
-
-    @property
-    def group(self) -> Group | None:
-        """The group whose turn `next` is, or None if it is offered only to backfill."""
-        queue = self._heap[0].queue
-        return queue.group if queue else None
 
     def advance(self, *, served: bool, group_done: bool = False) -> None:
         """Move past `next`. A class that was served comes up again with its next job.
 
         With `group_done`, the rest of its group is offered only if `backfill` asks for it.
         """
-        *_, job_class, queue = heappop(self._heap)
+        job_class, queue = heappop(self._heap)[4:]
         if not served or job_class.rank is None:
             self._passed.add(job_class)
         elif queue and not self.backfilling:
@@ -92,23 +81,27 @@ class Cursor:
         """
         self.backfilling = True
         heap = self._heap = self._heap if groups else []
-        placed = {*self._passed, *in_order, *(each.job_class for each in heap)}
-        for order, each in self._sorted(each for each in in_order if each.rank):
-            heap.append(_Offer(order[0], False, order, True, each, None))
-        heap += [self._to_backfill(each) for each in set(wanted) - placed if each.rank]
+        for job_class in in_order:
+            if job_class.rank:
+                order = self._order(job_class)
+                heap.append((order[0], False, order, True, job_class, None))
+        if others := set(wanted).difference(self._passed, [each[4] for each in heap]):
+            heap += [self._to_backfill(each) for each in others if each.rank]
         heapify(heap)
         self._peek()
 
     def _peek(self) -> None:
         heap = self._heap
-        while heap and self._is_stale(heap[0]):
-            if queue := heappop(heap).queue:
+        while heap:
+            _, _, order, _, job_class, queue = heap[0]
+            # A class that was offered in two ways may have come up already.
+            if job_class not in self._passed and job_class.rank == order[2]:
+                self.next, self.group = (order, job_class), queue.group if queue else None
+                return
+            heappop(heap)
+            if queue:
                 self._offer_next(queue)
-        self.next = (heap[0].order, heap[0].job_class) if heap else None
-
-    def _is_stale(self, offer: _Offer) -> bool:
-        """Return whether the class has come up already, since it was offered in two ways."""
-        return offer.job_class in self._passed or offer.job_class.rank != offer.order[2]
+        self.next = None
 
     def _offer_next(self, queue: _GroupQueue) -> None:
         if queue.position == len(queue.placed) and queue.unsorted:
@@ -117,7 +110,7 @@ class Cursor:
         if queue.position < len(queue.placed):
             order, job_class = queue.placed[queue.position]
             queue.position += 1
-            heappush(self._heap, _Offer(order[0], False, order, False, job_class, queue))
+            heappush(self._heap, (order[0], False, order, False, job_class, queue))
 
     def _queue_of(self, group: Group) -> _GroupQueue:
         if not self._reorders:
@@ -133,9 +126,12 @@ class Cursor:
 
     def _order(self, job_class: JobClass) -> Order:
         rank, state = job_class.rank or (0, 0, 0, ""), self._state
-        return rank[0], self._policy.order(state.jobs[rank[3]], state, self._now_us), rank
+        order = (
+            self._policy.order(state.jobs[rank[3]], state, self._now_us) if self._reorders else 0
+        )
+        return rank[0], order, rank
 
     def _to_backfill(self, job_class: JobClass) -> _Offer:
         rank, state = job_class.rank or (0, 0, 0, ""), self._state
         order = self._policy.backfill_order(state.jobs[rank[3]], state, self._now_us)
-        return _Offer(rank[0], self._reorders, (rank[0], order, rank), True, job_class, None)
+        return rank[0], self._reorders, (rank[0], order, rank), True, job_class, None

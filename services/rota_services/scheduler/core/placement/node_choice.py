@@ -15,7 +15,7 @@ from rota_services.scheduler.core.capacity.eligibility import (
     would_outlast,
 )
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
-from rota_services.scheduler.core.capacity.scarcity import UsableGpus, memory_size
+from rota_services.scheduler.core.capacity.scarcity import memory_size, usable_gpus
 from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.placement.costs import CostComparison
 
@@ -31,6 +31,8 @@ def choose_nodes(
     binding: list[BackfillWindow],
 ) -> list[str]:
     """Return a node for each member, or for as many members as there is room for."""
+    if not (job.failed_on or job.tried_on):
+        return _choose(decision, node_index, job, shape, binding, [])
     nodes: list[str] = []
     for avoided in avoidances(decision.state, job, decision.now_us):
         nodes = _choose(decision, node_index, job, shape, binding, avoided)
@@ -55,9 +57,12 @@ def rooms_for(
     for node in node_index.fitting(shape):
         if node.name not in avoided and not would_outlast(job, node, now_us):
             rooms[node.name] = node_index.free[node.name]
-            lacking -= not any(node.name in each.spare_on for each in windows)
-            if not lacking:
-                break
+            for each in windows:
+                if node.name in each.spare_on:
+                    break
+            else:
+                if not (lacking := lacking - 1):
+                    break
     return rooms
 
 
@@ -69,7 +74,7 @@ def _choose(
     binding: list[BackfillWindow],
     avoided: list[str],
 ) -> list[str]:
-    spread = decision.state.config.placement == "spread"
+    spread = decision.state.snapshot.config.placement == "spread"
     room: dict[str, int] = {}
     found = costly = 0
     costs = CostComparison(decision, node_index, job, shape) if decision.state.pools else None
@@ -81,6 +86,8 @@ def _choose(
             if (costly := costly + 1) == COSTLY_NODES_PASSED:
                 break
         elif members := members_now(binding, job, node.name, node_index.free[node.name]):
+            if job.count == 1:
+                return [node.name]
             room[node.name] = members
             found += 1 if spread else members
             if found >= job.count:
@@ -97,6 +104,8 @@ def _preferred_first(state: State, node_index: NodeIndex, shape: Shape) -> Itera
     Where those have GPUs, `pack` begins with a sample of them, by how few usable GPUs each loses.
     """
     nodes = node_index.fitting(shape)
+    if GPU not in state.capacity[shape.test]:
+        return nodes
     first = next(nodes, None)
     if first is None:
         return nodes
@@ -104,7 +113,7 @@ def _preferred_first(state: State, node_index: NodeIndex, shape: Shape) -> Itera
         return chain([first], nodes)
     sample = node_index.sample(shape, first)
     if len(sample) > 1:
-        lost, free = UsableGpus(state.gpu_demand(test=shape.test)).lost, node_index.free
+        lost, free = usable_gpus(state.gpu_demand(test=shape.test)).lost, node_index.free
         sample.sort(
             key=lambda node: (lost(free[node.name], shape.need), memory_size(node.capacity))
         )

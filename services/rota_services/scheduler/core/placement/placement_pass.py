@@ -7,6 +7,8 @@ it may. Otherwise it waits, and `Reservations` keeps the jobs behind it from del
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from rota_events.policies import policy_of
 from rota_events.state.entities import Job
 from rota_events.state.waiting import JobClass, shape_of
@@ -17,6 +19,7 @@ from rota_services.scheduler.core.capacity.node_index import NodeIndex
 from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle.dispatch import start
 from rota_services.scheduler.core.placement.backfill_candidates import BackfillCandidates
+from rota_services.scheduler.core.placement.budget import STARTS_FOR_A_CLAIM, starts_left
 from rota_services.scheduler.core.placement.claims import (
     claimant_can_start,
     claimed_nodes,
@@ -70,20 +73,29 @@ class PlacementPass:
         state, decision = self._state, self._decision
         unlocks, settled = decision.unlocks, True
         claims = any(map(claimed_nodes, state.reserved.values()))
-        next_look = MOST_BLOCKED_LINES
+        next_look, left = MOST_BLOCKED_LINES, starts_left(state, decision.now_us)
         for cursor, job_class in walk(
             state, self._node_index, decision.now_us, hopeless=bool(state.pools)
         ):
+            if left <= 0:
+                return not self.served_any  # Another pass renews the promises, and counts afresh.
             verdict, emitted = self.verdict_of(state.jobs[job_class.next_id]), len(decision.facts)
             others = claims or self.reservations.involves_others_than(verdict.job)
+            disturbances = self.reservations.disturbances
             if self._serve(verdict, job_class):
                 cursor.advance(served=True)
-                claims |= verdict.reason is not Reason.FITS or verdict.scale_up is not None
+                claimed = verdict.reason is not Reason.FITS or verdict.scale_up is not None
+                claims, left = (
+                    claims or claimed,
+                    left - (STARTS_FOR_A_CLAIM if claimed else verdict.job.count),
+                )
             else:
                 self._leave_waiting(verdict, cursor, job_class)
             if decision.unlocks != unlocks or self._claimed_free_room:
                 return False
-            settled &= not others or len(decision.facts) == emitted
+            if settled and others and len(decision.facts) != emitted:
+                undisturbed = not claims and disturbances == self.reservations.disturbances
+                settled = undisturbed and self._only_takes_room(verdict)
             while cursor.backfilling and cursor.next and self._surely_waits(cursor):
                 self._pass_over(cursor, has_head=True)
             if self._blocked_lines >= next_look:
@@ -91,6 +103,17 @@ class PlacementPass:
                     break
                 next_look += MOST_BLOCKED_LINES
         return settled
+
+    def _only_takes_room(self, verdict: Verdict) -> bool:
+        """Return True if acting on the verdict has only left less room to the jobs before it.
+
+        Usage also bears on limits, guarantees, victims, the cost of a pool's node and a policy's
+        order. The window of a head that has no reservation may move to another node.
+        """
+        state = self._state
+        bears_on_more = verdict.limits or state.preempting or state.pools or self._policy.reorders
+        tied = self._node_index.lines.tied
+        return not (bears_on_more or tied) and self.reservations.all_heads_are_logged()
 
     def preview(self) -> Iterator[Verdict]:
         """Yield a verdict for every class in order, serving nobody.
@@ -106,9 +129,10 @@ class PlacementPass:
     def verdict_of(self, job: Job) -> Verdict:
         """Return the verdict that the job would get if it were considered next."""
         verdict = judge(self._decision, self._node_index, job, self.reservations.binding)
-        has_room = verdict.reason in (Reason.FITS, Reason.RESERVED)
-        if has_room and not self._policy.backfills and self.reservations.head_before(job):
-            return verdict._replace(reason=Reason.BEHIND_HEAD)
+        if self._policy.backfills or verdict.reason not in (Reason.FITS, Reason.RESERVED):
+            return verdict
+        if self.reservations.head_before(job):
+            return replace(verdict, reason=Reason.BEHIND_HEAD)
         return verdict
 
     def _serve(self, verdict: Verdict, job_class: JobClass) -> bool:
@@ -151,7 +175,7 @@ class PlacementPass:
         nodes = choose_nodes(self._decision, self._node_index, job, shape_of(job), windows)
         if len(nodes) < job.count:
             return verdict
-        return verdict._replace(nodes=nodes, windows=windows)
+        return replace(verdict, nodes=nodes, windows=windows)
 
     def _leave_waiting(
         self, verdict: Verdict, cursor: Cursor, job_class: JobClass, *, skip_none: bool = False
@@ -190,7 +214,7 @@ class PlacementPass:
         wanted, groups = [], self._policy.backfills
         if skip_none:
             wanted = [each for group in line.groups.values() for _, each in group.by_rank]
-        elif any(limit.full_of_jobs for limit in head.blocking):
+        elif head.blocking and any(limit.full_of_jobs for limit in head.blocking):
             holders, groups = set(), False
         elif groups:
             wanted = self._candidates.behind(head.job, line, head.blocking)
@@ -205,12 +229,14 @@ class PlacementPass:
         state, node_index = self._state, self._node_index
         if state.pools or not cursor.next or self._preemptor.would_try(job_class := cursor.next[1]):
             return False
-        few, job = node_index.few_that_fit(job_class.shape), state.jobs[job_class.next_id]
         want = node_index.types.reach(job_class.shape), None
-        if few is None or not self.reservations.has_head(cursor.line.key, want):
+        if not self.reservations.has_head(cursor.line.key, want):
+            return False
+        few, job = node_index.few_that_fit(job_class.shape), state.jobs[job_class.next_id]
+        if few is None:
             return False
         limits = limits_of(state, job)
-        if any(limit.blocks(job) for limit in limits):
+        if limits and any(limit.blocks(job) for limit in limits):
             return False
         if cursor.group and not node_index.could_start(job, limits, self._decision.now_us):
             return False  # Passing over it would end its group's turn, which its verdict does not.

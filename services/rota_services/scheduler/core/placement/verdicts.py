@@ -5,11 +5,12 @@ The placement pass acts on these verdicts, and every explanation of a wait reads
 
 from collections.abc import Callable
 from enum import Enum, auto
-from functools import partial
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from rota_events.model.resources import Resources
 from rota_events.state.entities import Job
+from rota_events.state.waiting import Shape, shape_of
 from rota_services.scheduler.core.backfill.windows import (
     BackfillWindow,
     delays_under_limit,
@@ -42,7 +43,7 @@ class Reason(Enum):
     """There is room, but taking it would delay a job that has a reservation."""
 
 
-class Verdict(NamedTuple):
+class Verdict(Struct, frozen=True):
     """The conclusion about one job, with what it was drawn from.
 
     `blocking` are the `limits` that are reached, and `windows` those that the job was fitted
@@ -63,19 +64,6 @@ def no_windows(job: Job) -> list[BackfillWindow]:
     return []
 
 
-def _has_room(
-    job: Job, limits: list[Limit], rooms: dict[str, Resources], windows: list[BackfillWindow]
-) -> bool:
-    """Return whether the job fits in these rooms of nodes, around the windows."""
-    if limits and any(delays_under_limit(windows, job, limit) for limit in limits):
-        return False
-    lacking = job.count
-    for name, free in rooms.items():
-        if (lacking := lacking - members_now(windows, job, name, free)) <= 0:
-            return True
-    return False
-
-
 def judge(
     decision: DecisionBuilder,
     node_index: NodeIndex,
@@ -88,36 +76,78 @@ def judge(
     """
     state = decision.state
     job_class = state.waiting.class_of.get(job.id)
-    shape = state.waiting.shape_of(job)
+    shape = job_class.shape if job_class else shape_of(job)
     limits = limits_of(state, job)
-    blocking = [limit for limit in limits if limit.blocks(job)]
-    in_pools = members_in_pools(state, job, shape) if state.pools else 0
-
-    def fit_around(windows: list[BackfillWindow]) -> Verdict | None:
-        if windows and limits and any(delays_under_limit(windows, job, limit) for limit in limits):
-            return None
-        nodes = choose_nodes(decision, node_index, job, shape, windows)
-        if len(nodes) == job.count:
-            return Verdict(job, Reason.FITS, limits, [], windows, nodes)
-        plan = plan_scale_up(decision, node_index, job, shape, nodes) if in_pools else None
-        return plan and Verdict(job, Reason.FITS, limits, [], windows, nodes, plan)
-
+    blocking = [limit for limit in limits if limit.blocks(job)] if limits else limits
+    in_pools = bool(state.pools and members_in_pools(state, job, shape))
     if not blocking and (in_pools or node_index.fits_anywhere(shape)):
+        search = _RoomSearch(decision, node_index, job, shape, limits, in_pools)
         if job_class and job_class.claimants:
-            if fit_around([]):
+            if search.fit_around([]):
                 return Verdict(job, Reason.BEHIND_CLAIMANT, limits)
-        else:
-            windows = windows_over(job)
-            has_room: Callable[[list[BackfillWindow]], object] = fit_around
-            if windows and not state.pools:
-                rooms = rooms_for(decision, node_index, job, shape, windows)
-                has_room = partial(_has_room, job, limits, rooms)
-            if (has_room is fit_around or has_room(windows)) and (verdict := fit_around(windows)):
-                return verdict
-            if windows and has_room([]):
-                held_by = [each for each in windows if not has_room([each])] if windows[1:] else []
-                return Verdict(job, Reason.RESERVED, limits, [], held_by or windows)
-
+        elif verdict := search.verdict_under(windows_over(job)):
+            return verdict
     if not node_index.could_start(job, limits, decision.now_us):
         return Verdict(job, Reason.IMPOSSIBLE, limits, blocking)
     return Verdict(job, Reason.LIMIT if blocking else Reason.NO_ROOM, limits, blocking)
+
+
+class _RoomSearch(Struct):
+    """Looks for room for a job that no limit blocks. `in_pools` says that a pool could hold it."""
+
+    decision: DecisionBuilder
+    node_index: NodeIndex
+    job: Job
+    shape: Shape
+    limits: list[Limit]
+    in_pools: bool
+    rooms: dict[str, Resources] | None = None
+    """The free room of enough nodes to tell whether it fits. Pools leave that open."""
+
+    def verdict_under(self, windows: list[BackfillWindow]) -> Verdict | None:
+        """Return a verdict of `FITS` or `RESERVED`, or None if there is no room at all."""
+        if not windows:
+            return self.fit_around(windows)
+        if not self.decision.state.pools:
+            self.rooms = rooms_for(self.decision, self.node_index, self.job, self.shape, windows)
+        if (self.rooms is None or self._has_room(windows)) and (fit := self.fit_around(windows)):
+            return fit
+        if not self._has_room([]):
+            return None
+        held_by = (
+            [e for e in windows if self._is_near(e) and not self._has_room([e])]
+            if windows[1:]
+            else []
+        )
+        return Verdict(self.job, Reason.RESERVED, self.limits, [], held_by or windows)
+
+    def fit_around(self, windows: list[BackfillWindow]) -> Verdict | None:
+        """Return a verdict of `FITS` if the job fits around the windows, and otherwise None."""
+        decision, node_index, job, shape = self.decision, self.node_index, self.job, self.shape
+        if windows and self.limits and self._delays_under_limits(windows):
+            return None
+        nodes = choose_nodes(decision, node_index, job, shape, windows)
+        if len(nodes) == job.count:
+            return Verdict(job, Reason.FITS, self.limits, [], windows, nodes)
+        plan = plan_scale_up(decision, node_index, job, shape, nodes) if self.in_pools else None
+        return plan and Verdict(job, Reason.FITS, self.limits, [], windows, nodes, plan)
+
+    def _is_near(self, window: BackfillWindow) -> bool:
+        """Return False if the window alone cannot take all the room that the job has."""
+        if self.rooms is None or self.limits:
+            return True
+        return len(self.rooms.keys() - window.spare_on.keys()) < self.job.count
+
+    def _has_room(self, windows: list[BackfillWindow]) -> bool:
+        if self.rooms is None:
+            return bool(self.fit_around(windows))
+        if self.limits and self._delays_under_limits(windows):
+            return False
+        lacking = self.job.count
+        for name, free in self.rooms.items():
+            if (lacking := lacking - members_now(windows, self.job, name, free)) <= 0:
+                return True
+        return False
+
+    def _delays_under_limits(self, windows: list[BackfillWindow]) -> bool:
+        return any(delays_under_limit(windows, self.job, limit) for limit in self.limits)

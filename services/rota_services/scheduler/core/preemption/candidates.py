@@ -9,7 +9,7 @@ lower bound on its cost, and victims are chosen only on a node that comes to the
 from collections.abc import Callable, Iterator
 from heapq import heappop, heappush
 
-from rota_events.model.resources import Resources, add
+from rota_events.model.resources import Resources
 from rota_events.state import State
 from rota_events.state.entities import Allocation, Job
 from rota_events.state.waiting import Shape
@@ -138,21 +138,30 @@ class CandidateNodes:
 
     def _open_next(self, rules: VictimRules, highest: int | None) -> bool:
         """Walk on until a node opens, but not past victims of the priority `highest`."""
-        for each in () if self._shape.node else rules.exposed(after=self._walked_to):
-            if highest is not None and each.priority > highest:
+        lacking_on, each = self._lacking, None
+        for allocation in () if self._shape.node else rules.exposed(after=self._walked_to):
+            if highest is not None and allocation.priority > highest:
                 break
-            self._walked_to, name = preference(each), each.node
+            each, name = allocation, allocation.node
             if name in self._positions or name not in self._capable or not rules.rule_for(each):
                 continue
-            if name not in self._lacking:
-                usage, capacity = self._state.on_node(name), self._state.nodes[name].capacity
-                self._lacking[name] = {
-                    resource: need - room_after_stops(usage, capacity.get(resource, 0), resource)
-                    for resource, need in self._shape.resources
-                }
-            add(self._lacking[name], each.resources, -1)
-            if max(self._lacking[name].values(), default=0) <= 0 and self._usable(name):
+            if (lacking := lacking_on.get(name)) is None:
+                lacking = lacking_on[name] = self._lacking_on(name)
+            for resource, amount in each.resources.items():
+                if resource in lacking:
+                    lacking[resource] -= amount
+            if max(lacking.values(), default=0) <= 0 and self._usable(name):
                 self._push(name, ((each.priority, 0, 0),))
-                self._wanted -= 1
+                self._walked_to, self._wanted = preference(each), self._wanted - 1
                 return True
+        self._walked_to = preference(each) if each else self._walked_to
         return False
+
+    def _lacking_on(self, name: str) -> Resources:
+        """Return what the node lacks, by its totals, of each resource that it has too little of."""
+        usage, capacity = self._state.on_node(name), self._state.nodes[name].capacity
+        return {
+            resource: lacking
+            for resource, need in self._shape.resources
+            if (lacking := need - room_after_stops(usage, capacity.get(resource, 0), resource)) > 0
+        }

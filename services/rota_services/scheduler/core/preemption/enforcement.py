@@ -1,5 +1,7 @@
 """Brings a queue back within a max that was lowered below its usage."""
 
+from msgspec.structs import replace
+
 from rota_events.model.config import lineage
 from rota_events.state import State
 from rota_events.state.entities import Queue
@@ -70,5 +72,5 @@ def _victims(decision: DecisionBuilder, queue: Queue) -> list[Victim]:
         for key, excess in _excess(state, queue).items()
         if (freeable := sum(victim.frees.get(key, 0) for victim in offered))
     }
-    regardless = [victim._replace(draws={}) for victim in offered]
+    regardless = [replace(victim, draws={}) for victim in offered]
     return cheapest_victims(short, offered, budget) or cheapest_victims(short, regardless, {}) or []

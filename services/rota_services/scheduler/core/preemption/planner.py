@@ -9,8 +9,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, combinations_with_replacement, islice
 from math import comb
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+from rota_events.model.resources import add
 from rota_events.state import State
 from rota_events.state.entities import Allocation, Job
 from rota_services.scheduler.core.backfill.windows import (
@@ -25,7 +26,6 @@ from rota_services.scheduler.core.preemption.rules import SHORTFALL, VictimRules
 from rota_services.scheduler.core.preemption.shared_gpus import freed_by, short_on_devices
 from rota_services.scheduler.core.preemption.victims import (
     Amounts,
-    Budget,
     Victim,
     cheapest_victims,
     cost_of,
@@ -74,7 +74,7 @@ class PreemptionPlanner:
 
     def plan(self, candidates: CandidateNodes) -> PreemptionPlan | None:
         """Return a plan on the nodes that `candidates` offers, or None."""
-        anywhere = self._first_useful(self._rules.candidates(), self.under_limits)
+        anywhere = self._useful_under_limits()
         if any(
             sum(each.frees.get(key, 0) for each in anywhere) < amount
             for key, amount in self.under_limits.items()
@@ -124,8 +124,7 @@ class PreemptionPlanner:
                 self._drawn.update(victim.draws)
                 for each in self._state.allocations_of(victim.job):
                     candidates.reopen(each.node)
-        anywhere = self._first_useful(self._rules.candidates(), self._unmet(self.under_limits))
-        more = self._clear(candidates, {}, anywhere)
+        more = self._clear(candidates, {}, self._useful_under_limits())
         if more is None:
             return None
         return PreemptionPlan(list(members.elements()), [*self._chosen.values(), *more])
@@ -155,7 +154,7 @@ class PreemptionPlanner:
 
         Given the victims from `anywhere` that free room under the limits, it makes that room too.
         """
-        if any(members > self._job.most_per_node for members in members_on.values()):
+        if max(members_on.values(), default=0) > self._job.most_per_node:
             return None
         under_limits = {} if anywhere is None else self.under_limits
         short = self._unmet({**self._short_on_nodes(members_on), **under_limits})
@@ -184,7 +183,7 @@ class PreemptionPlanner:
             for each in victims
             if each.law != SHORTFALL or rules.is_short(each.job, lacking)
         }
-        budget = {key: amount - self._drawn[key] for key, amount in rules.budget.items()}
+        budget = {key: amount - self._drawn.get(key, 0) for key, amount in rules.budget.items()}
         return cheapest_victims(short, offered.values(), budget)
 
     def _running_on(self, candidates: CandidateNodes, node: str) -> Iterator[Allocation]:
@@ -193,11 +192,15 @@ class PreemptionPlanner:
             running.pop()
         return (each for each in reversed(running) if each.job not in self._chosen)
 
+    def _useful_under_limits(self) -> list[Victim]:
+        short = self._unmet(self.under_limits)
+        return self._first_useful(self._rules.candidates(), short) if short else []
+
     def _first_useful(self, running: Iterable[Allocation], short: Amounts) -> list[Victim]:
         """Return the first victims that free any of the shortfall, with some to spare."""
         found: dict[str, Victim] = {}
         wanted = {key: 2 * amount for key, amount in short.items()}
-        for victim in filter(None, map(self._victim, running if short else ())):
+        for victim in filter(None, map(self._victim, running)):
             if victim.job.id not in found and frees_any(victim, short):
                 found[victim.job.id] = victim
                 for key in wanted:
@@ -207,7 +210,8 @@ class PreemptionPlanner:
         return list(found.values())
 
     def _unmet(self, short: Amounts) -> Amounts:
-        freed = self._freed
+        if not (freed := self._freed):
+            return short
         return {key: amount - freed[key] for key, amount in short.items() if amount > freed[key]}
 
     def _lacking_on(self, members_on: dict[str, int]) -> set[str]:
@@ -261,19 +265,28 @@ class PreemptionPlanner:
         return self._victims[allocation.job]
 
     def _weigh(self, job: Job, law: str) -> Victim:
-        frees: Amounts = {}
-        draws: Budget = {}
-        state = self._state
-        for member in state.allocations_of(job):
-            if member.stopping:
-                continue
-            for key, amount in (self._rules.draws(member, law) or {}).items():
-                draws[key] = draws.get(key, 0) + amount
-            usage = state.on_node(member.node)
-            for name, amount in freed_by(state.nodes[member.node], member).items():
-                frees[usage, name] = frees.get((usage, name), 0) + amount
-            for usage in [e.usage for e in self._limits if member.id in e.usage.allocations]:
-                frees[usage, SLOT] = 1
-                for name, amount in member.resources.items():
-                    frees[usage, name] = frees.get((usage, name), 0) + amount
-        return Victim(job, law, frees, draws, work_done(self._state, job, self._rules.now_us))
+        state, rules = self._state, self._rules
+        members = [each for each in state.allocations_of(job) if not each.stopping]
+        frees, draws = _freed_on_node(state, members[0]), rules.draws(members[0], law) or {}
+        if self._limits or members[1:]:
+            frees, draws = dict(frees), dict(draws)
+        for member in members[1:]:
+            add(frees, _freed_on_node(state, member))
+            add(draws, rules.draws(member, law) or {})
+        for limit in self._limits:
+            for member in members:
+                if member.id in limit.usage.allocations:
+                    frees[limit.usage, SLOT] = 1
+                    under: Amounts = {(limit.usage, e): n for e, n in member.resources.items()}
+                    add(frees, under)
+        return Victim(job, law, frees, draws, work_done(state, job, rules.now_us))
+
+
+def _freed_on_node(state: State, allocation: Allocation) -> Amounts:
+    usage = state.on_node(allocation.node)
+    if (Victim, allocation.id) not in usage.cache:
+        freed = freed_by(state.nodes[allocation.node], allocation)
+        usage.cache[Victim, allocation.id] = {
+            (usage, name): amount for name, amount in freed.items()
+        }
+    return cast(Amounts, usage.cache[Victim, allocation.id])

@@ -45,7 +45,7 @@ def may_preempt_now(state: State, queue_key: QueueKey) -> bool:
     """Return False if none of the queue's waiting, untied jobs has anybody to take from."""
     if not state.preempting or not state.waiting.by_queue[queue_key]:
         return False
-    priority = -state.waiting.by_queue[queue_key].peekitem(0)[0][0]
+    priority = -state.waiting.ranked(queue_key).peekitem(0)[0][0]
     running = state.preemptible.get(queue_key)
     by_priority = state.queues[queue_key.queue].settings.preempt_lower_priority
     if by_priority and running and running.peekitem(0)[1].priority < priority:
@@ -124,7 +124,7 @@ def preemption_times(state: State, lines: Lines) -> Iterator[int]:
     """Yield when the next job of each class that may find a victim is allowed to preempt."""
     classes = [each for group in lines.tied for each in may_clear_their_node(state, group)]
     for queue_key in queues_with_victims(state):
-        classes += state.waiting.by_queue[queue_key].values()
+        classes += state.waiting.by_queue[queue_key]
     for each in classes:
         job = state.jobs[each.next_id]
         yield may_preempt_from(state, job)
@@ -226,7 +226,7 @@ class VictimRules:
             return "priority"
         if self.short in victim.resources and self._is_borrower(victim.queue):
             return "" if self.draws(victim, SHORTFALL) is None else SHORTFALL
-        owed = self._is_owed_by(victim.queue)
+        owed = self._owed_by.get(victim.queue) or self._is_owed_by(victim.queue)
         tied = (
             job.spec.node == victim.node
             and not self.restrained

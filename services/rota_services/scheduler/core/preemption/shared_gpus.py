@@ -1,6 +1,7 @@
 """Chooses the devices to clear where GPUs are shared, so that victims free room that adds up."""
 
 from collections.abc import Callable, Iterator
+from operator import itemgetter
 
 from rota_events.model.resources import (
     COUNTLESS,
@@ -16,10 +17,12 @@ from rota_events.model.resources import (
 from rota_events.state import State
 from rota_events.state.entities import Allocation, Job, Node
 from rota_services.scheduler.core.capacity.devices import charge_of, settled_room
-from rota_services.scheduler.core.preemption.victims import Victim, cost_of
+from rota_services.scheduler.core.preemption.victims import Cost, Victim, cost_of
 
 WHOLE_DEVICES = DEVICE
 """Stands, beside the entries of shared devices, for those that victims have to themselves."""
+_Holder = tuple[tuple[int, int, int], Victim, Resources]
+"""A victim on a device, after what orders it there, and with what it takes of its node."""
 
 
 def freed_by(node: Node, allocation: Allocation) -> Resources:
@@ -50,42 +53,40 @@ def short_on_devices(
     wanted = members + (copies(need, room, COUNTLESS) if reserved else 0)
     if copies(need, room, wanted) == wanted:
         return {}
-    holders: dict[str, list[tuple[Victim, Allocation]]] = {}
+    holders: dict[str, list[_Holder]] = {}
     for each in usage.allocations.values():
         if GPU in each.resources and (victim := victim_of(each)):
-            entry = next(key for key in freed_by(node, each) if key.startswith(DEVICE))
-            holders.setdefault(entry, []).append((victim, each))
+            charge = charge_of(node, each)
+            entry = WHOLE_DEVICES if len(charge) == len(each.resources) else next(reversed(charge))
+            order = victim.job.priority, victim.work, -each.made_seq
+            holders.setdefault(entry, []).append((order, victim, charge))
     for held in holders.values():
-        held.sort(key=lambda pair: (pair[0].job.priority, pair[0].work, -pair[1].made_seq))
+        held.sort(key=itemgetter(0))
 
-    def options() -> Iterator[tuple[str, int]]:
-        """Yield each entry whose first so many holders would make more room."""
+    def options() -> Iterator[tuple[Cost, str, int]]:
+        """Yield each entry whose first so many holders would make more room, after their cost."""
+        before = copies(need, room, COUNTLESS)
         for entry, held in holders.items():
             after = dict(room)
-            for count, (_, each) in enumerate(held, 1):
-                add(after, charge_of(node, each))
-                if entry == WHOLE_DEVICES or not after.get(entry) or _gains(need, room, after):
-                    yield entry, count
+            for count, (_, _, charge) in enumerate(held, 1):
+                add(after, charge)
+                if (
+                    entry == WHOLE_DEVICES
+                    or not after.get(entry)
+                    or copies(need, after, COUNTLESS) > before
+                ):
+                    yield cost_of([victim for _, victim, _ in held[:count]]), entry, count
                     break
 
     while copies(need, room, wanted) < wanted:
-        cheapest = min(
-            options(),
-            key=lambda o: (cost_of(victim for victim, _ in holders[o[0]][: o[1]]), o[0]),
-            default=None,
-        )
-        if cheapest is None:
+        if (cheapest := min(options(), default=None)) is None:
             return {WHOLE_DEVICES: COUNTLESS}
-        entry, count = cheapest
-        for _, each in holders[entry][:count]:
-            add(room, charge_of(node, each))
-            add(short, {entry: freed_by(node, each)[entry]})
+        _, entry, count = cheapest
+        for _, _, charge in holders[entry][:count]:
+            add(room, charge)
+            short[entry] = short.get(entry, 0) + charge[entry if entry != WHOLE_DEVICES else GPU]
         del holders[entry][:count]
     return _without_surplus(short, need, wanted, room)
-
-
-def _gains(need: Resources, before: Resources, after: Resources) -> bool:
-    return copies(need, after, COUNTLESS) > copies(need, before, COUNTLESS)
 
 
 def _without_surplus(short: Resources, need: Resources, wanted: int, room: Resources) -> Resources:

@@ -9,9 +9,11 @@ that, the answer is still one from which no victim can be dropped.
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from heapq import heapify, heappop, heappush
-from itertools import accumulate
+from itertools import accumulate, repeat
 from operator import floordiv, gt
 from typing import NamedTuple, TypeVar
+
+from msgspec import Struct
 
 from rota_events.model.resources import dominant
 from rota_events.state import State
@@ -31,7 +33,7 @@ Cost = tuple[tuple[int, int, int], ...]
 """For each priority that has victims, the highest first: it, the work lost, and their number."""
 
 
-class Victim(NamedTuple):
+class Victim(Struct, frozen=True):
     """A job to stop, whole, since a gang cannot lose one member.
 
     It `frees` room, `draws` on the budget of what its queues use above their guarantees, and loses
@@ -81,13 +83,18 @@ def cheapest_victims(
     if not short:
         return []
     useful = sorted((each for each in victims if frees_any(each, short)), key=_own_cost)
-    if any(_most_within_budget(key, useful, budget) < n for key, n in short.items()):
+    spare = _surplus(short, useful)
+    if min(spare.values()) < 0:
         return None
     tight = {
         key: max(budget_left, 0)
         for key, budget_left in budget.items()
         if sum([each.draws.get(key, 0) for each in useful]) > budget_left
     }
+    if not tight and (evident := _evident(short, useful, spare)):
+        return evident
+    if tight and any(_most_within_budget(key, useful, budget) < n for key, n in short.items()):
+        return None
     alike: dict[_Offer, list[Victim]] = {}
     for each in useful:
         offer = _Offer(each.job.priority, _row(each.frees, short), _row(each.draws, tight))
@@ -101,25 +108,44 @@ def cheapest_victims(
     return drop_redundant(short, best) or None
 
 
+def _evident(short: Amounts, useful: list[Victim], spare: Amounts) -> list[Victim]:
+    """Return the cheapest victim if it is enough, or those that any set needs if they are."""
+    if min(_surplus(short, useful[:1]).values()) >= 0:
+        return useful[:1]
+    needed = [each for each in useful if _exceeds(each, spare)]
+    return needed if min(_surplus(short, needed).values()) >= 0 else []
+
+
+def _surplus(short: Amounts, victims: list[Victim]) -> Amounts:
+    """Return by how much the victims free more than is short."""
+    surplus = {}
+    for key, amount in short.items():
+        for each in victims:
+            amount -= each.frees.get(key, 0)
+        surplus[key] = -amount
+    return surplus
+
+
+def _exceeds(victim: Victim, surplus: Amounts) -> bool:
+    return any(map(gt, map(victim.frees.get, surplus, repeat(0)), surplus.values()))
+
+
 def frees_any(victim: Victim, short: Amounts) -> bool:
     """Return whether the victim frees any of what is short."""
-    return not short.keys().isdisjoint(victim.frees.keys())
+    return not short.keys().isdisjoint(victim.frees)
 
 
 def drop_redundant(short: Amounts, chosen: list[Victim]) -> list[Victim]:
     """Drop victims that the shortfall does not need, the costliest first. Sort the rest by cost."""
-    spare = {key: -amount for key, amount in short.items()}
-    for each in chosen:
-        for key in each.frees.keys() & spare.keys():
-            spare[key] += each.frees[key]
-    needed = []
+    if len(chosen) == 1 and short:
+        return chosen
+    spare, needed = _surplus(short, chosen), []
     for each in reversed(sorted(chosen, key=_own_cost)):  # noqa: C413 - of equals, the last goes
-        keys = each.frees.keys() & spare.keys()
-        if all(each.frees[key] <= spare[key] for key in keys):
-            for key in keys:
-                spare[key] -= each.frees[key]
-        else:
+        if _exceeds(each, spare):
             needed.append(each)
+        else:
+            for key in spare:
+                spare[key] -= each.frees.get(key, 0)
     return needed[::-1]
 
 

@@ -34,4 +34,7 @@ def test_it_finds_what_a_full_pass_would(changes, need, most_first):
     assert list(by_room.names(backwards=False)) == in_order
     assert list(by_room.names(backwards=True)) == in_order[::-1]
     assert list(by_room.with_room_for(need)) == roomy
-    assert by_room.among("abcdefgh", need) == sorted(roomy)
+    sizes = {
+        n: [room.get(each, 0) for each in (GPU, CPU, MEMORY)] for n, room in node_index.items()
+    }
+    assert {name: size for *size, name in by_room.sizes("abcdefgh")} == sizes

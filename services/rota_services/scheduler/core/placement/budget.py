@@ -1,0 +1,27 @@
+"""Bounds how much is started and preempted at one instant, so that no decision takes long.
+
+What has been spent follows from the state, so a scheduler that restarts stops at the same job.
+"""
+
+from rota_events.state import State
+from rota_events.times import SECOND
+
+MOST_STARTS = 10_000
+"""Each member of a gang counts as one. A gang is never split, so it may go past this."""
+STARTS_FOR_A_CLAIM = 10
+"""What a claim counts as, since a preemption takes that much longer to plan."""
+GO_ON_AFTER_US = SECOND
+"""A live scheduler goes on sooner, with the first report that it gets."""
+
+
+def starts_left(state: State, now_us: int) -> int:
+    """Return how much more may be started at this instant."""
+    left = MOST_STARTS
+    for allocation in reversed(state.allocations.values()):  # They are in the order of the log.
+        if allocation.made_us != now_us:
+            break
+        left -= 1
+    for job in state.reserved.values():
+        if job.reservation and job.reservation.kept and job.reservation.since_us == now_us:
+            left -= STARTS_FOR_A_CLAIM
+    return left
