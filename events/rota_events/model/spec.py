@@ -187,6 +187,11 @@ class JobSpec(Value, frozen=True, kw_only=True):
         return bool(self.script or self.output or self.error or self.env_file)
 
     @property
+    def needs_recent_node(self) -> bool:
+        """Whether a node of Rota 0.1.0 would leave out something that the job asks for."""
+        return self.needs_launcher or bool(self.signal or self.terminal or self.notice_of)
+
+    @property
     def dependencies(self) -> list[tuple[str, str]]:
         """Each reference to a job that this one waits for, after the field that holds it."""
         if not (self.after or self.after_any or self.after_failed or self.after_each):

@@ -349,6 +349,11 @@ class Node(Entity, kw_only=True):
         return self.mode not in ("requested", "booting")
 
     @property
+    def outdated(self) -> bool:
+        """Whether it is a real node of Rota 0.1.0, which names no version."""
+        return not (self.version or self.test) and self.joined
+
+    @property
     def in_service(self) -> bool:
         """Whether the node may be given new work."""
         return self.mode == "up" and self.lost_us is None

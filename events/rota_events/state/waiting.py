@@ -39,6 +39,8 @@ class Shape(Struct, frozen=True, cache_hash=True, dict=True):
     one_per_node: bool = False
     supervised: bool = False
     """Whether it needs Rota on its own machine: to stop it, or for its terminal or GPU share."""
+    recent: bool = False
+    """Whether it needs a node that is not outdated."""
 
     @cached_property
     def need(self) -> Resources:
@@ -80,8 +82,8 @@ def shape_of(job: Job) -> Shape:
     labels = tuple(sorted(spec.labels.items())) if spec.labels else ()
     supervised = spec.on_disconnect == "stop" or is_share(job.resources) or bool(spec.terminal)
     direct, apart = supervised or job.count > 1, job.count > 1 and spec.one_per_node
-    image = bool(spec.image)
-    return _shape(resources, labels, spec.node, image, job.test, direct, apart, supervised)
+    image, recent = bool(spec.image), not job.test and spec.needs_recent_node
+    return _shape(resources, labels, spec.node, image, job.test, direct, apart, supervised, recent)
 
 
 def class_key_of(job: Job) -> tuple[str, int, int, str, Shape]:

@@ -17,7 +17,7 @@ TOO_OLD = (
     "echo 'rota: this node runs an older Rota, which has no script, output, error or env_file'; "
     "exit 126"
 )
-"""What a node runs if it would pass over those fields, in place of doing the job without them."""
+"""What a node runs in place of such a job, if it has gone back to 0.1.0 since it was chosen."""
 
 
 AHEAD_WITHIN_US = 2 * SECOND

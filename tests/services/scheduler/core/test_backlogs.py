@@ -13,7 +13,7 @@ from rota_events.model.resources import CPU, MEMORY
 from rota_events.model.spec import Fake, JobSpec
 from rota_events.policies.responsive import Responsive
 from rota_events.times import HOUR, MINUTE, SECOND
-from rota_services.scheduler.core.placement import backfill_candidates, placement_pass
+from rota_services.scheduler.core.placement import backfill_candidates, budget, placement_pass
 from tests.services.scheduler.core import moves
 from tests.services.scheduler.core.bench import Bench
 
@@ -29,7 +29,7 @@ def low_bounds(monkeypatch):
     monkeypatch.setattr(Responsive, "depth", 2)
 
 
-def configuration(rng):
+def configuration(rng, plain):
     settings = [
         *[{}] * 3,
         {"fair_users": True},
@@ -39,7 +39,11 @@ def configuration(rng):
         {"preempt_lower_priority": True},
     ]
     return Config(
-        queues={name: QueueConfig(**rng.choice(settings)) for name in QUEUES if name != "c"},
+        queues={
+            name: QueueConfig(**rng.choice(settings[: 4 if plain else None]))
+            for name in QUEUES
+            if name != "c"
+        },
         policy=rng.choice(["easy", "easy", "fifo", "shortest-backfill", "responsive"]),
         patience_us=rng.choice([HOUR, 100 * HOUR]),
         half_life_us=rng.choice([HOUR, 1000 * HOUR]),
@@ -51,7 +55,7 @@ def node(rng, name):
     return inputs.Join(node=name, home=name, incarnation=1, batch=1, capacity=capacity, test=True)
 
 
-def submission(rng, key):
+def submission(rng, key, plain):
     jobs = [
         JobSpec(
             queue=rng.choice(QUEUES),
@@ -61,7 +65,7 @@ def submission(rng, key):
             },
             time_limit_us=rng.choice([None, HOUR, 3 * HOUR]),
             priority=int(rng.random() < 0.1),
-            node=rng.choice([""] * 12 + ["n0", "n1"]),
+            node=rng.choice([""] * 12 + ([] if plain else ["n0", "n1"])),
             fake=Fake(),
         )
         for _ in range(8)
@@ -80,18 +84,28 @@ def news(rng, state):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [*range(8), 13, 84, 119, 308])
-def test_a_backlog_is_served_alike_by_a_restarted_scheduler(seed):
+@pytest.mark.parametrize(
+    ("kind", "seed"),
+    [
+        *(("mixed", seed) for seed in [*range(8), 13, 84, 119, 308]),
+        *((kind, seed) for kind in ("plain", "few starts") for seed in range(4)),
+    ],
+)
+def test_a_backlog_is_served_alike_by_a_restarted_scheduler(kind, seed, monkeypatch):
+    """In a `plain` cluster, a pass that only backfills is not followed by another."""
+    if kind == "few starts":
+        monkeypatch.setattr(budget, "MOST_STARTS", 3)
+    plain = kind == "plain"
     rng, bench = Random(seed), Bench()
     nodes = [node(rng, f"n{number}") for number in range(5)]
-    bench.decide(inputs.Configure(config=configuration(rng), test=True), *nodes)
+    bench.decide(inputs.Configure(config=configuration(rng, plain), test=True), *nodes)
     for step in range(40):
         bench.now_us += rng.choice([SECOND, MINUTE, 10 * MINUTE])
         batch = list(news(rng, bench.state))
         if step < 8 or rng.random() < 0.15:
-            batch.append(submission(rng, str(step)))
+            batch.append(submission(rng, str(step), plain))
         if rng.random() < 0.03:
-            batch.append(inputs.Configure(config=configuration(rng), test=True))
+            batch.append(inputs.Configure(config=configuration(rng, plain), test=True))
         bench.decide(*batch or [inputs.Tick()], twins=[bench.restored()])
         again = bench.decide(inputs.Tick()).facts
         assert not [fact for fact in again if isinstance(fact, UNFINISHED)]

@@ -25,7 +25,7 @@ def suits(shape: Shape, node: Node) -> bool:
     """Return whether labels, pin and back end allow the job on the node. Capacity is ignored."""
     if shape.test != node.test or (shape.node and shape.node != node.name):
         return False
-    if shape.direct and outside_queue(node.labels):
+    if (shape.direct and outside_queue(node.labels)) or (shape.recent and node.outdated):
         return False
     if PODS_LABEL in node.labels and (shape.supervised or not (shape.image or shape.test)):
         return False
@@ -38,11 +38,16 @@ def suits(shape: Shape, node: Node) -> bool:
 
 
 def why_node_refuses(job: Job, node: Node) -> str:
-    """Return why a node that runs pods, or has taints, does not take the job, or "".
+    """Return why a node that runs pods, has taints or is outdated does not take the job, or "".
 
     The words follow the node's name.
     """
     spec, taints = job.spec, node.labels.get(TAINTS_LABEL)
+    if node.outdated and spec.needs_recent_node:
+        return (
+            "has Rota 0.1.0, which runs no notice, and no job with a terminal, `script`, `output`,"
+            " `error`, `env_file` or `signal`"
+        )
     if system := pods_on(node.labels):
         for asked, what in (
             (spec.terminal, "a terminal"),

@@ -227,7 +227,7 @@ class NodeIndex:
                     capable.pop(name, None)
             return
 
-        build = (node.capacity, node.labels, node.test)
+        build = (node.capacity, node.labels, node.test, node.version)
         if self._builds.get(name) != build:
             self._builds[name] = build
             self.types.put(node)

@@ -12,7 +12,7 @@ from rota_events.state.waiting import Shape
 from rota_services.scheduler.core.capacity.eligibility import suits
 
 NodeSet = int
-_Type = tuple[tuple[tuple[str, int], ...], tuple[tuple[str, str], ...], bool]
+_Type = tuple[tuple[tuple[str, int], ...], tuple[tuple[str, str], ...], bool, bool]
 
 
 class NodeTypes:
@@ -36,7 +36,8 @@ class NodeTypes:
         self.discard(node.name)
         self.version += 1
         bit = self._unused_bits.pop() if self._unused_bits else 1 << len(self._nodes)
-        type_ = tuple(sorted(node.capacity.items())), tuple(sorted(node.labels.items())), node.test
+        capacity, labels = tuple(sorted(node.capacity.items())), tuple(sorted(node.labels.items()))
+        type_ = capacity, labels, node.test, node.outdated
         self._nodes[node.name] = node, type_, bit
         self._members.setdefault(type_, {})[node.name] = None
         self._sets[type_] = self._sets.get(type_, 0) | bit

@@ -175,6 +175,7 @@ def class_of(spec: JobSpec, user: str, test: bool) -> str:
         bool(spec.image),
         *(["stop"] if spec.on_disconnect == "stop" else []),
         *(["terminal"] if spec.terminal else []),
+        *(["recent"] if not test and spec.needs_recent_node else []),
         *(["one-per-node"] if spec.one_per_node and spec.count > 1 else []),
     )
     return sha256(msgspec.json.encode(looked_at, order="sorted")).hexdigest()[:16]

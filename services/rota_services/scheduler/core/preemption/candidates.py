@@ -9,7 +9,7 @@ lower bound on its cost, and victims are chosen only on a node that comes to the
 from collections.abc import Callable, Iterator
 from heapq import heappop, heappush
 
-from rota_events.model.resources import Resources
+from rota_events.model.resources import Resources, fits
 from rota_events.state import State
 from rota_events.state.entities import Allocation, Job
 from rota_events.state.waiting import Shape
@@ -42,6 +42,8 @@ class CandidateNodes:
         self._avoided = set(nodes_to_avoid(state, job, now_us))
         self._walked_to: tuple[int, int] | None = None
         self._lacking: dict[str, Resources] = {}
+        self._passed: set[str] = set()
+        """The nodes that are open or never will be, so that the walk need not look at them."""
         self._positions: dict[str, int] = {}
         """Every node that has been opened, with its place in that order, which breaks ties."""
         self._bounds: dict[str, Cost] = {}
@@ -124,6 +126,7 @@ class CandidateNodes:
 
     def _push(self, node: str, bound: Cost) -> None:
         self._bounds[node] = bound
+        self._passed.add(node)
         heappush(self._heap, (bound, self._positions.setdefault(node, len(self._positions)), node))
 
     def _open_another(self, rules: VictimRules, roomy: Iterator[str]) -> bool:
@@ -138,15 +141,21 @@ class CandidateNodes:
 
     def _open_next(self, rules: VictimRules, highest: int | None) -> bool:
         """Walk on until a node opens, but not past victims of the priority `highest`."""
-        lacking_on, each = self._lacking, None
+        passed, each, most = self._passed, None, dict[str, int]()
         for allocation in () if self._shape.node else rules.exposed(after=self._walked_to):
             if highest is not None and allocation.priority > highest:
                 break
             each, name = allocation, allocation.node
-            if name in self._positions or name not in self._capable or not rules.rule_for(each):
+            if name in passed or not rules.rule_for(each):
                 continue
-            if (lacking := lacking_on.get(name)) is None:
-                lacking = lacking_on[name] = self._lacking_on(name)
+            if (lacking := self._lacking.get(name)) is None:
+                lacking = self._lacking[name] = self._lacking_on(name)
+                most = most or {
+                    resource: rules.most_freed(resource) for resource in self._shape.need
+                }
+                if name not in self._capable or not fits(lacking, most):
+                    passed.add(name)
+                    continue
             for resource, amount in each.resources.items():
                 if resource in lacking:
                     lacking[resource] -= amount

@@ -20,7 +20,7 @@ from heapq import merge
 from itertools import takewhile
 
 from rota_events.model.config import DEFAULT_PREEMPT_AFTER_US, lineage
-from rota_events.model.resources import CPU, MEMORY
+from rota_events.model.resources import COUNTLESS, CPU, MEMORY
 from rota_events.state import State
 from rota_events.state.entities import Allocation, Job
 from rota_events.state.waiting import JobClass, QueueKey
@@ -276,6 +276,19 @@ class VictimRules:
                 return None
             drawn.update({(queue, name): victim.resources[name] for name in met})
         return drawn
+
+    def most_freed(self, name: str) -> int:
+        """Return a bound on how much of a resource all the victims together may free."""
+        job, state, total = self._job, self._state, 0
+        if self._by_priority or self.short or job.spec.node:
+            return COUNTLESS
+        for other, running in state.preemptible.items():
+            if running and other.test == job.test and self._is_owed_by(other.queue):
+                theirs = diverging_queues(job.queue, other.queue)[1]
+                bound = (e for e in theirs if name in state.queues[e].settings.guaranteed)
+                spares = (self._spare(queue, name) for queue in bound)
+                total += min((each for each in spares if each >= 0), default=COUNTLESS)
+        return total
 
     def candidates(self) -> Iterator[Allocation]:
         """Yield every possible victim, the most preferred first."""

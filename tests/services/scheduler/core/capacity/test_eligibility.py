@@ -1,7 +1,8 @@
 import pytest
+from msgspec.structs import replace
 
 from rota_events.inputs import Join, Submit
-from rota_events.model.spec import JobSpec
+from rota_events.model.spec import JobSpec, Signal, Terminal
 from rota_services.scheduler.core.capacity.eligibility import never_fits
 from tests.services.scheduler.core.bench import Bench
 
@@ -30,3 +31,22 @@ def test_a_node_of_pods_names_what_it_refuses(fields, said):
     job = bench.state.jobs["j1"]
     assert bool(job.allocations) == (not said)
     assert never_fits(bench.state, job).endswith(said)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"output": "out"},
+        {"terminal": Terminal()},
+        {"signal": Signal(name="USR1", before_us=1), "time_limit_us": 9},
+    ],
+)
+def test_a_job_that_a_node_of_the_first_release_would_get_wrong_waits_for_its_upgrade(fields):
+    bench, join = Bench(), Join(node="n", incarnation=1, home="h", capacity={"cpu_milli": 2000})
+    bench.decide(join)
+    ordinary = JobSpec(command="x", time_limit_us=fields.get("time_limit_us"))
+    decision = bench.decide(Submit(jobs=[replace(ordinary, **fields), ordinary], key="k"))
+    assert "n has Rota 0.1.0, which runs no" in decision.replies[0].notes[0]
+    assert [each.job for each in bench.state.allocations.values()] == ["j2"]
+    bench.decide(replace(join, incarnation=2, version="0.2.0", running=["a1"]))
+    assert [each.job for each in bench.state.allocations.values()] == ["j2", "j1"]
