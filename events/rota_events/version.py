@@ -1,10 +1,3 @@
-"""The version of the installed Rota."""
+"""Rota's version. The package's metadata is built from this file."""
 
-from functools import cache
-
-
-@cache
-def rota_version() -> str:
-    from importlib.metadata import version  # slow to import
-
-    return version("rota")
+VERSION = "0.2.0"

@@ -17,7 +17,7 @@ import typer
 
 from rota.cli.support.output import plain
 from rota_events.errors import BadInput, RotaError
-from rota_events.version import rota_version
+from rota_events.version import VERSION
 
 OBJECTS_BETWEEN_COLLECTIONS = 100_000  # Imports, files and states make many, and hardly a cycle.
 
@@ -89,7 +89,7 @@ LOG_IS_AN_ARGUMENT = ("replay", "check", "shrink", "report", "web", "whatif", "l
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print("rota", rota_version())
+        print("rota", VERSION)
         raise typer.Exit
 
 

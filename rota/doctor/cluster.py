@@ -19,7 +19,7 @@ from rota_events.model.capabilities import SLURM_LABEL
 from rota_events.protocol.queries import Pools
 from rota_events.protocol.views import JobView, NodeView
 from rota_events.times import rfc3339
-from rota_events.version import rota_version
+from rota_events.version import VERSION
 from rota_services.scheduler.replication.streams import OLDEST_SAFE_SERVER
 
 API_TIMEOUT_S = 5
@@ -166,8 +166,8 @@ def check_nodes(nodes: list[NodeView], has_pools: bool) -> Iterator[Finding]:
             message = f"{node.node} is {node.state}: {node.reason}"
             yield Finding("nodes", "note", message, f"rota node resume {name}")
     joined = (node for node in nodes if node.state in ("up", "held", "draining") and not node.test)
-    if others := [node.node for node in joined if node.version != rota_version()]:
-        message = f"another version of Rota than {rota_version()} runs on {abbreviate(others)}"
+    if others := [node.node for node in joined if node.version != VERSION]:
+        message = f"another version of Rota than {VERSION} runs on {abbreviate(others)}"
         yield Finding("nodes", "note", message, "install one version everywhere, and restart there")
     if (serving := sum(node.state == "up" for node in nodes)) or has_pools:
         yield Finding("nodes", "ok", f"{serving:,} in service")

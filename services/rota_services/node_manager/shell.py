@@ -22,7 +22,7 @@ from rota_events.model.resources import describe
 from rota_events.protocol import subjects
 from rota_events.protocol.messages import Orders
 from rota_events.times import SECOND
-from rota_events.version import rota_version
+from rota_events.version import VERSION
 from rota_services.monitoring.monitor import watch_node
 from rota_services.node_manager.backends.commands import Command, Forget, Launch
 from rota_services.node_manager.backends.interface import Backend, NodeSettings, Serve
@@ -141,7 +141,7 @@ class NodeShell:
             gpus=self._node.gpus,
             address=self._node.address,
             test=self._backend.test,
-            version=rota_version(),
+            version=VERSION,
             takes_ahead=self._backend.takes_ahead,
         )
 

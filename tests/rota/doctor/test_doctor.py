@@ -9,7 +9,7 @@ from contextlib import closing
 from rota.doctor import machine
 from rota.doctor.cluster import check_nodes
 from rota_events.protocol.views import NodeView
-from rota_events.version import rota_version
+from rota_events.version import VERSION
 from rota_services.access.members import MemberRegistry
 from rota_services.access.servers import KEY_FILE
 from rota_services.monitoring.addresses import live_workers
@@ -67,7 +67,7 @@ def test_a_real_node_of_another_version_gets_a_note():
             node=name, state=state, pool=None, reason="", test=test, version=version, **empty
         )
 
-    nodes = [node("old", ""), node("same", rota_version()), node("next", "9.0")]
+    nodes = [node("old", ""), node("same", VERSION), node("next", "9.0")]
     nodes += [node("fake", "", test=True), node("coming", "", state="booting")]
     note, fine = check_nodes(nodes, has_pools=False)
     assert (note.status, fine.status) == ("note", "ok")

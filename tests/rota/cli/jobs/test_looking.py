@@ -6,7 +6,7 @@ from pathlib import Path
 from rota_events.clocks import wall_us
 from rota_events.files.config import read_config
 from rota_events.times import rfc3339
-from rota_events.version import rota_version
+from rota_events.version import VERSION
 from tests.support.commands import submit
 
 CONFIG = """
@@ -104,5 +104,5 @@ def test_the_configuration_that_is_shown_reads_back_the_same(rota):
 
 
 def test_nodes_give_their_versions(rota):
-    assert [node["version"] for node in rota("nodes", "--json")] == [rota_version()]
-    assert rota_version() in rota("nodes").out
+    assert [node["version"] for node in rota("nodes", "--json")] == [VERSION]
+    assert VERSION in rota("nodes").out
