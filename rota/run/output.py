@@ -10,7 +10,8 @@ from rota.client.output import check_attempt, check_has_output
 from rota_events.errors import BadInput
 from rota_events.state.entities import Job
 from rota_services.launch.in_process import node_folder_of
-from rota_services.node_manager.output.files import output_path, tail_offset
+from rota_services.node_manager.output.files import output_path
+from rota_services.node_manager.output.tail import tail_offset
 
 CHUNK_BYTES = 1 << 20
 

@@ -9,7 +9,7 @@ from rota_replay.inspect.time_travel import LogReplayer
 from rota_replay.web.server.output import TAIL_LINES, OutputPiece, ReadOutput
 from rota_replay.web.server.queries import OutputQuery
 from rota_services.launch.in_process import node_folder_of
-from rota_services.node_manager.output.files import tail_offset
+from rota_services.node_manager.output.tail import tail_offset
 
 
 def output_beside(source: Source) -> ReadOutput | None:

@@ -1,21 +1,9 @@
-"""Asks a cluster about its nodes and its queue-watcher, and sends it an admin's requests."""
-
-import asyncio
-from contextlib import suppress
-from time import monotonic
+"""Asks a cluster about its nodes, and sends it an admin's requests."""
 
 import msgspec
 from tenacity import retry, retry_if_exception_type, wait_fixed
 
 from rota_events.bus import Bus, NoAnswer
-from rota_events.bus.nats import NatsBus
-from rota_events.bus.work_queue import (
-    BRIEF_TIMEOUT_S,
-    CONSUMER,
-    NATS_ERRORS,
-    STREAM,
-    raise_if_cancelled,
-)
 from rota_events.inputs import AnyRequest
 from rota_events.protocol import subjects
 from rota_events.protocol.messages import Reply
@@ -23,29 +11,12 @@ from rota_events.protocol.queries import Answer, ViewCluster
 from rota_events.protocol.views import ClusterView, NodeView
 from rota_events.protocol.wire import decode, encode
 
-LOOK_AGAIN_S = 0.02
 ASK_AGAIN_S = 0.05
 ANSWER_TIMEOUT_S = 5.0
 COMMIT_TIMEOUT_S = 30.0
 
 _VIEW = msgspec.json.Decoder(Answer[ClusterView])
 _REPLY = msgspec.json.Decoder(Reply)
-
-
-async def takes_submissions(bus: NatsBus, patience_s: float) -> bool:
-    """Return True as soon as a queue-watcher is at work, or False after `patience_s`.
-
-    One that is at work keeps a request for more submissions open.
-    """
-    give_up = monotonic() + patience_s
-    while monotonic() < give_up:
-        with suppress(*NATS_ERRORS):  # The queue may not have been made yet.
-            streams = bus.client.jetstream(timeout=BRIEF_TIMEOUT_S)
-            if (await streams.consumer_info(STREAM, CONSUMER)).num_waiting:
-                return True
-        raise_if_cancelled()
-        await asyncio.sleep(LOOK_AGAIN_S)
-    return False
 
 
 async def list_nodes(bus: Bus) -> dict[str, NodeView]:

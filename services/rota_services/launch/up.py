@@ -23,11 +23,11 @@ from rota_events.folder import LOG_FILE, write_private
 from rota_events.locks import lock_file
 from rota_events.model.config import Config
 from rota_services.launch.children import Child, PidFile
-from rota_services.launch.cluster_calls import takes_submissions
 from rota_services.launch.down import LOCK_FILE, STOP_JOBS_FILE
 from rota_services.launch.local_nodes import LocalNodes
 from rota_services.launch.nats_server import NatsServer, server_in
 from rota_services.launch.pool_jobs import find_pool_jobs
+from rota_services.launch.watcher_check import takes_submissions
 from rota_services.node_manager.discovery import known_gpus
 from rota_services.scheduler.replication.follower import ReplicatedMarker
 

@@ -11,7 +11,7 @@ from rota_events.log.sqlite.writer import LogWriter
 from rota_events.model.config import Config, QueueConfig
 from rota_events.protocol.views import view_cluster
 from rota_services.launch import nats_server
-from rota_services.launch.cluster_calls import takes_submissions
+from rota_services.launch.watcher_check import takes_submissions
 from rota_services.monitoring.addresses import live_workers
 from tests.support.cluster import PATIENCE, Cluster, eventually, is_gone, until
 

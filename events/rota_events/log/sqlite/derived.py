@@ -10,6 +10,7 @@ from rota_events.facts import (
     AllocationFact,
     AllocationMade,
     AllocationStopping,
+    ArrayFinished,
     ArrayTrimmed,
     ClockStepped,
     Fact,
@@ -18,6 +19,7 @@ from rota_events.facts import (
     InputRefused,
     JobDeferred,
     JobFact,
+    JobFinished,
     JobLocked,
     JobRecalled,
     JobReserved,
@@ -77,7 +79,7 @@ def finished_rows(record: Record, finished: Iterable[Job]) -> Iterator[tuple[obj
     """Yield a row of the `finished` table for each job that the record finished."""
     ends: dict[str, list[int]] = {}
     for seq, fact in enumerate(record.facts, record.seq):
-        if isinstance(fact, Finished):
+        if type(fact) is JobFinished or type(fact) is ArrayFinished:
             ends.setdefault(fact.job, []).append(seq)
     for job in finished:
         body = _encode(job)
@@ -99,7 +101,7 @@ def key_rows(record: Record) -> list[tuple[str, str, int, str]]:
     return [
         (fact.user, fact.key, seq, fact.job if isinstance(fact, Submitted) else "")
         for seq, fact in enumerate(record.facts, record.seq)
-        if isinstance(fact, (Submitted, InputRefused)) and fact.key
+        if getattr(fact, "key", "") and isinstance(fact, (Submitted, InputRefused))
     ]
 
 

@@ -4,7 +4,9 @@ A task gets the slot of a task like it that has exited by itself, and in no othe
 never runs more than the scheduler has charged to it.
 """
 
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
+
+from msgspec import Struct
 
 from rota_events.inputs import End
 from rota_events.protocol.messages import Start
@@ -26,7 +28,7 @@ def slot_of(order: Start) -> str:
     return f"{array} {sorted(order.resources.items())} {order.spec.when_disconnected}"
 
 
-class _Kept(NamedTuple, Generic[_Task]):
+class _Kept(Struct, Generic[_Task]):
     task: _Task
     slot: str
     until_us: int
@@ -45,7 +47,7 @@ class TasksAhead(Generic[_Task]):
 
     @property
     def next_expiry_us(self) -> int | None:
-        return next((kept.until_us for kept in self._kept.values()), None)
+        return next(iter(self._kept.values())).until_us if self._kept else None
 
     def add(self, allocation: str, task: _Task, slot: str, until_us: int) -> None:
         self._kept.setdefault(allocation, _Kept(task, slot, until_us))

@@ -8,9 +8,13 @@ repeats an earlier one, or names an unknown allocation. Times are on the node's 
 The tags are sent to the supervisor and kept in its journal, so they must not change.
 """
 
+from rota_events.inputs import End
 from rota_events.model.resources import Resources
 from rota_events.model.spec import Value
 from rota_events.protocol.messages import Recall, Renice, Start
+
+TOO_SLOW = End(how="start-timeout", detail="it did not start in time")
+"""The end of a launch that has not started by its `start_by_us`."""
 
 
 class Launch(Value, frozen=True):

@@ -14,12 +14,18 @@ from rota_events.inputs import End, Report
 from rota_events.model.spec import Fake
 from rota_events.protocol.messages import Recall, Start
 from rota_services.node_manager.backends.ahead import NO_SLOT, RECALLED, TasksAhead, slot_of
-from rota_services.node_manager.backends.commands import Command, Forget, Launch, Renew, Terminate
+from rota_services.node_manager.backends.commands import (
+    TOO_SLOW,
+    Command,
+    Forget,
+    Launch,
+    Renew,
+    Terminate,
+)
 
 TERMINATED = End(how="stopped", exit_code=128 + 15)
 KILLED = End(how="stopped", exit_code=128 + 9)
 NEVER_STARTED = End(how="stopped")
-TOO_SLOW = End(how="start-timeout", detail="it did not start in time")
 NOT_A_FAKE = End(how="start-failed", detail="a fake node runs only test jobs")
 BROKEN = End(how="start-failed", detail="the node was told to fail this start")
 BAD_COMMAND = End(how="start-failed", exit_code=127, detail="its command is bad", blame="job")

@@ -1,1 +1,4 @@
-"""Jobs' output. `files` names and trims the files, and `server` answers `rota logs` from them."""
+"""Jobs' output.
+
+`files` names and trims the files, `tail` finds their last lines, and `server` answers `rota logs`.
+"""

@@ -6,7 +6,6 @@ from functools import lru_cache
 from pathlib import Path
 
 from rota_events.errors import BadInput
-from rota_events.protocol.queries import MAX_OUTPUT_CHUNK, MAX_TAIL_BYTES
 from rota_services.node_manager.folder import file_name
 
 LEAST_OUTPUT_BYTES = 1024
@@ -24,20 +23,6 @@ def output_path(folder: Path, cluster: str, job: str, attempt: int, rank: int = 
 @lru_cache(maxsize=16)
 def _clusters_folder(folder: Path, cluster: str) -> Path:
     return folder / "output" / file_name(cluster)
-
-
-def tail_offset(file: int, lines: int) -> int:
-    """Return where the last lines of an open file begin, at most MAX_TAIL_BYTES from its end."""
-    size = os.fstat(file).st_size
-    earliest = max(size - MAX_TAIL_BYTES, 0)
-    end = size - 1  # The last line's own ending does not count.
-    while lines and end > earliest:
-        start = max(end - MAX_OUTPUT_CHUNK, earliest)
-        data = os.pread(file, end - start, start)
-        if (endings := data.count(b"\n")) >= lines:
-            return start + len(data.rsplit(b"\n", lines)[0]) + 1
-        lines, end = lines - endings, start
-    return earliest if lines else size
 
 
 def check_output_limit(limit_bytes: int) -> None:

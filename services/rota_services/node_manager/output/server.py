@@ -13,7 +13,8 @@ from rota_events.errors import BadInput
 from rota_events.protocol import subjects
 from rota_events.protocol.queries import MAX_OUTPUT_CHUNK, Output, ReadOutput
 from rota_services.node_manager.folder import file_name
-from rota_services.node_manager.output.files import output_path, tail_offset
+from rota_services.node_manager.output.files import output_path
+from rota_services.node_manager.output.tail import tail_offset
 
 DECODER = msgspec.json.Decoder(ReadOutput)
 JOB_NUMBER = re.compile(r"j(\d+)[.-]")

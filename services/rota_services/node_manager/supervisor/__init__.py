@@ -7,6 +7,7 @@ no manager and nothing runs.
 
 - `client` is the node-manager's side, and `protocol` is what the two say to each other.
 - `__main__` is the supervisor's loop, and `jobs` takes each job through its stages.
+- `ends` says how a job ended.
 - `spawn` starts processes, `groups` signals and finds them, and `meter` measures containers.
 - `relay` carries jobs' output from their pipes to their files.
 - `journal` records the jobs for the next supervisor.

@@ -8,7 +8,6 @@ the scheduler never frees room that something still uses.
 import os
 import resource
 import signal
-import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -18,23 +17,18 @@ from msgspec.structs import replace
 
 from rota_events.clocks import uptime_us
 from rota_events.inputs import End, Report
-from rota_events.model.resources import MEMORY, describe_amount
 from rota_events.protocol.messages import Recall
 from rota_events.times import SECOND
 from rota_services.node_manager import cgroups
 from rota_services.node_manager.backends.ahead import NO_SLOT, RECALLED, TasksAhead
-from rota_services.node_manager.backends.commands import Forget, Renew, Terminate
+from rota_services.node_manager.backends.commands import TOO_SLOW, Forget, Renew, Terminate
 from rota_services.node_manager.backends.interface import KeptAllocation
 from rota_services.node_manager.output import files as output
-from rota_services.node_manager.supervisor import groups
+from rota_services.node_manager.supervisor import ends, groups
 from rota_services.node_manager.supervisor.journal import Journal, SupervisedJob
 from rota_services.node_manager.supervisor.meter import ContainerMeter
 from rota_services.node_manager.supervisor.protocol import (
     MARKER,
-    NEVER_STARTED,
-    NODE_AT_FAULT,
-    OUT_OF_MEMORY,
-    RUNTIME_LOST,
     ProcessPlan,
     SupervisorRequest,
 )
@@ -48,15 +42,6 @@ LATE_CGROUP_US = SECOND
 DRAIN_LIMIT_US = 5 * SECOND
 MOST_UNREAD_PIPES = 32
 HOLD_REPORTS_US = SECOND // 25
-EXIT_KILLED = 128 + signal.SIGKILL
-MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
-
-STOPPED = End(how="stopped")
-LEASE_OVER = End(how="stopped", detail="its node lost touch with the scheduler")
-TOO_SLOW = End(how="start-timeout", detail="it did not start in time")
-VANISHED = End(how="vanished", detail="the node restarted, or its supervisor was killed")
-NO_CONTAINER = End(how="start-failed", detail="its container's process is gone", blame="job")
-UNRECORDED = End(how="start-failed", detail="the node's folder is full or cannot be written")
 
 
 class JobRunner:
@@ -116,7 +101,7 @@ class JobRunner:
         elif isinstance(request, Terminate):
             self.reap()  # a job that has just exited was not stopped
             if job := self._jobs.get(request.allocation):
-                self._stop(job, STOPPED)
+                self._stop(job, ends.STOPPED)
         elif isinstance(request, Forget):
             job = self._jobs.get(request.allocation)
             if job and job.stage in ("ready", "ended"):
@@ -222,7 +207,7 @@ class JobRunner:
             self._bounded.pop(job.plan.allocation, None)
             self._report(job, replace(job.report, prepared=True))
         elif job.lease_until_us is not None and job.lease_until_us <= uptime_us():
-            job.end = LEASE_OVER
+            job.end = ends.LEASE_OVER
             self._stage_over(job)
         else:
             job.stage = "run"
@@ -233,7 +218,7 @@ class JobRunner:
         job.group, job.started_s = 0, time.time()
         try:
             if not self._journal.write(job) and job.stage != "cleanup":
-                raise CannotStart(UNRECORDED)
+                raise CannotStart(ends.UNRECORDED)
             job.group, pipe = spawn(job.plan, argv, self._make_cgroup(job), job.label)
         except CannotStart as failure:
             job.end = job.end or failure.end
@@ -278,7 +263,7 @@ class JobRunner:
         """Return the process in the plan's `pid_file`, if it is the job's own."""
         named = cgroups.pid_in(job.plan.pid_file)
         if named not in groups.with_descendants(self._orphans(job)):
-            raise CannotStart(NO_CONTAINER)
+            raise CannotStart(ends.NO_CONTAINER)
         return [named]
 
     def _move(self, job: SupervisedJob, pids: Iterable[int]) -> None:
@@ -307,26 +292,14 @@ class JobRunner:
         if job.stage == "run" and job.group:
             job.report = replace(job.report, started=True)
         elif job.stage == "prepare":
-            self._stop(job, VANISHED)
+            self._stop(job, ends.VANISHED)
         self._set_timer(job)
         self._watch(job)
 
     def _leader_exited(self, job: SupervisedJob, code: int, usage: resource.struct_rusage) -> None:
-        if job.stage == "run":
-            job.end = replace(job.end or End(how="exited"), exit_code=code)
-            if not job.plan.proxy:
-                cpu_us = round((usage.ru_utime + usage.ru_stime) * SECOND)
-                peak = usage.ru_maxrss * MAXRSS_UNIT
-                job.end = replace(job.end, cpu_us=cpu_us, peak_memory_bytes=peak)
-        elif job.stage == "prepare" and code and not job.end:
-            job.end = End(
-                how="start-failed",
-                exit_code=code,
-                detail="it could not be prepared; its output says why",
-                blame="node" if code == NODE_AT_FAULT else "job",
-            )
-        elif job.stage == "cleanup" and job.end:
-            self._cleaned_up(job, job.end, code)
+        if job.stage == "cleanup" and code in ends.CLEANED_UP:
+            job.cleanups = MAX_CLEANUPS
+        job.end = ends.after_exit(job, code, usage)
         if self._remains(job):
             self._lingering[job.plan.allocation] = job
             self._term(job)
@@ -334,26 +307,10 @@ class JobRunner:
         else:
             self._stage_over(job)
 
-    def _cleaned_up(self, job: SupervisedJob, end: End, code: int) -> None:
-        """Take in what a `cleanup` found out, which its exit code says."""
-        if code in (0, OUT_OF_MEMORY, NEVER_STARTED, NODE_AT_FAULT):
-            job.cleanups = MAX_CLEANUPS
-        if code == OUT_OF_MEMORY:
-            job.end = _out_of_memory(end, job.plan.memory_bytes)
-        elif code == RUNTIME_LOST and end.how == "exited":
-            job.end = End(how="vanished", detail="the container runtime was stopped or restarted")
-        elif code in (NEVER_STARTED, NODE_AT_FAULT) and end.how == "exited":
-            job.end = End(
-                how="start-failed",
-                exit_code=125,
-                detail="its container could not be started; its output says why",
-                blame="node" if code == NODE_AT_FAULT else "job",
-            )
-
     def _watch(self, job: SupervisedJob) -> None:
         if job.adopted and job.group and groups.is_running(job.group):
             return
-        job.end = job.end or (VANISHED if job.adopted else None)
+        job.end = job.end or (ends.VANISHED if job.adopted else None)
         if self._remains(job):
             self._term(job)
         else:
@@ -386,7 +343,7 @@ class JobRunner:
         if meter := self._meters.pop(job.plan.allocation, None):
             end = meter.add_usage(end)
         if job.cgroup:
-            end = _with_memory_use(job, end)
+            end = ends.with_memory_use(job, end)
             cgroups.remove(job.cgroup)
         if self._starting.pop(job.plan.allocation, None) and end.how != "start-failed":
             job.report = replace(job.report, started=True)
@@ -473,7 +430,7 @@ class JobRunner:
         elif due_us == job.warn_at_us:
             self._warn(job)
         else:
-            self._stop(job, LEASE_OVER if due_us == job.lease_until_us else TOO_SLOW)
+            self._stop(job, ends.LEASE_OVER if due_us == job.lease_until_us else TOO_SLOW)
 
     def _warn(self, job: SupervisedJob) -> None:
         """Signal the processes that handle the warning, so that it kills no shell above them."""
@@ -514,23 +471,3 @@ def _due_us(job: SupervisedJob) -> int | None:
     if job.warn_at_us is not None:
         return min(job.warn_at_us, job.lease_until_us or job.warn_at_us)
     return job.lease_until_us
-
-
-def _with_memory_use(job: SupervisedJob, end: End) -> End:
-    """Return the end with what the job's cgroup knows of its memory."""
-    limit_bytes = job.plan.memory_bytes
-    if job.report.started and limit_bytes and (peak := cgroups.peak_memory_bytes(job.cgroup)):
-        end = replace(end, peak_memory_bytes=peak)
-    if not cgroups.ran_out_of_memory(job.cgroup):
-        return end
-    end = _out_of_memory(end, limit_bytes)
-    if limit_bytes and cgroups.reached_its_limit(job.cgroup):
-        return end
-    return replace(end, detail="it was killed because its node ran out of memory", blame="node")
-
-
-def _out_of_memory(end: End, limit_bytes: int) -> End:
-    """Return the end of a job that lost a process to the kernel. Such a job never succeeds."""
-    asked = f" (it asked for {describe_amount(MEMORY, limit_bytes)})" if limit_bytes else ""
-    exit_code = end.exit_code or EXIT_KILLED
-    return replace(end, exit_code=exit_code, detail=f"out of memory{asked}", blame="job")

@@ -28,6 +28,8 @@ NOT_FOUND = 127
 CANNOT_RUN = 126
 EXEC_WAIT_MS = 5000
 IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+EVERY_SIGNAL = tuple(map(int, signal.valid_signals()))
+"""glibc asks the kernel about each signal that it is not told to reset, and then resets it."""
 SHORTAGES = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.EIO)
 OWN_LIMITS = {
     number: resource.getrlimit(number)
@@ -192,7 +194,7 @@ def _posix_spawn(plan: ProcessPlan, argv: list[str], output: int) -> int:
             plan.env,
             file_actions=[(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2)],
             setsid=True,
-            setsigdef=IGNORED_BY_PYTHON,
+            setsigdef=EVERY_SIGNAL,
         )
     except (OSError, ValueError) as error:
         raise _fault(f"cannot run {argv[0]!r:.200}", error) from None

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 import structlog
 
 from rota_events.bus.nats import NatsBus
+from rota_events.facts import FACT_TYPES
 from rota_events.log.formats.jsonl import fact_lines
 from rota_events.log.record import Record
 from rota_events.protocol import subjects
@@ -24,6 +25,7 @@ FACTS_IN_A_SLICE = 200
 PAUSE_S = 0.002
 BUSY_OUTBOX_BYTES = 1 << 20
 MAX_WAITING_FACTS = 1_000_000
+_SUBJECTS = {kind: subjects.fact(name) for name, kind in FACT_TYPES.items()}
 
 
 class FactFeed:
@@ -66,4 +68,4 @@ class FactFeed:
             if len(line) > limit:
                 at = rfc3339(record.at_us)
                 line = encode(OversizedFact(seq=seq, at=at, type=fact.type, oversized=len(line)))
-            yield subjects.fact(fact.type), line
+            yield _SUBJECTS[type(fact)], line

@@ -5,7 +5,7 @@ long decision. That is safe for any node that the decision cannot take out of th
 as silent, and only an input about that very node can do either.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -14,6 +14,8 @@ from rota_events.protocol.messages import Heartbeat, Orders
 from rota_events.state import State
 from rota_services.scheduler.core.decision import Notice
 from rota_services.scheduler.core.orders import envelope
+
+_OF_EVERY_NODE = (facts.LeaderElected, facts.ConfigApplied, facts.ClockStepped)
 
 
 class InterimAnswers:
@@ -34,14 +36,14 @@ class InterimAnswers:
             elif not isinstance(each, inputs.Progress | inputs.Observe):
                 self._in_doubt.add(getattr(each, "node", ""))
 
-    def committed(self, state: State, decided: Iterable[facts.Fact]) -> None:
+    def committed(self, state: State, decided: Sequence[facts.Fact]) -> None:
         """Bring the answers up to date with a decision that is in the log."""
         changed: set[str] = set()
-        for fact in decided:
-            if isinstance(fact, facts.NodeFact):
-                changed.add(fact.node)
-            elif isinstance(fact, facts.LeaderElected | facts.ConfigApplied | facts.ClockStepped):
-                changed.update(state.nodes)
+        kinds = set(map(type, decided))
+        if not kinds.isdisjoint(_OF_EVERY_NODE):
+            changed.update(state.nodes)
+        if any(issubclass(kind, facts.NodeFact) for kind in kinds):
+            changed.update(fact.node for fact in decided if isinstance(fact, facts.NodeFact))
         for name in changed:
             node = state.nodes.get(name)
             if node and node.joined and node.lost_us is None:

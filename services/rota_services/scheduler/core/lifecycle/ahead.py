@@ -64,7 +64,7 @@ def allocate(
 def _has_room(state: State, task: Job, name: str) -> bool:
     """Return whether the node is in service, and the task within its capacity and its limits."""
     node, used = state.nodes[name], plus(state.on_node(name).used, task.resources)
-    lacking = any(limit.lacks(task) for limit in limits_of(state, task))
+    lacking = (limits := limits_of(state, task)) and any(limit.lacks(task) for limit in limits)
     return node.in_service and fits(used, node.capacity) and not lacking
 
 

@@ -28,7 +28,9 @@ def introduce(decision: DecisionBuilder, live: Live) -> Job:
     array, index = live
     if index is None:
         return array
-    jobs, due = decision.state.jobs, [array]
+    jobs, due, task = decision.state.jobs, [array], task_id(array.id, index)
+    if not (array.after_each or task in jobs):
+        _introduce(decision, due.pop(), index)
     while due:  # A loop, since a chain of arrays may be long.
         if task_id(due[-1].id, index) in jobs:
             due.pop()
@@ -36,7 +38,7 @@ def introduce(decision: DecisionBuilder, live: Live) -> Job:
             due += earlier
         else:
             _introduce(decision, due.pop(), index)
-    return jobs[task_id(array.id, index)]
+    return jobs[task]
 
 
 def _awaits(array: Job, index: int) -> bool:
