@@ -75,7 +75,7 @@ def is_share(need: Mapping[str, int]) -> bool:
 
 def free_gpus(room: Mapping[str, int]) -> tuple[int, list[int]]:
     """Return the amount of GPU on idle devices, and the free part of each shared device."""
-    parts = [MILLI + n for name, n in room.items() if n < 0 and name.startswith(DEVICE)]
+    parts = [MILLI + n for name, n in room.items() if n < 0 and name[:1] == DEVICE]
     return room.get(GPU, 0) - sum(parts), parts
 
 

@@ -17,6 +17,7 @@ from rota_events.model.resources import CPU
 from rota_events.times import SECOND
 
 SHORTEST_RUN_US = 10 * SECOND
+_CHANGES_CORES = (facts.NodeJoined, facts.NodeResized, facts.NodeRemoved)
 
 
 class ScheduleFigures(Struct, frozen=True, kw_only=True):
@@ -82,7 +83,7 @@ class Metrics:
                 self._submitted(fact)
             elif isinstance(fact, facts.JobFinished) and fact.job in self.jobs:
                 self.jobs[fact.job].outcome = fact.outcome
-            elif isinstance(fact, facts.NodeJoined | facts.NodeResized | facts.NodeRemoved):
+            elif isinstance(fact, _CHANGES_CORES):
                 cores = 0 if isinstance(fact, facts.NodeRemoved) else fact.capacity.get(CPU, 0)
                 self._cores += cores - self._node_cores.get(fact.node, 0)
                 self._node_cores[fact.node] = cores

@@ -302,7 +302,7 @@ def priorities_overtake_for_ever(patch):
 def other_queues_ignore_reservations(patch):
     """A reservation does not bind the jobs of other queues"""
     patch.setattr(
-        reservations.Guarantees, "owe_more", lambda _, job, other: job.queue != other.queue
+        reservations.Precedence, "is_owed_more", lambda _, job, other: job.queue != other.queue
     )
 
 

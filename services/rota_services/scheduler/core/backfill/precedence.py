@@ -22,48 +22,49 @@ from rota_services.scheduler.core.capacity.limits import limits_of, room_after_s
 from rota_services.scheduler.core.capacity.shares import diverging_queues, stays_within_guarantee
 
 
-def is_ahead(state: State, now_us: int, job: Job, other: Job) -> bool:
-    """Return whether the job comes before the other in one queue, whatever the shares are."""
-    if job.queue != other.queue:
-        return False
-    if job.priority != other.priority:
-        return job.priority > other.priority
-    if job.test != other.test or (
-        job.user != other.user and state.queues[job.queue].settings.fair_users
-    ):
-        return False
-    policy = policy_of(state)
-    if job.seen != other.seen and not policy.reorders:
-        return job.seen < other.seen
-    order = policy.order
-    return (order(job, state, now_us), rank_of(job)) < (order(other, state, now_us), rank_of(other))
+class Precedence:
+    """Compares waiting jobs at one instant. Call `forget` after anything is charged."""
 
-
-class Guarantees:
-    """Says whose guarantee lets it overtake whom. Call `forget` after anything is charged."""
-
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, now_us: int) -> None:
         self._state = state
+        self._now_us = now_us
+        self._policy = policy_of(state)
         self._covered: dict[tuple[str, str], bool] = {}
 
     def forget(self) -> None:
         self._covered.clear()
 
-    def owe_more(self, job: Job, other: Job) -> bool:
+    def is_ahead(self, job: Job, other: Job) -> bool:
+        """Return whether the job comes before the other in one queue, whatever the shares are."""
+        state = self._state
+        if job.queue != other.queue:
+            return False
+        if job.priority != other.priority:
+            return job.priority > other.priority
+        if job.test != other.test or (
+            job.user != other.user and state.queues[job.queue].settings.fair_users
+        ):
+            return False
+        if job.seen != other.seen and not self._policy.reorders:
+            return job.seen < other.seen
+        ours, theirs = (self._policy.order(each, state, self._now_us) for each in (job, other))
+        return (ours, rank_of(job)) < (theirs, rank_of(other))
+
+    def is_owed_more(self, job: Job, other: Job) -> bool:
         """Return whether a guarantee covers the job, and none that it lacks covers the other."""
         if not self._state.preempting or job.queue == other.queue:
             return False
-        return self._cover(job, other.queue) and not self._cover(other, job.queue)
+        return self._is_covered(job, other.queue) and not self._is_covered(other, job.queue)
 
-    def _cover(self, job: Job, against: str) -> bool:
+    def _is_covered(self, job: Job, against: str) -> bool:
         covered = self._covered.get((job.id, against))
         if covered is None:
             queues = diverging_queues(job.queue, against)[0]
-            covered = self._covered[job.id, against] = _is_covered(self._state, job, queues)
+            covered = self._covered[job.id, against] = _stays_within(self._state, job, queues)
         return covered
 
 
-def _is_covered(state: State, job: Job, queues: list[str]) -> bool:
+def _stays_within(state: State, job: Job, queues: list[str]) -> bool:
     covered = False
     for name in queues:
         if not state.queues[name].settings.guaranteed.keys().isdisjoint(job.resources):

@@ -8,8 +8,7 @@ and never take one away. A job with a reservation is bound by older reservations
 never wait for each other.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import takewhile
+from collections.abc import Collection, Container, Iterable, Sequence
 
 from rota_events import facts
 from rota_events.model.config import lineage
@@ -20,8 +19,7 @@ from rota_events.state.entities import Allocation, Job, Reservation
 from rota_events.state.waiting import QueueKey, shape_of
 from rota_services.scheduler.core.backfill.patience import longest_waiting
 from rota_services.scheduler.core.backfill.precedence import (
-    Guarantees,
-    is_ahead,
+    Precedence,
     is_overdue,
     may_borrow,
 )
@@ -72,7 +70,7 @@ class Reservations:
         self._node_index = node_index
         self._types = node_index.types
         self._backfills = policy_of(state).backfills
-        self._guarantees = Guarantees(state)
+        self._precedence = Precedence(state, decision.now_us)
         self._overdue: dict[BackfillWindow, bool] = {}
         self.disturbances = 0
         """How often a reservation has ended, or may have been delayed."""
@@ -130,7 +128,7 @@ class Reservations:
 
     def head_before(self, job: Job) -> Job | None:
         """Return the first head that the job must not overtake under a policy with no backfill."""
-        heads = () if job.id in self._reserved else self._heads_ahead(job)
+        heads = self._heads_ahead(job)
         return next((h.job for h in heads if not h.blocking or h.blocking[0].user is None), None)
 
     def add_head(self, job: Job, limits: list[Limit], held_by: list[BackfillWindow]) -> None:
@@ -139,12 +137,11 @@ class Reservations:
         A job that has room, but is `held_by` the window of a job ahead of it, is no head. Nor are
         those behind it that want the same.
         """
-        state, now_us = self._state, self._decision.now_us
-        head = self._head(job, limits)
+        state, head = self._state, self._head(job, limits)
         queue_key, _ = line = head.line
         if self.has_head(line, head.want):
             return
-        if held_by and any(is_ahead(state, now_us, each.job, job) for each in held_by):
+        if held_by and any(self._precedence.is_ahead(each.job, job) for each in held_by):
             self._held.add((line, head.want))
             return
         self._lines.setdefault(line, {})[head.want] = head
@@ -218,7 +215,7 @@ class Reservations:
             for _, window in self._reserved.values()
             if end_us > window.not_before_us
             and not may_borrow(window, shortest, now_us)
-            and not is_ahead(state, now_us, head, window.job)
+            and not self._precedence.is_ahead(head, window.job)
             and (window.job.queue == head.queue or not guaranteed)
         ]
 
@@ -236,7 +233,7 @@ class Reservations:
 
     def log_heads_ahead(self, job: Job) -> None:
         """Reserve for the heads ahead of a job that preempts, so that they still bind its claim."""
-        for head in list(self._unreserved_heads_ahead(job)):
+        for head in self._unreserved_heads_ahead(job):
             if head.window:
                 self._log(head, self._plan(head))
 
@@ -249,7 +246,7 @@ class Reservations:
         passed = [head.job for head in heads if self._compete(head, window)]
         if passed and job in self._impatient:
             return "patience"
-        return "guarantee" if any(self._guarantees.owe_more(e, job) for e in passed) else ""
+        return "guarantee" if any(self._precedence.is_owed_more(e, job) for e in passed) else ""
 
     def served(
         self, job: Job, nodes: list[str], limits: list[Limit], made: Sequence[Allocation]
@@ -258,7 +255,7 @@ class Reservations:
         if not (self._reserved or self._unlogged):
             return
         self._drop(job)
-        self._guarantees.forget()
+        self._precedence.forget()
         self._overdue.clear()
         end_us = end_of(job, self._decision.now_us)
         for window in [window for _, window in self._reserved.values()] + self._unlogged:
@@ -298,26 +295,35 @@ class Reservations:
         """Return the heads that have a reservation, and those that are first for what they want."""
         return [head for head, _ in self._reserved.values()] + list(self._first_heads.values())
 
-    def _heads_ahead(self, job: Job) -> Iterator[Head]:
-        """Yield the heads of higher priority in the job's queue, and the others of its line."""
-        state, now_us = self._state, self._decision.now_us
-        queue_key, _ = line = line_of(state, job)
-        yield from takewhile(
-            lambda h: h.job.priority > job.priority, self._heads.get(queue_key, ())
-        )
+    def _heads_ahead(self, job: Job, *, but: Container[str] = ()) -> list[Head]:
+        """Return the heads of higher priority in the job's queue, and the others of its line."""
+        if not self._heads or job.id in self._reserved:
+            return []
+        queue_key, _ = line = line_of(self._state, job)
+        ahead = []
+        for head in self._heads.get(queue_key, ()):
+            if head.job.priority <= job.priority:
+                break
+            if head.job.id not in but:
+                ahead.append(head)
         for head in self._lines.get(line, {}).values():
-            if head.job.priority == job.priority and is_ahead(state, now_us, head.job, job):
-                yield head
+            other = head.job
+            if (
+                other.id not in but
+                and other.priority == job.priority
+                and self._precedence.is_ahead(other, job)
+            ):
+                ahead.append(head)
+        return ahead
 
-    def _unreserved_heads_ahead(self, job: Job) -> Iterator[Head]:
-        heads = self._heads_ahead(job) if self._heads and job.id not in self._reserved else ()
-        return (head for head in heads if head.job.id not in self._reserved)
+    def _unreserved_heads_ahead(self, job: Job) -> list[Head]:
+        return self._heads_ahead(job, but=self._reserved)
 
     def _binds(self, holder: Head, window: BackfillWindow, job: Job) -> bool:
         if window.until_us == NEVER and may_borrow(window, job, self._decision.now_us):
             return False
         if job.queue != holder.job.queue:
-            return not self._guarantees.owe_more(job, holder.job) or self._is_overdue(window)
+            return not self._precedence.is_owed_more(job, holder.job) or self._is_overdue(window)
         if self._may_go_first(job, holder.job):
             return holder.job.id in self._firm and self._is_overdue(window)
         return True
@@ -329,7 +335,7 @@ class Reservations:
 
     def _may_go_first(self, job: Job, holder: Job) -> bool:
         """Return whether the job is ahead, by priority or else with nowhere else to run."""
-        return is_ahead(self._state, self._decision.now_us, job, holder) and (
+        return self._precedence.is_ahead(job, holder) and (
             job.priority > holder.priority or not self._reach(job) & ~self._reach(holder)
         )
 

@@ -42,6 +42,8 @@ MOST_BLOCKED_LINES = 16
 def place(decision: DecisionBuilder, node_index: NodeIndex) -> None:
     """Start, preempt and reserve for the waiting jobs, until another pass would change nothing."""
     enforce_queue_maxes(decision)
+    if not (decision.state.waiting.class_of or decision.state.reserved):
+        return
     idle_passes = 0
     while idle_passes < MOST_IDLE_PASSES:
         node_index.refresh()
@@ -85,10 +87,8 @@ class PlacementPass:
             if self._serve(verdict, job_class):
                 cursor.advance(served=True)
                 claimed = verdict.reason is not Reason.FITS or verdict.scale_up is not None
-                claims, left = (
-                    claims or claimed,
-                    left - (STARTS_FOR_A_CLAIM if claimed else verdict.job.count),
-                )
+                left -= STARTS_FOR_A_CLAIM if claimed else verdict.job.count
+                claims |= claimed
             else:
                 self._leave_waiting(verdict, cursor, job_class)
             if decision.unlocks != unlocks or self._claimed_free_room:

@@ -6,10 +6,12 @@ and then by the youth of the jobs that must go. The open nodes are kept in a hea
 lower bound on its cost, and victims are chosen only on a node that comes to the top.
 """
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from heapq import heappop, heappush
+from itertools import islice
 
-from rota_events.model.resources import Resources, fits
+from rota_events.model.resources import Resources
 from rota_events.state import State
 from rota_events.state.entities import Allocation, Job
 from rota_events.state.waiting import Shape
@@ -40,10 +42,11 @@ class CandidateNodes:
         self._shape = shape
         self._capable = node_index.capable(shape)
         self._avoided = set(nodes_to_avoid(state, job, now_us))
+        self._has_begun = False
+        self._on_few: list[Allocation] | None = None
+        """The only victims worth the walk, if that is known."""
         self._walked_to: tuple[int, int] | None = None
         self._lacking: dict[str, Resources] = {}
-        self._passed: set[str] = set()
-        """The nodes that are open or never will be, so that the walk need not look at them."""
         self._positions: dict[str, int] = {}
         """Every node that has been opened, with its place in that order, which breaks ties."""
         self._bounds: dict[str, Cost] = {}
@@ -126,7 +129,6 @@ class CandidateNodes:
 
     def _push(self, node: str, bound: Cost) -> None:
         self._bounds[node] = bound
-        self._passed.add(node)
         heappush(self._heap, (bound, self._positions.setdefault(node, len(self._positions)), node))
 
     def _open_another(self, rules: VictimRules, roomy: Iterator[str]) -> bool:
@@ -141,21 +143,15 @@ class CandidateNodes:
 
     def _open_next(self, rules: VictimRules, highest: int | None) -> bool:
         """Walk on until a node opens, but not past victims of the priority `highest`."""
-        passed, each, most = self._passed, None, dict[str, int]()
-        for allocation in () if self._shape.node else rules.exposed(after=self._walked_to):
+        each = None
+        for allocation in self._not_yet_walked(rules):
             if highest is not None and allocation.priority > highest:
                 break
             each, name = allocation, allocation.node
-            if name in passed or not rules.rule_for(each):
+            if name in self._positions or name not in self._capable or not rules.rule_for(each):
                 continue
             if (lacking := self._lacking.get(name)) is None:
                 lacking = self._lacking[name] = self._lacking_on(name)
-                most = most or {
-                    resource: rules.most_freed(resource) for resource in self._shape.need
-                }
-                if name not in self._capable or not fits(lacking, most):
-                    passed.add(name)
-                    continue
             for resource, amount in each.resources.items():
                 if resource in lacking:
                     lacking[resource] -= amount
@@ -165,6 +161,35 @@ class CandidateNodes:
                 return True
         self._walked_to = preference(each) if each else self._walked_to
         return False
+
+    def _not_yet_walked(self, rules: VictimRules) -> Iterator[Allocation]:
+        """Yield the possible victims that the walk has yet to pass, in order of preference."""
+        if self._shape.node:
+            return iter(())
+        if not self._has_begun:
+            self._has_begun, self._on_few = True, self._running_where_enough_is_free(rules)
+        if self._on_few is None:
+            return rules.exposed(after=self._walked_to)
+        passed = (
+            bisect_right(self._on_few, self._walked_to, key=preference) if self._walked_to else 0
+        )
+        return islice(self._on_few, passed, None)
+
+    def _running_where_enough_is_free(self, rules: VictimRules) -> list[Allocation] | None:
+        """Return what runs on the nodes that could be cleared, if guarantees leave few of those.
+
+        A queue that is just above its guarantee has many possible victims, and may lose few.
+        """
+        state = self._state
+        for resource, need in self._shape.resources:
+            if (least := need - rules.most_freed(resource)) > 0:
+                found: list[Allocation] = []
+                for name in self._capable:
+                    usage, most = state.on_node(name), state.nodes[name].capacity[resource]
+                    if room_after_stops(usage, most, resource) >= least:
+                        found += filter(rules.rule_for, usage.allocations.values())
+                return sorted(found, key=preference)
+        return None
 
     def _lacking_on(self, name: str) -> Resources:
         """Return what the node lacks, by its totals, of each resource that it has too little of."""
