@@ -101,5 +101,8 @@ WHOLE = 1 << 48
 
 def dominant(amounts: Resources, capacity: Resources) -> int:
     """Return the largest share that `amounts` take of any resource, where `WHOLE` is all of it."""
-    shares = [n * WHOLE // capacity[name] for name, n in amounts.items() if name in capacity]
-    return max(shares) if shares else 0
+    largest = 0
+    for name, amount in amounts.items():
+        if name in capacity and (share := amount * WHOLE // capacity[name]) > largest:
+            largest = share
+    return largest

@@ -355,9 +355,10 @@ class State:
                 usage.allocations[allocation.id] = allocation
             else:
                 del usage.allocations[allocation.id]
-        if allocation.resources.get(GPU, 0) % MILLI:
+        if GPU in allocation.resources and allocation.resources[GPU] % MILLI:
             _enter(on_node.fractions, allocation.id, allocation, sign)
-        self.link_time_limit(allocation, sign)
+        if allocation.ends_us is not None:
+            self.link_time_limit(allocation, sign)
         if allocation.placeholder and allocation.rank == 0:
             _enter(self.preparing, allocation.id, allocation, sign)
         if self._preemptible is not None:
@@ -366,7 +367,7 @@ class State:
 
     def _note_change_on(self, node: str) -> None:
         self.changed_nodes[node] = None
-        if usage := self._node_usage.get(node):
+        if (usage := self._node_usage.get(node)) and usage.cache:
             usage.cache.clear()
 
     def link_time_limit(self, allocation: Allocation, sign: int) -> None:

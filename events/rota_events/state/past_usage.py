@@ -55,5 +55,7 @@ def average_of(
     past: PastUsage | None, used: Resources, now_us: int, half_life_us: int
 ) -> Resources:
     """Return the average as of `now_us` in the resources' own units, rounded up."""
-    average = advanced(past, used, now_us, half_life_us).average
-    return {name: -(-amount >> _FRACTION_BITS) for name, amount in average.items()}
+    average = {}
+    for name, amount in advanced(past, used, now_us, half_life_us).average.items():
+        average[name] = -(-amount >> _FRACTION_BITS)
+    return average

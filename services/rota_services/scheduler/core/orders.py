@@ -141,7 +141,7 @@ def _still_wanted(state: State, orders: Iterable[AnyOrder]) -> Iterator[AnyOrder
     """Yield the orders, without the starts that the same decision went on to stop."""
     for order in orders:
         allocation = state.allocations.get(order.allocation)
-        if not isinstance(order, Start) or order.ahead or (allocation and not allocation.stopping):
+        if (allocation and not allocation.stopping) or not isinstance(order, Start) or order.ahead:
             yield order
         elif order.replaces:  # Only the start would have told the node to drop the placeholder.
             yield Discard(allocation=order.replaces)

@@ -72,6 +72,8 @@ def unused_room(state: State, name: str) -> Resources:
 def free_room(state: State, name: str) -> Resources:
     """Return what a new job may take on the node now."""
     usage, capacity = state.on_node(name), state.nodes[name].capacity
+    if not (usage.allocations or usage.claimed):
+        return dict(capacity)
     room = {}
     for each, most in capacity.items():
         room[each] = left if (left := room_now(usage, most, each)) > 0 else 0
@@ -256,9 +258,12 @@ def members_by_node(nodes: list[str]) -> dict[str, int]:
 def choose_gpus(
     state: State, job: Job, nodes: list[str], spare: Sequence[Mapping[str, Resources]]
 ) -> list[list[str]]:
-    """Return the GPUs of each member, within the `spare` room that reservations leave on nodes."""
+    """Return the GPUs of each member, within the `spare` room that reservations leave on nodes.
+
+    It is empty for a job that needs none.
+    """
     if not job.resources.get(GPU):
-        return [[] for _ in nodes]
+        return []
     on_node = {
         name: _gpus_on(state, job, name, members, [each[name] for each in spare if name in each])
         for name, members in members_by_node(nodes).items()

@@ -218,8 +218,10 @@ class NodeIndex:
         self._by_free.discard(name)
         if self._later.pop(name, None) is not None:
             self._by_later.discard(name)
-        (self.booting.add if node and not node.joined else self.booting.discard)(name)
+        self.booting.discard(name)
         if node is None or not node.in_service:
+            if node and not node.joined:
+                self.booting.add(name)
             if self._builds.pop(name, None):
                 self.types.discard(name)
                 self._scarcity.pop(name, None)

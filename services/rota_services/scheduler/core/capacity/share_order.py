@@ -73,6 +73,11 @@ class ShareOrder:
         key = QueueKey(part.queue, part.test), part.user
         return self._lines.by_key.get(key) if part.own else None
 
+    def only_line_in(self, part: Part) -> Line | None:
+        """Return the line that the part is, or the queue's own if there is nothing else in it."""
+        below = self.below.get(part, ())
+        return self.line_at(below[0][1] if len(below) == 1 and not part.own else part)
+
     def share_of(self, part: Part) -> Share:
         """Return the share of a part that is not a user's."""
         if not part.own:

@@ -92,7 +92,8 @@ class Shares:
         usage = self._state.in_queue(queue, user)
         charged = self._state.past_usage(queue, user, self._now_us)
         add(charged, usage.used)
-        add(charged, usage.claimed)
+        if usage.claimed:
+            add(charged, usage.claimed)
         return charged
 
     def _children_of(self, parent: str) -> list[str]:

@@ -60,7 +60,8 @@ def join(decision: DecisionBuilder, asked: Join) -> None:
     if node is None or not node.joined:
         _note_rewind(decision, asked)
         _enter(decision, asked)
-        _take_inventory(decision, asked)
+        if asked.running or state.expected_on(asked.node):
+            _take_inventory(decision, asked)
     elif (node.home, node.incarnation) != (asked.home, asked.incarnation):
         _restart(decision, node, asked)
     elif asked.batch > node.join_batch:

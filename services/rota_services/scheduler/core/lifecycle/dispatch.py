@@ -38,10 +38,12 @@ def allocate(
     """Make one allocation on each of `nodes`, by rank. A gang gets placeholders first."""
     state = decision.state
     gpus = [each.gpus for each in replacing] if replacing else choose_gpus(state, job, nodes, spare)
+    made = []
     for rank, node in enumerate(nodes):
+        name = f"a{state.snapshot.allocations_numbered + 1}"
         decision.emit(
             facts.AllocationMade(
-                allocation=f"a{state.snapshot.allocations_numbered + 1}",
+                allocation=name,
                 job=job.id,
                 token=job.token,
                 node=node,
@@ -49,10 +51,11 @@ def allocate(
                 placeholder=job.count > 1 and not replacing,
                 replaces=replacing[rank].id if replacing else None,
                 rank=rank,
-                gpus=gpus[rank],
+                gpus=gpus[rank] if gpus else [],
             )
         )
-    made, members = state.allocations_of(job), gang_members(state, job) if job.count > 1 else None
+        made.append(state.allocations[name])
+    members = gang_members(state, job) if job.count > 1 else None
     for allocation in made:
         decision.order(allocation.node, start_order(state, allocation, members))
     return made

@@ -65,7 +65,7 @@ class _Branch:
         while self._opened < len(parts) and (not heap or parts[self._opened][0] < heap[0][0]):
             part = parts[self._opened][1]
             self._opened += 1
-            line = self._order.line_at(part)
+            line = self._order.only_line_in(part)
             below = self._cursor_of(line) if line else _Branch(self._order, part, self._cursor_of)
             if key := self._key(part, below):
                 heappush(heap, (key, part, below))

@@ -6,6 +6,7 @@ it may. Otherwise it waits, and `Reservations` keeps the jobs behind it from del
 """
 
 from collections.abc import Iterator
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -29,6 +30,7 @@ from rota_services.scheduler.core.placement.cursor import Cursor
 from rota_services.scheduler.core.placement.node_choice import choose_nodes
 from rota_services.scheduler.core.placement.ordering import walk
 from rota_services.scheduler.core.placement.scale_up import lock_to_new_nodes
+from rota_services.scheduler.core.placement.streak import start_streak
 from rota_services.scheduler.core.placement.verdicts import Reason, Verdict, judge
 from rota_services.scheduler.core.preemption.enforcement import enforce_queue_maxes
 from rota_services.scheduler.core.preemption.preemptor import Preemptor
@@ -76,9 +78,10 @@ class PlacementPass:
         unlocks, settled = decision.unlocks, True
         claims = any(map(claimed_nodes, state.reserved.values()))
         next_look, left = MOST_BLOCKED_LINES, starts_left(state, decision.now_us)
-        for cursor, job_class in walk(
-            state, self._node_index, decision.now_us, hopeless=bool(state.pools)
-        ):
+        turns = walk(state, self._node_index, decision.now_us, hopeless=bool(state.pools))
+        started, unserved = start_streak(decision, self._node_index, turns, left)
+        left, self.served_any = left - started, bool(started)
+        for cursor, job_class in chain(unserved, turns):
             if left <= 0:
                 return not self.served_any  # Another pass renews the promises, and counts afresh.
             verdict, emitted = self.verdict_of(state.jobs[job_class.next_id]), len(decision.facts)
