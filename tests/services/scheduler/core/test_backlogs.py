@@ -3,6 +3,7 @@
 The bounds of a pass are lowered, so that a small cluster takes the paths of a very large one.
 """
 
+from functools import partial
 from random import Random
 
 import pytest
@@ -140,3 +141,16 @@ def test_a_gang_that_can_never_start_hides_no_head_whatever_is_known_of_its_shap
     bench.decide(submit("u", 3), submit("v", 4, node="n"), submit("w", 2, count=3))
     decision = bench.decide(submit("u", 4), twins=[bench.restored()])
     assert [each.job for each in decision.facts if isinstance(each, facts.JobReserved)] == ["j4"]
+
+
+def test_the_reservations_of_many_queues_spread_over_the_nodes():
+    """On one node, each would be planned around all the others."""
+    names, bench = [f"q{number}" for number in range(80)], Bench()
+    config = Config(queues=dict.fromkeys(names, QueueConfig()), patience_us=SECOND)
+    join = partial(inputs.Join, incarnation=1, batch=1, capacity={CPU: 1000}, test=True)
+    bench.decide(inputs.Configure(config=config, test=True), *(join(node=e, home=e) for e in names))
+    jobs = [JobSpec(queue=name, resources={CPU: 1000}, fake=Fake()) for name in names]
+    bench.decide(inputs.Submit(jobs=jobs * 2, key="k", test=True))
+    bench.now_us += MINUTE
+    bench.decide(inputs.Tick())
+    assert len({job.reservation.nodes[0] for job in bench.state.reserved.values()}) == 80

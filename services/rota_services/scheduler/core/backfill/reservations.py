@@ -1,23 +1,22 @@
 """Decides which blocked jobs get room set aside, and which jobs must fit around them.
 
-A *head* is the first blocked job of its line among those that want the same nodes, or wait for the
-same limit. No job behind a head in its queue may delay it. The first such head in the order of all
-the queues also gets a *reservation*, which is logged, lasts until the job starts, and binds every
-other job but for the exceptions in `precedence`. So shares decide who gets the next reservation,
-and never take one away. A job with a reservation is bound by older reservations only, so two jobs
-never wait for each other.
+The first of the `heads` that want the same thing, in the order of all the queues, gets a
+*reservation*, which is logged, lasts until the job starts, and binds every other job but for the
+exceptions in `precedence`. So shares decide who gets the next reservation, and never take one away.
+A job with a reservation is bound by older reservations only, so two jobs never wait for each other.
 """
 
-from collections.abc import Collection, Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from rota_events import facts
 from rota_events.model.config import lineage
-from rota_events.model.resources import add, fits, is_share, scaled
+from rota_events.model.resources import fits, is_share, scaled
 from rota_events.policies import policy_of
 from rota_events.state.cluster import Usage
-from rota_events.state.entities import Allocation, Job, Reservation
-from rota_events.state.waiting import QueueKey, shape_of
+from rota_events.state.entities import Allocation, Job
+from rota_services.scheduler.core.backfill.heads import BlockedJob, Heads
 from rota_services.scheduler.core.backfill.patience import longest_waiting
+from rota_services.scheduler.core.backfill.planning import WindowPlanner
 from rota_services.scheduler.core.backfill.precedence import (
     Precedence,
     is_overdue,
@@ -29,10 +28,8 @@ from rota_services.scheduler.core.backfill.windows import (
     BackfillWindow,
     delays_any,
     end_of,
-    rivals_among,
 )
-from rota_services.scheduler.core.capacity.devices import charge_of
-from rota_services.scheduler.core.capacity.forecast import NEVER, moves_with_time
+from rota_services.scheduler.core.capacity.forecast import NEVER
 from rota_services.scheduler.core.capacity.limits import Limit, limits_of
 from rota_services.scheduler.core.capacity.lines import LineKey, line_of
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
@@ -41,24 +38,6 @@ from rota_services.scheduler.core.decision import DecisionBuilder
 
 MOST_RESERVATIONS = 64
 """Beyond these, only jobs that have waited for `patience` get one."""
-
-Want = tuple[NodeSet, Usage | None]
-"""The nodes that could hold a job, and the first limit that blocks it."""
-
-
-class Head:
-    """A blocked job that others must not delay. Its `window` is worked out when first needed."""
-
-    __slots__ = ("blocking", "job", "limits", "line", "reach", "want", "window")
-
-    def __init__(self, job: Job, line: LineKey, reach: NodeSet, limits: list[Limit]) -> None:
-        self.job = job
-        self.line = line
-        self.reach = reach
-        self.limits = limits
-        self.blocking = [limit for limit in limits if limit.blocks(job)] if limits else limits
-        self.want: Want = reach, self.blocking[0].usage if self.blocking else None
-        self.window: BackfillWindow | None = None
 
 
 class Reservations:
@@ -74,17 +53,14 @@ class Reservations:
         self._overdue: dict[BackfillWindow, bool] = {}
         self.disturbances = 0
         """How often a reservation has ended, or may have been delayed."""
-        self._reserved: dict[str, tuple[Head, BackfillWindow]] = {}
+        self._reserved: dict[str, tuple[BlockedJob, BackfillWindow]] = {}
         """The oldest first."""
-        self._by_node: dict[str, list[tuple[Head, BackfillWindow]]] | None = None
-        self._heads: dict[QueueKey, list[Head]] = {}
-        self._lines: dict[LineKey, dict[Want, Head]] = {}
-        self._held: set[tuple[LineKey, Want]] = set()
-        """Where the first job to want something waits only for a job ahead of it."""
-        self._first_heads: dict[Want, Head] = {}
+        self._by_node: dict[str, dict[BackfillWindow, BlockedJob]] = {}
+        self.heads = Heads(state, self._precedence)
         self._unlogged: list[BackfillWindow] = []
         node_index.lines.refresh()
         self._impatient = longest_waiting(state, node_index, decision.now_us)
+        self._planner = WindowPlanner(decision, node_index, self._impatient)
         self._firm: set[str] = set()
         """Those jobs, and the older reservations that they wait behind."""
         if state.reserved or self._impatient:
@@ -108,27 +84,17 @@ class Reservations:
 
     def involves_others_than(self, job: Job) -> bool:
         """Return whether any other job is a head or has a reservation."""
-        if len(self._reserved) > (job.id in self._reserved) or len(self._heads) > 1:
-            return True
-        heads = next(iter(self._heads.values()), [])
-        return len(heads) > (bool(heads) and heads[0].job is job)
+        return len(self._reserved) > (job.id in self._reserved) or self.heads.include_others_than(
+            job
+        )
 
     def all_heads_are_logged(self) -> bool:
         """Return whether every head so far has a reservation, and none has been found needless."""
-        heads = (head for heads in self._heads.values() for head in heads)
-        return not self._held and all(head.job.id in self._reserved for head in heads)
-
-    def has_head(self, line: LineKey, want: Want) -> bool:
-        """Return whether the line has a head that wants this, or has been found to need none."""
-        return want in self._lines.get(line, ()) or (line, want) in self._held
-
-    def has_heads_for(self, reaches: Collection[NodeSet]) -> bool:
-        """Return whether some head waits for room on each of these sets of nodes."""
-        return all((reach, None) in self._first_heads for reach in reaches)
+        return not self.heads.needless and all(each.job.id in self._reserved for each in self.heads)
 
     def head_before(self, job: Job) -> Job | None:
         """Return the first head that the job must not overtake under a policy with no backfill."""
-        heads = self._heads_ahead(job)
+        heads = () if job.id in self._reserved else self.heads.ahead_of(job)
         return next((h.job for h in heads if not h.blocking or h.blocking[0].user is None), None)
 
     def add_head(self, job: Job, limits: list[Limit], held_by: list[BackfillWindow]) -> None:
@@ -139,29 +105,27 @@ class Reservations:
         """
         state, head = self._state, self._head(job, limits)
         queue_key, _ = line = head.line
-        if self.has_head(line, head.want):
+        if self.heads.has(line, head.want):
             return
         if held_by and any(self._precedence.is_ahead(each.job, job) for each in held_by):
-            self._held.add((line, head.want))
+            self.heads.needless.add((line, head.want))
             return
-        self._lines.setdefault(line, {})[head.want] = head
-        self._heads.setdefault(queue_key, []).append(head)
-        is_first = self._first_heads.setdefault(head.want, head) is head
+        self.heads.add(head)
         for _, window in self._older_than(job):
             # Past a policy's `depth`, a job may come up after one that it is ahead of.
-            if self._takes_over(head, window) and not self._is_head(window.job):
+            if self._takes_over(head, window) and not self.heads.include(window.job):
                 self._end(window.job, f"{job.id} is ahead of it")
         contested = (
             len(state.queues) > 1
             or line[1] is not None
             or len(state.waiting.by_queue[queue_key]) > 1
         )
-        if is_first and contested and job.id not in self._reserved:
+        if self.heads.first[head.want] is head and contested and job.id not in self._reserved:
             self._reserve(head)
 
     def binding(self, job: Job) -> list[BackfillWindow]:
         """Return the windows that the job must fit around, but for those that it ends within."""
-        if not (self._reserved or self._heads):
+        if not (self._reserved or self.heads.by_queue):
             return []
         end_us = self._end_of(job)
         windows = [
@@ -193,9 +157,11 @@ class Reservations:
         """
         if job.id in self._reserved:
             return False
-        end_us, on_node = self._end_of(job), self._reserved_nodes()
+        end_us = self._end_of(job)
         for name in nodes:
-            for head, window in on_node.get(name, ()):
+            if name not in self._by_node:
+                return False
+            for window, head in self._by_node[name].items():
                 if (
                     end_us > window.not_before_us
                     and not fits(job.resources, window.spare_on[name])
@@ -223,14 +189,6 @@ class Reservations:
         """Return whether `binding` would work out a window. When that happens may not vary."""
         return any(head.window is None for head in self._unreserved_heads_ahead(job))
 
-    def _reserved_nodes(self) -> dict[str, list[tuple[Head, BackfillWindow]]]:
-        if self._by_node is None:
-            self._by_node = {}
-            for head, window in self._reserved.values():
-                for name in window.spare_on:
-                    self._by_node.setdefault(name, []).append((head, window))
-        return self._by_node
-
     def log_heads_ahead(self, job: Job) -> None:
         """Reserve for the heads ahead of a job that preempts, so that they still bind its claim."""
         for head in self._unreserved_heads_ahead(job):
@@ -242,8 +200,7 @@ class Reservations:
         if job.id not in self._reserved:
             return ""
         _, window = self._reserved[job.id]
-        heads = (head for heads in self._heads.values() for head in heads)
-        passed = [head.job for head in heads if self._compete(head, window)]
+        passed = [head.job for head in self.heads if self._compete(head, window)]
         if passed and job in self._impatient:
             return "patience"
         return "guarantee" if any(self._precedence.is_owed_more(e, job) for e in passed) else ""
@@ -252,10 +209,10 @@ class Reservations:
         self, job: Job, nodes: list[str], limits: list[Limit], made: Sequence[Allocation]
     ) -> None:
         """Take what the job was given out of the spare room of the windows that it outlasts."""
+        self._precedence.forget()
         if not (self._reserved or self._unlogged):
             return
         self._drop(job)
-        self._precedence.forget()
         self._overdue.clear()
         end_us = end_of(job, self._decision.now_us)
         for window in [window for _, window in self._reserved.values()] + self._unlogged:
@@ -268,21 +225,18 @@ class Reservations:
                 self.disturbances += delays or is_share(job.resources)
                 window.charge(job, nodes, limits, made)
 
-    def _is_head(self, job: Job) -> bool:
-        return any(head.job is job for head in self._heads.get(QueueKey(job.queue, job.test), ()))
-
     def _end_of(self, job: Job) -> int:
         """Return when the job would end, as far as the policy lets a window count on that."""
         return end_of(job, self._decision.now_us) if self._backfills else NEVER
 
-    def _head(self, job: Job, limits: list[Limit] | None = None) -> Head:
+    def _head(self, job: Job, limits: list[Limit] | None = None) -> BlockedJob:
         limits = limits_of(self._state, job) if limits is None else limits
-        return Head(job, line_of(self._state, job), self._reach(job), limits)
+        return BlockedJob(job, line_of(self._state, job), self._reach(job), limits)
 
     def _reach(self, job: Job) -> NodeSet:
         return self._types.reach(self._state.waiting.shape_of(job))
 
-    def _older_than(self, job: Job) -> list[tuple[Head, BackfillWindow]]:
+    def _older_than(self, job: Job) -> list[tuple[BlockedJob, BackfillWindow]]:
         older = []
         for each in self._reserved.values():
             if each[0].job is job:
@@ -291,35 +245,14 @@ class Reservations:
                 older.append(each)
         return older
 
-    def _leading_heads(self) -> list[Head]:
+    def _leading_heads(self) -> list[BlockedJob]:
         """Return the heads that have a reservation, and those that are first for what they want."""
-        return [head for head, _ in self._reserved.values()] + list(self._first_heads.values())
+        return [head for head, _ in self._reserved.values()] + list(self.heads.first.values())
 
-    def _heads_ahead(self, job: Job, *, but: Container[str] = ()) -> list[Head]:
-        """Return the heads of higher priority in the job's queue, and the others of its line."""
-        if not self._heads or job.id in self._reserved:
-            return []
-        queue_key, _ = line = line_of(self._state, job)
-        ahead = []
-        for head in self._heads.get(queue_key, ()):
-            if head.job.priority <= job.priority:
-                break
-            if head.job.id not in but:
-                ahead.append(head)
-        for head in self._lines.get(line, {}).values():
-            other = head.job
-            if (
-                other.id not in but
-                and other.priority == job.priority
-                and self._precedence.is_ahead(other, job)
-            ):
-                ahead.append(head)
-        return ahead
+    def _unreserved_heads_ahead(self, job: Job) -> list[BlockedJob]:
+        return [] if job.id in self._reserved else self.heads.ahead_of(job, but=self._reserved)
 
-    def _unreserved_heads_ahead(self, job: Job) -> list[Head]:
-        return self._heads_ahead(job, but=self._reserved)
-
-    def _binds(self, holder: Head, window: BackfillWindow, job: Job) -> bool:
+    def _binds(self, holder: BlockedJob, window: BackfillWindow, job: Job) -> bool:
         if window.until_us == NEVER and may_borrow(window, job, self._decision.now_us):
             return False
         if job.queue != holder.job.queue:
@@ -339,7 +272,7 @@ class Reservations:
             job.priority > holder.priority or not self._reach(job) & ~self._reach(holder)
         )
 
-    def _takes_over(self, head: Head, window: BackfillWindow) -> bool:
+    def _takes_over(self, head: BlockedJob, window: BackfillWindow) -> bool:
         """Return whether a head keeps the window's job, which is behind it, from a reservation."""
         return (
             head.job.queue == window.job.queue
@@ -348,7 +281,7 @@ class Reservations:
             and self._compete(head, window)
         )
 
-    def _compete(self, head: Head, window: BackfillWindow) -> bool:
+    def _compete(self, head: BlockedJob, window: BackfillWindow) -> bool:
         if any(limit.usage in window.needs for limit in head.blocking):
             return any(
                 limit.full_of_jobs
@@ -358,7 +291,7 @@ class Reservations:
             )
         return not head.blocking and bool(head.reach & self._types.set_of(window.nodes))
 
-    def _reserve(self, head: Head) -> None:
+    def _reserve(self, head: BlockedJob) -> None:
         """Log a reservation for a first head, unless it needs none or may have none."""
         if len(self._reserved) >= MOST_RESERVATIONS:
             return
@@ -375,7 +308,7 @@ class Reservations:
         needless = not head.blocking and all(_any_end_will_do(head.job, each) for each in usages)
         if not window.needs or (alone and needless and not window.rivals):
             return
-        for earlier in list(self._first_heads.values()):
+        for earlier in list(self.heads.first.values()):
             if earlier is not head and earlier.job.id not in self._reserved:
                 shared = any(limit.usage in window.needs for limit in earlier.limits)
                 if (
@@ -387,7 +320,7 @@ class Reservations:
                     window = self._plan(head)
         self._log_unless_taken_over(head, window)
 
-    def _log_unless_taken_over(self, head: Head, window: BackfillWindow) -> None:
+    def _log_unless_taken_over(self, head: BlockedJob, window: BackfillWindow) -> None:
         ahead = self._unreserved_heads_ahead(head.job)
         if not any(self._takes_over(each, window) for each in ahead):
             self._log(head, window)
@@ -404,12 +337,12 @@ class Reservations:
         if job_class.next_id != job.id:
             return self._end(job, f"{job_class.next_id} is ahead of it")
         head = self._head(job)
-        if window := self._unchanged_window(head, had):
+        if window := self._planner.kept(head, had, self._older_windows(head, had.nodes)):
             return self._log(head, window)
         if not self._node_index.could_start(job, head.limits, self._decision.now_us):
             return self._end(job, "it could not start even on an idle cluster")
         candidates = NodeCandidates(self._decision, self._node_index, job)
-        if not candidates.still_serve(had.nodes) or self._needs_no_node(head):
+        if not candidates.still_serve(had.nodes) or self._planner.needs_no_node(head):
             return self._log(head, self._plan(head))
         window = self._plan(head, had.nodes)
         reviewed = (had.review_us or 0) <= self._decision.now_us
@@ -418,77 +351,28 @@ class Reservations:
         elif reviewed and window.until_us == NEVER:
             window = self._plan(head, candidates.after(had.nodes))
         self._log(head, window, reviewed=reviewed)
-        return self._keep_window(head, window)
+        return self._planner.keep(head, window)
 
-    def _keep_window(self, head: Head, window: BackfillWindow) -> None:
-        """Keep a window for later passes, if it follows from one node and from its rivals alone."""
-        state, job, now_us = self._state, head.job, self._decision.now_us
-        if job.count == len(window.nodes) == 1 and not (head.limits or job.failed_on):
-            name = window.nodes[0]
-            stale = moves_with_time(state, name, now_us) or state.nodes[name].ends_us is not None
-            holds_us = now_us if stale else window.room_from_us
-            state.on_node(name).cache[job.id] = window, job.reservation, self._backfills, holds_us
-
-    def _unchanged_window(self, head: Head, had: Reservation) -> BackfillWindow | None:
-        now_us = self._decision.now_us
-        kept = self._state.on_node(had.nodes[0]).cache.get(head.job.id) if had.nodes else None
-        if kept is None or head.limits or (had.review_us or 0) <= now_us:
-            return None
-        window: BackfillWindow = kept[0]
-        same = kept[1] is had and kept[2] == self._backfills and now_us <= kept[3]
-        return (
-            window
-            if same and window.rivals == rivals_among(self._older_windows(head.job), window.needs)
-            else None
-        )
-
-    def _older_windows(self, job: Job) -> list[BackfillWindow]:
-        return [window for _, window in self._older_than(job)] if self._reserved else []
+    def _older_windows(self, head: BlockedJob, nodes: list[str] | None) -> list[BackfillWindow]:
+        """Return the older reservations, or at least those that the job would meet on `nodes`."""
+        if nodes and len(nodes) == 1 and not (head.limits or head.job.id in self._reserved):
+            return list(self._by_node.get(nodes[0], ()))
+        return [window for _, window in self._older_than(head.job)]
 
     def _plan(
-        self, head: Head, nodes: list[str] | None = None, *, with_nodes: bool = True
+        self, head: BlockedJob, nodes: list[str] | None = None, *, with_nodes: bool = True
     ) -> BackfillWindow:
         """Return the head's window behind the older reservations, on `nodes` or the best ones."""
-        state, now_us, job = self._state, self._decision.now_us, head.job
-        older = self._older_windows(job)
-        if nodes is None and with_nodes and not self._needs_no_node(head):
-            scarce = 0
-            for other in self._leading_heads():
-                scarce |= other.reach if head.reach & ~other.reach else 0
-            from_us = self._limits_free_us(head)
-            nodes = NodeCandidates(self._decision, self._node_index, job).soonest(
-                older, scarce, head.blocking, now_us if from_us == NEVER else from_us
-            )
-        # A user who is at their own cap holds up nobody else, unless the time to start is known.
-        own_cap = not nodes and head.blocking and head.blocking[0].user is not None
-        limits = [each for each in head.limits if each.user is not None] if own_cap else head.limits
-        window = BackfillWindow(state, now_us, job, nodes, limits, older)
-        if own_cap and self._limits_free_us(head) == NEVER:
-            window.until_us = NEVER  # A limit that the window leaves out still holds the job.
-        if head.blocking and window.until_us == NEVER:
-            # The job starts only once work under its limit has ended, and it gets that work's room.
-            for name, spare in window.spare_on.items():
-                for each in state.on_node(name).allocations.values():
-                    if not each.stopping and each.id in head.blocking[0].usage.allocations:
-                        add(spare, charge_of(state.nodes[name], each))
-        return window
+        older = self._older_windows(head, nodes)
+        if nodes is None and with_nodes:
+            nodes = self._planner.soonest_nodes(head, older, self._leading_heads())
+        return self._planner.window(head, nodes, older)
 
-    def _limits_free_us(self, head: Head) -> int:
-        now_us = self._decision.now_us
-        if not head.blocking:
-            return now_us
-        return BackfillWindow(self._state, now_us, head.job, None, head.blocking, []).until_us
-
-    def _needs_no_node(self, head: Head) -> bool:
-        """Return whether a limit would make the job keep free nodes idle for an unknown time."""
-        if not head.blocking or self._limits_free_us(head) != NEVER:
-            return False
-        own_cap = head.blocking[0].user is not None and head.job not in self._impatient
-        return own_cap or self._node_index.fits_anywhere(shape_of(head.job))
-
-    def _log(self, head: Head, window: BackfillWindow, *, reviewed: bool = False) -> None:
+    def _log(self, head: BlockedJob, window: BackfillWindow, *, reviewed: bool = False) -> None:
         log_promise(self._decision, window, reviewed=reviewed)
-        self._reserved[head.job.id], self._by_node = (head, window), None
+        self._reserved[head.job.id] = head, window
+        for name in window.spare_on:
+            self._by_node.setdefault(name, {})[window] = head
         self._overdue.clear()
 
     def _end(self, job: Job, reason: str) -> None:
@@ -496,8 +380,9 @@ class Reservations:
         self._drop(job)
 
     def _drop(self, job: Job) -> None:
-        if self._reserved.pop(job.id, None):
-            self._by_node = None
+        if dropped := self._reserved.pop(job.id, None):
+            for name in dropped[1].spare_on:
+                del self._by_node[name][dropped[1]]
             self.disturbances += 1
 
 

@@ -1,6 +1,7 @@
 """Chooses the nodes that a blocked job waits for."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Container, Sequence
 from itertools import islice
 from operator import attrgetter
 
@@ -45,16 +46,16 @@ class NodeCandidates:
         """Return the nodes that will have room soonest, but no sooner than `from_us`.
 
         A node that is `scarce` to other waiting work counts as later by as long as the job would
-        keep it from that work. Among equals, the job takes a node that nobody else has reserved.
+        keep it from that work. Among equals, the job takes the node with the fewest reservations.
         Then it takes one where work under its `blocking` limits runs, since that must end first
         anyway, and then one with young work, which is the likeliest to end.
         """
         state, job, now_us = self._state, self._job, self._now_us
         slots, stay_us = [], job.spec.time_limit_us or state.config.patience_us
-        taken_places = {usage for each in older for usage in each.needs}
-        for name in self._worth_comparing(blocking):
+        holders = Counter(name for each in older for name in each.spare_on)
+        for name in self._worth_comparing(blocking, holders):
             usage = state.on_node(name)
-            running, taken = usage.allocations.values(), usage in taken_places
+            running, taken = usage.allocations.values(), holders.get(name, 0)
             forecast = (
                 node_forecast(state, name, now_us, planned_use(older, usage)) if taken else None
             )
@@ -77,17 +78,15 @@ class NodeCandidates:
         slots = (name for name in names for _ in range(min(self._capable[name], count)))
         return sorted(islice(slots, count))
 
-    def _worth_comparing(self, blocking: list[Limit]) -> list[str]:
+    def _worth_comparing(self, blocking: list[Limit], reserved: Container[str]) -> list[str]:
         if len(self._capable) <= 4 * NODES_COMPARED:
             return list(filter(self._serves, self._capable))
         emptiest = filter(self._serves, self._node_index.emptiest())
+        names = set(islice(emptiest, NODES_COMPARED + self._job.count))
+        if all(name in reserved for name in names):
+            names.update(islice((name for name in emptiest if name not in reserved), 1))
         ours = {each.node for limit in blocking for each in limit.usage.allocations.values()}
-        return list(
-            {
-                *islice(emptiest, NODES_COMPARED + self._job.count),
-                *islice(filter(self._serves, sorted(ours)), NODES_COMPARED),
-            }
-        )
+        return list({*names, *islice(filter(self._serves, sorted(ours)), NODES_COMPARED)})
 
     def _serves(self, name: str) -> bool:
         usable = name in self._capable and name not in self._avoided

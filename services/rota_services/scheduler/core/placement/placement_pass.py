@@ -13,7 +13,8 @@ from msgspec.structs import replace
 from rota_events.policies import policy_of
 from rota_events.state.entities import Job
 from rota_events.state.waiting import JobClass, shape_of
-from rota_services.scheduler.core.backfill.reservations import Reservations, Want
+from rota_services.scheduler.core.backfill.heads import Want
+from rota_services.scheduler.core.backfill.reservations import Reservations
 from rota_services.scheduler.core.backfill.windows import delays_any
 from rota_services.scheduler.core.capacity.limits import limits_of
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
@@ -196,7 +197,7 @@ class PlacementPass:
         if blocking and blocking[0].user is not None:  # It holds up no other user.
             cursor.advance(served=False)
         elif cursor.backfilling:
-            self._pass_over(cursor, self.reservations.has_head(line.key, want) and not skip_none)
+            self._pass_over(cursor, self.reservations.heads.has(line.key, want) and not skip_none)
         else:
             self._blocked_lines += 1
             if blocking and line.user is not None and self._blocked_lines >= MOST_BLOCKED_LINES:
@@ -221,7 +222,7 @@ class PlacementPass:
             holders, groups = set(), False
         elif groups:
             wanted = self._candidates.behind(head.job, line, head.blocking)
-        self._pass_over(cursor, self.reservations.has_head(line.key, want))
+        self._pass_over(cursor, self.reservations.heads.has(line.key, want))
         cursor.backfill(wanted, holders, groups=groups)
 
     def _surely_waits(self, cursor: Cursor) -> bool:
@@ -233,7 +234,7 @@ class PlacementPass:
         if state.pools or not cursor.next or self._preemptor.would_try(job_class := cursor.next[1]):
             return False
         want = node_index.types.reach(job_class.shape), None
-        if not self.reservations.has_head(cursor.line.key, want):
+        if not self.reservations.heads.has(cursor.line.key, want):
             return False
         few, job = node_index.few_that_fit(job_class.shape), state.jobs[job_class.next_id]
         if few is None:
@@ -251,4 +252,4 @@ class PlacementPass:
     def _nothing_is_left(self) -> bool:
         """Return whether all the wanted nodes have a head, and no job has room or a victim."""
         reaches = self._node_index.lines.all_reaches
-        return self.reservations.has_heads_for(reaches) and not self._candidates.any_left()
+        return self.reservations.heads.cover(reaches) and not self._candidates.any_left()
