@@ -17,6 +17,7 @@ from rota_replay.scenario.model import NodeJoins, Scenario, Step, submission
 
 DATA = Path(__file__).parents[2] / "shared" / "data" / "alibaba"
 QUEUE_OF_QOS = {"LS": "serving", "BE": "batch", "Burstable": "burst", "Guaranteed": "burst"}
+JOBS_A_NODE = 20
 JOBS_A_SUBMISSION = 1000
 LATE_QUEUE_US = 10 * MINUTE
 

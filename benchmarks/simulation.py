@@ -5,13 +5,12 @@ import resource
 import sys
 import time
 
-from benchmarks.gpu_cluster import DATA, gpu_cluster
+from benchmarks.gpu_cluster import DATA, JOBS_A_NODE, gpu_cluster
 from benchmarks.measuring import ROTA, Figure, Goal, Unavailable, output_of
 from benchmarks.released import NAME, on_both
 from rota_replay.simulator.run import simulate
 
 KTH = DATA.parent / "swf" / "KTH-SP2-1996.swf.gz"
-JOBS_A_NODE = 20
 
 
 def measure(bench):

@@ -6,7 +6,12 @@ from rota_events.model.spec import JobSpec
 from rota_events.protocol.messages import Start
 from rota_replay.simulator.slurm import MemoryFolders
 from rota_services.node_manager.backends.commands import Launch
-from rota_services.node_manager.backends.slurm.calls import CallResult, Sbatch, Scancel, SendTerm
+from rota_services.node_manager.backends.slurm.calls import (
+    CallResult,
+    SbatchCall,
+    Scancel,
+    SendTerm,
+)
 from rota_services.node_manager.backends.slurm.site import SlurmNodeType, SlurmSite
 from rota_services.slurm.listing import SlurmJob, SqueueListing
 
@@ -42,7 +47,7 @@ class ModelSlurm:
         self._scripts = {}
 
     def perform(self, call):
-        if isinstance(call, Sbatch):
+        if isinstance(call, SbatchCall):
             number = str(len(self._scripts) + 1)
             nice = int(call.options[-1].removeprefix("--nice="))
             priority = FIRST_PRIORITY - int(number) - nice

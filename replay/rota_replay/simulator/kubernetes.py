@@ -21,8 +21,8 @@ from rota_replay.scenario import model
 from rota_replay.simulator.remote_machine import RemoteMachine
 from rota_services.node_manager.backends.commands import Command, Forget, Launch, Terminate
 from rota_services.node_manager.backends.kubernetes.calls import (
+    ApiResult,
     BindPod,
-    CallResult,
     CreatePod,
     DeletePod,
     FollowOutput,
@@ -33,7 +33,7 @@ from rota_services.node_manager.backends.kubernetes.core import KubernetesCore, 
 from rota_services.node_manager.backends.kubernetes.records import PodRecord, owner_of
 from rota_services.node_manager.backends.kubernetes.views import (
     ContainerExit,
-    NodeView,
+    ObservedNode,
     PodChanged,
     PodView,
     WatchEnded,
@@ -119,10 +119,10 @@ class KubernetesMachine(RemoteMachine):
         super().stop()
         self._kubernetes, self._watch, self._news = None, None, []
 
-    def _node(self) -> NodeView:
+    def _node(self) -> ObservedNode:
         cordon, join = self._cordon, self.join
         withdrawn = "" if not cordon else "deleted" if cordon.deleted else "cordoned"
-        return NodeView(
+        return ObservedNode(
             name=join.node,
             allocatable=join.capacity,
             labels=join.labels,
@@ -144,7 +144,7 @@ class KubernetesMachine(RemoteMachine):
         for call in effects.calls:
             if isinstance(call, ListPods):
                 self._watch, self._watch_free_us = object(), 0
-                self._news.append(CallResult(call, pods=list(self._pods.values())))
+                self._news.append(ApiResult(call, pods=list(self._pods.values())))
             elif not isinstance(call, FollowOutput):
                 self._call(core, call)
         return list({each.allocation: each for each in reports + effects.reports}.values())
@@ -199,11 +199,11 @@ class KubernetesMachine(RemoteMachine):
         if self._fails():
             self._watch = None
             self._later(
-                self._delay_us(), partial(self._hear, asker, CallResult(call, error=TIMED_OUT))
+                self._delay_us(), partial(self._hear, asker, ApiResult(call, error=TIMED_OUT))
             )
         else:
             self._watch, self._watch_free_us = object(), 0
-            self._stream(CallResult(call, pods=list(self._pods.values())))
+            self._stream(ApiResult(call, pods=list(self._pods.values())))
 
     def _stream(self, news: KubernetesInput) -> None:
         """Send the list, or an event of its watch. They arrive in order, until the next list."""
@@ -225,7 +225,7 @@ class KubernetesMachine(RemoteMachine):
                 self._delay_us() // CALL_SPEEDUP, partial(self._answer, asker, call, record)
             )
             return
-        self._later(self._delay_us(), partial(self._hear, asker, CallResult(call, error=TIMED_OUT)))
+        self._later(self._delay_us(), partial(self._hear, asker, ApiResult(call, error=TIMED_OUT)))
         if self._random.random() < 0.5:
             self._later(2 * self._delay_us(), partial(self._answer, None, call, record))
 
@@ -239,7 +239,7 @@ class KubernetesMachine(RemoteMachine):
             else:
                 self._with_finalizer.discard(pod.uid)
                 self._delete(pod)
-        result = CallResult(call, uid=uid)
+        result = ApiResult(call, uid=uid)
         self._later(self._delay_us() // CALL_SPEEDUP, partial(self._hear, asker, result))
 
     def _create(self, record: PodRecord) -> str:

@@ -20,7 +20,7 @@ from rota_replay.simulator.remote_machine import RemoteMachine
 from rota_services.node_manager.backends.commands import Command, Forget, Launch, Terminate
 from rota_services.node_manager.backends.slurm.calls import (
     CallResult,
-    Sbatch,
+    SbatchCall,
     Scancel,
     SetNice,
     SlurmCall,
@@ -86,7 +86,7 @@ class SlurmMachine(RemoteMachine):
         self._question: PollRequest | None = None
         self._polling = False
         self._jobs: dict[str, SlurmJob] = {}
-        self._running: dict[str, tuple[str, Sbatch]] = {}
+        self._running: dict[str, tuple[str, SbatchCall]] = {}
         """By allocation: Slurm's id for it, and its submission."""
         self._ids = map(str, count(1))
 
@@ -164,14 +164,14 @@ class SlurmMachine(RemoteMachine):
     def _answer(self, asker: SlurmCore | None, call: SlurmCall) -> None:
         self._drive([])
         returned = CallResult(call)
-        if isinstance(call, Sbatch):
+        if isinstance(call, SbatchCall):
             returned = self._sbatch(call)
         elif not isinstance(call, SetNice):
             self._signal(call.name, cancel=isinstance(call, Scancel))
         self._clock.after(self._delay_us() // CALL_SPEEDUP, partial(self._hear, asker, returned))
         self.run()
 
-    def _sbatch(self, call: Sbatch) -> CallResult:
+    def _sbatch(self, call: SbatchCall) -> CallResult:
         if self.backend.starts_to_fail:
             self.backend.starts_to_fail -= 1
             return CallResult(call, error="the node was told to fail this start", refused=True)
@@ -186,7 +186,7 @@ class SlurmMachine(RemoteMachine):
         saved = self._folders.saved.get(stem)
         return msgspec.json.decode(saved, type=SlurmRecord).order if saved else None
 
-    def _begin(self, job_id: str, call: Sbatch) -> None:
+    def _begin(self, job_id: str, call: SbatchCall) -> None:
         job, order = self._jobs.get(job_id), self._order_in(call.stem)
         if job is None or job.state != "PENDING":
             return

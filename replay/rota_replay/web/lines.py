@@ -17,7 +17,7 @@ def is_preemption(fact: Fact) -> bool:
     return isinstance(fact, facts.AllocationStopping) and fact.reason == "preempted"
 
 
-class Line(Struct, kw_only=True):
+class FactLine(Struct, kw_only=True):
     """A fact in words: its job or node, then `text`, then the job `other`, then `rest`.
 
     `broken` names the rules that the fact breaks.
@@ -55,7 +55,7 @@ class LineWriter:
         elif isinstance(fact, facts.AllocationMade):
             self._places[fact.allocation] = fact.job, fact.node
 
-    def write(self, entry: Entry) -> Line:
+    def write(self, entry: Entry) -> FactLine:
         seq, at_us, fact = entry
         self.follow(fact)
         job, node = getattr(fact, "job", ""), getattr(fact, "node", "")
@@ -63,7 +63,7 @@ class LineWriter:
         if isinstance(fact, facts.AllocationFact):
             job, node = self._place(allocation)
         text, other, rest = phrase(fact)
-        return Line(
+        return FactLine(
             seq=seq,
             at_us=at_us,
             type=fact.type,

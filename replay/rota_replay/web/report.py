@@ -15,7 +15,7 @@ from rota_events.state.entities import Job
 from rota_replay.check import Checker, Rule
 from rota_replay.web.cause_sampler import CauseSampler
 from rota_replay.web.tasks import implied_tasks
-from rota_replay.web.timeline import JobChange, JobLife, Timeline
+from rota_replay.web.timeline import JobLife, JobViewChange, Timeline
 from rota_replay.web.timeline_builder import TimelineBuilder
 
 
@@ -90,7 +90,7 @@ class _Lives:
 
     def _change(self, job: Job, position: int) -> None:
         view, changes = view_job(self._builder.state, job), self.by_id[job.id].changes
-        change = JobChange(
+        change = JobViewChange(
             position=position,
             state=view.state,
             priority=view.priority,

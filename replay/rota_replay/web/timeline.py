@@ -97,7 +97,7 @@ class Facts(Struct):
     allocation: list[str] = []
 
 
-class JobChange(Struct, array_like=True, gc=False):
+class JobViewChange(Struct, array_like=True, gc=False):
     """The fields of a job's view that can change, as they are from `position` on."""
 
     position: int
@@ -127,7 +127,7 @@ class JobLife(Struct, array_like=True, gc=False):
     size: int | None
     seen: int
     submitted_us: int
-    changes: list[JobChange] = []
+    changes: list[JobViewChange] = []
     waits: list[tuple[int, int]] = []
 
 

@@ -13,7 +13,7 @@ from rota_events.log.sqlite.writer import LogWriter, fold_record
 from rota_events.protocol import subjects
 from rota_events.state import State
 from rota_events.state.entities import Job
-from rota_replay.explore.full.jetstream import Packet
+from rota_replay.explore.full.jetstream import WireMessage
 from rota_replay.explore.full.kernel import Host, Kernel, running_loop
 from rota_replay.explore.judges.names import Rejected
 from rota_replay.simulator.intake import TrackedSubmission
@@ -89,7 +89,7 @@ class TrueLog:
         if self.links[link.record.number - 1].hash != link.hash:
             raise Rejected("log-forked", f"{what}, number {link.record.number}, is not the log's")
 
-    def judge_sent(self, packet: Packet, sent_us: int) -> None:
+    def judge_sent(self, packet: WireMessage, sent_us: int) -> None:
         """Reject orders that run ahead of the log, or that left a leader after its successor's."""
         if not packet.subject.startswith(_ORDERS) or packet.headers:
             return

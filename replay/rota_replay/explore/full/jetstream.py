@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from rota_events.times import SECOND
-from rota_replay.explore.full.kernel import EPOCH_US, Call, Kernel
+from rota_replay.explore.full.kernel import EPOCH_US, Kernel, ScheduledCall
 
 API = "$JS.API."
 ACK = "$JS.ACK."
@@ -28,7 +28,7 @@ Trouble = Literal["unanswered", "ignored", "late", "unavailable", "false-duplica
 or, for an append, acknowledged as a duplicate with sequence 0 and not stored."""
 
 
-class Packet(NamedTuple):
+class WireMessage(NamedTuple):
     """A message, with its headers as they are on the wire."""
 
     subject: str
@@ -83,7 +83,7 @@ class _Consumer:
     pending: dict[int, int] = field(default_factory=dict)
     counts: dict[int, int] = field(default_factory=dict)
     pulls: list[_Pull] = field(default_factory=list)
-    timer: Call | None = None
+    timer: ScheduledCall | None = None
 
 
 class _Stream:
@@ -91,7 +91,7 @@ class _Stream:
         self.config = config
         self.created = created
         self.stems = tuple(map(stem, config["subjects"]))
-        self.messages: dict[int, Packet] = {}
+        self.messages: dict[int, WireMessage] = {}
         self.consumers: dict[str, _Consumer] = {}
         self.last = self.bytes = 0
         self._times: dict[int, str] = {}
@@ -113,7 +113,7 @@ class _Stream:
             if each.subject == pattern or matches(pattern, each.subject)
         ]
 
-    def append(self, packet: Packet, now: str) -> Json:
+    def append(self, packet: WireMessage, now: str) -> Json:
         if packet.header(b"Nats-Expected-Last-Sequence") not in (None, self.last):
             raise _ApiError(400, 10071, f"wrong last sequence: {self.last}")
         per_subject = self.config["max_msgs_per_subject"]
@@ -168,7 +168,7 @@ class JetStream:
     def __init__(
         self,
         kernel: Kernel,
-        route: Callable[[str, Packet], object],
+        route: Callable[[str, WireMessage], object],
         is_heard: Callable[[str], bool],
     ) -> None:
         self.streams: dict[str, _Stream] = {}
@@ -180,7 +180,7 @@ class JetStream:
         self._route = route
         self._is_heard = is_heard
 
-    def take(self, packet: Packet) -> bool:
+    def take(self, packet: WireMessage) -> bool:
         """Act on a published message, and return whether it was for JetStream."""
         subject, kernel = packet.subject, self._kernel
         stream = "" if subject.startswith("$JS.") else self._capturing(subject)
@@ -214,7 +214,7 @@ class JetStream:
                 return name
         return ""
 
-    def _carry_out(self, packet: Packet, stream: str) -> None:
+    def _carry_out(self, packet: WireMessage, stream: str) -> None:
         try:
             if stream:
                 self._answer(packet, self._stream(stream).append(packet, self._now()))
@@ -226,9 +226,9 @@ class JetStream:
         except _ApiError as error:
             self._answer(packet, error.answer)
 
-    def _answer(self, packet: Packet, answer: Json) -> None:
+    def _answer(self, packet: WireMessage, answer: Json) -> None:
         if packet.reply:
-            self._route(packet.reply, Packet(packet.reply, msgspec.json.encode(answer)))
+            self._route(packet.reply, WireMessage(packet.reply, msgspec.json.encode(answer)))
 
     def _stream(self, name: str) -> _Stream:
         if name not in self.streams:
@@ -239,7 +239,7 @@ class JetStream:
         at = datetime.fromtimestamp((EPOCH_US + self._kernel.now_us) / SECOND, UTC)
         return at.isoformat(timespec="microseconds").replace("+00:00", "Z")
 
-    def _call(self, packet: Packet) -> Json | None:
+    def _call(self, packet: WireMessage) -> Json | None:
         request: Json = msgspec.json.decode(packet.data or b"{}")
         match packet.subject.removeprefix(API).split("."):
             case ["STREAM", "INFO", name]:
@@ -304,9 +304,9 @@ class JetStream:
     def _expire(self, consumer: _Consumer, pull: _Pull) -> None:
         if any(each is pull for each in consumer.pulls):
             consumer.pulls = [each for each in consumer.pulls if each is not pull]
-            self._route(pull.inbox, Packet(pull.inbox, b"", "", TIMED_OUT))
+            self._route(pull.inbox, WireMessage(pull.inbox, b"", "", TIMED_OUT))
 
-    def _acknowledge(self, packet: Packet) -> None:
+    def _acknowledge(self, packet: WireMessage) -> None:
         name, durable, _, number, *_ = packet.subject.removeprefix(ACK).split(".")
         stream, sequence = self.streams.get(name), int(number)
         if not stream or not (consumer := stream.consumers.get(durable)):
@@ -321,7 +321,7 @@ class JetStream:
             wait_us = consumer.config["ack_wait"] // 1000 if packet.data == b"+WPI" else 0
             consumer.pending[sequence] = self._kernel.now_us + wait_us
         if packet.reply:
-            self._route(packet.reply, Packet(packet.reply, b""))
+            self._route(packet.reply, WireMessage(packet.reply, b""))
         self._deliver(stream)
 
     def _deliver(self, stream: _Stream) -> None:

@@ -34,7 +34,7 @@ class Killed(BaseException):
     """Unwinds a coroutine of a dead process, so that it closes its files and frees its locks."""
 
 
-class Call:
+class ScheduledCall:
     """A callback that waits for its moment. One with no `loop` belongs to the simulation itself."""
 
     __slots__ = ("args", "callback", "context", "loop")
@@ -65,12 +65,12 @@ class Kernel:
         self.now_us = 0
         self.rejected: Rejected | None = None
         self.processes: dict[int, Process] = {}
-        self.ready: deque[Call] = deque()
+        self.ready: deque[ScheduledCall] = deque()
         self.numbers = count(1)
         self.random = Random(f"kernel {seed}").random
         self.notes: list[tuple[int, str, str]] = []
         """What each process logged and what was done to it, as the time, a name and a text."""
-        self._timers: list[tuple[int, int, Call]] = []
+        self._timers: list[tuple[int, int, ScheduledCall]] = []
         self._stopped = False
 
     def between(self, low: int, high: int) -> int:
@@ -79,10 +79,10 @@ class Kernel:
     def note(self, name: str, text: str) -> None:
         self.notes.append((self.now_us, name, text))
 
-    def after(self, delay_us: int, callback: Callable[..., object], *args: object) -> Call:
-        return self.schedule(delay_us, Call(None, callback, args))
+    def after(self, delay_us: int, callback: Callable[..., object], *args: object) -> ScheduledCall:
+        return self.schedule(delay_us, ScheduledCall(None, callback, args))
 
-    def schedule(self, delay_us: int, call: Call) -> Call:
+    def schedule(self, delay_us: int, call: ScheduledCall) -> ScheduledCall:
         heappush(self._timers, (self.now_us + delay_us, next(self.numbers), call))
         return call
 
@@ -298,7 +298,7 @@ class EventLoop:
 
     def __init__(self, process: Process) -> None:
         self.process, self.host, self.kernel = process, process.host, process.kernel
-        self.parked: list[Call] | None = None if process.alive else []
+        self.parked: list[ScheduledCall] | None = None if process.alive else []
         self.tasks: dict[asyncio.Task[Any], None] = {}
 
     def time(self) -> float:
@@ -306,8 +306,8 @@ class EventLoop:
 
     def call_soon(
         self, callback: Callable[..., object], *args: object, context: Context | None = None
-    ) -> Call:
-        self.kernel.ready.append(call := Call(self, callback, args, context))
+    ) -> ScheduledCall:
+        self.kernel.ready.append(call := ScheduledCall(self, callback, args, context))
         return call
 
     call_soon_threadsafe = call_soon
@@ -318,9 +318,9 @@ class EventLoop:
         callback: Callable[..., object],
         *args: object,
         context: Context | None = None,
-    ) -> Call:
+    ) -> ScheduledCall:
         delay_us = ceil(delay * SECOND) if delay > 0 else 1
-        return self.kernel.schedule(delay_us, Call(self, callback, args, context))
+        return self.kernel.schedule(delay_us, ScheduledCall(self, callback, args, context))
 
     def call_at(
         self,
@@ -328,7 +328,7 @@ class EventLoop:
         callback: Callable[..., object],
         *args: object,
         context: Context | None = None,
-    ) -> Call:
+    ) -> ScheduledCall:
         return self.call_later(when - self.time(), callback, *args, context=context)
 
     def create_future(self) -> "asyncio.Future[Any]":

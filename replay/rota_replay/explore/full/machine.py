@@ -13,7 +13,7 @@ from rota_events.bus import Bus
 from rota_events.inputs import Join, Report
 from rota_events.model.spec import Fake, JobSpec
 from rota_events.protocol.messages import Start
-from rota_replay.explore.full.kernel import Call, Host, Process, running_loop
+from rota_replay.explore.full.kernel import Host, Process, ScheduledCall, running_loop
 from rota_replay.simulator.machine import MachineObserver
 from rota_services.node_manager.backends.commands import Command, Forget, Launch, Terminate
 from rota_services.node_manager.backends.fake import FakeBackend
@@ -49,7 +49,7 @@ class Machine(Backend):
         self.manager: Process | None = None
         self._observer = observer
         self._deliver: Deliver | None = None
-        self._timer: Call | None = None
+        self._timer: ScheduledCall | None = None
         host.on_power_off.append(self._power_off)
 
     @property

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from rota_replay.explore.full.jetstream import JetStream, Packet, matches, stem
+from rota_replay.explore.full.jetstream import JetStream, WireMessage, matches, stem
 from rota_replay.explore.full.kernel import Kernel
 
 VERSION = "2.10.27"
@@ -38,7 +38,7 @@ class SimulatedNats:
 
     def __init__(self, kernel: Kernel, max_payload: int = 1 << 20) -> None:
         self.jetstream = JetStream(kernel, self._route, lambda inbox: bool(self._listeners(inbox)))
-        self.watch: Callable[[Packet, int], None] = lambda packet, sent_us: None
+        self.watch: Callable[[WireMessage, int], None] = lambda packet, sent_us: None
         self.storm_until_us = self.storm_percent = 0
         self._kernel = kernel
         self._by_stem: dict[str, list[_Subscription]] = {}
@@ -63,7 +63,7 @@ class SimulatedNats:
                 end = start + int(words.pop())
                 body = start + (int(words.pop()) if verb == b"HPUB" else 0)
                 reply = words[1].decode() if len(words) > 1 else ""
-                packet = Packet(words[0].decode(), data[body:end], reply, data[start:body])
+                packet = WireMessage(words[0].decode(), data[body:end], reply, data[start:body])
                 start = end + 2
                 self.watch(packet, sent_us)
                 self._publish(peer, packet)
@@ -83,14 +83,14 @@ class SimulatedNats:
         if removed := peer.subscriptions.pop(sid, None):
             self._by_stem[stem(removed.pattern)].remove(removed)
 
-    def _publish(self, peer: Peer, packet: Packet) -> None:
+    def _publish(self, peer: Peer, packet: WireMessage) -> None:
         if self.jetstream.take(packet) | self._route(packet.subject, packet) or not packet.reply:
             return
         for each in self._listeners(packet.reply):
             if each.peer is peer:
-                _send(each, Packet(packet.reply, b"", "", NO_RESPONDERS))
+                _send(each, WireMessage(packet.reply, b"", "", NO_RESPONDERS))
 
-    def _route(self, subject: str, packet: Packet) -> bool:
+    def _route(self, subject: str, packet: WireMessage) -> bool:
         """Send the packet to those who listen on `subject`, and return whether there are any."""
         listeners, kernel = self._listeners(subject), self._kernel
         for each in listeners:
@@ -107,7 +107,7 @@ class SimulatedNats:
                 return found
 
 
-def _send(to: _Subscription, packet: Packet) -> None:
+def _send(to: _Subscription, packet: WireMessage) -> None:
     subject, data, reply, headers = packet
     address = b"%b %b %b" % (subject.encode(), to.sid, reply.encode() + b" " if reply else b"")
     if headers:

@@ -118,7 +118,7 @@ def _has_claim(job: Job) -> bool:
     return bool(job.reservation and job.reservation.kept)
 
 
-class _Wait:
+class _OldestWait:
     """How long one job has been the oldest of its queue, in time and then in turnovers.
 
     A turnover is over when all that ran at its beginning has ended, so the bound needs no time
@@ -136,7 +136,7 @@ class _Starvation:
     """Bounds the wait of a queue's oldest job for each set of nodes, in an unchanging cluster."""
 
     def __init__(self) -> None:
-        self._waits: dict[tuple[QueueKey, NodeSet], _Wait] = {}
+        self._waits: dict[tuple[QueueKey, NodeSet], _OldestWait] = {}
 
     def follow(self, state: State, record: Record) -> None:
         changed = any(isinstance(fact, _CHANGES_THE_CLUSTER) for fact in record.facts)
@@ -147,12 +147,12 @@ class _Starvation:
         for want, job in _oldest_jobs(state).items():
             wait = earlier.get(want)
             if wait is None or wait.job != job or job in _served_in(record):
-                wait = _Wait(job, state.at_us)
+                wait = _OldestWait(job, state.at_us)
             self._waits[want] = wait
             if state.at_us - wait.since_us > state.config.patience_us:
                 self._count_turnover(state, wait)
 
-    def _count_turnover(self, state: State, wait: _Wait) -> None:
+    def _count_turnover(self, state: State, wait: _OldestWait) -> None:
         if not state.allocations or not wait.running.isdisjoint(state.allocations):
             return
         if wait.turnovers_left is None:

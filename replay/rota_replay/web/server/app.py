@@ -178,7 +178,7 @@ class _Server:
     async def _page(self, request: web.Request) -> web.Response:
         return web.Response(text=self._html, content_type="text/html")
 
-    def status(self, query: queries.Query) -> dict[str, Any]:
+    def status(self, query: queries.Parameters) -> dict[str, Any]:
         site, marks, log = self._site, self._marks, self._site.source.log
         if log and not (log.path.exists() and log.path.stat().st_ino == self._inode):
             raise Unreachable(f"{log.path} was removed or replaced: start `rota web` again")
@@ -215,7 +215,9 @@ class _Server:
         return _json(await asyncio.shield(self._site.cluster.act(action, job)))
 
 
-def _answering(kind: type[queries.Query], answer: Callable[[Any], Awaitable[object]]) -> Handler:
+def _answering(
+    kind: type[queries.Parameters], answer: Callable[[Any], Awaitable[object]]
+) -> Handler:
     async def handle(request: web.Request) -> web.Response:
         given = {name: text for name, text in request.query.items() if name != "token"}
         if repeated := [name for name in given if len(request.query.getall(name)) > 1]:

@@ -10,7 +10,7 @@ from rota_replay.check import Violation
 from rota_replay.inspect.explain.explanation import Explanation, Standing, explain_standing
 from rota_replay.inspect.history import fields_of, history_of
 from rota_replay.inspect.time_travel import LogReplayer, Position
-from rota_replay.web.lines import Line, LineWriter
+from rota_replay.web.lines import FactLine, LineWriter
 from rota_replay.web.server import queries
 from rota_replay.web.server.marks import MarkFinder
 from rota_replay.web.server.points import Points, page_of, paged
@@ -58,7 +58,7 @@ class LogAnswers:
             sources = self._cite(shown)
         return paged(query, seq, len(found), shown) | {"lines": lines, "sources": sources}
 
-    def _lines(self, entries: list[Entry], earlier: list[Entry]) -> list[Line]:
+    def _lines(self, entries: list[Entry], earlier: list[Entry]) -> list[FactLine]:
         writer = LineWriter(self._replayer)
         for entry in earlier:
             writer.follow(entry.fact)
@@ -78,7 +78,7 @@ class LogAnswers:
         timeline.violations = self._marks.violations_within(after + 1, last)
         return timeline
 
-    def marks(self, query: queries.Query) -> dict[str, Any]:
+    def marks(self, query: queries.Parameters) -> dict[str, Any]:
         marks = self._marks
         return {"notable": marks.notable.thinned(), "violations": marks.broken.thinned()}
 

@@ -16,7 +16,7 @@ from rota_events.errors import BadInput
 from rota_events.facts import Entry
 from rota_replay.check import Checker, Violation
 from rota_replay.inspect.time_travel import LogReplayer
-from rota_replay.web.lines import Line, LineWriter, is_notable, is_preemption
+from rota_replay.web.lines import FactLine, LineWriter, is_notable, is_preemption
 
 FACTS_AT_A_TIME = 1_000
 MOST_MARKS_SHOWN = 500
@@ -109,13 +109,13 @@ class MarkFinder:
         start = bisect_left(self.violations, first, key=_seq_of)
         return self.violations[start : bisect_right(self.violations, last, key=_seq_of)]
 
-    def with_violations(self, lines: list[Line]) -> list[Line]:
+    def with_violations(self, lines: list[FactLine]) -> list[FactLine]:
         """Say in each line which rules its fact breaks, and return `lines`."""
         for line in lines:
             line.broken = [each.rule for each in self.violations_within(line.seq, line.seq)]
         return lines
 
-    def lines_of_node(self, node: str) -> list[Line]:
+    def lines_of_node(self, node: str) -> list[FactLine]:
         """Return the lines of the last facts about the node itself."""
         writer = LineWriter(self._replayer)
         entries = self._node_facts.get(node, [])[-NODE_FACTS_SHOWN:]

@@ -11,7 +11,7 @@ from rota_events.state.checkpoint import Checkpoint
 from rota_events.state.entities import Job
 from rota_events.state.fold import apply
 from rota_replay.inspect.time_travel import LogReplayer, Position
-from rota_replay.web.lines import Line, LineWriter
+from rota_replay.web.lines import FactLine, LineWriter
 
 MOMENTS_KEPT = 2
 NEARBY_FACTS = 12
@@ -33,7 +33,7 @@ class Moment:
         start = min(seq, max(seq - FACTS_BETWEEN_CHECKPOINTS, earliest))
         self.state = replayer.state_at(Position(seq=start))
         self._checkpoints = deque([Checkpoint(self.state)], maxlen=2)
-        self._lines: deque[Line] = deque(maxlen=NEARBY_FACTS + 1)
+        self._lines: deque[FactLine] = deque(maxlen=NEARBY_FACTS + 1)
         self._finished: deque[Job] = deque(maxlen=0)
         self.move_to(seq)
 
@@ -66,7 +66,7 @@ class Moment:
             if job := apply(self.state, *entry):
                 self._finished.append(job)
 
-    def nearby_lines(self) -> list[Line]:
+    def nearby_lines(self) -> list[FactLine]:
         """Return the lines of the moment's fact, and of a few on each side of it."""
         ahead = islice(self._replayer.entries(self.state.seq), NEARBY_FACTS)
         return [*self._lines, *map(LineWriter(self._replayer, self.state).write, ahead)]

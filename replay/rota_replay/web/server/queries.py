@@ -11,11 +11,11 @@ Natural = Annotated[int, Meta(ge=0, le=2**62)]
 Text = Annotated[str, Meta(max_length=1_000)]
 
 
-class Query(Struct, kw_only=True, forbid_unknown_fields=True):
+class Parameters(Struct, kw_only=True, forbid_unknown_fields=True):
     """No parameters."""
 
 
-class At(Query, kw_only=True):
+class At(Parameters, kw_only=True):
     """A point of the log, written as for `--at`. The default is its end."""
 
     at: Text | None = None
@@ -62,7 +62,7 @@ class MarkQuery(At, kw_only=True):
     kind: Literal["any", "violation"] = "any"
 
 
-class OutputQuery(Query, kw_only=True):
+class OutputQuery(Parameters, kw_only=True):
     """With no `offset`, the output begins shortly before its end."""
 
     job: Text
@@ -71,5 +71,5 @@ class OutputQuery(Query, kw_only=True):
     offset: Natural | None = None
 
 
-class Action(Query, kw_only=True):
+class Action(Parameters, kw_only=True):
     job: Text

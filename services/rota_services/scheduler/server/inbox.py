@@ -52,7 +52,7 @@ MAX_QUERIES = 10_000
 BUSY = "the scheduler has too many requests waiting: try again"
 
 
-class _Envelope(msgspec.Struct):
+class _Typed(msgspec.Struct):
     """The fields of a submission that can be read at no cost in memory."""
 
     type: str = ""
@@ -63,7 +63,7 @@ class _Envelope(msgspec.Struct):
 _FROM_NODE = msgspec.json.Decoder(Join | Progress | Heartbeat | Observe)
 _REQUEST = msgspec.json.Decoder(AnyRequest)
 _INTAKE = msgspec.json.Decoder(list[Submit | Reject | Withdraw])
-_ENVELOPES = msgspec.json.Decoder(list[_Envelope])
+_ENVELOPES = msgspec.json.Decoder(list[_Typed])
 _PROVIDED = msgspec.json.Decoder(inputs.Provided)
 _PUBLISHED = msgspec.json.Decoder(Published)
 _QUERY = msgspec.json.Decoder(AnyQuery)

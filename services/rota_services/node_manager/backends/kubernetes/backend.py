@@ -21,8 +21,8 @@ from rota_services.node_manager.backends.commands import Command
 from rota_services.node_manager.backends.interface import Backend, Deliver, KeptAllocation
 from rota_services.node_manager.backends.kubernetes.api import Api, ApiError
 from rota_services.node_manager.backends.kubernetes.calls import (
+    ApiResult,
     BindPod,
-    CallResult,
     CreatePod,
     DeletePod,
     FinishOutput,
@@ -35,7 +35,11 @@ from rota_services.node_manager.backends.kubernetes.objects import OWNER_LABEL, 
 from rota_services.node_manager.backends.kubernetes.output import OutputCopier
 from rota_services.node_manager.backends.kubernetes.pods import pod_of
 from rota_services.node_manager.backends.kubernetes.records import PodRecord, owner_of
-from rota_services.node_manager.backends.kubernetes.views import NodeView, PodChanged, WatchEnded
+from rota_services.node_manager.backends.kubernetes.views import (
+    ObservedNode,
+    PodChanged,
+    WatchEnded,
+)
 from rota_services.node_manager.output.files import output_path
 
 log = structlog.get_logger()
@@ -52,7 +56,7 @@ FORBIDDEN_FOR_NOW = (
 """A quota, a right and a server's start-up may pass. A policy would forbid the pod for ever."""
 
 
-class Site(NamedTuple):
+class SharedByNodes(NamedTuple):
     """What all the nodes of one node-manager share. An error in any of `tasks` ends them all."""
 
     api: Api
@@ -93,13 +97,13 @@ class DiskRecords:
             )
         write_private(path, server)
 
-    def load_node(self) -> NodeView | None:
+    def load_node(self) -> ObservedNode | None:
         try:
-            return msgspec.json.decode((self._root / NODE_FILE).read_bytes(), type=NodeView)
+            return msgspec.json.decode((self._root / NODE_FILE).read_bytes(), type=ObservedNode)
         except (OSError, msgspec.DecodeError):
             return None
 
-    def save_node(self, node: NodeView) -> None:
+    def save_node(self, node: ObservedNode) -> None:
         write_private(self._root / NODE_FILE, msgspec.json.encode(node).decode())
 
 
@@ -108,7 +112,7 @@ class KubernetesBackend(Backend):
 
     capabilities = Capabilities(container_runtime="kubernetes", pods_on="Kubernetes")
 
-    def __init__(self, site: Site, folder: Path, node: NodeView) -> None:
+    def __init__(self, site: SharedByNodes, folder: Path, node: ObservedNode) -> None:
         self.node = node
         self.core: KubernetesCore | None = None
         self._site, self._api = site, site.api
@@ -155,7 +159,7 @@ class KubernetesBackend(Backend):
     def carry_out(self, commands: list[Command]) -> None:
         self._step(commands)
 
-    def update(self, node: NodeView) -> None:
+    def update(self, node: ObservedNode) -> None:
         """Take note of how Kubernetes now describes the node."""
         changed, self.node = node != self.node, node
         if changed and self.core:
@@ -221,9 +225,9 @@ class KubernetesBackend(Backend):
             )
             bound, version = await api.list("pods", fieldSelector=here)
         except ApiError as error:
-            self._step([CallResult(call, error=str(error))])
+            self._step([ApiResult(call, error=str(error))])
             return
-        self._step([CallResult(call, pods=[read_pod(p, api.namespace) for p in unbound + bound])])
+        self._step([ApiResult(call, pods=[read_pod(p, api.namespace) for p in unbound + bound])])
         async for pod, gone in api.watch("pods", version, fieldSelector=here):
             if self._watching is not asyncio.current_task():
                 return
@@ -232,11 +236,11 @@ class KubernetesBackend(Backend):
 
     async def _answer(self, call: PodCall, work: Callable[[], Awaitable[str | None]]) -> None:
         try:
-            result = CallResult(call, uid=await work() or "")
+            result = ApiResult(call, uid=await work() or "")
         except BadInput as error:
-            result = CallResult(call, error=str(error), refused=True)
+            result = ApiResult(call, error=str(error), refused=True)
         except ApiError as error:
-            result = CallResult(call, error=str(error))
+            result = ApiResult(call, error=str(error))
         self._step([result])
 
     async def _bind_or_delete(self, call: BindPod | DeletePod) -> None:

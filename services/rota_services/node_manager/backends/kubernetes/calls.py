@@ -1,4 +1,4 @@
-"""Defines the calls that the core makes. Each but `FollowOutput` gets one `CallResult`."""
+"""Defines the calls that the core makes. Each but `FollowOutput` gets one `ApiResult`."""
 
 from rota_events.model.spec import Value
 from rota_services.node_manager.backends.kubernetes.views import PodView
@@ -49,7 +49,7 @@ PodCall = CreatePod | BindPod | DeletePod | FinishOutput
 Call = ListPods | PodCall | FollowOutput
 
 
-class CallResult(Value, frozen=True):
+class ApiResult(Value, frozen=True):
     """How a call ended.
 
     After an `error` it may still take effect, at any later time. With `refused`, the pod can never

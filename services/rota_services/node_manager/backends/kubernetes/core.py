@@ -22,9 +22,9 @@ from rota_events.times import SECOND
 from rota_services.node_manager.backends.commands import Command, Forget, Launch, Offer, Terminate
 from rota_services.node_manager.backends.kubernetes import records
 from rota_services.node_manager.backends.kubernetes.calls import (
+    ApiResult,
     BindPod,
     Call,
-    CallResult,
     CreatePod,
     DeletePod,
     FinishOutput,
@@ -35,7 +35,7 @@ from rota_services.node_manager.backends.kubernetes.calls import (
 from rota_services.node_manager.backends.kubernetes.offers import offer_of
 from rota_services.node_manager.backends.kubernetes.records import PodRecord, RecordStore
 from rota_services.node_manager.backends.kubernetes.views import (
-    NodeView,
+    ObservedNode,
     PodChanged,
     PodView,
     WatchEnded,
@@ -49,7 +49,7 @@ FREE_REFUSALS = 3
 STOPPED = End(how="stopped")
 NO_ROOM_FOR_A_POD = "the node runs as many pods as its kubelet allows"
 
-KubernetesInput = Command | CallResult | PodChanged | WatchEnded | NodeView
+KubernetesInput = Command | ApiResult | PodChanged | WatchEnded | ObservedNode
 
 
 class KubernetesEffects(Struct, gc=False):
@@ -95,7 +95,7 @@ class KubernetesCore:
 
     def __init__(
         self,
-        node: NodeView,
+        node: ObservedNode,
         namespace: str,
         session: str,
         store: RecordStore,
@@ -135,13 +135,13 @@ class KubernetesCore:
     def handle(self, events: Iterable[KubernetesInput], now_us: int) -> KubernetesEffects:
         self._out, self._now_us = KubernetesEffects(), now_us
         for event in events:
-            if isinstance(event, CallResult):
+            if isinstance(event, ApiResult):
                 self._on_result(event)
             elif isinstance(event, PodChanged):
                 self._on_pod(event.pod, event.gone, self._by_uid())
             elif isinstance(event, WatchEnded):
                 self._watching = False
-            elif isinstance(event, NodeView):
+            elif isinstance(event, ObservedNode):
                 self._node = event
             elif isinstance(event, Launch):
                 self._launch(event)
@@ -254,7 +254,7 @@ class KubernetesCore:
             self._paused_until_us = self._now_us + pause_us
         return end if self._refusals <= FREE_REFUSALS else replace(end, how="start-failed")
 
-    def _on_result(self, result: CallResult) -> None:
+    def _on_result(self, result: ApiResult) -> None:
         call = result.call
         if isinstance(call, ListPods):
             self._on_list(call.number, result)
@@ -296,7 +296,7 @@ class KubernetesCore:
             self._listing = True
             self._out.calls.append(ListPods(self._lists_begun))
 
-    def _on_list(self, number: int, result: CallResult) -> None:
+    def _on_list(self, number: int, result: ApiResult) -> None:
         self._listing, self._watching = False, not result.error
         self._list_at_us = self._now_us + RETRY_US
         if result.error and result.error != self.trouble:

@@ -23,7 +23,7 @@ from rota_services.node_manager.backends.kubernetes.backend import (
     NOT_FOUND,
     DiskRecords,
     KubernetesBackend,
-    Site,
+    SharedByNodes,
 )
 from rota_services.node_manager.backends.kubernetes.objects import (
     Object,
@@ -33,7 +33,7 @@ from rota_services.node_manager.backends.kubernetes.objects import (
 )
 from rota_services.node_manager.backends.kubernetes.pods import pod_of
 from rota_services.node_manager.backends.kubernetes.rights import RIGHTS, describe_missing
-from rota_services.node_manager.backends.kubernetes.views import NodeView
+from rota_services.node_manager.backends.kubernetes.views import ObservedNode
 from rota_services.node_manager.core import NodeManager
 from rota_services.node_manager.discovery import NodeDescription
 from rota_services.node_manager.folder import file_name
@@ -77,7 +77,9 @@ class KubernetesNodes:
     ) -> None:
         self._bus, self._api, self._selector = bus, api, selector
         self._tasks = asyncio.TaskGroup()
-        self._site = Site(api, template, settings.labels, settings.max_output_bytes, self._tasks)
+        self._site = SharedByNodes(
+            api, template, settings.labels, settings.max_output_bytes, self._tasks
+        )
         self._tolerations = template.get("spec", {}).get("tolerations", [])
         self._added: Resources = {}
         """What a pod takes beyond its job's resources, as for a sidecar."""
@@ -165,7 +167,7 @@ class KubernetesNodes:
         taken = requests_of(pod["spec"])
         self._added = {name: max(n - SAMPLE.resources.get(name, 0), 0) for name, n in taken.items()}
 
-    def _read(self, node: Object) -> NodeView:
+    def _read(self, node: Object) -> ObservedNode:
         """Return a node's view, less the room that the next pod needs beyond its job's resources.
 
         The kubelet would otherwise refuse every job that asked for all that is offered.
@@ -204,7 +206,7 @@ class KubernetesNodes:
             node = replace(node, withdrawn=DESELECTED if found else DELETED, deleted=not found)
         self._update(node)
 
-    def _update(self, node: NodeView) -> None:
+    def _update(self, node: ObservedNode) -> None:
         self._views[node.name] = node
         if running := self._nodes.get(node.name):
             running.backend.update(node)

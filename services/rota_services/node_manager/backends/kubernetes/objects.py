@@ -9,7 +9,11 @@ from typing import Any
 
 from rota_events.model.resources import CPU, GPU, MEMORY, MILLI, Resources, add, plus
 from rota_events.times import SECOND
-from rota_services.node_manager.backends.kubernetes.views import ContainerExit, NodeView, PodView
+from rota_services.node_manager.backends.kubernetes.views import (
+    ContainerExit,
+    ObservedNode,
+    PodView,
+)
 
 Object = dict[str, Any]
 
@@ -135,7 +139,7 @@ def _true_conditions(status: Object) -> dict[str, Object]:
     return {each["type"]: each for each in status.get("conditions", ()) if each["status"] == "True"}
 
 
-def read_node(node: Object, tolerations: Iterable[Object]) -> NodeView:
+def read_node(node: Object, tolerations: Iterable[Object]) -> ObservedNode:
     """Return the view of a node, for pods that have these tolerations."""
     metadata, spec, status = node["metadata"], node.get("spec", {}), node.get("status", {})
     conditions, allocatable = _true_conditions(status), status.get("allocatable", {})
@@ -149,7 +153,7 @@ def read_node(node: Object, tolerations: Iterable[Object]) -> NodeView:
         and not _MIRRORS_A_CONDITION.fullmatch(taint["key"])
         and not any(_tolerates(each, taint) for each in tolerations)
     }
-    return NodeView(
+    return ObservedNode(
         name=metadata["name"],
         allocatable=amounts_of(allocatable),
         most_pods=int(allocatable.get("pods", "0").replace("k", "000")),

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping
 from rota_events.model.capabilities import TAINTS_LABEL
 from rota_events.model.resources import GPU, MILLI, Resources
 from rota_services.node_manager.backends.commands import Offer
-from rota_services.node_manager.backends.kubernetes.views import NodeView, PodView
+from rota_services.node_manager.backends.kubernetes.views import ObservedNode, PodView
 
 
 def offer_of(
-    node: NodeView,
+    node: ObservedNode,
     pods: Iterable[PodView],
     charged: Mapping[str, Resources],
     trouble: str,

@@ -30,7 +30,7 @@ _NO_LOG = ("unable to retrieve container logs", "no such file or directory")
 _STAMP = re.compile(rb"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)\.\d+(Z|[+-]\d\d:\d\d) ")
 
 
-class LogPosition(msgspec.Struct):
+class CopyPosition(msgspec.Struct):
     """How far a log has been copied.
 
     `last` is the time of the last line, and `copied` counts the bytes of the lines with that time.
@@ -55,7 +55,7 @@ class LogParser:
     A kubelet that cannot go on reading ends a good answer with a line that has no time.
     """
 
-    def __init__(self, position: LogPosition) -> None:
+    def __init__(self, position: CopyPosition) -> None:
         self._position = position
         self._found = not position.last
         self._to_skip = position.copied
@@ -114,9 +114,9 @@ class OutputCopier:
     ) -> None:
         self._api, self._namespace, self._pod = api, namespace, pod
         self._output, self._saved, self._most_bytes = output, saved, most_bytes
-        self._position = LogPosition()
+        self._position = CopyPosition()
         with suppress(OSError, msgspec.DecodeError):
-            self._position = msgspec.json.decode(saved.read_bytes(), type=LogPosition)
+            self._position = msgspec.json.decode(saved.read_bytes(), type=CopyPosition)
         self._finishing = asyncio.Event()
         self._following = asyncio.create_task(self._follow())
 
@@ -175,7 +175,7 @@ class OutputCopier:
             removed = any(words in said for words in _NO_LOG)
             raise ApiError(f"The kubelet says: {said}", REMOVED if removed else 0)
 
-    def _append(self, output: bytes, position: LogPosition | None = None) -> None:
+    def _append(self, output: bytes, position: CopyPosition | None = None) -> None:
         """Write after the saved position, so that a crash in between repeats nothing."""
         self._output.parent.mkdir(0o711, parents=True, exist_ok=True)
         self._output.touch(0o600)

@@ -38,7 +38,7 @@ class PodView(Value, frozen=True, kw_only=True):
     disruption: str = ""
 
 
-class NodeView(Value, frozen=True, kw_only=True):
+class ObservedNode(Value, frozen=True, kw_only=True):
     """One node. `trouble` says why it can start no pod, and `withdrawn` why it is to leave.
 
     `taints` are those that the pod template does not tolerate, as KEY or KEY=VALUE. A node is

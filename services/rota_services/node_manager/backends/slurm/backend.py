@@ -27,7 +27,7 @@ from rota_services.node_manager.backends.interface import (
 )
 from rota_services.node_manager.backends.slurm.calls import (
     CallResult,
-    Sbatch,
+    SbatchCall,
     Scancel,
     SendTerm,
     SlurmCall,
@@ -181,7 +181,7 @@ class SlurmBackend(Backend):
         self._step([result])
 
     async def _run(self, call: SlurmCall) -> str:
-        if isinstance(call, Sbatch):
+        if isinstance(call, SbatchCall):
             own = ["--output=/dev/null", "--error=/dev/null", "--chdir=/", *call.options]
             folder, grace_s = self._folders.root / call.stem, call.grace_us / SECOND
             return await slurm.sbatch(

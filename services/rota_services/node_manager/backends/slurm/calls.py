@@ -3,7 +3,7 @@
 from rota_events.model.spec import Value
 
 
-class Sbatch(Value, frozen=True):
+class SbatchCall(Value, frozen=True):
     """Make submission `number` of the allocation whose folder is called `stem`."""
 
     name: str
@@ -26,7 +26,7 @@ class SetNice(Value, frozen=True):
     nice: int
 
 
-SlurmCall = Sbatch | SendTerm | Scancel | SetNice
+SlurmCall = SbatchCall | SendTerm | Scancel | SetNice
 
 
 class CallResult(Value, frozen=True):

@@ -22,7 +22,7 @@ from rota_events.times import SECOND
 from rota_services.node_manager.backends.commands import Command, Forget, Launch, Terminate
 from rota_services.node_manager.backends.slurm.calls import (
     CallResult,
-    Sbatch,
+    SbatchCall,
     Scancel,
     SendTerm,
     SetNice,
@@ -183,7 +183,7 @@ class SlurmCore:
         One goes at a time, so that Slurm sees Rota's order.
         """
         paused = self._answered < self._paused_until_answer or now_us < self._submit_at_us
-        if paused or any(isinstance(call, Sbatch) for call in self._calls):
+        if paused or any(isinstance(call, SbatchCall) for call in self._calls):
             return
         live = self._live()
         unsent = [entry for entry in live if not entry.record.sent]
@@ -198,7 +198,7 @@ class SlurmCore:
             return
         options = (*self.site.options(record.order), f"--nice={entry.nice}")
         grace_us = record.order.spec.grace_us
-        self._call(Sbatch(record.name, record.stem, record.number, grace_us, options))
+        self._call(SbatchCall(record.name, record.stem, record.number, grace_us, options))
 
     def _stop_due(self, now_us: int) -> None:
         for entry in self._live():
@@ -240,7 +240,7 @@ class SlurmCore:
             self._renice_from = self._asked + 1
             return
         entry = next((each for each in self._live() if each.record.name == call.name), None)
-        if isinstance(call, Sbatch):
+        if isinstance(call, SbatchCall):
             self._on_sbatch(entry, result, now_us)
         elif entry and result.error:
             entry.signal_at_us = now_us + SIGNAL_AGAIN_US

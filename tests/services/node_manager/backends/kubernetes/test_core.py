@@ -8,8 +8,8 @@ from rota_events.times import SECOND
 from rota_replay.simulator.kubernetes import MemoryRecords
 from rota_services.node_manager.backends.commands import Forget, Launch, Terminate
 from rota_services.node_manager.backends.kubernetes.calls import (
+    ApiResult,
     BindPod,
-    CallResult,
     CreatePod,
     DeletePod,
     FinishOutput,
@@ -19,7 +19,7 @@ from rota_services.node_manager.backends.kubernetes.core import KubernetesCore
 from rota_services.node_manager.backends.kubernetes.records import name_prefix, owner_of
 from rota_services.node_manager.backends.kubernetes.views import (
     ContainerExit,
-    NodeView,
+    ObservedNode,
     PodChanged,
     PodView,
     WatchEnded,
@@ -27,7 +27,7 @@ from rota_services.node_manager.backends.kubernetes.views import (
 from tests.support.node import start
 
 CORE = {"cpu_milli": 1000}
-NODE = NodeView(name="n", allocatable={"cpu_milli": 4000})
+NODE = ObservedNode(name="n", allocatable={"cpu_milli": 4000})
 OWNER = owner_of("c", "n")
 
 
@@ -57,7 +57,7 @@ class Node:
     def answer(self, kind, **result):
         call = self.asked(kind)[0]
         self.calls.remove(call)
-        self.step(CallResult(call, **result))
+        self.step(ApiResult(call, **result))
         return call
 
     def launch(self, allocation="a1"):

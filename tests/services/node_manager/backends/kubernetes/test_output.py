@@ -6,8 +6,8 @@ pytest.importorskip("kubernetes_asyncio")
 
 from rota_services.node_manager.backends.kubernetes.output import (
     ROTATED,
+    CopyPosition,
     LogParser,
-    LogPosition,
     OutputCopier,
 )
 
@@ -29,7 +29,7 @@ def test_a_log_that_is_cut_anywhere_and_read_again_is_copied_once():
     ]
     log, rng = b"".join(stamped(*each) for each in lines), random.Random(1)
     for cut in range(len(log) + 1):
-        position, copied = LogPosition(), b""
+        position, copied = CopyPosition(), b""
         for reading in (log[:cut], log, log):
             parser, size = LogParser(position), rng.randint(1, 50)
             for start in range(0, len(reading), size):
@@ -38,7 +38,7 @@ def test_a_log_that_is_cut_anywhere_and_read_again_is_copied_once():
 
 
 def test_a_gap_is_noted_and_the_kubelets_complaint_is_not_output():
-    position = LogPosition()
+    position = CopyPosition()
     LogParser(position).feed(stamped(1, b"a\n"))
     parser = LogParser(position)
     assert parser.feed(b"unable to retrieve container logs for containerd://1a") == b""

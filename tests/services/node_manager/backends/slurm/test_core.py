@@ -11,7 +11,7 @@ from rota_events.times import DAY, SECOND
 from rota_services.node_manager.backends.commands import Forget, Terminate
 from rota_services.node_manager.backends.slurm.calls import (
     CallResult,
-    Sbatch,
+    SbatchCall,
     Scancel,
     SendTerm,
     SetNice,
@@ -112,7 +112,7 @@ def test_a_copy_that_turns_up_after_the_second_try_is_cancelled(bench):
     bench.settle()
     bench.slurm.perform(late)
     bench.settle()
-    assert [type(call) for call in bench.made] == [Sbatch, Scancel]
+    assert [type(call) for call in bench.made] == [SbatchCall, Scancel]
     assert [job.state for job in bench.slurm.jobs.values()] == ["PENDING", "CANCELLED"]
 
 
