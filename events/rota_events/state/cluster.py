@@ -148,6 +148,8 @@ class State:
         self.changed_arrays: set[str] = set()
         """Those with `throttle` or `after_each` whose readiness a scheduler has yet to review."""
         self.reserved: dict[str, Job] = {}
+        self.promised: dict[str, Job] = {}
+        """Those of the `reserved` jobs that others may backfill around, since they have no claim."""
         self.sent_ahead: dict[str, dict[str, Job]] = {}
         """The tasks that have been sent ahead to each node, by the ids of their allocations."""
         self.unrecalled: dict[str, dict[str, Job]] = {}
@@ -333,7 +335,9 @@ class State:
         if reservation is None:
             return
         _enter(self.reserved, job.id, job, sign)
-        if reservation.kept:
+        if not reservation.kept:
+            _enter(self.promised, job.id, job, sign)
+        else:
             self.usage_changes.note((job.queue, job.user), len(self._queue_usage))
             for usage in self.charged_to(job.queue, job.user):
                 add(usage.claimed, job.resources, sign * len(reservation.nodes))

@@ -63,11 +63,10 @@ def _past_patience(
     last_us = state.queues[queue_key.queue].overdue_us
     if last_us is not None and last_us > since_us:
         holders: dict[NodeSet, list[Job]] = {}
-        for job in sorted(state.reserved.values(), key=arrival_of):
+        for job in sorted(state.promised.values(), key=arrival_of):
             if (
                 (job.queue, job.test) == queue_key
                 and (job.reservation and job.reservation.since_us <= last_us)
-                and not job.reservation.kept
                 and job.ready_us <= last_us - state.config.patience_us
                 and (job_class := state.waiting.class_of.get(job.id))
                 and job_class.next_id == job.id

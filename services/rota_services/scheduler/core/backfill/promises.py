@@ -107,7 +107,7 @@ def _planned_end(state: State, allocation: Allocation) -> int:
 
 def review_times(state: State, node_index: NodeIndex) -> Iterator[int]:
     """Yield when to review each reservation that may keep room from others for an unknown time."""
-    for job in state.reserved.values():
+    for job in state.promised.values():
         had, own = job.reservation, state.waiting.class_of.get(job.id)
         if not (had and own and had.review_us) or had.start_by_us is not None:
             continue

@@ -63,13 +63,12 @@ class Reservations:
         self._planner = WindowPlanner(decision, node_index, self._impatient)
         self._firm: set[str] = set()
         """Those jobs, and the older reservations that they wait behind."""
-        if state.reserved or self._impatient:
+        if state.promised or self._impatient:
             self._renew_all()
 
     def _renew_all(self) -> None:
-        for job in sorted(self._state.reserved.values(), key=_seniority):
-            if job.reservation and not job.reservation.kept:
-                self._renew(job)
+        for job in sorted(self._state.promised.values(), key=_seniority):
+            self._renew(job)
         for job in self._impatient:
             if job.id not in self._reserved:
                 self._log(head := self._head(job), self._plan(head))

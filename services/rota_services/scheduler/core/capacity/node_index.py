@@ -175,8 +175,9 @@ class NodeIndex:
         found = self._capable.get(shape)
         if found is None:
             found = self._capable[shape] = {}
-            for name in self.free:
-                self._note_capable(shape, found, name)
+            for node, names in self.types.alike_for(shape):
+                if members := _members_held(shape, node):
+                    found |= dict.fromkeys(names, members)
         return found
 
     def could_start(self, job: Job, limits: list[Limit], now_us: int) -> bool:
@@ -235,7 +236,10 @@ class NodeIndex:
             self.types.put(node)
             self._scarcity.pop(name, None)
             for shape, capable in self._capable.items():
-                self._note_capable(shape, capable, name)
+                if members := _members_held(shape, node):
+                    capable[name] = members
+                else:
+                    capable.pop(name, None)
         if name not in self._scarcity:
             self._scarcity[name] = scarcity_of(self._state, node)
 
@@ -246,12 +250,11 @@ class NodeIndex:
             later = self._later[name] = settled_room(self._state, name)
             self._by_later.put(name, later, _largest_gpu_need(later))
 
-    def _note_capable(self, shape: Shape, capable: dict[str, int], name: str) -> None:
-        node = self._state.nodes[name]
-        if suits(shape, node) and (times := copies(shape.need, node.capacity, COUNTLESS)):
-            capable[name] = 1 if shape.one_per_node else times
-        else:
-            capable.pop(name, None)
+
+def _members_held(shape: Shape, node: Node) -> int:
+    """Return how many members of the shape the node would hold if it were empty."""
+    times = copies(shape.need, node.capacity, COUNTLESS) if suits(shape, node) else 0
+    return min(times, 1) if shape.one_per_node else times
 
 
 def _ordering(state: State) -> object:

@@ -70,6 +70,12 @@ class NodeTypes:
         """Return the set of those of the named nodes that are in service."""
         return sum({self._nodes[name][2] for name in names if name in self._nodes})
 
+    def alike_for(self, shape: Shape) -> list[tuple[Node, Iterable[str]]]:
+        """Return one node of each type that the shape might use, with the names of all like it."""
+        if shape.node:
+            return [(self._nodes[shape.node][0], [shape.node])] if shape.node in self._nodes else []
+        return [(self._nodes[next(iter(names))][0], names) for names in self._members.values()]
+
     def _find(self, shape: Shape) -> NodeSet:
         if shape.node:
             tied = self._nodes.get(shape.node)

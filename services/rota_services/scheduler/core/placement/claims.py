@@ -44,9 +44,7 @@ def claimant_can_start(state: State, node_index: NodeIndex, job: Job) -> bool:
 def serve_claims(decision: DecisionBuilder, node_index: NodeIndex) -> None:
     """Drop the claims that can no longer be met, and start the claimants whose room is ready."""
     state = decision.state
-    if not (before := claimants(state)):
-        return
-    for job in reversed(before):
+    for job in reversed(claimants(state)):
         if obstacle := _obstacle(decision, job):
             _give_up(decision, job, obstacle)
     served: set[JobClass] = set()

@@ -21,10 +21,13 @@ from rota_services.scheduler.core.capacity.node_index import NodeIndex
 from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle.dispatch import start
 from rota_services.scheduler.core.placement.backfill_candidates import BackfillCandidates
-from rota_services.scheduler.core.placement.budget import STARTS_FOR_A_CLAIM, starts_left
+from rota_services.scheduler.core.placement.budget import (
+    STARTS_FOR_A_CLAIM,
+    starts_for,
+    starts_left,
+)
 from rota_services.scheduler.core.placement.claims import (
     claimant_can_start,
-    claimed_nodes,
     serve_claims,
 )
 from rota_services.scheduler.core.placement.cursor import Cursor
@@ -50,7 +53,7 @@ def place(decision: DecisionBuilder, node_index: NodeIndex) -> None:
     idle_passes = 0
     while idle_passes < MOST_IDLE_PASSES:
         node_index.refresh()
-        if decision.state.reserved:
+        if len(decision.state.reserved) > len(decision.state.promised):
             serve_claims(decision, node_index)
         current = PlacementPass(decision, node_index)
         if current.run():
@@ -77,7 +80,7 @@ class PlacementPass:
         """Act on each verdict. Return False if that may have changed an earlier job's verdict."""
         state, decision = self._state, self._decision
         unlocks, settled = decision.unlocks, True
-        claims = any(map(claimed_nodes, state.reserved.values()))
+        claims = len(state.reserved) > len(state.promised)
         next_look, left = MOST_BLOCKED_LINES, starts_left(state, decision.now_us)
         turns = walk(state, self._node_index, decision.now_us, hopeless=bool(state.pools))
         started, unserved = start_streak(decision, self._node_index, turns, left)
@@ -85,13 +88,14 @@ class PlacementPass:
         for cursor, job_class in chain(unserved, turns):
             if left <= 0:
                 return not self.served_any  # Another pass renews the promises, and counts afresh.
-            verdict, emitted = self.verdict_of(state.jobs[job_class.next_id]), len(decision.facts)
-            others = claims or self.reservations.involves_others_than(verdict.job)
+            job, emitted = state.jobs[job_class.next_id], len(decision.facts)
+            verdict = self.verdict_of(job)
+            others = claims or self.reservations.involves_others_than(job)
             disturbances = self.reservations.disturbances
             if self._serve(verdict, job_class):
                 cursor.advance(served=True)
                 claimed = verdict.reason is not Reason.FITS or verdict.scale_up is not None
-                left -= STARTS_FOR_A_CLAIM if claimed else verdict.job.count
+                left -= STARTS_FOR_A_CLAIM if claimed else job.count * starts_for(job.resources)
                 claims |= claimed
             else:
                 self._leave_waiting(verdict, cursor, job_class)

@@ -23,6 +23,7 @@ from rota_services.scheduler.core.preemption.victims import Cost, Victim, cost_o
 
 NODES_COMPARED = 16
 """How many nodes of the best priority are compared, and one more for each further member."""
+_SMALL_PART = 4
 
 
 class CandidateNodes:
@@ -100,6 +101,9 @@ class CandidateNodes:
         if self._usable(node):
             self._push(node, ())
 
+    def is_open(self, node: str) -> bool:
+        return node in self._bounds
+
     def close(self, node: str) -> None:
         """Stop offering the node."""
         self._avoided.add(node)
@@ -167,7 +171,7 @@ class CandidateNodes:
         if self._shape.node:
             return iter(())
         if not self._has_begun:
-            self._has_begun, self._on_few = True, self._running_where_enough_is_free(rules)
+            self._has_begun, self._on_few = True, self._running_on_few(rules)
         if self._on_few is None:
             return rules.exposed(after=self._walked_to)
         passed = (
@@ -175,21 +179,25 @@ class CandidateNodes:
         )
         return islice(self._on_few, passed, None)
 
-    def _running_where_enough_is_free(self, rules: VictimRules) -> list[Allocation] | None:
-        """Return what runs on the nodes that could be cleared, if guarantees leave few of those.
+    def _running_on_few(self, rules: VictimRules) -> list[Allocation] | None:
+        """Return what runs on the nodes that could be cleared, if those are a small part of all.
 
-        A queue that is just above its guarantee has many possible victims, and may lose few.
+        Few may be large enough. Or a queue that is just above its guarantee may have many possible
+        victims and little to spare, so that only nodes with much free room can do.
         """
-        state = self._state
+        state, names = self._state, list(self._capable)
         for resource, need in self._shape.resources:
             if (least := need - rules.most_freed(resource)) > 0:
-                found: list[Allocation] = []
-                for name in self._capable:
-                    usage, most = state.on_node(name), state.nodes[name].capacity[resource]
-                    if room_after_stops(usage, most, resource) >= least:
-                        found += filter(rules.rule_for, usage.allocations.values())
-                return sorted(found, key=preference)
-        return None
+                rooms = ((n, state.on_node(n), state.nodes[n].capacity[resource]) for n in names)
+                names = [
+                    n
+                    for n, usage, most in rooms
+                    if room_after_stops(usage, most, resource) >= least
+                ]
+        if len(names) * _SMALL_PART > len(state.nodes):
+            return None
+        running = (each for name in names for each in state.on_node(name).allocations.values())
+        return sorted(filter(rules.rule_for, running), key=preference)
 
     def _lacking_on(self, name: str) -> Resources:
         """Return what the node lacks, by its totals, of each resource that it has too little of."""

@@ -31,7 +31,7 @@ from rota_services.scheduler.core.preemption.rules import (
 PREEMPTORS_TRIED = 8
 """How many job classes of one queue may look for victims in vain in one pass."""
 SURPLUSES_COMPARED = 4
-"""On how many of the nodes last cleared a job may find the room that another has left over."""
+"""How many of the nodes last cleared a job looks at again, for room that another has left over."""
 
 
 class PlanFinder:
@@ -64,7 +64,7 @@ class PlanFinder:
             if job.count == 1 and not planner.under_limits and not job.failed_on:
                 key = shape, job.spec.time_limit_us, job.class_, rules.reach
                 candidates, told = self._shared.get(key, (candidates, len(self._cleared)))
-                for node in self._cleared[told:][-SURPLUSES_COMPARED:]:
+                for node in filter(candidates.is_open, self._cleared[told:][-SURPLUSES_COMPARED:]):
                     candidates.reopen(node)
                 self._shared[key] = candidates, len(self._cleared)
             # Swapping one overtaker for another could keep an overdue job waiting for ever.

@@ -158,6 +158,8 @@ def _row(amounts: Mapping[_Key, int], keys: Iterable[_Key]) -> Row:
 
 
 def _less(row: Row, other: Row, times: int = 1) -> Row:
+    if not (row and times):
+        return row
     return tuple([a - b * times if a > b * times else 0 for a, b in zip(row, other, strict=True)])
 
 
@@ -265,7 +267,7 @@ def _search(
 
 def _copies_for(needs: Sequence[int], frees: Row) -> int:
     """Return how many copies of an offer meet all those needs to which it contributes."""
-    return max(-(-need // each) if each else 0 for need, each in zip(needs, frees, strict=True))
+    return max([-(-need // each) if each else 0 for need, each in zip(needs, frees, strict=True)])
 
 
 def _plus(cost: Cost, priority: int, work: int, count: int) -> Cost:

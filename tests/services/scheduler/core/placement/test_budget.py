@@ -47,7 +47,7 @@ def test_a_gang_is_not_split():
     assert locked == {"j1": 0, "j2": SECOND}
 
 
-def test_a_claim_counts_as_ten_starts():
-    found = played((0, jobs(50)), (5, jobs(5, priority=1)))
+def test_a_claim_counts_as_twenty_starts():
+    found = played((0, jobs(50)), (5, jobs(3, priority=1)))
     claims = Counter(each.at_us // SECOND for each in found if getattr(each.fact, "kept", False))
-    assert claims == {5: 2, 6: 2, 7: 1}
+    assert claims == {5: 1, 6: 1, 7: 1}
