@@ -77,9 +77,9 @@ class Reservations:
             if window.rivals and window.job.id in self._firm:
                 self._firm.update(each.job.id for each in window.rivals)
 
-    def holders(self, line: LineKey) -> list[Job]:
-        """Return the jobs of the line that have a reservation."""
-        return [head.job for head, _ in self._reserved.values() if head.line == line]
+    def holders(self, line: LineKey | None = None) -> list[Job]:
+        """Return the jobs that have a reservation, or those of one line, the oldest first."""
+        return [head.job for head, _ in self._reserved.values() if line in (None, head.line)]
 
     def involves_others_than(self, job: Job) -> bool:
         """Return whether any other job is a head or has a reservation."""

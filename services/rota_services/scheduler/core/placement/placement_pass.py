@@ -87,6 +87,7 @@ class PlacementPass:
         left, self.served_any = left - started, bool(started)
         for cursor, job_class in chain(unserved, turns):
             if left <= 0:
+                self._keep_promises()
                 return not self.served_any  # Another pass renews the promises, and counts afresh.
             job, emitted = state.jobs[job_class.next_id], len(decision.facts)
             verdict = self.verdict_of(job)
@@ -111,6 +112,17 @@ class PlacementPass:
                     break
                 next_look += MOST_BLOCKED_LINES
         return settled
+
+    def _keep_promises(self) -> None:
+        """Start the jobs that fit and were reserved before now, which the budget must not delay.
+
+        Newer ones wait, since past `patience` each start gives the next job a reservation.
+        """
+        for job in self.reservations.holders():
+            if not (job.reservation and job.reservation.since_us < self._decision.now_us):
+                continue
+            if (verdict := self.verdict_of(job)).reason is Reason.FITS and not verdict.scale_up:
+                self._serve(verdict, self._state.waiting.class_of[job.id])
 
     def _only_takes_room(self, verdict: Verdict) -> bool:
         """Return True if acting on the verdict has only left less room to the jobs before it.
