@@ -8,7 +8,15 @@ from rota_replay.inspect.time_travel import LogReplayer, Position
 from rota_services.scheduler.diagnosis import Cause
 
 _NOT_SHOWN = "the log gives neither the reason nor the sizes of all nodes"
-_ABOUT_ROOM = ("never-fits", "no-room", "out-of-service", "reservation", "ahead", "nothing")
+_ABOUT_ROOM = (
+    "never-fits",
+    "no-room",
+    "out-of-service",
+    "reservation",
+    "ahead",
+    "burst",
+    "nothing",
+)
 
 
 def has_unsized_nodes(replayer: LogReplayer, upto: Position) -> bool:

@@ -11,6 +11,7 @@ so such a time counts only if it comes after the last placement.
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from sortedcontainers import SortedList
 
@@ -24,7 +25,7 @@ from rota_services.scheduler.core.capacity.node_index import NodeIndex, index_no
 from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle import attempts, pools
 from rota_services.scheduler.core.lifecycle.nodes import leave
-from rota_services.scheduler.core.placement.budget import GO_ON_AFTER_US, starts_left
+from rota_services.scheduler.core.placement.budget import GO_ON_AFTER_US, is_spent
 from rota_services.scheduler.core.preemption.enforcement import queues_above_max
 from rota_services.scheduler.core.preemption.rules import preemption_times
 
@@ -67,13 +68,23 @@ class Deadlines:
     def next_us(self) -> int | None:
         """Return the next deadline that emits a fact."""
         state = self._state
-        times = [each[0][0] for each in (state.backoffs, state.time_limits, self._nodes) if each]
+        times = [each[0][0] for each in (state.backoffs, state.time_limits) if each]
+        if self._of_node:
+            times += self._next_for_nodes()
         if state.preparing:
             times += map(self._placeholder_deadline, state.preparing.values())
         for pool in state.pools.values():
             if pool.blocked_until_us is not None:
                 times.append(pool.blocked_until_us)
         return min(times) if times else None
+
+    def _next_for_nodes(self) -> list[int]:
+        """Return the first deadline of a node, but put off the idle ones that placing has left."""
+        at_us = self._state.at_us
+        if self._nodes[0][0] > at_us or not is_spent(self._state, at_us):
+            return [self._nodes[0][0]]
+        later = islice(self._nodes.irange((at_us + 1, "")), 1)
+        return [at_us + GO_ON_AFTER_US, *(due_us for due_us, _ in later)]
 
     def next_placement_us(self, node_index: NodeIndex, after_us: int) -> int | None:
         """Return the first placement time after `after_us`."""
@@ -86,7 +97,7 @@ class Deadlines:
             for pool in state.pools.values():
                 times.append(pool.capped_until_us)
             times += review_times(state, node_index)
-            if starts_left(state, state.at_us) <= 0:
+            if is_spent(state, state.at_us):
                 times.append(state.at_us + GO_ON_AFTER_US)
             times += self._outlasting_times(after_us) if self._lifetime_ends_us else ()
         return min((time for time in times if time > after_us), default=None) if times else None
@@ -121,7 +132,8 @@ class Deadlines:
 
     def fire_after_placing(self, decision: DecisionBuilder) -> None:
         """Remove the idle nodes of pools. A node is idle only if placing found it no work."""
-        for node in self._due_nodes(decision.now_us):
+        due = self._due_nodes(decision.now_us)
+        for node in () if due and is_spent(self._state, decision.now_us) else due:
             idle_us = self._idle_deadline(node)
             if idle_us is not None and idle_us <= decision.now_us:
                 leave(decision, node, "idle" if node.lost_us is None else "lost")

@@ -29,6 +29,12 @@ NOTHING = Cause(
     kind="nothing",
     text="nothing keeps it waiting: Rota would start it at its next decision",
 )
+BURST = Cause(
+    kind="burst",
+    text="it has room, but as many jobs have just started as one instant allows",
+    remedy="the next decisions go on starting jobs, the first within a second",
+)
+_WITH_ROOM = {each.kind: each for each in (NOTHING, BURST)}
 _ABOUT_NODES_ALONE = {"no-room", "unsuitable", "out-of-service", "preemption", "pool"}
 _PREEMPTION_COULD_HELP = {"no-room", "queue-max", "user-max", "max-running"}
 
@@ -47,9 +53,9 @@ def causes_of(state: State, job: Job, *, look_ahead: bool = False) -> list[Cause
         return [*causes, Cause(kind="never-fits", text=reason, remedy=remedy)]
     node_index = index_nodes(state)
     main, _ = main_cause(state, node_index, job)
-    causes += [NOTHING] if main == "nothing" else _met_in_a_pass(state, node_index, job)
+    causes += [_WITH_ROOM[main]] if main in _WITH_ROOM else _met_in_a_pass(state, node_index, job)
     causes.sort(key=lambda cause: cause.kind != main)
-    if job.waiting and main != "nothing":
+    if job.waiting and main not in _WITH_ROOM:
         _add_start(state, job, causes, look_ahead)
     return causes
 

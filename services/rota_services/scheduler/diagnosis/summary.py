@@ -17,6 +17,7 @@ from rota_services.scheduler.core.capacity.eligibility import (
     would_outlast,
 )
 from rota_services.scheduler.core.capacity.node_index import NodeIndex, index_nodes
+from rota_services.scheduler.core.placement.budget import is_spent
 from rota_services.scheduler.core.placement.claims import claimed_nodes
 from rota_services.scheduler.core.placement.verdicts import Reason, Verdict
 from rota_services.scheduler.diagnosis.cause import Kind
@@ -97,7 +98,9 @@ def _kind_of(state: State, node_index: NodeIndex, verdict: Verdict) -> Kind:
     job = verdict.job
     if verdict.reason is Reason.FITS:
         job_class = state.waiting.class_of.get(job.id)
-        return "ahead" if job_class and job_class.next_id != job.id else "nothing"
+        if job_class and job_class.next_id != job.id:
+            return "ahead"
+        return "burst" if is_spent(state, state.at_us) else "nothing"
     if verdict.reason is Reason.LIMIT:
         return kind_of_limit(verdict.blocking[0])
     if verdict.reason is Reason.IMPOSSIBLE:

@@ -87,9 +87,13 @@ class Reservations:
             job
         )
 
-    def all_heads_are_logged(self) -> bool:
-        """Return whether every head so far has a reservation, and none has been found needless."""
-        return not self.heads.needless and all(each.job.id in self._reserved for each in self.heads)
+    def are_complete(self) -> bool:
+        """Return whether every head has a reservation, and so has every job past `patience`."""
+        if self.heads.needless or any(each.job.id not in self._reserved for each in self.heads):
+            return False
+        self._node_index.lines.refresh()
+        impatient = longest_waiting(self._state, self._node_index, self._decision.now_us)
+        return all(job.id in self._firm for job in impatient)
 
     def head_before(self, job: Job) -> Job | None:
         """Return the first head that the job must not overtake under a policy with no backfill."""
@@ -341,10 +345,11 @@ class Reservations:
         if not self._node_index.could_start(job, head.limits, self._decision.now_us):
             return self._end(job, "it could not start even on an idle cluster")
         candidates = NodeCandidates(self._decision, self._node_index, job)
-        if not candidates.still_serve(had.nodes) or self._planner.needs_no_node(head):
-            return self._log(head, self._plan(head))
-        window = self._plan(head, had.nodes)
         reviewed = (had.review_us or 0) <= self._decision.now_us
+        if not candidates.still_serve(had.nodes) or self._planner.needs_no_node(head):
+            window = self._plan(head)  # Choosing nodes afresh serves as the review, if one is due.
+            return self._log(head, window, reviewed=reviewed and bool(window.nodes))
+        window = self._plan(head, had.nodes)
         if reviewed and (soonest := self._plan(head)).until_us < window.until_us:
             window = soonest
         elif reviewed and window.until_us == NEVER:

@@ -20,6 +20,11 @@ from rota_events.state.waiting import Shape, shape_of
 from rota_events.times import describe_duration
 from rota_services.scheduler.core.capacity.limits import limits_of
 
+NEEDS_NEWER_ROTA = (
+    "would need a newer Rota than 0.1.0, as a notice, a terminal, `script`, `output`, `error`,"
+    " `env_file` and `signal` do"
+)
+
 
 def suits(shape: Shape, node: Node) -> bool:
     """Return whether labels, pin and back end allow the job on the node. Capacity is ignored."""
@@ -44,10 +49,7 @@ def why_node_refuses(job: Job, node: Node) -> str:
     """
     spec, taints = job.spec, node.labels.get(TAINTS_LABEL)
     if node.outdated and spec.needs_recent_node:
-        return (
-            "has Rota 0.1.0, which runs no notice, and no job with a terminal, `script`, `output`,"
-            " `error`, `env_file` or `signal`"
-        )
+        return NEEDS_NEWER_ROTA
     if system := pods_on(node.labels):
         for asked, what in (
             (spec.terminal, "a terminal"),

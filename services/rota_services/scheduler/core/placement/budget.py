@@ -33,3 +33,8 @@ def starts_left(state: State, now_us: int) -> int:
         if job.reservation and job.reservation.kept and job.reservation.since_us == now_us:
             left -= STARTS_FOR_A_CLAIM
     return left
+
+
+def is_spent(state: State, now_us: int) -> bool:
+    """Return whether jobs wait that placing at this instant may not have come to."""
+    return bool(state.waiting.class_of) and starts_left(state, now_us) <= 0

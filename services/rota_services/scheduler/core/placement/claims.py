@@ -6,7 +6,7 @@ for a pool's node to boot. Either kind takes other room that comes free sooner.
 
 from rota_events import facts
 from rota_events.state import State
-from rota_events.state.entities import Ending, Job
+from rota_events.state.entities import Ending, Job, Node
 from rota_events.state.waiting import JobClass, rank_of, shape_of
 from rota_services.scheduler.core.backfill.reservations import Reservations
 from rota_services.scheduler.core.capacity.devices import (
@@ -14,7 +14,7 @@ from rota_services.scheduler.core.capacity.devices import (
     claim_is_clear,
     members_by_node,
 )
-from rota_services.scheduler.core.capacity.eligibility import suits, would_outlast
+from rota_services.scheduler.core.capacity.eligibility import NEEDS_NEWER_ROTA, suits, would_outlast
 from rota_services.scheduler.core.capacity.limits import limits_of, room_after_stops
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
 from rota_services.scheduler.core.decision import DecisionBuilder
@@ -142,10 +142,10 @@ def _give_up(decision: DecisionBuilder, job: Job, obstacle: str) -> None:
         return
     state = decision.state
     arrived = [node for node in map(state.nodes.get, claimed_nodes(job)) if node and node.pool]
-    if old := next((node for node in arrived if would_outlast(job, node, decision.now_us)), None):
+    unfit = {node.name: _why_unfit(job, node, decision.now_us) for node in arrived}
+    if name := next(filter(unfit.get, unfit), None):
         # The next nodes may fare no better, so this counts: the pool is not paid for ever.
-        detail = "it had too little of its lifetime left"
-        ending = Ending(reason="no-room", node=old.name, started=False, detail=detail)
+        ending = Ending(reason="no-room", node=name, started=False, detail=unfit[name])
         attempts.after_failed_start(decision, job, ending)
     else:
         attempts.unlock(decision, job, "no-room", detail=obstacle)
@@ -154,3 +154,10 @@ def _give_up(decision: DecisionBuilder, job: Job, obstacle: str) -> None:
         if any(node.capacity.get(name, 0) < amount for name, amount in expected.items()):
             detail = f"{node.name} joined with less than the pool's capacity"
             pools.pause(decision, state.pools[node.pool], "undersized", detail)
+
+
+def _why_unfit(job: Job, node: Node, now_us: int) -> str:
+    """Return what a pool's node has turned out to lack that no setting of the pool tells, or ""."""
+    if would_outlast(job, node, now_us):
+        return "it had too little of its lifetime left"
+    return f"it {NEEDS_NEWER_ROTA}" if node.outdated and job.spec.needs_recent_node else ""

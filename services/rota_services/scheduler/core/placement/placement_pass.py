@@ -79,7 +79,7 @@ class PlacementPass:
     def run(self) -> bool:
         """Act on each verdict. Return False if that may have changed an earlier job's verdict."""
         state, decision = self._state, self._decision
-        unlocks, settled = decision.unlocks, True
+        unlocks, settled, passed_by = decision.unlocks, True, False
         claims = len(state.reserved) > len(state.promised)
         next_look, left = MOST_BLOCKED_LINES, starts_left(state, decision.now_us)
         turns = walk(state, self._node_index, decision.now_us, hopeless=bool(state.pools))
@@ -104,14 +104,15 @@ class PlacementPass:
                 return False
             if settled and others and len(decision.facts) != emitted:
                 undisturbed = not claims and disturbances == self.reservations.disturbances
-                settled = undisturbed and self._only_takes_room(verdict)
+                settled, passed_by = undisturbed and self._only_takes_room(verdict), True
             while cursor.backfilling and cursor.next and self._surely_waits(cursor):
                 self._pass_over(cursor, has_head=True)
             if self._blocked_lines >= next_look:
                 if self._nothing_is_left():
                     break
                 next_look += MOST_BLOCKED_LINES
-        return settled
+        # Without a reservation, a head's window may move, and other shares may give it one.
+        return settled and (not passed_by or self.reservations.are_complete())
 
     def _keep_promises(self) -> None:
         """Start the jobs that fit and were reserved before now, which the budget must not delay.
@@ -128,12 +129,11 @@ class PlacementPass:
         """Return True if acting on the verdict has only left less room to the jobs before it.
 
         Usage also bears on limits, guarantees, victims, the cost of a pool's node and a policy's
-        order. The window of a head that has no reservation may move to another node.
+        order.
         """
         state = self._state
         bears_on_more = verdict.limits or state.preempting or state.pools or self._policy.reorders
-        tied = self._node_index.lines.tied
-        return not (bears_on_more or tied) and self.reservations.all_heads_are_logged()
+        return not (bears_on_more or self._node_index.lines.tied)
 
     def preview(self) -> Iterator[Verdict]:
         """Yield a verdict for every class in order, serving nobody.

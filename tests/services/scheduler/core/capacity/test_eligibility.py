@@ -1,8 +1,10 @@
 import pytest
 from msgspec.structs import replace
 
-from rota_events.inputs import Join, Submit
+from rota_events.inputs import Configure, Join, Submit, Tick
+from rota_events.model.config import Config, PoolConfig
 from rota_events.model.spec import JobSpec, Signal, Terminal
+from rota_events.times import MINUTE
 from rota_services.scheduler.core.capacity.eligibility import never_fits
 from tests.services.scheduler.core.bench import Bench
 
@@ -46,7 +48,21 @@ def test_a_job_that_a_node_of_the_first_release_would_get_wrong_waits_for_its_up
     bench.decide(join)
     ordinary = JobSpec(command="x", time_limit_us=fields.get("time_limit_us"))
     decision = bench.decide(Submit(jobs=[replace(ordinary, **fields), ordinary], key="k"))
-    assert "n has Rota 0.1.0, which runs no" in decision.replies[0].notes[0]
+    assert "n would need a newer Rota than 0.1.0" in decision.replies[0].notes[0]
     assert [each.job for each in bench.state.allocations.values()] == ["j2"]
     bench.decide(replace(join, incarnation=2, version="0.2.0", running=["a1"]))
     assert [each.job for each in bench.state.allocations.values()] == ["j2", "j1"]
+
+
+def test_a_pool_of_the_first_release_is_not_paid_for_ever_for_such_a_job():
+    capacity, options = {"cpu_milli": 1000}, {"create": "true", "destroy": "true"}
+    pool = PoolConfig(provider="command", capacity=capacity, max_nodes=99, options=options)
+    bench, config = Bench(), Config(pools={"p": pool}, max_start_failures=3)
+    bench.decide(Configure(config=config), Submit(jobs=[JobSpec(command="x", output="o")], key="k"))
+    for _ in range(20):
+        bench.now_us += MINUTE
+        coming = [name for name, node in bench.state.nodes.items() if not node.joined]
+        joins = (Join(node=name, home=name, incarnation=1, capacity=capacity) for name in coming)
+        bench.decide(Tick(), *joins)
+    assert "would need a newer Rota" in bench.history.jobs["j1"].reason
+    assert bench.state.pools["p"].requested == 3

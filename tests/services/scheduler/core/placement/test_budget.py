@@ -1,11 +1,12 @@
 """One instant starts a bounded number of jobs, and the rest follow in order a second later."""
 
 from collections import Counter
+from functools import partial
 
 import pytest
 
-from rota_events import facts
-from rota_events.model.config import Config, QueueConfig
+from rota_events import facts, inputs
+from rota_events.model.config import Config, PoolConfig, QueueConfig
 from rota_events.model.resources import CPU
 from rota_events.model.spec import Fake, JobSpec
 from rota_events.times import HOUR, SECOND
@@ -13,6 +14,9 @@ from rota_replay.explore.campaign import Case
 from rota_replay.explore.run import run_and_check
 from rota_replay.scenario.model import NodeJoins, Scenario, Step, submission
 from rota_services.scheduler.core.placement import budget
+from rota_services.scheduler.diagnosis.all_causes import causes_of
+from tests.services.scheduler.core import moves
+from tests.services.scheduler.core.bench import Bench
 from tests.support.scenarios import entries, play
 
 PREEMPTING = {"default": QueueConfig(preempt_after_us=0, preempt_lower_priority=True)}
@@ -58,6 +62,28 @@ def test_a_claim_counts_as_twenty_starts():
     found = played((0, jobs(50)), (5, jobs(3, priority=1)))
     claims = Counter(each.at_us // SECOND for each in found if getattr(each.fact, "kept", False))
     assert claims == {5: 1, 6: 1, 7: 1}
+
+
+def test_a_pool_keeps_the_idle_nodes_that_placing_has_not_come_to():
+    bench, capacity = Bench(), {CPU: 10}
+    pool = PoolConfig(provider="simulated", capacity=capacity, max_nodes=3, idle_timeout_us=0)
+    submit = inputs.Submit(jobs=jobs(60).jobs, key="k", test=True)
+    bench.decide(inputs.Configure(config=Config(pools={"p": pool}), test=True), submit)
+    while len(bench.state.reserved) < 30:
+        bench.now_us += SECOND
+        bench.decide(inputs.Tick())
+    join = partial(inputs.Join, incarnation=1, capacity=capacity, test=True)
+    bench.decide(*(join(node=name, home=name) for name in bench.state.nodes))
+    bench.now_us, end = HOUR, inputs.End(how="exited", exit_code=0)
+    bench.decide(
+        *(
+            moves.told(bench.state, e, started=True, end=end)
+            for e in bench.state.allocations.values()
+        )
+    )
+    assert (len(bench.state.allocations), len(bench.state.nodes)) == (20, 3)
+    assert [each.kind for each in causes_of(bench.state, bench.state.jobs["j51"])] == ["burst"]
+    assert bench.scheduler.next_deadline_us() == HOUR + SECOND
 
 
 @pytest.mark.slow
