@@ -58,7 +58,8 @@ class SimulatedLeader:
 
     @property
     def seq(self) -> int:
-        return self._store.head.seq
+        """The last fact that will be remembered. A poll carries no mark of the log that it saw."""
+        return (self._kept_store or self._store).head.seq
 
     @property
     def ready(self) -> bool:
