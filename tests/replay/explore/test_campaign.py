@@ -6,12 +6,17 @@ from pathlib import Path
 
 import pytest
 import typer
+from msgspec.structs import replace
 
 from rota.cli.testing import explore as command
+from rota_events.model.resources import CPU
+from rota_events.model.spec import Fake, JobSpec
+from rota_events.times import DAY, HOUR
 from rota_replay.explore.campaign import Campaign, Case
 from rota_replay.explore.coverage import FACTS, FAULTS, unreached
 from rota_replay.explore.judges.names import JUDGES
 from rota_replay.explore.run import run_and_check
+from rota_replay.scenario.model import NodeJoins, Scenario, Step, submission
 from rota_replay.scenario.reader import parse_scenario, read_scenario
 from rota_replay.scenario.writer import write_scenario
 from rota_replay.simulator.run import simulate
@@ -62,6 +67,17 @@ def test_what_was_once_found_stays_fixed(path):
 @scenarios_in(HERE.parent / "simulator" / "scenarios")
 def test_a_story_passes_every_judge_as_written(path):
     assert run_and_check(read_scenario(path)).rejection is None
+
+
+def test_a_run_that_waits_behind_a_job_that_never_ends_is_over_at_the_first_review():
+    """It would otherwise go on for a simulated year, with every heartbeat."""
+    endless, wide = (JobSpec(resources={CPU: n}, fake=Fake(duration_us=None)) for n in (1, 2))
+    narrow = replace(endless, time_limit_us=400 * DAY)
+    actions = NodeJoins(node="n", capacity={CPU: 2}), submission(endless, wide, narrow)
+    scenario = Scenario(steps=[Step(at_us=0, action=each) for each in actions], heartbeats=True)
+    times_us = []
+    run_and_check(scenario, followers=[lambda link, _: times_us.append(link.record.at_us)])
+    assert times_us[-1] == HOUR
 
 
 @pytest.mark.parametrize("seed", range(1, 9))

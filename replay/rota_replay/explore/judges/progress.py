@@ -65,14 +65,14 @@ class ProgressJudge:
             raise Rejected("never-rests", f"no job makes progress; the last record has {kinds}")
 
     def _reviews_in_vain(self, record: Record) -> bool:
-        """Return whether the record only reviews reservations, and nothing runs or is yet to come.
+        """Return whether the record only reviews reservations, and no end or step is yet to come.
 
         The reviews would go on for a simulated year before the run was judged at rest.
         """
         world = self._world
         return (
             all(isinstance(each, facts.JobReserved | facts.JobUnreserved) for each in record.facts)
-            and all(each.started_us is None for each in world.leader.state.allocations.values())
+            and not world.leader.state.time_limits
             and world.script.next_us() is None
             and not world.fleet.busy
         )
