@@ -149,7 +149,7 @@ class State:
         """Those with `throttle` or `after_each` whose readiness a scheduler has yet to review."""
         self.reserved: dict[str, Job] = {}
         self.promised: dict[str, Job] = {}
-        """Those of the `reserved` jobs that others may backfill around, since they have no claim."""
+        """Those of the `reserved` jobs that have no claim, so that others may backfill."""
         self.sent_ahead: dict[str, dict[str, Job]] = {}
         """The tasks that have been sent ahead to each node, by the ids of their allocations."""
         self.unrecalled: dict[str, dict[str, Job]] = {}
