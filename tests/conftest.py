@@ -1,6 +1,9 @@
+import gc
 import os
 import signal
 import time
+
+import pytest
 
 pytest_plugins = ["tests.support.fast"]
 
@@ -21,3 +24,10 @@ def pytest_addoption(parser):
 def pytest_make_parametrize_id(val, argname):
     """Parallel workers must collect the same ids, and gzip's bytes hold the time."""
     return argname if isinstance(val, bytes) else None
+
+
+@pytest.fixture(autouse=True)
+def collector_back_on():
+    """Some commands switch the garbage collector off for good, and tests call them in process."""
+    yield
+    gc.enable()

@@ -88,9 +88,9 @@ def test_slurms_flags_and_a_secret_get_a_word(cluster):
         assert words in said
 
 
-def test_a_node_of_an_older_rota_fails_the_job_rather_than_pass_over_its_fields():
+def test_a_node_that_has_gone_back_to_an_older_rota_fails_the_job_and_skips_no_field():
     bench = Bench()
-    join = Join(node="n", incarnation=1, home="h", batch=1, capacity={"cpu_milli": 1000})
+    join = Join(node="n", incarnation=1, home="h", capacity={"cpu_milli": 1000}, version="0.2.0")
     decision = bench.decide(join, Submit(jobs=[JobSpec(command="true", output="o")], key="k"))
     [order] = decision.orders["n"].orders
     older = subprocess.run(order.spec.command, shell=True, capture_output=True, text=True)

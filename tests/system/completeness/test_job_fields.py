@@ -202,8 +202,9 @@ PLACES = [
         {
             "They have no bearing on where or when a ready job starts.": """name command after
                 retries backoff_us grace_us env cwd mounts preemptible fake retry_of inherited
-                after_any after_failed after_each throttle begin hold signal requeue_on max_requeues
-                notify notice_of script sbatch output error append_output env_file""",
+                after_any after_failed after_each throttle begin hold requeue_on max_requeues notify
+                sbatch""",
+            "They count, but a job that has nothing else is refused.": "signal notice_of",
             "It counts only in a gang, and the plain job is none.": "one_per_node",
             "An array waits as its next task would.": "array",
         },
