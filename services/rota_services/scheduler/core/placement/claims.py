@@ -34,11 +34,9 @@ def claimed_nodes(job: Job) -> list[str]:
     return job.reservation.nodes if job.reservation and job.reservation.kept else []
 
 
-def claimant_can_start(state: State, node_index: NodeIndex, job: Job) -> bool:
-    """Return False if trying to start the claimant now would be in vain."""
-    return _within_limits(state, job) and (
-        _is_clear(state, job) or node_index.fits_anywhere(shape_of(job))
-    )
+def claimant_can_start(state: State, job: Job) -> bool:
+    """Return whether the job can start in the room that it has claimed."""
+    return _within_limits(state, job) and _is_clear(state, job)
 
 
 def serve_claims(decision: DecisionBuilder, node_index: NodeIndex) -> None:

@@ -74,6 +74,7 @@ class PlacementPass:
         self._candidates = BackfillCandidates(state, node_index, self.reservations, self._preemptor)
         self._blocked_lines = 0
         self._claimed_free_room = False
+        self._claimed_without_victims = False
         self.served_any = False
 
     def run(self) -> bool:
@@ -111,6 +112,8 @@ class PlacementPass:
                 if self._nothing_is_left():
                     break
                 next_look += MOST_BLOCKED_LINES
+        if self._claimed_without_victims:
+            return False
         # Without a reservation, a head's window may move, and other shares may give it one.
         return settled and (not passed_by or self.reservations.are_complete())
 
@@ -173,9 +176,11 @@ class PlacementPass:
         elif plan := self._preemptor.plan(job, job_class, verdict.limits):
             claimant, nodes = self._preemptor.carry_out(job, plan), plan.nodes
             self._node_index.refresh()
-            self._claimed_free_room = not plan.victims and claimant_can_start(
-                self._state, self._node_index, claimant
-            )
+            if not plan.victims:
+                # Its verdict has just ruled out other room, so the end of the pass is soon enough
+                # to look for that again. Beginning anew would go over every claim for each one.
+                self._claimed_free_room = claimant_can_start(self._state, claimant)
+                self._claimed_without_victims = True
         else:
             return False
         self.reservations.served(job, nodes, verdict.limits, made)
