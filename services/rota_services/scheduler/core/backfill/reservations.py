@@ -83,9 +83,8 @@ class Reservations:
 
     def involves_others_than(self, job: Job) -> bool:
         """Return whether any other job is a head or has a reservation."""
-        return len(self._reserved) > (job.id in self._reserved) or self.heads.include_others_than(
-            job
-        )
+        others_reserved = len(self._reserved) > (job.id in self._reserved)
+        return others_reserved or self.heads.include_others_than(job)
 
     def are_complete(self) -> bool:
         """Return whether every head has a reservation, and so has every job past `patience`."""

@@ -30,9 +30,8 @@ def line_of(state: State, job: Job) -> LineKey:
     """Return the job's queue, and under `fair_users` its user."""
     fair = state.queues[job.queue].settings.fair_users
     job_class = state.waiting.class_of.get(job.id)
-    return job_class.queue_key if job_class else QueueKey(
-        job.queue, job.test
-    ), job.user if fair else None
+    queue_key = job_class.queue_key if job_class else QueueKey(job.queue, job.test)
+    return queue_key, job.user if fair else None
 
 
 class ClassesBySize:

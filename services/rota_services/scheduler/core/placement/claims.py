@@ -29,6 +29,11 @@ def claimants(state: State) -> list[Job]:
     return sorted(jobs, key=rank_of)
 
 
+def has_claimants(state: State) -> bool:
+    """Return whether any job has a claim."""
+    return len(state.reserved) > len(state.promised)
+
+
 def claimed_nodes(job: Job) -> list[str]:
     """Return the node that the job has claimed for each member, or nothing if it has no claim."""
     return job.reservation.nodes if job.reservation and job.reservation.kept else []

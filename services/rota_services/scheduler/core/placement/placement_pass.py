@@ -28,6 +28,7 @@ from rota_services.scheduler.core.placement.budget import (
 )
 from rota_services.scheduler.core.placement.claims import (
     claimant_can_start,
+    has_claimants,
     serve_claims,
 )
 from rota_services.scheduler.core.placement.cursor import Cursor
@@ -53,7 +54,7 @@ def place(decision: DecisionBuilder, node_index: NodeIndex) -> None:
     idle_passes = 0
     while idle_passes < MOST_IDLE_PASSES:
         node_index.refresh()
-        if len(decision.state.reserved) > len(decision.state.promised):
+        if has_claimants(decision.state):
             serve_claims(decision, node_index)
         current = PlacementPass(decision, node_index)
         if current.run():
@@ -81,7 +82,7 @@ class PlacementPass:
         """Act on each verdict. Return False if that may have changed an earlier job's verdict."""
         state, decision = self._state, self._decision
         unlocks, settled, passed_by = decision.unlocks, True, False
-        claims = len(state.reserved) > len(state.promised)
+        claims = has_claimants(state)
         next_look, left = MOST_BLOCKED_LINES, starts_left(state, decision.now_us)
         turns = walk(state, self._node_index, decision.now_us, hopeless=bool(state.pools))
         started, unserved = start_streak(decision, self._node_index, turns, left)

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from rota_events.model.resources import Resources
 from rota_events.state.entities import Job
-from rota_events.state.waiting import Shape, shape_of
+from rota_events.state.waiting import Shape
 from rota_services.scheduler.core.backfill.windows import (
     BackfillWindow,
     delays_under_limit,
@@ -76,7 +76,7 @@ def judge(
     """
     state = decision.state
     job_class = state.waiting.class_of.get(job.id)
-    shape = job_class.shape if job_class else shape_of(job)
+    shape = state.waiting.shape_of(job)
     limits = limits_of(state, job)
     blocking = [limit for limit in limits if limit.blocks(job)] if limits else limits
     in_pools = bool(state.pools and members_in_pools(state, job, shape))
