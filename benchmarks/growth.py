@@ -87,6 +87,21 @@ def users_at_a_max(size):
     return _an_exit(core)
 
 
+def victims_too_large(size):
+    """One queue is a core above its guarantee, and its jobs have two. The other is owed cores."""
+    cores = {"borrower": 2 * size - 1, "owed": 64}
+    queues = {
+        name: QueueConfig(guaranteed={"cpu_milli": 1000 * each}, preempt_after_us=0)
+        for name, each in cores.items()
+    }
+    core = TimedCore(queues=queues)
+    core.join(size // 4 + 1, 8)
+    core.submit([job(cores=2, queue="borrower")] * size)
+    core.keep_running()
+    core.submit([job(queue="owed")] * 4 * EXITS)
+    return _an_exit(core)
+
+
 def cores_for_users(size):
     core = _full(TimedCore(queues=FAIR), nodes=size // 4, cores=4)
     core.decide(*(core.submission([job()] * 2, f"u{number}") for number in range(size)))
@@ -125,6 +140,7 @@ EACH_EXIT = {
     "different jobs tied to nodes": (tied_jobs, 1000),
     "users waiting under `fair_users`": (waiting_users, 1000),
     "such users at their queue's max": (users_at_a_max, 1000),
+    "running jobs too large to be reclaimed": (victims_too_large, 1000),
 }
 WHOLE_RUNS = {
     "cores come free for as many users": (cores_for_users, 200),

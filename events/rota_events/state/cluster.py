@@ -10,7 +10,7 @@ from collections.abc import Iterable, MutableMapping
 from typing import Any, TypeVar
 
 from msgspec import Struct, field
-from sortedcontainers import SortedDict, SortedList
+from sortedcontainers import SortedList
 
 from rota_events.model.config import DEFAULT_QUEUE, Config, lineage
 from rota_events.model.resources import GPU, MILLI, Resources, add, is_share
@@ -29,13 +29,14 @@ from rota_events.state.entities import (
 )
 from rota_events.state.inheritance import Lenders, owner_of
 from rota_events.state.past_usage import average_of
+from rota_events.state.preemptible import PreemptibleAllocations
 from rota_events.state.recent_runs import expected_run_us
 from rota_events.state.throttles import Throttle
 from rota_events.state.waiting import JobClass, QueueKey, WaitingJobs
 
 TERMS_REMEMBERED = 1_000
 
-Preemptible = dict[QueueKey, "SortedDict[tuple[int, int], Allocation]"]
+Preemptible = dict[QueueKey, PreemptibleAllocations]
 _Key = TypeVar("_Key")
 _Item = TypeVar("_Item")
 
@@ -195,7 +196,7 @@ class State:
 
     @property
     def preemptible(self) -> Preemptible:
-        """What could be preempted in each queue: the lowest priority first, then the youngest.
+        """What could be preempted in each queue.
 
         Most clusters never preempt, so this is kept only once it has been asked for.
         """
@@ -389,8 +390,8 @@ def _link_preemptible(index: Preemptible, allocation: Allocation, sign: int) -> 
     if allocation.preemptible and not allocation.stopping:
         queue_key = QueueKey(allocation.queue, allocation.test)
         if queue_key not in index:
-            index[queue_key] = SortedDict()
-        _enter(index[queue_key], (allocation.priority, -allocation.made_seq), allocation, sign)
+            index[queue_key] = PreemptibleAllocations()
+        index[queue_key].link(allocation, sign)
 
 
 def _enter(index: MutableMapping[_Key, _Item], key: _Key, item: _Item, sign: int) -> None:

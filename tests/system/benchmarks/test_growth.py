@@ -20,7 +20,7 @@ def count_calls(monkeypatch):
 
 
 @pytest.mark.parametrize("axis", [axis for axis, _ in growth.EACH_EXIT.values()])
-def test_an_exit_costs_no_more_with_more_waiting(axis):
+def test_an_exit_costs_no_more_with_more_jobs(axis):
     small = 1200 if axis is growth.tied_jobs else 300  # Each node must have more than are listed.
     assert axis(4 * small) < 1.5 * axis(small)
 

@@ -6,24 +6,22 @@ and then by the youth of the jobs that must go. The open nodes are kept in a hea
 lower bound on its cost, and victims are chosen only on a node that comes to the top.
 """
 
-from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from heapq import heappop, heappush
-from itertools import islice
 
 from rota_events.model.resources import Resources
 from rota_events.state import State
 from rota_events.state.entities import Allocation, Job
+from rota_events.state.preemptible import Preference, preference
 from rota_events.state.waiting import Shape
 from rota_services.scheduler.core.capacity.eligibility import nodes_to_avoid, would_outlast
 from rota_services.scheduler.core.capacity.limits import room_after_stops
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
-from rota_services.scheduler.core.preemption.rules import VictimRules, preference
+from rota_services.scheduler.core.preemption.rules import SMALL_PART, VictimRules, listed_after
 from rota_services.scheduler.core.preemption.victims import Cost, Victim, cost_of, work_done
 
 NODES_COMPARED = 16
 """How many nodes of the best priority are compared, and one more for each further member."""
-_SMALL_PART = 4
 
 
 class CandidateNodes:
@@ -46,7 +44,7 @@ class CandidateNodes:
         self._has_begun = False
         self._on_few: list[Allocation] | None = None
         """The only victims worth the walk, if that is known."""
-        self._walked_to: tuple[int, int] | None = None
+        self._walked_to: Preference | None = None
         self._lacking: dict[str, Resources] = {}
         self._positions: dict[str, int] = {}
         """Every node that has been opened, with its place in that order, which breaks ties."""
@@ -174,10 +172,7 @@ class CandidateNodes:
             self._has_begun, self._on_few = True, self._running_on_few(rules)
         if self._on_few is None:
             return rules.exposed(after=self._walked_to)
-        passed = (
-            bisect_right(self._on_few, self._walked_to, key=preference) if self._walked_to else 0
-        )
-        return islice(self._on_few, passed, None)
+        return listed_after(self._on_few, self._walked_to)
 
     def _running_on_few(self, rules: VictimRules) -> list[Allocation] | None:
         """Return what runs on the nodes that could be cleared, if those are a small part of all.
@@ -194,7 +189,7 @@ class CandidateNodes:
                     for n, usage, most in rooms
                     if room_after_stops(usage, most, resource) >= least
                 ]
-        if len(names) * _SMALL_PART > len(state.nodes):
+        if len(names) * SMALL_PART > len(state.nodes):
             return None
         running = (each for name in names for each in state.on_node(name).allocations.values())
         return sorted(filter(rules.rule_for, running), key=preference)

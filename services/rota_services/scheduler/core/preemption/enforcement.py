@@ -5,10 +5,10 @@ from msgspec.structs import replace
 from rota_events.model.config import lineage
 from rota_events.state import State
 from rota_events.state.entities import Queue
+from rota_events.state.preemptible import preference
 from rota_services.scheduler.core.capacity.limits import settled_usage
 from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle import attempts
-from rota_services.scheduler.core.preemption.rules import preference
 from rota_services.scheduler.core.preemption.victims import (
     Amounts,
     Budget,

@@ -15,14 +15,16 @@ passed on. It also means that two queues cannot preempt each other in a loop: to
 second time, a job would have to have been a victim in between.
 """
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from heapq import merge
-from itertools import takewhile
+from itertools import chain, islice, takewhile
 
 from rota_events.model.config import DEFAULT_PREEMPT_AFTER_US, lineage
 from rota_events.model.resources import COUNTLESS, CPU, MEMORY
 from rota_events.state import State
 from rota_events.state.entities import Allocation, Job
+from rota_events.state.preemptible import PreemptibleAllocations, Preference, preference
 from rota_events.state.waiting import JobClass, QueueKey
 from rota_services.scheduler.core.capacity.limits import room_after_stops, settled_usage
 from rota_services.scheduler.core.capacity.lines import Group, Lines
@@ -30,6 +32,8 @@ from rota_services.scheduler.core.capacity.shares import diverging_queues, stays
 from rota_services.scheduler.core.preemption.victims import Budget
 
 SHORTFALL = "shortfall"
+SMALL_PART = 4
+"""Victims are listed apart where they are no more than one in so many. That spares a long walk."""
 _COMMONEST_FIRST = ("", CPU, MEMORY)
 """Of the resources that a job lacks, the last of these is the short one, unless it lacks others."""
 
@@ -48,7 +52,7 @@ def may_preempt_now(state: State, queue_key: QueueKey) -> bool:
     priority = -state.waiting.ranked(queue_key).peekitem(0)[0][0]
     running = state.preemptible.get(queue_key)
     by_priority = state.queues[queue_key.queue].settings.preempt_lower_priority
-    if by_priority and running and running.peekitem(0)[1].priority < priority:
+    if by_priority and running and running.first().priority < priority:
         return True
     owed = [
         name
@@ -208,6 +212,7 @@ class VictimRules:
         """Preemptors that are alike in this have the same victims."""
         self._owed_by: dict[str, bool] = {}
         self._draws: dict[object, Budget | None] = {}
+        self._few: dict[PreemptibleAllocations, list[Allocation] | None] = {}
         self.budget: Budget = {}
 
     @property
@@ -294,7 +299,7 @@ class VictimRules:
         """Yield every possible victim, the most preferred first."""
         return filter(self.rule_for, self.exposed())
 
-    def exposed(self, after: tuple[int, int] | None = None) -> Iterator[Allocation]:
+    def exposed(self, after: Preference | None = None) -> Iterator[Allocation]:
         """Yield, in the same order, all that some rule might reach, or only those `after` a
         preference.
         """
@@ -305,12 +310,29 @@ class VictimRules:
         for queue_key, running in state.preemptible.items():
             if queue_key.test != job.test or not running:
                 continue
-            later = map(running.__getitem__, running.irange(after, inclusive=(False, True)))
+            later = running.after(after)
             if queue_key.queue == job.queue and self._by_priority:
                 streams.append(takewhile(lambda each: each.priority < job.priority, later))
-            elif self._is_owed_by(queue_key.queue) or self._is_borrower(queue_key.queue):
+            elif self._is_borrower(queue_key.queue):
                 streams.append(later)
+            elif self._is_owed_by(queue_key.queue):
+                few = self._few_within_spare(running)
+                streams.append(later if few is None else listed_after(few, after))
         return streams[0] if len(streams) == 1 else merge(*streams, key=preference)
+
+    def _few_within_spare(self, running: PreemptibleAllocations) -> list[Allocation] | None:
+        """Return what the queue can spare, in order, if most is too large for that. Otherwise None.
+
+        A queue that has been reclaimed from is left just above its guarantee, so this is common.
+        """
+        if self.draws(running.first()) is not None:
+            return None
+        if running not in self._few:
+            alike = (each.values() for each in running.by_size.values())
+            small = [each for each in alike if self.draws(next(iter(each))) is not None]
+            are_few = sum(map(len, small)) * SMALL_PART <= len(running)
+            self._few[running] = sorted(chain(*small), key=preference) if are_few else None
+        return self._few[running]
 
     def _is_owed_by(self, queue: str) -> bool:
         if not self._within:
@@ -343,6 +365,6 @@ class VictimRules:
         return self.budget[queue, name]
 
 
-def preference(allocation: Allocation) -> tuple[int, int]:
-    """Return the sort key of a victim: the lowest priority goes first, and then the youngest."""
-    return allocation.priority, -allocation.made_seq
+def listed_after(victims: list[Allocation], passed: Preference | None) -> Iterator[Allocation]:
+    """Return those of the sorted victims that are less preferred than `passed`."""
+    return islice(victims, bisect_right(victims, passed, key=preference) if passed else 0, None)
