@@ -62,6 +62,13 @@ def memory_sizes_under_a_max(size):
     return _an_exit(core)
 
 
+def memory_sizes_at_a_users_cap(size):
+    core = TimedCore(queues={"default": QueueConfig(user_max={"cpu_milli": 32_000})})
+    core.join(8, 8)
+    core.submit(job(memory=GIB + number) for number in range(size + 32))
+    return _an_exit(core)
+
+
 def time_limits(size):
     core = _full(TimedCore(policy="responsive"), time_limit_us=HOUR)
     core.submit(job(time_limit_us=HOUR + number * SECOND) for number in range(size))
@@ -136,6 +143,7 @@ EACH_EXIT = {
     "memory sizes that never fit": (memory_sizes_that_never_fit, 1000),
     "memory sizes behind a blocked job": (memory_sizes_behind_a_head, 1000),
     "memory sizes at a queue's max": (memory_sizes_under_a_max, 1000),
+    "memory sizes at a user's cap": (memory_sizes_at_a_users_cap, 1000),
     "time limits waiting under `responsive`": (time_limits, 1000),
     "different jobs tied to nodes": (tied_jobs, 1000),
     "users waiting under `fair_users`": (waiting_users, 1000),

@@ -108,10 +108,11 @@ class JobClass:
     `unclaimed` job, which is the one that a placement pass considers.
     """
 
-    __slots__ = ("claimants", "key", "next_id", "queue_key", "rank", "shape", "unclaimed")
+    __slots__ = ("claimants", "key", "next_id", "queue_key", "rank", "shape", "unclaimed", "user")
 
-    def __init__(self, key: object, queue_key: QueueKey, shape: Shape) -> None:
+    def __init__(self, key: object, queue_key: QueueKey, user: str, shape: Shape) -> None:
         self.key = key
+        self.user = user
         self.queue_key = queue_key
         self.shape = shape
         self.claimants: list[Arrival] = []
@@ -162,7 +163,7 @@ class WaitingJobs:
             # Each change unlinks a job and links it again; its class stays the same object.
             job_class = self._emptied
             if job_class is None or job_class.key != key:
-                job_class = JobClass(key, QueueKey(job.queue, job.test), shape)
+                job_class = JobClass(key, QueueKey(job.queue, job.test), job.user, shape)
             self._classes[key] = job_class
             self.by_shape.setdefault(shape, {})[job_class] = None
         self.class_of[job.id] = job_class

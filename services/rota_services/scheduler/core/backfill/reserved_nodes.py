@@ -1,6 +1,5 @@
 """Chooses the nodes that a blocked job waits for."""
 
-from collections import Counter
 from collections.abc import Container, Sequence
 from itertools import islice
 from operator import attrgetter
@@ -52,12 +51,15 @@ class NodeCandidates:
         """
         state, job, now_us = self._state, self._job, self._now_us
         slots, stay_us = [], job.spec.time_limit_us or state.config.patience_us
-        holders = Counter(name for each in older for name in each.spare_on)
+        holders: dict[str, list[BackfillWindow]] = {}
+        for each in older:
+            for name in each.spare_on:
+                holders.setdefault(name, []).append(each)
         for name in self._worth_comparing(blocking, holders):
             usage = state.on_node(name)
-            running, taken = usage.allocations.values(), holders.get(name, 0)
+            running, taken = usage.allocations.values(), holders.get(name, ())
             forecast = (
-                node_forecast(state, name, now_us, planned_use(older, usage)) if taken else None
+                node_forecast(state, name, now_us, planned_use(taken, usage)) if taken else None
             )
             needed = bool(scarce and scarce & self._node_index.types.set_of([name]))
             ours = sum([a.id in e.usage.allocations for e in blocking for a in running])
@@ -68,7 +70,7 @@ class NodeCandidates:
                 else:
                     at_us = max(fits_us(state, name, now_us, self._shape, members), from_us)
                 at_us += needed * stay_us
-                slots.append((at_us, needed, taken, -ours, -oldest_us, len(running), name))
+                slots.append((at_us, needed, len(taken), -ours, -oldest_us, len(running), name))
         return sorted(slot[-1] for slot in sorted(slots)[: job.count])
 
     def after(self, nodes: list[str]) -> list[str]:

@@ -12,13 +12,18 @@ from rota_events.state.waiting import JobClass, Shape
 from rota_services.scheduler.core.backfill.reservations import Reservations
 from rota_services.scheduler.core.backfill.windows import BackfillWindow
 from rota_services.scheduler.core.capacity.limits import Limit
-from rota_services.scheduler.core.capacity.lines import Group, Line
+from rota_services.scheduler.core.capacity.lines import ClassesBySize, Group, Line
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
 from rota_services.scheduler.core.preemption.preemptor import PREEMPTORS_TRIED, Preemptor
 from rota_services.scheduler.core.preemption.rules import may_clear_their_node, queues_with_victims
 
 MOST_LISTED = 128
 """Where more classes of a group have room, it is quicker to go through the group in order."""
+
+
+def admits_any(limit: Limit, classes: ClassesBySize) -> bool:
+    """Return False if the limit blocks every one of the classes."""
+    return not limit.full_of_jobs and any(classes.that_fit(lambda shape: limit.admits(shape.need)))
 
 
 class BackfillCandidates:
@@ -77,8 +82,7 @@ class BackfillCandidates:
 
     def any_under(self, limit: Limit) -> bool:
         """Return False if the limit admits no job of any line, and none has a victim."""
-        admitted = self._node_index.lines.by_size.that_fit(lambda shape: limit.admits(shape.need))
-        return (not limit.full_of_jobs and any(admitted)) or self._any_may_preempt()
+        return admits_any(limit, self._node_index.lines.by_size) or self._any_may_preempt()
 
     def _any_may_preempt(self) -> bool:
         state, tied = self._state, self._node_index.lines.tied

@@ -47,6 +47,7 @@ class Cursor:
         self.ends_its_queue = False
         """Once it is set, the other lines of the queue are passed over."""
         self._passed: set[JobClass] = set()
+        self._users_left_out: dict[Group, set[str]] = {}
         self._heap: list[_Offer] = []
         self.next: Placed | None = None
         self.group: Group | None = None
@@ -71,6 +72,10 @@ class Cursor:
         if queue and not group_done:
             self._offer_next(queue)
         self._peek()
+
+    def leave_out(self, group: Group, user: str) -> None:
+        """Give no further class of the user its turn in the group."""
+        self._users_left_out.setdefault(group, set()).add(user)
 
     def backfill(
         self, wanted: Iterable[JobClass], in_order: Collection[JobClass], *, groups: bool
@@ -104,13 +109,20 @@ class Cursor:
         self.next = None
 
     def _offer_next(self, queue: _GroupQueue) -> None:
-        if queue.position == len(queue.placed) and queue.unsorted:
-            left = (each for _, each in queue.group.by_rank if each not in self._passed)
-            queue = _GroupQueue(queue.group, self._sorted(each for each in left if each.rank))
-        if queue.position < len(queue.placed):
-            order, job_class = queue.placed[queue.position]
-            queue.position += 1
-            heappush(self._heap, (order[0], False, order, False, job_class, queue))
+        placed, left_out = queue.placed, self._users_left_out.get(queue.group, ())
+        for position in range(queue.position, len(placed)):
+            order, job_class = placed[position]
+            if job_class.user not in left_out:
+                queue.position = position + 1
+                heappush(self._heap, (order[0], False, order, False, job_class, queue))
+                return
+        if queue.unsorted:
+            left = [
+                each
+                for _, each in queue.group.by_rank
+                if each.user not in left_out and each.rank and each not in self._passed
+            ]
+            self._offer_next(_GroupQueue(queue.group, self._sorted(left)))
 
     def _queue_of(self, group: Group) -> _GroupQueue:
         if not self._reorders:

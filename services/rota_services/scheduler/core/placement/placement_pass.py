@@ -12,15 +12,19 @@ from msgspec.structs import replace
 
 from rota_events.policies import policy_of
 from rota_events.state.entities import Job
-from rota_events.state.waiting import JobClass, shape_of
+from rota_events.state.waiting import JobClass, QueueKey, shape_of
 from rota_services.scheduler.core.backfill.heads import Want
 from rota_services.scheduler.core.backfill.reservations import Reservations
 from rota_services.scheduler.core.backfill.windows import delays_any
 from rota_services.scheduler.core.capacity.limits import limits_of
+from rota_services.scheduler.core.capacity.lines import Group
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
 from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle.dispatch import start
-from rota_services.scheduler.core.placement.backfill_candidates import BackfillCandidates
+from rota_services.scheduler.core.placement.backfill_candidates import (
+    BackfillCandidates,
+    admits_any,
+)
 from rota_services.scheduler.core.placement.budget import (
     STARTS_FOR_A_CLAIM,
     starts_for,
@@ -217,6 +221,8 @@ class PlacementPass:
         reach = self._node_index.types.reach(job_class.shape)
         want = reach, blocking[0].usage if blocking else None
         if blocking and blocking[0].user is not None:  # It holds up no other user.
+            if not skip_none and cursor.group and self._blocks_its_user(verdict, cursor.group):
+                cursor.leave_out(cursor.group, job.user)
             cursor.advance(served=False)
         elif cursor.backfilling:
             self._pass_over(cursor, self.reservations.heads.has(line.key, want) and not skip_none)
@@ -225,6 +231,16 @@ class PlacementPass:
             if blocking and line.user is not None and self._blocked_lines >= MOST_BLOCKED_LINES:
                 cursor.ends_its_queue = not (skip_none or self._candidates.any_under(blocking[0]))
             self._begin_backfilling(cursor, verdict, want, skip_none)
+
+    def _blocks_its_user(self, verdict: Verdict, group: Group) -> bool:
+        """Return True if all of the user's jobs in the group would get this verdict, and wait."""
+        cap, job = verdict.limits[0], verdict.job
+        if cap is not verdict.blocking[0] or group.node:
+            return False
+        return not (
+            self._preemptor.has_victims(QueueKey(job.queue, job.test))
+            or admits_any(cap, group.by_size)
+        )
 
     def _pass_over(self, cursor: Cursor, has_head: bool) -> None:
         """Move past a class that waits. Its group is done if it has a head, and is listed."""
