@@ -115,6 +115,14 @@ def cores_for_users(size):
     return core.cost_of(core.end_oldest, size)
 
 
+def owed_queues(size):
+    names, owed = [f"q{number}" for number in range(size)], {"cpu_milli": 2000}
+    core = TimedCore(queues=dict.fromkeys(names, QueueConfig(guaranteed=owed)))
+    core.join(size // 4, 4)
+    core.submit(job(queue=name) for name in names for _ in range(4))
+    return _an_exit(core)
+
+
 def gang(size):
     core = TimedCore()
     core.join(size // 4, 4)
@@ -152,6 +160,7 @@ EACH_EXIT = {
 }
 WHOLE_RUNS = {
     "cores come free for as many users": (cores_for_users, 200),
+    "queues are short of their guarantees at an exit": (owed_queues, 100),
     "members of a gang start": (gang, 1000),
     "members of a gang preempt": (preempting_gang, 200),
     "jobs preempt on one node": (preempting_on_one_node, 50),

@@ -9,6 +9,7 @@ from rota_events.times import describe_duration, rfc3339
 from rota_services.scheduler.core.backfill.windows import BackfillWindow
 from rota_services.scheduler.core.capacity.limits import limits_of
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
+from rota_services.scheduler.core.preemption.borrowers import Borrowers
 from rota_services.scheduler.core.preemption.preemptor import PlanFinder
 from rota_services.scheduler.core.preemption.rules import (
     VictimRules,
@@ -31,8 +32,9 @@ def preemption_causes(
             remedy = f"preempt_lower_priority: true for queue {job.queue}"
             yield Cause(kind="preemption", text=text, remedy=remedy, queue=job.queue)
         return
-    tried, due_us = list(rules_to_try(state, job, state.at_us)), may_preempt_from(state, job)
-    finder = PlanFinder(state, state.at_us, node_index)
+    borrowers, due_us = Borrowers(state), may_preempt_from(state, job)
+    tried = list(rules_to_try(state, borrowers, job, state.at_us))
+    finder = PlanFinder(state, state.at_us, node_index, borrowers)
     plan = finder.plan(job, shape_of(job), limits_of(state, job), lambda _: windows)
     if plan is None and tried[0].restrained:
         until_us = restrained_until(state, job)

@@ -1,7 +1,8 @@
 """Preemption: stopping some jobs to make room for another.
 
-`rules` says who may be preempted for whom. `preemptor` is what the placement pass calls. It has
-`planner` make a plan for one job, which tries the nodes that `candidates` offers, and has `victims`
-choose the cheapest victims on each. `shared_gpus` says which devices they must be on. `enforcement`
-preempts for a queue's max rather than for a job.
+`rules` says who may be preempted for whom, and `borrowers` finds the queues that are above their
+guarantees. `preemptor` is what the placement pass calls. It has `planner` make a plan for one job,
+which tries the nodes that `candidates` offers, and has `victims` choose the cheapest victims on
+each. `shared_gpus` says which devices they must be on. `enforcement` preempts for a queue's max
+rather than for a job.
 """

@@ -19,6 +19,7 @@ from rota_services.scheduler.core.capacity.node_index import NodeIndex
 from rota_services.scheduler.core.decision import DecisionBuilder
 from rota_services.scheduler.core.lifecycle import attempts
 from rota_services.scheduler.core.lifecycle.arrays import next_to_run
+from rota_services.scheduler.core.preemption.borrowers import Borrowers
 from rota_services.scheduler.core.preemption.candidates import CandidateNodes
 from rota_services.scheduler.core.preemption.planner import PreemptionPlan, PreemptionPlanner
 from rota_services.scheduler.core.preemption.rules import (
@@ -37,8 +38,11 @@ SURPLUSES_COMPARED = 4
 class PlanFinder:
     """Finds plans at one instant, and lets jobs that are alike share what is learnt of nodes."""
 
-    def __init__(self, state: State, now_us: int, node_index: NodeIndex) -> None:
+    def __init__(
+        self, state: State, now_us: int, node_index: NodeIndex, borrowers: Borrowers
+    ) -> None:
         self._state = state
+        self._borrowers = borrowers
         self._now_us = now_us
         self._node_index = node_index
         self._shared: dict[Hashable, tuple[CandidateNodes, int]] = {}
@@ -55,7 +59,7 @@ class PlanFinder:
     ) -> PreemptionPlan | None:
         """Return the cheapest plan under the first rules that allow one, or None."""
         state = self._state
-        for rules in rules_to_try(state, job, self._now_us):
+        for rules in rules_to_try(state, self._borrowers, job, self._now_us):
             if not any(rules.candidates()):
                 continue
             binding = binding_of(job)
@@ -89,18 +93,22 @@ class Preemptor:
         self._decision = decision
         self._node_index = node_index
         self._reservations = reservations
-        self._finder = PlanFinder(decision.state, decision.now_us, node_index)
+        self._borrowers = Borrowers(decision.state)
+        self._finder = PlanFinder(decision.state, decision.now_us, node_index, self._borrowers)
         self._has_victims: dict[QueueKey, bool] = {}
         self._failures: dict[QueueKey, int] = defaultdict(int)
 
     def forget(self) -> None:
         """Drop what is known of the queues. Call it after anything is charged."""
         self._has_victims.clear()
+        self._borrowers.forget()
 
     def has_victims(self, queue_key: QueueKey) -> bool:
         """Return False if no untied job of the queue has anybody to take from."""
         if queue_key not in self._has_victims:
-            self._has_victims[queue_key] = may_preempt_now(self._decision.state, queue_key)
+            self._has_victims[queue_key] = may_preempt_now(
+                self._decision.state, self._borrowers, queue_key
+            )
         return self._has_victims[queue_key]
 
     def would_try(self, job_class: JobClass) -> bool:

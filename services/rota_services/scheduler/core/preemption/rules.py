@@ -17,6 +17,7 @@ second time, a job would have to have been a victim in between.
 
 from bisect import bisect_right
 from collections.abc import Iterator
+from functools import cached_property
 from heapq import merge
 from itertools import chain, islice, takewhile
 
@@ -29,6 +30,7 @@ from rota_events.state.waiting import JobClass, QueueKey
 from rota_services.scheduler.core.capacity.limits import room_after_stops, settled_usage
 from rota_services.scheduler.core.capacity.lines import Group, Lines
 from rota_services.scheduler.core.capacity.shares import diverging_queues, stays_within_guarantee
+from rota_services.scheduler.core.preemption.borrowers import Borrowers
 from rota_services.scheduler.core.preemption.victims import Budget
 
 SHORTFALL = "shortfall"
@@ -45,54 +47,23 @@ def may_ever_preempt(state: State, queue: str) -> bool:
     )
 
 
-def may_preempt_now(state: State, queue_key: QueueKey) -> bool:
+def may_preempt_now(state: State, borrowers: Borrowers, queue_key: QueueKey) -> bool:
     """Return False if none of the queue's waiting, untied jobs has anybody to take from."""
     if not state.preempting or not state.waiting.by_queue[queue_key]:
         return False
-    priority = -state.waiting.ranked(queue_key).peekitem(0)[0][0]
-    running = state.preemptible.get(queue_key)
-    by_priority = state.queues[queue_key.queue].settings.preempt_lower_priority
-    if by_priority and running and running.first().priority < priority:
-        return True
-    owed = [
-        name
-        for queue in lineage(queue_key.queue)
-        for name, amount in state.queues[queue].settings.guaranteed.items()
-        if room_after_stops(state.in_queue(queue), amount, name) > 0
-    ]
-    return bool(owed) and any(
-        theirs
-        and other.queue != queue_key.queue
-        and (
-            _may_have_spare(state, queue_key.queue, other.queue)
-            or any(_has_borrowed(state, queue_key.queue, other.queue, name) for name in owed)
-        )
-        for other, theirs in state.preemptible.items()
+    queue = queue_key.queue
+    if state.queues[queue].settings.preempt_lower_priority and (
+        running := state.preemptible.get(queue_key)
+    ):
+        priority = -state.waiting.ranked(queue_key).peekitem(0)[0][0]
+        if running.first().priority < priority:
+            return True
+    return any(
+        any(borrowers.with_spare(queue)) or any(borrowers.of_resource(queue, name))
+        for each in lineage(queue)
+        for name, amount in state.queues[each].settings.guaranteed.items()
+        if room_after_stops(state.in_queue(each), amount, name) > 0
     )
-
-
-def _has_borrowed(state: State, queue: str, victims_queue: str, name: str) -> bool:
-    """Return whether `shortfall` may find more than `guarantee` does of this resource there."""
-    ours, theirs = diverging_queues(queue, victims_queue)
-    guarantees = {each: state.queues[each].settings.guaranteed for each in ours + theirs}
-    return (
-        any(guaranteed.keys() - {name} for guaranteed in guarantees.values())
-        and any(name in guarantees[each] for each in ours)
-        and all(
-            settled_usage(state.in_queue(each), name) > guarantees[each].get(name, 0)
-            for each in theirs
-        )
-    )
-
-
-def _may_have_spare(state: State, queue: str, victims_queue: str) -> bool:
-    """Return False if some queue on the victims' side uses only what is guaranteed to it."""
-    for each in diverging_queues(queue, victims_queue)[1]:
-        guaranteed, usage = state.queues[each].settings.guaranteed, state.in_queue(each)
-        in_use = [name for name in guaranteed if name in usage.used]
-        if in_use and all(settled_usage(usage, name) <= guaranteed[name] for name in in_use):
-            return False
-    return True
 
 
 def may_preempt_from(state: State, job: Job) -> int:
@@ -108,8 +79,8 @@ def restrained_until(state: State, job: Job) -> int:
 
 def queues_with_victims(state: State) -> Iterator[QueueKey]:
     """Yield the queues whose waiting, untied jobs may have somebody to take from."""
-    queues = state.waiting.by_queue if state.preempting else ()
-    return (queue_key for queue_key in queues if may_preempt_now(state, queue_key))
+    queues, borrowers = state.waiting.by_queue if state.preempting else (), Borrowers(state)
+    return (queue_key for queue_key in queues if may_preempt_now(state, borrowers, queue_key))
 
 
 def lowest_priority_on(state: State, node: str) -> int | None:
@@ -143,17 +114,16 @@ def _last_alike(state: State, job: Job) -> Job:
     return state.jobs[job_class.unclaimed[-1][2]] if job_class and job_class.unclaimed else job
 
 
-def rules_to_try(state: State, job: Job, now_us: int) -> Iterator["VictimRules"]:
+def rules_to_try(
+    state: State, borrowers: Borrowers, job: Job, now_us: int
+) -> Iterator["VictimRules"]:
     """Yield the rules without `shortfall`, and then with it for each resource that is owed."""
-    yield VictimRules(state, job, now_us)
+    yield VictimRules(state, borrowers, job, now_us)
     if now_us < restrained_until(state, job):
         return
     for name in sorted(job.resources, key=_scarcity, reverse=True):
-        if _keeps_within(state, job, name) and any(
-            running and _has_borrowed(state, job.queue, other.queue, name)
-            for other, running in state.preemptible.items()
-        ):
-            yield VictimRules(state, job, now_us, name)
+        if _keeps_within(state, job, name) and any(borrowers.of_resource(job.queue, name)):
+            yield VictimRules(state, borrowers, job, now_us, name)
 
 
 def _scarcity(name: str) -> tuple[int, str]:
@@ -174,8 +144,11 @@ def _keeps_within(state: State, job: Job, name: str) -> set[str]:
 class VictimRules:
     """The rules as they apply to one preemptor. `shortfall` applies if a resource is `short`."""
 
-    def __init__(self, state: State, job: Job, now_us: int, short: str = "") -> None:
+    def __init__(
+        self, state: State, borrowers: Borrowers, job: Job, now_us: int, short: str = ""
+    ) -> None:
         self._state = state
+        self._borrowers = borrowers
         self._job = job
         self.now_us = now_us
         self.short = short
@@ -193,7 +166,6 @@ class VictimRules:
             for name in state.queues[queue].settings.guaranteed.keys() & job.resources.keys()
             if queue not in _keeps_within(state, job, name)
         }
-        self._borrowers: dict[str, bool] = {}
         self._within = {
             name: stays_within_guarantee(state, job, name)
             for name in lineage(job.queue)
@@ -210,7 +182,6 @@ class VictimRules:
         guarantees = frozenset(self._entitled), frozenset(self._exceeded), *self._within.items()
         self.reach = (*alike, self._protected, *guarantees)
         """Preemptors that are alike in this have the same victims."""
-        self._owed_by: dict[str, bool] = {}
         self._draws: dict[object, Budget | None] = {}
         self._few: dict[PreemptibleAllocations, list[Allocation] | None] = {}
         self.budget: Budget = {}
@@ -229,9 +200,9 @@ class VictimRules:
             return ""
         if victim.queue == job.queue and self._by_priority and victim.priority < job.priority:
             return "priority"
-        if self.short in victim.resources and self._is_borrower(victim.queue):
+        if self.short in victim.resources and victim.queue in self._owing_short:
             return "" if self.draws(victim, SHORTFALL) is None else SHORTFALL
-        owed = self._owed_by.get(victim.queue) or self._is_owed_by(victim.queue)
+        owed = victim.queue in self._owing
         tied = (
             job.spec.node == victim.node
             and not self.restrained
@@ -287,9 +258,9 @@ class VictimRules:
         job, state, total = self._job, self._state, 0
         if self._by_priority or self.short or job.spec.node:
             return COUNTLESS
-        for other, running in state.preemptible.items():
-            if running and other.test == job.test and self._is_owed_by(other.queue):
-                theirs = diverging_queues(job.queue, other.queue)[1]
+        for other in sorted(self._owing):
+            if state.preemptible.get(QueueKey(other, job.test)):
+                theirs = diverging_queues(job.queue, other)[1]
                 bound = (e for e in theirs if name in state.queues[e].settings.guaranteed)
                 spares = (self._spare(queue, name) for queue in bound)
                 total += min((each for each in spares if each >= 0), default=COUNTLESS)
@@ -307,15 +278,15 @@ class VictimRules:
         streams: list[Iterator[Allocation]] = []
         if job.spec.node in state.nodes:
             streams.append(iter(sorted(state.allocations_on(job.spec.node), key=preference)))
-        for queue_key, running in state.preemptible.items():
-            if queue_key.test != job.test or not running:
+        for queue in sorted({job.queue, *self._owing, *self._owing_short}):
+            if not (running := state.preemptible.get(QueueKey(queue, job.test))):
                 continue
             later = running.after(after)
-            if queue_key.queue == job.queue and self._by_priority:
+            if queue == job.queue and self._by_priority:
                 streams.append(takewhile(lambda each: each.priority < job.priority, later))
-            elif self._is_borrower(queue_key.queue):
+            elif queue in self._owing_short:
                 streams.append(later)
-            elif self._is_owed_by(queue_key.queue):
+            elif queue in self._owing:
                 few = self._few_within_spare(running)
                 streams.append(later if few is None else listed_after(few, after))
         return streams[0] if len(streams) == 1 else merge(*streams, key=preference)
@@ -334,29 +305,30 @@ class VictimRules:
             self._few[running] = sorted(chain(*small), key=preference) if are_few else None
         return self._few[running]
 
-    def _is_owed_by(self, queue: str) -> bool:
-        if not self._within:
-            return False
-        if queue not in self._owed_by:
-            ours = diverging_queues(self._job.queue, queue)[0]
+    @cached_property
+    def _owing(self) -> set[str]:
+        """The queues from which `guarantee` may take."""
+        queue, owing = self._job.queue, set()
+        for other, _ in self._borrowers.with_spare(queue) if self._within else ():
+            ours = diverging_queues(queue, other)[0]
             within = [self._within[name] for name in ours if name in self._within]
-            spare = _may_have_spare(self._state, self._job.queue, queue)
-            self._owed_by[queue] = spare and bool(within) and all(within)
-        return self._owed_by[queue]
+            if within and all(within):
+                owing.add(other)
+        return owing
 
-    def _is_borrower(self, queue: str) -> bool:
-        if not self.short:
-            return False
-        if queue not in self._borrowers:
-            state, ours = self._state, diverging_queues(self._job.queue, queue)[0]
-            self._borrowers[queue] = _has_borrowed(
-                state, self._job.queue, queue, self.short
-            ) and all(
+    @cached_property
+    def _owing_short(self) -> set[str]:
+        """The queues from which `shortfall` may take."""
+        queue, queues = self._job.queue, self._state.queues
+        return {
+            other
+            for other, _ in (self._borrowers.of_resource(queue, self.short) if self.short else ())
+            if all(
                 each in self._entitled
-                for each in ours
-                if self.short in state.queues[each].settings.guaranteed
+                for each in diverging_queues(queue, other)[0]
+                if self.short in queues[each].settings.guaranteed
             )
-        return self._borrowers[queue]
+        }
 
     def _spare(self, queue: str, name: str) -> int:
         if (queue, name) not in self.budget:
