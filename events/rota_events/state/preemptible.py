@@ -1,6 +1,6 @@
 """Indexes the allocations of one queue that could be preempted."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from sortedcontainers import SortedDict
 
@@ -15,11 +15,11 @@ def preference(allocation: Allocation) -> Preference:
 
 
 class PreemptibleAllocations:
-    """Allocations in order of preference, and in `by_size` grouped by the resources they hold."""
+    """Allocations in order of preference, and grouped by the resources they hold."""
 
     def __init__(self) -> None:
         self._in_order: SortedDict[Preference, Allocation] = SortedDict()
-        self.by_size: dict[object, dict[str, Allocation]] = {}
+        self._by_size: dict[object, dict[str, Allocation]] = {}
 
     def __len__(self) -> int:
         return len(self._in_order)
@@ -29,15 +29,19 @@ class PreemptibleAllocations:
         size = tuple(allocation.resources.items())
         if sign > 0:
             self._in_order[preference(allocation)] = allocation
-            self.by_size.setdefault(size, {})[allocation.id] = allocation
+            self._by_size.setdefault(size, {})[allocation.id] = allocation
             return
-        del self._in_order[preference(allocation)], self.by_size[size][allocation.id]
-        if not self.by_size[size]:
-            del self.by_size[size]
+        del self._in_order[preference(allocation)], self._by_size[size][allocation.id]
+        if not self._by_size[size]:
+            del self._by_size[size]
 
     def first(self) -> Allocation:
         """Return the most preferred victim. There must be one."""
         return self._in_order.peekitem(0)[1]
+
+    def by_size(self) -> Iterator[tuple[Allocation, Collection[Allocation]]]:
+        """Yield one allocation of each size, with all of that size, in no particular order."""
+        return ((next(iter(each.values())), each.values()) for each in self._by_size.values())
 
     def after(self, passed: Preference | None) -> Iterator[Allocation]:
         """Return, in order, those that are less preferred than `passed`, or all with None."""

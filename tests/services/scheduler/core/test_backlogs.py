@@ -130,6 +130,22 @@ def test_a_users_place_in_a_queue_follows_their_exits_in_the_queues_below():
     assert [bench.state.jobs[each].user for each in made] == ["u", "v"]
 
 
+@pytest.mark.parametrize("policy", ["easy", "responsive"])
+def test_a_user_at_their_cap_hides_neither_another_user_nor_their_own_smaller_job(policy):
+    def submit(user, *cores):
+        needs = ({CPU: each * 1000, MEMORY: GIB + n} for n, each in enumerate(cores))
+        jobs = [JobSpec(resources=need, time_limit_us=HOUR, fake=Fake()) for need in needs]
+        return inputs.Submit(jobs=jobs, key=user, user=user, test=True)
+
+    bench, queues = Bench(), {"default": QueueConfig(user_max={CPU: 4000})}
+    capacity = {CPU: 32_000, MEMORY: 64 * GIB}
+    join = inputs.Join(node="n", home="n", incarnation=1, batch=1, capacity=capacity, test=True)
+    bench.decide(inputs.Configure(config=Config(queues=queues, policy=policy), test=True), join)
+    bench.decide(submit("u", *[2] * 8), submit("v", *[3] * 8, 1), submit("w", 2))
+    running = [(each.user, each.resources[CPU]) for each in bench.state.allocations.values()]
+    assert sorted(running) == [("u", 2000), ("u", 2000), ("v", 1000), ("v", 3000), ("w", 2000)]
+
+
 def test_a_gang_that_can_never_start_hides_no_head_whatever_is_known_of_its_shape():
     def submit(user, cores, **spec):
         job = JobSpec(resources={CPU: cores * 1000}, fake=Fake(), time_limit_us=HOUR, **spec)

@@ -127,12 +127,30 @@ class Reservations:
 
     def binding(self, job: Job) -> list[BackfillWindow]:
         """Return the windows that the job must fit around, but for those that it ends within."""
-        if not (self._reserved or self.heads.by_queue):
+        return self._binding_among(job, self._older_than(job))
+
+    def binding_now(self, job: Job) -> list[BackfillWindow]:
+        """Return `binding`, perhaps without other queues' windows where the job has no room now."""
+        state, older = self._state, self._older_than(job)
+        few = self._node_index.few_that_fit(state.waiting.shape_of(job)) if older[1:] else None
+        if few is not None:
+            places = [*map(state.on_node, few), *(each.usage for each in limits_of(state, job))]
+            older = [
+                (head, window)
+                for head, window in older
+                if head.job.queue == job.queue or not window.needs.keys().isdisjoint(places)
+            ]
+        return self._binding_among(job, older)
+
+    def _binding_among(
+        self, job: Job, older: list[tuple[BlockedJob, BackfillWindow]]
+    ) -> list[BackfillWindow]:
+        if not (older or self.heads.by_queue):
             return []
         end_us = self._end_of(job)
         windows = [
             window
-            for head, window in self._older_than(job)
+            for head, window in older
             if end_us > window.not_before_us and self._binds(head, window, job)
         ]
         for head in self._unreserved_heads_ahead(job):

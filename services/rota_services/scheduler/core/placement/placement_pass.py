@@ -156,7 +156,7 @@ class PlacementPass:
 
     def verdict_of(self, job: Job) -> Verdict:
         """Return the verdict that the job would get if it were considered next."""
-        verdict = judge(self._decision, self._node_index, job, self.reservations.binding)
+        verdict = judge(self._decision, self._node_index, job, self.reservations.binding_now)
         if self._policy.backfills or verdict.reason not in (Reason.FITS, Reason.RESERVED):
             return verdict
         if self.reservations.head_before(job):

@@ -1,19 +1,40 @@
 """Finds the queues from which another may reclaim, without comparing every pair of queues."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 from rota_events.model.config import lineage
 from rota_events.state import State
+from rota_events.state.entities import Allocation
+from rota_events.state.preemptible import PreemptibleAllocations
 from rota_events.state.waiting import QueueKey
 from rota_services.scheduler.core.capacity.limits import settled_usage
 from rota_services.scheduler.core.capacity.shares import diverging_queues
+from rota_services.scheduler.core.preemption.victims import Budget
+
+
+def spare(state: State, queue: str, name: str) -> int:
+    """Return by how much the queue is above its guarantee of a resource, or below if negative."""
+    guaranteed = state.queues[queue].settings.guaranteed.get(name, 0)
+    return settled_usage(state.in_queue(queue), name) - guaranteed
+
+
+def draws_on(state: State, queue: str, victim: Allocation, counted: Iterable[str]) -> Budget | None:
+    """Return what taking the victim draws on one queue's spare, or None if that is too little."""
+    guaranteed = state.queues[queue].settings.guaranteed
+    spares = {name: spare(state, queue, name) for name in counted if name in guaranteed}
+    met = [name for name, amount in spares.items() if amount >= 0]
+    if spares and (not met or any(victim.resources[name] > spares[name] for name in met)):
+        return None
+    return {(queue, name): victim.resources[name] for name in met}
 
 
 class Borrowers:
     """The queues whose preemptible work lies above a guarantee. Call `forget` after any charge.
 
-    A queue that is within its guarantee shields all below it from the queues outside it. So each
-    queue is filed under the nearest that shields it, and may be taken from by those under that one.
+    A queue with too little above its guarantee *shields* the work below it from the queues outside
+    it. So each queue is filed under the nearest that shields it, which may be itself, and only
+    those under that one may take from it.
     """
 
     def __init__(self, state: State) -> None:
@@ -25,12 +46,12 @@ class Borrowers:
         self._filed.clear()
 
     def with_spare(self, queue: str) -> Iterator[QueueKey]:
-        """Yield the queues on whose side, as seen from `queue`, none uses only its guarantee."""
+        """Yield the queues from which `guarantee` may be able to take for `queue`."""
         return self._unshielded(queue, None)
 
     def of_resource(self, queue: str, name: str) -> Iterator[QueueKey]:
         """Yield the queues where `shortfall` may find more of a resource than `guarantee` does."""
-        for other in self._unshielded(queue, name):
+        for other in self._unshielded(queue, name) if self._guaranteed - {name} else ():
             ours, theirs = diverging_queues(queue, other.queue)
             guarantees = [self._state.queues[each].settings.guaranteed for each in ours + theirs]
             if any(each.keys() - {name} for each in guarantees) and any(
@@ -38,20 +59,30 @@ class Borrowers:
             ):
                 yield other
 
+    @cached_property
+    def _guaranteed(self) -> set[str]:
+        """The resources of which any queue has a guarantee."""
+        return {
+            name for each in self._state.preempting.values() for name in each.settings.guaranteed
+        }
+
     def _unshielded(self, queue: str, name: str | None) -> Iterator[QueueKey]:
         if (filed := self._filed.get(name)) is None:
             filed = self._filed[name] = {}
             for other, running in self._state.preemptible.items():
                 if running:
-                    shields = (e for e in reversed(lineage(other.queue)) if self._shields(e, name))
-                    filed.setdefault(next(shields, ""), []).append(other)
+                    upwards = reversed(lineage(other.queue))
+                    shield = next((e for e in upwards if self._shields(e, running, name)), "")
+                    filed.setdefault(shield, []).append(other)
         for above in ("", *lineage(queue)):
             yield from (other for other in filed.get(above, ()) if other.queue != queue)
 
-    def _shields(self, queue: str, name: str | None) -> bool:
-        guaranteed, usage = (
-            self._state.queues[queue].settings.guaranteed,
-            self._state.in_queue(queue),
+    def _shields(self, queue: str, running: PreemptibleAllocations, name: str | None) -> bool:
+        state = self._state
+        if name is not None:
+            return spare(state, queue, name) <= 0
+        used = state.queues[queue].settings.guaranteed.keys() & state.in_queue(queue).used.keys()
+        return bool(used) and (
+            all(spare(state, queue, each) <= 0 for each in used)
+            or all(draws_on(state, queue, e, e.resources) is None for e, _ in running.by_size())
         )
-        names = [each for each in guaranteed if each in usage.used] if name is None else [name]
-        return bool(names) and all(settled_usage(usage, e) <= guaranteed.get(e, 0) for e in names)

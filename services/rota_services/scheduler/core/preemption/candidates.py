@@ -12,7 +12,7 @@ from heapq import heappop, heappush
 from rota_events.model.resources import Resources
 from rota_events.state import State
 from rota_events.state.entities import Allocation, Job
-from rota_events.state.preemptible import Preference, preference
+from rota_events.state.preemptible import preference
 from rota_events.state.waiting import Shape
 from rota_services.scheduler.core.capacity.eligibility import nodes_to_avoid, would_outlast
 from rota_services.scheduler.core.capacity.limits import room_after_stops
@@ -41,10 +41,13 @@ class CandidateNodes:
         self._shape = shape
         self._capable = node_index.capable(shape)
         self._avoided = set(nodes_to_avoid(state, job, now_us))
-        self._has_begun = False
         self._on_few: list[Allocation] | None = None
         """The only victims worth the walk, if that is known."""
-        self._walked_to: Preference | None = None
+        self._walk_rules: VictimRules | None = None
+        self._walk: Iterator[Allocation] = iter(())
+        """It serves one plan, since carrying that out changes the victims."""
+        self._next: Allocation | None = None
+        self._passed: Allocation | None = None
         self._lacking: dict[str, Resources] = {}
         self._positions: dict[str, int] = {}
         """Every node that has been opened, with its place in that order, which breaks ties."""
@@ -145,11 +148,10 @@ class CandidateNodes:
 
     def _open_next(self, rules: VictimRules, highest: int | None) -> bool:
         """Walk on until a node opens, but not past victims of the priority `highest`."""
-        each = None
-        for allocation in self._not_yet_walked(rules):
-            if highest is not None and allocation.priority > highest:
-                break
-            each, name = allocation, allocation.node
+        if rules is not self._walk_rules:
+            self._begin_walk(rules)
+        while (each := self._next) and (highest is None or each.priority <= highest):
+            self._passed, self._next, name = each, next(self._walk, None), each.node
             if name in self._positions or name not in self._capable or not rules.rule_for(each):
                 continue
             if (lacking := self._lacking.get(name)) is None:
@@ -159,20 +161,17 @@ class CandidateNodes:
                     lacking[resource] -= amount
             if max(lacking.values(), default=0) <= 0 and self._usable(name):
                 self._push(name, ((each.priority, 0, 0),))
-                self._walked_to, self._wanted = preference(each), self._wanted - 1
+                self._wanted -= 1
                 return True
-        self._walked_to = preference(each) if each else self._walked_to
         return False
 
-    def _not_yet_walked(self, rules: VictimRules) -> Iterator[Allocation]:
-        """Yield the possible victims that the walk has yet to pass, in order of preference."""
-        if self._shape.node:
-            return iter(())
-        if not self._has_begun:
-            self._has_begun, self._on_few = True, self._running_on_few(rules)
-        if self._on_few is None:
-            return rules.exposed(after=self._walked_to)
-        return listed_after(self._on_few, self._walked_to)
+    def _begin_walk(self, rules: VictimRules) -> None:
+        """Line up the possible victims that no earlier plan has passed, in order of preference."""
+        if self._walk_rules is None:
+            self._on_few = [] if self._shape.node else self._running_on_few(rules)
+        passed, few = preference(self._passed) if self._passed else None, self._on_few
+        self._walk = rules.exposed(after=passed) if few is None else listed_after(few, passed)
+        self._walk_rules, self._next = rules, next(self._walk, None)
 
     def _running_on_few(self, rules: VictimRules) -> list[Allocation] | None:
         """Return what runs on the nodes that could be cleared, if those are a small part of all.

@@ -21,6 +21,7 @@ from rota_services.scheduler.core.backfill.windows import (
 )
 from rota_services.scheduler.core.capacity.devices import settled_room, shortfall
 from rota_services.scheduler.core.capacity.limits import SLOT, Limit, room_after_stops
+from rota_services.scheduler.core.preemption.borrowers import spare
 from rota_services.scheduler.core.preemption.candidates import NODES_COMPARED, CandidateNodes
 from rota_services.scheduler.core.preemption.rules import SHORTFALL, VictimRules
 from rota_services.scheduler.core.preemption.shared_gpus import freed_by, short_on_devices
@@ -183,7 +184,8 @@ class PreemptionPlanner:
             for each in victims
             if each.law != SHORTFALL or rules.is_short(each.job, lacking)
         }
-        budget = {key: amount - self._drawn.get(key, 0) for key, amount in rules.budget.items()}
+        drawn_on = dict.fromkeys(key for each in offered.values() for key in each.draws)
+        budget = {key: spare(self._state, *key) - self._drawn.get(key, 0) for key in drawn_on}
         return cheapest_victims(short, offered.values(), budget)
 
     def _running_on(self, candidates: CandidateNodes, node: str) -> Iterator[Allocation]:

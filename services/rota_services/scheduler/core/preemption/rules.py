@@ -27,10 +27,10 @@ from rota_events.state import State
 from rota_events.state.entities import Allocation, Job
 from rota_events.state.preemptible import PreemptibleAllocations, Preference, preference
 from rota_events.state.waiting import JobClass, QueueKey
-from rota_services.scheduler.core.capacity.limits import room_after_stops, settled_usage
+from rota_services.scheduler.core.capacity.limits import room_after_stops
 from rota_services.scheduler.core.capacity.lines import Group, Lines
 from rota_services.scheduler.core.capacity.shares import diverging_queues, stays_within_guarantee
-from rota_services.scheduler.core.preemption.borrowers import Borrowers
+from rota_services.scheduler.core.preemption.borrowers import Borrowers, draws_on, spare
 from rota_services.scheduler.core.preemption.victims import Budget
 
 SHORTFALL = "shortfall"
@@ -184,7 +184,6 @@ class VictimRules:
         """Preemptors that are alike in this have the same victims."""
         self._draws: dict[object, Budget | None] = {}
         self._few: dict[PreemptibleAllocations, list[Allocation] | None] = {}
-        self.budget: Budget = {}
 
     @property
     def reclaiming(self) -> bool:
@@ -244,13 +243,9 @@ class VictimRules:
     def _compute_draws(self, victim: Allocation, counted: list[str]) -> Budget | None:
         drawn: Budget = {}
         for queue in diverging_queues(self._job.queue, victim.queue)[1]:
-            guaranteed = self._state.queues[queue].settings.guaranteed
-            used = [name for name in counted if name in guaranteed]
-            spare = {name: self._spare(queue, name) for name in used}
-            met = [name for name in used if spare[name] >= 0]
-            if used and (not met or any(victim.resources[name] > spare[name] for name in met)):
+            if (here := draws_on(self._state, queue, victim, counted)) is None:
                 return None
-            drawn.update({(queue, name): victim.resources[name] for name in met})
+            drawn |= here
         return drawn
 
     def most_freed(self, name: str) -> int:
@@ -262,7 +257,7 @@ class VictimRules:
             if state.preemptible.get(QueueKey(other, job.test)):
                 theirs = diverging_queues(job.queue, other)[1]
                 bound = (e for e in theirs if name in state.queues[e].settings.guaranteed)
-                spares = (self._spare(queue, name) for queue in bound)
+                spares = (spare(state, queue, name) for queue in bound)
                 total += min((each for each in spares if each >= 0), default=COUNTLESS)
         return total
 
@@ -299,8 +294,7 @@ class VictimRules:
         if self.draws(running.first()) is not None:
             return None
         if running not in self._few:
-            alike = (each.values() for each in running.by_size.values())
-            small = [each for each in alike if self.draws(next(iter(each))) is not None]
+            small = [alike for one, alike in running.by_size() if self.draws(one) is not None]
             are_few = sum(map(len, small)) * SMALL_PART <= len(running)
             self._few[running] = sorted(chain(*small), key=preference) if are_few else None
         return self._few[running]
@@ -329,12 +323,6 @@ class VictimRules:
                 if self.short in queues[each].settings.guaranteed
             )
         }
-
-    def _spare(self, queue: str, name: str) -> int:
-        if (queue, name) not in self.budget:
-            guaranteed = self._state.queues[queue].settings.guaranteed[name]
-            self.budget[queue, name] = settled_usage(self._state.in_queue(queue), name) - guaranteed
-        return self.budget[queue, name]
 
 
 def listed_after(victims: list[Allocation], passed: Preference | None) -> Iterator[Allocation]:
