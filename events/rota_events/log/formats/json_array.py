@@ -4,6 +4,8 @@ import json
 import re
 from collections.abc import Iterator
 
+import msgspec
+
 from rota_events.errors import BadInput
 from rota_events.log.formats.jsonl import JsonLines, NotJson
 from rota_events.log.formats.log_input import Block, LogInput
@@ -73,6 +75,8 @@ class _ValueReader:
                 may_go_on = near_end or error.msg.startswith("Unterminated")
                 is_last = "}" not in self._text[error.pos :]
                 if (may_go_on or is_last) and self._read_more():
+                    while self._is_unfinished() and self._read_more():
+                        pass
                     continue
                 self._advance(error.pos)
                 if is_last:
@@ -84,6 +88,15 @@ class _ValueReader:
             self._advance(end)
             self._blanks = 0
             return value
+
+    def _is_unfinished(self) -> bool:
+        """Return True if the value goes on beyond `_text`. Decoding would build all that it has."""
+        try:
+            text = self._text[self._at :].encode(errors="surrogateescape")
+            msgspec.json.decode(text, type=msgspec.Raw)
+        except (ValueError, RecursionError) as error:
+            return "truncated" in str(error)
+        return False
 
     def _not_json(self, cause: str) -> NotJson:
         return NotJson(f"{self._file.name}, line {self._line}: not JSON ({cause})")

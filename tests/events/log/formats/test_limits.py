@@ -31,7 +31,8 @@ def count(path):
 
 
 @pytest.mark.parametrize(
-    ("start", "filling"), [(b"[", b" "), (b"[", b"\n"), (b'[{"a":"', b"a"), (b"", b"a")]
+    ("start", "filling"),
+    [(b"[", b" "), (b"[", b"\n"), (b'[{"a":"', b"a"), (b'[{"a":[', b"[],"), (b"", b"a")],
 )
 def test_a_gzip_bomb_is_refused(tmp_path, monkeypatch, start, filling):
     monkeypatch.setattr(json_array, "MAX_VALUE_BYTES", MIB)
