@@ -1,6 +1,7 @@
 """Checks the cluster as a client sees it: the server, the workers, the nodes and the jobs."""
 
 import asyncio
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -12,14 +13,17 @@ from nats.js.errors import APIError, NotFoundError
 from rota.client import Client
 from rota.doctor.findings import Finding, abbreviate
 from rota.doctor.workers import FIXES, SEE_LOG
+from rota_events.bus.connection import read_connection
 from rota_events.bus.nats import NatsBus
 from rota_events.bus.work_queue import CONSUMER, NATS_ERRORS, STREAM, declare_consumer
 from rota_events.errors import RotaError
+from rota_events.folder import cluster_folder
 from rota_events.model.capabilities import SLURM_LABEL
 from rota_events.protocol.queries import Pools
 from rota_events.protocol.views import JobView, NodeView
 from rota_events.times import rfc3339
 from rota_events.version import VERSION
+from rota_services.access.members import MemberRegistry
 from rota_services.scheduler.replication.streams import OLDEST_SAFE_SERVER
 
 API_TIMEOUT_S = 5
@@ -50,7 +54,8 @@ class ClusterCheck:
         try:
             async with Client(folder, url) as client:
                 if isinstance(client.bus, NatsBus):
-                    self.findings += [_check_server(client.bus), *await _check_queue(client.bus)]
+                    self.findings += [_check_server(client.bus)]
+                    self.findings += await _check_queue_as_worker(client.bus, folder)
                 await self._ask_scheduler(client)
         except RotaError as error:
             fix = "start a cluster with `rota up`, or name one with --dir or --url"
@@ -103,14 +108,26 @@ def _dotted(version: tuple[int, ...]) -> str:
     return ".".join(map(str, version))
 
 
-async def _check_queue(bus: NatsBus) -> list[Finding]:
-    if bus.connection.role not in (None, "worker"):
+async def _check_queue_as_worker(bus: NatsBus, folder: Path | None) -> list[Finding]:
+    """Check the work queue, which no member may see. A head's folder has a worker's credentials."""
+    if bus.connection.role in (None, "worker"):
+        return await _check_queue(bus)
+    path = MemberRegistry(cluster_folder(folder)).worker_credentials
+    worker = read_connection(path, bus.connection.url) if os.access(path, os.R_OK) else None
+    if worker is None or worker.tls != bus.connection.tls:
         message = (
             "JetStream and the queue-watchers were not checked: that needs a worker's credentials"
         )
-        return [
-            Finding("jetstream", "note", message, "run `rota doctor` where a queue-watcher runs")
-        ]
+        fix = "run `rota doctor` on the head, as the account that owns the cluster's folder"
+        return [Finding("jetstream", "note", message, fix)]
+    workers_bus = await NatsBus.connect(worker)
+    try:
+        return await _check_queue(workers_bus)
+    finally:
+        await workers_bus.close()
+
+
+async def _check_queue(bus: NatsBus) -> list[Finding]:
     try:
         await bus.client.jetstream(timeout=API_TIMEOUT_S).account_info()
         store, watcher = await _check_store(bus), await _check_queue_watcher(bus)

@@ -88,6 +88,17 @@ def test_a_submission_is_pending_while_the_scheduler_is_down(tmp_path):
         assert [fact.user for fact in lab.facts("job.submitted")] == ["ann"]
 
 
+def test_doctor_checks_the_work_queue_on_the_head_and_says_where_it_cannot(tmp_path):
+    def statuses(done):
+        return {e["check"]: e["status"] for e in json.loads(done.stdout)["findings"]}
+
+    with Lab(tmp_path / "head").init().add(ann="submitter").up() as lab:
+        on_head = statuses(lab.rota("doctor", "--json", status=None))
+        assert (on_head["jetstream"], on_head["queue-watcher"]) == ("ok", "ok")
+        elsewhere = statuses(lab.run_as("ann", "doctor", "--json", status=None))
+        assert elsewhere["jetstream"] == "note" and "queue-watcher" not in elsewhere
+
+
 def test_a_change_that_a_server_has_not_taken_in_is_an_error(tmp_path):
     with Lab(tmp_path / "head").init().add(ann="submitter") as lab:
         copy = tmp_path / "copy.conf"
