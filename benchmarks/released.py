@@ -15,12 +15,12 @@ NAME = "release 0.1.0"
 SOURCE_ROOTS = (".", "events", "services", "replay")
 
 
-def released_environment(bench):
+def released_environment(cache):
     """Return the variables under which `python -P` imports the release, with today's libraries.
 
     The benchmarks are on the path too, so a row can run its own module against the release.
     """
-    folder = bench.cache / f"release-{COMMIT}"
+    folder = cache / f"release-{COMMIT}"
     if not folder.exists():
         _unpack(folder)
     path = [*(folder / each for each in SOURCE_ROOTS), ROOT]
@@ -49,6 +49,6 @@ def on_both(bench, rounds, module, *arguments):
     command = [sys.executable, "-P", "-m", module, *arguments]
     trials = [
         lambda env=env: float(output_of(*command, env=env))
-        for env in (todays_environment(), released_environment(bench))
+        for env in (todays_environment(), released_environment(bench.cache))
     ]
     return medians(rounds, *trials)

@@ -15,7 +15,7 @@ WITHOUT_AIOHTTP = "import sys; sys.modules['aiohttp'] = None"
 def measure(bench):
     sides = [
         (MAIN, todays_environment()),
-        (f"{WITHOUT_AIOHTTP}; {MAIN}", released_environment(bench)),
+        (f"{WITHOUT_AIOHTTP}; {MAIN}", released_environment(bench.cache)),
     ]
     with cluster_in(bench.scratch / "up") as cluster:
         cluster.up()

@@ -13,9 +13,9 @@ from tests.support.ports import free_port
 
 
 class Lab(Cluster):
-    def init(self):
+    def init(self, admin="boss"):
         self.register = MemberRegistry(self.folder)
-        self.rota("cluster", "init", f"127.0.0.1:{free_port()}", "--admin", "boss")
+        self.rota("cluster", "init", f"127.0.0.1:{free_port()}", "--admin", admin)
         return self
 
     def file(self, name):

@@ -13,6 +13,12 @@ from tests.system.deploy.programs import run
 DEPLOY = REPOSITORY / "deploy"
 
 
+def test_the_node_starts_after_what_its_jobs_need():
+    unit = (DEPLOY / "systemd/rota-node-manager.service").read_text().splitlines()
+    after = {name for line in unit if line.startswith("After=") for name in line[6:].split()}
+    assert after >= {"remote-fs.target", "nss-user-lookup.target"}
+
+
 def test_systemd_accepts_the_units(tmp_path):
     for unit in (DEPLOY / "systemd").iterdir():
         text = unit.read_text().replace("/opt/rota/bin/rota", sys.executable)

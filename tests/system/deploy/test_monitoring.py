@@ -75,6 +75,20 @@ def test_every_metric_and_label_that_they_name_exists(tmp_path):
     assert mistakes(misspelt, "{{stat}}", served, labels) == expected
 
 
+def test_capacity_is_served_in_base_units(tmp_path):
+    with Cluster(tmp_path / "c") as cluster:
+        cluster.env["ROTA_NODE_MEMORY"] = "2Gi"
+        cluster.up("--cpu", "1.5")
+        cluster.rota("submit", "--cpu", "0.5", "--memory", "1Gi", "--", "sleep", "600")
+        eventually(lambda: cluster.facts("allocation.started"), "the start")
+        text = fetch(live_workers(cluster.folder)["scheduler"], "/metrics").decode()
+    values = {e.name: e.samples[0].value for e in text_string_to_metric_families(text) if e.samples}
+    assert (values["rota_capacity_cores"], values["rota_allocated_cores"]) == (1.5, 0.5)
+    assert (
+        values["rota_capacity_memory_bytes"] == 2 * values["rota_allocated_memory_bytes"] == 2**31
+    )
+
+
 def test_the_manual_explains_every_alert():
     page = (REPOSITORY / "docs/how-to/monitor.md").read_text()
     assert re.findall(r"^\| `(Rota\w+)`", page, re.MULTILINE) == [each["alert"] for each in ALERTS]

@@ -12,7 +12,7 @@ from rota_events.errors import BadInput
 from rota_events.log.maintenance.archiving import archive
 from rota_events.log.sqlite import file_system
 from rota_events.log.sqlite.reader import LogReader
-from tests.support.cluster import Cluster
+from tests.support.cluster import Cluster, eventually
 
 # SQLite's own table of system calls lets a process lose sight of every other one's locks.
 CHECK_WITHOUT_LOCKS = """
@@ -72,6 +72,17 @@ def test_a_live_log_on_a_network_is_read_and_warned_of_and_not_archived(tmp_path
             archive(log, log.head.seq)
     notes = [each for each in check_folder(tmp_path / "not yet") if "nfs4" in str(each)]
     assert len(notes) == 1
+
+
+def test_a_scheduler_and_a_run_warn_of_a_log_on_a_network(tmp_path, nfs):
+    patch = f"import {file_system.__name__} as f; f.MOUNTS = f.Path({str(file_system.MOUNTS)!r})"
+    rota = [sys.executable, "-c", f"{patch}\nfrom rota.cli.main import main\nmain()"]
+    (tmp_path / "jobs.yaml").write_text("- command: 'true'")
+    done = subprocess.run([*rota, "run", "jobs.yaml"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0 and "nfs4" in done.stderr and "--log" in done.stderr
+    with Cluster(tmp_path / "c").bare() as cluster:
+        cluster.spawn([*rota, "scheduler"])
+        eventually(lambda: "nfs4" in cluster.output.read_text(), "the warning")
 
 
 def test_a_local_disk_is_not_warned_of(tmp_path):
