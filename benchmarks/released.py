@@ -23,6 +23,8 @@ def released_environment(cache):
     folder = cache / f"release-{COMMIT}"
     if not folder.exists():
         _unpack(folder)
+    # The release did not come with aiohttp, and would be slowed by it, since nats-py loads it.
+    (folder / "aiohttp.py").write_text("raise ImportError")
     path = [*(folder / each for each in SOURCE_ROOTS), ROOT]
     return os.environ | {"PYTHONPATH": os.pathsep.join(map(str, path))}
 
