@@ -69,7 +69,7 @@ def _why_no_victim(state: State, job: Job, rules: VictimRules) -> str:
     if settings.preempt_lower_priority:
         reasons.append(f"nothing preemptible in its queue has a priority below {job.priority}")
     if rules.reclaiming:
-        reasons.append("no other queue has preemptible work above its guarantee")
+        reasons.append("no other queue could lose a preemptible job and keep its guarantee")
     elif job.spec.node:
         reasons.append(f"what runs on {job.spec.node} outranks it, is tied there or protected")
     elif settings.guaranteed or not reasons:

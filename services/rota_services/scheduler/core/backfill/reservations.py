@@ -113,9 +113,9 @@ class Reservations:
             self.heads.needless.add((line, head.want))
             return
         self.heads.add(head)
-        for _, window in self._older_than(job):
+        for holder, window in self._older_than(job):
             # Past a policy's `depth`, a job may come up after one that it is ahead of.
-            if self._takes_over(head, window) and not self.heads.include(window.job):
+            if self._takes_over(head, holder, window) and not self.heads.include(holder.job):
                 self._end(window.job, f"{job.id} is ahead of it")
         contested = (
             len(state.queues) > 1
@@ -277,7 +277,7 @@ class Reservations:
             return False
         if job.queue != holder.job.queue:
             return not self._precedence.is_owed_more(job, holder.job) or self._is_overdue(window)
-        if self._may_go_first(job, holder.job):
+        if self._may_go_first(job, self._reach(job), holder):
             return holder.job.id in self._firm and self._is_overdue(window)
         return True
 
@@ -286,17 +286,17 @@ class Reservations:
             self._overdue[window] = is_overdue(self._state, window)
         return self._overdue[window]
 
-    def _may_go_first(self, job: Job, holder: Job) -> bool:
+    def _may_go_first(self, job: Job, reach: NodeSet, holder: BlockedJob) -> bool:
         """Return whether the job is ahead, by priority or else with nowhere else to run."""
-        return self._precedence.is_ahead(job, holder) and (
-            job.priority > holder.priority or not self._reach(job) & ~self._reach(holder)
-        )
+        return (
+            job.priority > holder.job.priority or not reach & ~holder.reach
+        ) and self._precedence.is_ahead(job, holder.job)
 
-    def _takes_over(self, head: BlockedJob, window: BackfillWindow) -> bool:
+    def _takes_over(self, head: BlockedJob, holder: BlockedJob, window: BackfillWindow) -> bool:
         """Return whether a head keeps the window's job, which is behind it, from a reservation."""
         return (
             head.job.queue == window.job.queue
-            and self._may_go_first(head.job, window.job)
+            and self._may_go_first(head.job, head.reach, holder)
             and window.job not in self._impatient
             and self._compete(head, window)
         )
@@ -342,7 +342,7 @@ class Reservations:
 
     def _log_unless_taken_over(self, head: BlockedJob, window: BackfillWindow) -> None:
         ahead = self._unreserved_heads_ahead(head.job)
-        if not any(self._takes_over(each, window) for each in ahead):
+        if not any(self._takes_over(each, head, window) for each in ahead):
             self._log(head, window)
 
     def _renew(self, job: Job) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from rota_events.model.config import lineage
+from rota_events.model.resources import COUNTLESS
 from rota_events.state import State
 from rota_events.state.entities import Allocation
 from rota_events.state.preemptible import PreemptibleAllocations
@@ -84,5 +85,14 @@ class Borrowers:
         used = state.queues[queue].settings.guaranteed.keys() & state.in_queue(queue).used.keys()
         return bool(used) and (
             all(spare(state, queue, each) <= 0 for each in used)
-            or all(draws_on(state, queue, e, e.resources) is None for e, _ in running.by_size())
+            or not any(self._can_spare_any(queue, *each) for each in running.by_size())
         )
+
+    def _can_spare_any(self, queue: str, one: Allocation, alike: Iterable[Allocation]) -> bool:
+        """Return whether the queue can spare the whole job of any allocation of `one`'s size."""
+        state = self._state
+        if (draws := draws_on(state, queue, one, one.resources)) is None:
+            return False
+        most = min((spare(state, *key) // n for key, n in draws.items() if n), default=COUNTLESS)
+        jobs = (state.jobs[each.job] for each in alike)
+        return any(min(job.count, len(job.allocations)) <= most for job in jobs)

@@ -13,6 +13,7 @@ from rota_services.scheduler.core.preemption.rules import VictimRules
 from tests.services.scheduler.core.bench import Bench
 
 QUEUES = ["a", "a.x", "a.y", "b", "b.x", "b.x.z", "c"]
+CORES_AND_MEMBERS = [(1, 1), (1, 3), *[(4, 1)] * 5]
 
 
 def cluster(rng):
@@ -23,9 +24,9 @@ def cluster(rng):
         cores = below + 1000 * rng.choice([0, 2, 7, 20])
         queues[name] = QueueConfig(guaranteed={CPU: cores} if cores else {})
     jobs = [
-        JobSpec(queue=name, resources={CPU: 1000 * rng.choice([1, 4, 4, 4, 4, 4])}, fake=Fake())
+        JobSpec(queue=name, resources={CPU: 1000 * cores}, count=count, fake=Fake())
         for name in QUEUES
-        for _ in range(rng.choice([1, 2, 6]))
+        for cores, count in rng.choices(CORES_AND_MEMBERS, k=rng.choice([1, 2, 6]))
     ]
     join = inputs.Join(node="n", home="n", incarnation=1, batch=1, capacity={CPU: 10**6}, test=True)
     bench = Bench()
@@ -36,9 +37,10 @@ def cluster(rng):
 
 def can_spare(state, victim, queue):
     theirs = [each for each in lineage(victim.queue) if each not in lineage(queue)]
+    lost = victim.resources[CPU] * state.jobs[victim.job].count
     guarantees = {each: state.queues[each].settings.guaranteed for each in theirs}
     return victim.queue != queue and all(
-        state.in_queue(each).used[CPU] - victim.resources[CPU] >= guaranteed[CPU]
+        state.in_queue(each).used[CPU] - lost >= guaranteed[CPU]
         for each, guaranteed in guarantees.items()
         if guaranteed
     )
