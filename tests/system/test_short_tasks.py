@@ -32,3 +32,13 @@ def test_tasks_run_once_although_the_workers_are_killed(tmp_path):
         finished = cluster.facts("job.finished")
         assert {each.outcome for each in finished} == {"succeeded"}
         assert sorted(f"j1.{n}" for n in ran.read_text().split()) == sorted(e.job for e in finished)
+
+
+def test_cancelling_short_tasks_has_nothing_refused(tmp_path):
+    with Cluster(tmp_path / "c").up("--cpu", "8") as cluster:
+        array = cluster.rota("submit", "--array", f"1-{TASKS}", "--", "true").stdout.strip()
+        eventually(lambda: len(cluster.facts("job.sent")) > 500)
+        cluster.rota("cancel", array)
+        cluster.rota("wait", array, status=None)
+        cluster.rota("submit", "--wait", "--", "true")  # Its report follows any on the array.
+        assert cluster.facts("input.refused") == []

@@ -35,6 +35,8 @@ class DecisionBuilder:
         self.facts: list[AnyFact] = []
         self.orders: dict[str, list[AnyOrder]] = {}
         self.receipts: dict[str, list[int]] = {}
+        self.reported_ended: set[str] = set()
+        """The allocations that their nodes forget once they have those receipts."""
         self.notices: dict[str, Notice] = {}
         self.jobs_known: dict[str, int] = {}
         """For the receipt of each join: see `Orders`."""

@@ -1,12 +1,12 @@
 """Builds what nodes and providers are told. Orders derive from the state, so they can be resent."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from rota_events.model.node_memory import LogPosition
-from rota_events.protocol.messages import AnyOrder, Discard, Orders, PoolOrder, Start
+from rota_events.protocol.messages import AnyOrder, Discard, Orders, PoolOrder, Recall, Start, Stop
 from rota_events.state import State
 from rota_events.state.entities import Allocation, Job
 from rota_events.state.waiting import rank_of
@@ -121,9 +121,7 @@ def orders_by_node(decision: DecisionBuilder) -> dict[str, Orders]:
     state = decision.state
     messages = {}
     for name in {**decision.receipts, **decision.orders, **decision.notices}:
-        orders = (
-            list(_still_wanted(state, decision.orders[name])) if name in decision.orders else []
-        )
+        orders = list(_still_wanted(decision, name)) if name in decision.orders else []
         acked = decision.receipts.get(name, [])
         node = state.nodes.get(name)
         if node and (orders or acked):
@@ -137,10 +135,15 @@ def orders_by_node(decision: DecisionBuilder) -> dict[str, Orders]:
     return messages
 
 
-def _still_wanted(state: State, orders: Iterable[AnyOrder]) -> Iterator[AnyOrder]:
-    """Yield the orders, without the starts that the same decision went on to stop."""
-    for order in orders:
-        allocation = state.allocations.get(order.allocation)
+def _still_wanted(decision: DecisionBuilder, node: str) -> Iterator[AnyOrder]:
+    """Yield the node's orders, but for those that the same decision went on to overtake.
+
+    Those are the starts of what it stopped, and the stops of what it learnt had ended.
+    """
+    for order in decision.orders[node]:
+        if order.allocation in decision.reported_ended and isinstance(order, Stop | Recall):
+            continue
+        allocation = decision.state.allocations.get(order.allocation)
         if (allocation and not allocation.stopping) or not isinstance(order, Start) or order.ahead:
             yield order
         elif order.replaces:  # Only the start would have told the node to drop the placeholder.

@@ -31,6 +31,9 @@ def progress(decision: DecisionBuilder, news: Progress) -> None:
             complete &= _take_of_sent(decision, task, report)
         else:
             stale.append(f"{report.allocation} (token {report.token})")
+            continue
+        if report.end:
+            decision.reported_ended.add(report.allocation)
     if complete:
         decision.receipts.setdefault(news.node, []).append(news.batch)
     if stale:

@@ -72,6 +72,21 @@ def submit(**spec):
     return inputs.Submit(jobs=[JobSpec(command="true", **spec)], key="other")
 
 
+@pytest.mark.parametrize("together", [False, True])
+def test_no_stop_or_recall_comes_with_the_receipt_for_an_end(together):
+    """The node would have forgotten the allocation, and report on it again."""
+    array = Array()
+    cancel, (exited, _) = inputs.Cancel(jobs=["j1"]), array.hand_over()
+    brief = news(exited.successor, started=True, predecessor=exited.allocation, end=EXITED)
+    reports = [exited, brief, news(array.sent[1], end=STOPPED)]
+    if not together:
+        array.decide(cancel)
+    progress = inputs.Progress(node="n", incarnation=1, batch=7, reports=reports)
+    decision = array.decide(*[cancel] * together, progress)
+    assert decision.orders["n"].acked == [7]
+    assert {each.allocation for each in decision.orders["n"].orders} == set(array.sent * together)
+
+
 def test_a_task_is_charged_only_from_the_exit_that_makes_room_for_it():
     array = Array()
     assert [each.ahead for each in of_type(Start, array.last)] == [False, True, True, True, True]
