@@ -113,18 +113,20 @@ async def _check_queue_as_worker(bus: NatsBus, folder: Path | None) -> list[Find
     if bus.connection.role in (None, "worker"):
         return await _check_queue(bus)
     path = MemberRegistry(cluster_folder(folder)).worker_credentials
-    worker = read_connection(path, bus.connection.url) if os.access(path, os.R_OK) else None
-    if worker is None or worker.tls != bus.connection.tls:
-        message = (
-            "JetStream and the queue-watchers were not checked: that needs a worker's credentials"
-        )
-        fix = "run `rota doctor` on the head, as the account that owns the cluster's folder"
-        return [Finding("jetstream", "note", message, fix)]
-    workers_bus = await NatsBus.connect(worker)
+    unchecked = "JetStream and the queue-watchers were not checked"
     try:
-        return await _check_queue(workers_bus)
-    finally:
-        await workers_bus.close()
+        worker = read_connection(path, bus.connection.url) if os.access(path, os.R_OK) else None
+        if worker and worker.tls == bus.connection.tls:
+            workers_bus = await NatsBus.connect(worker)
+            try:
+                return await _check_queue(workers_bus)
+            finally:
+                await workers_bus.close()
+    except RotaError as error:
+        fix = f"mend {path}, which the scheduler and the queue-watcher need in order to start"
+        return [Finding("jetstream", "problem", f"{unchecked}: {error}", fix)]
+    fix = "run `rota doctor` on the head, as the account that owns the cluster's folder"
+    return [Finding("jetstream", "note", f"{unchecked}: that needs a worker's credentials", fix)]
 
 
 async def _check_queue(bus: NatsBus) -> list[Finding]:

@@ -104,7 +104,7 @@ def check_log(folder: Path) -> Iterator[Finding]:
     if damage:
         yield Finding("log", "problem", str(damage), fix)
     else:
-        yield Finding("log", "ok", f"all {sound.number:,} records are undamaged")
+        yield Finding("log", "ok", f"the log is undamaged, up to record {sound.number:,}")
 
 
 def check_memory(workers: dict[str, str]) -> Finding:

@@ -97,6 +97,9 @@ def test_doctor_checks_the_work_queue_on_the_head_and_says_where_it_cannot(tmp_p
         assert (on_head["jetstream"], on_head["queue-watcher"]) == ("ok", "ok")
         elsewhere = statuses(lab.run_as("ann", "doctor", "--json", status=None))
         assert elsewhere["jetstream"] == "note" and "queue-watcher" not in elsewhere
+        lab.register.worker_credentials.chmod(0o644)
+        exposed = statuses(lab.rota("doctor", "--json", status=1))
+        assert (exposed["jetstream"], exposed["scheduler"]) == ("problem", "ok")
 
 
 def test_a_change_that_a_server_has_not_taken_in_is_an_error(tmp_path):
