@@ -11,16 +11,12 @@ from rota_services.scheduler.diagnosis import counted
 
 STEPS_AT_EACH_END = 6
 
-_TROUBLES = ("stopping", "out-of-service")
-"""The causes that concern a running attempt. A running array also has those of its next task."""
-
 
 def lines_of(explanation: Explanation) -> Iterator[str]:
     """Yield the lines of the explanation. They hold users' text, which the caller must escape."""
     yield f"{explanation.summary} (as of seq {explanation.seq}, {explanation.at})"
-    running = explanation.state == "running" and all(
-        c.kind in _TROUBLES for c in explanation.causes
-    )
+    # A running array has no attempt of its own. Its causes are those of its next task.
+    running = explanation.state == "running" and explanation.task_waits is None
     if explanation.causes:
         yield from ("", "Its attempt is in trouble:" if running else "Why it waits:")
     for cause in explanation.causes:

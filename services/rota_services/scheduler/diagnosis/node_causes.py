@@ -57,13 +57,13 @@ def reservation_of(
 ) -> Cause:
     """Return the cause for a job that would delay the window's job."""
     known = window.until_us != forecast.NEVER
-    when = f"from {rfc3339(window.until_us)}" if known else "at a time that no time limit tells"
+    when = f"can start from {rfc3339(window.until_us)}" if known else "has no known start time"
     ends = "it has no time limit" if job.spec.time_limit_us is None else "it could run past that"
     remedy = f"{called(window.job)} starts"
     may_backfill = known and policy_of(state).backfills
     return Cause(
         kind="reservation",
-        text=f"the free room {where} is reserved for {called(window.job)}, which can start {when}"
+        text=f"the free room {where} is reserved for {called(window.job)}, which {when}"
         + (f"; {ends}" if may_backfill else ""),
         remedy=remedy + (", or it gets a time limit that ends by then" if may_backfill else ""),
         jobs=[window.job.id],

@@ -351,6 +351,12 @@ def test_hours_on_a_lost_node_are_told_by_why_and_history(tmp_path):
     assert "node n1 began to leave: removed, after it had been lost for 2h59m" in history
 
 
+def test_an_array_between_tasks_waits_and_is_in_no_trouble(ask):
+    hold = "{at: 5, type: node.hold, node: n1}"
+    array = ask([N1, submit(0, "t", "array: 0-3, resources: {cpu: 4}"), hold], "t")
+    assert array.state == "running" and "Why it waits:\n  [out-of-service]" in told(array)
+
+
 def test_an_arrays_tasks_have_their_waits_summed(ask):
     array = ask([N1, submit(0, "t", "array: 0-3, resources: {cpu: 4}")], "t")
     assert array.wait.seconds == 0
