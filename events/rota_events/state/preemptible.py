@@ -1,12 +1,14 @@
 """Indexes the allocations of one queue that could be preempted."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
+from typing import TypeAlias
 
-from sortedcontainers import SortedDict
+from sortedcontainers import SortedKeyList
 
 from rota_events.state.entities import Allocation
 
 Preference = tuple[int, int]
+ByPreference: TypeAlias = "SortedKeyList[Allocation, Preference]"
 
 
 def preference(allocation: Allocation) -> Preference:
@@ -14,36 +16,32 @@ def preference(allocation: Allocation) -> Preference:
     return allocation.priority, -allocation.made_seq
 
 
+def by_preference(allocations: Iterable[Allocation] = ()) -> ByPreference:
+    """Return the allocations as a list that keeps itself in order of preference."""
+    return SortedKeyList(allocations, key=preference)
+
+
+def beyond(allocations: ByPreference, passed: Preference | None) -> Iterator[Allocation]:
+    """Return, in order, those that are less preferred than `passed`, or all with None."""
+    return allocations.irange_key(passed, inclusive=(False, True))
+
+
 class PreemptibleAllocations:
-    """Allocations in order of preference, and grouped by the resources they hold."""
+    """A queue's allocations, both `together` and `by_size`, which is by the resources they hold."""
 
     def __init__(self) -> None:
-        self._in_order: SortedDict[Preference, Allocation] = SortedDict()
-        self._by_size: dict[object, dict[str, Allocation]] = {}
+        self.together = by_preference()
+        self.by_size: dict[object, ByPreference] = {}
 
     def __len__(self) -> int:
-        return len(self._in_order)
+        return len(self.together)
 
     def link(self, allocation: Allocation, sign: int) -> None:
         """Enter the allocation (`sign` 1), or take it out (-1)."""
         size = tuple(allocation.resources.items())
-        if sign > 0:
-            self._in_order[preference(allocation)] = allocation
-            self._by_size.setdefault(size, {})[allocation.id] = allocation
-            return
-        del self._in_order[preference(allocation)], self._by_size[size][allocation.id]
-        if not self._by_size[size]:
-            del self._by_size[size]
-
-    def first(self) -> Allocation:
-        """Return the most preferred victim. There must be one."""
-        return self._in_order.peekitem(0)[1]
-
-    def by_size(self) -> Iterator[tuple[Allocation, Collection[Allocation]]]:
-        """Yield one allocation of each size, with all of that size, in no particular order."""
-        return ((next(iter(each.values())), each.values()) for each in self._by_size.values())
-
-    def after(self, passed: Preference | None) -> Iterator[Allocation]:
-        """Return, in order, those that are less preferred than `passed`, or all with None."""
-        keys = self._in_order.irange(passed, inclusive=(False, True))
-        return map(self._in_order.__getitem__, keys)
+        if size not in self.by_size:
+            self.by_size[size] = by_preference()
+        for each in (self.together, self.by_size[size]):
+            (each.add if sign > 0 else each.remove)(allocation)
+        if not self.by_size[size]:
+            del self.by_size[size]

@@ -27,7 +27,7 @@ def preemption_causes(
     """Yield what keeps the job from preempting, if its user might expect it to."""
     if not (job.spec.node or may_ever_preempt(state, job.queue)):
         running = state.preemptible.get(QueueKey(job.queue, job.test))
-        if running and running.first().priority < job.priority:
+        if running and running.together[0].priority < job.priority:
             text = f"jobs of lower priority run, but queue {job.queue} does not preempt them"
             remedy = f"preempt_lower_priority: true for queue {job.queue}"
             yield Cause(kind="preemption", text=text, remedy=remedy, queue=job.queue)

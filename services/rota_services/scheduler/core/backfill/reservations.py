@@ -130,7 +130,11 @@ class Reservations:
         return self._binding_among(job, self._older_than(job))
 
     def binding_now(self, job: Job) -> list[BackfillWindow]:
-        """Return `binding`, perhaps without other queues' windows where the job has no room now."""
+        """Return `binding`, less windows that cannot keep the job from starting now.
+
+        Those are other queues' windows that have neither a limit of the job's nor a node on which
+        it has room. They are left out only if that is quick, and no verdict depends on them.
+        """
         state, older = self._state, self._older_than(job)
         few = self._node_index.few_that_fit(state.waiting.shape_of(job)) if older[1:] else None
         if few is not None:

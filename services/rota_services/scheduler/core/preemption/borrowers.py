@@ -7,7 +7,7 @@ from rota_events.model.config import lineage
 from rota_events.model.resources import COUNTLESS
 from rota_events.state import State
 from rota_events.state.entities import Allocation
-from rota_events.state.preemptible import PreemptibleAllocations
+from rota_events.state.preemptible import ByPreference, PreemptibleAllocations
 from rota_events.state.waiting import QueueKey
 from rota_services.scheduler.core.capacity.limits import settled_usage
 from rota_services.scheduler.core.capacity.shares import diverging_queues
@@ -85,12 +85,12 @@ class Borrowers:
         used = state.queues[queue].settings.guaranteed.keys() & state.in_queue(queue).used.keys()
         return bool(used) and (
             all(spare(state, queue, each) <= 0 for each in used)
-            or not any(self._can_spare_any(queue, *each) for each in running.by_size())
+            or not any(self._can_spare_any(queue, each) for each in running.by_size.values())
         )
 
-    def _can_spare_any(self, queue: str, one: Allocation, alike: Iterable[Allocation]) -> bool:
-        """Return whether the queue can spare the whole job of any allocation of `one`'s size."""
-        state = self._state
+    def _can_spare_any(self, queue: str, alike: ByPreference) -> bool:
+        """Return whether the queue can spare the whole job of any of these of one size."""
+        state, one = self._state, alike[0]
         if (draws := draws_on(state, queue, one, one.resources)) is None:
             return False
         most = min((spare(state, *key) // n for key, n in draws.items() if n), default=COUNTLESS)

@@ -12,16 +12,17 @@ from heapq import heappop, heappush
 from rota_events.model.resources import Resources
 from rota_events.state import State
 from rota_events.state.entities import Allocation, Job
-from rota_events.state.preemptible import preference
+from rota_events.state.preemptible import ByPreference, beyond, by_preference, preference
 from rota_events.state.waiting import Shape
 from rota_services.scheduler.core.capacity.eligibility import nodes_to_avoid, would_outlast
 from rota_services.scheduler.core.capacity.limits import room_after_stops
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
-from rota_services.scheduler.core.preemption.rules import SMALL_PART, VictimRules, listed_after
+from rota_services.scheduler.core.preemption.rules import VictimRules
 from rota_services.scheduler.core.preemption.victims import Cost, Victim, cost_of, work_done
 
 NODES_COMPARED = 16
 """How many nodes of the best priority are compared, and one more for each further member."""
+_SMALL_PART = 4
 
 
 class CandidateNodes:
@@ -41,7 +42,7 @@ class CandidateNodes:
         self._shape = shape
         self._capable = node_index.capable(shape)
         self._avoided = set(nodes_to_avoid(state, job, now_us))
-        self._on_few: list[Allocation] | None = None
+        self._on_few: ByPreference | None = None
         """The only victims worth the walk, if that is known."""
         self._walk_rules: VictimRules | None = None
         self._walk: Iterator[Allocation] = iter(())
@@ -168,12 +169,12 @@ class CandidateNodes:
     def _begin_walk(self, rules: VictimRules) -> None:
         """Line up the possible victims that no earlier plan has passed, in order of preference."""
         if self._walk_rules is None:
-            self._on_few = [] if self._shape.node else self._running_on_few(rules)
+            self._on_few = by_preference() if self._shape.node else self._running_on_few(rules)
         passed, few = preference(self._passed) if self._passed else None, self._on_few
-        self._walk = rules.exposed(after=passed) if few is None else listed_after(few, passed)
+        self._walk = rules.exposed(after=passed) if few is None else beyond(few, passed)
         self._walk_rules, self._next = rules, next(self._walk, None)
 
-    def _running_on_few(self, rules: VictimRules) -> list[Allocation] | None:
+    def _running_on_few(self, rules: VictimRules) -> "ByPreference | None":
         """Return what runs on the nodes that could be cleared, if those are a small part of all.
 
         Few may be large enough. Or a queue that is just above its guarantee may have many possible
@@ -188,10 +189,10 @@ class CandidateNodes:
                     for n, usage, most in rooms
                     if room_after_stops(usage, most, resource) >= least
                 ]
-        if len(names) * SMALL_PART > len(state.nodes):
+        if len(names) * _SMALL_PART > len(state.nodes):
             return None
         running = (each for name in names for each in state.on_node(name).allocations.values())
-        return sorted(filter(rules.rule_for, running), key=preference)
+        return by_preference(filter(rules.rule_for, running))
 
     def _lacking_on(self, name: str) -> Resources:
         """Return what the node lacks, by its totals, of each resource that it has too little of."""

@@ -15,17 +15,22 @@ passed on. It also means that two queues cannot preempt each other in a loop: to
 second time, a job would have to have been a victim in between.
 """
 
-from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 from heapq import merge
-from itertools import chain, islice, takewhile
+from itertools import takewhile
 
 from rota_events.model.config import DEFAULT_PREEMPT_AFTER_US, lineage
 from rota_events.model.resources import COUNTLESS, CPU, MEMORY
 from rota_events.state import State
 from rota_events.state.entities import Allocation, Job
-from rota_events.state.preemptible import PreemptibleAllocations, Preference, preference
+from rota_events.state.preemptible import (
+    ByPreference,
+    PreemptibleAllocations,
+    Preference,
+    beyond,
+    preference,
+)
 from rota_events.state.waiting import JobClass, QueueKey
 from rota_services.scheduler.core.capacity.limits import room_after_stops
 from rota_services.scheduler.core.capacity.lines import Group, Lines
@@ -34,8 +39,8 @@ from rota_services.scheduler.core.preemption.borrowers import Borrowers, draws_o
 from rota_services.scheduler.core.preemption.victims import Budget
 
 SHORTFALL = "shortfall"
-SMALL_PART = 4
-"""Victims are listed apart where they are no more than one in so many. That spares a long walk."""
+_ALIKE = 8
+"""With so many allocations of each size on average, merging sizes is quicker than walking."""
 _COMMONEST_FIRST = ("", CPU, MEMORY)
 """Of the resources that a job lacks, the last of these is the short one, unless it lacks others."""
 
@@ -56,7 +61,7 @@ def may_preempt_now(state: State, borrowers: Borrowers, queue_key: QueueKey) -> 
         running := state.preemptible.get(queue_key)
     ):
         priority = -state.waiting.ranked(queue_key).peekitem(0)[0][0]
-        if running.first().priority < priority:
+        if running.together[0].priority < priority:
             return True
     return any(
         any(borrowers.with_spare(queue)) or any(borrowers.of_resource(queue, name))
@@ -183,7 +188,6 @@ class VictimRules:
         self.reach = (*alike, self._protected, *guarantees)
         """Preemptors that are alike in this have the same victims."""
         self._draws: dict[object, Budget | None] = {}
-        self._few: dict[PreemptibleAllocations, list[Allocation] | None] = {}
 
     @property
     def reclaiming(self) -> bool:
@@ -276,28 +280,24 @@ class VictimRules:
         for queue in sorted({job.queue, *self._owing, *self._owing_short}):
             if not (running := state.preemptible.get(QueueKey(queue, job.test))):
                 continue
-            later = running.after(after)
+            later = beyond(running.together, after)
             if queue == job.queue and self._by_priority:
                 streams.append(takewhile(lambda each: each.priority < job.priority, later))
             elif queue in self._owing_short:
                 streams.append(later)
             elif queue in self._owing:
-                few = self._few_within_spare(running)
-                streams.append(later if few is None else listed_after(few, after))
+                streams += (beyond(each, after) for each in self._sizes_to_spare(running))
         return streams[0] if len(streams) == 1 else merge(*streams, key=preference)
 
-    def _few_within_spare(self, running: PreemptibleAllocations) -> list[Allocation] | None:
-        """Return what the queue can spare, in order, if most is too large for that. Otherwise None.
+    def _sizes_to_spare(self, running: PreemptibleAllocations) -> list[ByPreference]:
+        """Return a queue's allocations, and if it is worth it, only those of sizes it can spare.
 
-        A queue that has been reclaimed from is left just above its guarantee, so this is common.
+        Reclaiming leaves a queue just above its guarantee, with its youngest jobs too large to go.
         """
-        if self.draws(running.first()) is not None:
-            return None
-        if running not in self._few:
-            small = [alike for one, alike in running.by_size() if self.draws(one) is not None]
-            are_few = sum(map(len, small)) * SMALL_PART <= len(running)
-            self._few[running] = sorted(chain(*small), key=preference) if are_few else None
-        return self._few[running]
+        sizes = running.by_size.values()
+        if self.draws(running.together[0]) is not None or len(sizes) * _ALIKE > len(running):
+            return [running.together]
+        return [each for each in sizes if self.draws(each[0]) is not None]
 
     @cached_property
     def _owing(self) -> set[str]:
@@ -323,8 +323,3 @@ class VictimRules:
                 if self.short in queues[each].settings.guaranteed
             )
         }
-
-
-def listed_after(victims: list[Allocation], passed: Preference | None) -> Iterator[Allocation]:
-    """Return those of the sorted victims that are less preferred than `passed`."""
-    return islice(victims, bisect_right(victims, passed, key=preference) if passed else 0, None)

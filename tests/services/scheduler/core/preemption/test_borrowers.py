@@ -55,7 +55,8 @@ def test_the_queues_with_spare_are_those_that_can_spare_a_job(seed):
         assert {each.queue for each in borrowers.with_spare(queue)} == expected
 
 
-def test_the_walk_over_victims_leaves_out_none_and_goes_on_from_any():
+def test_the_walk_over_victims_leaves_out_none_and_goes_on_from_any(monkeypatch):
+    monkeypatch.setattr("rota_services.scheduler.core.preemption.rules._ALIKE", 1)
     walks = 0
     for seed in range(30):
         state = cluster(Random(seed))
