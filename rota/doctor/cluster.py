@@ -54,8 +54,8 @@ class ClusterCheck:
         try:
             async with Client(folder, url) as client:
                 if isinstance(client.bus, NatsBus):
-                    self.findings += [_check_server(client.bus)]
-                    self.findings += await _check_queue_as_worker(client.bus, folder)
+                    of_queue = await _check_queue_as_worker(client.bus, folder)
+                    self.findings += [_check_server(client.bus), *of_queue]
                 await self._ask_scheduler(client)
         except RotaError as error:
             fix = "start a cluster with `rota up`, or name one with --dir or --url"
