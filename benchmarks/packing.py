@@ -7,6 +7,7 @@ particular to that trace.
 
 import random
 from bisect import bisect_left, insort
+from itertools import count
 from statistics import mean
 
 from benchmarks.gpu_cluster import DATA, job_shapes, node_shapes
@@ -88,11 +89,12 @@ def _arrivals(rng, nodes, jobs, shapes):
 def by_rota(nodes, jobs):
     """Return the percentage that the scheduler's core allocates, with the checker watching."""
     scheduler, checker = Scheduler(), Checker()
+    times_us = count()  # One instant starts only so many jobs, and the rest would be dropped.
 
     def decide(*batch):
-        decision = scheduler.decide(batch, 0)
+        decision = scheduler.decide(batch, next(times_us))
         for seq, fact in enumerate(decision.facts, decision.seq):
-            if violations := checker.feed(Entry(seq, 0, fact)):
+            if violations := checker.feed(Entry(seq, decision.at_us, fact)):
                 raise RuntimeError(f"a rule broke: {violations[0]}")
 
     decide(inputs.Lead(cluster="packing", allow_test_events=True))
@@ -131,12 +133,12 @@ def by_best_fit(nodes, jobs):
     allocated = 0
     for job in jobs:
         cpu, memory, gpu = (job.get(name, 0) for name in (CPU, MEMORY, GPU))
-        each, count = min(gpu, MILLI), -(-gpu // MILLI)
+        each, devices_used = min(gpu, MILLI), -(-gpu // MILLI)
         for position in range(bisect_left(free, entry(cpu, 0, [gpu])[:1]), len(free)):
             _, has_cpu, has_memory, devices = free[position]
             first = bisect_left(devices, each)
-            if has_cpu >= cpu and has_memory >= memory and first + count <= len(devices):
-                for device in range(first, first + count):
+            if has_cpu >= cpu and has_memory >= memory and first + devices_used <= len(devices):
+                for device in range(first, first + devices_used):
                     devices[device] -= each
                 del free[position]
                 insort(free, entry(has_cpu - cpu, has_memory - memory, devices))
