@@ -144,10 +144,10 @@ def health_never_recovers(patch):
     patch.setattr(FileCommit, "_append_once", append_once)
 
 
-def first_seed(each):
+def first_seed(each, from_seed=1):
     """Return the first seed that fails before the fault's own judge, or None."""
     with pytest.MonkeyPatch.context() as patch:
-        for seed in range(1, MOST_SEEDS + 1):
+        for seed in range(from_seed, from_seed + MOST_SEEDS):
             patch.undo()  # a plan comes from a plain run, which the fault must not change
             if each.may_show_in(plan := random_plan(seed)):
                 each.put_back(patch)
