@@ -13,6 +13,7 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from rota_events.model.resources import add
 from rota_events.policies.base import NO_LIMIT_US
 from rota_events.state import State
 from rota_events.state.entities import Job
@@ -75,6 +76,8 @@ class Group:
         self.by_rank: list[Placed] = []
         self.by_time_limit: list[Placed] = []
         self.by_size = ClassesBySize()
+        self.users: dict[str, int] = {}
+        """How many of the classes each user has."""
 
     def shortest(self) -> Rank | None:
         """Return the rank of the class with the shortest time limit, if all have one priority."""
@@ -170,6 +173,7 @@ class Lines:
         insort(group.by_time_limit, ((rank[0], limit_us, rank), job_class))
         insort(self._arrivals, rank[1:])
         insort(self.by_reach.setdefault(line.queue_key, {}).setdefault(reach, []), rank[1:])
+        add(group.users, {job_class.user: 1})
         group.by_size.add(job_class)
         self.by_size.add(job_class)
         if self.changed is not None:
@@ -184,6 +188,7 @@ class Lines:
         del alike[bisect_left(alike, rank[1:])]
         if not alike:
             del self.by_reach[line.queue_key][group.reach]
+        add(group.users, {job_class.user: -1})
         group.by_size.remove(job_class)
         self.by_size.remove(job_class)
         if self.changed is not None:

@@ -109,7 +109,9 @@ class Cursor:
         self.next = None
 
     def _offer_next(self, queue: _GroupQueue) -> None:
-        placed, left_out = queue.placed, self._users_left_out.get(queue.group, ())
+        placed, left_out = queue.placed, self._users_left_out.get(queue.group, set())
+        if left_out and queue.group.users.keys() <= left_out:
+            return
         for position in range(queue.position, len(placed)):
             order, job_class = placed[position]
             if job_class.user not in left_out:

@@ -27,8 +27,8 @@ from rota_services.scheduler.core.placement.backfill_candidates import (
 )
 from rota_services.scheduler.core.placement.budget import (
     STARTS_FOR_A_CLAIM,
-    starts_for,
     starts_left,
+    starts_on,
 )
 from rota_services.scheduler.core.placement.claims import (
     claimant_can_start,
@@ -102,7 +102,8 @@ class PlacementPass:
             if self._serve(verdict, job_class):
                 cursor.advance(served=True)
                 claimed = verdict.reason is not Reason.FITS or verdict.scale_up is not None
-                left -= STARTS_FOR_A_CLAIM if claimed else job.count * starts_for(job.resources)
+                starts = (starts_on(state, node) for node in verdict.nodes)
+                left -= STARTS_FOR_A_CLAIM if claimed else sum(starts)
                 claims |= claimed
             else:
                 self._leave_waiting(verdict, cursor, job_class)

@@ -63,11 +63,14 @@ def may_preempt_now(state: State, borrowers: Borrowers, queue_key: QueueKey) -> 
         priority = -state.waiting.ranked(queue_key).peekitem(0)[0][0]
         if running.together[0].priority < priority:
             return True
-    return any(
-        any(borrowers.with_spare(queue)) or any(borrowers.of_resource(queue, name))
+    owed = {
+        name
         for each in lineage(queue)
         for name, amount in state.queues[each].settings.guaranteed.items()
         if room_after_stops(state.in_queue(each), amount, name) > 0
+    }
+    return bool(owed) and (
+        any(borrowers.with_spare(queue)) or any(any(borrowers.of_resource(queue, e)) for e in owed)
     )
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from rota_events import facts, inputs
 from rota_events.model.config import Config, PoolConfig, QueueConfig
-from rota_events.model.resources import CPU
+from rota_events.model.resources import CPU, GPU
 from rota_events.model.spec import Fake, JobSpec
 from rota_events.times import HOUR, SECOND
 from rota_replay.explore.campaign import Case
@@ -32,8 +32,9 @@ def jobs(how_many, **spec):
     return submission(*[job] * how_many)
 
 
-def played(*timed, joins_at=0, patience_us=HOUR):
-    steps = [Step(at_us=joins_at * SECOND, action=NodeJoins(node="n", capacity={CPU: 50}))]
+def played(*timed, joins_at=0, patience_us=HOUR, capacity=None):
+    join = NodeJoins(node="n", capacity=capacity or {CPU: 50})
+    steps = [Step(at_us=joins_at * SECOND, action=join)]
     steps += [Step(at_us=at * SECOND, action=action) for at, action in timed]
     scenario = Scenario(steps=steps, config=Config(queues=PREEMPTING, patience_us=patience_us))
     assert run_and_check(scenario).rejection is None
@@ -58,10 +59,17 @@ def test_a_gang_is_not_split():
     assert locked == {"j1": 0, "j2": SECOND}
 
 
-def test_a_claim_counts_as_twenty_starts():
-    found = played((0, jobs(50)), (5, jobs(3, priority=1)))
+def test_a_claim_counts_as_forty_starts(monkeypatch):
+    monkeypatch.setattr(budget, "MOST_STARTS", 80)
+    found = played((0, jobs(50)), (5, jobs(5, priority=1)))
     claims = Counter(each.at_us // SECOND for each in found if getattr(each.fact, "kept", False))
-    assert claims == {5: 1, 6: 1, 7: 1}
+    assert claims == {5: 2, 6: 2, 7: 1}
+
+
+def test_a_start_on_a_node_with_gpus_counts_as_four_though_the_job_wants_none():
+    found = played((0, jobs(12)), capacity={CPU: 50, GPU: 1000})
+    made = Counter(e.at_us // SECOND for e in found if type(e.fact) is facts.AllocationMade)
+    assert made == {0: 5, 1: 5, 2: 2}
 
 
 def test_a_pool_keeps_the_idle_nodes_that_placing_has_not_come_to():
