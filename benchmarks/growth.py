@@ -123,6 +123,18 @@ def owed_queues(size):
     return _an_exit(core)
 
 
+def queues_that_reclaim_in_vain(size):
+    """Half of the queues are owed whole nodes, and on each node one job cannot be preempted."""
+    borrowers, owed = ([f"{kind}{number}" for number in range(size // 2)] for kind in "bo")
+    guaranteed = QueueConfig(guaranteed={"cpu_milli": 4000}, preempt_after_us=0)
+    queues = dict.fromkeys(borrowers, QueueConfig()) | dict.fromkeys(owed, guaranteed)
+    core = TimedCore(queues=queues)
+    core.join(size // 2, 4)
+    for name in borrowers:
+        core.submit([job(queue=name, preemptible=False), *[job(queue=name)] * 3])
+    return core.cost_of(core.submit, [job(cores=4, queue=name) for name in owed])
+
+
 def gang(size):
     core = TimedCore()
     core.join(size // 4, 4)
@@ -161,6 +173,7 @@ EACH_EXIT = {
 WHOLE_RUNS = {
     "cores come free for as many users": (cores_for_users, 200),
     "queues are short of their guarantees at an exit": (owed_queues, 100),
+    "queues borrow, or reclaim in vain": (queues_that_reclaim_in_vain, 100),
     "members of a gang start": (gang, 1000),
     "members of a gang preempt": (preempting_gang, 200),
     "jobs preempt on one node": (preempting_on_one_node, 50),

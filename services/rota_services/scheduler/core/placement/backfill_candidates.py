@@ -15,7 +15,7 @@ from rota_services.scheduler.core.capacity.limits import Limit
 from rota_services.scheduler.core.capacity.lines import ClassesBySize, Group, Line
 from rota_services.scheduler.core.capacity.node_index import NodeIndex
 from rota_services.scheduler.core.preemption.preemptor import PREEMPTORS_TRIED, Preemptor
-from rota_services.scheduler.core.preemption.rules import may_clear_their_node, queues_with_victims
+from rota_services.scheduler.core.preemption.rules import may_clear_their_node
 
 MOST_LISTED = 128
 """Where more classes of a group have room, it is quicker to go through the group in order."""
@@ -87,7 +87,8 @@ class BackfillCandidates:
     def _any_may_preempt(self) -> bool:
         state, tied = self._state, self._node_index.lines.tied
         clearing = (any(may_clear_their_node(state, group)) for group in tied)
-        return any(queues_with_victims(state)) or any(clearing)
+        queues = state.waiting.by_queue if state.preempting else ()
+        return any(map(self._preemptor.has_victims, queues)) or any(clearing)
 
     def _is_let_in(self, job_class: JobClass) -> bool:
         """Return False if reservations keep the class from every node on which it has room."""

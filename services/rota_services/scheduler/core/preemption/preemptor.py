@@ -21,6 +21,7 @@ from rota_services.scheduler.core.lifecycle import attempts
 from rota_services.scheduler.core.lifecycle.arrays import next_to_run
 from rota_services.scheduler.core.preemption.borrowers import Borrowers
 from rota_services.scheduler.core.preemption.candidates import CandidateNodes
+from rota_services.scheduler.core.preemption.failed_searches import FailedSearches
 from rota_services.scheduler.core.preemption.planner import PreemptionPlan, PreemptionPlanner
 from rota_services.scheduler.core.preemption.rules import (
     lowest_priority_on,
@@ -49,6 +50,7 @@ class PlanFinder:
         """Each with how many of `_cleared` it has been told of."""
         self._cleared: list[str] = []
         """The nodes on which victims have freed more than their preemptor takes."""
+        self._failed = FailedSearches()
 
     def plan(
         self,
@@ -60,7 +62,7 @@ class PlanFinder:
         """Return the cheapest plan under the first rules that allow one, or None."""
         state = self._state
         for rules in rules_to_try(state, self._borrowers, job, self._now_us):
-            if not any(rules.candidates()):
+            if self._failed.rule_out(job, shape, rules) or not any(rules.candidates()):
                 continue
             binding = binding_of(job)
             planner = PreemptionPlanner(state, job, rules, limits, binding)
@@ -81,6 +83,8 @@ class PlanFinder:
             if plan and not delays_any(overdue, job, plan.nodes, limits):
                 self._cleared += plan.with_surplus
                 return plan
+            if not (planner.under_limits or job.failed_on):
+                self._failed.add(job, shape, rules)
         return None
 
 

@@ -15,7 +15,7 @@ passed on. It also means that two queues cannot preempt each other in a loop: to
 second time, a job would have to have been a victim in between.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import cached_property
 from heapq import merge
 from itertools import takewhile
@@ -85,12 +85,6 @@ def restrained_until(state: State, job: Job) -> int:
     return job.ready_us + state.config.patience_us if job.preempted else 0
 
 
-def queues_with_victims(state: State) -> Iterator[QueueKey]:
-    """Yield the queues whose waiting, untied jobs may have somebody to take from."""
-    queues, borrowers = state.waiting.by_queue if state.preempting else (), Borrowers(state)
-    return (queue_key for queue_key in queues if may_preempt_now(state, borrowers, queue_key))
-
-
 def lowest_priority_on(state: State, node: str) -> int | None:
     """Return the lowest priority among what could be preempted on the node, if anything could."""
     running = state.on_node(node).allocations.values() if node in state.nodes else ()
@@ -106,8 +100,10 @@ def may_clear_their_node(state: State, tied: Group) -> Iterator[JobClass]:
 def preemption_times(state: State, lines: Lines) -> Iterator[int]:
     """Yield when the next job of each class that may find a victim is allowed to preempt."""
     classes = [each for group in lines.tied for each in may_clear_their_node(state, group)]
-    for queue_key in queues_with_victims(state):
-        classes += state.waiting.by_queue[queue_key]
+    borrowers = Borrowers(state)
+    for queue_key, waiting in state.waiting.by_queue.items() if state.preempting else ():
+        if may_preempt_now(state, borrowers, queue_key):
+            classes += waiting
     for each in classes:
         job = state.jobs[each.next_id]
         yield may_preempt_from(state, job)
@@ -196,6 +192,20 @@ class VictimRules:
     def reclaiming(self) -> bool:
         """Whether the job would stay within a guarantee of its queue or of an ancestor."""
         return any(self._within.values())
+
+    def reach_among_siblings(self) -> Hashable:
+        """Return what is equal for the jobs of sibling queues that may take from the same others.
+
+        It is None if the job is tied, or may take from its own queue.
+        """
+        job, state = self._job, self._state
+        own = state.preemptible.get(QueueKey(job.queue, job.test))
+        if job.spec.node or (self._by_priority and own and own.together[0].priority < job.priority):
+            return None
+        path, guaranteed = lineage(job.queue), state.queues[job.queue].settings.guaranteed
+        standing = tuple((name in self._entitled, self._within.get(name)) for name in path)
+        resources = frozenset(guaranteed), frozenset(self._exceeded), self.short
+        return path[:-1], standing, resources, self._protected
 
     def rule_for(self, victim: Allocation) -> str:
         """Return the rule under which the allocation may be preempted, or "" if there is none."""
@@ -306,7 +316,7 @@ class VictimRules:
     def _owing(self) -> set[str]:
         """The queues from which `guarantee` may take."""
         queue, owing = self._job.queue, set()
-        for other, _ in self._borrowers.with_spare(queue) if self._within else ():
+        for other, _ in self._borrowers.with_spare(queue) if self.reclaiming else ():
             ours = diverging_queues(queue, other)[0]
             within = [self._within[name] for name in ours if name in self._within]
             if within and all(within):

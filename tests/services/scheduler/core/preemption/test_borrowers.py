@@ -55,9 +55,9 @@ def test_the_queues_with_spare_are_those_that_can_spare_a_job(seed):
         assert {each.queue for each in borrowers.with_spare(queue)} == expected
 
 
-def test_the_walk_over_victims_leaves_out_none_and_goes_on_from_any(monkeypatch):
+def test_the_walk_over_victims_leaves_out_only_sizes_too_large_and_goes_on_from_any(monkeypatch):
     monkeypatch.setattr("rota_services.scheduler.core.preemption.rules._ALIKE", 1)
-    walks = 0
+    walks = left_out = 0
     for seed in range(30):
         state = cluster(Random(seed))
         youngest_first = sorted(state.allocations.values(), key=lambda each: -each.made_seq)
@@ -65,8 +65,11 @@ def test_the_walk_over_victims_leaves_out_none_and_goes_on_from_any(monkeypatch)
             rules = VictimRules(state, Borrowers(state), job, state.at_us)
             victims = list(filter(rules.rule_for, youngest_first))
             assert list(rules.candidates()) == victims
+            queues = {each.queue for each in victims}
+            theirs = {each.id for each in youngest_first if each.queue in queues}
+            left_out += len(theirs - {each.id for each in rules.exposed()})
             for position, each in enumerate(victims, 1):
                 later = rules.exposed(after=(each.priority, -each.made_seq))
                 assert list(filter(rules.rule_for, later)) == victims[position:]
                 walks += 1
-    assert walks > 100
+    assert walks > 100 and left_out > 10
