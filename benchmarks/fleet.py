@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks.measuring import cluster_in
+from benchmarks.released import use_version
 from rota.cli.main import OBJECTS_BETWEEN_COLLECTIONS
 from rota_events.bus.connection import find_connection
 from rota_events.bus.nats import NatsBus
@@ -25,11 +26,16 @@ JOIN_WITHIN_S = 120
 
 
 @contextmanager
-def fake_cluster(folder, nodes, cores, check=True):
-    """Start a real `rota up`, and yield it once that many fake nodes have joined."""
+def fake_cluster(folder, nodes, cores, check=True, version=None):
+    """Start a real `rota up`, and yield it once that many fake nodes have joined.
+
+    `version` is the environment of `rota up`. The nodes are always today's.
+    """
     # Real nodes would each sync their identity to a disk of their own, and not in turn to one.
     in_memory = tempfile.TemporaryDirectory(dir="/dev/shm" if Path("/dev/shm").is_dir() else None)
     with in_memory as homes, cluster_in(folder, check) as cluster:
+        if version:
+            use_version(cluster, version)
         cluster.up("--nodes", "0", "--allow-test-events")
         cluster.env["PYTHONPATH"] = str(Path(__file__).parents[1])
         command = [sys.executable, "-m", __name__, str(folder), homes, str(nodes), str(cores)]

@@ -9,28 +9,10 @@ from statistics import median
 
 from benchmarks import peers
 from benchmarks.measuring import Figure, Goal, Unavailable, cluster_in, output_of
-from benchmarks.released import NAME, released_environment, todays_environment
+from benchmarks.released import NAME, released_environment, todays_environment, use_version
 from benchmarks.throughput import SLOTS
 
 WORK = "submit to start"
-CLIENT = """
-import asyncio, sys, time
-from rota.client import Client
-from rota_events.spec import JobSpec
-
-async def main():
-    spec = JobSpec(command=["/bin/date", "+%s.%N"])
-    async with Client() as client:
-        await client.wait(*(await client.submit(spec)).jobs)
-        for _ in range(int(sys.argv[1])):
-            await asyncio.sleep(0.1)
-            began = time.time()
-            [job] = (await client.submit(spec)).jobs
-            await client.wait(job)
-            print(float(b"".join([chunk async for chunk in client.output(job)])) - began)
-
-asyncio.run(main())
-"""
 
 
 def measure(bench):
@@ -59,7 +41,9 @@ def measure(bench):
 def _delays_under(environment, bench, samples):
     """Return the delays of a new cluster and its client, both of the version that is imported."""
     with cluster_in(Path(tempfile.mkdtemp(dir=bench.scratch), "up")) as cluster:
-        cluster.env |= {"PYTHONPATH": environment["PYTHONPATH"], "PYTHONSAFEPATH": "1"}
+        use_version(cluster, environment)
         cluster.up("--cpu", str(SLOTS))
-        printed = output_of(sys.executable, "-c", CLIENT, samples, env=cluster.env)
+        printed = output_of(
+            sys.executable, "-m", "benchmarks.latency_client", samples, env=cluster.env
+        )
     return list(map(float, printed.split()))

@@ -9,6 +9,7 @@ from statistics import median
 from benchmarks.fleet import fake_cluster, run_array
 from benchmarks.long_logs import long_export
 from benchmarks.measuring import MB, ROTA, Figure, Goal, output_of
+from benchmarks.released import NAME, released_environment, todays_environment
 
 NODES = 4
 CORES = 250
@@ -30,15 +31,20 @@ def measure(bench):
 
 def _scheduler(bench):
     tasks = bench.size(1_000_000, 200)
-    with fake_cluster(bench.scratch / "up", NODES, CORES, check=False) as cluster:
-        sizes = asyncio.run(_sizes_through_an_array(cluster, tasks))
+    released = max(_sizes(bench.scratch / "released", tasks, released_environment(bench.cache)))
+    sizes = _sizes(bench.scratch / "up", tasks, todays_environment())
     peak = max(sizes)
     work = f"a scheduler's peak, through an array of {tasks:,}"
-    yield Figure(work, peak, "MB", must=Goal("300 MB", peak < 300))
+    yield Figure(work, peak, "MB", NAME, released, Goal("1.0", peak <= released))
     tenth = max(len(sizes) // 10, 1)
     early, late = median(sizes[: 2 * tenth][-tenth:]), median(sizes[-tenth:])
     goal = Goal(f"flat ({FLAT})", late <= FLAT * early)
     yield Figure("the same, in the last tenth", late, "MB", "in the second tenth", early, goal)
+
+
+def _sizes(folder, tasks, version):
+    with fake_cluster(folder, NODES, CORES, check=False, version=version) as cluster:
+        return asyncio.run(_sizes_through_an_array(cluster, tasks))
 
 
 async def _sizes_through_an_array(cluster, tasks):

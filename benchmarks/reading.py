@@ -7,6 +7,7 @@ from functools import partial
 
 from benchmarks.long_logs import long_export, long_log
 from benchmarks.measuring import ROTA, Figure, Goal, cluster_in, medians, seconds_of
+from benchmarks.released import NAME, released_environment, todays_environment
 from rota_events.facts import Finished
 from rota_events.log.sqlite.reader import LogReader
 
@@ -18,16 +19,18 @@ POLL_S = 0.005
 def measure_check(bench):
     facts = bench.size(1_000_000, 3000)
     export, log = long_export(facts, bench.cache), long_log(facts, bench.cache)
-    bare, *ours = medians(
-        bench.size(3, 1),
+    check = partial(seconds_of, sys.executable, "-P", "-m", "rota", "check")
+    versions = todays_environment(), released_environment(bench.cache)
+    bare, *seconds = medians(
+        bench.size(5, 1),
         partial(seconds_of, sys.executable, "-c", BARE_PASS, export),
-        partial(seconds_of, *ROTA, "check", export),
-        partial(seconds_of, *ROTA, "check", log),
+        *(partial(check, file, env=env) for file in (export, log) for env in versions),
     )
-    for form, seconds in zip(("an export", "a log"), ours, strict=True):
-        goals = Goal("3", seconds <= 3 * bare), Goal("1", seconds <= bare)
+    for form, (ours, theirs) in {"an export": seconds[:2], "a log": seconds[2:]}.items():
+        goals = Goal("3", ours <= 3 * bare), Goal("1", ours <= bare)
         work = f"`check` on {form} of {facts:,} facts"
-        yield Figure(work, seconds, "s", "`json.loads` on the export", bare, *goals)
+        yield Figure(work, ours, "s", "`json.loads` on the export", bare, *goals)
+        yield Figure(work, ours, "s", NAME, theirs, Goal("1.0", ours <= theirs))
 
 
 def measure_history(bench):

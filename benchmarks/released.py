@@ -34,6 +34,11 @@ def todays_environment():
     return os.environ | {"PYTHONPATH": str(ROOT)}
 
 
+def use_version(cluster, environment):
+    """Have the cluster's later processes import Rota as one of those two environments does."""
+    cluster.env |= {"PYTHONPATH": environment["PYTHONPATH"], "PYTHONSAFEPATH": "1"}
+
+
 def _unpack(folder):
     command = ["git", "archive", COMMIT, "rota", *SOURCE_ROOTS[1:]]
     done = subprocess.run(command, cwd=ROOT, capture_output=True)

@@ -89,12 +89,12 @@ def _charge_node(books: Books, allocation: AllocationAccount, node: NodeAccount)
             node.capacity_seq,
             *first_few(node.allocations.values()),
         )
-    if _share_of(allocation):
+    if share := _share_of(allocation):
         books.met.add("a share of a GPU")
     if allocation.gpus:
         books.met.add("`allocation.made` with `gpus`")
         _check_gpus(books, allocation, node)
-    elif _share_of(allocation) and books.decisions > 1 and not capacity.get(GPU, 0) % MILLI:
+    elif share and books.decisions > 1 and not capacity.get(GPU, 0) % MILLI:
         books.report("gpu-shares", f"Allocation {allocation.id} has a share, but is given no GPU.")
     node.allocations[allocation.id] = allocation.made_seq
 
