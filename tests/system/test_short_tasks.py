@@ -1,5 +1,8 @@
 """Short tasks are sent ahead on a real cluster, and each runs once whichever worker dies."""
 
+import re
+
+from rota_events.log.sqlite.reader import LogReader
 from tests.support.cluster import Cluster, eventually
 
 UNDER_WAY = ("locked", "running")
@@ -34,7 +37,7 @@ def test_tasks_run_once_although_the_workers_are_killed(tmp_path):
         assert sorted(f"j1.{n}" for n in ran.read_text().split()) == sorted(e.job for e in finished)
 
 
-def test_cancelling_short_tasks_has_nothing_refused(tmp_path):
+def test_cancelling_short_tasks_has_nothing_refused_and_fills_no_table(tmp_path):
     with Cluster(tmp_path / "c").up("--cpu", "8") as cluster:
         array = cluster.rota("submit", "--array", f"1-{TASKS}", "--", "true").stdout.strip()
         eventually(lambda: len(cluster.facts("job.sent")) > 500)
@@ -42,3 +45,19 @@ def test_cancelling_short_tasks_has_nothing_refused(tmp_path):
         cluster.rota("wait", array, status=None)
         cluster.rota("submit", "--wait", "--", "true")  # Its report follows any on the array.
         assert cluster.facts("input.refused") == []
+
+        def rows(*command):
+            return [e for e in cluster.rota(*command).stdout.splitlines() if e.startswith(array)]
+
+        with LogReader(cluster.log) as log:
+            sent = max(each.seq for each in log.entries() if each.fact.type == "job.sent")
+        for flags, has_a_row in (((), False), (("--all",), True)):
+            at_sending = rows("replay", "--at", str(sent), *flags)
+            assert any("sent ahead" in row for row in at_sending) is has_a_row
+        tasks = [each for each in cluster.json("jobs", array) if each["state"] == "cancelled"][1:]
+        unstarted = {each["job"] for each in tasks if not each["attempt"]}
+        whole, *stopped = rows("jobs", "--all")
+        assert re.search(r"succeeded, \d+,\d{3} cancelled by \w+$", whole)
+        assert len(stopped) == len(tasks) - len(unstarted)
+        assert len(rows("jobs", "--state", "cancelled")) == 1 + len(tasks)
+        assert len(rows("jobs", "--all", "--name", "true[1]")) == 1

@@ -15,6 +15,7 @@ from rota_events.state.entities import Job, Node, Queue
 from rota_events.times import DAY, describe_step, from_rfc3339, rfc3339
 
 MOST_NAMED_OF_GROUPS = 10
+_SENT_AHEAD = "sent ahead to "
 
 
 class JobView(Struct, kw_only=True):
@@ -66,6 +67,11 @@ class JobView(Struct, kw_only=True):
     def went_well(self) -> bool:
         """Whether the job succeeded, or was not needed."""
         return self.state == "succeeded" or self.skipped
+
+    @property
+    def sent_ahead(self) -> bool:
+        """Whether this is a task that waits on its node for a slot."""
+        return self.state == "locked" and self.reason.startswith(_SENT_AHEAD)
 
 
 class NodeView(Struct, kw_only=True):
@@ -203,7 +209,7 @@ def _reason(state: State, job: Job) -> str:
     if job.held:
         return "held"
     if job.ahead:
-        return f"sent ahead to {job.ahead.node}"
+        return _SENT_AHEAD + job.ahead.node
     if job.after or job.after_groups:
         named = list(islice(state.dependencies.parents(job), len(job.after) + MOST_NAMED_OF_GROUPS))
         more = state.dependencies.count_parents(job) - len(named)

@@ -12,16 +12,18 @@ def print_cluster(view: ClusterView, limit: int | None) -> None:
         JOB_COLUMNS,
         NODE_COLUMNS,
         QUEUE_COLUMNS,
+        is_only_counted,
         job_row,
         node_row,
         queue_row,
     )
 
+    jobs = [each for each in view.jobs if not (limit and is_only_counted(each))]
     print(f"As of seq {view.seq}, {view.at}" if view.seq else "Before the first fact")
     for header, rows, total in (
         (NODE_COLUMNS, map(node_row, view.nodes[:limit]), len(view.nodes)),
         (QUEUE_COLUMNS, map(queue_row, view.queues[:limit]), len(view.queues)),
-        (JOB_COLUMNS, map(job_row, view.jobs[:limit]), len(view.jobs)),
+        (JOB_COLUMNS, map(job_row, jobs[:limit]), len(jobs)),
     ):
         print()
         print_table(header, rows)

@@ -8,14 +8,28 @@ from rota_events.times import SECOND, describe_duration, from_rfc3339
 
 def details(view: JobView) -> str:
     """Return what a job's state does not say: its tasks' states, its exit code and its reason."""
-    parts = [f"{count} {state}" for state, count in (view.tasks or {}).items() if count]
+    parts = [f"{count:,} {state}" for state, count in (view.tasks or {}).items() if count]
     if view.exit_code and view.tasks is None and "exit code" not in view.reason:
         parts.append(f"exit code {view.exit_code}")
-    if view.reason and not (view.tasks and view.reason.endswith(" tasks failed")):
+    if view.tasks and view.tasks["cancelled"] and _is_cancelled_by_user(view):
+        parts[-1] += view.reason.removeprefix("cancelled")
+    elif view.reason and not (view.tasks and view.reason.endswith(" tasks failed")):
         parts.append(view.reason)
     elif view.wait_cause:
         parts.append(view.wait_cause)
     return ", ".join(parts)
+
+
+def is_only_counted(view: JobView) -> bool:
+    """Return whether this is a task that was sent ahead, or that a user cancelled before it ran.
+
+    There may be hundreds of them, and their array's row says all that there is to say.
+    """
+    return view.sent_ahead or bool(view.array and not view.attempt and _is_cancelled_by_user(view))
+
+
+def _is_cancelled_by_user(view: JobView) -> bool:
+    return view.state == "cancelled" and view.reason.startswith("cancelled by ")
 
 
 JOB_COLUMNS = ("JOB", "NAME", "STATE", "USER", "QUEUE", "PRIORITY", "RESOURCES", "NODES", "DETAILS")
