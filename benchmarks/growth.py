@@ -124,14 +124,20 @@ def owed_queues(size):
 
 
 def queues_that_reclaim_in_vain(size):
-    """Half of the queues are owed whole nodes, and on each node one job cannot be preempted."""
+    """Half of the queues are owed whole nodes, and no node can be cleared.
+
+    On each, one job cannot be preempted, or else its queue is guaranteed a core.
+    """
     borrowers, owed = ([f"{kind}{number}" for number in range(size // 2)] for kind in "bo")
-    guaranteed = QueueConfig(guaranteed={"cpu_milli": 4000}, preempt_after_us=0)
-    queues = dict.fromkeys(borrowers, QueueConfig()) | dict.fromkeys(owed, guaranteed)
+    cores = dict.fromkeys(borrowers[::2], 1) | dict.fromkeys(owed, 4)
+    queues = dict.fromkeys(borrowers, QueueConfig()) | {
+        name: QueueConfig(guaranteed={"cpu_milli": 1000 * each}, preempt_after_us=0)
+        for name, each in cores.items()
+    }
     core = TimedCore(queues=queues)
     core.join(size // 2, 4)
     for name in borrowers:
-        core.submit([job(queue=name, preemptible=False), *[job(queue=name)] * 3])
+        core.submit([job(queue=name, preemptible=name in cores), *[job(queue=name)] * 3])
     return core.cost_of(core.submit, [job(cores=4, queue=name) for name in owed])
 
 

@@ -15,7 +15,7 @@ from rota_events.model.spec import Fake, JobSpec
 from rota_events.policies.responsive import Responsive
 from rota_events.times import HOUR, MINUTE, SECOND
 from rota_services.scheduler.core.placement import backfill_candidates, budget, placement_pass
-from rota_services.scheduler.core.preemption import failed_searches
+from rota_services.scheduler.core.preemption import preemptor
 from tests.services.scheduler.core import moves
 from tests.services.scheduler.core.bench import Bench
 
@@ -28,7 +28,7 @@ GIB = 1 << 30
 def low_bounds(monkeypatch):
     monkeypatch.setattr(backfill_candidates, "MOST_LISTED", 3)
     monkeypatch.setattr(placement_pass, "MOST_BLOCKED_LINES", 2)
-    monkeypatch.setattr(failed_searches, "FAILURES_BEFORE_SKIPPING", 1)
+    monkeypatch.setattr(preemptor, "FAILURES_IN_A_ROW", 1)
     monkeypatch.setattr(Responsive, "depth", 2)
 
 

@@ -10,6 +10,7 @@ from itertools import chain
 
 from msgspec.structs import replace
 
+from rota_events.facts import AllocationMade
 from rota_events.policies import policy_of
 from rota_events.state.entities import Job
 from rota_events.state.waiting import JobClass, QueueKey, shape_of
@@ -102,8 +103,9 @@ class PlacementPass:
             if self._serve(verdict, job_class):
                 cursor.advance(served=True)
                 claimed = verdict.reason is not Reason.FITS or verdict.scale_up is not None
-                starts = (starts_on(state, node) for node in verdict.nodes)
-                left -= STARTS_FOR_A_CLAIM if claimed else sum(starts)
+                made = (e for e in decision.facts[emitted:] if type(e) is AllocationMade)
+                starts = sum(starts_on(state, each.node) for each in made)
+                left -= STARTS_FOR_A_CLAIM if claimed else starts
                 claims |= claimed
             else:
                 self._leave_waiting(verdict, cursor, job_class)

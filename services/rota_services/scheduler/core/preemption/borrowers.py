@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from rota_events.model.config import lineage
-from rota_events.model.resources import COUNTLESS
+from rota_events.model.resources import COUNTLESS, Resources
 from rota_events.state import State
 from rota_events.state.entities import Allocation
 from rota_events.state.preemptible import ByPreference, PreemptibleAllocations
@@ -60,6 +60,27 @@ class Borrowers:
             ):
                 yield other
 
+    def most_to_lose(self) -> dict[QueueKey, Resources]:
+        """Return every queue that another may take from, with any known bounds on how much.
+
+        `shortfall` may push a queue below its guarantees of the other resources, and the queues
+        below a parent may take from its own jobs. There no bound is known.
+        """
+        state, several = self._state, len(self._guaranteed) > 1
+        parents = {name.rpartition(".")[0] for name in state.queues}
+
+        def bounds(queue: str) -> Resources:
+            names = () if several or queue in parents else state.queues[queue].settings.guaranteed
+            return {name: spare(state, queue, name) for name in names}
+
+        return {
+            other: bounds(other.queue)
+            for name in (None, *(self._guaranteed if several else ()))
+            for shield, others in self._by_shield(name).items()
+            for other in others
+            if shield != other.queue or shield in parents
+        }
+
     @cached_property
     def _guaranteed(self) -> set[str]:
         """The resources of which any queue has a guarantee."""
@@ -68,6 +89,11 @@ class Borrowers:
         }
 
     def _unshielded(self, queue: str, name: str | None) -> Iterator[QueueKey]:
+        filed = self._by_shield(name)
+        for above in ("", *lineage(queue)):
+            yield from (other for other in filed.get(above, ()) if other.queue != queue)
+
+    def _by_shield(self, name: str | None) -> dict[str, list[QueueKey]]:
         if (filed := self._filed.get(name)) is None:
             filed = self._filed[name] = {}
             for other, running in self._state.preemptible.items():
@@ -75,8 +101,7 @@ class Borrowers:
                     upwards = reversed(lineage(other.queue))
                     shield = next((e for e in upwards if self._shields(e, running, name)), "")
                     filed.setdefault(shield, []).append(other)
-        for above in ("", *lineage(queue)):
-            yield from (other for other in filed.get(above, ()) if other.queue != queue)
+        return filed
 
     def _shields(self, queue: str, running: PreemptibleAllocations, name: str | None) -> bool:
         state = self._state

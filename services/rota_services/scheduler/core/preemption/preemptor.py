@@ -21,7 +21,7 @@ from rota_services.scheduler.core.lifecycle import attempts
 from rota_services.scheduler.core.lifecycle.arrays import next_to_run
 from rota_services.scheduler.core.preemption.borrowers import Borrowers
 from rota_services.scheduler.core.preemption.candidates import CandidateNodes
-from rota_services.scheduler.core.preemption.failed_searches import FailedSearches
+from rota_services.scheduler.core.preemption.clearable import ClearableRoom
 from rota_services.scheduler.core.preemption.planner import PreemptionPlan, PreemptionPlanner
 from rota_services.scheduler.core.preemption.rules import (
     lowest_priority_on,
@@ -32,6 +32,8 @@ from rota_services.scheduler.core.preemption.rules import (
 
 PREEMPTORS_TRIED = 8
 """How many job classes of one queue may look for victims in vain in one pass."""
+FAILURES_IN_A_ROW = 32
+"""After so many searches in vain, it pays to work out what could be cleared at all."""
 SURPLUSES_COMPARED = 4
 """How many of the nodes last cleared a job looks at again, for room that another has left over."""
 
@@ -50,7 +52,6 @@ class PlanFinder:
         """Each with how many of `_cleared` it has been told of."""
         self._cleared: list[str] = []
         """The nodes on which victims have freed more than their preemptor takes."""
-        self._failed = FailedSearches()
 
     def plan(
         self,
@@ -62,7 +63,7 @@ class PlanFinder:
         """Return the cheapest plan under the first rules that allow one, or None."""
         state = self._state
         for rules in rules_to_try(state, self._borrowers, job, self._now_us):
-            if self._failed.rule_out(job, shape, rules) or not any(rules.candidates()):
+            if not any(rules.candidates()):
                 continue
             binding = binding_of(job)
             planner = PreemptionPlanner(state, job, rules, limits, binding)
@@ -83,8 +84,6 @@ class PlanFinder:
             if plan and not delays_any(overdue, job, plan.nodes, limits):
                 self._cleared += plan.with_surplus
                 return plan
-            if not (planner.under_limits or job.failed_on):
-                self._failed.add(job, shape, rules)
         return None
 
 
@@ -101,11 +100,14 @@ class Preemptor:
         self._finder = PlanFinder(decision.state, decision.now_us, node_index, self._borrowers)
         self._has_victims: dict[QueueKey, bool] = {}
         self._failures: dict[QueueKey, int] = defaultdict(int)
+        self._failures_in_a_row = 0
+        self._clearable: ClearableRoom | None = None
 
     def forget(self) -> None:
         """Drop what is known of the queues. Call it after anything is charged."""
         self._has_victims.clear()
         self._borrowers.forget()
+        self._failures_in_a_row, self._clearable = 0, None
 
     def has_victims(self, queue_key: QueueKey) -> bool:
         """Return False if no untied job of the queue has anybody to take from."""
@@ -133,9 +135,17 @@ class Preemptor:
             return None
         plan = None
         if may_preempt_from(state, job) <= decision.now_us and not job.spec.notice_of:
-            plan = self._finder.plan(job, shape, limits, self._reservations.binding)
+            plan = self._search(job, shape, limits)
         self._failures[job_class.queue_key] += plan is None
         return plan
+
+    def _search(self, job: Job, shape: Shape, limits: list[Limit]) -> PreemptionPlan | None:
+        if self._failures_in_a_row == FAILURES_IN_A_ROW:
+            self._clearable = ClearableRoom(self._decision.state, self._node_index, self._borrowers)
+        self._failures_in_a_row += 1  # A plan is carried out, and then `forget` begins anew.
+        if self._clearable and not shape.node and not self._clearable.could_hold(shape):
+            return None
+        return self._finder.plan(job, shape, limits, self._reservations.binding)
 
     def carry_out(self, waiting: Job, plan: PreemptionPlan) -> Job:
         """Claim the plan's room and stop its victims. Return the claimant, perhaps a new task."""

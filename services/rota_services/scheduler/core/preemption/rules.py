@@ -15,7 +15,7 @@ passed on. It also means that two queues cannot preempt each other in a loop: to
 second time, a job would have to have been a victim in between.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from heapq import merge
 from itertools import takewhile
@@ -192,20 +192,6 @@ class VictimRules:
     def reclaiming(self) -> bool:
         """Whether the job would stay within a guarantee of its queue or of an ancestor."""
         return any(self._within.values())
-
-    def reach_among_siblings(self) -> Hashable:
-        """Return what is equal for the jobs of sibling queues that may take from the same others.
-
-        It is None if the job is tied, or may take from its own queue.
-        """
-        job, state = self._job, self._state
-        own = state.preemptible.get(QueueKey(job.queue, job.test))
-        if job.spec.node or (self._by_priority and own and own.together[0].priority < job.priority):
-            return None
-        path, guaranteed = lineage(job.queue), state.queues[job.queue].settings.guaranteed
-        standing = tuple((name in self._entitled, self._within.get(name)) for name in path)
-        resources = frozenset(guaranteed), frozenset(self._exceeded), self.short
-        return path[:-1], standing, resources, self._protected
 
     def rule_for(self, victim: Allocation) -> str:
         """Return the rule under which the allocation may be preempted, or "" if there is none."""
