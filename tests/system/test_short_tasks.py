@@ -32,6 +32,9 @@ def test_tasks_run_once_although_the_workers_are_killed(tmp_path):
         await_more_successors()
         cluster.rota("hold", "j1")
         eventually(lambda: not any(map(cluster.json("jobs")[0]["tasks"].get, UNDER_WAY)))
+        assert "held" in cluster.rota("jobs").stdout.splitlines()[1]
+        never_ran = [each["job"] for each in cluster.json("jobs")[1:] if not each["attempt"]]
+        assert set(never_ran).isdisjoint(cluster.rota("jobs").stdout.split())
         finished = cluster.facts("job.finished")
         assert {each.outcome for each in finished} == {"succeeded"}
         assert sorted(f"j1.{n}" for n in ran.read_text().split()) == sorted(e.job for e in finished)
@@ -57,7 +60,7 @@ def test_cancelling_short_tasks_has_nothing_refused_and_fills_no_table(tmp_path)
         tasks = [each for each in cluster.json("jobs", array) if each["state"] == "cancelled"][1:]
         unstarted = {each["job"] for each in tasks if not each["attempt"]}
         whole, *stopped = rows("jobs", "--all")
-        assert re.search(r"succeeded, \d+,\d{3} cancelled by \w+$", whole)
+        assert re.search(r"succeeded, \d+,\d{3} cancelled; cancelled by \w+$", whole)
         assert len(stopped) == len(tasks) - len(unstarted)
         assert len(rows("jobs", "--state", "cancelled")) == 1 + len(tasks)
         assert len(rows("jobs", "--all", "--name", "true[1]")) == 1

@@ -68,8 +68,8 @@ def replay(
         typer.Option(
             "--all",
             "-a",
-            help="Print every row. Default: at most 100 rows of each table, and the last 20 jobs "
-            "that finished.",
+            help="Print every row. Default: at most 100 rows of each table, the last 20 jobs that "
+            "finished, and no task that was sent ahead or is held with its array.",
         ),
     ] = False,
     json: Json = False,

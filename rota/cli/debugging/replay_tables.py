@@ -11,14 +11,15 @@ def print_cluster(view: ClusterView, limit: int | None) -> None:
     from rota.cli.support.rows import (
         JOB_COLUMNS,
         NODE_COLUMNS,
+        OUTCOMES,
         QUEUE_COLUMNS,
-        is_only_counted,
         job_row,
         node_row,
         queue_row,
+        without_counted_tasks,
     )
 
-    jobs = [each for each in view.jobs if not (limit and is_only_counted(each))]
+    jobs = list(without_counted_tasks(view.jobs, but=OUTCOMES)) if limit else view.jobs
     print(f"As of seq {view.seq}, {view.at}" if view.seq else "Before the first fact")
     for header, rows, total in (
         (NODE_COLUMNS, map(node_row, view.nodes[:limit]), len(view.nodes)),

@@ -1,6 +1,5 @@
 """`rota jobs`."""
 
-from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -11,7 +10,7 @@ from rota.cli.support.local_time import FORMS, parse_past_time
 from rota.cli.support.options import Dir, Json, Url
 from rota.cli.support.output import print_json, print_note, print_table
 from rota.cli.support.requests import ask
-from rota.cli.support.rows import TIMED_JOB_COLUMNS, is_only_counted, timed_job_row
+from rota.cli.support.rows import OUTCOMES, TIMED_JOB_COLUMNS, timed_job_row, without_counted_tasks
 from rota.cli.support.run_logs import run_log_hint
 from rota.client import Client
 from rota_events.clocks import wall_us
@@ -22,7 +21,6 @@ from rota_events.model.references import parse_task_name
 from rota_events.protocol.views import JobView, view_jobs
 
 UNFINISHED = ("queued", "locked", "running")
-OUTCOMES = ("succeeded", "failed", "cancelled")
 SLURMS_STATES = {"pending": "queued", "completed": "succeeded"}
 
 
@@ -99,8 +97,7 @@ def jobs(
 
     The DETAILS column gives the main cause of each wait, and the reason for each failure. Times are
     local. For all about one job, use `rota show JOB`, and for every cause, `rota why JOB`. An
-    array's row counts its tasks. Those that succeeded, were sent ahead, or were cancelled by a
-    user before they ran get a row of their own only if you name the array, or their --state.
+    array's row counts all its tasks, so only some of them have a row of their own.
 
     \b
     Examples:
@@ -127,7 +124,7 @@ def jobs(
     if json:
         print_json(views)
     else:
-        shown = views if named else _without_counted_tasks(views, states)
+        shown = views if named else without_counted_tasks(views, but=states)
         print_table(TIMED_JOB_COLUMNS, (timed_job_row(view, now_us) for view in shown))
         if not (views or finished or named or key):
             which = "no such job" if found else "no job"
@@ -146,15 +143,6 @@ def _states(words: list[str]) -> set[str]:
             hint = f": Rota calls it {SLURMS_STATES[each]}"
         raise BadInput(f"--state: there is no state {each[:80]!r}{hint}")
     return states
-
-
-def _without_counted_tasks(views: list[JobView], states: set[str]) -> Iterator[JobView]:
-    """Leave out tasks that would bury the rest, if their array has a row that counts them."""
-    arrays = {view.job for view in views if view.tasks}
-    for view in views:
-        counted = view.array in arrays and (view.state == "succeeded" or is_only_counted(view))
-        if not counted or view.state in states:
-            yield view
 
 
 def _is_in(view: JobView, states: set[str]) -> bool:

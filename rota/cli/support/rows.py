@@ -1,9 +1,13 @@
 """The rows of the tables of jobs, nodes and queues, which live commands and `replay` share."""
 
+from collections.abc import Container, Iterator
+
 from rota.cli.support.local_time import local_time
 from rota_events.model.resources import describe, dominant
 from rota_events.protocol.views import JobView, NodeView, QueueView
 from rota_events.times import SECOND, describe_duration, from_rfc3339
+
+OUTCOMES = ("succeeded", "failed", "cancelled")
 
 
 def details(view: JobView) -> str:
@@ -11,25 +15,23 @@ def details(view: JobView) -> str:
     parts = [f"{count:,} {state}" for state, count in (view.tasks or {}).items() if count]
     if view.exit_code and view.tasks is None and "exit code" not in view.reason:
         parts.append(f"exit code {view.exit_code}")
-    if view.tasks and view.tasks["cancelled"] and _is_cancelled_by_user(view):
-        parts[-1] += view.reason.removeprefix("cancelled")
-    elif view.reason and not (view.tasks and view.reason.endswith(" tasks failed")):
-        parts.append(view.reason)
-    elif view.wait_cause:
-        parts.append(view.wait_cause)
-    return ", ".join(parts)
+    counted = view.tasks and view.reason.endswith(" tasks failed")
+    cause = view.reason if view.reason and not counted else view.wait_cause
+    return ("; " if view.tasks else ", ").join(filter(None, [", ".join(parts), cause]))
 
 
-def is_only_counted(view: JobView) -> bool:
-    """Return whether this is a task that was sent ahead, or that a user cancelled before it ran.
+def without_counted_tasks(views: list[JobView], but: Container[str]) -> Iterator[JobView]:
+    """Leave out the tasks of which their array's row says enough, `but` for those in some states.
 
-    There may be hundreds of them, and their array's row says all that there is to say.
+    Those succeeded, were sent ahead, or were held or cancelled with the array before they ever ran.
     """
-    return view.sent_ahead or bool(view.array and not view.attempt and _is_cancelled_by_user(view))
-
-
-def _is_cancelled_by_user(view: JobView) -> bool:
-    return view.state == "cancelled" and view.reason.startswith("cancelled by ")
+    reasons = {view.job: view.reason for view in views if view.tasks}
+    for view in views:
+        if view.array in reasons and view.state not in but:
+            with_array = not view.attempt and view.reason and view.reason == reasons[view.array]
+            if view.state == "succeeded" or view.sent_ahead or with_array:
+                continue
+        yield view
 
 
 JOB_COLUMNS = ("JOB", "NAME", "STATE", "USER", "QUEUE", "PRIORITY", "RESOURCES", "NODES", "DETAILS")
@@ -118,8 +120,8 @@ def queue_row(view: QueueView) -> tuple[object, ...]:
     return (
         view.queue,
         view.state,
-        view.running,
-        view.queued,
+        f"{view.running:,}",
+        f"{view.queued:,}",
         describe(view.allocated),
         describe(view.guaranteed),
         describe(view.max) if view.max else "none",

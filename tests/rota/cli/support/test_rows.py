@@ -1,7 +1,10 @@
 """The rows of the listings."""
 
-from rota.cli.support.rows import QUEUE_COLUMNS, queue_row
-from rota_events.protocol.views import view_queues
+from rota.cli.support.rows import QUEUE_COLUMNS, details, queue_row, without_counted_tasks
+from rota_events import inputs
+from rota_events.model.spec import ArraySpec, Fake, JobSpec
+from rota_events.protocol.views import view_jobs, view_queues
+from tests.services.scheduler.core.bench import Bench
 from tests.support.scenarios import play
 
 TWO_USERS = """
@@ -17,3 +20,17 @@ def test_one_half_life_of_use_shows_as_half_of_what_was_held():
     (view,) = view_queues(play(TWO_USERS).world.leader.state)
     row = dict(zip(QUEUE_COLUMNS, queue_row(view), strict=True))
     assert row["PAST USAGE"] == "cpu 6 (ann: cpu 4; bob: cpu 2)"
+
+
+def test_a_task_keeps_its_row_unless_its_arrays_row_says_the_same():
+    bench, spec = Bench(), JobSpec(array=ArraySpec(ranges=[(1, 2000, 1)]), fake=Fake())
+    bench.decide(inputs.Submit(jobs=[spec], key="k", test=True))
+
+    def rows_after(request, job, but=()):
+        bench.decide(request(jobs=[job], test=True))
+        views = view_jobs(bench.state, bench.state.jobs.values())
+        return {view.job: details(view) for view in without_counted_tasks(views, but)}
+
+    assert rows_after(inputs.Hold, "j1.5") == {"j1": "2,000 queued", "j1.5": "held"}
+    assert rows_after(inputs.Hold, "j1") == {"j1": "2,000 queued; held"}
+    assert list(rows_after(inputs.Hold, "j1", but={"queued"})) == ["j1", "j1.5"]
