@@ -23,7 +23,7 @@ def details(view: JobView) -> str:
 def without_counted_tasks(views: list[JobView], but: Container[str]) -> Iterator[JobView]:
     """Leave out the tasks of which their array's row says enough, `but` for those in some states.
 
-    Those succeeded, were sent ahead, or were held or cancelled with the array before they ever ran.
+    Those succeeded, were sent ahead, or never ran and share the array's reason, such as a hold.
     """
     reasons = {view.job: view.reason for view in views if view.tasks}
     for view in views:
