@@ -15,7 +15,7 @@ def details(view: JobView) -> str:
     parts = [f"{count:,} {state}" for state, count in (view.tasks or {}).items() if count]
     if view.exit_code and view.tasks is None and "exit code" not in view.reason:
         parts.append(f"exit code {view.exit_code}")
-    counted = view.tasks and view.reason.endswith(" tasks failed")
+    counted = view.tasks and view.reason.endswith((" tasks failed", " tasks were cancelled"))
     cause = view.reason if view.reason and not counted else view.wait_cause
     return ("; " if view.tasks else ", ").join(filter(None, [", ".join(parts), cause]))
 
@@ -23,12 +23,13 @@ def details(view: JobView) -> str:
 def without_counted_tasks(views: list[JobView], but: Container[str]) -> Iterator[JobView]:
     """Leave out the tasks of which their array's row says enough, `but` for those in some states.
 
-    Those succeeded, were sent ahead, or never ran and share the array's reason, such as a hold.
+    Those succeeded, were sent ahead, or never ran and have the array's priority and reason.
     """
-    reasons = {view.job: view.reason for view in views if view.tasks}
+    arrays = {view.job: (view.priority, view.reason) for view in views if view.tasks}
     for view in views:
-        if view.array in reasons and view.state not in but:
-            with_array = not view.attempt and view.reason and view.reason == reasons[view.array]
+        if view.array in arrays and view.state not in but:
+            alike = (view.priority, view.reason) == arrays[view.array]
+            with_array = alike and view.reason and not view.attempt
             if view.state == "succeeded" or view.sent_ahead or with_array:
                 continue
         yield view

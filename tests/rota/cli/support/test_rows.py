@@ -26,11 +26,20 @@ def test_a_task_keeps_its_row_unless_its_arrays_row_says_the_same():
     bench, spec = Bench(), JobSpec(array=ArraySpec(ranges=[(1, 2000, 1)]), fake=Fake())
     bench.decide(inputs.Submit(jobs=[spec], key="k", test=True))
 
-    def rows_after(request, job, but=()):
-        bench.decide(request(jobs=[job], test=True))
+    def rows_after(request, job, but=(), **fields):
+        bench.decide(request(jobs=[job], test=True, **fields))
         views = view_jobs(bench.state, bench.state.jobs.values())
         return {view.job: details(view) for view in without_counted_tasks(views, but)}
 
     assert rows_after(inputs.Hold, "j1.5") == {"j1": "2,000 queued", "j1.5": "held"}
     assert rows_after(inputs.Hold, "j1") == {"j1": "2,000 queued; held"}
     assert list(rows_after(inputs.Hold, "j1", but={"queued"})) == ["j1", "j1.5"]
+    assert list(rows_after(inputs.Reprioritize, "j1.5", priority=9)) == ["j1", "j1.5"]
+
+
+def test_an_arrays_row_gives_the_count_of_its_cancelled_tasks_once():
+    bench, spec = Bench(), JobSpec(array=ArraySpec(ranges=[(1, 2, 1)]), fake=Fake())
+    bench.decide(inputs.Submit(jobs=[spec], key="k", test=True))
+    ended = bench.decide(inputs.Cancel(jobs=["j1.1", "j1.2"], test=True)).finished
+    array = view_jobs(bench.state, ended)[0]
+    assert (array.reason, details(array)) == ("2 of 2 tasks were cancelled", "2 cancelled")
